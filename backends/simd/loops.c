@@ -10,12 +10,7 @@ typedef struct loop {
 
 static tn_status run_loop(tn_job *job) {
     const loop *how = job->data;
-    const tn_operand *out = job->outputs[0];
-    const int64_t *strides[MAX_OPERANDS] = {out->strides};
-    for (int i = 0; i < job->input_count; i++) strides[i + 1] = job->inputs[i]->strides;
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, job->input_count + 1, strides);
-    sweep_runs(job, &walk, how->cost, how->visit, job);
+    sweep_job(job, how->cost, how->visit);
     return TN_OK;
 }
 

@@ -8,14 +8,11 @@ typedef struct comparison {
     bool swaps;
 } comparison;
 
-/* `count` elements that lie `step` apart, side by side. A `step` of 0 fills the buffer only once.
- */
+/* The block of an input from element `done` of a run, side by side. */
 static const float *gather(float *buffer, const tn_operand *in, int64_t offset, int64_t step,
                            int64_t done, int64_t count) {
     const float *first = (const float *)in->data + offset + done * step;
-    if (step == 1) return first;
-    for (int64_t i = 0; (step || !done) && i < count; i++) buffer[i] = read_float(first + i * step);
-    return buffer;
+    return gather_groups(buffer, first, step, count, 1, 1, done == 0);
 }
 
 static void compare_run(const void *context, const int64_t *offsets, const int64_t *steps,
@@ -52,12 +49,7 @@ static void choose_run(const void *context, const int64_t *offsets, const int64_
 }
 
 static tn_status run_masks(tn_job *job) {
-    const tn_operand *out = job->outputs[0];
-    const int64_t *strides[4] = {out->strides};
-    for (int i = 0; i < job->input_count; i++) strides[i + 1] = job->inputs[i]->strides;
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, job->input_count + 1, strides);
-    sweep_runs(job, &walk, 1, job->data ? compare_run : choose_run, job);
+    sweep_job(job, 1, job->data ? compare_run : choose_run);
     return TN_OK;
 }
 

@@ -102,7 +102,7 @@ void multiply_strided(const tile *t, word_kind kind, int64_t rows, int64_t left_
 /* One task's part of the product. */
 typedef struct block {
     const product *p;
-    int64_t rows, first_column, end_column;
+    int64_t batch, rows, first_column, end_column;
     int64_t out_offset; /* of its first row */
     const float *left[MAX_BLOCK_ROWS], *right, *bias;
     float *buffer;
@@ -211,8 +211,7 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
     _Alignas(64) float sums[TILE_ROWS * PANEL];
     const excess_list *cuts = NULL;
     if (p->requantiser) {
-        const int64_t batch = (b->bias - p->bias) / p->columns;
-        cuts = p->requantiser->excess + batch * divide_up(p->columns, PANEL) + column / PANEL;
+        cuts = p->requantiser->excess + b->batch * divide_up(p->columns, PANEL) + column / PANEL;
         t.out_stride = PANEL;
         if (tn_dtype_bits(p->requantiser->dtype) == 8) bound_by_code(&t, &p->requantiser->code);
     }
@@ -263,8 +262,9 @@ static void find_block(block *b, const product *p, int64_t index, int worker) {
                   panels = divide_up(p->columns, PANEL);
     const int64_t top = part_start(p->rows.total, tiles, part_start(tiles, p->row_blocks, down));
     cursor batch, row;
-    sweep_seek(&p->batches, &batch, index / each);
     b->p = p;
+    b->batch = index / each;
+    sweep_seek(&p->batches, &batch, b->batch);
     b->rows = part_start(p->rows.total, tiles, part_start(tiles, p->row_blocks, down + 1)) - top;
     b->first_column = part_start(panels, p->column_blocks, across) * PANEL;
     b->end_column = least(p->columns, part_start(panels, p->column_blocks, across + 1) * PANEL);

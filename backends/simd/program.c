@@ -17,35 +17,11 @@ typedef struct program_work {
     int64_t group, group_strides[MAX_OPERANDS];
 } program_work;
 
-static void fill(float *out, float value, int64_t count) {
-    for (int64_t done = 0; done < count; done += MAX_LANES) {
-        for (int i = 0; i < MAX_LANES; i++) out[done + i] = value;
-    }
-}
-
 static void decode(float *out, const uint8_t *in, int64_t stride, int64_t count,
                    const byte_code *code) {
     uint8_t gathered[BLOCK];
     for (int64_t i = 0; stride != 1 && i < count; i++) gathered[i] = in[i * stride];
     simd.isa.dequantise(out, stride == 1 ? in : gathered, count, code);
-}
-
-/* `count` groups of an f32 input, side by side. What repeats is gathered only if `fresh`. */
-static const float *gather(const program_work *work, int input, float *buffer, int64_t start,
-                           int64_t stride, int64_t count, bool fresh) {
-    const float *in = (const float *)work->inputs[input] + start;
-    const int64_t group = work->group, within = work->group_strides[input + 1];
-    if (stride == group && within == 1) return in;
-    if (stride == 0 && !fresh) return buffer;
-    if (stride == 0 && (group == 1 || within == 0)) {
-        fill(buffer, read_float(in), count * group);
-        return buffer;
-    }
-    for (int64_t k = 0; k < group; k++) {
-        for (int64_t j = 0; j < count; j++)
-            buffer[j * group + k] = read_float(in + j * stride + k * within);
-    }
-    return buffer;
 }
 
 static void program_visit(const void *context, const int64_t *offsets, const int64_t *steps,
@@ -64,7 +40,9 @@ static void program_visit(const void *context, const int64_t *offsets, const int
                        &code->codes[i + 1]);
                 values[i] = buffers[i];
             } else {
-                values[i] = gather(work, i, buffers[i], start, stride, groups, done == 0);
+                values[i] =
+                    gather_groups(buffers[i], (const float *)work->inputs[i] + start, stride,
+                                  groups, work->group, work->group_strides[i + 1], done == 0);
             }
         }
         for (int i = 0; i < code->step_count; i++) {

@@ -96,6 +96,15 @@ void sweep_runs(const tn_job *job, const sweep *walk, int64_t cost, run_visitor 
     for_each_range(job, divide_up(walk->total, MAX_LANES), cost * MAX_LANES, visit_range, &work);
 }
 
+void sweep_job(const tn_job *job, int64_t cost, run_visitor *visit) {
+    const tn_operand *out = job->outputs[0];
+    const int64_t *strides[MAX_OPERANDS] = {out->strides};
+    for (int i = 0; i < job->input_count; i++) strides[i + 1] = job->inputs[i]->strides;
+    sweep walk;
+    sweep_init(&walk, out->shape.rank, out->shape.size, job->input_count + 1, strides);
+    sweep_runs(job, &walk, cost, visit, job);
+}
+
 void broadcast_strides(int64_t *strides, const tn_operand *operand, int rank) {
     for (int d = 0; d < rank; d++) {
         int own = d - (rank - operand->shape.rank);

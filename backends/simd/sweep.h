@@ -47,6 +47,30 @@ typedef void run_visitor(const void *context, const int64_t *offsets, const int6
 void sweep_runs(const tn_job *job, const sweep *walk, int64_t cost, run_visitor *visit,
                 const void *context);
 
+/* The same over an elementwise job's output and then its inputs. The context is the job. */
+void sweep_job(const tn_job *job, int64_t cost, run_visitor *visit);
+
+/* `count` groups of floats, `stride` apart, each of `group` that lie `within` apart: `in` if they
+ * are side by side there, else `buffer`, which has room for whole vectors. Where all groups are the
+ * same one, the buffer is written only if it is `fresh`. */
+static inline const float *gather_groups(float *buffer, const float *in, int64_t stride,
+                                         int64_t count, int64_t group, int64_t within, bool fresh) {
+    if (stride == group && within == 1) return in;
+    if (stride == 0 && !fresh) return buffer;
+    if (stride == 0 && (group == 1 || within == 0)) {
+        const float value = read_float(in);
+        for (int64_t done = 0; done < count * group; done += MAX_LANES) {
+            for (int i = 0; i < MAX_LANES; i++) buffer[done + i] = value;
+        }
+        return buffer;
+    }
+    for (int64_t k = 0; k < group; k++) {
+        for (int64_t j = 0; j < count; j++)
+            buffer[j * group + k] = read_float(in + j * stride + k * within);
+    }
+    return buffer;
+}
+
 /* The strides that show `operand` as broadcast to `rank` dimensions. */
 void broadcast_strides(int64_t *strides, const tn_operand *operand, int rank);
 

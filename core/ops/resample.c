@@ -4,11 +4,10 @@
 enum { INPUT, INDEX, WEIGHT };
 
 static tn_status resample_types(tn_job *job) {
-    if (job->inputs[INDEX]->dtype != TN_I64 || job->inputs[WEIGHT]->dtype != job->dtype)
-        tn_fail(job->scope, TN_ERROR_DTYPE, "needs an i64 index and %s weights, not %s and %s",
-                tn_dtype_name(job->dtype), tn_dtype_name(job->inputs[INDEX]->dtype),
-                tn_dtype_name(job->inputs[WEIGHT]->dtype));
-    return tn_scope_status(job->scope);
+    if (job->inputs[WEIGHT]->dtype != job->dtype)
+        return tn_fail(job->scope, TN_ERROR_DTYPE, "needs %s weights, not %s",
+                       tn_dtype_name(job->dtype), tn_dtype_name(job->inputs[WEIGHT]->dtype));
+    return rule_index_input(job, INDEX);
 }
 
 static tn_status resample_shapes(tn_job *job) {

@@ -273,7 +273,7 @@ tn_status tn_fprint(tn_scope *s, FILE *file, tn_tensor *t, const tn_print_option
     return printer_to_file(&out);
 }
 
-const char *tn_format_tensor(tn_scope *s, tn_tensor *t, const tn_print_options *options) {
+const char *tn_tensor_text(tn_scope *s, tn_tensor *t, const tn_print_options *options) {
     printer out = {.s = s};
     write_value(&out, t, options);
     return printer_to_string(&out);

@@ -64,7 +64,7 @@ tn_status tn_print_debug(tn_scope *s, const char *label, tn_tensor *t) {
     return printer_to_file(&out);
 }
 
-const char *tn_format_debug(tn_scope *s, const char *label, tn_tensor *t) {
+const char *tn_debug_text(tn_scope *s, const char *label, tn_tensor *t) {
     printer out = {.s = s};
     write_debug(&out, label, t);
     return printer_to_string(&out);
@@ -166,7 +166,7 @@ tn_status tn_print_statistics(tn_scope *s, tn_tensor *t) {
     return printer_to_file(&out);
 }
 
-const char *tn_format_statistics(tn_scope *s, tn_tensor *t) {
+const char *tn_statistics_text(tn_scope *s, tn_tensor *t) {
     printer out = {.s = s};
     write_statistics(&out, t);
     return printer_to_string(&out);

@@ -36,12 +36,12 @@ typedef struct tn_print_options {
  * a list, and TN_NONE is "None". `options` may be NULL. */
 TN_API tn_status tn_print(tn_scope *s, tn_tensor *t);
 TN_API tn_status tn_fprint(tn_scope *s, FILE *file, tn_tensor *t, const tn_print_options *options);
-TN_API const char *tn_format_tensor(tn_scope *s, tn_tensor *t, const tn_print_options *options);
+TN_API const char *tn_tensor_text(tn_scope *s, tn_tensor *t, const tn_print_options *options);
 
 /* One line: "weights: f32 [2, 3] on cpu at 0x55d0c0: 1, 2.5, 3, 4, 5, 6". It has the strides of a
  * tensor that is not contiguous, and at most eight values. `label` may be NULL. */
 TN_API tn_status tn_print_debug(tn_scope *s, const char *label, tn_tensor *t);
-TN_API const char *tn_format_debug(tn_scope *s, const char *label, tn_tensor *t);
+TN_API const char *tn_debug_text(tn_scope *s, const char *label, tn_tensor *t);
 
 /* The four figures are of the finite elements, and NaN where there are too few. */
 typedef struct tn_statistics {
@@ -61,7 +61,7 @@ TN_API tn_status tn_get_statistics(tn_scope *s, tn_tensor *t, tn_statistics *sta
 
 /* One line: "min 1, max 6, mean 3.5, std 1.87083, 0 NaN, 0 infinite". */
 TN_API tn_status tn_print_statistics(tn_scope *s, tn_tensor *t);
-TN_API const char *tn_format_statistics(tn_scope *s, tn_tensor *t);
+TN_API const char *tn_statistics_text(tn_scope *s, tn_tensor *t);
 
 TN_END_DECLS
 

@@ -23,7 +23,7 @@ TN_API void tn_scope_free(tn_scope *s);
 /* Releases the scope's children and objects, clears its error, and keeps its settings. */
 TN_API void tn_scope_reset(tn_scope *s);
 
-/* Makes `s` one more owner of a tensor, map, graph or plan, and gives the object back. */
+/* Makes `s` one more owner of a tensor, plan or any other object, and gives that back. */
 TN_API void *tn_keep(tn_scope *s, void *object);
 
 /* Ends one ownership that `s` has of `object`; does nothing if it has none. */

@@ -93,7 +93,7 @@ inline tensor operator-(const tensor &x) noexcept { return {x.owner(), tn_neg(x.
 /* The text of tn_print, without its newline; nothing once the scope has failed. */
 inline std::ostream &operator<<(std::ostream &stream, const tensor &x) {
     uint64_t mark = tn_mark(x.owner());
-    if (const char *text = tn_format_tensor(x.owner(), x, nullptr)) stream << text;
+    if (const char *text = tn_tensor_text(x.owner(), x, nullptr)) stream << text;
     tn_drop_since(x.owner(), mark, nullptr);
     return stream;
 }

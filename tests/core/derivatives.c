@@ -19,7 +19,7 @@ static tn_tensor *derivative(tn_scope *s, tn_tensor *y, tn_tensor *x) {
     return found;
 }
 
-static const char *text_of(tn_scope *s, tn_tensor *t) { return tn_format_tensor(s, t, NULL); }
+static const char *text_of(tn_scope *s, tn_tensor *t) { return tn_tensor_text(s, t, NULL); }
 
 static void test_printing(tn_scope *s) {
     tn_tensor *a = tn_require_grad(s, tn_scalar(s, 2, TN_F32));

@@ -18,7 +18,7 @@ static bool try_bytes(tn_scope *s, const char *format, const void *bytes, size_t
     bool named = memmem(bytes, size, "views", 5) != NULL;
     tn_tensor *t = tn_load_memory(s, bytes, size, options, 1 + named);
     tn_print_options few = {.size = sizeof few, .threshold = 1, .edge_items = 1};
-    if (t ? !tn_format_tensor(s, t, &few)
+    if (t ? !tn_tensor_text(s, t, &few)
           : !*tn_scope_message(s) || strchr(tn_scope_message(s), '\x1b')) {
         tap_note("%s", tn_scope_message(s));
         *sound = false;

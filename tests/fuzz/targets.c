@@ -12,7 +12,7 @@ const char *fuzz_scratch;
 
 static void print_corners(tn_scope *s, tn_tensor *t) {
     tn_print_options few = {.size = sizeof few, .threshold = 1, .edge_items = 1};
-    if (t && t != TN_NONE && tn_shape(t).rank < 8) tn_format_tensor(s, t, &few);
+    if (t && t != TN_NONE && tn_shape(t).rank < 8) tn_tensor_text(s, t, &few);
 }
 
 /* A file of several tensors is parsed whole before one is picked, so no name is needed. */

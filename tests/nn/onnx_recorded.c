@@ -15,8 +15,8 @@ static void expect_close(tn_scope *s, tn_tensor *got, tn_tensor *expected) {
         tn_allclose(s, tn_to(s, got, TN_F64, NULL), tn_to(s, expected, TN_F64, NULL), 0, 1e-5,
                     true))
         return;
-    tn_fail(s, TN_ERROR_STATE, "got %s, expected %s", tn_format_tensor(s, got, NULL),
-            tn_format_tensor(s, expected, NULL));
+    tn_fail(s, TN_ERROR_STATE, "got %s, expected %s", tn_tensor_text(s, got, NULL),
+            tn_tensor_text(s, expected, NULL));
 }
 
 static void replay(char *const *fields) {

@@ -22,7 +22,7 @@ static tn_tensor *compute(tn_scope *s, const void *device) {
     tn_tensor *x = grid(s), *flipped = tn_transpose(s, x, 0, 1);
     tn_tensor *y = tn_cat(s, (tn_tensor *[]){tn_matmul(s, x, flipped), tn_softmax(s, x, 1)}, 2, 1);
     tn_add_(s, tn_narrow(s, y, 1, 1, 8), tn_narrow(s, y, 1, 0, 8));
-    tn_format_tensor(s, y, NULL);
+    tn_tensor_text(s, y, NULL);
     return tn_to(s, tn_sum(s, y, TN_DIMS(1), false), TN_F64, "cpu");
 }
 

@@ -18,7 +18,7 @@ static outcome attempt(hazard kind, long spared, bool lasting, work *task, const
     tn_scope *s = tn_scope_new(NULL);
     tn_tensor *result = task(s, context);
     outcome o = {spared >= 0 && hazard_disarm(), tn_scope_status(s), ""};
-    const char *printed = tn_format_tensor(s, result, NULL);
+    const char *printed = tn_tensor_text(s, result, NULL);
     snprintf(o.text, sizeof o.text, "%s", printed ? printed : tn_scope_message(s));
     tn_scope_reset(s);
     tn_synchronize(s); /* a device keeps released buffers until its work is done */

@@ -114,8 +114,8 @@ static void check_close(tn_scope *s, tn_tensor *got, tn_tensor *expected, double
                         const char *name, const char *detail) {
     if (tap_ok(tn_allclose(s, got, expected, tolerance, tolerance, false), "%s%s", name, detail))
         return;
-    tap_note("%s\nexpected %s\ngot %s", tn_scope_message(s), tn_format_tensor(s, expected, NULL),
-             tn_format_tensor(s, got, NULL));
+    tap_note("%s\nexpected %s\ngot %s", tn_scope_message(s), tn_tensor_text(s, expected, NULL),
+             tn_tensor_text(s, got, NULL));
     tn_scope_clear_error(s);
 }
 

@@ -12,7 +12,7 @@
 
 static void expect(tn_scope *s, tn_tensor *got, tn_tensor *expected, const char *what) {
     if (!tn_equal(s, got, expected) || tn_dtype_of(got) != tn_dtype_of(expected))
-        tn_fail(s, TN_ERROR_STATE, "%s: got %s", what, tn_format_tensor(s, got, NULL));
+        tn_fail(s, TN_ERROR_STATE, "%s: got %s", what, tn_tensor_text(s, got, NULL));
 }
 
 static tn_tensor *pair(tn_scope *s, float a, float b, tn_dtype dtype) {

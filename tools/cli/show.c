@@ -45,7 +45,7 @@ static void list(tn_scope *s, const tn_map *tensors, bool with_statistics) {
     for (int i = 0; i < count; i++) {
         tn_tensor *t = tn_map_tensor(tensors, i);
         const char *name = cli_plain(s, tn_map_name(tensors, i)), *type = file_describe(s, t);
-        const char *statistics = with_statistics ? tn_format_statistics(s, t) : "";
+        const char *statistics = with_statistics ? tn_statistics_text(s, t) : "";
         if (tn_scope_status(s) != TN_OK) return;
         printf("%-*s%s%-*s%s%s\n", (int)name_width, name, *name || name_width ? "  " : "",
                (int)type_width, type, with_statistics ? "  " : "", statistics);

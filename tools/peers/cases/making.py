@@ -56,4 +56,4 @@ def record(r: Recorder) -> None:
     large = r.tensor([[0, 0, 2**63 - 1]], "i64")
     r.cases("get_as_int64", lambda x, i: int(element(x, i)), [*dtypes, large], [[-1, 2]])
     printed = [*layouts.all(), *dtypes, r.tensor(SPECIAL), r.tensor([1e-6, 1, 1e9]), large]
-    r.cases("format_tensor", str, [*printed, r.random([30]), r.random([2, 25], "i32")])
+    r.cases("tensor_text", str, [*printed, r.random([30]), r.random([2, 25], "i32")])

@@ -133,7 +133,7 @@ def names(r: Recorder) -> None:
     r.cases("squeeze", lambda x, dims: x.squeeze(*dims), thin, [[], [0], [0, 2]])
     r.cases("squeeze_", lambda x, dims: x.squeeze_(*dims), thin, [[], [0], [0, 2]])
     for values, dtype in ((3, "f32"), ([], "f32"), ([1.5, 2], "f64"), (list(range(11)), "f32")):
-        r.case("format_tensor", str, r.step("neg", torch.neg, r.tensor(values, dtype)))
+        r.case("tensor_text", str, r.step("neg", torch.neg, r.tensor(values, dtype)))
 
 
 def record(r: Recorder) -> None:
