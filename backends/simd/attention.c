@@ -5,7 +5,8 @@
 enum { QUERY, KEY, VALUE, MASK, INPUT_COUNT };
 enum {
     QUERY_BLOCK = 4 * TILE_ROWS,
-    FEW_QUERIES = 3 /* do not repay packing */
+    LEAST_TILES = 3, /* of a part, each of which packs the keys and values again */
+    FEW_QUERIES = 3  /* do not repay packing */
 };
 
 typedef struct attention {
@@ -16,7 +17,7 @@ typedef struct attention {
     int64_t mask_row_stride, mask_step;
     float scale;
     bool masked, causal, packs_keys, packs_values;
-    int64_t parts; /* of each head's queries */
+    int64_t blocks, parts; /* of each head's queries; a task has one part, of as many blocks */
     int64_t score_stride, key_words, value_words, worker_words;
     float *buffers;
 } attention;
@@ -53,7 +54,9 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
     const bool few = a->queries <= FEW_QUERIES;
     a->packs_keys = !few || stride_at(key, -1) != 1;
     a->packs_values = !few || stride_at(value, -1) != 1 || a->width % MAX_LANES != 0;
-    a->parts = even_parts(a->heads.total, 1, divide_up(a->queries, QUERY_BLOCK), job->threads);
+    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    a->parts = even_parts(a->heads.total, 1, tiles / LEAST_TILES, job->threads);
+    a->blocks = least(tiles, round_up(divide_up(a->queries, QUERY_BLOCK), a->parts));
     a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES; /* odd lines spread over the sets */
     a->key_words = a->packs_keys ? packed_words(a->depth, a->keys) : 0;
     a->value_words = a->packs_values ? packed_words(a->keys, a->width) : 0;
@@ -87,18 +90,6 @@ static const float *mask_of(const attention *a, head *h, int64_t query) {
         h->mask_row[k] = !flags ? read_float(row + at * 4) : row[at] ? 0 : -INFINITY;
     }
     return h->mask_row;
-}
-
-static tile plain_tile(const float *left, int64_t depth, float *out, int64_t out_stride) {
-    static const int64_t no_offset = 0;
-    return (tile){.left = {left},
-                  .offsets = &no_offset,
-                  .segments = 1,
-                  .depth = depth,
-                  .out = out,
-                  .out_stride = out_stride,
-                  .low = -INFINITY,
-                  .high = INFINITY};
 }
 
 static void score(const attention *a, const head *h, int64_t first, int64_t rows, int64_t keys) {
@@ -152,6 +143,11 @@ static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
     }
 }
 
+static int64_t first_query(const attention *a, int64_t block) {
+    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    return part_start(a->queries, tiles, part_start(tiles, a->blocks, block));
+}
+
 static void attention_task(void *context, int64_t index, int worker) {
     const attention *a = context;
     const tn_operand *key = a->inputs[KEY], *value = a->inputs[VALUE], *mask = a->inputs[MASK];
@@ -179,10 +175,9 @@ static void attention_task(void *context, int64_t index, int worker) {
 
     /* Parts take blocks in turn, which evens out the causal triangle. */
     const uint64_t mode = cpu_flush_subnormals();
-    const int64_t blocks = divide_up(a->queries, QUERY_BLOCK);
-    for (int64_t block = index % a->parts; block < blocks; block += a->parts) {
-        const int64_t first = block * QUERY_BLOCK;
-        attend(a, &h, first, least(QUERY_BLOCK, a->queries - first));
+    for (int64_t block = index % a->parts; block < a->blocks; block += a->parts) {
+        const int64_t first = first_query(a, block);
+        attend(a, &h, first, first_query(a, block + 1) - first);
     }
     cpu_restore_mode(mode);
 }
@@ -206,7 +201,7 @@ static tn_status run_attention(tn_job *job) {
     attention a;
     scratch memory = scratch_of(job);
     lay_out(&a, job, &memory);
-    run_tasks(job, a.heads.total * a.parts, attention_task, &a);
+    run_pure_tasks(job, a.heads.total * a.parts, attention_task, &a);
     return TN_OK;
 }
 

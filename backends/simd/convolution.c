@@ -1,13 +1,15 @@
-/* Convolution on f32, channels-last: depthwise, by Winograd's method, or else as a product whose
- * rows are pixels and whose segments are the kernel's taps or rows. */
+/* Convolution on f32, channels-last: by sliding windows, by Winograd's method, or else as a product
+ * whose rows are pixels and whose segments are the kernel's taps or rows. */
 #include "backends/simd/image.h"
 
 static const int64_t zeros[TN_MAX_RANK];
 
-static bool is_depthwise(const tn_job *job) {
+/* Whether it is depthwise, or has groups that a product's vectors would be too wide for. */
+static bool slides(const tn_job *job) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
-    return weight->size[1] == 1 && weight->size[0] > 1 &&
-           weight->size[0] == tn_job_int(job, "groups");
+    const int64_t group = weight->size[1], groups = tn_job_int(job, "groups");
+    return groups > 1 && group > 0 && group < simd.isa.lanes && simd.isa.lanes % group == 0 &&
+           weight->size[0] == times(groups, group);
 }
 
 /* Describes the weights. Gives false if their strides do not fit that description, in which case
@@ -36,7 +38,25 @@ static bool describe_weights(weight_source *source, const tn_job *job) {
 }
 
 static int64_t packed_size(const tn_job *job, const weight_source *source) {
-    return times(source->groups, is_depthwise(job) ? source->taps : packed_group_words(source));
+    return slides(job) ? numel(job->inputs[LAYER_WEIGHT])
+                       : times(source->groups, packed_group_words(source));
+}
+
+/* As [turn, tap, channel], for WINDOW_GROUPED. */
+static void pack_turns(float *packed, const weight_source *source) {
+    const int64_t group = source->channels, channels = source->groups * group;
+    for (int64_t filter = 0; filter < channels; filter++) {
+        const float *weights = source->data + filter * source->column_stride;
+        const float scale = source->scale ? source->scale[filter] : 1;
+        for (int64_t turn = 0; turn < group; turn++) {
+            const int64_t input = (filter + turn) % group;
+            float *out = packed + turn * source->taps * channels + filter - filter % group + input;
+            for (int64_t tap = 0; tap < source->taps; tap++) {
+                out[tap * channels] =
+                    scale * read_float(weights + (input * source->taps + tap) * source->step);
+            }
+        }
+    }
 }
 
 /* `spare` has room for the weights as they are, if describe_weights asks for a copy. */
@@ -50,17 +70,10 @@ static void pack_filters(const tn_job *job, float *packed, float *spare) {
                      weight->strides);
         source.data = spare;
     }
-    if (!is_depthwise(job)) {
+    if (slides(job))
+        pack_turns(packed, &source);
+    else
         pack_weights(job, packed, &source);
-        return;
-    }
-    const int64_t channels = source.groups;
-    copy_matrix(packed, channels, source.data, source.step, source.column_stride, source.taps,
-                channels, channels);
-    for (int64_t tap = 0; source.scale && tap < source.taps; tap++) {
-        float *row = packed + tap * channels;
-        simd.isa.map[MAP_mul](row, row, source.scale, channels, 0, 0);
-    }
 }
 
 static bool all_ones(const tn_dims *values) {
@@ -120,7 +133,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const int64_t filters = weight->shape.size[0];
     geometry *g = &plan->geometry;
-    plan->method = is_depthwise(job) ? BY_SLIDING : l && l->side ? BY_WINOGRAD : BY_PRODUCT;
+    plan->method = slides(job) ? BY_SLIDING : l && l->side ? BY_WINOGRAD : BY_PRODUCT;
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
     image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], WORD_F32, plan->method == BY_PRODUCT,
                   memory);
@@ -137,7 +150,9 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     const float *bias = layer_bias(job, filters, memory);
 
     if (plan->method == BY_SLIDING) {
-        plan->as.sliding = (sliding){.kind = WINDOW_WEIGHTED,
+        const int group = (int)weight->shape.size[1];
+        plan->as.sliding = (sliding){.kind = group > 1 ? WINDOW_GROUPED : WINDOW_WEIGHTED,
+                                     .group = group,
                                      .geometry = g,
                                      .image = &plan->image,
                                      .weights = weights,

@@ -42,12 +42,14 @@ void image_fill(const image *view, const tn_job *job, const geometry *g, const t
 void product_of_windows(product *p, const geometry *g, const image *in, int64_t groups,
                         int64_t filters, scratch *memory);
 
-/* Windows that keep channels apart. The output is channels-last, without gaps. */
+/* Windows that keep channels, or small groups of them, apart. The output is channels-last, without
+ * gaps. */
 typedef struct sliding {
     window_kind kind;
     const geometry *geometry;
     const image *image;
-    const float *weights, *bias; /* [taps, channels] and [channels] */
+    const float *weights, *bias; /* [group, taps, channels] and [channels] */
+    int group;                   /* for WINDOW_GROUPED */
     bool padding_counts;         /* in the mean that WINDOW_SUM gives */
     float *out;
     float *spread; /* for the gradients, as in a window; then there is one image, on one thread */
@@ -73,8 +75,10 @@ typedef struct winograd {
     epilogue epilogue;
 
     /* Set by winograd_lay_out. A task has one block of squares and one of panels. */
-    int64_t down, across, blocks, column_blocks, input_plane, output_plane, worker_words;
-    float *buffers;
+    bool in_stages;
+    int64_t down, across, blocks, column_blocks;
+    int64_t input_row, output_row, input_plane, output_plane, worker_words;
+    float *buffers; /* each worker's planes, of inputs and then outputs; in stages, everyone's */
 } winograd;
 
 /* The side of the squares that will be fastest for this layer, or 0 if none beats the direct

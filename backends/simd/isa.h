@@ -128,6 +128,7 @@ typedef void map_kernel(float *out, const float *a, const float *b, int64_t coun
 
 typedef enum window_kind {
     WINDOW_WEIGHTED,
+    WINDOW_GROUPED,
     WINDOW_SUM,
     WINDOW_MAX,
     WINDOW_SUM_GRADIENT,
@@ -138,7 +139,11 @@ typedef enum window_kind {
 /* A run of channels-last pixels, each combining the same `taps` input pixels channel by channel:
  * clamp(bias + the sum of weight * input, low, high), or scale * the sum, or the largest. The
  * gradients of the last two read `out`, and add it to `spread`, which is laid out as `in`: times
- * `scale` at each tap, or at the last NaN and else the first of the largest. */
+ * `scale` at each tap, or at the last NaN and else the first of the largest.
+ *
+ * WINDOW_GROUPED is a weighted sum over each `group` of channels too, which must divide both the
+ * lanes and `channels`. It has a set of weights for each turn t below `group`, by which an input
+ * channel adds to the output channel t before it, counted round its group. */
 typedef struct window {
     int64_t pixels, channels, taps;
     const float *in;
@@ -150,6 +155,8 @@ typedef struct window {
     float scale, low, high;
     bool in_threes; /* the taps come in threes that are `in_step` apart, so pixels share inputs */
     float *spread;
+    int group;
+    int64_t turn_stride;
 } window;
 
 /* Slices of `slice` elements, each the weighted sum of `taps` slices of `in`. */
@@ -195,7 +202,7 @@ typedef struct rescaling {
 typedef struct isa {
     const char *name;
     int lanes;
-    int strip; /* the columns that a tile reads at a time: a multiple of MAX_LANES, to PANEL */
+    int strip; /* the columns that a tile reads at a time: a power of two, MAX_LANES to PANEL */
 
     void (*multiply[WORD_KINDS])(const tile *t); /* NULL for a kind that the level lacks */
 

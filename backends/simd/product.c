@@ -1,4 +1,4 @@
-/* Blocking and threading of matrix products.
+/* Running matrix products, block by block.
  *
  * The left-hand side is read where it lies: a tile takes only a few bytes of it per cycle. A block
  * of one panel stays in the second-level cache while the tiles of a block of rows pass over it, and
@@ -7,72 +7,7 @@
  * those. */
 #include "backends/simd/product.h"
 
-enum {
-    MAX_BLOCK_ROWS = 384,
-    SMALL_BLOCK_ROWS =
-        48,            /* where all the panels stay in the cache, these rows stay in the first */
-    DOT_ROWS = 4,      /* so few rows do not repay transposing the right-hand side, */
-    DIRECT_ROWS = 12,  /* and so few do not repay copying it */
-    DIRECT_DEPTH = 16, /* rows of it that are then read side by side */
-    DOT_COLUMNS = 16,
-    TASK_PRODUCTS = 1 << 17 /* multiplications that are worth handing to another thread */
-};
-
-int64_t even_parts(int64_t units, int64_t low, int64_t high, int threads) {
-    int64_t best = low;
-    double best_share = 0;
-    for (int64_t parts = low; parts <= least(high, low + threads) && best_share < 0.97; parts++) {
-        int64_t tasks = times(units, parts);
-        double share = (double)tasks / (double)round_up(tasks, threads);
-        if (share > best_share + 0.02) {
-            best = parts;
-            best_share = share;
-        }
-    }
-    return best;
-}
-
-static bool uses_dots(const product *p) {
-    return !p->packed && p->rows.total <= DOT_ROWS && p->right_step == 1 &&
-           (p->right_column_step != 1 || p->columns == 1);
-}
-
-static bool reads_in_place(const product *p) {
-    return !p->packed && p->rows.total <= DIRECT_ROWS && p->right_column_step == 1;
-}
-
-void product_lay_out(product *p, int threads, scratch *memory) {
-    const int64_t rows = p->rows.total, depth = times(p->segments, p->depth);
-    const int64_t tiles = divide_up(rows, TILE_ROWS), panels = divide_up(p->columns, PANEL);
-    const int64_t batches = p->batches.total;
-    const int64_t weight_bytes = times(packed_words(depth, p->columns), 4);
-    const int64_t work = times(times(batches, weight_bytes / 4), most(rows, 8));
-    const int busy = (int)most(1, least(threads, work / TASK_PRODUCTS));
-
-    /* A block, the next one, and the rows that pass by share the cache. */
-    p->block_depth = least(1024, simd.l2_bytes * 2 / 5 / (PANEL * 4));
-    if (p->requantiser) p->block_depth = depth; /* its sums have no place in memory */
-    p->by_columns = false;
-    if (uses_dots(p) || reads_in_place(p)) {
-        p->row_blocks = 1;
-        p->column_blocks = even_parts(batches, divide_up(panels, 64), panels, busy);
-        if (!uses_dots(p)) p->block_depth = DIRECT_DEPTH;
-    } else if (p->packed && weight_bytes <= simd.l2_bytes / 2 && tiles >= 2 * busy) {
-        int64_t block_rows = most(SMALL_BLOCK_ROWS, TASK_PRODUCTS * 16 / most(weight_bytes, 1));
-        int64_t blocks = divide_up(rows, least(block_rows, MAX_BLOCK_ROWS));
-        p->row_blocks = even_parts(batches, blocks, tiles, busy);
-        p->column_blocks = 1;
-    } else {
-        p->by_columns = rows < (int64_t)busy * SMALL_BLOCK_ROWS;
-        p->column_blocks = panels;
-        p->row_blocks = even_parts(times(batches, p->by_columns ? panels : 1),
-                                   divide_up(rows, MAX_BLOCK_ROWS), tiles, busy);
-    }
-    if (p->kind == WORD_BF16) p->narrowed = scratch_take(memory, times(rows, depth / 2));
-    if (!p->packed) {
-        p->buffers = scratch_take(memory, threads * least(p->block_depth, depth) * PANEL);
-    }
-}
+enum { DOT_COLUMNS = 16 };
 
 static void aim_prefetch(tile *t, int64_t tiles, const float *ahead, int64_t ahead_words) {
     const int64_t steps = tiles * t->segments * t->depth;
@@ -142,13 +77,14 @@ static void find_panel(tile *t, const block *b, const stretch *s, int64_t column
         const int64_t depth = p->segments * p->depth, next = column + PANEL;
         tile_aim(t, b->right, depth, p->columns, column, s->segment * p->depth + s->skip);
         const int64_t words = s->segments * s->depth * t->panel_stride;
-        const float *next_panel = next < p->columns ? b->right + next * depth : NULL;
+        const float *next_panel =
+            next < p->columns && p->width == PANEL ? b->right + next * depth : NULL;
         aim_prefetch(t, tiles, s->last ? next_panel : t->panel + words, words);
         return;
     }
     t->panel_stride = panel_width(p->columns, column);
     t->panel = b->right + s->skip * p->right_step + column * p->right_column_step;
-    if (reads_in_place(p) && t->columns == t->panel_stride) {
+    if (p->method == BY_DIRECT_TILES && t->columns == t->panel_stride) {
         t->panel_stride = p->right_step;
     } else {
         copy_matrix(b->buffer, t->panel_stride, t->panel, p->right_step, p->right_column_step,
@@ -198,7 +134,7 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
     const int64_t tiles = divide_up(b->rows, TILE_ROWS);
     const int64_t height = b->rows / tiles, taller = b->rows % tiles;
     const bool finishes = s->last && epilogue_has_finish(&p->epilogue);
-    tile t = {.columns = (int)least(PANEL, p->columns - column),
+    tile t = {.columns = (int)least(PANEL, b->end_column - column),
               .offsets = p->offsets + s->segment,
               .segments = s->segments,
               .depth = s->depth,
@@ -254,20 +190,28 @@ static void multiply_by_dots(const block *b) {
     }
 }
 
+static int64_t first_row(const product *p, int64_t down) {
+    return part_start(p->rows.total, p->row_units, part_start(p->row_units, p->row_blocks, down));
+}
+
+static int64_t first_column(const product *p, int64_t across) {
+    return part_start(divide_up(p->columns, p->width), p->column_blocks, across) * p->width;
+}
+
 static void find_block(block *b, const product *p, int64_t index, int worker) {
-    const int64_t each = p->row_blocks * p->column_blocks, within = index % each;
-    const int64_t down = p->by_columns ? within % p->row_blocks : within / p->column_blocks;
-    const int64_t across = p->by_columns ? within / p->row_blocks : within % p->column_blocks;
-    const int64_t tiles = divide_up(p->rows.total, TILE_ROWS),
-                  panels = divide_up(p->columns, PANEL);
-    const int64_t top = part_start(p->rows.total, tiles, part_start(tiles, p->row_blocks, down));
+    const int64_t each = p->row_blocks * p->column_blocks, batches = p->batches.total;
+    const int64_t within = p->order == ACROSS_BATCHES ? index / batches : index % each;
+    const bool by_columns = p->order == BY_COLUMNS;
+    const int64_t down = by_columns ? within % p->row_blocks : within / p->column_blocks;
+    const int64_t across = by_columns ? within / p->row_blocks : within % p->column_blocks;
+    const int64_t top = first_row(p, down);
     cursor batch, row;
     b->p = p;
-    b->batch = index / each;
+    b->batch = p->order == ACROSS_BATCHES ? index % batches : index / each;
     sweep_seek(&p->batches, &batch, b->batch);
-    b->rows = part_start(p->rows.total, tiles, part_start(tiles, p->row_blocks, down + 1)) - top;
-    b->first_column = part_start(panels, p->column_blocks, across) * PANEL;
-    b->end_column = least(p->columns, part_start(panels, p->column_blocks, across + 1) * PANEL);
+    b->rows = first_row(p, down + 1) - top;
+    b->first_column = first_column(p, across);
+    b->end_column = least(p->columns, first_column(p, across + 1));
     b->out_offset = batch.offset[BATCH_OUT] + top * p->out_stride;
     b->right = p->right + batch.offset[BATCH_RIGHT];
     b->bias = p->bias ? p->bias + batch.offset[BATCH_BIAS] : NULL;
@@ -290,14 +234,14 @@ static void product_task(void *context, int64_t index, int worker) {
     const product *p = context;
     block b;
     find_block(&b, p, index, worker);
-    if (uses_dots(p)) {
+    if (p->method == BY_DOTS) {
         multiply_by_dots(&b);
         return;
     }
     /* A model's layers flush subnormal numbers; a product of two computed tensors keeps them. */
     const uint64_t mode = p->packed ? cpu_flush_subnormals() : 0;
     const int64_t count = stretch_count(p);
-    const int64_t sideways = reads_in_place(p) ? b.end_column - b.first_column : PANEL;
+    const int64_t sideways = p->method == BY_DIRECT_TILES ? b.end_column - b.first_column : PANEL;
     for (int64_t first = b.first_column; first < b.end_column; first += sideways) {
         for (int64_t i = 0; i < count; i++) {
             const stretch s = stretch_at(p, count, i);
@@ -315,5 +259,5 @@ void product_run(const tn_job *job, const product *p) {
         product_narrow(&narrow, job, p);
         p = &narrow;
     }
-    run_tasks(job, p->batches.total * p->row_blocks * p->column_blocks, product_task, (void *)p);
+    run_pure_tasks(job, p->batches.total * p->row_blocks * p->column_blocks, product_task, p);
 }

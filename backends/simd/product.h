@@ -15,12 +15,27 @@ static inline int64_t strip_width(int64_t columns, int64_t first) {
     return least(simd.isa.strip, panel_width(columns, first));
 }
 
-/* Points a tile at the panel from column `first` of a packed matrix, and at its row `row`. */
+/* Points a tile at row `row` of a packed matrix, from column `first`: a multiple of MAX_LANES. A
+ * tile that begins inside a strip must end there. */
 static inline void tile_aim(tile *t, const float *packed, int64_t depth, int64_t columns,
                             int64_t first, int64_t row) {
-    t->panel_stride = strip_width(columns, first);
+    const int64_t within = first & (simd.isa.strip - 1);
+    t->panel_stride = strip_width(columns, first - within);
     t->strip_stride = depth * simd.isa.strip;
-    t->panel = packed + first * depth + row * t->panel_stride;
+    t->panel = packed + (first - within) * depth + row * t->panel_stride + within;
+}
+
+/* A tile that is just left * panel, over one segment. */
+static inline tile plain_tile(const float *left, int64_t depth, float *out, int64_t out_stride) {
+    static const int64_t no_offset = 0;
+    return (tile){.left = {left},
+                  .offsets = &no_offset,
+                  .segments = 1,
+                  .depth = depth,
+                  .out = out,
+                  .out_stride = out_stride,
+                  .low = -INFINITY,
+                  .high = INFINITY};
 }
 
 static inline int64_t packed_words(int64_t depth, int64_t columns) {
@@ -57,6 +72,22 @@ typedef struct requantiser {
     const excess_list *excess; /* for each panel of each batch */
 } requantiser;
 
+enum { MAX_BLOCK_ROWS = 384 };
+
+typedef enum product_method {
+    BY_PACKED_TILES,
+    BY_COPIED_TILES, /* from a copy of each panel */
+    BY_DIRECT_TILES, /* from the right-hand side where it lies */
+    BY_DOTS
+} product_method;
+
+/* What consecutive tasks share, and a thread therefore keeps in its cache. */
+typedef enum task_order {
+    BY_ROWS,       /* a batch's rows */
+    BY_COLUMNS,    /* its panels */
+    ACROSS_BATCHES /* the rows of all batches, such as the pixels of a grouped convolution */
+} task_order;
+
 /* out = epilogue(left * right + bias), for each batch. */
 typedef struct product {
     word_kind kind;
@@ -72,9 +103,11 @@ typedef struct product {
     epilogue epilogue;
     const requantiser *requantiser; /* NULL unless `kind` is of integers */
 
-    /* Set by product_lay_out. A task has one block of rows and one of panels. */
-    int64_t row_blocks, column_blocks, block_depth;
-    bool by_columns;    /* consecutive tasks share their panels, and not their rows */
+    /* Set by product_lay_out. A task has one block of rows and one of panels. The blocks are made
+     * of `row_units` even runs of rows, and of panels that are `width` wide. */
+    product_method method;
+    task_order order;
+    int64_t row_units, width, row_blocks, column_blocks, block_depth;
     float *buffers;     /* a panel for each worker, unless `packed` */
     uint16_t *narrowed; /* for bf16, which is given `left` and `depth` as for f32 */
 } product;

@@ -95,13 +95,8 @@ typedef struct pixel_row {
 
 static void pointwise(const layer *l, const epilogue *e, const pixel_row *row, float *out,
                       int64_t offset) {
-    static const int64_t no_offset = 0;
-    tile t = {.left = {row->in},
-              .offsets = &no_offset,
-              .segments = 1,
-              .depth = row->depth,
-              .residual_stride = row->filters,
-              .out_stride = row->filters};
+    tile t = plain_tile(row->in, row->depth, out, row->filters);
+    t.residual_stride = row->filters;
     epilogue_bounds(e, &t.low, &t.high);
     for (int64_t column = 0; column < row->filters; column += PANEL) {
         tile_aim(&t, l->weights, row->depth, row->filters, column, 0);
@@ -167,7 +162,7 @@ static tn_status run_separable(tn_job *job) {
     scratch memory = scratch_of(job);
     lay_out(&work, job, &memory);
     image_fill(&work.image, job, &work.narrow, job->inputs[LAYER_INPUT]);
-    run_tasks(job, work.wide.batch * work.bands, separable_task, &work);
+    run_pure_tasks(job, work.wide.batch * work.bands, separable_task, &work);
     target_finish(&work.target, job);
     return TN_OK;
 }

@@ -40,6 +40,7 @@ extern settings simd;
     X(mask)                                                                                        \
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
+    X(recurrent)                                                                                   \
     X(optimiser)
 #define DECLARE_FAMILY(name) extern const tn_kernel *const name##_kernels[];
 KERNEL_FAMILIES(DECLARE_FAMILY)
@@ -74,6 +75,9 @@ static inline int64_t task_count(int64_t items, int64_t cost, int threads) {
 
 /* tn_parallel, unless the option `balance` asks to measure it. */
 void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context);
+
+/* The same for tasks that give the same result when repeated, as measuring then does. */
+void run_pure_tasks(const tn_job *job, int64_t count, tn_task *task, const void *context);
 
 /* Calls `visit`, on several threads if that pays, with ranges that together make [0, items). */
 typedef void range_visitor(const void *context, int64_t first, int64_t end);

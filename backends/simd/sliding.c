@@ -43,7 +43,7 @@ static void list_taps(window *w, int64_t *offsets, const sliding *work, const re
                                 (ring ? down % ring : down) * stride[1];
             for (int64_t x = r[2].first; x < r[2].end; x++, w->taps++) {
                 offsets[w->taps] = row + (r[2].start + x * g->dilation[2]) * stride[2];
-                if (work->kind != WINDOW_WEIGHTED) continue;
+                if (!work->weights) continue;
                 weight_offsets[w->taps] = ((z * g->kernel[1] + y) * g->kernel[2] + x) * g->channels;
             }
         }
@@ -62,7 +62,9 @@ static void slide_piece(const sliding *work, int worker, int64_t row, int64_t fi
                 .bias = work->bias,
                 .spread = work->spread,
                 .in_step = g->stride[2] * work->image->stride[2],
-                .out_step = g->channels};
+                .out_step = g->channels,
+                .group = work->group,
+                .turn_stride = g->taps * g->channels};
     epilogue_bounds(&work->epilogue, &w.low, &w.high);
     reach r[3] = {reach_of(work, 0, row / g->out[1] % g->out[0]),
                   reach_of(work, 1, row % g->out[1])};
@@ -91,7 +93,7 @@ static int64_t row_count(const geometry *g) { return g->batch * g->out[0] * g->o
 static void sliding_task(void *context, int64_t index, int worker) {
     const sliding *work = context;
     const int64_t items = row_count(work->geometry) * work->pieces;
-    const bool flushes = work->kind == WINDOW_WEIGHTED;
+    const bool flushes = work->weights;
     const uint64_t mode = flushes ? cpu_flush_subnormals() : 0;
     const int64_t end = part_start(items, work->tasks, index + 1);
     for (int64_t item = part_start(items, work->tasks, index); item < end; item++) {
@@ -105,7 +107,7 @@ static void sliding_task(void *context, int64_t index, int worker) {
 void sliding_lay_out(sliding *work, int threads, scratch *memory) {
     const geometry *g = work->geometry;
     const int64_t rows = row_count(g);
-    const int64_t cost = times(g->channels, divide_up(g->taps, 4));
+    const int64_t cost = times(g->channels, divide_up(times(g->taps, most(work->group, 1)), 4));
     work->tasks = task_count(rows * g->out[2], cost, threads);
     work->pieces = rows >= threads ? 1 : least(g->out[2], divide_up(work->tasks, rows));
     work->tasks = least(work->tasks, rows * work->pieces);
@@ -113,5 +115,5 @@ void sliding_lay_out(sliding *work, int threads, scratch *memory) {
 }
 
 void sliding_run(const tn_job *job, const sliding *work) {
-    run_tasks(job, work->tasks, sliding_task, (void *)work);
+    run_pure_tasks(job, work->tasks, sliding_task, work);
 }

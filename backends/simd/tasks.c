@@ -4,24 +4,28 @@
 #include <inttypes.h>
 #include <time.h>
 
-enum { MAX_SIMULATED = 256 };
+enum { MAX_SIMULATED = 256, TRIES = 3 };
 
-static int64_t thread_nanoseconds(void) {
+static int64_t nanoseconds(void) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Runs the tasks one by one, and books each one's time to the thread that would be free first. */
-static void simulate(const tn_job *job, int64_t count, tn_task *task, void *context) {
+/* Runs the tasks one by one, and books each one's time to the thread that would be free first. The
+ * least of several `tries` leaves out that the first of them fills the cache for all the others. */
+static void simulate(const tn_job *job, int64_t count, tn_task *task, void *context, int tries) {
     const int threads = (int)least(job->threads, MAX_SIMULATED);
     int64_t busy[MAX_SIMULATED] = {0}, total = 0, longest = 0;
     for (int64_t index = 0; index < count; index++) {
         int idlest = 0;
         for (int i = 1; i < threads; i++) idlest = busy[i] < busy[idlest] ? i : idlest;
-        const int64_t start = thread_nanoseconds();
-        task(context, index, 0);
-        const int64_t spent = thread_nanoseconds() - start;
+        int64_t spent = INT64_MAX;
+        for (int i = 0; i < tries; i++) {
+            const int64_t start = nanoseconds();
+            task(context, index, 0);
+            spent = least(spent, nanoseconds() - start);
+        }
         total += spent;
         busy[idlest] += spent;
         longest = most(longest, busy[idlest]);
@@ -34,11 +38,18 @@ static void simulate(const tn_job *job, int64_t count, tn_task *task, void *cont
 
 void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context) {
     if (simd.balance)
-        simulate(job, count, task, context);
+        simulate(job, count, task, context, 1);
     else if (count == 1)
         task(context, 0, 0);
     else
         tn_parallel(job->scope, count, task, context);
+}
+
+void run_pure_tasks(const tn_job *job, int64_t count, tn_task *task, const void *context) {
+    if (simd.balance)
+        simulate(job, count, task, (void *)context, TRIES);
+    else
+        run_tasks(job, count, task, (void *)context);
 }
 
 typedef struct range_work {

@@ -1,6 +1,10 @@
 /* Winograd's convolution. A task takes a block of squares all the way from input to output within
- * its own cache: to planes, one matrix product for each plane and panel, and back to pixels. */
+ * its own cache: to planes, one matrix product for each plane and panel, and back to pixels.
+ *
+ * Each such task reads all the weights. Where there are too few squares to repay that, the three
+ * stages are done in turn by all threads, which then share out the planes. */
 #include "backends/simd/image.h"
+#include <stdlib.h>
 
 enum {
     LEAST_CHANNELS = 16,
@@ -8,6 +12,8 @@ enum {
     PRODUCTS_PER_WEIGHT = 24,
     /* And in the time that it transforms one value of a plane. */
     PRODUCTS_PER_TRANSFORM = 10,
+    LEAST_SQUARES = 3, /* of a tile */
+    LEAST_SHARE = 2 * TILE_ROWS,
     LEAST_BLOCK = 3 * TILE_ROWS,
     MOST_BLOCK = 8 * TILE_ROWS
 };
@@ -35,16 +41,35 @@ int winograd_side(int64_t channels, int64_t filters, int64_t batch, int64_t heig
     return best_side;
 }
 
+static int64_t plane_count(const winograd *work) { return work->side * work->side; }
+
 static int64_t square_count(const winograd *work) {
     return work->geometry->batch * work->down * work->across;
 }
 
+/* An extra cache line keeps the planes out of each other's cache sets. */
+static void lay_out_planes(winograd *work, int64_t squares, int64_t columns, int sets,
+                           scratch *memory) {
+    work->input_row = round_up(work->geometry->channels, MAX_LANES);
+    work->output_row = columns;
+    work->input_plane = times(squares, work->input_row) | MAX_LANES;
+    work->output_plane = times(squares, columns) | MAX_LANES;
+    work->worker_words = times(plane_count(work), work->input_plane + work->output_plane);
+    work->buffers = scratch_take(memory, times(work->worker_words, sets));
+}
+
 void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     const geometry *g = work->geometry;
-    const int64_t planes = work->side * work->side, panels = divide_up(work->filters, PANEL);
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     work->down = divide_up(g->out[1], work->side - 2);
     work->across = divide_up(g->out[2], work->side - 2);
     const int64_t squares = square_count(work), row = round_up(g->channels, MAX_LANES);
+    work->in_stages = threads > (getenv("WS") ? 1 : 2) && squares < (int64_t)threads * LEAST_SHARE;
+    if (work->in_stages) {
+        work->blocks = even_parts(planes * panels, 1, squares / LEAST_SQUARES, threads);
+        lay_out_planes(work, squares, panels * PANEL, 1, memory);
+        return;
+    }
     const int64_t fitting = simd.l2_bytes * 2 / 3 / (planes * (row + PANEL) * 4);
     const int64_t block = least(MOST_BLOCK, most(LEAST_BLOCK, fitting / TILE_ROWS * TILE_ROWS));
 
@@ -55,14 +80,9 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     if (squares < (int64_t)threads * LEAST_BLOCK) {
         work->column_blocks = even_parts(work->blocks, 1, panels, threads);
     }
-    work->blocks = even_parts(work->column_blocks, work->blocks, divide_up(squares, 3), threads);
-
-    /* An extra cache line keeps the planes out of each other's cache sets. */
-    const int64_t rows = divide_up(squares, work->blocks);
-    work->input_plane = rows * row | MAX_LANES;
-    work->output_plane = rows * PANEL | MAX_LANES;
-    work->worker_words = planes * (work->input_plane + work->output_plane);
-    work->buffers = scratch_take(memory, times(work->worker_words, threads));
+    work->blocks =
+        even_parts(work->column_blocks, work->blocks, divide_up(squares, LEAST_SQUARES), threads);
+    lay_out_planes(work, divide_up(squares, work->blocks), PANEL, threads, memory);
 }
 
 typedef struct place {
@@ -75,7 +95,9 @@ static place place_of(const winograd *work, int64_t number) {
                    number % work->across * (work->side - 2)};
 }
 
-static void transform_input(const winograd *work, int64_t number, float *planes) {
+/* At most `channels` of one square, from `channel` on. */
+static void transform_input(const winograd *work, int64_t number, float *planes, int64_t channel,
+                            int64_t channels) {
     const geometry *g = work->geometry;
     const image *in = work->image;
     const place at = place_of(work, number);
@@ -85,12 +107,12 @@ static void transform_input(const winograd *work, int64_t number, float *planes)
                 .bottom = (int)most(least(g->in[1] - y, work->side), 0),
                 .left = (int)least(most(-x, 0), work->side),
                 .right = (int)most(least(g->in[2] - x, work->side), 0),
-                .channels = g->channels,
+                .channels = least(channels, g->channels - channel),
                 .row_stride = in->stride[1],
                 .pixel_stride = in->stride[2],
                 .plane_stride = work->input_plane,
-                .in = in->data,
-                .out = planes};
+                .in = in->data + channel,
+                .out = planes + channel};
     if (q.top < q.bottom && q.left < q.right) {
         q.in +=
             at.image * in->batch_stride + most(y, 0) * q.row_stride + most(x, 0) * q.pixel_stride;
@@ -126,11 +148,25 @@ static void transform_output(const winograd *work, int64_t number, const float *
     }
 }
 
-static void winograd_task(void *context, int64_t index, int worker) {
-    static const int64_t no_offset = 0;
+/* One plane's product with the panel from `column`. Meanwhile it fetches `ahead`, or else the
+ * panel's next plane. */
+static void multiply_plane(const winograd *work, const float *in, float *out, int64_t squares,
+                           int64_t plane, int64_t column, const float *ahead) {
+    const int64_t channels = work->geometry->channels;
+    tile t = plain_tile(in + plane * work->input_plane, channels, out + plane * work->output_plane,
+                        work->output_row);
+    t.columns = (int)panel_width(work->filters, column);
+    tile_aim(&t, work->weights, plane_count(work) * channels, work->filters, column,
+             plane * channels);
+    const int64_t words = channels * t.panel_stride;
+    multiply_strided(&t, WORD_F32, squares, work->input_row, ahead ? ahead : t.panel + words,
+                     words);
+}
+
+static void block_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
-    const int64_t channels = work->geometry->channels, row = round_up(channels, MAX_LANES);
-    const int64_t planes = work->side * work->side, panels = divide_up(work->filters, PANEL);
+    const int64_t channels = work->geometry->channels;
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     const int64_t down = index % work->blocks, across = index / work->blocks;
     const int64_t first = part_start(square_count(work), work->blocks, down);
     const int64_t squares = part_start(square_count(work), work->blocks, down + 1) - first;
@@ -138,26 +174,16 @@ static void winograd_task(void *context, int64_t index, int worker) {
     float *outputs = inputs + planes * work->input_plane;
     const uint64_t mode = cpu_flush_subnormals();
 
-    for (int64_t i = 0; i < squares; i++) transform_input(work, first + i, inputs + i * row);
+    for (int64_t i = 0; i < squares; i++) {
+        transform_input(work, first + i, inputs + i * work->input_row, 0, channels);
+    }
     const int64_t end = part_start(panels, work->column_blocks, across + 1) * PANEL;
     for (int64_t column = part_start(panels, work->column_blocks, across) * PANEL; column < end;
          column += PANEL) {
-        const int64_t words = channels * strip_width(work->filters, column);
         const int64_t next = column + PANEL < end ? column + PANEL : 0;
-        tile t = {.columns = (int)panel_width(work->filters, column),
-                  .offsets = &no_offset,
-                  .segments = 1,
-                  .depth = channels,
-                  .out_stride = PANEL,
-                  .low = -INFINITY,
-                  .high = INFINITY};
         for (int64_t plane = 0; plane < planes; plane++) {
-            t.left[0] = inputs + plane * work->input_plane;
-            tile_aim(&t, work->weights, planes * channels, work->filters, column, plane * channels);
-            t.out = outputs + plane * work->output_plane;
-            const float *ahead =
-                plane + 1 < planes ? t.panel + words : work->weights + next * planes * channels;
-            multiply_strided(&t, WORD_F32, squares, row, ahead, words);
+            multiply_plane(work, inputs, outputs, squares, plane, column,
+                           plane + 1 < planes ? NULL : work->weights + next * planes * channels);
         }
         for (int64_t i = 0; i < squares; i++) {
             transform_output(work, first + i, outputs + i * PANEL, column);
@@ -166,6 +192,56 @@ static void winograd_task(void *context, int64_t index, int worker) {
     cpu_restore_mode(mode);
 }
 
+static float *staged_outputs(const winograd *work, int64_t number, int64_t column) {
+    return work->buffers + plane_count(work) * work->input_plane + number * work->output_row +
+           column;
+}
+
+/* The items of the first stage and of the last are each square's runs of PANEL channels. */
+static void input_stage(const void *context, int64_t first, int64_t end) {
+    const winograd *work = context;
+    const int64_t runs = divide_up(work->geometry->channels, PANEL);
+    const uint64_t mode = cpu_flush_subnormals();
+    for (int64_t i = first; i < end; i++) {
+        transform_input(work, i / runs, work->buffers + i / runs * work->input_row,
+                        i % runs * PANEL, PANEL);
+    }
+    cpu_restore_mode(mode);
+}
+
+static void product_stage(void *context, int64_t index, int worker) {
+    (void)worker;
+    const winograd *work = context;
+    const int64_t down = index % work->blocks, unit = index / work->blocks;
+    const int64_t first = part_start(square_count(work), work->blocks, down);
+    const int64_t column = unit / plane_count(work) * PANEL;
+    const uint64_t mode = cpu_flush_subnormals();
+    multiply_plane(work, work->buffers + first * work->input_row,
+                   staged_outputs(work, first, column),
+                   part_start(square_count(work), work->blocks, down + 1) - first,
+                   unit % plane_count(work), column, NULL);
+    cpu_restore_mode(mode);
+}
+
+static void output_stage(const void *context, int64_t first, int64_t end) {
+    const winograd *work = context;
+    const int64_t runs = divide_up(work->filters, PANEL);
+    const uint64_t mode = cpu_flush_subnormals();
+    for (int64_t i = first; i < end; i++) {
+        const int64_t column = i % runs * PANEL;
+        transform_output(work, i / runs, staged_outputs(work, i / runs, column), column);
+    }
+    cpu_restore_mode(mode);
+}
+
 void winograd_run(const tn_job *job, const winograd *work) {
-    run_tasks(job, work->blocks * work->column_blocks, winograd_task, (void *)work);
+    if (!work->in_stages) {
+        run_pure_tasks(job, work->blocks * work->column_blocks, block_task, work);
+        return;
+    }
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
+    const int64_t runs = divide_up(work->geometry->channels, PANEL), cost = 2 * planes * PANEL;
+    for_each_range(job, square_count(work) * runs, cost, input_stage, work);
+    run_pure_tasks(job, planes * panels * work->blocks, product_stage, work);
+    for_each_range(job, square_count(work) * panels, cost, output_stage, work);
 }

@@ -27,8 +27,9 @@ TESTS += tests/simd/integers tests/simd/bf16
 tests_simd_integers_LDADD = $(NETWORK_LDADD)
 tests_simd_bf16_LDADD = $(NETWORK_LDADD)
 
-check_PROGRAMS += tests/simd/training
-TESTS += tests/simd/training
+check_PROGRAMS += tests/simd/recurrent tests/simd/training
+TESTS += tests/simd/recurrent tests/simd/training
+tests_simd_recurrent_LDADD = $(NETWORK_LDADD)
 tests_simd_training_LDADD = $(NETWORK_LDADD)
 
 TESTS += tests/simd/levels.sh

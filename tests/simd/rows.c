@@ -26,53 +26,64 @@ static bool moves(const isa *level) {
     return right;
 }
 
-static bool window_is_right(const isa *level, window_kind kind, int pixels, int channels,
+/* `group` is 1 but for WINDOW_GROUPED. */
+static bool window_is_right(const isa *level, window_kind kind, int pixels, int channels, int group,
                             bool in_threes) {
     const int64_t offsets[] = {0, (in_threes ? 2 : 1) * channels, 4 * channels},
                   places[] = {2 * channels, 0, channels};
+    const bool weighted = kind == WINDOW_WEIGHTED || kind == WINDOW_GROUPED;
     float *in = fenced((2 * pixels + 3) * channels);
     in[random_bits() % channels] = NAN;
-    const window w = {pixels,
-                      channels,
-                      3,
-                      in,
-                      offsets,
-                      fenced(3 * channels),
-                      fenced(channels),
-                      places,
-                      fenced(pixels * channels),
-                      2 * channels,
-                      channels,
-                      0.25f,
-                      -30,
-                      50,
-                      in_threes,
-                      NULL};
+    const window w = {.pixels = pixels,
+                      .channels = channels,
+                      .taps = 3,
+                      .in = in,
+                      .offsets = offsets,
+                      .weights = fenced(group * 3 * channels),
+                      .bias = fenced(channels),
+                      .weight_offsets = places,
+                      .out = fenced(pixels * channels),
+                      .in_step = 2 * channels,
+                      .out_step = channels,
+                      .scale = 0.25f,
+                      .low = -30,
+                      .high = 50,
+                      .in_threes = in_threes,
+                      .group = group,
+                      .turn_stride = 3 * channels};
     level->window[kind](&w);
     for (int i = 0; i < pixels * channels; i++) {
         const int c = i % channels;
-        double value = kind == WINDOW_WEIGHTED ? w.bias[c] : kind == WINDOW_MAX ? -INFINITY : 0;
-        for (int tap = 0; tap < 3; tap++) {
-            const double x = in[i / channels * w.in_step + offsets[tap] + c];
-            if (kind == WINDOW_WEIGHTED) value += x * w.weights[places[tap] + c];
+        double value = weighted ? w.bias[c] : kind == WINDOW_MAX ? -INFINITY : 0;
+        for (int term = 0; term < 3 * group; term++) {
+            const int tap = term % 3, turn = term / 3, from = c - c % group + (c + turn) % group;
+            const double x = in[i / channels * w.in_step + offsets[tap] + from];
+            if (weighted) value += x * w.weights[turn * w.turn_stride + places[tap] + from];
             if (kind == WINDOW_SUM) value += x * w.scale;
             if (kind == WINDOW_MAX && (isnan(x) || x > value)) value = x;
         }
-        if (kind == WINDOW_WEIGHTED && !isnan(value)) value = fmin(fmax(value, w.low), w.high);
+        if (weighted && !isnan(value)) value = fmin(fmax(value, w.low), w.high);
         if (!close_to(w.out[i], value, 0)) return false;
     }
     return true;
 }
 
+static bool windows_of(const isa *level, window_kind kind, int group) {
+    bool right = true;
+    for (int pixels = 1; pixels <= 17; pixels++) {
+        for (int channels = group; channels <= 2 * MAX_LANES + group; channels += group) {
+            right &= window_is_right(level, kind, pixels, channels, group, false);
+            right &= window_is_right(level, kind, pixels, channels, group, true);
+        }
+    }
+    return right;
+}
+
 static bool windows(const isa *level) {
     bool right = true;
-    for (window_kind kind = 0; kind <= WINDOW_MAX; kind++) {
-        for (int pixels = 1; pixels <= 17; pixels++) {
-            for (int channels = 1; channels <= 2 * MAX_LANES + 1; channels++) {
-                right &= window_is_right(level, kind, pixels, channels, false);
-                right &= window_is_right(level, kind, pixels, channels, true);
-            }
-        }
+    for (window_kind kind = 0; kind <= WINDOW_MAX; kind++) right &= windows_of(level, kind, 1);
+    for (int group = 2; group < level->lanes; group *= 2) {
+        right &= windows_of(level, WINDOW_GROUPED, group);
     }
     return right;
 }

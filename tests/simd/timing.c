@@ -62,7 +62,7 @@ static double slide(const isa *level, int kind) {
     int64_t offsets[9];
     for (int tap = 0; tap < 9; tap++) offsets[tap] = (tap / 3 * 18 + tap % 3) * CHANNELS;
     level->window[kind](&(window){16, CHANNELS, 9, first, offsets, second, NULL, offsets, result,
-                                  CHANNELS, CHANNELS, 1, 0, 6, true, NULL});
+                                  CHANNELS, CHANNELS, 1, 0, 6, true, NULL, 4, 0});
     return 16 * CHANNELS;
 }
 
@@ -135,7 +135,8 @@ int main(int argc, char **argv) {
     print_rows(levels, count, peak, "operations", NAMES("peak", ));
     print_rows(levels, count, multiply, "operations",
                NAMES("f32 tile", "bf16 tile", "byte tile", "i16 tile", "tame byte tile", ));
-    print_rows(levels, count, slide, "outputs", NAMES("3x3 depthwise", "3x3 mean", "3x3 max", ));
+    print_rows(levels, count, slide, "outputs",
+               NAMES("3x3 depthwise", "3x3 in groups of 4", "3x3 mean", "3x3 max", ));
     print_rows(levels, count, transform, "plane values",
                NAMES("winograd_input", "winograd_output", "winograd_weights", ));
     print_rows(levels, count, row, "elements",

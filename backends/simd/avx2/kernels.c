@@ -39,6 +39,7 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
+INLINE vec vec_permute(vec x, ivec from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
 INLINE vec vec_scale(vec x, vec n) { return vec_scale_by_bits(x, n); }
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {

@@ -30,6 +30,7 @@ INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
 INLINE vec vec_scale(vec x, vec n) { return _mm512_scalef_ps(x, n); }
+INLINE vec vec_permute(vec x, ivec from) { return _mm512_permutexvar_ps((__m512i)from, x); }
 INLINE float vec_sum(vec x) { return _mm512_reduce_add_ps(x); }
 INLINE float vec_largest(vec x) { return _mm512_reduce_max_ps(x); }
 INLINE bool vec_all_at_most(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ) == 0xffff; }

@@ -41,6 +41,10 @@ INLINE vec vec_min(vec a, vec b) { return vec_choose(a < b, a, b); }
 INLINE vec vec_scale(vec x, vec n) { return vec_scale_by_bits(x, n); }
 INLINE float vec_sum(vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
+INLINE vec vec_permute(vec x, ivec from) {
+    return (vec){x[from[0]], x[from[1]], x[from[2]], x[from[3]]};
+}
+
 INLINE vec vec_if_nan(vec a, vec yes, vec no) {
     return vec_choose(((ivec)a & INT32_MAX) > 0x7f800000, yes, no);
 }

@@ -19,7 +19,8 @@
     .lanes = LANES, .strip = STORED_STRIP, .multiply[WORD_F32] = multiply_f32,                     \
     .multiply[WORD_I16] = multiply_i16, .dots = dots, .transpose = transpose,                      \
     .copy_rows = copy_rows, .map = {MAPS(MAP_ENTRY)},                                              \
-    .window = {window_weighted, window_sum, window_max, window_sum_gradient, window_max_gradient}, \
+    .window = {window_weighted, window_grouped,      window_sum,                                   \
+               window_max,      window_sum_gradient, window_max_gradient},                         \
     .blend = blend_slices, .winograd_input = winograd_input, .winograd_output = winograd_output,   \
     .winograd_weights = winograd_weights, .sum = sum_row, .squares = squares,                      \
     .extremes = extremes, .fold_rows = fold_rows, .scale_scores = scale_scores,                    \

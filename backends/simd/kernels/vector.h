@@ -53,6 +53,7 @@ INLINE vec vec_scale(vec x, vec n);
 INLINE float vec_sum(vec x);
 INLINE float vec_largest(vec x);
 INLINE void vec_transpose(vec rows[LANES]);
+INLINE vec vec_permute(vec x, ivec from); /* lane i is x[from[i]] */
 
 /* sums + the dot products of a's and b's words, lane by lane. */
 INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums);

@@ -1,4 +1,5 @@
-/* Sliding windows that keep channels apart: depthwise convolution, pooling and resizing. */
+/* Sliding windows that keep channels, or small groups of them, apart: depthwise convolution,
+ * pooling and resizing. */
 #ifndef TENON_SIMD_KERNELS_WINDOW_H
 #define TENON_SIMD_KERNELS_WINDOW_H
 
@@ -6,20 +7,16 @@
 
 enum { WINDOW_PIXELS = 8 };
 
-/* `pixels` pixels from `in` and `out`, and `lanes` channels from `at`. */
-INLINE void window_block(const window *w, const float *in, float *out, int64_t at, int lanes,
-                         window_kind kind, int pixels) {
-    const int64_t in_step = w->in_step, out_step = w->out_step;
-    vec values[WINDOW_PIXELS];
-    vec first = kind == WINDOW_MAX ? vec_all(-INFINITY) : vec_zero();
-    if (kind == WINDOW_WEIGHTED && w->bias) first = vec_get(w->bias + at, lanes);
-    UNROLL for (int p = 0; p < pixels; p++) values[p] = first;
+/* Takes all taps into `values`, for `pixels` pixels from `in`, and `lanes` channels. */
+INLINE void window_taps(vec values[WINDOW_PIXELS], const window *w, const float *in,
+                        const float *all_weights, int lanes, window_kind kind, int pixels) {
+    const int64_t in_step = w->in_step;
     const bool shares = kind == WINDOW_WEIGHTED && pixels > 1 && w->in_threes;
     for (int64_t tap = 0; shares && tap < w->taps; tap += 3) {
-        const float *from = in + w->offsets[tap] + at;
+        const float *from = in + w->offsets[tap];
         vec weights[3];
         UNROLL for (int i = 0; i < 3; i++) weights[i] =
-            vec_get(w->weights + w->weight_offsets[tap + i] + at, lanes);
+            vec_get(all_weights + w->weight_offsets[tap + i], lanes);
         UNROLL for (int p = 0; p < pixels + 2; p++) {
             const vec x = vec_get(from + p * in_step, lanes);
             UNROLL for (int i = 0; i < 3; i++) {
@@ -28,11 +25,10 @@ INLINE void window_block(const window *w, const float *in, float *out, int64_t a
         }
     }
     for (int64_t tap = 0; !shares && tap < w->taps; tap++) {
-        const float *from = in + w->offsets[tap] + at;
-        vec weight = first;
-        if (kind == WINDOW_WEIGHTED) {
-            weight = vec_get(w->weights + w->weight_offsets[tap] + at, lanes);
-        }
+        const float *from = in + w->offsets[tap];
+        const vec weight = kind == WINDOW_WEIGHTED
+                               ? vec_get(all_weights + w->weight_offsets[tap], lanes)
+                               : vec_zero();
         UNROLL for (int p = 0; p < pixels; p++) {
             vec x = vec_get(from + p * in_step, lanes);
             if (kind == WINDOW_WEIGHTED) values[p] = vec_fma(x, weight, values[p]);
@@ -40,9 +36,38 @@ INLINE void window_block(const window *w, const float *in, float *out, int64_t a
             if (kind == WINDOW_MAX) values[p] = vec_if_nan(x, x, vec_max(x, values[p]));
         }
     }
+}
+
+/* Each sum visits the lanes of its group in turn and ends in its own, so no input is shuffled. */
+INLINE void window_turns(vec values[WINDOW_PIXELS], const window *w, const float *in, int64_t at,
+                         int lanes, int pixels) {
+    static const int32_t numbers[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                               8, 9, 10, 11, 12, 13, 14, 15};
+    const ivec own = (ivec)vec_load(numbers);
+    const ivec previous = (own & -w->group) | ((own - 1) & (w->group - 1));
+    for (int turn = 0; turn < w->group; turn++) {
+        window_taps(values, w, in + at, w->weights + turn * w->turn_stride + at, lanes,
+                    WINDOW_WEIGHTED, pixels);
+        UNROLL for (int p = 0; p < pixels; p++) values[p] = vec_permute(values[p], previous);
+    }
+}
+
+/* `pixels` pixels from `in` and `out`, and `lanes` channels from `at`. */
+INLINE void window_block(const window *w, const float *in, float *out, int64_t at, int lanes,
+                         window_kind kind, int pixels) {
+    const int64_t out_step = w->out_step;
+    const bool weighted = kind == WINDOW_WEIGHTED || kind == WINDOW_GROUPED;
+    vec values[WINDOW_PIXELS];
+    vec first = kind == WINDOW_MAX ? vec_all(-INFINITY) : vec_zero();
+    if (weighted && w->bias) first = vec_get(w->bias + at, lanes);
+    UNROLL for (int p = 0; p < pixels; p++) values[p] = first;
+    if (kind == WINDOW_GROUPED)
+        window_turns(values, w, in, at, lanes, pixels);
+    else
+        window_taps(values, w, in + at, weighted ? w->weights + at : NULL, lanes, kind, pixels);
     const vec low = vec_all(w->low), high = vec_all(w->high), scale = vec_all(w->scale);
     UNROLL for (int p = 0; p < pixels; p++) {
-        if (kind == WINDOW_WEIGHTED) values[p] = vec_clamp(values[p], low, high);
+        if (weighted) values[p] = vec_clamp(values[p], low, high);
         if (kind == WINDOW_SUM) values[p] *= scale;
         vec_put(out + p * out_step + at, values[p], lanes);
     }
@@ -67,6 +92,7 @@ INLINE void window_run(const window *shared, window_kind kind) {
 }
 
 static void window_weighted(const window *w) { window_run(w, WINDOW_WEIGHTED); }
+static void window_grouped(const window *w) { window_run(w, WINDOW_GROUPED); }
 static void window_sum(const window *w) { window_run(w, WINDOW_SUM); }
 static void window_max(const window *w) { window_run(w, WINDOW_MAX); }
 
