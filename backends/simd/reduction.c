@@ -5,7 +5,7 @@
  * threads never changes a result. */
 #include "backends/simd/rows.h"
 
-enum { COLUMN_BLOCK = 4096, ROW_BLOCK = 64, BLOCKS_IN_F32 = 16 };
+enum { COLUMN_BLOCK = 4096, LEAST_COLUMNS = 128, ROW_BLOCK = 64, BLOCKS_IN_F32 = 16 };
 enum { ENOUGH_ITEMS = 64, PIECE_ELEMENTS = 1 << 16 };
 enum { IN, OUT };
 
@@ -174,6 +174,12 @@ static bool lay_out(reduction *r, const tn_job *job, scratch *memory) {
     r->items = r->kept.total * r->blocks;
     r->pieces = most(1, least(divide_up(ENOUGH_ITEMS, r->items),
                               r->reduced.total / most(PIECE_ELEMENTS / r->block, 64)));
+    if (r->pieces == 1 && r->items < job->threads) { /* columns are summed apart in any case */
+        const int64_t share = divide_up(r->columns, divide_up(job->threads, r->kept.total));
+        r->block = least(r->block, round_up(share, LEAST_COLUMNS));
+        r->blocks = divide_up(r->columns, r->block);
+        r->items = r->kept.total * r->blocks;
+    }
     r->partial = r->pieces > 1 ? scratch_take(memory, 2 * r->items * r->pieces * r->block) : NULL;
     return true;
 }

@@ -4,7 +4,6 @@
  * Each such task reads all the weights. Where there are too few squares to repay that, the three
  * stages are done in turn by all threads, which then share out the planes. */
 #include "backends/simd/image.h"
-#include <stdlib.h>
 
 enum {
     LEAST_CHANNELS = 16,
@@ -64,7 +63,7 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     work->down = divide_up(g->out[1], work->side - 2);
     work->across = divide_up(g->out[2], work->side - 2);
     const int64_t squares = square_count(work), row = round_up(g->channels, MAX_LANES);
-    work->in_stages = threads > (getenv("WS") ? 1 : 2) && squares < (int64_t)threads * LEAST_SHARE;
+    work->in_stages = threads > 2 && squares < (int64_t)threads * LEAST_SHARE;
     if (work->in_stages) {
         work->blocks = even_parts(planes * panels, 1, squares / LEAST_SQUARES, threads);
         lay_out_planes(work, squares, panels * PANEL, 1, memory);

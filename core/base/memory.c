@@ -1,23 +1,46 @@
 /* The one allocator, checked sizes, and growing arrays. */
 #include "core/base/memory.h"
 
+#include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20, PILE_BLOCK = 16 << 10 };
+#include "core/base/process.h"
+#include "core/base/scope.h"
+
+enum { HUGE_PAGE = 2 << 20, PILE_BLOCK = 16 << 10, ALWAYS_ALLOWED = 1 << 20 };
+
+uint64_t memory_limit(const tn_scope *s, uint64_t total) {
+    if (s->settings.memory_limit) return s->settings.memory_limit;
+    if (s->settings.memory_percent && total)
+        return total / 100 * (uint64_t)s->settings.memory_percent;
+    return UINT64_MAX;
+}
+
+/* Only tensors are added up against the limit. But a file can also choose the size of a table or of
+ * packed weights, so no one block may pass it. */
+static bool is_allowed(tn_scope *s, size_t bytes) {
+    if (bytes <= ALWAYS_ALLOWED || !s) return true;
+    uint64_t limit = memory_limit(s, s->settings.memory_percent ? host_memory_bytes() : 0);
+    if (bytes <= limit) return true;
+    tn_fail(s, TN_ERROR_MEMORY,
+            "out of memory on cpu: %zu bytes would pass TENON_MEMORY_LIMIT (%" PRIu64 ")", bytes,
+            limit);
+    return false;
+}
 
 static void *checked(tn_scope *s, void *memory, size_t bytes) {
     if (!memory) tn_fail(s, TN_ERROR_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
     return memory;
 }
 
-/* count * size, at least 1 so that success is never NULL; 0 if that is no possible size. */
+/* count * size, at least 1 so that success is never NULL; 0 if that is too much. */
 static size_t byte_count(tn_scope *s, size_t count, size_t size) {
     size_t bytes;
     if (!__builtin_mul_overflow(count, size, &bytes) && bytes <= PTRDIFF_MAX / 2)
-        return bytes ? bytes : 1;
+        return !bytes ? 1 : is_allowed(s, bytes) ? bytes : 0;
     tn_fail(s, TN_ERROR_MEMORY, "out of memory: cannot allocate %zu times %zu bytes", count, size);
     return 0;
 }

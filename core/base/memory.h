@@ -6,6 +6,9 @@
 
 enum { MEMORY_ALIGNMENT = 64 };
 
+/* What TENON_MEMORY_LIMIT allows on a device of `total` bytes, which is 0 if that is unknown. */
+uint64_t memory_limit(const tn_scope *s, uint64_t total);
+
 /* Unset memory for tn_free; NULL, with the scope failed, if there is none. `s` may be NULL. */
 void *memory_new(tn_scope *s, size_t bytes);
 

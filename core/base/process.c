@@ -113,3 +113,8 @@ int usable_cpus(void) {
 int tn_version(void) { return TN_VERSION; }
 
 const char *tn_version_string(void) { return PACKAGE_VERSION; }
+
+uint64_t host_memory_bytes(void) {
+    long pages = sysconf(_SC_PHYS_PAGES), page_size = sysconf(_SC_PAGESIZE);
+    return pages > 0 && page_size > 0 ? (uint64_t)pages * (uint64_t)page_size : 0;
+}

@@ -15,6 +15,9 @@ const char *intern(tn_scope *s, const char *text);
 /* The CPUs that affinity and the cgroup quota allow, as first seen. */
 int usable_cpus(void);
 
+/* The machine's memory, or 0 if that is unknown. */
+uint64_t host_memory_bytes(void);
+
 /* What tn_set_logger asked for, or 0. */
 extern int log_chosen_level;
 

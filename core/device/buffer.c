@@ -110,18 +110,12 @@ static void *find_buffer(tn_scope *s, device *d, size_t bytes, uint64_t limit) {
     return empty_cache(s, d) == TN_OK ? ask_driver(s, d, bytes) : NULL;
 }
 
-static uint64_t limit_of(const tn_scope *s, const device *d) {
-    if (s->settings.memory_limit) return s->settings.memory_limit;
-    if (s->settings.memory_percent && d->info.memory_bytes)
-        return d->info.memory_bytes / 100 * (uint64_t)s->settings.memory_percent;
-    return UINT64_MAX;
-}
-
 void *device_allocate(tn_scope *s, device *d, size_t bytes) {
     void *handle, *buffer = NULL;
     if (device_stream(s, d, &handle) != TN_OK) return NULL;
     bytes = size_class(d, bytes);
-    uint64_t before = atomic_fetch_add(&d->bytes_in_use, bytes), limit = limit_of(s, d);
+    uint64_t before = atomic_fetch_add(&d->bytes_in_use, bytes);
+    uint64_t limit = memory_limit(s, d->info.memory_bytes);
     if (bytes > limit || before > limit - bytes)
         tn_fail(s, TN_ERROR_MEMORY,
                 "out of memory on %s: %zu bytes more, beside %" PRIu64

@@ -3,16 +3,15 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "core/base/process.h"
 
 device cpu_device = {.info = {sizeof(tn_device_info), "cpu", "the host's processors", 0},
                      .kind = "cpu",
                      .lock = PTHREAD_MUTEX_INITIALIZER};
 
 __attribute__((constructor)) static void measure_host_memory(void) {
-    long pages = sysconf(_SC_PHYS_PAGES), page_size = sysconf(_SC_PAGESIZE);
-    if (pages > 0 && page_size > 0)
-        cpu_device.info.memory_bytes = (uint64_t)pages * (uint64_t)page_size;
+    cpu_device.info.memory_bytes = host_memory_bytes();
 }
 
 tn_status devices_discover(tn_scope *s, backend *b) {

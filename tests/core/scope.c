@@ -165,6 +165,8 @@ static void test_environment(void) {
     tap_failed(s, TN_ERROR_MEMORY, "TENON_MEMORY_LIMIT", "the memory limit counts what is in use");
     tn_drop(s, first);
     tap_ok(first && tn_empty(s, TN_U8, TN_DIMS(1 << 20)), "and what is released no longer counts");
+    tn_scope_alloc(s, 2, 1 << 20);
+    tap_failed(s, TN_ERROR_MEMORY, "TENON_MEMORY_LIMIT", "no block of working memory may pass it");
     tn_scope_free(s);
 
     s = root_with("TENON_BACKEND", "warp");
