@@ -76,27 +76,12 @@ static void pack_filters(const tn_job *job, float *packed, float *spare) {
         pack_weights(job, packed, &source);
 }
 
-static bool all_ones(const tn_dims *values) {
-    return values->rank == 0 || tn_dims_product(values) == 1;
-}
-
-static int choose_side(const tn_job *job) {
-    const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape, *out = &job->outputs[0]->shape;
-    const tn_dims stride = tn_job_dims(job, "stride"), dilation = tn_job_dims(job, "dilation");
-    if (weight->rank != 4 || weight->size[2] != 3 || weight->size[3] != 3 || out->rank != 4 ||
-        !all_ones(&stride) || !all_ones(&dilation) || tn_job_int(job, "groups") != 1) {
-        return 0;
-    }
-    return winograd_side(weight->size[1], weight->size[0], out->size[0], out->size[2],
-                         out->size[3]);
-}
-
 static tn_status prepare_convolution(tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     if (!(weight->flags & TN_OPERAND_CONSTANT)) return TN_OK;
     layer *l = layer_prepare(job, weight->shape.size[0]);
     if (!l || numel(weight) == 0) return tn_scope_status(job->scope);
-    l->side = choose_side(job);
+    l->side = winograd_side(job);
     weight_source source;
     float *spare = NULL;
     if (!describe_weights(&source, job)) {

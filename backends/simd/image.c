@@ -43,10 +43,6 @@ static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d)
     return d < 3 - g->rank ? 0 : stride_at(input, d - 3);
 }
 
-static int64_t staged_size(const image *view, const geometry *g, int d) {
-    return g->in[d] + (view->padded ? g->begin[d] + g->end[d] : 0);
-}
-
 void image_lay_out(image *view, const geometry *g, const tn_operand *input, word_kind kind,
                    bool padded, scratch *memory) {
     const int unit = word_elements(kind);
@@ -67,7 +63,7 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, word
     view->batch_stride = view->words;
     for (int d = 2; d >= 0; d--) {
         view->stride[d] = view->batch_stride;
-        view->batch_stride = times(view->batch_stride, staged_size(view, g, d));
+        view->batch_stride = times(view->batch_stride, image_size(view, g, d));
     }
     view->data = scratch_take(memory, times(g->batch, view->batch_stride));
 }
@@ -112,7 +108,7 @@ static void copy_bytes(const image *view, void *out, const uint8_t *restrict in,
 static void fill_row(const fill_work *work, int64_t row) {
     const image *view = work->view;
     const geometry *g = work->geometry;
-    const int64_t depth = staged_size(view, g, 0), height = staged_size(view, g, 1);
+    const int64_t depth = image_size(view, g, 0), height = image_size(view, g, 1);
     const int64_t z = row / height % depth - (view->padded ? g->begin[0] : 0);
     const int64_t y = row % height - (view->padded ? g->begin[1] : 0);
     float *out = (float *)view->data + row * view->stride[1];
@@ -148,7 +144,7 @@ static void fill_rows(const void *context, int64_t first, int64_t end) {
 
 void image_fill(const image *view, const tn_job *job, const geometry *g, const tn_operand *input) {
     if (!view->staged || view->batch_stride == 0) return;
-    const int64_t rows = g->batch * staged_size(view, g, 0) * staged_size(view, g, 1);
+    const int64_t rows = g->batch * image_size(view, g, 0) * image_size(view, g, 1);
     for_each_range(job, rows, view->stride[1], fill_rows, &(fill_work){view, g, input});
 }
 

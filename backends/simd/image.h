@@ -32,6 +32,10 @@ typedef struct image {
     uint8_t flip, zero; /* for bytes: what makes them unsigned, and what then stands for 0 */
 } image;
 
+static inline int64_t image_size(const image *view, const geometry *g, int d) {
+    return g->in[d] + (view->padded ? g->begin[d] + g->end[d] : 0);
+}
+
 /* With `padded`, the image has the zeros round it, and `data` shows the first of them. */
 void image_lay_out(image *view, const geometry *g, const tn_operand *input, word_kind kind,
                    bool padded, scratch *memory);
@@ -73,6 +77,7 @@ typedef struct winograd {
     int64_t filters;
     float *out;
     epilogue epilogue;
+    const requantiser *requantiser; /* for an image of i16, which is padded; else NULL */
 
     /* Set by winograd_lay_out. A task has one block of squares and one of panels. */
     bool in_stages;
@@ -81,9 +86,9 @@ typedef struct winograd {
     float *buffers; /* each worker's planes, of inputs and then outputs; in stages, everyone's */
 } winograd;
 
-/* The side of the squares that will be fastest for this layer, or 0 if none beats the direct
- * method. `height` and `width` are the output's, or TN_UNKNOWN. */
-int winograd_side(int64_t channels, int64_t filters, int64_t batch, int64_t height, int64_t width);
+/* The side of the squares that will be fastest for this convolution on f32, or 0 if the method does
+ * not suit it or does not beat the direct one. */
+int winograd_side(const tn_job *job);
 void winograd_lay_out(winograd *work, int threads, scratch *memory);
 void winograd_run(const tn_job *job, const winograd *work);
 

@@ -169,7 +169,10 @@ typedef struct blend {
 
 /* One square of Winograd's F(m x m, 3 x 3), whose `side` is m + 2: channels-last pixels on one
  * hand, and on the other side * side planes of `channels` each. Only the rows [top, bottom) and
- * columns [left, right) of the square exist, and the pixel pointers show (top, left). */
+ * columns [left, right) of the square exist, and the pixel pointers show (top, left).
+ *
+ * With WORD_I16 the side is 4, and the channels of inputs and taps are words. Its outputs are all
+ * four exact i32 sums plus `bias`, if four times each sum fits. */
 typedef struct square {
     int side, top, bottom, left, right;
     int64_t channels, row_stride, pixel_stride, plane_stride;
@@ -177,6 +180,7 @@ typedef struct square {
     float *out;
     const float *bias, *residual; /* for outputs; may be NULL; `residual` is laid out as `out` */
     float low, high;
+    word_kind kind; /* WORD_F32 or WORD_I16 */
 } square;
 
 /* Bytes that stand for (byte - zero) * scale. */

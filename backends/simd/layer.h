@@ -125,6 +125,16 @@ void target_lay_out(target *t, const tn_job *job, const tn_dims *shape, const in
                     bool adds_early, scratch *memory);
 void target_finish(const target *t, const tn_job *job);
 
+static inline bool convolves(const tn_job *job) {
+    return job->inputs[LAYER_WEIGHT]->shape.rank > 2;
+}
+
+/* An integer kernel has `data` if its weights are [out, in, ...], and none if they are [in, out].
+ */
+static inline int filter_dim(const tn_job *job) { return job->data ? 0 : 1; }
+
+tn_status prepare_integer(tn_job *job);
+
 /* The kernels that claims use. */
 extern const tn_kernel integer_convolution, integer_matmul, integer_linear;
 extern const tn_kernel fused_convolution, fused_matmul, fused_linear, separable_convolution;

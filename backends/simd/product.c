@@ -94,41 +94,6 @@ static void find_panel(tile *t, const block *b, const stretch *s, int64_t column
     aim_prefetch(t, tiles, NULL, 0);
 }
 
-/* Takes a tile of sums to the output at `offset`. `channel` is its first among all batches'. */
-static void requantise(const product *p, const tile *t, int64_t offset, int64_t channel,
-                       const excess_list *cuts) {
-    const requantiser *q = p->requantiser;
-    excess_add(cuts, t);
-    if (q->dtype == TN_I32) {
-        simd.isa.copy_rows(p->out + offset, p->out_stride, t->out, PANEL, t->rows, t->columns,
-                           t->columns);
-        return;
-    }
-    rescaling r = {t->rows,
-                   t->columns,
-                   q->code.zero,
-                   t->out,
-                   q->scale + channel,
-                   q->bias + channel,
-                   t->residual,
-                   .out_stride = p->out_stride,
-                   .low = t->low,
-                   .high = t->high};
-    if (q->dtype == TN_F32) {
-        r.out = p->out + offset;
-    } else {
-        r.bytes = (uint8_t *)p->out + offset;
-    }
-    simd.isa.rescale(&r);
-}
-
-/* Turns an activation's bounds into quotients, within those that the output's bytes can hold. */
-static void bound_by_code(tile *t, const byte_code *code) {
-    const float low = (float)(lowest_byte(code) - code->zero), high = low + 255;
-    t->low = fminf(fmaxf(t->low / code->scale, low), high);
-    t->high = fminf(fmaxf(t->high / code->scale, low), high);
-}
-
 static void multiply_block(const block *b, int64_t column, const stretch *s) {
     const product *p = b->p;
     const int64_t tiles = divide_up(b->rows, TILE_ROWS);
@@ -147,9 +112,8 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
     _Alignas(64) float sums[TILE_ROWS * PANEL];
     const excess_list *cuts = NULL;
     if (p->requantiser) {
-        cuts = p->requantiser->excess + b->batch * divide_up(p->columns, PANEL) + column / PANEL;
+        cuts = p->excess + b->batch * divide_up(p->columns, PANEL) + column / PANEL;
         t.out_stride = PANEL;
-        if (tn_dtype_bits(p->requantiser->dtype) == 8) bound_by_code(&t, &p->requantiser->code);
     }
     find_panel(&t, b, s, column, tiles);
     for (int64_t i = 0, row = 0; i < tiles; i++, row += t.rows) {
@@ -161,7 +125,10 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
         t.start = !s->first ? residual : b->bias ? b->bias + column : NULL;
         t.residual = !s->first ? t.out : residual;
         simd.isa.multiply[p->kind](&t);
-        if (p->requantiser) requantise(p, &t, offset, t.start - p->bias, cuts);
+        if (p->requantiser) {
+            excess_add(cuts, &t);
+            requantise(p->requantiser, sums, t.rows, t.columns, offset, t.start - p->bias);
+        }
         t.ahead += (uintptr_t)(t.ahead_step * t.segments * t.depth);
         for (int r = 0; finishes && r < t.rows; r++) {
             epilogue_finish(&p->epilogue, p->out, offset + r * p->out_stride, t.columns);

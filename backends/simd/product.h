@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_PRODUCT_H
 #define TENON_SIMD_PRODUCT_H
 
-#include "backends/simd/layer.h"
+#include "backends/simd/requantiser.h"
 
 /* The columns of a matrix's panel, from `first`, with zeros up to a multiple of MAX_LANES. */
 static inline int64_t panel_width(int64_t columns, int64_t first) {
@@ -64,14 +64,6 @@ void pack_weights(const tn_job *job, float *packed, const weight_source *source)
 /* The operands of a product's `batches`. */
 enum { BATCH_OUT, BATCH_LEFT, BATCH_RIGHT, BATCH_BIAS, BATCH_OPERANDS };
 
-/* How an integer product's sums reach its output. */
-typedef struct requantiser {
-    tn_dtype dtype;            /* i32 keeps them as they are */
-    const float *scale, *bias; /* for each column; for bytes, already over the code's scale */
-    byte_code code;
-    const excess_list *excess; /* for each panel of each batch */
-} requantiser;
-
 enum { MAX_BLOCK_ROWS = 384 };
 
 typedef enum product_method {
@@ -101,7 +93,8 @@ typedef struct product {
     bool packed;                           /* else there is one segment, and `right` has strides: */
     int64_t right_step, right_column_step; /* along the depth, and from column to column */
     epilogue epilogue;
-    const requantiser *requantiser; /* NULL unless `kind` is of integers */
+    const requantiser *requantiser; /* NULL unless `kind` is of integers, */
+    const excess_list *excess;      /* and then one for each panel of each batch */
 
     /* Set by product_lay_out. A task has one block of rows and one of panels. The blocks are made
      * of `row_units` even runs of rows, and of panels that are `width` wide. */

@@ -17,8 +17,21 @@ enum {
     MOST_BLOCK = 8 * TILE_ROWS
 };
 
-int winograd_side(int64_t channels, int64_t filters, int64_t batch, int64_t height, int64_t width) {
-    if (!simd.winograd || least(channels, filters) < LEAST_CHANNELS) return 0;
+static bool all_ones(const tn_job *job, const char *name) {
+    const tn_dims values = tn_job_dims(job, name);
+    return values.rank == 0 || tn_dims_product(&values) == 1;
+}
+
+int winograd_side(const tn_job *job) {
+    const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape, *out = &job->outputs[0]->shape;
+    if (!simd.winograd || weight->rank != 4 || weight->size[2] != 3 || weight->size[3] != 3 ||
+        out->rank != 4 || !all_ones(job, "stride") || !all_ones(job, "dilation") ||
+        tn_job_int(job, "groups") != 1) {
+        return 0;
+    }
+    const int64_t filters = weight->size[0], channels = weight->size[1];
+    const int64_t batch = out->size[0], height = out->size[2], width = out->size[3];
+    if (least(channels, filters) < LEAST_CHANNELS) return 0;
     /* Without sizes, count on the usual network, whose pictures shrink as its channels grow. */
     const double usual = 4096.0 / (double)most(channels, filters) + 4;
     const double down = height < 0 ? usual : (double)height,
@@ -49,7 +62,7 @@ static int64_t square_count(const winograd *work) {
 /* An extra cache line keeps the planes out of each other's cache sets. */
 static void lay_out_planes(winograd *work, int64_t squares, int64_t columns, int sets,
                            scratch *memory) {
-    work->input_row = round_up(work->geometry->channels, MAX_LANES);
+    work->input_row = round_up(work->image->words, MAX_LANES);
     work->output_row = columns;
     work->input_plane = times(squares, work->input_row) | MAX_LANES;
     work->output_plane = times(squares, columns) | MAX_LANES;
@@ -62,7 +75,7 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     work->down = divide_up(g->out[1], work->side - 2);
     work->across = divide_up(g->out[2], work->side - 2);
-    const int64_t squares = square_count(work), row = round_up(g->channels, MAX_LANES);
+    const int64_t squares = square_count(work), row = round_up(work->image->words, MAX_LANES);
     work->in_stages = threads > 2 && squares < (int64_t)threads * LEAST_SHARE;
     if (work->in_stages) {
         work->blocks = even_parts(planes * panels, 1, squares / LEAST_SQUARES, threads);
@@ -100,23 +113,39 @@ static void transform_input(const winograd *work, int64_t number, float *planes,
     const geometry *g = work->geometry;
     const image *in = work->image;
     const place at = place_of(work, number);
-    const int64_t y = at.y - g->begin[1], x = at.x - g->begin[2];
+    const int64_t y = at.y - (in->padded ? 0 : g->begin[1]), height = image_size(in, g, 1);
+    const int64_t x = at.x - (in->padded ? 0 : g->begin[2]), width = image_size(in, g, 2);
     square q = {.side = work->side,
                 .top = (int)least(most(-y, 0), work->side),
-                .bottom = (int)most(least(g->in[1] - y, work->side), 0),
+                .bottom = (int)most(least(height - y, work->side), 0),
                 .left = (int)least(most(-x, 0), work->side),
-                .right = (int)most(least(g->in[2] - x, work->side), 0),
-                .channels = least(channels, g->channels - channel),
+                .right = (int)most(least(width - x, work->side), 0),
+                .channels = least(channels, in->words - channel),
                 .row_stride = in->stride[1],
                 .pixel_stride = in->stride[2],
                 .plane_stride = work->input_plane,
                 .in = in->data + channel,
-                .out = planes + channel};
+                .out = planes + channel,
+                .kind = in->kind};
     if (q.top < q.bottom && q.left < q.right) {
         q.in +=
             at.image * in->batch_stride + most(y, 0) * q.row_stride + most(x, 0) * q.pixel_stride;
     }
     simd.isa.winograd_input(&q);
+}
+
+static void output_integers(const winograd *work, square q, int64_t offset, int64_t column) {
+    _Alignas(64) float sums[2][2 * PANEL];
+    const int64_t row_stride = q.row_stride;
+    q.kind = WORD_I16;
+    q.out = sums[0];
+    q.row_stride = 2 * PANEL;
+    q.pixel_stride = PANEL;
+    simd.isa.winograd_output(&q);
+    for (int y = 0; y < q.bottom; y++) {
+        requantise(work->requantiser, sums[y], q.right, (int)q.channels, offset + y * row_stride,
+                   column);
+    }
 }
 
 static void transform_output(const winograd *work, int64_t number, const float *planes,
@@ -133,11 +162,14 @@ static void transform_output(const winograd *work, int64_t number, const float *
                 .pixel_stride = work->filters,
                 .plane_stride = work->output_plane,
                 .in = planes,
-                .out = work->out + offset,
+                .out = work->requantiser ? NULL : work->out + offset,
                 .bias = work->bias ? work->bias + column : NULL,
                 .residual = early_residual(&work->epilogue, offset)};
     epilogue_bounds(&work->epilogue, &q.low, &q.high);
-    simd.isa.winograd_output(&q);
+    if (work->requantiser)
+        output_integers(work, q, offset, column);
+    else
+        simd.isa.winograd_output(&q);
     if (!epilogue_has_finish(&work->epilogue)) return;
     for (int y = 0; y < q.bottom; y++) {
         for (int x = 0; x < q.right; x++) {
@@ -151,20 +183,20 @@ static void transform_output(const winograd *work, int64_t number, const float *
  * panel's next plane. */
 static void multiply_plane(const winograd *work, const float *in, float *out, int64_t squares,
                            int64_t plane, int64_t column, const float *ahead) {
-    const int64_t channels = work->geometry->channels;
+    const int64_t channels = work->image->words;
     tile t = plain_tile(in + plane * work->input_plane, channels, out + plane * work->output_plane,
                         work->output_row);
     t.columns = (int)panel_width(work->filters, column);
     tile_aim(&t, work->weights, plane_count(work) * channels, work->filters, column,
              plane * channels);
     const int64_t words = channels * t.panel_stride;
-    multiply_strided(&t, WORD_F32, squares, work->input_row, ahead ? ahead : t.panel + words,
-                     words);
+    multiply_strided(&t, work->image->kind, squares, work->input_row,
+                     ahead ? ahead : t.panel + words, words);
 }
 
 static void block_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
-    const int64_t channels = work->geometry->channels;
+    const int64_t channels = work->image->words;
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     const int64_t down = index % work->blocks, across = index / work->blocks;
     const int64_t first = part_start(square_count(work), work->blocks, down);
@@ -199,7 +231,7 @@ static float *staged_outputs(const winograd *work, int64_t number, int64_t colum
 /* The items of the first stage and of the last are each square's runs of PANEL channels. */
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
-    const int64_t runs = divide_up(work->geometry->channels, PANEL);
+    const int64_t runs = divide_up(work->image->words, PANEL);
     const uint64_t mode = cpu_flush_subnormals();
     for (int64_t i = first; i < end; i++) {
         transform_input(work, i / runs, work->buffers + i / runs * work->input_row,
@@ -239,7 +271,7 @@ void winograd_run(const tn_job *job, const winograd *work) {
         return;
     }
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
-    const int64_t runs = divide_up(work->geometry->channels, PANEL), cost = 2 * planes * PANEL;
+    const int64_t runs = divide_up(work->image->words, PANEL), cost = 2 * planes * PANEL;
     for_each_range(job, square_count(work) * runs, cost, input_stage, work);
     run_pure_tasks(job, planes * panels * work->blocks, product_stage, work);
     for_each_range(job, square_count(work) * panels, cost, output_stage, work);

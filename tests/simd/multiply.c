@@ -131,7 +131,7 @@ static bool square_is_right(const isa *level, int side, int channels, int cut) {
     float *out = fenced(outputs * outputs * channels);
     square q = {side,     cut,      side - cut, cut,    side - cut, channels, present * channels,
                 channels, channels, pixels,     inputs, bias,       residual, -200,
-                150};
+                150,      WORD_F32};
     level->winograd_input(&q);
     q.in = taps, q.out = weights, q.row_stride = 3 * channels, q.top = q.left = 0;
     level->winograd_weights(&q);
@@ -153,6 +153,60 @@ static bool square_is_right(const isa *level, int side, int channels, int cut) {
     return true;
 }
 
+static float *fenced_pairs(int words) {
+    float *array = fenced(words);
+    for (int i = 0; i < words; i++) {
+        const int16_t pair[2] = {(int16_t)(random_bits() % 511 - 255),
+                                 (int16_t)(random_bits() % 511 - 255)};
+        memcpy(array + i, pair, sizeof pair);
+    }
+    return array;
+}
+
+static int32_t multiply_pairs(const float *a, const float *b) {
+    int16_t x[2], y[2];
+    memcpy(x, a, sizeof x);
+    memcpy(y, b, sizeof y);
+    return x[0] * y[0] + x[1] * y[1];
+}
+
+static bool integer_square_is_right(const isa *level, int words) {
+    const float *pixels = fenced_pairs(16 * words), *taps = fenced_pairs(9 * words);
+    float *inputs = fenced(16 * words), *weights = fenced(16 * words);
+    float *bias = fenced(words), *out = fenced(4 * words);
+    for (int32_t c = 0; c < words; c++) memcpy(bias + c, &c, sizeof c);
+    square q = {4,     0,      4,      0,    4,    words, 4 * words, words,
+                words, pixels, inputs, bias, NULL, 0,     0,         WORD_I16};
+    level->winograd_input(&q);
+    q.in = taps, q.out = weights, q.row_stride = 3 * words;
+    level->winograd_weights(&q);
+    for (int i = 0; i < 16 * words; i++) {
+        const int32_t product = multiply_pairs(inputs + i, weights + i);
+        memcpy(inputs + i, &product, sizeof product);
+    }
+    q.in = inputs, q.out = out, q.row_stride = 2 * words;
+    level->winograd_output(&q);
+    for (int i = 0; i < 4 * words; i++) {
+        const int c = i % words;
+        int32_t got, sum = c;
+        for (int tap = 0; tap < 9; tap++) {
+            const int y = i / words / 2 + tap / 3, x = i / words % 2 + tap % 3;
+            sum += multiply_pairs(pixels + (y * 4 + x) * words + c, taps + tap * words + c);
+        }
+        memcpy(&got, out + i, sizeof got);
+        if (!close_to(got, sum, 0)) return false;
+    }
+    return true;
+}
+
+static bool integer_squares(const isa *level) {
+    bool right = true;
+    for (int words = 1; words <= 2 * MAX_LANES + 1; words++) {
+        right &= integer_square_is_right(level, words);
+    }
+    return right;
+}
+
 static bool squares(const isa *level) {
     for (int side = 4; side <= 6; side += 2) {
         for (int channels = 1; channels <= 2 * MAX_LANES + 1; channels++) {
@@ -167,5 +221,6 @@ int main(void) {
     check_levels(tiles, "tiles of every size and kind are exact, and stay within their arrays");
     check_levels(dots, "dot products of every length are exact");
     check_levels(squares, "Winograd's transforms compose to a convolution, at the borders too");
+    check_levels(integer_squares, "on integers they do so exactly");
     return tap_done();
 }

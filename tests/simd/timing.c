@@ -68,7 +68,7 @@ static double slide(const isa *level, int kind) {
 
 static double transform(const isa *level, int which) {
     const square q = {6,     0,      6,    0,    6, CHANNELS, 6 * CHANNELS, CHANNELS, CHANNELS,
-                      first, result, NULL, NULL, 0, 6};
+                      first, result, NULL, NULL, 0, 6,        WORD_F32};
     (which == 0   ? level->winograd_input
      : which == 1 ? level->winograd_output
                   : level->winograd_weights)(&q);

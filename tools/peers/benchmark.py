@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times tenon beside ONNX Runtime on real models, and prints Markdown tables.
 
-    tools/peers/benchmark.py [--build DIR] [--models NAME,...] [SECTION...]
+    tools/peers/benchmark.py [--build DIR] [--models NAME,...] [--avx2] [SECTION...]
 
 The two run alternately, each round in fresh processes, on the same files with the same threads.
 Every row's outputs are compared, and the exit status is 1 if any disagree.
@@ -16,7 +16,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ HERE = Path(__file__).resolve().parent
 SUITE = ["resnet18", "resnet50", "mobilenetv2", "vit", "minilm", "bert"]
 SECTIONS = {
     "latency": "the suite at batch 1, with the time to the first result and peak memory",
+    "cold": "the time to the first result after the machine has been idle",
     "one-thread": "the suite on one thread",
     "batch": "the suite at batch 8",
     "workloads": "changing lengths, decoding with a cache, and int8",
@@ -37,6 +39,8 @@ SECTIONS = {
 TOLERANCE = 1e-4  # of the largest output
 INT8_TOLERANCE = 0.1  # one code that rounds the other way spreads through all the later layers
 SECONDS_PER_ROUND = 0.25
+IDLE_SECONDS = 5
+START = ("load_ms", "first_ms")
 
 SIMULATION = re.compile(r"tasks took (\d+) ns, the busiest of \d+ threads (\d+) ns")
 
@@ -82,6 +86,22 @@ def execute(*command: Any, **variables: str) -> subprocess.CompletedProcess[str]
     if done.returncode != 0:
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
     return done
+
+
+def warm_memory() -> None:
+    """A virtual machine may hand its free memory back to the host within seconds, and taking that
+    again is fifty times as slow. Without this, a process's start depends on the one before it."""
+    np.ones(1 << 30, np.uint8)
+
+
+def let_memory_go_cold() -> None:
+    time.sleep(IDLE_SECONDS)
+
+
+def hide_avx512(folder: Path) -> None:
+    library = folder / "only_avx2.so"
+    execute("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", HERE / "only_avx2.c", "-o", library)
+    os.environ["LD_PRELOAD"] = str(library)
 
 
 def node_operations(node: dict[str, Any]) -> int:
@@ -165,15 +185,24 @@ class Benchmark:
         seconds = operations(name.removesuffix("-int8")) * batch / (self.peak * 0.7e9 * threads)
         return max(1 if batch > 1 else 3, min(50, round(SECONDS_PER_ROUND / seconds)))
 
-    def compare(self, name: str, threads: int, batch: int = 1, workload: str = "fixed") -> Pair:
+    def compare(
+        self,
+        name: str,
+        threads: int,
+        batch: int = 1,
+        workload: str = "fixed",
+        before: Callable[[], None] = warm_memory,
+    ) -> Pair:
         pair = Pair(name)
         runs = self.runs_for(name, threads, batch) if workload == "fixed" else 64
         settings = (workload, name, threads, runs, batch)
         for _ in range(self.rounds if batch == 1 else min(self.rounds, 2)):
+            before()
             if workload == "fixed":
                 pair.ours.append(self.bench(name, threads, runs, batch))
             else:
                 pair.ours.append(self.worker("tenon", *settings, outputs=self.our_outputs))
+            before()
             pair.theirs.append(self.worker("onnxruntime", *settings, outputs=self.their_outputs))
         if workload == "fixed":
             self.tenon("run", name, threads, batch, "-o", self.our_outputs)
@@ -201,16 +230,19 @@ class Benchmark:
 
     def latency(self) -> None:
         pairs = self.suite(f"Latency, {self.threads} threads", self.threads, 1)
-        start = ("load_ms", "first_ms")
         rows = []
         for pair in pairs:
             sides = {"tenon": pair.ours, "ONNX Runtime": pair.theirs}
             self.latencies[pair.name] |= {key: middle(sides[key], "median_ms") for key in sides}
-            times = [f"{middle(side, *start):.0f}" for side in sides.values()]
             memory = [f"{middle(side, 'peak_rss_kb') / 1024:.0f}" for side in sides.values()]
-            rows.append([pair.name, *times, spread(pair.ratios(*start)), *memory])
+            rows.append([*start_cells(pair), *memory])
         header = [*PAIR_HEADER[:4], "tenon MiB", "ONNX Runtime MiB"]
         print_table("From opening the file to the first result, and peak memory", header, rows)
+
+    def cold(self) -> None:
+        pairs = (self.compare(name, self.threads, before=let_memory_go_cold) for name in self.names)
+        title = f"To the first result, after {IDLE_SECONDS} idle seconds"
+        print_table(title, PAIR_HEADER[:4], map(start_cells, pairs))
 
     def one_thread(self) -> None:
         self.suite("One thread", 1, 1)
@@ -312,6 +344,11 @@ def cells(pair: Pair) -> list[str]:
     return [pair.name, *times, spread(pair.ratios("median_ms")), f"{pair.error:.0e}"]
 
 
+def start_cells(pair: Pair) -> list[str]:
+    times = [f"{middle(side, *START):.0f}" for side in (pair.ours, pair.theirs)]
+    return [pair.name, *times, spread(pair.ratios(*START))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -324,6 +361,7 @@ def main() -> None:
     parser.add_argument("--models", default=",".join(SUITE), help="default: %(default)s")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--avx2", action="store_true", help="hides AVX-512 and VNNI from both")
     parser.add_argument("--chart", type=Path, help="draws the latencies into this SVG file")
     arguments = parser.parse_args()
     sections = arguments.sections or list(SECTIONS)
@@ -336,6 +374,8 @@ def main() -> None:
         parser.error(f"tenon is not built in {arguments.build}; name the folder with --build")
 
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.avx2:
+            hide_avx512(Path(folder))
         benchmark = Benchmark(arguments, Path(folder))
         peaks = ", ".join(f"{level} {peak:.0f}" for level, peak in benchmark.peaks.items())
         print(f"Measured peak of one core, in GFLOP/s: {peaks}.")

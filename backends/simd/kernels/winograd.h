@@ -52,6 +52,23 @@ INLINE void spread_taps(vec t[6], const vec g[3], int side) {
     t[side - 1] = g[2];
 }
 
+/* The same for words of two i16 and a side of 4. Taps are doubled, to keep them whole. */
+INLINE void spread_pairs(vec t[6], const vec d[6], int taps) {
+    typedef uint16_t pairs __attribute__((vector_size(LANES * 4)));
+    const pairs a = (pairs)d[0], b = (pairs)d[1], c = (pairs)d[2];
+    t[0] = (vec)(taps ? a + a : a - c);
+    t[1] = (vec)(taps ? a + c + b : b + c);
+    t[2] = (vec)(taps ? a + c - b : c - b);
+    t[3] = (vec)(taps ? c + c : (pairs)d[3] - b);
+}
+
+INLINE void spread(vec t[6], const vec d[6], word_kind kind, int side, int taps) {
+    if (kind == WORD_I16)
+        spread_pairs(t, d, taps);
+    else
+        taps ? spread_taps(t, d, side) : spread_inputs(t, d, side);
+}
+
 /* `side` products to side - 2 outputs. */
 INLINE void gather_outputs(vec y[4], const vec m[6], int side) {
     vec sum_a = m[1] + m[2], difference_a = m[1] - m[2];
@@ -70,16 +87,16 @@ INLINE void gather_outputs(vec y[4], const vec m[6], int side) {
 
 /* With `taps` 0, transforms inputs; with 3, weights. `pixels` has them row by row. */
 INLINE void to_planes(float *out, int64_t plane_stride, const float *const *pixels, int64_t at,
-                      int lanes, int side, int taps) {
+                      int lanes, word_kind kind, int side, int taps) {
     const int count = taps ? taps : side;
     vec half[6][6], line[6], result[6];
     UNROLL for (int c = 0; c < count; c++) {
         UNROLL for (int r = 0; r < count; r++) line[r] = vec_get(pixels[r * count + c] + at, lanes);
-        taps ? spread_taps(result, line, side) : spread_inputs(result, line, side);
+        spread(result, line, kind, side, taps);
         UNROLL for (int r = 0; r < side; r++) half[r][c] = result[r];
     }
     UNROLL for (int r = 0; r < side; r++) {
-        taps ? spread_taps(result, half[r], side) : spread_inputs(result, half[r], side);
+        spread(result, half[r], kind, side, taps);
         UNROLL for (int c = 0; c < side; c++) {
             vec_put(out + at, result[c], lanes);
             out += plane_stride;
@@ -89,7 +106,7 @@ INLINE void to_planes(float *out, int64_t plane_stride, const float *const *pixe
 }
 
 /* Missing pixels are read from a row of zeros, which keeps branches out of the transform. */
-INLINE void square_to_planes(const square *q, int side, int taps) {
+INLINE void square_to_planes(const square *q, word_kind kind, int side, int taps) {
     enum { CHUNK = 512 };
     static const _Alignas(64) float zeros[CHUNK];
     const int count = taps ? taps : side;
@@ -108,7 +125,7 @@ INLINE void square_to_planes(const square *q, int side, int taps) {
         OPAQUE(table);
         float *out = q->out + first;
         const int64_t channels = q->channels - first < CHUNK ? q->channels - first : CHUNK;
-        EACH_VECTOR(channels, to_planes(out, plane_stride, table, at, lanes, side, taps));
+        EACH_VECTOR(channels, to_planes(out, plane_stride, table, at, lanes, kind, side, taps));
     }
 }
 
@@ -137,16 +154,45 @@ INLINE void from_planes(const square *q, int64_t at, int lanes, int side) {
     }
 }
 
-static void winograd_input(const square *q) {
-    q->side == 6 ? square_to_planes(q, 6, 0) : square_to_planes(q, 4, 0);
+/* Doubling the taps both ways has made the sums four times too large. */
+INLINE void sums_from_planes(const square *q, int64_t at, int lanes) {
+    uvec half[2][4];
+    UNROLL for (int c = 0; c < 4; c++) {
+        uvec m[4];
+        UNROLL for (int r = 0; r < 4; r++) {
+            m[r] = (uvec)vec_get(q->in + (r * 4 + c) * q->plane_stride + at, lanes);
+        }
+        half[0][c] = m[0] + m[1] + m[2];
+        half[1][c] = m[1] - m[2] + m[3];
+    }
+    const uvec start = (uvec)vec_get(q->bias + at, lanes);
+    UNROLL for (int r = 0; r < 2; r++) {
+        const uvec *m = half[r], sums[2] = {m[0] + m[1] + m[2], m[1] - m[2] + m[3]};
+        UNROLL for (int c = 0; c < 2; c++) {
+            vec_put(q->out + r * q->row_stride + c * q->pixel_stride + at,
+                    (vec)((uvec)((ivec)sums[c] >> 2) + start), lanes);
+        }
+    }
 }
 
-static void winograd_weights(const square *q) {
-    q->side == 6 ? square_to_planes(q, 6, 3) : square_to_planes(q, 4, 3);
+INLINE void any_to_planes(const square *q, int taps) {
+    if (q->kind == WORD_I16)
+        square_to_planes(q, WORD_I16, 4, taps);
+    else if (q->side == 6)
+        square_to_planes(q, WORD_F32, 6, taps);
+    else
+        square_to_planes(q, WORD_F32, 4, taps);
 }
+
+static void winograd_input(const square *q) { any_to_planes(q, 0); }
+static void winograd_weights(const square *q) { any_to_planes(q, 3); }
 
 static void winograd_output(const square *shared) {
     const square q = *shared;
+    if (q.kind == WORD_I16) {
+        EACH_VECTOR(q.channels, sums_from_planes(&q, at, lanes));
+        return;
+    }
     for (int64_t at = 0; at < q.channels; at += LANES) {
         int lanes = lanes_of(q.channels - at);
         if (q.side == 6 && lanes == LANES)
