@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <tenon/plugin.h>
+#include <time.h>
 
 /* Set when the backend starts, and only read afterwards. */
 typedef struct settings {
@@ -71,6 +72,12 @@ static inline int64_t task_count(int64_t items, int64_t cost, int threads) {
     int64_t count = least(times(items, cost) / GRAIN, INT64_C(8) * threads);
     if (count > threads) count -= count % threads;
     return threads == 1 ? 1 : most(1, least(count, items));
+}
+
+static inline int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* tn_parallel, unless the option `balance` asks to measure it. */

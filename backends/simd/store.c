@@ -1,13 +1,15 @@
 /* Memory for packed weights. The layers of a large plan share a few blocks, so that small weights
  * lie on huge pages too, and so that each thread can have the system clear pages of its own. */
 #include "backends/simd/layer.h"
+#include "backends/simd/pages.h"
 
-enum { HUGE_PAGE = 2 << 20, LEAST_SHARED = 4 * HUGE_PAGE };
+enum { LEAST_SHARED = 4 * HUGE_PAGE };
 
 typedef struct block {
     struct block *previous;
     char *memory;
-    int64_t bytes, used, touched;
+    int64_t bytes, used;
+    int64_t filled; /* huge pages */
 } block;
 
 /* One thread makes a plan and one releases it, so nothing here is atomic. */
@@ -15,6 +17,7 @@ struct weight_store {
     int64_t owners;
     int64_t expected; /* bytes that are still to be packed, roughly */
     block *last;
+    page_supply supply;
 };
 
 weight_store *store_new(tn_scope *s) {
@@ -38,12 +41,6 @@ void store_release(weight_store *store) {
         tn_free(b);
     }
     tn_free(store);
-}
-
-static void touch_page(void *context, int64_t index, int worker) {
-    (void)worker;
-    const block *b = context;
-    b->memory[b->touched + index * HUGE_PAGE] = 0;
 }
 
 static block *block_with_room(tn_scope *s, weight_store *store, int64_t bytes) {
@@ -71,12 +68,10 @@ tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
     if (!b) return tn_scope_status(job->scope);
     l->weights = (void *)(b->memory + b->used);
     b->used += bytes;
-    if (b->used > b->touched) {
-        const int64_t wanted = round_up(divide_up(b->used - b->touched, HUGE_PAGE), job->threads);
-        const int64_t end = least(b->bytes, b->used + store->expected);
-        const int64_t pages = least(wanted, divide_up(end - b->touched, HUGE_PAGE));
-        tn_parallel(job->scope, pages, touch_page, b);
-        b->touched += pages * HUGE_PAGE;
+    const int64_t pages = least(b->bytes, b->used + store->expected) / HUGE_PAGE;
+    while (b->filled < least(pages, divide_up(b->used, HUGE_PAGE))) {
+        b->filled +=
+            pages_fill(job, &store->supply, b->memory + b->filled * HUGE_PAGE, pages - b->filled);
     }
     return TN_OK;
 }

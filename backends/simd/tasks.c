@@ -2,15 +2,8 @@
 #include "backends/simd/simd.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 enum { MAX_SIMULATED = 256, TRIES = 3 };
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 /* Runs the tasks one by one, and books each one's time to the thread that would be free first. The
  * least of several `tries` leaves out that the first of them fills the cache for all the others. */
