@@ -29,10 +29,6 @@ TOLERANCE = 1e-4  # of the largest value
 # spread. ONNX Runtime differs from itself as much when its optimisations are turned off.
 QUANTISED_TOLERANCE = 5e-2
 
-# piper's vocoder magnifies rounding, so that ONNX Runtime itself moves by more than TOLERANCE when
-# its optimisations are turned off. It is held to a few times that distance, measured in the run.
-SELF_DISTANCES = 3
-
 Result = tuple[bool, str]
 
 
@@ -78,10 +74,10 @@ def compare(build: Build, name: str, batch: int, length: int, backend: str = "")
     where = f" on {backend}" if backend else ""
     limit = QUANTISED_TOLERANCE if name.endswith("int8") else TOLERANCE
     remark = ""
-    if name == "piper":
+    if error >= limit:  # tells a fault from a model that magnifies rounding, as piper does
         plain = peer_outputs(name, feeds, optimised=False)
         own = max(relative_error(plain[k], v) for k, v in expected.items())
-        limit, remark = max(limit, SELF_DISTANCES * own), f", its own {own:.1e}"
+        remark = f"; from itself without optimisations, {own:.1e}"
     return error < limit, f"{name} {shape}{where} matches ONNX Runtime (error {error:.1e}{remark})"
 
 
