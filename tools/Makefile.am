@@ -8,9 +8,9 @@ tools_tenon_SOURCES += tools/cli/arguments.c
 tools_tenon_SOURCES += tools/cli/bench.c
 tools_tenon_SOURCES += tools/cli/cli.h
 tools_tenon_SOURCES += tools/cli/commands.def
+tools_tenon_SOURCES += tools/cli/compare.c
 tools_tenon_SOURCES += tools/cli/compare_model.c
 tools_tenon_SOURCES += tools/cli/conform.c
-tools_tenon_SOURCES += tools/cli/compare.c
 tools_tenon_SOURCES += tools/cli/convert.c
 tools_tenon_SOURCES += tools/cli/devices.c
 tools_tenon_SOURCES += tools/cli/diverge.c
@@ -33,15 +33,18 @@ tools_tenon_SOURCES += tools/cli/show.c
 tools_tenon_SOURCES += tools/cli/text.c
 tools_tenon_SOURCES += tools/cli/top.c
 tools_tenon_SOURCES += tools/cli/top.h
-EXTRA_DIST += tools/peers/requirements.txt
-tools_tenon_SOURCES += tools/cli/verify.c
-EXTRA_DIST += tools/onnx-suite tools/peers/models.py
-EXTRA_DIST += tools/peers/check_models.py tools/peers/vary_node_tests.py
-EXTRA_DIST += tools/quickstart
 tools_tenon_SOURCES += tools/cli/trace.c
-EXTRA_DIST += tools/peers/check_dlpack.py
+tools_tenon_SOURCES += tools/cli/verify.c
+
+EXTRA_DIST += tools/check-kernels tools/onnx-suite tools/quickstart
+
+# The scripts that compare and time other runtimes. Those that record a test's data go with the test.
+EXTRA_DIST += tools/peers/requirements.txt tools/peers/models.py
+EXTRA_DIST += tools/peers/check_dlpack.py tools/peers/check_models.py
+EXTRA_DIST += tools/peers/record_onnx_layers.py tools/peers/vary_node_tests.py
+EXTRA_DIST += tools/peers/benchmark.py tools/peers/benchmark_worker.py tools/peers/only_avx2.c
+EXTRA_DIST += tools/peers/benchmark_opencl.py
+EXTRA_DIST += tools/peers/benchmark_tensors.py tools/peers/tensors
 EXTRA_DIST += tools/peers/benchmark_training.py
 check_PROGRAMS += tools/peers/training/steps
 tools_peers_training_steps_LDADD = libtenon.la
-EXTRA_DIST += tools/peers/benchmark_opencl.py
-EXTRA_DIST += tools/check-kernels
