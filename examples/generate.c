@@ -4,8 +4,8 @@
  *
  * prints the COUNT tokens that follow the prompt. The model's first input is the new tokens, and
  * its first output the logits. The inputs whose names start with "past" are the cache, [batch,
- * heads, length, size]; the other outputs, in the same order, are fed back to them without a copy.
- */
+ * heads, length, size]; the other outputs, in the same order, are fed back to them without
+ * a copy. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

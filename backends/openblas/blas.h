@@ -52,8 +52,8 @@ struct product {
     size_t left_bytes, right_bytes; /* each worker's room for a packed tile */
 };
 
-/* For `reshape`, once the fields above are set in job->shaped: chooses the tiles and the scratch.
- */
+/* For `reshape`, once the fields above are set in job->shaped: chooses the tiles and
+ * the scratch. */
 tn_status product_plan(tn_job *job);
 
 /* A kernel's `run`, where job->shaped starts with a product. */

@@ -46,8 +46,8 @@ static void locate(const product *p, const tn_job *job, int64_t index, factors *
     if (job->input_count > 2) found->bias.data = job->inputs[2]->data;
 }
 
-/* Where the right factor is shared and the left ones lie evenly, one tall product serves them all.
- */
+/* Where the right factor is shared and the left ones lie evenly, one tall product serves
+ * them all. */
 static void fold_batch_into_rows(batch *b) {
     matrix *left = &b->product.layout.left;
     for (; b->rank > 0; b->rank--) {

@@ -31,8 +31,8 @@ static void choose_tiles(product *p, int threads) {
         across = pieces(columns, fitting > GATHERED_COLUMNS ? fitting : GATHERED_COLUMNS);
     }
 
-    /* Every thread should get as many tiles as the others, or so many that one more is no matter.
-     */
+    /* Every thread should get as many tiles as the others, or so many that one more is
+     * no matter. */
     double worth = work_of(p) / TASK_WORK;
     int64_t wanted = worth < threads ? (int64_t)worth + 1 : threads;
     while (p->count * down * across < 4 * wanted && p->count * down * across % wanted != 0) {

@@ -66,8 +66,8 @@ typedef struct opencl_device {
 extern opencl_device *opencl_devices;
 extern int opencl_device_count;
 
-/* Opens the loader and lists the devices; `skipped` names the first that cannot be used, and why.
- */
+/* Opens the loader and lists the devices; `skipped` names the first that cannot be used,
+ * and why. */
 tn_status opencl_find_devices(tn_scope *s, char *skipped, size_t capacity);
 
 /* The device's context. If it has none yet, it takes `offered`, or else makes one. */

@@ -25,8 +25,8 @@ static inline void take(fusion *f, int node) {
     f->value = node_at(f->m, node)->outputs[0];
 }
 
-/* Grows a fusion from an open layer's node. Gives false, and no layer, if nothing is to be claimed.
- */
+/* Grows a fusion from an open layer's node. Gives false, and no layer, if nothing is to
+ * be claimed. */
 bool fusion_grow(fusion *f, const matcher *m, int node);
 
 /* Releases its layer, if it has one. */

@@ -58,8 +58,8 @@ typedef struct tile {
     int64_t ahead_step; /* and the bytes of each of its strips to take for each row of this one */
 } tile;
 
-/* sums += left * panel, as for a tile, but with the values of a row of `left` lying `step` apart.
- */
+/* sums += left * panel, as for a tile, but with the values of a row of `left` lying
+ * `step` apart. */
 typedef struct correlation {
     int rows, columns;
     bool by_channel; /* each column has its own value of the row, and those lie side by side */
@@ -264,13 +264,13 @@ typedef struct isa {
     void (*dequantise)(float *out, const uint8_t *bytes, int64_t count, const byte_code *code);
     void (*rescale)(const rescaling *r);
 
-    /* quantise(dequantise(a) + dequantise(b)), by `codes` for out, a and b, with fewer roundings.
-     */
+    /* quantise(dequantise(a) + dequantise(b)), by `codes` for out, a and b, with
+     * fewer roundings. */
     void (*add_bytes)(uint8_t *out, const uint8_t *a, const uint8_t *b, int64_t count,
                       const byte_code codes[3]);
 
-    /* Both round to bf16: a row as it is, and two rows into one of words, `first` in the low half.
-     */
+    /* Both round to bf16: a row as it is, and two rows into one of words, `first` in the
+     * low half. */
     void (*narrow)(uint16_t *out, const float *x, int64_t count);
     void (*narrow_pair)(float *out, const float *first, const float *second, int64_t count);
 

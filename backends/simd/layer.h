@@ -17,8 +17,8 @@ enum {
     LAYER_INPUTS
 };
 
-/* A separable convolution has its depthwise layer's, and then each pointwise one's weight and bias.
- */
+/* A separable convolution has its depthwise layer's, and then each pointwise one's weight
+ * and bias. */
 enum {
     SEPARABLE_EXPAND = LAYER_INPUTS,
     SEPARABLE_PROJECT = SEPARABLE_EXPAND + 2,
@@ -129,8 +129,8 @@ static inline bool convolves(const tn_job *job) {
     return job->inputs[LAYER_WEIGHT]->shape.rank > 2;
 }
 
-/* An integer kernel has `data` if its weights are [out, in, ...], and none if they are [in, out].
- */
+/* An integer kernel has `data` if its weights are [out, in, ...], and none if they are
+ * [in, out]. */
 static inline int filter_dim(const tn_job *job) { return job->data ? 0 : 1; }
 
 tn_status prepare_integer(tn_job *job);

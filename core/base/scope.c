@@ -125,8 +125,8 @@ static void release_since(tn_scope *s, uint64_t mark) {
         object_release(s->owned.at[--s->owned.count].object);
 }
 
-/* A result that the scope gained before the mark, such as an in-place call's, is not added again.
- */
+/* A result that the scope gained before the mark, such as an in-place call's, is not
+ * added again. */
 void *tn_drop_since(tn_scope *s, uint64_t mark, void *result) {
     if (!s) return NULL;
     if (s->status != TN_OK) result = NULL;

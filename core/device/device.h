@@ -54,8 +54,8 @@ device *device_find(tn_scope *s, word name);
 /* The device that DLPack knows by this type and index, or NULL. */
 device *device_of_dlpack(tn_scope *s, int type, int index);
 
-/* The stream that the scope's work goes to. Whoever queues work on it then calls device_note_work.
- */
+/* The stream that the scope's work goes to. Whoever queues work on it then
+ * calls device_note_work. */
 tn_status device_stream(tn_scope *s, device *d, void **handle);
 void device_note_work(tn_scope *s, device *d);
 

@@ -3,8 +3,8 @@
 
 enum { MOST_MASKS = 3 };
 
-/* A score plus anything below this is that number again, so choosing it is the same as adding it.
- */
+/* A score plus anything below this is that number again, so choosing it is the same as
+ * adding it. */
 static const double swamping = -1e30;
 
 typedef struct scores {

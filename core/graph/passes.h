@@ -1,5 +1,5 @@
-/* The passes that depend on no device. Each gives a graph that the scope owns, and NULL for NULL.
- */
+/* The passes that depend on no device. Each gives a graph that the scope owns, and NULL
+ * for NULL. */
 #ifndef TENON_CORE_GRAPH_PASSES_H
 #define TENON_CORE_GRAPH_PASSES_H
 

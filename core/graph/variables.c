@@ -71,8 +71,7 @@ static tn_tensor *holder_of(tn_scope *s, tn_tensor *root, bool writes) {
             (writes || r->variables.at[i].proxy->rewrites)) {
             tn_fail(s, TN_ERROR_UNSUPPORTED,
                     "two outside tensors share memory that the recording writes; make one a view "
-                    "of the "
-                    "other inside the recording");
+                    "of the other inside the recording");
             return NULL;
         }
     return writes || may_be_variable || tn_requires_grad(root) ? add_variable(s, r, root) : NULL;
@@ -174,8 +173,7 @@ static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *
         if (!in_order && chain[i].op->def.flags & TN_OP_MAY_COPY)
             tn_fail(s, TN_ERROR_UNSUPPORTED,
                     "a recording cannot tell whether a reshaped slice or transpose is a view; "
-                    "write to a "
-                    "tn_clone of it, or before reshaping");
+                    "write to a tn_clone of it, or before reshaping");
         in_order &= keeps_order(&chain[i]);
     }
     if (in_order) return reshape_like(s, values, base);
@@ -194,8 +192,8 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     tn_tensor *old = holder->latest ? holder->latest : holder;
     bool taped = scope_tapes(s);
     for (int i = 0; chain && i < target->view_depth; i++) taped &= !is_named(&chain[i], "detach");
-    /* Its history would belong to the detached tensor alone, and a recording keeps only the base's.
-     */
+    /* Its history would belong to the detached tensor alone, and a recording keeps only
+     * the base's. */
     if (target->detached && result->history)
         tn_fail(s, TN_ERROR_UNSUPPORTED,
                 "a recording cannot write what requires a gradient to a detached tensor; write to "

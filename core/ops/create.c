@@ -109,8 +109,8 @@ tn_tensor *tn_eye(tn_scope *s, int64_t rows, int64_t columns, tn_dtype dtype) {
     return tn_drop_since(s, mark, tn_to(s, diagonal, dtype_or(dtype, TN_F32), NULL));
 }
 
-/* Evenly spaced numbers. With `end`, the second half is counted back from it, to meet it exactly.
- */
+/* Evenly spaced numbers. With `end`, the second half is counted back from it, to meet
+ * it exactly. */
 typedef struct spacing {
     double start, step;
     const double *end;

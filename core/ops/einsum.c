@@ -211,8 +211,8 @@ static void find_needed(const tn_dims *result, const term *terms, int first, int
 }
 
 /* Whether the result's last dimension is `a`'s alone. Then `a` goes on the right of the product,
- * which needs no transpose afterwards; between the two products of attention, that would hide it.
- */
+ * which needs no transpose afterwards; between the two products of attention, that would
+ * hide it. */
 static bool ends_result(const term *a, const term *b, const tn_dims *result) {
     int64_t last = result->rank ? result->size[result->rank - 1] : -1;
     return find(&a->labels, last) >= 0 && find(&b->labels, last) < 0;

@@ -7,8 +7,8 @@
 #include "core/base/scope.h"
 #include "core/tensor/tensor.h"
 
-/* A view of rank 0 of one element or, since no view starts inside a byte, a copy of a smaller one.
- */
+/* A view of rank 0 of one element or, since no view starts inside a byte, a copy of a
+ * smaller one. */
 static tn_tensor *element_at(tn_scope *s, const char *call, tn_tensor *t, const tn_dims *indices) {
     if (!check_tensor(s, call, t) || !check_dims(s, call, indices)) return NULL;
     const tn_dims *shape = &t->operand.shape;

@@ -18,8 +18,8 @@ tn_status give_gradient(tn_scope *s, const tn_derivation *d, tn_tensor *gradient
 /* One value, expanded to the dtype and shape of `like`, which may be a bare description. */
 tn_tensor *filled_like(tn_scope *s, tn_tensor *like, double value);
 
-/* `x` where the condition holds, or where it does not, and 0 elsewhere even if `x` is not finite.
- */
+/* `x` where the condition holds, or where it does not, and 0 elsewhere even if `x` is
+ * not finite. */
 tn_tensor *only_where(tn_scope *s, tn_tensor *condition, tn_tensor *x);
 tn_tensor *except_where(tn_scope *s, tn_tensor *condition, tn_tensor *x);
 

@@ -303,21 +303,16 @@ const tn_op_def *const interpolate_ops[] = {
     OPERATOR(.name = "interpolate",
              .summary =
                  "Resizes each of `dims`, the last first, to `sizes`, or else to the floor of its "
-                 "size "
-                 "times `scales`. `coordinates` says where an output lies in the input, by "
-                 "`scales` if "
-                 "given and else by the ratio of the sizes. Its values are ONNX's, except that "
-                 "align_corners_fractional is ONNX's align_corners, which uses the size before the "
-                 "floor, and that the two pytorch_nearest ones multiply in f32. `mode` is nearest "
-                 "(by "
-                 "`rounding`), linear or cubic, where taps beyond an edge repeat it unless "
-                 "exclude_outside, and antialias widens the filter when shrinking; or area or max, "
-                 "which pool adaptive windows. tf_crop_and_resize takes `region` (starts, then "
-                 "ends, as "
-                 "fractions) and puts `fill` outside the input. Integers are rounded to even and "
-                 "saturated; with fixed_point, u8 has 16-bit weights and is rounded half up after "
-                 "each "
-                 "dimension, as in PyTorch.",
+                 "size times `scales`. `coordinates` says where an output lies in the input, by "
+                 "`scales` if given and else by the ratio of the sizes. Its values are ONNX's, "
+                 "except that align_corners_fractional is ONNX's align_corners, which uses the "
+                 "size before the floor, and that the two pytorch_nearest ones multiply in f32. "
+                 "`mode` is nearest (by `rounding`), linear or cubic, where taps beyond an edge "
+                 "repeat it unless exclude_outside, and antialias widens the filter when "
+                 "shrinking; or area or max, which pool adaptive windows. tf_crop_and_resize "
+                 "takes `region` (starts, then ends, as fractions) and puts `fill` outside the "
+                 "input. Integers are rounded to even and saturated; with fixed_point, u8 has "
+                 "16-bit weights and is rounded half up after each dimension, as in PyTorch.",
              .inputs = "input sizes#?",
              ATTRIBUTES(INTS_ATTR("dims"), FLOATS_ATTR("scales"), STRING_ATTR("mode", "nearest"),
                         STRING_ATTR("coordinates", "half_pixel"), STRING_ATTR("rounding", "floor"),

@@ -226,17 +226,14 @@ const tn_op_def *const recurrent_ops[] = {
     OPERATOR(
             .name = "recurrent",
             .summary =
-                "One direction of a recurrent layer over input [T, B, I]; gives every hidden state "
-                "[T, "
-                "B, H], the last one, and the last cell state (which only an lstm changes). `kind` "
-                "is "
-                "rnn, gru or lstm, and the weights [gates * H, I or H] have PyTorch's order of "
-                "gates: "
-                "(reset, update, new) or (input, forget, cell, output). peephole [3, H] serves the "
-                "input, forget and output gates. From lengths[b] on, a sequence keeps its state "
-                "and "
-                "gives zeros. The other attributes are ONNX's; alphas and betas are for the gate, "
-                "candidate and output activations in turn, and an rnn has only a candidate.",
+                "One direction of a recurrent layer over input [T, B, I]; gives every hidden "
+                "state [T, B, H], the last one, and the last cell state (which only an lstm "
+                "changes). `kind` is rnn, gru or lstm, and the weights [gates * H, I or H] have "
+                "PyTorch's order of gates: (reset, update, new) or (input, forget, cell, "
+                "output). peephole [3, H] serves the input, forget and output gates. From "
+                "lengths[b] on, a sequence keeps its state and gives zeros. The other attributes "
+                "are ONNX's; alphas and betas are for the gate, candidate and output activations "
+                "in turn, and an rnn has only a candidate.",
             .inputs =
                 "input weight hidden_weight bias? hidden_bias? hidden? cell? peephole? lengths?",
             .output_count = 3,

@@ -17,8 +17,8 @@ tn_status rule_compare(tn_job *job);
 /* A `types` rule for sums and products of one input: integers and bools become i64. */
 tn_status rule_accumulate(tn_job *job);
 
-/* Which of `choices`, a list that ends with NULL, a string attribute is; else fails and gives -1.
- */
+/* Which of `choices`, a list that ends with NULL, a string attribute is; else fails and
+ * gives -1. */
 int rule_choice(const tn_job *job, const char *name, const char *const *choices);
 
 /* In `types`: the input, if present, must be of an integer dtype, and is cast to i64. */

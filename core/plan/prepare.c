@@ -1,5 +1,5 @@
-/* Readying each step: its constants where and how its kernel wants them, packed, and its subplans.
- */
+/* Readying each step: its constants where and how its kernel wants them, packed, and
+ * its subplans. */
 #include "core/plan/plan.h"
 
 /* A constant of up to so many elements that goes to no particular kernel stays on the host. */

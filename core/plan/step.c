@@ -10,8 +10,8 @@ static tn_tensor *get_value(const tn_plan *plan, const workspace *w, int index) 
     return index >= 0 && w->values[index] ? w->values[index] : graph_tensor(plan->graph, index);
 }
 
-/* Later kernels were chosen and packed for what the graph says, so a run must not differ from it.
- */
+/* Later kernels were chosen and packed for what the graph says, so a run must not differ
+ * from it. */
 static void keep_output(tn_scope *s, const tn_plan *plan, workspace *w, int index, tn_tensor *t) {
     const tn_value *said = &plan->graph->values.at[index].info;
     if (t != &tensor_none &&

@@ -13,8 +13,8 @@ typedef struct tn_function tn_function;
 typedef tn_status tn_body(tn_scope *s, void *context, tn_tensor *const *inputs,
                           tn_tensor **outputs);
 
-/* Nothing is traced yet. `context` must outlive the function, which a scope owns like any object.
- */
+/* Nothing is traced yet. `context` must outlive the function, which a scope owns like
+ * any object. */
 TN_API tn_function *tn_capture(tn_scope *s, tn_body *body, void *context, int input_count,
                                int output_count);
 

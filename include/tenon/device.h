@@ -10,8 +10,8 @@ TN_BEGIN_DECLS
  * (the first working accelerator, else "cpu"). Overrides TENON_DEVICE. */
 TN_API tn_status tn_scope_set_device(tn_scope *s, const char *device);
 
-/* The full name of the scope's device. Fails if a device or backend that was asked for is absent.
- */
+/* The full name of the scope's device. Fails if a device or backend that was asked for
+ * is absent. */
 TN_API const char *tn_scope_device(tn_scope *s);
 
 /* The backends to try first, written as in TENON_BACKEND, which this replaces: "openblas", or

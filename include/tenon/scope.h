@@ -4,8 +4,8 @@
  * Arguments are only borrowed. A scope keeps its first error; from then on calls on it do nothing
  * and give NULL or that code, so calls nest and one check at the end is enough.
  *
- * One thread at a time uses a scope, but any thread may make and free its children, or cancel it.
- */
+ * One thread at a time uses a scope, but any thread may make and free its children, or
+ * cancel it. */
 #ifndef TENON_SCOPE_H
 #define TENON_SCOPE_H
 

@@ -12,8 +12,8 @@ tn_tensor *decode_jpeg(tn_scope *s, const tn_source *source, int *orientation);
 tn_status encode_png(tn_scope *s, FILE *file, tn_tensor *pixels);
 tn_status encode_jpeg(tn_scope *s, FILE *file, tn_tensor *pixels, int quality);
 
-/* False, with the scope failed, for a picture too large to decode: a few bytes can claim any size.
- */
+/* False, with the scope failed, for a picture too large to decode: a few bytes can claim
+ * any size. */
 bool picture_size_is_allowed(tn_scope *s, int64_t height, int64_t width);
 
 /* The orientation, 1 to 8, in EXIF data from its TIFF header on; 1 if there is none to be found. */

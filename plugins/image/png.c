@@ -30,6 +30,9 @@ static void read_bytes(png_structp png, png_bytep to, size_t count) {
     memcpy(to, r->next, count);
     r->next += count;
     r->left -= count;
+    /* libpng would allocate what a chunk claims before it finds the bytes missing. */
+    if (png_get_io_state(png) & PNG_IO_CHUNK_HDR && png_get_uint_32(to) > r->left)
+        png_error(png, "the file is cut off inside a chunk");
 }
 
 static void read_picture(tn_scope *s, png_structp png, png_infop info, reading *r) {

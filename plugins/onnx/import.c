@@ -40,8 +40,8 @@ bool onnx_open_frame(tn_scope *s, onnx_frame *frame) {
     return succeeded(s);
 }
 
-/* Translates a subgraph or a function's body, from a value for each input to one for each output.
- */
+/* Translates a subgraph or a function's body, from a value for each input to one for
+ * each output. */
 static bool translate_body(tn_scope *s, onnx_frame *frame, tn_tensor *const *inputs,
                            int input_count, tn_tensor **outputs, int output_count) {
     onnx_importer *importer = frame->importer;

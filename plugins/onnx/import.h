@@ -44,8 +44,8 @@ const onnx_node *onnx_producer(const onnx_node *n, int input);
 /* Translates every node, once the inputs have their values. */
 bool onnx_translate_nodes(tn_scope *s, onnx_frame *frame);
 
-/* Translates a graph attribute of `n` in `s`, which is the node's scope or a recording inside it.
- */
+/* Translates a graph attribute of `n` in `s`, which is the node's scope or a recording
+ * inside it. */
 bool onnx_translate_subgraph(tn_scope *s, const onnx_node *n, const onnx_attribute *attribute,
                              tn_tensor *const *inputs, tn_tensor **outputs);
 

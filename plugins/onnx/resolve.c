@@ -1,5 +1,5 @@
-/* Chooses what runs each node: a translator, a plugin's operator, or one of the model's functions.
- */
+/* Chooses what runs each node: a translator, a plugin's operator, or one of the
+ * model's functions. */
 #include <string.h>
 
 #include "plugins/onnx/import.h"

@@ -22,8 +22,8 @@ typedef struct pb_field {
     pb_bytes bytes;
 } pb_field;
 
-/* Takes the next field off `rest`. False at the end and at damage, which leaves `rest` not empty.
- */
+/* Takes the next field off `rest`. False at the end and at damage, which leaves `rest`
+ * not empty. */
 bool pb_next(pb_bytes *rest, pb_field *field);
 
 /* Whether `message` is a run of whole fields. Nested messages are not looked into. */

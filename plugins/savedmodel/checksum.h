@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* By the CPU's own instruction, where it has one; and by tables, on any CPU. `so_far` starts as 0.
- */
+/* By the CPU's own instruction, where it has one; and by tables, on any CPU. `so_far` starts
+ * as 0. */
 uint32_t crc32c(uint32_t so_far, const uint8_t *bytes, size_t size);
 uint32_t crc32c_portable(uint32_t so_far, const uint8_t *bytes, size_t size);
 

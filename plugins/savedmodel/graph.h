@@ -68,8 +68,8 @@ static inline bool is_op(const tf_node_def *node, const char *op) {
 bool tf_decode(tf_library *library, pb_bytes graph_def);
 tf_graph *tf_function(tf_library *library, const char *name);
 
-/* "node", "node:1" or "^node", noting that the output is read. Its node is NULL if there is none.
- */
+/* "node", "node:1" or "^node", noting that the output is read. Its node is NULL if there
+ * is none. */
 tf_port tf_find_port(import_arena *arena, tf_graph *graph, const char *name);
 
 /* The names of the functions in a node's attributes, one by one. Starts as {node's message}. */

@@ -35,8 +35,8 @@ tf_value tf_value_at(tn_scope *s, const tf_frame *frame, tf_port port) {
     return (tf_value){.lack = ""};
 }
 
-/* Fills the node's inputs. Gives the first that lacks, where that keeps it from being translated.
- */
+/* Fills the node's inputs. Gives the first that lacks, where that keeps it from
+ * being translated. */
 static const char *gather(tf_node *n) {
     const tf_translator *translator = n->def->translator;
     tf_importer *importer = n->frame->importer;

@@ -51,8 +51,8 @@ enum {
     TF_TAKES_VALUES = 1,
     /* It broadcasts its inputs to one output, so it may be given them in any layout. */
     TF_ELEMENTWISE = 2,
-    /* It only moves the elements of its first input, or of a list, so it may be given sizes as i64.
-     */
+    /* It only moves the elements of its first input, or of a list, so it may be given sizes
+     * as i64. */
     TF_MOVES = 4
 };
 

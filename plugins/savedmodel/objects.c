@@ -21,8 +21,8 @@ static objects objects_of(import_arena *arena, pb_bytes graph) {
     return all;
 }
 
-/* Children are nearly always listed in the same order, so the search starts where the last ended.
- */
+/* Children are nearly always listed in the same order, so the search starts where the
+ * last ended. */
 static pb_bytes child_called(const objects *all, pb_bytes parent, pb_bytes *rest,
                              const char *name) {
     for (int lap = 0; lap < 2; lap++, *rest = parent)

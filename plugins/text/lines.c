@@ -124,8 +124,8 @@ static span without_comment(span text) {
     return text;
 }
 
-/* Spreadsheets save an empty row as its delimiters. One pair of quotes, though, is an empty cell.
- */
+/* Spreadsheets save an empty row as its delimiters. One pair of quotes, though, is an
+ * empty cell. */
 static bool is_empty_row(span text) {
     size_t quotes = 0;
     for (size_t i = 0; i < text.length; i++) {

@@ -1,5 +1,5 @@
-/* OpenBLAS is loaded only when needed and starts no threads, and a program's own copy is left be.
- */
+/* OpenBLAS is loaded only when needed and starts no threads, and a program's own copy is
+ * left be. */
 #include "tests/tap.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 /* With CUDA_TOOLKIT_HEADERS, this compiles only if backends/cuda/api.h agrees with the toolkit's
- * own headers in every constant, type and function. The emulator is written against the same lists.
- */
+ * own headers in every constant, type and function. The emulator is written against the
+ * same lists. */
 #ifdef CUDA_TOOLKIT_HEADERS
 #include <cublasLt.h>
 #include <cublas_api.h>

@@ -26,12 +26,12 @@ const char *summary_of(tn_scope *s, tn_tensor *t);
 /* The same from a recorded "float32|2,3|0123456789abcdef". */
 const char *recorded_summary(char *fields);
 
-/* Whether the format that the file's extension stands for was built. If not, one test is skipped.
- */
+/* Whether the format that the file's extension stands for was built. If not, one test
+ * is skipped. */
 bool can_test(const char *file);
 
-/* Whether the scope failed for want of zlib. If so, the error is cleared and one test is skipped.
- */
+/* Whether the scope failed for want of zlib. If so, the error is cleared and one test
+ * is skipped. */
 bool skipped_for_zlib(tn_scope *s);
 
 /* Switches to a locale with a decimal comma, or skips one test if none is installed. */

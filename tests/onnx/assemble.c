@@ -1,5 +1,5 @@
-/* For the shell tests: `assemble model|tensor TEXT FILE` writes what the text (text.h) describes.
- */
+/* For the shell tests: `assemble model|tensor TEXT FILE` writes what the text
+ * (text.h) describes. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Each path through the shared GPU code, on the smallest ragged shapes that reach it, against
  * `reference`. That makes it cheap enough for oclgrind.
  *
- *   kernels [--small] [WORD]   without the cases that are too large for that; only those with WORD
- */
+ *   kernels [--small] [WORD]   without the cases that are too large for that; only those
+ * with WORD */
 #include <stdio.h>
 #include <string.h>
 

@@ -50,8 +50,8 @@ static void stays_flat(tn_scope *s, turn *take, void *subject, int count, const 
             tap_note("turn %d: %s", i, tn_scope_message(request));
         tn_scope_free(request);
     }
-    /* A leak of one byte a turn would pass the bound; what is cached for the last shape may vary.
-     */
+    /* A leak of one byte a turn would pass the bound; what is cached for the last shape
+     * may vary. */
     long growth = hazard_live_bytes() - before;
     tap_ok(right && growth < count, "%d %s leave memory flat (%ld bytes more)", count, name,
            growth);

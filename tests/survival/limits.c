@@ -126,6 +126,10 @@ static pb_bytes patched(tn_scope *s, const char *name, pb_bytes mark, int distan
 }
 
 static void test_files(tn_scope *s) {
+    refuses_file(s, "png",
+                 BYTES("\x89PNG\r\n\x1a\n\x7f\0\0\0"
+                       "eXIf"),
+                 "cut off inside a chunk", "a PNG chunk that claims 2 GB");
     refuses_file(s, "npy", npy(s, "(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)}"), "16",
                  "an array of rank 17");
     refuses_file(s, "npy", npy(s, "(1000000,1000000)}"), "cut off", "an array that claims 4 TB");

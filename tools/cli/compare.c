@@ -67,8 +67,8 @@ static void compare_element(findings *f, long double a, long double b) {
     }
 }
 
-/* Halves the tensors until they fit in a piece, so that mapped files of any size can be compared.
- */
+/* Halves the tensors until they fit in a piece, so that mapped files of any size can
+ * be compared. */
 static void compare_part(tn_scope *s, findings *f, tn_tensor *a, tn_tensor *b) {
     int64_t count = tn_numel(a);
     if (count <= PIECE) {

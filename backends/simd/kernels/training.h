@@ -50,8 +50,8 @@ INLINE void correlate_rows(const correlation *t, int rows) {
     if (first < t->columns) correlate_strip(t, first, LANES, false, rows, 1);
 }
 
-/* Only the last tile of a block is short, so two heights will do: the spare rows repeat the first.
- */
+/* Only the last tile of a block is short, so two heights will do: the spare rows repeat
+ * the first. */
 static void correlate(const correlation *t) {
     if (t->rows > TILE_ROWS / 2)
         correlate_rows(t, TILE_ROWS);

@@ -114,8 +114,8 @@ static bool knows_windows(const translation *t) {
     return known;
 }
 
-/* Gathers [windows, longest] along `dim`. A shorter window repeats its last element, at no weight.
- */
+/* Gathers [windows, longest] along `dim`. A shorter window repeats its last element, at
+ * no weight. */
 static wire *pool_along(translation *t, wire *x, int dim, bool takes_max) {
     int64_t from = input_value(t, 0)->shape.size[dim], to = output_value(t, 0)->shape.size[dim];
     if (to == 1) return EMIT(t, takes_max ? "ReduceMax" : "ReduceMean", x, ints(t, TN_DIMS(dim)));

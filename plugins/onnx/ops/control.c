@@ -60,8 +60,8 @@ static branch record_branch(const onnx_node *n, const onnx_attribute *attribute,
     return b;
 }
 
-/* A graph with outputs like those of `other`, which reports the branch's fault if it is ever run.
- */
+/* A graph with outputs like those of `other`, which reports the branch's fault if it is
+ * ever run. */
 static tn_graph *record_fault(const onnx_node *n, const branch *b, const tn_graph *other) {
     tn_tensor **outputs = new_list(n, n->output_count);
     if (onnx_failed(n)) return NULL;

@@ -93,8 +93,8 @@ static void if_else(tf_node *n) { tf_choose(n, n->given[0], if_branch); }
 
 static void case_branch(tn_scope *s, const tf_node *n, int side, tf_value *results);
 
-/* Case is a chain of choices, in which `data` says how far it has come. The last takes any index.
- */
+/* Case is a chain of choices, in which `data` says how far it has come. The last takes
+ * any index. */
 static void choose_case(tn_scope *s, const tf_node *n, int index, tf_value *results) {
     pb_bytes branches = field_bytes(attr_of(n->message, "branches"), ATTR_LIST);
     if ((size_t)index + 1 >= pb_count(branches, ATTR_LISTED_FUNCTION)) {

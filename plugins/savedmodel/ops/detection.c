@@ -7,8 +7,8 @@ static tn_tensor *in_order(tn_scope *s, tn_tensor *boxes) {
     return tn_cat(s, INPUTS(tn_minimum(s, a, b), tn_maximum(s, a, b)), -1);
 }
 
-/* The inputs are boxes, scores, a limit, and in later versions the thresholds and soft NMS's sigma.
- */
+/* The inputs are boxes, scores, a limit, and in later versions the thresholds and soft
+ * NMS's sigma. */
 static void suppress(tf_node *n) {
     tn_scope *s = n->s;
     double sigma = 0;

@@ -4,8 +4,8 @@
 
 #include "plugins/savedmodel/node.h"
 
-/* With batch dimensions, each batch's indices are moved on to its own rows of the flattened data.
- */
+/* With batch dimensions, each batch's indices are moved on to its own rows of the
+ * flattened data. */
 static tn_tensor *gather_in_batches(tn_scope *s, tn_tensor *data, tn_tensor *indices, int batch,
                                     int axis) {
     int index_rank = tn_ndim(indices) - batch;

@@ -38,8 +38,8 @@ static tn_dtype item_dtype(const tf_node *n) {
 }
 
 /* An item that was never set reads as zeros. It is an empty tensor of the highest rank, which no
- * model has, whose next sizes spell what is known of its shape: the rank and the sizes, plus one.
- */
+ * model has, whose next sizes spell what is known of its shape: the rank and the sizes,
+ * plus one. */
 static tn_tensor *unset_item(tn_scope *s, tn_dtype dtype, tn_dims shape) {
     if (shape.rank > TN_MAX_RANK - 2) shape.rank = TN_UNKNOWN;
     tn_dims spelt = {TN_MAX_RANK, {0, shape.rank + 1}};

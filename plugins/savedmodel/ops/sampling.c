@@ -81,8 +81,8 @@ static void crop_and_resize(tf_node *n) {
                 tn_float(s, tf_float(n, "extrapolation_value", 0)));
 }
 
-/* TensorFlow mirrors about the picture's outer edges, but wraps from its last pixel to its first.
- */
+/* TensorFlow mirrors about the picture's outer edges, but wraps from its last pixel to
+ * its first. */
 static tn_tensor *brought_inside(const tf_node *n, tn_tensor *place, tn_tensor *last) {
     enum { CONSTANT, REFLECT, WRAP };
     tn_scope *s = n->s;

@@ -53,8 +53,8 @@ static tn_tensor *count_of(tn_scope *s, tn_tensor *ids) {
     return tn_add(s, tn_amax(s, all, TN_DIMS(), true), tn_int(s, 1));
 }
 
-/* The sorted kinds, which give 0 for a segment without rows. The sparse ones first pick their rows.
- */
+/* The sorted kinds, which give 0 for a segment without rows. The sparse ones first pick
+ * their rows. */
 static void segments(tf_node *n) {
     tn_scope *s = n->s;
     bool is_sparse = strncmp(n->op, "Sparse", 6) == 0;
@@ -130,8 +130,8 @@ static void partition(tf_node *n) {
                               tn_select(s, tn_nonzero(s, tn_eq(s, ids, tn_int(s, i))), 1, 0));
 }
 
-/* The inputs are lists of indices, then as many of rows. Where an index repeats, the last counts.
- */
+/* The inputs are lists of indices, then as many of rows. Where an index repeats, the
+ * last counts. */
 static void stitch(tf_node *n) {
     tn_scope *s = n->s;
     int count = n->input_count / 2;

@@ -16,8 +16,8 @@ static void rank(tf_node *n) {
     tf_give_sizes(n, 0, tn_select(n->s, tn_shape_tensor(n->s, shape), 0, 0), TN_I32);
 }
 
-/* An operator's shape rule is skipped for an input of unknown rank, even where `sizes` tells all.
- */
+/* An operator's shape rule is skipped for an input of unknown rank, even where `sizes`
+ * tells all. */
 static tn_tensor *sized(tn_scope *s, const char *op, tn_tensor *x, tn_tensor *sizes) {
     tn_tensor *y = APPLY(s, op, x, sizes);
     int64_t count = tn_numel(sizes);

@@ -76,8 +76,8 @@ static double bound_of_sums(const experiment *e, int output) {
     follow_recipe(s, r, arguments, e->trial->exposed, steps, outputs);
     double bound = largest_finite(s, outputs[output]);
     for (int i = 0; i + 1 < r->step_count; i++) bound = fmax(bound, largest_finite(s, steps[i]));
-    /* Where the terms are differences that all vanish, as in a variance, rounding is what remains.
-     */
+    /* Where the terms are differences that all vanish, as in a variance, rounding is
+     * what remains. */
     if (r->argument_count > 0) bound = fmax(bound, FLT_EPSILON * largest_finite(s, arguments[0]));
     tn_scope_free(s);
     return bound;

@@ -51,8 +51,8 @@ typedef struct recipe {
  * the text is malformed, which fails the scope. */
 recipe *parse_recipes(tn_scope *s, const tn_op *op, const char *text);
 
-/* The word of an operator's `inputs` that describes an input, marks included; false if none does.
- */
+/* The word of an operator's `inputs` that describes an input, marks included; false if
+ * none does. */
 bool input_word(const tn_op *op, int input, char *word, size_t capacity);
 
 /* An argument's shape with `n` for N. */

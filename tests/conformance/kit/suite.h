@@ -84,8 +84,8 @@ bool trial_takes(const trial *t, tn_dtype dtype);
 /* Whether a plan of it has an input, without which it would be folded away. */
 bool trial_has_data(const trial *t);
 
-/* Whether the operator runs through kernels at all: it is no view, and not evaluated by the core.
- */
+/* Whether the operator runs through kernels at all: it is no view, and not evaluated by
+ * the core. */
 bool has_kernels(const tn_op *op);
 
 /* patterns.c */
