@@ -120,8 +120,8 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     geometry *g = &plan->geometry;
     plan->method = slides(job) ? BY_SLIDING : l && l->side ? BY_WINOGRAD : BY_PRODUCT;
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
-    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], WORD_F32, plan->method == BY_PRODUCT,
-                  memory);
+    const bool pads = plan->method == BY_PRODUCT && !skips_padding(g, tn_job_int(job, "groups"));
+    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], WORD_F32, pads, memory);
     const tn_dims shape = geometry_result(g, filters);
     target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_SLIDING,
                    memory);

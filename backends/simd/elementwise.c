@@ -103,6 +103,8 @@ const tn_kernel *const elementwise_kernels[] = {
     UNARY(reciprocal),
     UNARY(exp),
     UNARY(log),
+    UNARY(sin),
+    UNARY(cos),
     UNARY(erf),
     UNARY(tanh),
     UNARY(sigmoid),

@@ -1,6 +1,8 @@
 /* Reading a window's geometry, and bringing an input into channels-last form. */
 #include "backends/simd/image.h"
 
+enum { LEAST_SKIPPED = 128 }; /* channels, since each tap is then a pass over the output */
+
 static int64_t read_pad(const tn_operand *pads, int index) {
     int64_t value = 0;
     if (pads) memcpy(&value, (const char *)pads->data + index * pads->strides[0] * 8, sizeof value);
@@ -39,6 +41,12 @@ const int32_t *channels_last(int spatial_rank) {
     return orders[spatial_rank - 1];
 }
 
+static bool geometry_is_padded(const geometry *g) {
+    bool any = false;
+    for (int d = 0; d < 3; d++) any |= g->begin[d] + g->end[d] > 0;
+    return any;
+}
+
 static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d) {
     return d < 3 - g->rank ? 0 : stride_at(input, d - 3);
 }
@@ -50,10 +58,10 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, word
                     .kind = kind,
                     .words = divide_up(g->channels, unit),
                     .batch_stride = input->strides[0] / unit,
+                    .padded = padded && geometry_is_padded(g),
                     .flip = input->dtype == TN_I8 ? 128 : 0};
     bool whole_words = g->channels % unit == 0 && input->strides[0] % unit == 0;
     for (int d = 0; d < 3; d++) {
-        view->padded |= padded && g->begin[d] + g->end[d] > 0;
         view->stride[d] = spatial_stride(g, input, d) / unit;
         whole_words &= spatial_stride(g, input, d) % unit == 0;
     }
@@ -148,6 +156,47 @@ void image_fill(const image *view, const tn_job *job, const geometry *g, const t
     for_each_range(job, rows, view->stride[1], fill_rows, &(fill_work){view, g, input});
 }
 
+bool skips_padding(const geometry *g, int64_t groups) {
+    double pixels = 1, padded = 1;
+    for (int d = 0; d < 3; d++) {
+        pixels *= (double)g->in[d];
+        padded *= (double)(g->begin[d] + g->in[d] + g->end[d]);
+    }
+    return pixels > 0 && padded >= 1.5 * pixels && g->channels / groups >= LEAST_SKIPPED &&
+           g->taps > 1 && g->taps <= 32;
+}
+
+/* A bit for each tap that lies in the input, when the window is at this pixel of the output. */
+static uint32_t taps_present(const geometry *g, const int64_t pixel[3]) {
+    uint32_t bits = 1;
+    int64_t taps = 1;
+    for (int d = 2; d >= 0; taps *= g->kernel[d--]) {
+        uint32_t joined = 0;
+        for (int64_t k = 0; k < g->kernel[d]; k++) {
+            const int64_t place = pixel[d] * g->stride[d] + k * g->dilation[d] - g->begin[d];
+            if (place >= 0 && place < g->in[d]) joined |= bits << (k * taps);
+        }
+        bits = joined;
+    }
+    return bits;
+}
+
+static void mark_padding(product *p, const geometry *g, scratch *memory) {
+    p->pixels = times(g->out[0], times(g->out[1], g->out[2]));
+    uint32_t *present = scratch_take(memory, p->pixels);
+    float *zeros = scratch_take(memory, p->depth);
+    p->present = present;
+    p->zeros = zeros;
+    if (!present) return;
+    memset(zeros, 0, (size_t)p->depth * sizeof *zeros);
+    int64_t at[3];
+    for (at[0] = 0; at[0] < g->out[0]; at[0]++) {
+        for (at[1] = 0; at[1] < g->out[1]; at[1]++) {
+            for (at[2] = 0; at[2] < g->out[2]; at[2]++) *present++ = taps_present(g, at);
+        }
+    }
+}
+
 void product_of_windows(product *p, const geometry *g, const image *in, int64_t groups,
                         int64_t filters, scratch *memory) {
     const int64_t channels = in->words / groups;
@@ -159,17 +208,21 @@ void product_of_windows(product *p, const geometry *g, const image *in, int64_t 
     p->requantiser = NULL;
 
     /* Where a row of the kernel covers adjacent memory, it is one segment. */
-    const int64_t joined = g->dilation[2] * in->stride[2] == channels ? g->kernel[2] : 1;
+    const bool skips = !in->padded && geometry_is_padded(g);
+    const int64_t joined = !skips && g->dilation[2] * in->stride[2] == channels ? g->kernel[2] : 1;
     p->segments = g->taps / joined;
     p->depth = channels * joined;
     int64_t *offsets = scratch_take(memory, 2 * p->segments);
     for (int64_t i = 0; offsets && i < p->segments; i++) {
         offsets[i] = 0;
         for (int64_t d = 2, tap = i * joined; d >= 0; tap /= g->kernel[d--]) {
-            offsets[i] += tap % g->kernel[d] * g->dilation[d] * in->stride[d];
+            offsets[i] +=
+                (tap % g->kernel[d] * g->dilation[d] - skips * g->begin[d]) * in->stride[d];
         }
     }
     p->offsets = offsets;
+    p->present = NULL;
+    if (skips) mark_padding(p, g, memory);
 
     const tn_dims pixels = TN_DIMS(g->batch, g->out[0], g->out[1], g->out[2]);
     int64_t out_strides[4], in_strides[4] = {in->batch_stride};

@@ -41,8 +41,12 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, word
                    bool padded, scratch *memory);
 void image_fill(const image *view, const tn_job *job, const geometry *g, const tn_operand *input);
 
-/* Sets the sizes and the left-hand side of the product that convolves a padded image with packed
- * filters: its rows are pixels, and its segments the kernel's taps or rows. */
+/* Whether there is so much padding, as with a wide dilation, that a product of f32 does better to
+ * pass over the taps in it than to have a padded image. */
+bool skips_padding(const geometry *g, int64_t groups);
+
+/* Sets the sizes and the left-hand side of the product that convolves an image with packed filters:
+ * its rows are pixels, and its segments the kernel's taps or rows. */
 void product_of_windows(product *p, const geometry *g, const image *in, int64_t groups,
                         int64_t filters, scratch *memory);
 

@@ -108,6 +108,8 @@ typedef enum relation {
     X(reciprocal)                                                                                  \
     X(exp)                                                                                         \
     X(log)                                                                                         \
+    X(sin)                                                                                         \
+    X(cos)                                                                                         \
     X(erf)                                                                                         \
     X(tanh)                                                                                        \
     X(sigmoid)                                                                                     \

@@ -69,8 +69,6 @@ typedef double REAL64;
     X(floor, REAL32, REAL32, 4, floorf(a))                                                         \
     X(ceil, REAL32, REAL32, 4, ceilf(a))                                                           \
     X(round, REAL32, REAL32, 4, rintf(a))                                                          \
-    X(sin, REAL32, REAL32, 16, sinf(a))                                                            \
-    X(cos, REAL32, REAL32, 16, cosf(a))                                                            \
     X(pow, REAL32, REAL32, 16, b == 2 ? a * a : powf(a, b))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */

@@ -105,6 +105,7 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     }
     p->kind = l ? l->kind : WORD_F32;
     p->requantiser = NULL;
+    p->present = NULL;
     p->packed = l && l->weights;
     p->segments = 1;
     p->offsets = zeros;

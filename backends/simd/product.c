@@ -37,7 +37,7 @@ void multiply_strided(const tile *t, word_kind kind, int64_t rows, int64_t left_
 /* One task's part of the product. */
 typedef struct block {
     const product *p;
-    int64_t batch, rows, first_column, end_column;
+    int64_t batch, top, rows, first_column, end_column;
     int64_t out_offset; /* of its first row */
     const float *left[MAX_BLOCK_ROWS], *right, *bias;
     float *buffer;
@@ -51,6 +51,7 @@ typedef struct stretch {
 
 static int64_t stretch_count(const product *p) {
     if (p->depth > p->block_depth) return p->segments * divide_up(p->depth, p->block_depth);
+    if (p->present) return p->segments;
     return divide_up(p->segments, p->block_depth / most(p->depth, 1));
 }
 
@@ -94,13 +95,25 @@ static void find_panel(tile *t, const block *b, const stretch *s, int64_t column
     aim_prefetch(t, tiles, NULL, 0);
 }
 
+/* Turns the rows that lack the tile's one segment to zeros, and drops it if all of them do. */
+static void skip_absent(tile *t, const product *p, int64_t row, int64_t segment) {
+    t->segments = 0;
+    for (int64_t r = 0, pixel = row % p->pixels; r < t->rows; r++) {
+        const bool has = p->present[pixel] >> segment & 1;
+        t->left[r] = has ? t->left[r] + p->offsets[segment] : p->zeros;
+        t->segments |= has;
+        if (++pixel == p->pixels) pixel = 0;
+    }
+}
+
 static void multiply_block(const block *b, int64_t column, const stretch *s) {
+    static const int64_t no_offset = 0;
     const product *p = b->p;
     const int64_t tiles = divide_up(b->rows, TILE_ROWS);
     const int64_t height = b->rows / tiles, taller = b->rows % tiles;
     const bool finishes = s->last && epilogue_has_finish(&p->epilogue);
     tile t = {.columns = (int)least(PANEL, b->end_column - column),
-              .offsets = p->offsets + s->segment,
+              .offsets = p->present ? &no_offset : p->offsets + s->segment,
               .segments = s->segments,
               .depth = s->depth,
               .start_stride = s->first ? 0 : p->out_stride,
@@ -120,6 +133,8 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
         const int64_t offset = b->out_offset + row * p->out_stride + column;
         t.rows = (int)(height + (i < taller));
         for (int r = 0; r < t.rows; r++) t.left[r] = b->left[row + r] + s->skip;
+        if (p->present) skip_absent(&t, p, b->top + row, s->segment);
+        if (p->present && !t.segments && !s->first && !s->last) continue;
         t.out = p->requantiser ? sums : p->out + offset;
         const float *residual = s->last ? early_residual(&p->epilogue, offset) : NULL;
         t.start = !s->first ? residual : b->bias ? b->bias + column : NULL;
@@ -171,7 +186,7 @@ static void find_block(block *b, const product *p, int64_t index, int worker) {
     const bool by_columns = p->order == BY_COLUMNS;
     const int64_t down = by_columns ? within % p->row_blocks : within / p->column_blocks;
     const int64_t across = by_columns ? within / p->row_blocks : within % p->column_blocks;
-    const int64_t top = first_row(p, down);
+    const int64_t top = b->top = first_row(p, down);
     cursor batch, row;
     b->p = p;
     b->batch = p->order == ACROSS_BATCHES ? index % batches : index / each;

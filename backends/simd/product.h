@@ -88,6 +88,13 @@ typedef struct product {
     int64_t columns, out_stride;
     int64_t segments, depth; /* as in a tile */
     const int64_t *offsets;
+
+    /* Unless NULL, each of `pixels` rows in turn has a bit here for the segments that exist. The
+     * others are read from `zeros`, or not at all. */
+    const uint32_t *present;
+    int64_t pixels;
+    const float *zeros;
+
     const float *left, *right, *bias;
     float *out;
     bool packed;                           /* else there is one segment, and `right` has strides: */

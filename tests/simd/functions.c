@@ -30,6 +30,8 @@ static double exact(map_kind kind, double a, double b) {
     case MAP_reciprocal: return 1 / a;
     case MAP_exp: return exp(a);
     case MAP_log: return log(a);
+    case MAP_sin: return sin(a);
+    case MAP_cos: return cos(a);
     case MAP_erf: return erf(a);
     case MAP_tanh: return tanh(a);
     case MAP_sigmoid: return 1 / (1 + exp(-a));
@@ -46,10 +48,10 @@ static double exact(map_kind kind, double a, double b) {
 /* The error allowed in a result, beyond its own rounding. */
 static double allowance(map_kind kind, double a, double result) {
     static const double epsilons[MAP_KINDS] = {
-        [MAP_cube] = 1,         [MAP_rsqrt] = 1,  [MAP_exp] = 1.5,       [MAP_log] = 2,
-        [MAP_erf] = 1.5,        [MAP_tanh] = 2,   [MAP_sigmoid] = 2.5,   [MAP_silu] = 2.5,
-        [MAP_gelu] = 1.5,       [MAP_affine] = 1, [MAP_gelu_tanh] = 1.5, [MAP_hardswish] = 2,
-        [MAP_hardsigmoid] = 1.5};
+        [MAP_cube] = 1,          [MAP_rsqrt] = 1,  [MAP_exp] = 1.5,       [MAP_log] = 2,
+        [MAP_erf] = 1.5,         [MAP_tanh] = 2,   [MAP_sigmoid] = 2.5,   [MAP_silu] = 2.5,
+        [MAP_gelu] = 1.5,        [MAP_affine] = 1, [MAP_gelu_tanh] = 1.5, [MAP_hardswish] = 2,
+        [MAP_hardsigmoid] = 1.5, [MAP_sin] = 2,    [MAP_cos] = 2};
     if (epsilons[kind] == 0 || !isfinite(a) || !isfinite((float)result)) return 0;
     const bool of_input = kind == MAP_gelu || kind == MAP_gelu_tanh || kind == MAP_affine;
     const double size = of_input ? fmax(fabs(a), fabs(result)) : fabs(result);
@@ -116,9 +118,22 @@ static bool accuracy(const isa *level) {
     return right;
 }
 
+/* There the result is tiny, and shows any error in taking off the turns. */
+static bool near_zeros(const isa *level) {
+    bool right = true;
+    for (int first = 0; first < 6 * BATCH && right; first += BATCH) {
+        float *a = fenced(BATCH);
+        for (int i = 0; i < BATCH; i++) a[i] = (float)((first + i) * M_PI_2);
+        right =
+            map_is_right(level, MAP_sin, a, a, BATCH) && map_is_right(level, MAP_cos, a, a, BATCH);
+    }
+    return right;
+}
+
 int main(void) {
     check_levels(lengths, "every function takes every length");
     check_levels(special_values, "NaN, infinities, zeros and subnormals give the exact results");
     check_levels(accuracy, "every function is within its stated error");
+    check_levels(near_zeros, "so are sine and cosine at each multiple of a quarter turn");
     return tap_done();
 }

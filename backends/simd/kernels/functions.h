@@ -81,6 +81,27 @@ INLINE vec vec_tanh(vec x) {
     return vec_with_sign(vec_if_less(t, vec_all(0.624f), small, large), x);
 }
 
+enum { MOST_REDUCED = 1 << 15 };
+
+/* The sine or the cosine, within 2 epsilons. It takes off half turns in f64, by a first part of pi
+ * so short that its products are exact, and leaves larger arguments to the C library. */
+INLINE vec vec_sine(vec x, bool cosine) {
+    typedef double wide __attribute__((vector_size(LANES * 8)));
+    static const float terms[] = {2.60496154e-06f, -0.000198092093f, 0.00833305996f, -0.166666597f,
+                                  1.0f};
+    const vec turns = vec_fma(x, vec_all(0.318309886f), vec_all(cosine ? 0.5f : 0)) + 12582912.0f;
+    const wide n = __builtin_convertvector((turns - 12582912.0f) - (cosine ? 0.5f : 0), wide);
+    const wide exact =
+        __builtin_convertvector(x, wide) - n * 0x1.921fb54400000p+1 - n * 0x1.0b4611a626331p-33;
+    const vec rest = __builtin_convertvector(exact, vec);
+    vec value = (vec)((uvec)(rest * POLYNOMIAL(rest * rest, terms)) ^ (uvec)turns << 31);
+    if (vec_all_at_most(vec_abs(x), vec_all(MOST_REDUCED))) return value;
+    for (int i = 0; i < LANES; i++) {
+        if (!(fabsf(x[i]) <= MOST_REDUCED)) value[i] = cosine ? cosf(x[i]) : sinf(x[i]);
+    }
+    return value;
+}
+
 /* scale / (1 + exp(-x)), within 2.5 epsilons. */
 INLINE vec vec_logistic(vec scale, vec x) { return scale / (1.0f + vec_exp(-x)); }
 
