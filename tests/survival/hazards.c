@@ -125,6 +125,7 @@ static int close_stream(void *file) { return close((int)(intptr_t)file); }
 /* A stream whose small buffer reaches the disk in many writes. */
 WRAPPED(FILE *, fdopen, int file, const char *mode) {
     static char buffer[128];
+    if (mode[0] != 'w') return __real_fdopen(file, mode); /* gcov's, to add up its counts */
     cookie_io_functions_t calls = {NULL, write_stream, seek_stream, close_stream};
     FILE *stream = fopencookie((void *)(intptr_t)file, mode, calls); /* NOLINT: a descriptor */
     if (stream) setvbuf(stream, buffer, _IOFBF, sizeof buffer);
