@@ -7,7 +7,7 @@ read -ra cc <<<"$CC ${CFLAGS:-} ${LDFLAGS:-}"
 read -ra cxx <<<"$CXX"
 fashion=$SOURCE_DIR/examples/fashion
 
-cp -a "$BUILD_DIR/tests/stage" "$scratch/stage"
+cp -a "$BUILD_DIR/tests/stage" "$scratch/stage" || exit 1
 PKG_CONFIG_PATH=$(dirname "$(find "$scratch/stage" -name tenon.pc)")
 export PKG_CONFIG_PATH PKG_CONFIG_SYSROOT_DIR=$scratch/stage PKG_CONFIG_ALLOW_SYSTEM_CFLAGS=1 PKG_CONFIG_ALLOW_SYSTEM_LIBS=1
 read -ra cflags < <(pkg-config --cflags tenon)
