@@ -5,9 +5,6 @@
 /* A constant of up to so many elements that goes to no particular kernel stays on the host. */
 enum { MOST_LEFT_ON_HOST = 64 };
 
-/* A constant of fewer elements has no page to itself. */
-enum { LEAST_EVICTED = 2048 };
-
 typedef struct preparation {
     tn_scope *scope;
     tn_plan *plan;
@@ -124,16 +121,6 @@ static void prepare_step(preparation *p, step *own) {
     if (scope_ok(s) && own->site.kernel && own->site.kernel->prepare) prepare_kernel(p, own);
 }
 
-/* Reading a weight maps the file's pages round it too, among them some that had been given up.
- * Those that runs need come back then. */
-static void evict_again(const tn_graph *graph) {
-    for (int i = 0; (size_t)i < graph->values.count; i++) {
-        tn_tensor *constant = graph_tensor(graph, i);
-        if (constant->storage && constant->operand.data && tn_numel(constant) >= LEAST_EVICTED)
-            evict(constant);
-    }
-}
-
 bool plan_prepare(tn_scope *s, tn_plan *plan) {
     preparation p = {s, plan, tn_alloc(s, plan->graph->values.count, sizeof *p.uploaded)};
     for (size_t i = 0; i < plan->steps.count && scope_ok(s); i++) {
@@ -153,6 +140,5 @@ bool plan_prepare(tn_scope *s, tn_plan *plan) {
     for (size_t i = 0; p.uploaded && i < plan->graph->values.count; i++)
         object_release(p.uploaded[i]);
     tn_free(p.uploaded);
-    evict_again(plan->graph);
     return s->status == TN_OK;
 }

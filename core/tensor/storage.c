@@ -78,10 +78,16 @@ storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
 }
 
 /* Only of a read-only mapping: a private one would lose what was written to it. The pages at the
- * two ends go too, since a neighbour that still needs one only faults it in again. */
+ * two ends go too, since a neighbour that still needs one only faults it in again. Reading a large
+ * range also maps its surroundings, up to the bounds of a huge page, so those go as well. */
 void storage_evict(storage *from, const void *start, size_t bytes) {
+    enum { LARGE = 256 << 10, SURROUNDINGS = 2 << 20 };
     from = storage_root(from);
     if (from->kind != STORAGE_MAPPED || !from->read_only || !bytes) return;
-    size_t lead = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)start - lead, lead + bytes, MADV_DONTNEED);
+    size_t first = (size_t)((const char *)start - (char *)from->buffer), end = first + bytes;
+    size_t margin = bytes >= LARGE ? SURROUNDINGS : 0;
+    first = first > margin ? first - margin : 0;
+    end = from->bytes - end > margin ? end + margin : from->bytes;
+    first -= first % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)from->buffer + first, end - first, MADV_DONTNEED);
 }
