@@ -69,6 +69,12 @@ static void cut_finely(product *p, int threads) {
     }
 }
 
+/* Threads that share out the rows each read all the weights. Those that share out the panels must
+ * instead pass the input and the output between their caches, which costs more for each word. */
+static bool is_mostly_weights(const product *p) {
+    return least(times(p->segments, p->depth), p->columns) / 7 > p->rows.total / 2;
+}
+
 void product_lay_out(product *p, int threads, scratch *memory) {
     const int64_t rows = p->rows.total, depth = times(p->segments, p->depth);
     const int64_t tiles = divide_up(rows, TILE_ROWS), panels = divide_up(p->columns, PANEL);
@@ -98,11 +104,12 @@ void product_lay_out(product *p, int threads, scratch *memory) {
         p->row_blocks = even_parts(p->order == ACROSS_BATCHES ? 1 : batches, blocks, tiles, busy);
         p->column_blocks = 1;
     } else {
-        if (rows < (int64_t)busy * SMALL_BLOCK_ROWS) p->order = BY_COLUMNS;
+        if (rows < (int64_t)busy * SMALL_BLOCK_ROWS || is_mostly_weights(p)) p->order = BY_COLUMNS;
         p->column_blocks = panels;
         p->row_blocks = even_parts(times(batches, p->order == BY_COLUMNS ? panels : 1),
                                    divide_up(rows, MAX_BLOCK_ROWS), tiles, busy);
     }
+    p->repeats = p->order != BY_COLUMNS && p->row_blocks > busy;
     if (p->kind == WORD_BF16) p->narrowed = scratch_take(memory, times(rows, depth / 2));
     if (!p->packed) {
         p->buffers = scratch_take(memory, threads * least(p->block_depth, depth) * PANEL);

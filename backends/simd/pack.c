@@ -62,10 +62,15 @@ static void pack_strip(const pack_work *work, int64_t group, int64_t first, int6
 static void pack_task(void *context, int64_t index, int worker) {
     (void)worker;
     const pack_work *work = context;
-    const int64_t panel = index / work->chunks, first = panel % work->panels * PANEL;
+    /* Consecutive tasks read on where the last one stopped. */
+    const int64_t all_panels = work->source->groups * work->panels;
+    const bool across = work->source->column_stride == 1;
+    const int64_t panel = across ? index % all_panels : index / work->chunks;
+    const int64_t chunk = across ? index / all_panels : index % work->chunks;
+    const int64_t first = panel % work->panels * PANEL;
     const int64_t end = least(first + PANEL, work->source->columns);
     for (int64_t column = first; column < end; column += simd.isa.strip) {
-        pack_strip(work, panel / work->panels, column, index % work->chunks * CHUNK);
+        pack_strip(work, panel / work->panels, column, chunk * CHUNK);
     }
 }
 

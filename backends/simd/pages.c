@@ -9,7 +9,7 @@
 
 enum {
     SLOW_NS = 2 * 1000 * 1000,
-    SMALL_TURNS = 4,
+    SMALL_TURNS = 16, /* but only one after the first slow try, which may have been chance */
     /* Each CPU has its own stock of small pages. In a long turn, the quickest does the most. */
     SMALL_ROUNDS = 8
 };
@@ -31,7 +31,10 @@ int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t 
     if (!supply->small_turns) {
         tn_parallel(job->scope, pages, touch_huge, start);
         supply->huge_ns = nanoseconds() - began;
-        if (supply->huge_ns > SLOW_NS && !supply->small_failed) supply->small_turns = SMALL_TURNS;
+        supply->slow_tries = supply->huge_ns > SLOW_NS ? supply->slow_tries + 1 : 0;
+        if (supply->slow_tries && !supply->small_failed) {
+            supply->small_turns = supply->slow_tries == 1 ? 1 : SMALL_TURNS;
+        }
         return pages;
     }
     madvise(start, (size_t)pages * HUGE_PAGE, MADV_NOHUGEPAGE);

@@ -14,6 +14,7 @@ enum { HUGE_PAGE = 2 << 20 };
 /* Starts as zeros. */
 typedef struct page_supply {
     int64_t huge_ns;   /* what the last huge pages took */
+    int slow_tries;    /* of them, in a row */
     int small_turns;   /* before they are tried again */
     bool small_failed; /* they were no faster */
 } page_supply;

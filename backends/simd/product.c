@@ -71,16 +71,24 @@ static stretch stretch_at(const product *p, int64_t count, int64_t index) {
     return s;
 }
 
+/* What the thread will most likely need next. In a plan, the next layer's weights follow these. */
+static const float *panel_after(const block *b, int64_t column) {
+    const product *p = b->p;
+    const int64_t depth = p->segments * p->depth;
+    if (p->width != PANEL) return NULL;
+    if (column + PANEL < p->columns) return b->right + (column + PANEL) * depth;
+    if (!p->repeats) return b->right + packed_words(depth, p->columns);
+    return p->column_blocks > 1 ? b->right : NULL;
+}
+
 /* Points the tile at its part of the right-hand side, copying that if need be. */
 static void find_panel(tile *t, const block *b, const stretch *s, int64_t column, int64_t tiles) {
     const product *p = b->p;
     if (p->packed) {
-        const int64_t depth = p->segments * p->depth, next = column + PANEL;
+        const int64_t depth = p->segments * p->depth;
         tile_aim(t, b->right, depth, p->columns, column, s->segment * p->depth + s->skip);
         const int64_t words = s->segments * s->depth * t->panel_stride;
-        const float *next_panel =
-            next < p->columns && p->width == PANEL ? b->right + next * depth : NULL;
-        aim_prefetch(t, tiles, s->last ? next_panel : t->panel + words, words);
+        aim_prefetch(t, tiles, s->last ? panel_after(b, column) : t->panel + words, words);
         return;
     }
     t->panel_stride = panel_width(p->columns, column);

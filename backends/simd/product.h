@@ -107,6 +107,7 @@ typedef struct product {
      * of `row_units` even runs of rows, and of panels that are `width` wide. */
     product_method method;
     task_order order;
+    bool repeats; /* a thread goes over the same panels for several blocks of rows */
     int64_t row_units, width, row_blocks, column_blocks, block_depth;
     float *buffers;     /* a panel for each worker, unless `packed` */
     uint16_t *narrowed; /* for bf16, which is given `left` and `depth` as for f32 */
