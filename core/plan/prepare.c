@@ -11,8 +11,8 @@ typedef struct preparation {
     tn_tensor **uploaded; /* for each value, so that steps share one copy; retained */
 } preparation;
 
-static void evict(tn_tensor *constant) {
-    storage_evict(constant->storage, constant->operand.data,
+static void evict(tn_scope *s, tn_tensor *constant) {
+    storage_evict(s, constant->storage, constant->operand.data,
                   dtype_bytes(constant->operand.dtype, tensor_span(constant)));
 }
 
@@ -32,7 +32,7 @@ static tn_tensor *place_constant(preparation *p, const step *own, int input, boo
     if (moves && is_shared && !p->uploaded[index])
         p->uploaded[index] = object_retain(tensor_move(s, t, own->device));
     if (moves) t = is_shared ? p->uploaded[index] : tensor_move(s, t, own->device);
-    if (t != original) evict(original);
+    if (t != original) evict(s, original);
     if (t && t != original) t->storage->read_only = true;
     t = t ? tensor_view(s, t, &t->operand.shape, t->operand.strides, t->offset) : NULL;
     if (t)
@@ -42,8 +42,8 @@ static tn_tensor *place_constant(preparation *p, const step *own, int input, boo
 }
 
 /* What is left of a constant that the kernel has packed. */
-static void give_up_memory(tn_tensor *constant) {
-    if (constant->operand.data) evict(constant);
+static void give_up_memory(tn_scope *s, tn_tensor *constant) {
+    if (constant->operand.data) evict(s, constant);
     tensor_give_up_memory(constant);
 }
 
@@ -87,7 +87,7 @@ static void prepare_kernel(preparation *p, step *own) {
     bool is_broadcast_later = !is_claim && own->node->op->def.flags & TN_OP_ELEMENTWISE;
     for (int i = 0; i < own->input_count && !is_broadcast_later; i++)
         if (c.consumed[i] && own->constants[i] && !call_is_host_input(&c, i))
-            give_up_memory(own->constants[i]);
+            give_up_memory(s, own->constants[i]);
 }
 
 static void plan_subgraphs(tn_scope *s, tn_plan *plan, step *own) {

@@ -77,11 +77,24 @@ storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
     return part;
 }
 
+enum { LARGE = 256 << 10, SURROUNDINGS = 2 << 20 };
+
+typedef struct eviction {
+    char *start;
+    size_t bytes;
+} eviction;
+
+static void evict_piece(void *context, int64_t index, int worker) {
+    (void)worker;
+    const eviction *all = context;
+    size_t done = (size_t)index * SURROUNDINGS, left = all->bytes - done;
+    madvise(all->start + done, left < SURROUNDINGS ? left : SURROUNDINGS, MADV_DONTNEED);
+}
+
 /* Only of a read-only mapping: a private one would lose what was written to it. The pages at the
  * two ends go too, since a neighbour that still needs one only faults it in again. Reading a large
  * range also maps its surroundings, up to the bounds of a huge page, so those go as well. */
-void storage_evict(storage *from, const void *start, size_t bytes) {
-    enum { LARGE = 256 << 10, SURROUNDINGS = 2 << 20 };
+void storage_evict(tn_scope *s, storage *from, const void *start, size_t bytes) {
     from = storage_root(from);
     if (from->kind != STORAGE_MAPPED || !from->read_only || !bytes) return;
     size_t first = (size_t)((const char *)start - (char *)from->buffer), end = first + bytes;
@@ -89,5 +102,6 @@ void storage_evict(storage *from, const void *start, size_t bytes) {
     first = first > margin ? first - margin : 0;
     end = from->bytes - end > margin ? end + margin : from->bytes;
     first -= first % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)from->buffer + first, end - first, MADV_DONTNEED);
+    eviction all = {(char *)from->buffer + first, end - first};
+    tn_parallel(s, (int64_t)((all.bytes - 1) / SURROUNDINGS + 1), evict_piece, &all);
 }

@@ -42,6 +42,6 @@ static inline storage *storage_root(storage *part) {
 }
 
 /* Lets the system take back the file pages under these bytes; they return if they are read. */
-void storage_evict(storage *from, const void *start, size_t bytes);
+void storage_evict(tn_scope *s, storage *from, const void *start, size_t bytes);
 
 #endif
