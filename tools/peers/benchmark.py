@@ -41,6 +41,7 @@ INT8_TOLERANCE = 0.1  # one code that rounds the other way spreads through all t
 SECONDS_PER_ROUND = 0.25
 IDLE_SECONDS = 5
 START = ("load_ms", "first_ms")
+TORCH, OPENBLAS = "PyTorch eager", "tenon on openblas"
 
 SIMULATION = re.compile(r"tasks took (\d+) ns, the busiest of \d+ threads (\d+) ns")
 
@@ -158,9 +159,15 @@ class Benchmark:
         self.names: list[str] = arguments.models.split(",")
         self.our_outputs, self.their_outputs = folder / "ours.npz", folder / "theirs.npz"
         self.wrong: list[str] = []
-        self.latencies: dict[str, dict[str, float]] = {name: {} for name in self.names}
+        self.speeds: dict[str, dict[str, float]] = {name: {} for name in self.names}
+        self.peaks: dict[str, float] = {}
+        self.measure_peaks()
+
+    def measure_peaks(self) -> None:
+        """Keeps the best so far, since a shared host can hold a core back for minutes."""
         lines = execute(self.build / "tests/simd/timing", "--peak").stdout.splitlines()
-        self.peaks = {level: float(peak) for level, peak in map(str.split, lines)}
+        for level, peak in map(str.split, lines):
+            self.peaks[level] = max(float(peak), self.peaks.get(level, 0))
         self.peak = next(iter(self.peaks.values()))
 
     def tenon(
@@ -196,7 +203,8 @@ class Benchmark:
         pair = Pair(name)
         runs = self.runs_for(name, threads, batch) if workload == "fixed" else 64
         settings = (workload, name, threads, runs, batch)
-        for _ in range(self.rounds if batch == 1 else min(self.rounds, 2)):
+        for _ in range(self.rounds):
+            self.measure_peaks()
             before()
             if workload == "fixed":
                 pair.ours.append(self.bench(name, threads, runs, batch))
@@ -232,9 +240,10 @@ class Benchmark:
         pairs = self.suite(f"Latency, {self.threads} threads", self.threads, 1)
         rows = []
         for pair in pairs:
-            sides = {"tenon": pair.ours, "ONNX Runtime": pair.theirs}
-            self.latencies[pair.name] |= {key: middle(sides[key], "median_ms") for key in sides}
-            memory = [f"{middle(side, 'peak_rss_kb') / 1024:.0f}" for side in sides.values()]
+            speed = statistics.median(pair.ratios("median_ms"))
+            self.speeds[pair.name] |= {"tenon": speed, "ONNX Runtime": 1}
+            sides = (pair.ours, pair.theirs)
+            memory = [f"{middle(side, 'peak_rss_kb') / 1024:.0f}" for side in sides]
             rows.append([*start_cells(pair), *memory])
         header = [*PAIR_HEADER[:4], "tenon MiB", "ONNX Runtime MiB"]
         print_table("From opening the file to the first result, and peak memory", header, rows)
@@ -263,37 +272,52 @@ class Benchmark:
         )
         print_table(f"Other workloads, {self.threads} threads", PAIR_HEADER, rows)
 
-    def alternative(self, name: str, *flags: str) -> float:
-        return self.bench(name, self.threads, self.runs_for(name, 1, 1), 1, *flags)["median_ms"]
-
-    def other_engines(self, name: str, devices: str) -> list[str]:
-        times = self.latencies[name]
-        runs = self.runs_for(name, 1, 1)
-        times["PyTorch eager"] = self.worker("torch", "fixed", name, self.threads, runs, 1)[
-            "median_ms"
-        ]
-        row = [name, f"{times['PyTorch eager']:.1f}", "", "", "", "", ""]
+    def modes(self) -> dict[str, tuple[str, ...]]:
+        """The flags of each way to run tenon that this build and this CPU have."""
+        modes: dict[str, tuple[str, ...]] = {"f32": ()}
         if (self.build / "modules/.libs/openblas.so").exists():
-            times["tenon on openblas"] = self.alternative(name, "--backend", "openblas")
-            row[2] = f"{times['tenon on openblas']:.1f}"
+            modes[OPENBLAS] = ("--backend", "openblas")
         if "avx2" in self.peaks:
-            avx2 = self.alternative(name, "--option", "simd.isa=avx2")
-            row[3:5] = f"{avx2:.1f}", self.share(name, avx2, self.peaks["avx2"] * self.threads)
-        if "BF16" in devices:
-            flags = ("--option", "simd.bf16=1")
-            self.tenon("run", name, self.threads, 1, "-o", self.their_outputs)
-            self.tenon("run", name, self.threads, 1, "-o", self.our_outputs, *flags)
+            modes["AVX2"] = ("--option", "simd.isa=avx2")
+        if "BF16" in execute(self.build / "tools/tenon", "devices").stdout:
+            modes["bf16"] = ("--option", "simd.bf16=1")
+        return modes
+
+    def other_engines(self, name: str) -> list[str]:
+        threads, runs, modes = self.threads, self.runs_for(name, 1, 1), self.modes()
+
+        def one_round() -> Timing:
+            self.measure_peaks()
+            peers = {"ONNX Runtime": "onnxruntime", TORCH: "torch"}
+            timings = {k: self.worker(v, "fixed", name, threads, runs, 1) for k, v in peers.items()}
+            timings |= {k: self.bench(name, threads, runs, 1, *v) for k, v in modes.items()}
+            return {engine: timing["median_ms"] for engine, timing in timings.items()}
+
+        rounds = [one_round() for _ in range(self.rounds)]
+
+        def ratios(engine: str, beside: str) -> list[float]:
+            return [times[beside] / times[engine] for times in rounds]
+
+        row = [name, "", "", "", "", ""]
+        for column, engine in enumerate((TORCH, OPENBLAS), 1):
+            if engine in rounds[0]:
+                self.speeds[name][engine] = statistics.median(ratios(engine, "ONNX Runtime"))
+                row[column] = f"{self.speeds[name][engine]:.2f}"
+        if "AVX2" in modes:
+            row[3] = self.share(name, middle(rounds, "AVX2"), self.peaks["avx2"] * threads)
+        if "bf16" in modes:
+            self.tenon("run", name, threads, 1, "-o", self.their_outputs)
+            self.tenon("run", name, threads, 1, "-o", self.our_outputs, *modes["bf16"])
             error = largest_error(self.our_outputs, self.their_outputs)
-            row[5:7] = f"{self.alternative(name, *flags):.1f}", f"{error:.0e}"
+            row[4:6] = spread(ratios("bf16", "f32")), f"{error:.0e}"
         return row
 
     def others(self) -> None:
-        devices = execute(self.build / "tools/tenon", "devices").stdout
-        header = ["model", "PyTorch eager ms", "openblas ms", "AVX2 ms", "share of AVX2 peak"]
+        header = ["model", TORCH, OPENBLAS, "AVX2: share of its peak"]
         print_table(
-            f"Other engines and modes, {self.threads} threads",
-            [*header, "bf16 ms", "bf16 error"],
-            (self.other_engines(name, devices) for name in self.names),
+            f"Other engines (speed, with ONNX Runtime as 1) and modes, {self.threads} threads",
+            [*header, "bf16: times as fast as f32", "bf16: error"],
+            map(self.other_engines, self.names),
         )
 
     def simulated(self, name: str, threads: int) -> tuple[int, int]:
@@ -323,10 +347,10 @@ class Benchmark:
         from matplotlib import pyplot
 
         figure, axes = pyplot.subplots(figsize=(8, 3.2), layout="constrained")
-        engines = list(self.latencies[self.names[0]])
+        engines = list(self.speeds[self.names[0]])
         width = 0.8 / len(engines)
         for number, engine in enumerate(engines):
-            speeds = [times["ONNX Runtime"] / times[engine] for times in self.latencies.values()]
+            speeds = [by_engine[engine] for by_engine in self.speeds.values()]
             bars = axes.bar(np.arange(len(speeds)) + number * width, speeds, width, label=engine)
             axes.bar_label(bars, fmt="%.2f", fontsize=7)
         axes.set_xticks(np.arange(len(self.names)) + 0.4 - width / 2, self.names)
@@ -377,10 +401,10 @@ def main() -> None:
         if arguments.avx2:
             hide_avx512(Path(folder))
         benchmark = Benchmark(arguments, Path(folder))
-        peaks = ", ".join(f"{level} {peak:.0f}" for level, peak in benchmark.peaks.items())
-        print(f"Measured peak of one core, in GFLOP/s: {peaks}.")
         for section in sections:
             getattr(benchmark, section.replace("-", "_"))()
+    peaks = ", ".join(f"{level} {peak:.0f}" for level, peak in benchmark.peaks.items())
+    print(f"\nMeasured peak of one core, in GFLOP/s: {peaks}.")
     if arguments.chart:
         benchmark.chart(arguments.chart)
     if benchmark.wrong:
