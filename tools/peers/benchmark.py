@@ -321,11 +321,17 @@ class Benchmark:
         )
 
     def simulated(self, name: str, threads: int) -> tuple[int, int]:
-        """The nanoseconds of all the tasks of one run, and of the busiest threads' alone."""
+        """The nanoseconds of all the tasks of one run, and of the busiest threads' alone. Each step
+        counts by its quickest round, since one interruption outlasts a small step's every task."""
         flags = ("--option", "simd.balance=1", "--runs", 1)
-        log = self.tenon("bench", name, threads, 1, *flags, TENON_LOG="debug").stderr
-        steps = SIMULATION.findall(last_run(log))
-        return sum(int(total) for total, _ in steps), sum(int(longest) for _, longest in steps)
+
+        def one_round() -> list[tuple[int, int]]:
+            log = self.tenon("bench", name, threads, 1, *flags, TENON_LOG="debug").stderr
+            return [(int(most), int(total)) for total, most in SIMULATION.findall(last_run(log))]
+
+        rounds = [one_round() for _ in range(self.rounds)]
+        steps = [min(step) for step in zip(*rounds, strict=True)]
+        return sum(total for _, total in steps), sum(most for most, _ in steps)
 
     def balance(self) -> None:
         counts = (3, 8, 16, 64)
