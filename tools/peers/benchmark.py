@@ -168,7 +168,10 @@ class Benchmark:
         lines = execute(self.build / "tests/simd/timing", "--peak").stdout.splitlines()
         for level, peak in map(str.split, lines):
             self.peaks[level] = max(float(peak), self.peaks.get(level, 0))
-        self.peak = next(iter(self.peaks.values()))
+
+    @property
+    def peak(self) -> float:
+        return next(iter(self.peaks.values()))
 
     def tenon(
         self, verb: str, name: str, threads: int, batch: int, *flags: Any, **variables: str
@@ -283,8 +286,8 @@ class Benchmark:
             modes["bf16"] = ("--option", "simd.bf16=1")
         return modes
 
-    def other_engines(self, name: str) -> list[str]:
-        threads, runs, modes = self.threads, self.runs_for(name, 1, 1), self.modes()
+    def other_engines(self, name: str, modes: dict[str, tuple[str, ...]]) -> list[str]:
+        threads, runs = self.threads, self.runs_for(name, 1, 1)
 
         def one_round() -> Timing:
             self.measure_peaks()
@@ -313,11 +316,12 @@ class Benchmark:
         return row
 
     def others(self) -> None:
+        modes = self.modes()
         header = ["model", TORCH, OPENBLAS, "AVX2: share of its peak"]
         print_table(
             f"Other engines (speed, with ONNX Runtime as 1) and modes, {self.threads} threads",
             [*header, "bf16: times as fast as f32", "bf16: error"],
-            map(self.other_engines, self.names),
+            (self.other_engines(name, modes) for name in self.names),
         )
 
     def simulated(self, name: str, threads: int) -> tuple[int, int]:
