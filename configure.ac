@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([tenon], [1.0.0])
+AC_INIT([tenon], [1.1.0])
 dnl Autoconf tidies up with `rm -f core`, which would trip over our folder of that name.
 rm() {
     for tn_word; do

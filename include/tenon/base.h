@@ -8,7 +8,7 @@
 
 #define TN_MAKE_VERSION(major, minor) ((major)*1000 + (minor))
 #define TN_VERSION_MAJOR 1
-#define TN_VERSION_MINOR 0
+#define TN_VERSION_MINOR 1
 #define TN_VERSION TN_MAKE_VERSION(TN_VERSION_MAJOR, TN_VERSION_MINOR)
 
 /* The oldest release that the code being compiled must run on. Declarations that came later are
@@ -61,7 +61,7 @@ typedef enum tn_status {
     TN_ERROR_STATE = 12 /* the wrong moment, such as reading a symbolic tensor */
 } tn_status;
 
-/* The TN_VERSION of the library in use, and its full release name, such as "1.0.0". */
+/* The TN_VERSION of the library in use, and its full release name, such as "1.1.0". */
 TN_API int tn_version(void);
 TN_API const char *tn_version_string(void);
 
