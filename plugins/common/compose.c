@@ -15,6 +15,12 @@ tn_tensor *widened(tn_scope *s, tn_tensor *x) {
     return tn_dtype_of(x) == TN_F16 || tn_dtype_of(x) == TN_BF16 ? cast_to(s, x, TN_F32) : x;
 }
 
+tn_tensor *sign_keeping_nan(tn_scope *s, tn_tensor *x) {
+    tn_tensor *sign = tn_sign(s, x);
+    return tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT) ? tn_where(s, tn_isnan(s, x), x, sign)
+                                                        : sign;
+}
+
 tn_tensor *count_to(tn_scope *s, tn_tensor *end) { return APPLY(s, "arange", end); }
 
 tn_tensor *append_dims(tn_scope *s, tn_tensor *x, int count) {

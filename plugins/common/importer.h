@@ -65,8 +65,11 @@ tn_dims unknown_shape(int rank);
 int read_known(tn_scope *s, tn_tensor *t, int input, void *values, tn_dtype dtype, int least,
                int most);
 
-/* The position of `value` among `choices`, which are separated by spaces; 0 for NULL. Any other
- * value of the attribute `name` fails and gives 0. */
+/* The position of `word` among `words`, which are separated by spaces; or -1. */
+int position_among(const char *word, const char *words);
+
+/* The same for the value of the attribute `name`, but 0 for NULL. Any other value fails and
+ * gives 0. */
 int choice_among(tn_scope *s, const char *name, const char *value, const char *choices);
 
 /* shape(x)[start:end], and shape(x)[dim] as a vector of one. Negative positions are allowed. */
@@ -77,6 +80,9 @@ tn_tensor *cast_to(tn_scope *s, tn_tensor *x, tn_dtype dtype);
 
 /* For several steps that would round too often in 16 bits: `x` as f32 if it is f16 or bf16. */
 tn_tensor *widened(tn_scope *s, tn_tensor *x);
+
+/* The sign as NumPy has it: that of NaN is NaN, where PyTorch's is 0. */
+tn_tensor *sign_keeping_nan(tn_scope *s, tn_tensor *x);
 
 /* 0, 1, ... up to `end`, an i64 of one element, which is left out. */
 tn_tensor *count_to(tn_scope *s, tn_tensor *end);

@@ -34,14 +34,18 @@ int read_known(tn_scope *s, tn_tensor *t, int input, void *values, tn_dtype dtyp
     return tn_to_host(s, known, values, (size_t)most * 8, dtype) == TN_OK ? (int)count : -1;
 }
 
-int choice_among(tn_scope *s, const char *name, const char *value, const char *choices) {
-    const char *choice = choices;
-    if (!value) return 0;
-    for (int position = 0; *choice; position++) {
-        size_t length = strcspn(choice, " ");
-        if (strlen(value) == length && memcmp(value, choice, length) == 0) return position;
-        choice += length + (choice[length] == ' ');
+int position_among(const char *word, const char *words) {
+    for (int position = 0; *words; position++) {
+        size_t length = strcspn(words, " ");
+        if (strlen(word) == length && memcmp(word, words, length) == 0) return position;
+        words += length + (words[length] == ' ');
     }
+    return -1;
+}
+
+int choice_among(tn_scope *s, const char *name, const char *value, const char *choices) {
+    int position = value ? position_among(value, choices) : 0;
+    if (position >= 0) return position;
     tn_fail(s, TN_ERROR_FORMAT, "%s is '%s', not one of: %s", name, value, choices);
     return 0;
 }

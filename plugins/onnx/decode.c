@@ -22,6 +22,7 @@ enum {
     FUNCTION_NAME = 1,
     FUNCTION_INPUTS = 4,
     FUNCTION_OUTPUTS = 5,
+    FUNCTION_ATTRIBUTES = 6,
     FUNCTION_NODES = 7,
     FUNCTION_OPSETS = 9,
     FUNCTION_DOMAIN = 10,
@@ -230,6 +231,31 @@ static int default_opset(pb_bytes message, uint32_t number) {
     return version > INT32_MAX ? INT32_MAX : (int)version;
 }
 
+/* Counts the references to a function's attributes, and adds them to `names` if there is one. */
+static size_t find_references(const onnx_graph *graph, name_table *names) {
+    size_t count = 0;
+    for (int i = 0; i < graph->node_count; i++)
+        for (int k = 0; k < graph->nodes[i].attribute_count; k++) {
+            const onnx_attribute *attribute = &graph->nodes[i].attributes[k];
+            if (attribute->type == ONNX_GRAPH) count += find_references(attribute->as.graph, names);
+            if (attribute->reference && names) names_add(names, attribute->reference);
+            count += attribute->reference != NULL;
+        }
+    return count;
+}
+
+static bool list_parameters(import_arena *arena, pb_bytes message, onnx_function *function) {
+    int count = 0;
+    const char **declared = decode_texts(arena, message, FUNCTION_ATTRIBUTES, &count);
+    size_t room = (size_t)count + function->default_count + find_references(&function->body, NULL);
+    if (!declared || !names_init(arena, &function->parameters, room)) return false;
+    for (int i = 0; i < count; i++) names_add(&function->parameters, declared[i]);
+    for (int i = 0; i < function->default_count; i++)
+        names_add(&function->parameters, function->defaults[i].name);
+    find_references(&function->body, &function->parameters);
+    return true;
+}
+
 static bool decode_function(import_arena *arena, pb_bytes message, onnx_function *function) {
     if (!pb_is_whole(message)) return damaged(arena, "a function");
     onnx_graph *body = &function->body;
@@ -241,7 +267,8 @@ static bool decode_function(import_arena *arena, pb_bytes message, onnx_function
         decode_attributes(arena, message, FUNCTION_DEFAULTS, &function->default_count, 0);
     body->inputs = decode_values(arena, message, FUNCTION_INPUTS, false, &body->input_count);
     body->outputs = decode_values(arena, message, FUNCTION_OUTPUTS, false, &body->output_count);
-    return decode_nodes(arena, message, FUNCTION_NODES, body, 0);
+    return decode_nodes(arena, message, FUNCTION_NODES, body, 0) &&
+           list_parameters(arena, message, function);
 }
 
 bool onnx_decode_model(import_arena *arena, pb_bytes message, onnx_model *model) {

@@ -23,6 +23,9 @@ void onnx_defer_as(onnx_node *n, const promise *results, int count) {
         tn_fail(n->s, TN_ERROR_STATE, "%s cannot use these inputs", n->op_type);
     int outputs = n->output_count;
     while (outputs > 1 && !onnx_wants(n, outputs - 1)) outputs--;
+    if (outputs > count && n->proto)
+        tn_fail(n->s, TN_ERROR_FORMAT, "it has no output %d ('%s')", outputs - 1,
+                n->proto->outputs[outputs - 1]);
     pb_bytes node = encode(n);
     if (node.size > INT32_MAX) tn_fail(n->s, TN_ERROR_UNSUPPORTED, "the node is too large");
     tn_call(n->s, tn_op_find(onnx_deferred_op.name), n->inputs, n->input_count,

@@ -77,6 +77,10 @@ bool onnx_translate_subgraph(tn_scope *s, const onnx_node *n, const onnx_attribu
 
 static void call_function(onnx_node *n, const onnx_function *function) {
     const onnx_graph *body = &function->body;
+    for (int i = 0; i < n->attribute_count; i++)
+        if (names_find(&function->parameters, n->attributes[i].name) < 0)
+            tn_fail(n->s, TN_ERROR_UNSUPPORTED, "the function has no attribute '%s'",
+                    n->attributes[i].name);
     onnx_frame frame = {.importer = n->frame->importer,
                         .graph = body,
                         .opset = function->opset ? function->opset : n->opset,
@@ -139,8 +143,9 @@ static void apply_translator(onnx_node *n, const onnx_translator *translator) {
         if (!onnx_given(n, i)) tn_fail(n->s, TN_ERROR_FORMAT, "input %d is missing", i);
     for (int i = translator->most_inputs; i < n->input_count; i++)
         if (onnx_given(n, i))
-            tn_fail(n->s, TN_ERROR_FORMAT, "it has %d inputs, and takes at most %d", n->input_count,
-                    translator->most_inputs);
+            tn_fail(n->s, TN_ERROR_FORMAT, "input %d ('%s') is not supported: it takes at most %d",
+                    i, n->proto->inputs[i], translator->most_inputs);
+    if (translator->attributes) onnx_check_attributes(n, translator->attributes);
     if (succeeded(n->s)) translator->translate(n);
 }
 

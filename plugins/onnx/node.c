@@ -30,6 +30,27 @@ const onnx_attribute *onnx_attribute_of(const onnx_node *n, const char *name,
     return NULL;
 }
 
+bool onnx_check_attributes(const onnx_node *n, const char *understood) {
+    for (int i = 0; i < n->attribute_count && !onnx_failed(n); i++) {
+        const char *name = n->attributes[i].name;
+        /* ONNX leaves names with two underscores to runtimes' own notes, and until opset 6 had a
+         * hint about reusing memory. */
+        if (strncmp(name, "__", 2) == 0 || strcmp(name, "consumed_inputs") == 0) continue;
+        if (position_among(name, understood) < 0)
+            tn_fail(n->s, TN_ERROR_UNSUPPORTED, "attribute '%s' is not supported", name);
+        else if (find(n, name) != &n->attributes[i])
+            tn_fail(n->s, TN_ERROR_FORMAT, "attribute '%s' is given twice", name);
+    }
+    return !onnx_failed(n);
+}
+
+bool onnx_is_attribute(const onnx_node *n, const char *name, int input) {
+    if (onnx_has(n, name) && onnx_given(n, input))
+        tn_fail(n->s, TN_ERROR_FORMAT, "attribute '%s' and input %d cannot both be given", name,
+                input);
+    return onnx_has(n, name);
+}
+
 bool onnx_has(const onnx_node *n, const char *name) { return find(n, name) != NULL; }
 
 bool onnx_require(const onnx_node *n, const char *name) {
@@ -59,6 +80,18 @@ tn_dtype onnx_dtype(const onnx_node *n, const char *name, tn_dtype otherwise) {
         tn_fail(n->s, TN_ERROR_UNSUPPORTED, "%s=%" PRId64 ": %s is not supported", name, code,
                 onnx_refused_dtype(code));
     return dtype ? dtype : otherwise;
+}
+
+tn_dtype onnx_precision(const onnx_node *n, const char *name, tn_dtype otherwise) {
+    tn_dtype dtype = onnx_dtype(n, name, otherwise);
+    if (dtype == otherwise || tn_dtype_in(dtype, TN_DTYPES_FLOAT)) return dtype;
+    tn_fail(n->s, TN_ERROR_DTYPE, "%s is %s, and must be a float", name, tn_dtype_name(dtype));
+    return otherwise;
+}
+
+tn_tensor *onnx_stashed(const onnx_node *n, tn_tensor *x) {
+    bool is_double = onnx_precision(n, "stash_type", TN_F32) == TN_F64;
+    return is_double && x != TN_NONE ? cast_to(n->s, x, TN_F64) : x;
 }
 
 tn_tensor *onnx_tensor(const onnx_node *n, const char *name) {
@@ -131,7 +164,7 @@ int onnx_axis(const onnx_node *n, int otherwise) {
 }
 
 bool onnx_known_axes(const onnx_node *n, int input, tn_dims *axes) {
-    if (!onnx_has(n, "axes")) return onnx_known_dims(n, input, axes);
+    if (!onnx_is_attribute(n, "axes", input)) return onnx_known_dims(n, input, axes);
     *axes = onnx_dims(n, "axes");
     return !onnx_failed(n);
 }

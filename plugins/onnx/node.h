@@ -35,6 +35,10 @@ typedef struct onnx_translator {
     void (*translate)(onnx_node *n);
     int required_inputs; /* the first so many are checked to be present */
     int most_inputs;
+
+    /* Those that it reads, or knows to have no bearing on the result, separated by spaces. A node
+     * with any other attribute, or with more inputs, fails the load before it is translated. */
+    const char *attributes;
     const void *data;
 } onnx_translator;
 
@@ -50,6 +54,13 @@ static inline bool onnx_is_loading(const onnx_node *n) { return n->frame != NULL
 
 /* Whether the model names that output. */
 bool onnx_wants(const onnx_node *n, int output);
+
+/* Fails, naming it, on an attribute that is not in this list. */
+bool onnx_check_attributes(const onnx_node *n, const char *understood);
+
+/* Whether an argument that became an input in a later opset is given as the attribute. Fails if it
+ * is given as both. */
+bool onnx_is_attribute(const onnx_node *n, const char *name, int input);
 
 /* Attributes. One of the wrong type fails the scope and gives the default. */
 bool onnx_has(const onnx_node *n, const char *name);
@@ -77,20 +88,28 @@ bool onnx_known_dims(const onnx_node *n, int input, tn_dims *values);
 bool onnx_known_int(const onnx_node *n, int input, int64_t *value);
 bool onnx_known_float(const onnx_node *n, int input, double *value);
 
-/* Leaves the node to run time, saying what is known of its outputs: for onnx_defer_as, of the first
- * `count`, with the last standing for any others. onnx_defer describes them all by the first
- * input's dtype and this rank, which may be TN_UNKNOWN. */
+/* Leaves the node to run time, saying what is known of its outputs: for onnx_defer_as, of each
+ * of the `count` that the operator has. onnx_defer describes an only output by the first input's
+ * dtype and this rank, which may be TN_UNKNOWN. */
 void onnx_defer_as(onnx_node *n, const promise *results, int count);
 void onnx_defer(onnx_node *n, int rank);
 
-/* Reads kernel_shape, strides, dilations, pads and auto_pad. `weight` ([M, C, kernel...]) stands in
- * for a missing kernel_shape, and is TN_NONE for a pool. False after a failure, and if the kernel's
- * sizes are not known yet. */
+#define ONNX_WINDOW "auto_pad dilations kernel_shape pads strides"
+
+/* Reads those attributes. `weight` ([M, C, kernel...]) stands in for a missing kernel_shape, and is
+ * TN_NONE for a pool. False after a failure, and if the kernel's sizes are not known yet. */
 bool onnx_read_window(const onnx_node *n, tn_tensor *input, tn_tensor *weight,
                       import_window *window);
 
 /* Sets the first output to `result`, in the dtype of the first input. */
 void onnx_give(onnx_node *n, tn_tensor *result);
+
+/* An attribute that names the dtype of intermediate results, which must be a float. */
+tn_dtype onnx_precision(const onnx_node *n, const char *name, tn_dtype otherwise);
+
+/* `x` as f64 if the attribute stash_type asks for that. Less needs no cast: our operators keep
+ * their intermediate results in f32 at least. */
+tn_tensor *onnx_stashed(const onnx_node *n, tn_tensor *x);
 
 /* The attribute "axis". A negative one stays so, and operators check it against the rank. */
 int onnx_axis(const onnx_node *n, int otherwise);

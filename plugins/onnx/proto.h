@@ -86,6 +86,7 @@ typedef struct onnx_function {
     onnx_graph body;
     onnx_attribute *defaults;
     int default_count;
+    name_table parameters; /* the attributes that it declares or refers to */
     bool is_resolved;
     int64_t expansion; /* the nodes that a call expands to, once they have been counted */
 } onnx_function;

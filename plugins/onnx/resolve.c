@@ -197,4 +197,5 @@ static void call_foreign(onnx_node *n) {
     tn_call(n->s, n->data, n->inputs, n->input_count, attrs, n->attribute_count, n->outputs, count);
 }
 
-const onnx_translator onnx_foreign_translator = {"", call_foreign, 0, ONNX_ANY_COUNT, NULL};
+/* The operator itself refuses the attributes that it does not have. */
+const onnx_translator onnx_foreign_translator = {"", call_foreign, 0, ONNX_ANY_COUNT, NULL, NULL};

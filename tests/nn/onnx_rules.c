@@ -19,6 +19,11 @@ static void resizing(void) {
         "opset 19; in x u8[4]; const z i64[1]{7};"
         "y = Resize<mode='cubic', coordinate_transformation_mode='align_corners'>(x, , , z); out y",
         "u8[4]{0,0,255,255}", "u8[7]{0,0,0,128,255,255,255}");
+    gives(
+        "align_corners with scales keeps both corners",
+        "opset 19; in x f32[5]; const s f32[1]{0.7};"
+        "y = Resize<mode='linear', coordinate_transformation_mode='align_corners'>(x, , s); out y",
+        "f32[5]{0,1,4,9,16}", "f32[3]{0,4,16}");
     gives("scales may be known only when the model runs",
           "opset 9; in x f32[1,2]; in s f32[2]; y = Upsample(x, s); out y",
           "f32[1,2]{1,2} f32[2]{2,1.5}", "f32[2,3]{1,1,2,1,1,2}");
@@ -33,7 +38,7 @@ static void resizing(void) {
     refuses("an unknown coordinate mode lists the known ones",
             "opset 19; in x f32[2]; const s f32[1]{2};"
             "y = Resize<coordinate_transformation_mode='middle'>(x, , s); out y",
-            NULL, TN_ERROR_ARGUMENT, "half_pixel");
+            NULL, TN_ERROR_FORMAT, "half_pixel");
 }
 
 static void norms(void) {
@@ -77,6 +82,11 @@ static void windows(void) {
           "opset 22; in x f32[1,1,3]; const w f32[1,1,1]{2}; const o f32[1,1,3]{0.5,-1,0.75};"
           "y = DeformConv(x, w, o); out y",
           "f32[1,1,3]{1,2,4}", "f32[1,1,3]{3,2,2}");
+    gives("MaxUnpool undoes a MaxPool of odd sizes, in every channel",
+          "opset 22; in x f32[1,2,3,3]; p, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x);"
+          "n = Shape(x); y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(p, i, n); out y",
+          "f32[1,2,3,3]{1,2,9,3,4,9,9,9,9, 1,2,9,7,4,9,9,9,9}",
+          "f32[1,2,3,3]{0,0,0,0,4,0,0,0,0, 0,0,0,7,0,0,0,0,0}");
     refuses(
         "MaxUnpool refuses an index out of range",
         "opset 22; in x f32[1,1,1]; in i i64[1,1,1]; y = MaxUnpool<kernel_shape=[2]>(x, i); out y",

@@ -12,6 +12,14 @@ check_PROGRAMS += tests/onnx/operators
 TESTS += tests/onnx/operators
 tests_onnx_operators_LDADD = $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/onnx/attributes
+TESTS += tests/onnx/attributes
+tests_onnx_attributes_LDADD = $(ONNX_TEST_LIBS)
+
+check_PROGRAMS += tests/onnx/attention
+TESTS += tests/onnx/attention
+tests_onnx_attention_LDADD = $(ONNX_TEST_LIBS)
+
 check_PROGRAMS += tests/onnx/control
 TESTS += tests/onnx/control
 tests_onnx_control_LDADD = $(ONNX_TEST_LIBS)

@@ -25,7 +25,8 @@ static bool is_usual_resize(const translation *t) {
 
 static bool can_resize(const translation *t) {
     bool has_both = input_value(t, 1) && attr_of(t, "scales")->count;
-    return !pools_adaptively(t) && !has_both && !int_of(t, "fixed_point") &&
+    return !pools_adaptively(t) && !has_both &&
+           !attr_is(t, "coordinates", "align_corners_fractional") && !int_of(t, "fixed_point") &&
            dims_of(t, "dims").rank && input_value(t, 0)->dtype != TN_BOOL &&
            (is_usual_resize(t) || !knows_sizes(t) || !knows_result(t));
 }
@@ -40,7 +41,6 @@ static wire *floats_of(translation *t, const char *name) {
 static void resize(translation *t) {
     const char *coordinates = attr_of(t, "coordinates")->as.string;
     const char *rounding = attr_of(t, "rounding")->as.string;
-    if (attr_is(t, "coordinates", "align_corners_fractional")) coordinates = "align_corners";
     if (attr_is(t, "coordinates", "pytorch_nearest")) coordinates = "asymmetric";
     if (attr_is(t, "coordinates", "pytorch_nearest_exact")) {
         coordinates = "half_pixel";

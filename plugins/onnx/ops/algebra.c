@@ -16,8 +16,10 @@ static void det(onnx_node *n) { n->outputs[0] = tn_det(n->s, n->inputs[0]); }
 /* With `data`, the input is scores, and their log-probabilities are the second output. */
 static void loss(onnx_node *n) {
     tn_tensor *x = n->inputs[0];
+    onnx_choice(n, "reduction", "mean sum none");
     if (!knows_rank(x) || !knows_rank(n->inputs[1]) || !knows_rank(n->inputs[2])) {
-        onnx_defer(n, TN_UNKNOWN);
+        promise result = {tn_dtype_of(x), unknown_shape(TN_UNKNOWN)};
+        onnx_defer_as(n, (promise[]){result, result}, n->data ? 2 : 1);
         return;
     }
     if (n->data) x = n->outputs[1] = tn_log_softmax(n->s, x, 1);
@@ -27,9 +29,9 @@ static void loss(onnx_node *n) {
 }
 
 const onnx_translator onnx_algebra_translators[] = {
-    {"Det", det, 1, 1, NULL},
-    {"Einsum", einsum, 1, ONNX_ANY_COUNT, NULL},
-    {"NegativeLogLikelihoodLoss", loss, 2, 3, NULL},
-    {"SoftmaxCrossEntropyLoss", loss, 2, 3, "scores"},
+    {"Det", det, 1, 1, "", NULL},
+    {"Einsum", einsum, 1, ONNX_ANY_COUNT, "equation", NULL},
+    {"NegativeLogLikelihoodLoss", loss, 2, 3, "ignore_index reduction", NULL},
+    {"SoftmaxCrossEntropyLoss", loss, 2, 3, "ignore_index reduction", "scores"},
     {0},
 };

@@ -31,9 +31,12 @@ static bool knows_heads(const onnx_node *n, tn_tensor *x) {
 /* An input as [B, heads, S, D], after its past if it has one. */
 static tn_tensor *heads_first(const onnx_node *n, int input, tn_tensor *past) {
     tn_tensor *x = n->inputs[input];
+    const char *heads = input == QUERY ? "q_num_heads" : "kv_num_heads";
     if (tn_ndim(x) == 3)
-        x = tn_transpose(n->s, split_heads(n, x, input == QUERY ? "q_num_heads" : "kv_num_heads"),
-                         1, 2);
+        x = tn_transpose(n->s, split_heads(n, x, heads), 1, 2);
+    else if (onnx_int(n, heads, tn_size(x, 1)) != tn_size(x, 1))
+        tn_fail(n->s, TN_ERROR_SHAPE, "%s is not the %" PRId64 " heads of input %d", heads,
+                tn_size(x, 1), input);
     return past == TN_NONE ? x : tn_cat(n->s, INPUTS(past, x), 2);
 }
 
@@ -61,18 +64,35 @@ static tn_tensor *given_mask(const onnx_node *n, tn_tensor *key) {
                  tn_scalar(s, is_bool ? 0 : -INFINITY, tn_dtype_of(mask)));
 }
 
+/* How far a query sees to one side of its own position; -1 for no limit. */
+static int64_t window_size(const onnx_node *n, const char *name) {
+    int64_t size = onnx_int(n, name, -1);
+    if (size < -1)
+        tn_fail(n->s, TN_ERROR_FORMAT, "%s is %" PRId64 ", and must be -1 or more", name, size);
+    return size;
+}
+
+/* Each query's position among the keys, as [queries, 1] or [B, 1, queries, 1]. The queries follow
+ * the past, or are the last of the valid keys. */
+static tn_tensor *query_positions(const onnx_node *n, tn_tensor *query) {
+    tn_scope *s = n->s;
+    tn_tensor *count = size_along(s, query, 2);
+    tn_tensor *positions = tn_unsqueeze(s, count_to(s, count), 1);
+    if (onnx_given(n, PAST_KEY)) return tn_add(s, positions, size_along(s, n->inputs[PAST_KEY], 2));
+    if (!onnx_given(n, VALID_LENGTHS)) return positions;
+    return tn_add(s, positions, append_dims(s, tn_sub(s, n->inputs[VALID_LENGTHS], count), 3));
+}
+
 static tn_tensor *whole_mask(const onnx_node *n, tn_tensor *query, tn_tensor *key, bool is_causal) {
     tn_scope *s = n->s;
     tn_tensor *mask = given_mask(n, key);
-    if (!is_causal && !onnx_given(n, VALID_LENGTHS)) return mask;
+    int64_t left = window_size(n, "left_window_size"), right = window_size(n, "right_window_size");
+    if (is_causal) right = 0;
+    if (left < 0 && right < 0 && !onnx_given(n, VALID_LENGTHS)) return mask;
     tn_tensor *keys = count_to(s, size_along(s, key, 2));
-    if (is_causal) {
-        tn_tensor *queries = count_to(s, size_along(s, query, 2));
-        if (onnx_given(n, PAST_KEY))
-            queries =
-                tn_add(s, queries, tn_select(s, tn_shape_tensor(s, n->inputs[PAST_KEY]), 0, 2));
-        mask = narrowed(s, mask, tn_le(s, keys, tn_unsqueeze(s, queries, 1)));
-    }
+    tn_tensor *ahead = tn_sub(s, keys, query_positions(n, query));
+    if (left >= 0) mask = narrowed(s, mask, tn_ge(s, ahead, tn_int(s, -left)));
+    if (right >= 0) mask = narrowed(s, mask, tn_le(s, ahead, tn_int(s, right)));
     if (onnx_given(n, VALID_LENGTHS))
         mask = narrowed(s, mask, tn_lt(s, keys, append_dims(s, n->inputs[VALID_LENGTHS], 3)));
     return mask;
@@ -89,7 +109,25 @@ static tn_tensor *shared_heads(tn_scope *s, tn_tensor *x, tn_tensor *query) {
         s, tn_expand(s, tn_unsqueeze(s, x, 2), TN_DIMS(-1, -1, wanted / heads, -1, -1)), 1, 2);
 }
 
-/* For a node that caps the scores or gives them as an output. */
+/* The dtype of the softmax, if it is neither the inputs' nor the f32 in which our operator works
+ * on narrower ones; else TN_DTYPE_DEFAULT. */
+static tn_dtype unusual_precision(const onnx_node *n) {
+    tn_dtype own = tn_dtype_of(n->inputs[QUERY]);
+    tn_dtype asked = onnx_precision(n, "softmax_precision", own);
+    return asked == own || (asked == TN_F32 && own != TN_F64) ? TN_DTYPE_DEFAULT : asked;
+}
+
+/* The softmax of masked scores, with zeros in a row whose keys are all hidden. */
+static tn_tensor *probabilities(const onnx_node *n, tn_tensor *scores, tn_tensor *mask) {
+    tn_scope *s = n->s;
+    tn_tensor *p = tn_softmax(s, cast_to(s, scores, unusual_precision(n)), -1);
+    p = cast_to(s, p, tn_dtype_of(scores));
+    if (mask == TN_NONE) return p;
+    if (tn_dtype_of(mask) != TN_BOOL) mask = tn_ne(s, mask, tn_float(s, -INFINITY));
+    return tn_where(s, tn_any(s, mask, TN_DIMS(-1), true), p, tn_int(s, 0));
+}
+
+/* For a node that caps the scores, gives them as an output, or has an unusual precision. */
 static tn_tensor *attend_in_steps(onnx_node *n, tn_tensor *query, tn_tensor *key, tn_tensor *value,
                                   double scale) {
     tn_scope *s = n->s;
@@ -103,7 +141,7 @@ static tn_tensor *attend_in_steps(onnx_node *n, tn_tensor *query, tn_tensor *key
     stages[2] = mask == TN_NONE                ? stages[1]
                 : tn_dtype_of(mask) == TN_BOOL ? narrowed(s, stages[1], mask)
                                                : tn_add(s, stages[1], mask);
-    stages[3] = tn_softmax(s, stages[2], -1);
+    stages[3] = probabilities(n, stages[2], mask);
     int64_t stage = onnx_int(n, "qk_matmul_output_mode", 0);
     if (stage < 0 || stage > 3)
         tn_fail(s, TN_ERROR_FORMAT, "qk_matmul_output_mode is %" PRId64 ", not 0 to 3", stage);
@@ -116,6 +154,8 @@ static void attention(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *const *in = n->inputs;
     tn_dtype dtype = tn_dtype_of(in[QUERY]);
+    if (onnx_given(n, PAST_KEY) != onnx_given(n, PAST_VALUE))
+        tn_fail(s, TN_ERROR_FORMAT, "past_key and past_value must be given together");
     if (!knows_heads(n, in[QUERY]) || !knows_heads(n, in[KEY]) || !knows_heads(n, in[VALUE]) ||
         !knows_rank(in[MASK])) {
         tn_dims four = unknown_shape(4);
@@ -133,15 +173,16 @@ static void attention(onnx_node *n) {
     tn_tensor *key = shared_heads(s, n->outputs[1], query), *y;
     tn_tensor *value = shared_heads(s, cast_to(s, n->outputs[2], dtype), query);
     double scale = onnx_float(n, "scale", 1 / sqrt((double)tn_size(query, 3)));
-    if (onnx_wants(n, 3) || onnx_float(n, "softcap", 0) > 0) {
+    if (onnx_wants(n, 3) || onnx_float(n, "softcap", 0) > 0 || unusual_precision(n)) {
         y = attend_in_steps(n, query, key, value, scale);
     } else {
-        /* The operator's own causal mask knows nothing of a past. */
-        bool is_causal = onnx_int(n, "is_causal", 0), has_past = onnx_given(n, PAST_KEY);
-        y = tn_apply(
-            s, "scaled_dot_product_attention",
-            INPUTS(query, key, value, whole_mask(n, query, key, is_causal && has_past)),
-            ATTRS(tn_attr_float("scale", scale), tn_attr_int("is_causal", is_causal && !has_past)));
+        /* The operator's own causal mask starts at the first key. */
+        bool is_causal = onnx_int(n, "is_causal", 0);
+        bool is_offset = onnx_given(n, PAST_KEY) || onnx_given(n, VALID_LENGTHS);
+        y = tn_apply(s, "scaled_dot_product_attention",
+                     INPUTS(query, key, value, whole_mask(n, query, key, is_causal && is_offset)),
+                     ATTRS(tn_attr_float("scale", scale),
+                           tn_attr_int("is_causal", is_causal && !is_offset)));
     }
     onnx_give(n, tn_ndim(in[QUERY]) == 3 ? tn_flatten(s, tn_transpose(s, y, 1, 2), 2, 3) : y);
 }
@@ -180,7 +221,10 @@ static void rotary_embedding(onnx_node *n) {
 }
 
 const onnx_translator onnx_attention_translators[] = {
-    {"Attention", attention, 3, 7, NULL},
-    {"RotaryEmbedding", rotary_embedding, 3, 4, NULL},
+    {"Attention", attention, 3, 7,
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
+     "scale softcap softmax_precision",
+     NULL},
+    {"RotaryEmbedding", rotary_embedding, 3, 4, "interleaved num_heads rotary_embedding_dim", NULL},
     {0},
 };

@@ -102,8 +102,8 @@ const tn_op_def onnx_bit_cast_op = {
 };
 
 const onnx_translator onnx_cast_translators[] = {
-    {"BitCast", bit_cast, 1, 1, NULL},
-    {"Cast", cast, 1, 1, NULL},
-    {"CastLike", cast_like, 2, 2, NULL},
+    {"BitCast", bit_cast, 1, 1, "to", NULL},
+    {"Cast", cast, 1, 1, "round_mode saturate to", NULL},
+    {"CastLike", cast_like, 2, 2, "round_mode saturate", NULL},
     {0},
 };

@@ -252,7 +252,12 @@ static void run_batched_scan(const onnx_node *n, const scan_layout *l, tn_tensor
     run_counted(n->s, &b, limit, NULL, 0, results, l->results);
 }
 
+#define SCAN_SINCE_9                                                                               \
+    "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "                 \
+    "scan_output_directions"
+
 static void scan(onnx_node *n) {
+    onnx_check_attributes(n, n->opset < 9 ? "body directions num_scan_inputs" : SCAN_SINCE_9);
     int count = n->input_count - (n->opset < 9);
     int64_t scanned = onnx_int(n, "num_scan_inputs", 0);
     if (scanned < 1 || scanned > count) {
@@ -302,9 +307,9 @@ static void sequence_map(onnx_node *n) {
 }
 
 const onnx_translator onnx_control_translators[] = {
-    {"If", choose, 1, 1, NULL},
-    {"Loop", loop, 0, ONNX_ANY_COUNT, NULL},
-    {"Scan", scan, 0, ONNX_ANY_COUNT, NULL},
-    {"SequenceMap", sequence_map, 1, ONNX_ANY_COUNT, NULL},
+    {"If", choose, 1, 1, "else_branch then_branch", NULL},
+    {"Loop", loop, 0, ONNX_ANY_COUNT, "body", NULL},
+    {"Scan", scan, 0, ONNX_ANY_COUNT, "directions " SCAN_SINCE_9, NULL},
+    {"SequenceMap", sequence_map, 1, ONNX_ANY_COUNT, "body", NULL},
     {0},
 };

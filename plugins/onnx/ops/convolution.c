@@ -36,6 +36,7 @@ static int pad_mode(const onnx_node *n) {
 bool onnx_read_window(const onnx_node *n, tn_tensor *input, tn_tensor *weight,
                       import_window *window) {
     tn_dims kernel = onnx_dims(n, "kernel_shape");
+    int mode = pad_mode(n);
     if (weight != TN_NONE && knows_rank(weight) && tn_ndim(weight) < 3)
         tn_fail(n->s, TN_ERROR_SHAPE, "the weight has %d dimensions, and needs at least 3",
                 tn_ndim(weight));
@@ -54,7 +55,6 @@ bool onnx_read_window(const onnx_node *n, tn_tensor *input, tn_tensor *weight,
     window->kernel = read_steps(n, "kernel_shape", kernel, kernel.rank);
     window->stride = read_steps(n, "strides", onnx_dims(n, "strides"), kernel.rank);
     window->dilation = read_steps(n, "dilations", onnx_dims(n, "dilations"), kernel.rank);
-    int mode = pad_mode(n);
     if (onnx_failed(n)) return false;
     window->pads = mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER
                        ? same_pads(n->s, input, window, mode == PAD_SAME_UPPER)
@@ -138,10 +138,10 @@ static void global_pool(onnx_node *n) {
 }
 
 const onnx_translator onnx_convolution_translators[] = {
-    {"AveragePool", average_pool, 1, 1, NULL},
-    {"Conv", conv, 2, 3, NULL},
-    {"GlobalAveragePool", global_pool, 1, 1, "mean"},
-    {"GlobalMaxPool", global_pool, 1, 1, "amax"},
-    {"MaxPool", max_pool, 1, 1, NULL},
+    {"AveragePool", average_pool, 1, 1, ONNX_WINDOW " ceil_mode count_include_pad", NULL},
+    {"Conv", conv, 2, 3, ONNX_WINDOW " group", NULL},
+    {"GlobalAveragePool", global_pool, 1, 1, "", "mean"},
+    {"GlobalMaxPool", global_pool, 1, 1, "", "amax"},
+    {"MaxPool", max_pool, 1, 1, ONNX_WINDOW " ceil_mode storage_order", NULL},
     {0},
 };

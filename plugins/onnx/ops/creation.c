@@ -1,7 +1,7 @@
 /* Operators that make tensors: constant, counting and random ones. */
 #include <string.h>
 
-#include "plugins/onnx/node.h"
+#include "plugins/onnx/import.h"
 
 static tn_tensor *listed_constant(const onnx_node *n) {
     tn_scope *s = n->s;
@@ -24,6 +24,10 @@ static tn_tensor *listed_constant(const onnx_node *n) {
 }
 
 static void constant(onnx_node *n) {
+    for (int i = 0, values = 0; i < n->attribute_count; i++)
+        if (strstr(n->attributes[i].name, "value") && values++)
+            tn_fail(n->s, TN_ERROR_FORMAT, "attribute '%s' is a second value",
+                    n->attributes[i].name);
     tn_tensor *value = onnx_tensor(n, onnx_has(n, "sparse_value") ? "sparse_value" : "value");
     n->outputs[0] = value == TN_NONE ? listed_constant(n) : value;
 }
@@ -52,8 +56,12 @@ static void range(onnx_node *n) {
         n->outputs[0] = count_to(s, n->inputs[1]); /* a transformer's positions, in one node */
         return;
     }
-    onnx_give(n, tn_arange_tensors(s, widened(s, n->inputs[0]), widened(s, n->inputs[1]),
-                                   widened(s, n->inputs[2])));
+    tn_tensor *wide[3];
+    for (int i = 0; i < 3; i++) {
+        wide[i] = widened(s, n->inputs[i]);
+        if (tn_dtype_of(wide[i]) != tn_dtype_of(n->inputs[i])) wide[i] = onnx_stashed(n, wide[i]);
+    }
+    onnx_give(n, tn_arange_tensors(s, wide[0], wide[1], wide[2]));
 }
 
 /* "rand" or "randn". A node with a seed gives the same numbers on every run; the others draw from
@@ -110,7 +118,9 @@ static void dropout(onnx_node *n) {
             n->outputs[1] = tn_ones_like(s, x, n->opset < 10 ? TN_DTYPE_DEFAULT : TN_BOOL, NULL);
         return;
     }
-    tn_tensor *ratio = onnx_given(n, 1) ? onnx_scalar_input(n, 1) : tn_scalar(s, 0.5, TN_F32);
+    tn_tensor *ratio = onnx_is_attribute(n, "ratio", 1) || !onnx_given(n, 1)
+                           ? tn_scalar(s, onnx_float(n, "ratio", 0.5), TN_F32)
+                           : onnx_scalar_input(n, 1);
     ratio = tn_where(s, onnx_scalar_input(n, 2), cast_to(s, ratio, TN_F32), tn_int(s, 0));
     n->outputs[1] = tn_ge(s, draw(n, "rand", tn_shape_tensor(s, x), TN_F32), ratio);
     tn_tensor *scaled = tn_div(s, widened(s, x), tn_sub(s, tn_int(s, 1), ratio));
@@ -118,16 +128,18 @@ static void dropout(onnx_node *n) {
 }
 
 const onnx_translator onnx_creation_translators[] = {
-    {"Bernoulli", bernoulli, 1, 1, NULL},
-    {"Constant", constant, 0, 0, NULL},
-    {"ConstantOfShape", constant_of_shape, 1, 1, NULL},
-    {"Dropout", dropout, 1, 3, NULL},
-    {"EyeLike", eye_like, 1, 1, NULL},
-    {"Multinomial", multinomial, 1, 1, NULL},
-    {"RandomNormal", random_values, 0, 0, "randn"},
-    {"RandomNormalLike", random_values, 1, 1, "randn"},
-    {"RandomUniform", random_values, 0, 0, "rand"},
-    {"RandomUniformLike", random_values, 1, 1, "rand"},
-    {"Range", range, 3, 3, NULL},
+    {"Bernoulli", bernoulli, 1, 1, "dtype seed", NULL},
+    {"Constant", constant, 0, 0,
+     "sparse_value value value_float value_floats value_int value_ints value_string value_strings",
+     NULL},
+    {"ConstantOfShape", constant_of_shape, 1, 1, "value", NULL},
+    {"Dropout", dropout, 1, 3, "ratio seed", NULL},
+    {"EyeLike", eye_like, 1, 1, "dtype k", NULL},
+    {"Multinomial", multinomial, 1, 1, "dtype sample_size seed", NULL},
+    {"RandomNormal", random_values, 0, 0, "dtype mean scale seed shape", "randn"},
+    {"RandomNormalLike", random_values, 1, 1, "dtype mean scale seed", "randn"},
+    {"RandomUniform", random_values, 0, 0, "dtype high low seed shape", "rand"},
+    {"RandomUniformLike", random_values, 1, 1, "dtype high low seed", "rand"},
+    {"Range", range, 3, 3, "stash_type", NULL},
     {0},
 };

@@ -27,8 +27,10 @@ static void non_max_suppression(onnx_node *n) {
 
 /* Opset 16 brought the half-pixel shift, and made it the default. */
 static void roi_align(onnx_node *n) {
-    bool is_aligned = n->opset >= 16 && onnx_choice(n, "coordinate_transformation_mode",
-                                                    "half_pixel output_half_pixel") == 0;
+    const char *name = "coordinate_transformation_mode";
+    bool is_aligned = (n->opset >= 16 || onnx_has(n, name)) &&
+                      onnx_choice(n, name, "half_pixel output_half_pixel") == 0;
+    onnx_choice(n, "mode", "avg max");
     tn_dims size = TN_DIMS(onnx_int(n, "output_height", 1), onnx_int(n, "output_width", 1));
     n->outputs[0] =
         tn_apply(n->s, "roi_align", n->inputs, 3,
@@ -52,8 +54,10 @@ static void max_roi_pool(onnx_node *n) {
 }
 
 const onnx_translator onnx_detection_translators[] = {
-    {"MaxRoiPool", max_roi_pool, 2, 2, NULL},
-    {"NonMaxSuppression", non_max_suppression, 2, 5, NULL},
-    {"RoiAlign", roi_align, 3, 3, NULL},
+    {"MaxRoiPool", max_roi_pool, 2, 2, "pooled_shape spatial_scale", NULL},
+    {"NonMaxSuppression", non_max_suppression, 2, 5, "center_point_box", NULL},
+    {"RoiAlign", roi_align, 3, 3,
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+     NULL},
     {0},
 };

@@ -128,7 +128,10 @@ static void image_decoder(onnx_node *n) {
 }
 
 const onnx_translator onnx_features_translators[] = {
-    {"ImageDecoder", image_decoder, 1, 1, NULL},
-    {"TfIdfVectorizer", tf_idf_vectorizer, 1, 1, NULL},
+    {"ImageDecoder", image_decoder, 1, 1, "pixel_format", NULL},
+    {"TfIdfVectorizer", tf_idf_vectorizer, 1, 1,
+     "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
+     "weights",
+     NULL},
     {0},
 };

@@ -56,12 +56,13 @@ static void gather_nd(onnx_node *n) {
 static void scatter_nd(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *data = n->inputs[0];
+    const char *reduce = reduction(n);
     int length = tuple_length(n, 0);
     if (length == 0) {
         onnx_defer_as(n, &(promise){tn_dtype_of(data), tn_shape(data)}, 1);
         return;
     }
-    n->outputs[0] = scatter_tuples(s, data, n->inputs[1], n->inputs[2], length, reduction(n), true);
+    n->outputs[0] = scatter_tuples(s, data, n->inputs[1], n->inputs[2], length, reduce, true);
 }
 
 static void compress(onnx_node *n) {
@@ -106,6 +107,7 @@ static void tensor_scatter(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *cache = n->inputs[0], *update = n->inputs[1];
     int rank = tn_ndim(cache);
+    bool is_circular = onnx_choice(n, "mode", "linear circular");
     if (rank == TN_UNKNOWN) {
         onnx_defer(n, rank);
         return;
@@ -114,21 +116,20 @@ static void tensor_scatter(onnx_node *n) {
     if (axis == 0) tn_fail(s, TN_ERROR_ARGUMENT, "the axis cannot be the batch");
     tn_tensor *index = along(s, count_to(s, size_along(s, update, axis)), axis, rank);
     if (onnx_given(n, 2)) index = tn_add(s, index, along(s, onnx_index_input(n, 2), 0, rank));
-    if (onnx_choice(n, "mode", "linear circular"))
-        index = tn_remainder(s, index, size_along(s, cache, axis));
+    if (is_circular) index = tn_remainder(s, index, size_along(s, cache, axis));
     n->outputs[0] = tn_scatter(s, cache, axis, expand_as(s, index, update), update);
 }
 
 const onnx_translator onnx_indexing_translators[] = {
-    {"Compress", compress, 2, 2, NULL},
-    {"Gather", gather, 2, 2, "index_select"},
-    {"GatherElements", gather, 2, 2, "gather"},
-    {"GatherND", gather_nd, 2, 2, NULL},
-    {"OneHot", one_hot, 3, 3, NULL},
-    {"ReverseSequence", reverse_sequence, 2, 2, NULL},
-    {"Scatter", scatter_elements, 3, 3, NULL},
-    {"ScatterElements", scatter_elements, 3, 3, NULL},
-    {"ScatterND", scatter_nd, 3, 3, NULL},
-    {"TensorScatter", tensor_scatter, 2, 3, NULL},
+    {"Compress", compress, 2, 2, "axis", NULL},
+    {"Gather", gather, 2, 2, "axis", "index_select"},
+    {"GatherElements", gather, 2, 2, "axis", "gather"},
+    {"GatherND", gather_nd, 2, 2, "batch_dims", NULL},
+    {"OneHot", one_hot, 3, 3, "axis", NULL},
+    {"ReverseSequence", reverse_sequence, 2, 2, "batch_axis time_axis", NULL},
+    {"Scatter", scatter_elements, 3, 3, "axis", NULL},
+    {"ScatterElements", scatter_elements, 3, 3, "axis reduction", NULL},
+    {"ScatterND", scatter_nd, 3, 3, "reduction", NULL},
+    {"TensorScatter", tensor_scatter, 2, 3, "axis mode", NULL},
     {0},
 };

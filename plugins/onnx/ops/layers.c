@@ -70,13 +70,18 @@ enum { BATCH_INPUT, BATCH_SCALE, BATCH_BIAS, BATCH_MEAN, BATCH_VARIANCE };
 static tn_tensor *batch_norm(const onnx_node *n, tn_tensor *x, tn_tensor *mean,
                              tn_tensor *variance) {
     tn_tensor *inputs[] = {x, mean, variance, n->inputs[BATCH_SCALE], n->inputs[BATCH_BIAS]};
+    /* The input, the statistics and the scale may each have a dtype of their own. */
+    tn_dtype dtype = tn_dtype_of(x);
+    for (int i = 1; i < 5; i++) dtype = tn_promote_types(dtype, tn_dtype_of(inputs[i]));
+    for (int i = 0; i < 5; i++) inputs[i] = cast_to(n->s, inputs[i], dtype);
+    tn_tensor *whole = inputs[0];
     bool is_per_element = !onnx_int(n, "spatial", 1); /* opset 7: parameters are [C, D1, ...] */
     if (is_per_element)
         for (int i = 0; i < 5; i++) inputs[i] = tn_flatten(n->s, inputs[i], i == 0, -1);
-    if (tn_ndim(x) == 1) inputs[0] = tn_unsqueeze(n->s, x, 1);
+    if (tn_ndim(x) == 1) inputs[0] = tn_unsqueeze(n->s, whole, 1);
     tn_tensor *y = tn_apply(n->s, "batch_norm", inputs, 5,
                             ATTRS(tn_attr_float("eps", onnx_float(n, "epsilon", 1e-5f))));
-    return inputs[0] == x ? y : APPLY(n->s, "reshape", y, tn_shape_tensor(n->s, x));
+    return inputs[0] == whole ? y : APPLY(n->s, "reshape", y, tn_shape_tensor(n->s, x));
 }
 
 static tn_tensor *running_statistic(const onnx_node *n, int input, tn_tensor *current) {
@@ -90,7 +95,7 @@ static tn_tensor *running_statistic(const onnx_node *n, int input, tn_tensor *cu
 static void batch_normalization(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[BATCH_INPUT];
-    if (!(n->opset < 14 ? onnx_wants(n, 1) : onnx_int(n, "training_mode", 0))) {
+    if (!(onnx_int(n, "training_mode", n->opset < 14 && onnx_wants(n, 1)))) {
         onnx_give(n, batch_norm(n, x, n->inputs[BATCH_MEAN], n->inputs[BATCH_VARIANCE]));
         return;
     }
@@ -116,12 +121,16 @@ static bool covers(tn_tensor *parameter, tn_tensor *x, int dims) {
 static void layer_normalization(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0], *scale = n->inputs[1], *bias = n->inputs[2];
-    tn_dtype stash = onnx_dtype(n, "stash_type", TN_F32);
+    tn_dtype stash = onnx_precision(n, "stash_type", TN_F32);
     int axis = onnx_axis(n, -1), dims = axis < 0 ? -axis : tn_ndim(x) - axis;
     if (axis >= 0 && !knows_rank(x)) {
-        onnx_defer_as(n, (promise[]){{tn_dtype_of(x), tn_shape(x)}, {stash, tn_shape(x)}}, 2);
+        promise statistic = {stash, tn_shape(x)};
+        onnx_defer_as(n, (promise[]){{tn_dtype_of(x), tn_shape(x)}, statistic, statistic}, 3);
         return;
     }
+    x = onnx_stashed(n, x);
+    scale = onnx_stashed(n, scale);
+    bias = onnx_stashed(n, bias);
     double epsilon = onnx_float(n, "epsilon", 1e-5f);
     bool is_plain = covers(scale, x, dims) && covers(bias, x, dims);
     tn_tensor *inputs[] = {is_plain ? x : widened(s, x), scale, bias};
@@ -139,12 +148,13 @@ static void layer_normalization(onnx_node *n) {
 }
 
 const onnx_translator onnx_layers_translators[] = {
-    {"BatchNormalization", batch_normalization, 5, 5, NULL},
-    {"Gemm", gemm, 2, 3, NULL},
-    {"Hardmax", normalise, 1, 1, &(const normaliser){hardmax}},
-    {"LayerNormalization", layer_normalization, 2, 3, NULL},
-    {"LogSoftmax", normalise, 1, 1, &(const normaliser){log_softmax}},
-    {"MatMul", matmul, 2, 2, NULL},
-    {"Softmax", normalise, 1, 1, &(const normaliser){softmax}},
+    {"BatchNormalization", batch_normalization, 5, 5, "epsilon momentum spatial training_mode",
+     NULL},
+    {"Gemm", gemm, 2, 3, "alpha beta transA transB", NULL},
+    {"Hardmax", normalise, 1, 1, "axis", &(const normaliser){hardmax}},
+    {"LayerNormalization", layer_normalization, 2, 3, "axis epsilon stash_type", NULL},
+    {"LogSoftmax", normalise, 1, 1, "axis", &(const normaliser){log_softmax}},
+    {"MatMul", matmul, 2, 2, "", NULL},
+    {"Softmax", normalise, 1, 1, "axis", &(const normaliser){softmax}},
     {0},
 };

@@ -29,8 +29,8 @@ static void group_normalization(onnx_node *n) {
         parameters[i] =
             tn_flatten(s, tn_expand(s, column, TN_DIMS(groups, tn_size(x, 1) / groups)), 0, 1);
     }
-    n->outputs[0] =
-        tn_group_norm(s, x, groups, parameters[0], parameters[1], onnx_float(n, "epsilon", 1e-5f));
+    onnx_give(n, tn_group_norm(s, onnx_stashed(n, x), groups, parameters[0], parameters[1],
+                               onnx_float(n, "epsilon", 1e-5f)));
 }
 
 /* The scale may broadcast, and the result has its dtype. */
@@ -42,10 +42,11 @@ static void rms_normalization(onnx_node *n) {
         onnx_defer_as(n, &(promise){tn_dtype_of(scale), tn_shape(x)}, 1);
         return;
     }
+    x = onnx_stashed(n, x);
     bool is_plain = tn_dtype_of(scale) == tn_dtype_of(x) && tn_ndim(scale) == dims;
     for (int d = 0; is_plain && d < dims; d++) is_plain = tn_size(scale, d) > 1;
     tn_tensor *y = tn_apply(
-        s, "rms_norm", INPUTS(x, is_plain ? scale : TN_NONE),
+        s, "rms_norm", INPUTS(is_plain ? x : widened(s, x), is_plain ? scale : TN_NONE),
         ATTRS(tn_attr_int("dims", dims), tn_attr_float("eps", onnx_float(n, "epsilon", 1e-5f))));
     n->outputs[0] = is_plain ? y : cast_to(s, tn_mul(s, y, scale), tn_dtype_of(scale));
 }
@@ -139,13 +140,13 @@ static void lp_pool(onnx_node *n) {
 }
 
 const onnx_translator onnx_norms_translators[] = {
-    {"GlobalLpPool", global_lp_pool, 1, 1, NULL},
-    {"GroupNormalization", group_normalization, 3, 3, NULL},
-    {"InstanceNormalization", instance_normalization, 3, 3, NULL},
-    {"LRN", local_response_normalization, 1, 1, NULL},
-    {"LpNormalization", lp_normalization, 1, 1, NULL},
-    {"LpPool", lp_pool, 1, 1, NULL},
-    {"MeanVarianceNormalization", mean_variance_normalization, 1, 1, NULL},
-    {"RMSNormalization", rms_normalization, 2, 2, NULL},
+    {"GlobalLpPool", global_lp_pool, 1, 1, "p", NULL},
+    {"GroupNormalization", group_normalization, 3, 3, "epsilon num_groups stash_type", NULL},
+    {"InstanceNormalization", instance_normalization, 3, 3, "epsilon", NULL},
+    {"LRN", local_response_normalization, 1, 1, "alpha beta bias size", NULL},
+    {"LpNormalization", lp_normalization, 1, 1, "axis p", NULL},
+    {"LpPool", lp_pool, 1, 1, ONNX_WINDOW " ceil_mode p", NULL},
+    {"MeanVarianceNormalization", mean_variance_normalization, 1, 1, "axes", NULL},
+    {"RMSNormalization", rms_normalization, 2, 2, "axis epsilon stash_type", NULL},
     {0},
 };

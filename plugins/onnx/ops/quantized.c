@@ -119,12 +119,13 @@ static void qlinear_conv(onnx_node *n) {
 }
 
 const onnx_translator onnx_quantized_translators[] = {
-    {"ConvInteger", conv_integer, 2, 4, NULL},
-    {"DequantizeLinear", dequantize_linear, 2, 3, NULL},
-    {"DynamicQuantizeLinear", dynamic_quantize_linear, 1, 1, NULL},
-    {"MatMulInteger", matmul_integer, 2, 4, NULL},
-    {"QLinearConv", qlinear_conv, 8, 9, NULL},
-    {"QLinearMatMul", qlinear_matmul, 8, 8, NULL},
-    {"QuantizeLinear", quantize_linear, 2, 3, NULL},
+    {"ConvInteger", conv_integer, 2, 4, ONNX_WINDOW " group", NULL},
+    {"DequantizeLinear", dequantize_linear, 2, 3, "axis block_size output_dtype", NULL},
+    {"DynamicQuantizeLinear", dynamic_quantize_linear, 1, 1, "", NULL},
+    {"MatMulInteger", matmul_integer, 2, 4, "", NULL},
+    {"QLinearConv", qlinear_conv, 8, 9, ONNX_WINDOW " group", NULL},
+    {"QLinearMatMul", qlinear_matmul, 8, 8, "", NULL},
+    {"QuantizeLinear", quantize_linear, 2, 3, "axis block_size output_dtype precision saturate",
+     NULL},
     {0},
 };

@@ -124,9 +124,13 @@ static void recurrent(onnx_node *n) {
     tn_scope *s = n->s;
     int way = onnx_choice(n, "direction", "forward reverse bidirectional"),
         directions = way == BOTH ? 2 : 1;
+    int output_count = kind->gates == 4 ? 3 : 2; /* only an LSTM has a cell */
+    activations functions[2];
+    read_activations(n, directions, functions);
     if (!knows_shape(n->inputs[WEIGHT]) || !knows_shape(n->inputs[HIDDEN_WEIGHT])) {
         tn_dtype dtype = tn_dtype_of(n->inputs[INPUT]);
-        onnx_defer_as(n, (promise[]){{dtype, unknown_shape(4)}, {dtype, unknown_shape(3)}}, 2);
+        promise state = {dtype, unknown_shape(3)};
+        onnx_defer_as(n, (promise[]){{dtype, unknown_shape(4)}, state, state}, output_count);
         return;
     }
     tn_dims weight = tn_shape(n->inputs[WEIGHT]), feedback = tn_shape(n->inputs[HIDDEN_WEIGHT]);
@@ -140,13 +144,11 @@ static void recurrent(onnx_node *n) {
                 width);
         return;
     }
-    activations functions[2];
-    read_activations(n, directions, functions);
     tn_tensor *results[2][3] = {{0}};
     for (int d = 0; d < directions; d++)
         run_direction(n, d, way == REVERSE || d == 1, &functions[d], width, results[d]);
     bool batch_first = onnx_int(n, "layout", 0);
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < output_count; i++) {
         if (!onnx_wants(n, i)) continue;
         tn_tensor *parts[] = {results[0][i], results[1][i]};
         for (int d = 0; d < directions && batch_first && i == 0; d++)
@@ -157,9 +159,13 @@ static void recurrent(onnx_node *n) {
     }
 }
 
+#define RECURRENT "activation_alpha activation_beta activations clip direction hidden_size layout"
+
 const onnx_translator onnx_recurrent_translators[] = {
-    {"GRU", recurrent, 3, 6, &(const layer_kind){"gru", 3, {1, 0, 2}, 0, 2}},
-    {"LSTM", recurrent, 3, 8, &(const layer_kind){"lstm", 4, {0, 2, 3, 1}, 0, 3}},
-    {"RNN", recurrent, 3, 6, &(const layer_kind){"rnn", 1, {0}, 1, 1}},
+    {"GRU", recurrent, 3, 6, RECURRENT " linear_before_reset",
+     &(const layer_kind){"gru", 3, {1, 0, 2}, 0, 2}},
+    {"LSTM", recurrent, 3, 8, RECURRENT " input_forget",
+     &(const layer_kind){"lstm", 4, {0, 2, 3, 1}, 0, 3}},
+    {"RNN", recurrent, 3, 6, RECURRENT, &(const layer_kind){"rnn", 1, {0}, 1, 1}},
     {0},
 };

@@ -22,7 +22,8 @@ static void reduce(onnx_node *n) {
     tn_tensor *x = n->inputs[0];
     bool keepdims = onnx_int(n, "keepdims", 1);
     tn_dims axes = TN_DIMS();
-    bool is_empty = onnx_given(n, 1) && tn_numel(n->inputs[1]) == 0;
+    bool is_empty =
+        !onnx_is_attribute(n, "axes", 1) && onnx_given(n, 1) && tn_numel(n->inputs[1]) == 0;
     if (!is_empty && !onnx_known_axes(n, 1, &axes)) {
         onnx_defer(n, reduced_rank(n, keepdims));
         return;
@@ -71,7 +72,8 @@ static void cumulate(onnx_node *n) {
 
 static void top_k(onnx_node *n) {
     if (!onnx_given(n, 1)) onnx_require(n, "k");
-    tn_tensor *k = onnx_given(n, 1) ? onnx_index_input(n, 1) : INTS(n->s, onnx_int(n, "k", 0));
+    tn_tensor *k =
+        onnx_is_attribute(n, "k", 1) ? INTS(n->s, onnx_int(n, "k", 0)) : onnx_index_input(n, 1);
     /* Always sorted, since models that say otherwise still compare with runtimes that sort. */
     tn_call(n->s, tn_op_find("topk"), INPUTS(n->inputs[0], k),
             ATTRS(tn_attr_int("dim", onnx_axis(n, -1)), tn_attr_int("sorted", 1),
@@ -91,23 +93,25 @@ static void non_zero(onnx_node *n) {
     n->outputs[0] = tn_permute(n->s, tn_nonzero(n->s, n->inputs[0]), TN_DIMS(1, 0));
 }
 
+#define REDUCTION "axes keepdims noop_with_empty_axes"
+
 const onnx_translator onnx_reduction_translators[] = {
-    {"ArgMax", arg_extreme, 1, 1, "argmax"},
-    {"ArgMin", arg_extreme, 1, 1, "argmin"},
-    {"CumProd", cumulate, 2, 2, &(const running){"cumprod", 1}},
-    {"CumSum", cumulate, 2, 2, &(const running){"cumsum", 0}},
-    {"NonZero", non_zero, 1, 1, NULL},
-    {"ReduceL1", reduce, 1, 2, &(const reduction){"sum", tn_abs, NULL, false}},
-    {"ReduceL2", reduce, 1, 2, &(const reduction){"sum", tn_square, tn_sqrt, true}},
-    {"ReduceLogSum", reduce, 1, 2, &(const reduction){"sum", NULL, tn_log, true}},
-    {"ReduceLogSumExp", reduce, 1, 2, &(const reduction){"logsumexp", NULL, NULL, true}},
-    {"ReduceMax", reduce, 1, 2, &(const reduction){"amax", NULL, NULL, false}},
-    {"ReduceMean", reduce, 1, 2, &(const reduction){"mean", NULL, NULL, true}},
-    {"ReduceMin", reduce, 1, 2, &(const reduction){"amin", NULL, NULL, false}},
-    {"ReduceProd", reduce, 1, 2, &(const reduction){"prod", NULL, NULL, false}},
-    {"ReduceSum", reduce, 1, 2, &(const reduction){"sum", NULL, NULL, false}},
-    {"ReduceSumSquare", reduce, 1, 2, &(const reduction){"sum", tn_square, NULL, false}},
-    {"TopK", top_k, 1, 2, NULL},
-    {"Unique", unique, 1, 1, NULL},
+    {"ArgMax", arg_extreme, 1, 1, "axis keepdims select_last_index", "argmax"},
+    {"ArgMin", arg_extreme, 1, 1, "axis keepdims select_last_index", "argmin"},
+    {"CumProd", cumulate, 2, 2, "exclusive reverse", &(const running){"cumprod", 1}},
+    {"CumSum", cumulate, 2, 2, "exclusive reverse", &(const running){"cumsum", 0}},
+    {"NonZero", non_zero, 1, 1, "", NULL},
+    {"ReduceL1", reduce, 1, 2, REDUCTION, &(const reduction){"sum", tn_abs, NULL, false}},
+    {"ReduceL2", reduce, 1, 2, REDUCTION, &(const reduction){"sum", tn_square, tn_sqrt, true}},
+    {"ReduceLogSum", reduce, 1, 2, REDUCTION, &(const reduction){"sum", NULL, tn_log, true}},
+    {"ReduceLogSumExp", reduce, 1, 2, REDUCTION, &(const reduction){"logsumexp", NULL, NULL, true}},
+    {"ReduceMax", reduce, 1, 2, REDUCTION, &(const reduction){"amax", NULL, NULL, false}},
+    {"ReduceMean", reduce, 1, 2, REDUCTION, &(const reduction){"mean", NULL, NULL, true}},
+    {"ReduceMin", reduce, 1, 2, REDUCTION, &(const reduction){"amin", NULL, NULL, false}},
+    {"ReduceProd", reduce, 1, 2, REDUCTION, &(const reduction){"prod", NULL, NULL, false}},
+    {"ReduceSum", reduce, 1, 2, REDUCTION, &(const reduction){"sum", NULL, NULL, false}},
+    {"ReduceSumSquare", reduce, 1, 2, REDUCTION, &(const reduction){"sum", tn_square, NULL, false}},
+    {"TopK", top_k, 1, 2, "axis k largest sorted", NULL},
+    {"Unique", unique, 1, 1, "axis sorted", NULL},
     {0},
 };

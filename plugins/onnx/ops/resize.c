@@ -29,7 +29,7 @@ static bool known_reals(const onnx_node *n, int input, reals *list) {
 /* Resizes the dimensions whose scale is on one side of 1. Until opset 11, nearest rounds up where
  * it shrinks and down where it grows. */
 static tn_tensor *resize_one_way(const onnx_node *n, tn_tensor *x, const reals *scales,
-                                 bool shrinks) {
+                                 const char *mode, bool shrinks) {
     tn_dims dims = TN_DIMS();
     double chosen[TN_MAX_RANK];
     for (int d = 0; d < scales->count; d++)
@@ -38,7 +38,6 @@ static tn_tensor *resize_one_way(const onnx_node *n, tn_tensor *x, const reals *
             dims.size[dims.rank++] = d;
         }
     if (dims.rank == 0) return x;
-    const char *mode = onnx_choice(n, "mode", "nearest linear bilinear") ? "linear" : "nearest";
     return tn_apply(n->s, "interpolate", INPUTS(x),
                     ATTRS(dims_attr("dims", &dims), tn_attr_floats("scales", chosen, dims.rank),
                           tn_attr_string("mode", mode), tn_attr_string("coordinates", "asymmetric"),
@@ -47,20 +46,22 @@ static tn_tensor *resize_one_way(const onnx_node *n, tn_tensor *x, const reals *
 
 static void upsample(onnx_node *n) {
     tn_tensor *x = n->inputs[INPUT];
+    const char *mode = onnx_choice(n, "mode", "nearest linear bilinear") ? "linear" : "nearest";
+    bool has_attribute = onnx_is_attribute(n, "scales", 1);
     reals scales;
     if (!knows_rank(x) || !known_reals(n, 1, &scales)) {
         onnx_defer(n, tn_ndim(x));
         return;
     }
-    const double *given =
-        onnx_given(n, 1) ? scales.values : onnx_floats(n, "scales", &scales.count);
+    const double *given = has_attribute ? onnx_floats(n, "scales", &scales.count) : scales.values;
     if (scales.count != tn_ndim(x) || scales.count == 0) {
         tn_fail(n->s, TN_ERROR_SHAPE, "there are %d scales for %d dimensions", scales.count,
                 tn_ndim(x));
         return;
     }
     memmove(scales.values, given, (size_t)scales.count * sizeof *given);
-    n->outputs[0] = resize_one_way(n, resize_one_way(n, x, &scales, true), &scales, false);
+    n->outputs[0] =
+        resize_one_way(n, resize_one_way(n, x, &scales, mode, true), &scales, mode, false);
 }
 
 /* Replaces the sizes by the nearest that keep the aspect ratio, and gives their scale. */
@@ -83,13 +84,21 @@ static void keep_aspect(const onnx_node *n, const tn_dims *axes, bool is_inside,
 static void resize(onnx_node *n) {
     enum { STRETCH, NOT_LARGER };
     if (n->opset < 11) {
-        upsample(n);
+        if (onnx_given(n, SCALES) || onnx_given(n, SIZES))
+            tn_fail(n->s, TN_ERROR_FORMAT, "input %d is not supported before opset 11",
+                    onnx_given(n, SCALES) ? SCALES : SIZES);
+        if (onnx_check_attributes(n, "mode")) upsample(n);
         return;
     }
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[INPUT], *sizes = onnx_index_input(n, SIZES);
     if (sizes != TN_NONE && tn_numel(sizes) == 0) sizes = TN_NONE;
     const char *coordinates = onnx_string(n, "coordinate_transformation_mode", "half_pixel");
+    onnx_choice(n, "coordinate_transformation_mode",
+                "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+                "tf_half_pixel_for_nn tf_crop_and_resize");
+    onnx_choice(n, "mode", "nearest linear cubic");
+    onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
     int policy = onnx_choice(n, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     bool keeps_aspect = policy != STRETCH && sizes != TN_NONE;
     reals scales, region = {0};
@@ -108,13 +117,10 @@ static void resize(onnx_node *n) {
         keep_aspect(n, &axes, policy == NOT_LARGER, &known_sizes, &scales);
         sizes = tn_ints(s, known_sizes.size, known_sizes.rank);
     }
-    if (scales.count && strcmp(coordinates, "align_corners") == 0)
-        coordinates = "align_corners_fractional";
-    static const char *const modes[] = {"nearest", "linear", "cubic"};
     n->outputs[0] = tn_apply(
         s, "interpolate", INPUTS(x, sizes),
         ATTRS(dims_attr("dims", &axes), tn_attr_floats("scales", scales.values, scales.count),
-              tn_attr_string("mode", modes[onnx_choice(n, "mode", "nearest linear cubic")]),
+              tn_attr_string("mode", onnx_string(n, "mode", "nearest")),
               tn_attr_string("coordinates", coordinates),
               tn_attr_string("rounding", onnx_string(n, "nearest_mode", "round_prefer_floor")),
               tn_attr_float("cubic_a", onnx_float(n, "cubic_coeff_a", -0.75)),
@@ -125,7 +131,10 @@ static void resize(onnx_node *n) {
 }
 
 const onnx_translator onnx_resize_translators[] = {
-    {"Resize", resize, 1, 4, NULL},
-    {"Upsample", upsample, 1, 2, NULL},
+    {"Resize", resize, 1, 4,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+     NULL},
+    {"Upsample", upsample, 1, 2, "mode scales", NULL},
     {0},
 };

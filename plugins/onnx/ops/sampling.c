@@ -11,6 +11,7 @@ static void grid_sample(onnx_node *n) {
     tn_dtype dtype = tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT)
                          ? tn_promote_types(tn_dtype_of(x), tn_dtype_of(grid))
                          : TN_F64;
+    onnx_choice(n, "padding_mode", "zeros border reflection");
     onnx_give(n, tn_grid_sample(
                      s, cast_to(s, x, dtype), cast_to(s, grid, dtype),
                      modes[onnx_choice(n, "mode", "linear cubic nearest bilinear bicubic")],
@@ -140,8 +141,9 @@ static void deform_conv(onnx_node *n) {
 }
 
 const onnx_translator onnx_sampling_translators[] = {
-    {"AffineGrid", affine_grid, 2, 2, NULL},
-    {"DeformConv", deform_conv, 3, 5, NULL},
-    {"GridSample", grid_sample, 2, 2, NULL},
+    {"AffineGrid", affine_grid, 2, 2, "align_corners", NULL},
+    {"DeformConv", deform_conv, 3, 5, "dilations group kernel_shape offset_group pads strides",
+     NULL},
+    {"GridSample", grid_sample, 2, 2, "align_corners mode padding_mode", NULL},
     {0},
 };

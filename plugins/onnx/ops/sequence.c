@@ -112,16 +112,16 @@ static void optional_has_element(onnx_node *n) {
 }
 
 const onnx_translator onnx_sequence_translators[] = {
-    {"ConcatFromSequence", concat_from_sequence, 1, 1, NULL},
-    {"Optional", optional, 0, 1, NULL},
-    {"OptionalGetElement", direct, 1, 1, "optional_value"},
-    {"OptionalHasElement", optional_has_element, 0, 1, NULL},
-    {"SequenceAt", sequence_at, 2, 2, NULL},
-    {"SequenceConstruct", direct, 1, ONNX_ANY_COUNT, "sequence"},
-    {"SequenceEmpty", sequence_empty, 0, 0, NULL},
-    {"SequenceErase", sequence_erase, 1, 2, NULL},
-    {"SequenceInsert", sequence_insert, 2, 3, NULL},
-    {"SequenceLength", direct, 1, 1, "sequence_length"},
-    {"SplitToSequence", split_to_sequence, 1, 2, NULL},
+    {"ConcatFromSequence", concat_from_sequence, 1, 1, "axis new_axis", NULL},
+    {"Optional", optional, 0, 1, "type", NULL},
+    {"OptionalGetElement", direct, 1, 1, "", "optional_value"},
+    {"OptionalHasElement", optional_has_element, 0, 1, "", NULL},
+    {"SequenceAt", sequence_at, 2, 2, "", NULL},
+    {"SequenceConstruct", direct, 1, ONNX_ANY_COUNT, "", "sequence"},
+    {"SequenceEmpty", sequence_empty, 0, 0, "dtype", NULL},
+    {"SequenceErase", sequence_erase, 1, 2, "", NULL},
+    {"SequenceInsert", sequence_insert, 2, 3, "", NULL},
+    {"SequenceLength", direct, 1, 1, "", "sequence_length"},
+    {"SplitToSequence", split_to_sequence, 1, 2, "axis keepdims", NULL},
     {0},
 };

@@ -33,7 +33,8 @@ static void dft(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0];
     int rank = tn_ndim(x);
-    int64_t axis = n->opset < 20 ? onnx_int(n, "axis", 1) : -2, length = 0;
+    int64_t axis = n->opset < 20 ? 1 : -2, length = 0;
+    if (onnx_is_attribute(n, "axis", 2)) axis = onnx_int(n, "axis", axis);
     bool is_known =
         rank != TN_UNKNOWN && onnx_known_int(n, 1, &length) && onnx_known_int(n, 2, &axis);
     int dim = is_known ? tn_wrap_dim(s, axis, rank) : 0;
@@ -141,11 +142,13 @@ static void mel_weight_matrix(onnx_node *n) {
 }
 
 const onnx_translator onnx_signal_translators[] = {
-    {"BlackmanWindow", cosine_window, 1, 1, (const double[]){0.42, -0.5, 0.08}},
-    {"DFT", dft, 1, 3, NULL},
-    {"HammingWindow", cosine_window, 1, 1, (const double[]){25.0 / 46, -21.0 / 46, 0}},
-    {"HannWindow", cosine_window, 1, 1, (const double[]){0.5, -0.5, 0}},
-    {"MelWeightMatrix", mel_weight_matrix, 5, 5, NULL},
-    {"STFT", stft, 2, 4, NULL},
+    {"BlackmanWindow", cosine_window, 1, 1, "output_datatype periodic",
+     (const double[]){0.42, -0.5, 0.08}},
+    {"DFT", dft, 1, 3, "axis inverse onesided", NULL},
+    {"HammingWindow", cosine_window, 1, 1, "output_datatype periodic",
+     (const double[]){25.0 / 46, -21.0 / 46, 0}},
+    {"HannWindow", cosine_window, 1, 1, "output_datatype periodic", (const double[]){0.5, -0.5, 0}},
+    {"MelWeightMatrix", mel_weight_matrix, 5, 5, "output_datatype", NULL},
+    {"STFT", stft, 2, 4, "onesided", NULL},
     {0},
 };

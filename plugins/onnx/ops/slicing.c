@@ -11,7 +11,8 @@ static tn_tensor *attribute_vector(const onnx_node *n, const char *name) {
 
 /* An input that was an attribute in early opsets. */
 static tn_tensor *vector_from(const onnx_node *n, int input, const char *name) {
-    return onnx_given(n, input) ? onnx_index_input(n, input) : attribute_vector(n, name);
+    bool is_attribute = onnx_is_attribute(n, name, input) || !onnx_given(n, input);
+    return is_attribute ? attribute_vector(n, name) : onnx_index_input(n, input);
 }
 
 static tn_tensor *entry(tn_scope *s, tn_tensor *vector, int index) {
@@ -141,6 +142,7 @@ static void pad(onnx_node *n) {
     static const char *const modes[] = {"constant", "reflect", "replicate", "circular"};
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0], *pads = vector_from(n, 1, "pads"), *value = TN_NONE;
+    int mode = onnx_choice(n, "mode", "constant reflect edge wrap");
     if (onnx_given(n, 3)) {
         tn_dims axes;
         if (!onnx_known_dims(n, 3, &axes) || !knows_rank(x)) {
@@ -149,8 +151,7 @@ static void pad(onnx_node *n) {
         }
         pads = spread_pads(s, pads, &axes, tn_ndim(x));
     }
-    int mode = onnx_choice(n, "mode", "constant reflect edge wrap");
-    if (mode == 0 && onnx_has(n, "value"))
+    if (mode == 0 && onnx_is_attribute(n, "value", 2))
         value = tn_scalar(s, onnx_float(n, "value", 0), tn_dtype_of(x));
     else if (mode == 0 && tn_numel(n->inputs[2]) != 0)
         value = onnx_scalar_input(n, 2);
@@ -185,11 +186,11 @@ static void trilu(onnx_node *n) {
 }
 
 const onnx_translator onnx_slicing_translators[] = {
-    {"CenterCropPad", center_crop_pad, 2, 2, NULL},
-    {"Concat", concat, 1, ONNX_ANY_COUNT, NULL},
-    {"Pad", pad, 1, 4, NULL},
-    {"Slice", slice, 1, 5, NULL},
-    {"Split", split, 1, 2, NULL},
-    {"Trilu", trilu, 1, 2, NULL},
+    {"CenterCropPad", center_crop_pad, 2, 2, "axes", NULL},
+    {"Concat", concat, 1, ONNX_ANY_COUNT, "axis", NULL},
+    {"Pad", pad, 1, 4, "mode pads value", NULL},
+    {"Slice", slice, 1, 5, "axes ends starts", NULL},
+    {"Split", split, 1, 2, "axis num_outputs split", NULL},
+    {"Trilu", trilu, 1, 2, "upper", NULL},
     {0},
 };

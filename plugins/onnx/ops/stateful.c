@@ -87,8 +87,10 @@ static void linear_attention(onnx_node *n) {
 static void causal_conv_with_state(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0], *weight = n->inputs[1];
+    bool has_silu = onnx_choice(n, "activation", "none silu swish");
     if (!knows_shape(weight)) {
-        onnx_defer(n, 3);
+        promise result = {tn_dtype_of(x), unknown_shape(3)};
+        onnx_defer_as(n, (promise[]){result, result}, 2);
         return;
     }
     int64_t history = tn_size(weight, 2) - 1;
@@ -100,12 +102,14 @@ static void causal_conv_with_state(onnx_node *n) {
                          : APPLY(s, "pad", x, INTS(s, 0, 0, history, 0, 0, 0));
     tn_tensor *y = tn_apply(s, "convolution", INPUTS(x, weight, n->inputs[2]),
                             ATTRS(tn_attr_int("groups", tn_size(weight, 0))));
-    n->outputs[0] = onnx_choice(n, "activation", "none silu swish") ? tn_silu(s, y) : y;
+    n->outputs[0] = has_silu ? tn_silu(s, y) : y;
     n->outputs[1] = tn_slice(s, x, 2, -history, history ? INT64_MAX : 0, 1);
 }
 
 const onnx_translator onnx_stateful_translators[] = {
-    {"CausalConvWithState", causal_conv_with_state, 2, 4, NULL},
-    {"LinearAttention", linear_attention, 3, 6, NULL},
+    {"CausalConvWithState", causal_conv_with_state, 2, 4, "activation", NULL},
+    /* chunk_size is a hint about speed. */
+    {"LinearAttention", linear_attention, 3, 6,
+     "chunk_size kv_num_heads q_num_heads scale update_rule", NULL},
     {0},
 };

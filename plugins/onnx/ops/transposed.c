@@ -115,18 +115,17 @@ static void col2im(onnx_node *n) {
     n->outputs[0] = y;
 }
 
-/* As in the standard's tests, the indices count through the shape that the window implies, and
- * output_shape then only adds zeros at the ends. */
+/* The indices count through the whole result, whose shape is given or follows from the window. */
 static void max_unpool(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0];
     tn_dims shape = tn_shape(x), wanted;
+    onnx_require(n, "kernel_shape");
     if (!knows_shape(x) || !onnx_known_dims(n, 2, &wanted)) {
         onnx_defer(n, shape.rank);
         return;
     }
     int rank = shape.rank - 2;
-    onnx_require(n, "kernel_shape");
     tn_dims kernel = bounded_list(n, "kernel_shape", rank, 1),
             stride = bounded_list(n, "strides", rank, 1);
     tn_dims pads = bounded_list(n, "pads", 2 * rank, 0);
@@ -135,26 +134,18 @@ static void max_unpool(onnx_node *n) {
         shape.size[2 + d] =
             (size - 1) * stride.size[d] + kernel.size[d] - pads.size[d] - pads.size[rank + d];
     }
+    if (onnx_given(n, 2) && wanted.rank != shape.rank)
+        tn_fail(s, TN_ERROR_SHAPE, "output_shape is %s, and must have %d sizes",
+                tn_dims_text(&wanted).text, shape.rank);
+    if (onnx_given(n, 2)) shape = wanted;
     tn_tensor *y = tn_flatten(s, tn_zeros(s, tn_dtype_of(x), shape), 0, -1);
     y = tn_scatter(s, y, 0, tn_flatten(s, n->inputs[1], 0, -1), tn_flatten(s, x, 0, -1));
-    y = tn_reshape(s, y, shape);
-    if (onnx_given(n, 2) && !onnx_failed(n)) {
-        int64_t growth[2 * TN_MAX_RANK] = {0};
-        for (int d = 0; d < shape.rank; d++)
-            if (wanted.rank == shape.rank && wanted.size[d] >= shape.size[d])
-                growth[shape.rank + d] = wanted.size[d] - shape.size[d];
-            else
-                tn_fail(s, TN_ERROR_SHAPE,
-                        "output_shape %s does not hold the %s that the window gives",
-                        tn_dims_text(&wanted).text, tn_dims_text(&shape).text);
-        y = APPLY(s, "pad", y, tn_ints(s, growth, 2 * shape.rank));
-    }
-    n->outputs[0] = y;
+    n->outputs[0] = tn_reshape(s, y, shape);
 }
 
 const onnx_translator onnx_transposed_translators[] = {
-    {"Col2Im", col2im, 3, 3, NULL},
-    {"ConvTranspose", conv_transpose, 2, 3, NULL},
-    {"MaxUnpool", max_unpool, 2, 3, NULL},
+    {"Col2Im", col2im, 3, 3, "dilations pads strides", NULL},
+    {"ConvTranspose", conv_transpose, 2, 3, ONNX_WINDOW " group output_padding output_shape", NULL},
+    {"MaxUnpool", max_unpool, 2, 3, "kernel_shape pads strides", NULL},
     {0},
 };

@@ -20,11 +20,7 @@ static void squared_difference(tf_node *n) {
     n->outputs[0] = tn_mul(n->s, difference, difference);
 }
 
-/* Unlike PyTorch's, TensorFlow's sign of NaN is NaN. */
-static void sign(tf_node *n) {
-    tn_tensor *x = n->inputs[0], *y = tn_sign(n->s, x);
-    n->outputs[0] = is_float(x) ? tn_where(n->s, tn_isnan(n->s, x), x, y) : y;
-}
+static void sign(tf_node *n) { n->outputs[0] = sign_keeping_nan(n->s, n->inputs[0]); }
 
 static void reciprocal(tf_node *n) { tf_give(n, tn_reciprocal(n->s, n->inputs[0])); }
 
