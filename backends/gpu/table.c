@@ -116,6 +116,8 @@ const tn_kernel *const gpu_kernels[] = {
     KERNEL("avg_pool", FLOATS, WINDOW " count_include_pad", AVERAGED, .run = run_pooling),
     STRIDED("scaled_dot_product_attention", FLOATS & ~TN_DTYPE_BIT(TN_F64), "scale is_causal",
             PLAIN, .reshape = reshape_attention, .run = run_attention),
+    STRIDED("masked_scaled_dot_product_attention", FLOATS & ~TN_DTYPE_BIT(TN_F64),
+            "scale nan_to_zero", PLAIN, .reshape = reshape_attention, .run = run_attention),
 
     KERNEL("arange", TN_DTYPE_BIT(TN_I64), "", GENERATE_COUNTING, .run = run_generate),
     KERNEL("rand", FLOATS, "dtype", GENERATE_UNIFORM, .run = run_generate),

@@ -12,6 +12,7 @@ modules_reference_la_SOURCES += backends/reference/reals.c backends/reference/re
 modules_reference_la_SOURCES += backends/reference/matrix.c
 modules_reference_la_SOURCES += backends/reference/window.c
 modules_reference_la_SOURCES += backends/reference/normalization.c
+modules_reference_la_SOURCES += backends/reference/attention.c
 modules_reference_la_SOURCES += backends/reference/number.h
 modules_reference_la_SOURCES += backends/reference/elementwise.c backends/reference/elementwise.h
 modules_reference_la_SOURCES += backends/reference/arithmetic.c

@@ -1,6 +1,8 @@
 /* Kernels that are plain arithmetic on row-major arrays of doubles. */
 #include "backends/reference/reals.h"
 
+#include <math.h>
+
 enum { MOST_INPUTS = 12, MOST_OUTPUTS = 4 };
 
 double *new_reals(const tn_job *job, int64_t count) {
@@ -61,6 +63,21 @@ double dot(const double *a, const double *b, int64_t count) {
     double sum = 0;
     for (int64_t i = 0; i < count; i++) sum += a[i] * b[i];
     return sum;
+}
+
+double largest(const double *x, int64_t count, int64_t step) {
+    double result = -INFINITY;
+    for (int64_t i = 0; i < count; i++)
+        if (x[i * step] > result || isnan(x[i * step])) result = x[i * step];
+    return result;
+}
+
+void softmax_line(const double *x, double *y, int64_t count, int64_t step, bool logarithm) {
+    double top = largest(x, count, step), total = 0;
+    for (int64_t i = 0; i < count; i++) total += exp(x[i * step] - top);
+    double log_total = log(total);
+    for (int64_t i = 0; i < count; i++)
+        y[i * step] = logarithm ? x[i * step] - top - log_total : exp(x[i * step] - top) / total;
 }
 
 double keys_cubic(double distance, double a) {

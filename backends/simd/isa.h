@@ -17,6 +17,9 @@ enum {
     MAX_LANES = 16 /* a multiple of every level's vector width */
 };
 
+/* Keeps the small terms of a softmax clear of subnormal numbers, which some CPUs are slow on. */
+enum { EXPONENTIAL_LIFT = 40 };
+
 static inline float read_float(const void *address) {
     float value;
     memcpy(&value, address, sizeof value);
@@ -245,13 +248,17 @@ typedef struct isa {
     void (*fold_rows)(map_kind kind, float *out, const float *start,
                       const float *const rows[STREAMS], int64_t count);
 
-    /* x = x * scale + mask (which may be NULL), in place. Gives the largest, NaNs aside. */
-    float (*scale_scores)(float *x, const float *mask, int64_t count, float scale);
+    /* x = (keep != 0 ? x : 0) + mask, in place; either may be NULL. Gives the largest, NaNs
+     * aside. */
+    float (*mask_scores)(float *x, const float *keep, const float *mask, int64_t count);
+
+    /* x = x * factor, in place. Gives whether all of that is finite. */
+    bool (*scale_finite)(float *x, int64_t count, float factor);
 
     /* out = 0 where a flag is set, and minus infinity elsewhere. */
     void (*hiding_mask)(float *out, const uint8_t *flags, int64_t count);
 
-    /* out = exp(x - shift), where no x exceeds `shift`. Gives their sum. */
+    /* out = exp(x - shift) * 2^EXPONENTIAL_LIFT, where no x exceeds `shift`. Gives their sum. */
     float (*exponentials)(float *out, const float *x, int64_t count, float shift);
 
     /* out = (x - centre) * scale * weight + bias; `weight` and `bias` may be NULL. */

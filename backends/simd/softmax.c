@@ -26,7 +26,8 @@ static void softmax_rows(const void *context, int64_t first, int64_t end) {
         }
         if (work->logarithmic) {
             simd.isa.map[MAP_affine](out, in, in, length, 1, -range[1]);
-            simd.isa.map[MAP_affine](out, out, out, length, 1, (float)-log(total));
+            simd.isa.map[MAP_affine](out, out, out, length, 1,
+                                     (float)-log(ldexp(total, -EXPONENTIAL_LIFT)));
         } else {
             simd.isa.map[MAP_affine](out, out, out, length, (float)(1 / total), 0);
         }

@@ -79,6 +79,7 @@ static tn_tensor *attention_like(tn_scope *s, tn_tensor *x, int spelling) {
 
 int main(void) {
     static const char attention[] = "scaled_dot_product_attention";
+    static const char masked[] = "masked_scaled_dot_product_attention";
     static const struct {
         tn_tensor *(*record)(tn_scope *s, tn_tensor *x, int spelling);
         int spelling, expected;
@@ -104,11 +105,11 @@ int main(void) {
         {keras_norm_like, 3, 0, "layer_norm", "a norm that adds its mean"},
         {einsum_attention, 0, 1, attention, "attention by einsum"},
         {einsum_attention, 1, 1, attention, "attention by einsum with the key first"},
-        {attention_like, 0, 1, attention, "attention with scaled scores"},
-        {attention_like, 1, 1, attention, "attention with scaled query and key"},
-        {attention_like, 2, 1, attention, "attention with a chosen and an added mask"},
-        {attention_like, 3, 0, attention, "scores replaced by an ordinary number"},
-        {attention_like, 4, 0, attention, "a softmax over the queries"},
+        {attention_like, 0, 1, masked, "attention with scaled scores"},
+        {attention_like, 1, 1, masked, "attention with scaled query and key"},
+        {attention_like, 2, 1, masked, "attention with a chosen and an added mask"},
+        {attention_like, 3, 1, masked, "scores replaced by an ordinary number"},
+        {attention_like, 4, 0, masked, "a softmax over the queries"},
     };
     tn_scope *s = tn_scope_new(NULL);
     tn_scope_set_backends(s, "reference");

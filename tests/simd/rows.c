@@ -159,23 +159,31 @@ static bool softmax_passes(const isa *level) {
     for (int count = 1; count <= LONGEST; count++) {
         uint8_t *flags = fenced_bytes(count);
         float *x = fenced(count), *scores = fenced(count), *mask = fenced(count);
-        float *powers = fenced(count);
+        float *powers = fenced(count), *keep = fenced(count);
         for (int i = 0; i < count; i++) {
             flags[i] = i == 0 || flags[i] % 2;
-            scores[i] = x[i] -= 9;
+            x[i] -= 9;
+            scores[i] = i % 3 == 1 ? NAN : x[i];
+            keep[i] = i % 3 != 1;
+            x[i] *= keep[i];
         }
         level->hiding_mask(mask, flags, count);
-        const float largest = level->scale_scores(scores, mask, count, 0.5f);
+        const float largest = level->mask_scores(scores, keep, mask, count);
         const float total = level->exponentials(powers, scores, count, largest);
         double best = -INFINITY, sum = 0;
         for (int i = 0; i < count; i++) {
-            const double power = flags[i] ? exp((double)(x[i] / 2 - largest)) : 0;
-            right &= close_to(scores[i], flags[i] ? x[i] / 2 : -INFINITY, 0);
+            const double power =
+                flags[i] ? ldexp(exp((double)(x[i] - largest)), EXPONENTIAL_LIFT) : 0;
+            right &= close_to(scores[i], flags[i] ? x[i] : -INFINITY, 0);
             right &= close_to(powers[i], power, 2e-7 * power);
             best = fmax(best, scores[i]);
             sum += power;
         }
         right &= close_to(largest, best, 0) && close_to(total, sum, 1e-6 * sum);
+        const float last = powers[count - 1];
+        right &= level->scale_finite(powers, count, 0.5f) && powers[count - 1] == last / 2;
+        powers[count - 1] = count % 2 ? NAN : 3e38f;
+        right &= !level->scale_finite(powers, count, 2);
     }
     return right;
 }

@@ -86,7 +86,7 @@ static double row(const isa *level, int which) {
     case 3: level->sum(first, COUNT); break;
     case 4: level->squares(first, COUNT, 1); break;
     case 5: level->extremes(first, COUNT, result); break;
-    case 6: level->scale_scores(result, first, COUNT, 0.5f); break;
+    case 6: level->mask_scores(result, NULL, first, COUNT); break;
     case 7: level->hiding_mask(result, (const uint8_t *)first, COUNT); break;
     case 8: level->exponentials(result, first, COUNT, 2); break;
     case 9: level->normalise(result, first, COUNT, 1, 2, second, second); break;
@@ -140,7 +140,7 @@ int main(int argc, char **argv) {
     print_rows(levels, count, transform, "plane values",
                NAMES("winograd_input", "winograd_output", "winograd_weights", ));
     print_rows(levels, count, row, "elements",
-               NAMES("dots", "transpose", "copy_rows", "sum", "squares", "extremes", "scale_scores",
+               NAMES("dots", "transpose", "copy_rows", "sum", "squares", "extremes", "mask_scores",
                      "hiding_mask", "exponentials", "normalise", "quantise", "dequantise",
                      "rescale", "narrow", "narrow_pair", "add_bytes", "find_above", ));
     print_rows(levels, count, map, "elements", NAMES(MAPS(MAP_TEXT)));

@@ -204,14 +204,16 @@ typedef struct pool_arguments {
     int32_t dtype, averages, counts_padding, has_indices;
 } pool_arguments;
 
-/* attention: the output, query, key, value and mask; the walk is over the batch of the last four,
- * whose strides along their last two dimensions are here. */
+/* attention: the output, query, key, value, mask and keep; the walk is over the batch of the last
+ * five, whose strides along their last two dimensions are here. */
 #define ATTENTION_QUERIES 16
 #define ATTENTION_WIDTH 128
+/* What becomes of a query whose softmax is NaN. */
+enum { ATTENTION_NAN_STAYS, ATTENTION_NAN_WEIGHTS_ARE_ZERO, ATTENTION_ZEROS_IF_ALL_HIDDEN };
 typedef struct attention_arguments {
     uint64_t scale;
-    int32_t queries, keys, depth, width, dtype, mask_dtype, is_causal;
-    int32_t strides[4][2];
+    int32_t queries, keys, depth, width, dtype, mask_dtype, has_keep, is_causal, nan_rule;
+    int32_t strides[5][2];
     gpu_walk walk;
 } attention_arguments;
 

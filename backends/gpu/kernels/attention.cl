@@ -9,20 +9,30 @@
 #define EACH_OF_RUN UNROLL for (int j = 0; j < RUN; j++)
 #define EACH_RUN UNROLL for (int r = 0; r < ATTENTION_WIDTH / KEYS; r++)
 
-enum { QUERY, KEY, VALUE, MASK };
+enum { QUERY, KEY, VALUE, MASK, KEEP };
 
 FUNCTION int offset_of(const attention_arguments *a, int operand, int row, int column) {
     return row * a->strides[operand][0] + column * a->strides[operand][1];
 }
 
-FUNCTION number masked(const attention_arguments *a, memory mask, int origin, int query, int key,
-                       number score) {
-    if (query >= a->queries || key >= a->keys || (a->is_causal && key > query))
-        return -FLOAT_INFINITY;
-    if (!a->mask_dtype) return score;
+/* What the mask adds to a score. */
+FUNCTION number mask_term(const attention_arguments *a, memory mask, int origin, int query,
+                          int key) {
+    if (!a->mask_dtype) return 0;
     int at = origin + offset_of(a, MASK, query, key);
-    if (a->mask_dtype == TN_BOOL) return mask[at] ? score : -FLOAT_INFINITY;
-    return score + load(mask, a->dtype, at);
+    if (a->mask_dtype == TN_BOOL) return mask[at] ? 0 : -FLOAT_INFINITY;
+    return load(mask, a->dtype, at);
+}
+
+/* The sum of 0 * x over every `key_step`th key from `first` and every `step`th of `columns` from
+ * `column`: 0 if all of those are finite, else NaN. */
+FUNCTION number times_zero(const attention_arguments *a, memory x, int operand, int origin,
+                           int first, int key_step, int column, int step, int columns) {
+    number sum = 0;
+    for (int key = first; key < a->keys; key += key_step)
+        for (int e = column; e < columns; e += step)
+            sum += 0 * load(x, a->dtype, origin + offset_of(a, operand, key, e));
+    return sum;
 }
 
 KERNEL(attention, attention_arguments) {
@@ -38,13 +48,24 @@ KERNEL(attention, attention_arguments) {
 
     int origin = locate(&a.walk, QUERY, batch), key_origin = locate(&a.walk, KEY, batch);
     int value_origin = locate(&a.walk, VALUE, batch), mask_origin = locate(&a.walk, MASK, batch);
-    for (int e = lane; e < a.depth; e += LANES)
-        queries[row][e] = query < a.queries
-                              ? load(BUFFER(1), a.dtype, origin + offset_of(&a, QUERY, query, e))
-                              : 0;
+    int keep_origin = locate(&a.walk, KEEP, batch);
+    for (int e = lane; e < a.depth; e += LANES) {
+        int at = origin + offset_of(&a, QUERY, query, e);
+        queries[row][e] = query < a.queries ? load(BUFFER(1), a.dtype, at) * NUMBER_OF(a.scale) : 0;
+    }
+
+    /* A key that is hidden from the whole group still counts if it or its value is not finite. */
+    peaks[row][lane] = times_zero(&a, BUFFER(2), KEY, key_origin, end + row, ATTENTION_QUERIES,
+                                  lane, LANES, a.depth) +
+                       times_zero(&a, BUFFER(3), VALUE, value_origin, end + row, ATTENTION_QUERIES,
+                                  lane, LANES, a.width);
+    BARRIER();
+    for (int i = 0; i < GROUP_SIZE && end < a.keys; i++)
+        if (peaks[i / LANES][i % LANES] != 0) end = a.keys;
 
     number peak = -FLOAT_INFINITY, total = 0, sums[ATTENTION_WIDTH / KEYS][RUN], scores[RUN];
     EACH_RUN EACH_OF_RUN sums[r][j] = 0;
+    number share = 1 / ((number)a.keys + 1); /* keeps the sums below the largest value */
     int first = 0;
     do {
         for (int k = row; k < KEYS; k += ATTENTION_QUERIES)
@@ -60,8 +81,15 @@ KERNEL(attention, attention_arguments) {
             EACH_OF_RUN scores[j] += queries[row][e] * tile[e * KEY_LINE + lane * RUN + j];
         number highest = peak;
         EACH_OF_RUN {
-            scores[j] = masked(&a, BUFFER(4), mask_origin, query, first + lane * RUN + j,
-                               scores[j] * NUMBER_OF(a.scale));
+            int key = first + lane * RUN + j;
+            if (query < a.queries && key < a.keys) {
+                int at = keep_origin + offset_of(&a, KEEP, query, key);
+                if (a.has_keep && load(BUFFER(5), a.dtype, at) == 0) scores[j] = 0;
+                scores[j] += mask_term(&a, BUFFER(4), mask_origin, query, key);
+                if (a.is_causal && key > query) scores[j] -= FLOAT_INFINITY;
+            } else {
+                scores[j] = -FLOAT_INFINITY;
+            }
             highest = scores[j] > highest ? scores[j] : highest;
         }
         peaks[row][lane] = highest;
@@ -72,7 +100,7 @@ KERNEL(attention, attention_arguments) {
         }
         number base = highest == -FLOAT_INFINITY ? 0 : highest, shrink = exp(peak - base);
         peak = highest;
-        EACH_OF_RUN weights[row][lane * RUN + j] = exp(scores[j] - base);
+        EACH_OF_RUN weights[row][lane * RUN + j] = exp(scores[j] - base) * share;
         for (int k = row; k < KEYS; k += ATTENTION_QUERIES)
             for (int e = lane; e < width; e += LANES)
                 tile[k * VALUE_LINE + e] =
@@ -96,8 +124,11 @@ KERNEL(attention, attention_arguments) {
 
     EACH_RUN EACH_OF_RUN {
         int column = r * KEYS + lane * RUN + j;
-        if (query < a.queries && column < a.width)
-            store(BUFFER(0), a.dtype, (batch * a.queries + query) * a.width + column,
-                  total == 0 ? 0 : sums[r][j] / total);
+        if (query >= a.queries || column >= a.width) continue;
+        number result = sums[r][j] / total;
+        if (a.keys == 0 || (total == 0 && a.nan_rule == ATTENTION_ZEROS_IF_ALL_HIDDEN)) result = 0;
+        if (!(total > 0) && a.nan_rule == ATTENTION_NAN_WEIGHTS_ARE_ZERO)
+            result = times_zero(&a, BUFFER(3), VALUE, value_origin, 0, 1, column, 1, column + 1);
+        store(BUFFER(0), a.dtype, (batch * a.queries + query) * a.width + column, result);
     }
 }

@@ -22,14 +22,16 @@ INLINE vec vec_nearest(vec x, float factor) {
 #define LN2_HIGH 0.693359375f
 #define LN2_LOW (-2.12194440e-4f)
 
-/* For x in [-105, 89], or NaN. */
-INLINE vec vec_exp_bounded(vec x) {
+/* exp(x) * 2^power, for x in [-105, 89] or NaN. */
+INLINE vec vec_exp_scaled(vec x, int power) {
     static const float terms[] = {0.00138144311f, 0.00836879667f, 0.0416683964f, 0.166665196f,
                                   0.49999994f,    1.0f,           1.0f};
     vec n = vec_nearest(x, 1.44269504f);
     vec rest = vec_fma(n, vec_all(-LN2_LOW), vec_fma(n, vec_all(-LN2_HIGH), x));
-    return vec_scale(POLYNOMIAL(rest, terms), n);
+    return vec_scale(POLYNOMIAL(rest, terms), power ? n + (float)power : n);
 }
+
+INLINE vec vec_exp_bounded(vec x) { return vec_exp_scaled(x, 0); }
 
 /* Within 1.5 epsilons of the result. */
 INLINE vec vec_exp(vec x) { return vec_exp_bounded(vec_clamp(x, vec_all(-105), vec_all(89))); }

@@ -90,15 +90,26 @@ static void fold_rows(map_kind kind, float *out, const float *start,
         fold_rows_by(MAP_minimum, out, start, rows, count);
 }
 
-static float scale_scores(float *x, const float *mask, int64_t count, float scale) {
+static float mask_scores(float *x, const float *keep, const float *mask, int64_t count) {
     vec largest = vec_all(-INFINITY);
     EACH_VECTOR(count, {
-        vec value = vec_get(x + at, lanes) * scale;
+        vec value = vec_get(x + at, lanes);
+        if (keep) value = (vec)((ivec)value & (vec_get(keep + at, lanes) != 0));
         if (mask) value += vec_get(mask + at, lanes);
         vec_put(x + at, value, lanes);
         largest = vec_max(lanes == LANES ? value : vec_get_or(x + at, lanes, -INFINITY), largest);
     });
     return vec_largest(largest);
+}
+
+static bool scale_finite(float *x, int64_t count, float factor) {
+    vec probe = vec_zero();
+    EACH_VECTOR(count, {
+        const vec value = vec_get(x + at, lanes) * factor;
+        vec_put(x + at, value, lanes);
+        probe = vec_probe_finite(probe, value);
+    });
+    return vec_probe_passed(probe);
 }
 
 static void hiding_mask(float *out, const uint8_t *flags, int64_t count) {
@@ -113,7 +124,8 @@ static float exponentials(float *out, const float *x, int64_t count, float shift
     vec total = vec_zero();
     EACH_VECTOR(count, {
         vec exponent = vec_get_or(x + at, lanes, -INFINITY) - shift;
-        vec value = vec_exp_bounded(vec_max(vec_all(-105), exponent));
+        vec value = vec_exp_scaled(vec_max(vec_all(-105), exponent), EXPONENTIAL_LIFT);
+        value = vec_if_less(exponent, vec_all(-104), vec_zero(), value); /* as exp underflows */
         vec_put(out + at, value, lanes);
         total += value;
     });

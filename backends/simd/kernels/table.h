@@ -23,10 +23,11 @@
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .blend = blend_slices, .winograd_input = winograd_input, .winograd_output = winograd_output,   \
     .winograd_weights = winograd_weights, .sum = sum_row, .squares = squares,                      \
-    .extremes = extremes, .fold_rows = fold_rows, .scale_scores = scale_scores,                    \
-    .exponentials = exponentials, .normalise = normalise, .find_above = find_above,                \
-    .quantise = quantise, .dequantise = dequantise, .rescale = rescale, .narrow = narrow,          \
-    .narrow_pair = narrow_pair, .add_bytes = add_bytes, .spin = spin, .hiding_mask = hiding_mask,  \
-    .compare = compare, .choose = choose, .correlate = correlate, .adam = adam, .uniform = uniform
+    .extremes = extremes, .fold_rows = fold_rows, .mask_scores = mask_scores,                      \
+    .scale_finite = scale_finite, .exponentials = exponentials, .normalise = normalise,            \
+    .find_above = find_above, .quantise = quantise, .dequantise = dequantise, .rescale = rescale,  \
+    .narrow = narrow, .narrow_pair = narrow_pair, .add_bytes = add_bytes, .spin = spin,            \
+    .hiding_mask = hiding_mask, .compare = compare, .choose = choose, .correlate = correlate,      \
+    .adam = adam, .uniform = uniform
 
 #endif

@@ -109,6 +109,10 @@ INLINE vec vec_with_sign(vec size, vec sign) {
     return (vec)((ivec)size | ((ivec)sign & INT32_MIN));
 }
 
+/* A probe starts as zeros, and stays so for as long as all that it is shown is finite. */
+INLINE vec vec_probe_finite(vec probe, vec x) { return vec_fma(x, vec_zero(), probe); }
+INLINE bool vec_probe_passed(vec probe) { return vec_all_at_most(probe, vec_zero()); }
+
 /* Keeps a NaN, and the sign of a zero that lies on a bound. */
 INLINE vec vec_clamp(vec x, vec low, vec high) { return vec_min(high, vec_max(low, x)); }
 

@@ -1,0 +1,84 @@
+/* Attention, one query at a time. */
+#include "backends/reference/reals.h"
+
+#include <math.h>
+
+enum { QUERY, KEY, VALUE, MASK, KEEP };
+
+/* The element of a mask for `query` and `key`, in the matrix at `batch`. */
+static double mask_element(const tn_operand *mask, const double *values, const position *batch,
+                           int64_t query, int64_t key) {
+    int rank = mask->shape.rank;
+    int64_t rows = rank > 1 ? mask->shape.size[rank - 2] : 1;
+    int64_t columns = rank > 0 ? mask->shape.size[rank - 1] : 1;
+    int64_t row = broadcast_number(&mask->shape, 2, batch) * rows + (rows == 1 ? 0 : query);
+    return values[row * columns + (columns == 1 ? 0 : key)];
+}
+
+/* Row `row` of the matrix at `batch`, or its only one. */
+static const double *row_of(const tn_operand *x, const double *values, const position *batch,
+                            int64_t row) {
+    int64_t rows = x->shape.size[x->shape.rank - 2], columns = x->shape.size[x->shape.rank - 1];
+    return values +
+           (broadcast_number(&x->shape, 2, batch) * rows + (rows == 1 ? 0 : row)) * columns;
+}
+
+/* scores[j] for query `i` and each of the keys. They are rounded as those of the plain calls are,
+ * because a mask such as -1e9 hides a whole row only by swamping its scores. */
+static void score_query(const tn_job *job, const double *const *in, const position *batch,
+                        int64_t i, double *scores, int64_t keys) {
+    const tn_operand *const *x = job->inputs;
+    int64_t depth = x[KEY]->shape.size[x[KEY]->shape.rank - 1];
+    bool is_causal = tn_job_int(job, "is_causal") != 0;
+    bool has_keep = job->input_count > KEEP && in[KEEP];
+    double scale = tn_job_float(job, "scale");
+    if (isnan(scale)) scale = depth ? 1 / sqrt((double)depth) : 1;
+    const double *query = row_of(x[QUERY], in[QUERY], batch, i);
+    for (int64_t j = 0; j < keys; j++) {
+        double score = dot(query, row_of(x[KEY], in[KEY], batch, j), depth) * scale;
+        if (has_keep && mask_element(x[KEEP], in[KEEP], batch, i, j) == 0) score = 0;
+        if (in[MASK]) {
+            double term = mask_element(x[MASK], in[MASK], batch, i, j);
+            score += x[MASK]->dtype != TN_BOOL ? term : term != 0 ? 0 : -INFINITY;
+        }
+        if (job->dtype != TN_F64) score = (float)score;
+        scores[j] = is_causal && j > i ? score - INFINITY : score;
+    }
+}
+
+static void attend(const tn_job *job, const double *const *in, double *y, bool hidden_gives_zeros) {
+    const tn_operand *value = job->inputs[VALUE];
+    tn_dims batch = job->outputs[0]->shape;
+    batch.rank -= 2;
+    int64_t queries = batch.size[batch.rank], width = batch.size[batch.rank + 1];
+    int64_t keys = value->shape.size[value->shape.rank - 2];
+    bool nan_to_zero = tn_job_int(job, "nan_to_zero") != 0;
+    double *weights = new_reals(job, keys);
+    for (position p = first_position(&batch); weights && p.valid; next_position(&p))
+        for (int64_t i = 0; i < queries; i++, y += width) {
+            score_query(job, in, &p, i, weights, keys);
+            if (hidden_gives_zeros && largest(weights, keys, 1) == -INFINITY) continue;
+            softmax_line(weights, weights, keys, 1, false);
+            for (int64_t j = 0; j < keys; j++) {
+                const double *v = row_of(value, in[VALUE], &p, j);
+                double weight = nan_to_zero && isnan(weights[j]) ? 0 : weights[j];
+                if (job->dtype != TN_F64) weight = (float)weight;
+                for (int64_t c = 0; c < width; c++) y[c] += weight * v[c];
+            }
+        }
+}
+
+static void attention(const tn_job *job, const double *const *in, double *const *out) {
+    attend(job, in, out[0], in[MASK] != NULL);
+}
+
+static void masked_attention(const tn_job *job, const double *const *in, double *const *out) {
+    attend(job, in, out[0], false);
+}
+
+const tn_kernel *const attention_kernels[] = {
+    REAL_KERNEL(attention, .op = "scaled_dot_product_attention", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "scale is_causal"),
+    REAL_KERNEL(masked_attention, .op = "masked_scaled_dot_product_attention",
+                .dtypes = TN_DTYPES_FLOAT, .attributes = "scale nan_to_zero"),
+    NULL};
