@@ -1,13 +1,8 @@
-/* Saving tensors and graphs, so that the old file is replaced whole or not at all. */
+/* Saving tensors and graphs. */
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "core/io/file.h"
+#include "core/io/output.h"
 
 static tn_map *gather_on_host(tn_scope *s, const tn_map *tensors) {
     tn_map *ready = tn_map_new(s);
@@ -18,6 +13,9 @@ static tn_map *gather_on_host(tn_scope *s, const tn_map *tensors) {
         else
             tn_fail_context(s, "\"%s\"", tn_map_name(tensors, i));
     }
+    const char *key;
+    for (int i = 0; (key = tn_map_metadata_key(tensors, i)); i++)
+        tn_map_set_metadata(s, ready, key, tn_map_metadata(tensors, key));
     return scope_ok(s) ? ready : NULL;
 }
 
@@ -27,63 +25,17 @@ typedef struct content {
     const tn_graph *graph;
 } content;
 
-static void fail_to_write(tn_scope *s) {
-    tn_fail(s, TN_ERROR_IO, "cannot write: %s", strerror(errno ? errno : EIO));
-}
-
-/* A new file in the folder of `target`, with the permissions of the one that it will replace. */
-static int open_beside(const char *target, const struct stat *old, char *temporary,
-                       size_t capacity) {
-    static atomic_uint serial;
-    const char *slash = strrchr(target, '/');
-    int file;
-    do {
-        snprintf(temporary, capacity, "%.*s.tenon-%ld-%u.tmp",
-                 slash ? (int)(slash + 1 - target) : 0, target, (long)getpid(), serial++);
-        file = open(temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-                    old ? old->st_mode & 0777 : 0666);
-    } while (file < 0 && errno == EEXIST);
-    if (file >= 0 && old) fchmod(file, old->st_mode & 0777);
-    return file;
-}
-
-/* Closes `file`. */
-static void write_with_format(tn_scope *s, int file, const format *f, tn_sink *sink, content what) {
-    if (!(sink->file = fdopen(file, "wb"))) {
-        fail_to_write(s);
-        close(file);
-        return;
-    }
+static void write_content(tn_scope *s, const char *path, const format *f, tn_sink *sink,
+                          content what) {
+    output out;
+    if (!output_open(s, path, &out)) return;
+    sink->file = out.draft;
     errno = 0;
     tn_status status = what.graph ? f->table.save_graph(s, sink, what.graph)
                                   : f->table.save(s, sink, what.tensors);
-    if (ferror(sink->file) || fflush(sink->file) != 0 || (fsync(file) != 0 && errno != EINVAL))
-        fail_to_write(s);
-    if (fclose(sink->file) != 0) fail_to_write(s);
+    output_flush(s, &out);
     if (status != TN_OK) tn_fail(s, status, "it cannot be written as %s", f->info.name);
-}
-
-static void replace_file(tn_scope *s, const char *path, const format *f, tn_sink *sink,
-                         content what) {
-    char real[PATH_MAX], temporary[PATH_MAX + 64];
-    struct stat old;
-    /* Through a link, it is the file that changes and the link that stays. */
-    const char *target = realpath(path, real) ? real : path;
-    bool exists = stat(target, &old) == 0;
-    /* A device or a pipe cannot be replaced, and has no old content to keep. */
-    bool in_place = exists && !S_ISREG(old.st_mode);
-    int file = in_place ? open(target, O_WRONLY | O_CLOEXEC)
-               : !exists || access(target, W_OK) == 0
-                   ? open_beside(target, exists ? &old : NULL, temporary, sizeof temporary)
-                   : -1;
-    if (file < 0) {
-        fail_to_write(s);
-        return;
-    }
-    write_with_format(s, file, f, sink, what);
-    if (in_place) return;
-    if (s->status == TN_OK && rename(temporary, target) != 0) fail_to_write(s);
-    if (s->status != TN_OK) unlink(temporary);
+    output_close(s, &out);
 }
 
 static tn_status save(tn_scope *s, const char *path, content what, const tn_attr *options,
@@ -97,7 +49,7 @@ static tn_status save(tn_scope *s, const char *path, content what, const tn_attr
     if (what.tensors) what.tensors = gather_on_host(s, what.tensors);
     activity before = s->activity;
     s->activity.device = &cpu_device;
-    if (f && scope_ok(s)) replace_file(s, path, f, &sink, what);
+    if (f && scope_ok(s)) write_content(s, path, f, &sink, what);
     s->activity = before;
     tn_drop_since(s, mark, NULL);
     return tn_fail_context(s, "%s", path);

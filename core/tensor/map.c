@@ -7,10 +7,17 @@ typedef struct entry {
     tn_tensor *tensor;
 } entry;
 
+typedef struct metadata_pair {
+    char *key;
+    char *value;
+} metadata_pair;
+
 struct tn_map {
     object object;
     LIST(entry) entries;
     name_index index;
+    LIST(metadata_pair) metadata;
+    name_index metadata_index;
 };
 
 static void destroy(void *self) {
@@ -21,6 +28,12 @@ static void destroy(void *self) {
     }
     tn_free(map->entries.at);
     name_index_free(&map->index);
+    for (size_t i = 0; i < map->metadata.count; i++) {
+        tn_free(map->metadata.at[i].key);
+        tn_free(map->metadata.at[i].value);
+    }
+    tn_free(map->metadata.at);
+    name_index_free(&map->metadata_index);
     tn_free(map);
 }
 
@@ -77,4 +90,44 @@ const char *tn_map_name(const tn_map *map, int index) {
 
 tn_tensor *tn_map_tensor(const tn_map *map, int index) {
     return index >= 0 && index < tn_map_count(map) ? map->entries.at[index].tensor : NULL;
+}
+
+/* The position of the key, which is added without a value if it is new; -1 after failing. */
+static int metadata_position(tn_scope *s, tn_map *map, const char *key) {
+    int at = name_index_find(&map->metadata_index, key);
+    if (at >= 0) return at;
+    at = (int)map->metadata.count;
+    char *copy = memory_copy_text(s, key);
+    if (copy && LIST_ADD(s, map->metadata, (metadata_pair){copy, NULL}) &&
+        name_index_set(s, &map->metadata_index, copy, at))
+        return at;
+    map->metadata.count = (size_t)at;
+    tn_free(copy);
+    return -1;
+}
+
+tn_status tn_map_set_metadata(tn_scope *s, tn_map *map, const char *key, const char *value) {
+    if (!scope_needs(s, map, "map_set_metadata", "the map") ||
+        !scope_needs(s, key, "map_set_metadata", "the key") ||
+        !scope_needs(s, value, "map_set_metadata", "the value"))
+        return tn_scope_status(s);
+    char *copy = memory_copy_text(s, value);
+    int at = copy ? metadata_position(s, map, key) : -1;
+    if (at < 0) {
+        tn_free(copy);
+        return s->status;
+    }
+    tn_free(map->metadata.at[at].value);
+    map->metadata.at[at].value = copy;
+    return TN_OK;
+}
+
+const char *tn_map_metadata_key(const tn_map *map, int index) {
+    if (!map || index < 0 || (size_t)index >= map->metadata.count) return NULL;
+    return map->metadata.at[index].key;
+}
+
+const char *tn_map_metadata(const tn_map *map, const char *key) {
+    int at = map && key ? name_index_find(&map->metadata_index, key) : -1;
+    return at < 0 ? NULL : map->metadata.at[at].value;
 }

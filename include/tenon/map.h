@@ -22,6 +22,16 @@ TN_API int tn_map_count(const tn_map *map);
 TN_API const char *tn_map_name(const tn_map *map, int index);
 TN_API tn_tensor *tn_map_tensor(const tn_map *map, int index);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* Text under keys, beside the tensors. A format that has such metadata, as safetensors does, loads
+ * and saves it. The map copies both strings. */
+TN_API tn_status tn_map_set_metadata(tn_scope *s, tn_map *map, const char *key, const char *value);
+
+/* Borrowed from the map; NULL past the end, or for a missing key. */
+TN_API const char *tn_map_metadata_key(const tn_map *map, int index);
+TN_API const char *tn_map_metadata(const tn_map *map, const char *key);
+#endif
+
 TN_END_DECLS
 
 #endif

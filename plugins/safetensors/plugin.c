@@ -113,6 +113,14 @@ static json_t *read_header(tn_scope *s, const tn_source *source, body *data) {
     return header;
 }
 
+/* The format allows only strings here. */
+static void read_metadata(tn_scope *s, json_t *metadata, tn_map *map) {
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        const char *value = json_string_value(json_object_iter_value(at));
+        if (value) tn_map_set_metadata(s, map, json_object_iter_key(at), value);
+    }
+}
+
 static tn_map *load(tn_scope *s, const tn_source *source) {
     body data = {0};
     json_t *header = read_header(s, source, &data);
@@ -124,6 +132,7 @@ static tn_map *load(tn_scope *s, const tn_source *source) {
         add_or_explain(s, source, map, name,
                        read_tensor(s, source, json_object_iter_value(at), &data));
     }
+    read_metadata(s, json_object_get(header, METADATA_KEY), map);
     json_decref(header);
     if (data.unclaimed > 0)
         tn_fail(s, TN_ERROR_FORMAT, "%" PRId64 " bytes of the file belong to no tensor",
@@ -150,6 +159,20 @@ static void describe(tn_scope *s, json_t *header, const char *name, tn_tensor *t
     if (json_object_set_new(header, name, entry) != 0 || strcmp(name, METADATA_KEY) == 0)
         tn_fail(s, TN_ERROR_ARGUMENT, "a name must be UTF-8, and not " METADATA_KEY ": '%s'",
                 excerpt_of(name, strlen(name)).text);
+}
+
+static void describe_metadata(tn_scope *s, json_t *header, const tn_map *tensors) {
+    if (!tn_map_metadata_key(tensors, 0)) return;
+    json_t *metadata = json_object();
+    if (json_object_set_new(header, METADATA_KEY, metadata) != 0) {
+        tn_fail(s, TN_ERROR_MEMORY, "out of memory for the header");
+        return;
+    }
+    const char *key;
+    for (int i = 0; (key = tn_map_metadata_key(tensors, i)); i++)
+        if (json_object_set_new(metadata, key, json_string(tn_map_metadata(tensors, key))) != 0)
+            tn_fail(s, TN_ERROR_ARGUMENT, "the metadata under '%s' must be UTF-8",
+                    excerpt_of(key, strlen(key)).text);
 }
 
 /* The bytes go widest dtype first, which keeps every tensor aligned without gaps. Gives the
@@ -187,6 +210,7 @@ static tn_status save(tn_scope *s, const tn_sink *sink, const tn_map *tensors) {
     }
     json_t *header = json_object();
     if (!header) return tn_fail(s, TN_ERROR_MEMORY, "out of memory for the header");
+    describe_metadata(s, header, tensors);
     for (int i = 0; i < count; i++) {
         const char *name = tn_map_name(tensors, i);
         describe(s, header, *name || count > 1 ? name : "tensor", tn_map_tensor(tensors, i),

@@ -9,6 +9,10 @@ check_PROGRAMS += tests/formats/damage
 TESTS += tests/formats/damage
 tests_formats_damage_LDADD = $(FORMATS_LDADD)
 
+check_PROGRAMS += tests/formats/destinations
+TESTS += tests/formats/destinations
+tests_formats_destinations_LDADD = $(FORMATS_LDADD)
+
 check_PROGRAMS += tests/formats/pictures
 TESTS += tests/formats/pictures
 tests_formats_pictures_LDADD = $(FORMATS_LDADD)
