@@ -1,11 +1,13 @@
 dnl The file formats, and the libraries that they use.
 TN_OPTIONAL([zlib], [zlib], [zlib1g-dev])
+TN_OPTIONAL([libdeflate], [libdeflate], [libdeflate-dev])
 TN_OPTIONAL([png], [libpng], [libpng-dev])
 TN_OPTIONAL([jpeg], [libjpeg], [libjpeg-dev])
 TN_OPTIONAL([jansson], [jansson], [libjansson-dev])
 
 TN_SUMMARY([plugin numpy], [built])
 TN_SUMMARY_IF([  compressed .npz], [zlib])
+TN_SUMMARY_IF([  fast zip checksums], [libdeflate])
 TN_SUMMARY_IF([plugin image: PNG], [png])
 TN_SUMMARY_IF([plugin image: JPEG], [jpeg])
 AM_CONDITIONAL([HAVE_IMAGE], [test "x$have_png" = xyes || test "x$have_jpeg" = xyes])
@@ -14,3 +16,4 @@ TN_SUMMARY([plugin pytorch], [built])
 TN_SUMMARY([plugin text], [built])
 TN_SUMMARY([plugin raw], [built])
 TN_SUMMARY([plugin graphviz], [built])
+TN_SUMMARY_IF([picture settings: JSON], [jansson])

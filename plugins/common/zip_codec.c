@@ -2,13 +2,41 @@
 #include "plugins/common/zip.h"
 
 #ifdef HAVE_ZLIB
-
 #define ZLIB_CONST
 #include <zlib.h>
+#endif
+
+#ifdef HAVE_LIBDEFLATE
+
+#include <libdeflate.h>
+
+/* It has the CPU's carry-less multiplication, and so keeps up with reading the file. */
+uint32_t zip_checksum(uint32_t so_far, const void *data, size_t size) {
+    return size ? libdeflate_crc32(so_far, data, size) : so_far;
+}
+
+#elif defined HAVE_ZLIB
 
 uint32_t zip_checksum(uint32_t so_far, const void *data, size_t size) {
     return size ? (uint32_t)crc32_z(so_far, data, size) : so_far;
 }
+
+#else
+
+uint32_t zip_checksum(uint32_t so_far, const void *data, size_t size) {
+    uint32_t table[256], checksum = ~so_far;
+    for (uint32_t i = 0; i < 256; i++) {
+        table[i] = i;
+        for (int bit = 0; bit < 8; bit++) table[i] = table[i] >> 1 ^ (table[i] & 1) * 0xedb88320U;
+    }
+    for (size_t i = 0; i < size; i++)
+        checksum = checksum >> 8 ^ table[(checksum ^ ((const uint8_t *)data)[i]) & 0xff];
+    return ~checksum;
+}
+
+#endif
+
+#ifdef HAVE_ZLIB
 
 /* zlib counts in 32 bits, so it is given large buffers a part at a time. */
 static void refill(uInt *available, size_t *left) {
@@ -63,17 +91,6 @@ tn_status zip_deflate(tn_scope *s, FILE *file, const zip_piece *pieces, int piec
 }
 
 #else
-
-uint32_t zip_checksum(uint32_t so_far, const void *data, size_t size) {
-    uint32_t table[256], checksum = ~so_far;
-    for (uint32_t i = 0; i < 256; i++) {
-        table[i] = i;
-        for (int bit = 0; bit < 8; bit++) table[i] = table[i] >> 1 ^ (table[i] & 1) * 0xedb88320U;
-    }
-    for (size_t i = 0; i < size; i++)
-        checksum = checksum >> 8 ^ table[(checksum ^ ((const uint8_t *)data)[i]) & 0xff];
-    return ~checksum;
-}
 
 static tn_status lacks_zlib(tn_scope *s) {
     return tn_fail(s, TN_ERROR_UNSUPPORTED,

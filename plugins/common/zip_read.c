@@ -5,9 +5,6 @@
 
 enum { LOCAL_SIZE = 30, ENTRY_SIZE = 46, END_SIZE = 22, LOCATOR_SIZE = 20, END64_SIZE = 56 };
 
-/* Checking the stored entries of a larger file would undo the gain of mapping it. */
-#define THOROUGH_BYTES ((uint64_t)64 << 20)
-
 /* The record of at least `size` bytes at `offset`, if it is there and starts with `signature`. */
 static const uint8_t *record_at(const tn_source *source, uint64_t offset, uint64_t size,
                                 uint32_t signature) {
@@ -127,8 +124,7 @@ tn_tensor *zip_read(tn_scope *s, const tn_source *source, const zip_entry *entry
     if (tn_scope_status(s) != TN_OK) return NULL;
 
     /* PyTorch can be told to leave checksums out, and then writes 0. */
-    if (entry->checksum && (!stored || source->byte_count <= THOROUGH_BYTES) &&
-        zip_checksum(0, tn_data_ptr(content), entry->size) != entry->checksum)
+    if (entry->checksum && zip_checksum(0, tn_data_ptr(content), entry->size) != entry->checksum)
         return damaged(s, "an entry does not match its checksum");
     return content;
 }

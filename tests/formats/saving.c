@@ -49,6 +49,32 @@ static void check_round_trip(tn_scope *s, const char *from, const char *to, cons
     tap_ok(same, "%s comes back from %s unchanged", from, to);
 }
 
+static void check_metadata(tn_scope *s) {
+    if (!can_test("dtypes.safetensors")) return;
+    const char *path = tap_scratch_path("noted.safetensors");
+    tn_map *tensors = tn_load_map(s, fixture("dtypes.safetensors"), NULL, 0);
+    tn_map_set_metadata(s, tensors, "note", "first");
+    tn_map_set_metadata(s, tensors, "note", "\"\u00e9\"\n");
+    tn_save_map(s, path, tensors, NULL, 0);
+    tn_map *back = tn_load_map(s, path, NULL, 0);
+    tap_text(tn_map_metadata(back, "format"), "pt", "safetensors' metadata is loaded and saved");
+    tap_text(tn_map_metadata(back, "note"), "\"\u00e9\"\n", "with what a program has set");
+    tap_ok(!tn_map_metadata_key(back, 2), "and each key once");
+    tn_map_set_metadata(s, back, "note", "\xff");
+    tn_save_map(s, path, back, NULL, 0);
+    tap_failed(s, TN_ERROR_ARGUMENT, "UTF-8", "metadata that is not UTF-8 is refused");
+}
+
+static void check_large_checksum(tn_scope *s) {
+    const char *path = tap_scratch_path("large.npz");
+    tn_save(s, path, tn_zeros(s, TN_U8, TN_DIMS(65 << 20)));
+    FILE *file = fopen(path, "r+b");
+    if (file && fseek(file, 64 << 20, SEEK_SET) == 0) fputc(1, file);
+    if (file) fclose(file);
+    tn_load(s, path);
+    tap_failed(s, TN_ERROR_FORMAT, "checksum", "one wrong bit is found in an entry of 65 MiB");
+}
+
 static void check_raw_and_jpeg(tn_scope *s) {
     tn_attr big = tn_attr_string("byte_order", "big");
     tn_save_with(s, tap_scratch_path("a.raw"),
@@ -129,6 +155,8 @@ int main(void) {
     check_round_trip(s, "rgba.png", "a.png", NULL);
     check_round_trip(s, "grey_alpha.png", "a.png", NULL);
     check_round_trip(s, "rgb_16.png", "a.png", NULL);
+    check_metadata(s);
+    check_large_checksum(s);
     check_raw_and_jpeg(s);
     check_refusals(s);
     check_full_disk(s);
