@@ -2,6 +2,10 @@
 noinst_LTLIBRARIES += plugins/libcommon.la
 plugins_libcommon_la_SOURCES = plugins/common/common.c plugins/common/common.h
 
+noinst_LTLIBRARIES += plugins/libencoding.la
+plugins_libencoding_la_SOURCES = plugins/common/encoding.c plugins/common/encoding.h
+plugins_libencoding_la_LIBADD = $(DL_LIBS)
+
 noinst_LTLIBRARIES += plugins/libimporter.la
 plugins_libimporter_la_SOURCES = plugins/common/importer.h
 plugins_libimporter_la_SOURCES += plugins/common/compose.c
@@ -13,8 +17,11 @@ plugins_libzip_la_SOURCES = plugins/common/zip.h
 plugins_libzip_la_SOURCES += plugins/common/zip_codec.c
 plugins_libzip_la_SOURCES += plugins/common/zip_read.c
 plugins_libzip_la_SOURCES += plugins/common/zip_write.c
-plugins_libzip_la_CPPFLAGS = $(AM_CPPFLAGS) $(ZLIB_CFLAGS)
-plugins_libzip_la_LIBADD = $(ZLIB_LIBS)
+plugins_libzip_la_CPPFLAGS = $(AM_CPPFLAGS) $(ZLIB_CFLAGS) $(LIBDEFLATE_CFLAGS)
+plugins_libzip_la_LIBADD = $(ZLIB_LIBS) $(LIBDEFLATE_LIBS)
+if HAVE_LIBDEFLATE
+plugins_libzip_la_CPPFLAGS += -DHAVE_LIBDEFLATE
+endif
 if HAVE_ZLIB
 plugins_libzip_la_CPPFLAGS += -DHAVE_ZLIB
 endif
@@ -28,6 +35,7 @@ if HAVE_IMAGE
 plugin_LTLIBRARIES += modules/image.la
 endif
 modules_image_la_SOURCES = plugins/image/image.h plugins/image/pixels.c plugins/image/plugin.c
+modules_image_la_SOURCES += plugins/image/orientation.c
 modules_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
 modules_image_la_LDFLAGS = $(MODULE_FLAGS)
 modules_image_la_LIBADD = plugins/libcommon.la libtenon.la $(PNG_LIBS) $(JPEG_LIBS) -lm
@@ -50,12 +58,18 @@ modules_raw_la_LIBADD = plugins/libcommon.la libtenon.la
 
 plugin_LTLIBRARIES += modules/text.la
 modules_text_la_SOURCES = plugins/text/plugin.c plugins/text/text.h
-modules_text_la_SOURCES += plugins/text/dialect.c
+modules_text_la_SOURCES += plugins/text/cells.c
+modules_text_la_SOURCES += plugins/text/columns.c
+modules_text_la_SOURCES += plugins/text/decimal.c
+modules_text_la_SOURCES += plugins/text/delimiter.c
 modules_text_la_SOURCES += plugins/text/lines.c
+modules_text_la_SOURCES += plugins/text/marks.c
 modules_text_la_SOURCES += plugins/text/number.c
+modules_text_la_SOURCES += plugins/text/rows.c
+modules_text_la_SOURCES += plugins/text/typography.c
 modules_text_la_SOURCES += plugins/text/values.c
 modules_text_la_LDFLAGS = $(MODULE_FLAGS)
-modules_text_la_LIBADD = plugins/libcommon.la libtenon.la -lm
+modules_text_la_LIBADD = plugins/libcommon.la plugins/libencoding.la libtenon.la -lm
 
 if HAVE_JANSSON
 plugin_LTLIBRARIES += modules/safetensors.la

@@ -16,8 +16,13 @@ tn_status encode_jpeg(tn_scope *s, FILE *file, tn_tensor *pixels, int quality);
  * any size. */
 bool picture_size_is_allowed(tn_scope *s, int64_t height, int64_t width);
 
-/* The orientation, 1 to 8, in EXIF data from its TIFF header on; 1 if there is none to be found. */
+/* What stands before the TIFF header of EXIF data in a JPEG file, and sometimes elsewhere. */
+#define EXIF_PREFIX "Exif\0"
+enum { EXIF_PREFIX_SIZE = sizeof EXIF_PREFIX };
+
+/* The orientation, 1 to 8, in EXIF data or an XMP packet; 0 if there is none to be found. */
 int exif_orientation(const uint8_t *tiff, size_t size);
+int xmp_orientation(const char *packet, size_t size);
 
 /* The picture as it is meant to be seen. */
 tn_tensor *pixels_upright(tn_scope *s, tn_tensor *pixels, int orientation);

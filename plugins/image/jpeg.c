@@ -55,11 +55,20 @@ static struct jpeg_error_mgr *handler_start(handler *h, tn_scope *s) {
     return &h->errors;
 }
 
+static jpeg_saved_marker_ptr find_marker(j_decompress_ptr codec, const char *prefix, size_t size) {
+    jpeg_saved_marker_ptr marker = codec->marker_list;
+    while (marker && (marker->data_length < size || memcmp(marker->data, prefix, size) != 0))
+        marker = marker->next;
+    return marker;
+}
+
 static int find_orientation(j_decompress_ptr codec) {
-    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next)
-        if (marker->data_length > 6 && memcmp(marker->data, "Exif\0", 6) == 0)
-            return exif_orientation(marker->data + 6, marker->data_length - 6);
-    return 1;
+    static const char xmp_prefix[] = "http://ns.adobe.com/xap/1.0/";
+    jpeg_saved_marker_ptr exif = find_marker(codec, EXIF_PREFIX, EXIF_PREFIX_SIZE);
+    jpeg_saved_marker_ptr xmp = find_marker(codec, xmp_prefix, sizeof xmp_prefix);
+    int orientation = exif ? exif_orientation(exif->data, exif->data_length) : 0;
+    if (orientation || !xmp) return orientation;
+    return xmp_orientation((const char *)xmp->data, xmp->data_length);
 }
 
 /* Adobe's programs, and so everyone's, store the inks inverted. */

@@ -35,6 +35,44 @@ static void read_bytes(png_structp png, png_bytep to, size_t count) {
         png_error(png, "the file is cut off inside a chunk");
 }
 
+static const char *find_text(png_structp png, png_infop info, const char *key) {
+    png_textp texts;
+    for (int i = png_get_text(png, info, &texts, NULL); i-- > 0;)
+        if (strcmp(texts[i].key, key) == 0) return texts[i].text;
+    return NULL;
+}
+
+/* ImageMagick and GIMP keep EXIF data as text: an empty line, a name, a length, then hexadecimal.
+ */
+static int raw_profile_orientation(tn_scope *s, const char *text) {
+    static const char digits[] = "0123456789abcdef";
+    for (int i = 0; text && i < 3; i++) {
+        text = strchr(text, '\n');
+        if (text) text++;
+    }
+    uint8_t *bytes = text ? tn_scope_alloc(s, strlen(text) / 2 + 1, 1) : NULL;
+    if (!bytes) return 0;
+    size_t count = 0;
+    for (; *text; text++) {
+        const char *digit = strchr(digits, *text | 0x20);
+        if (!digit) continue;
+        bytes[count / 2] = (uint8_t)(bytes[count / 2] << 4 | (digit - digits));
+        count++;
+    }
+    return exif_orientation(bytes, count / 2);
+}
+
+static int find_orientation(tn_scope *s, png_structp png, png_infop info) {
+    int orientation = raw_profile_orientation(s, find_text(png, info, "Raw profile type exif"));
+#ifdef PNG_READ_eXIf_SUPPORTED
+    png_bytep exif;
+    png_uint_32 size;
+    if (png_get_eXIf_1(png, info, &size, &exif)) orientation = exif_orientation(exif, size);
+#endif
+    const char *xmp = find_text(png, info, "XML:com.adobe.xmp");
+    return orientation || !xmp ? orientation : xmp_orientation(xmp, strlen(xmp));
+}
+
 static void read_picture(tn_scope *s, png_structp png, png_infop info, reading *r) {
     png_set_read_fn(png, r, read_bytes);
     png_read_info(png, info);
@@ -42,10 +80,7 @@ static void read_picture(tn_scope *s, png_structp png, png_infop info, reading *
     if (png_get_rowbytes(png, info) * (size_t)height / DEFLATE_MAX_RATIO > r->left)
         png_error(png, "the file is cut off, or too short for the size that it claims");
     if (!picture_size_is_allowed(s, height, width)) return;
-    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE)
-        png_set_palette_to_rgb(png);
-    else if (png_get_bit_depth(png, info) < 8)
-        png_set_expand_gray_1_2_4_to_8(png);
+    png_set_expand(png); /* a palette to RGB, grey to 8 bits, a transparent colour to alpha */
     png_set_swap(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
@@ -58,12 +93,7 @@ static void read_picture(tn_scope *s, png_structp png, png_infop info, reading *
         for (int64_t y = 0; y < height; y++)
             png_read_row(png, rows + (size_t)y * png_get_rowbytes(png, info), NULL);
     png_read_end(png, info);
-
-#ifdef PNG_READ_eXIf_SUPPORTED
-    png_bytep exif;
-    png_uint_32 size;
-    if (png_get_eXIf_1(png, info, &size, &exif)) r->orientation = exif_orientation(exif, size);
-#endif
+    r->orientation = find_orientation(s, png, info);
 }
 
 static void try_to_read(tn_scope *s, png_structp png, png_infop info, reading *r) {

@@ -1,13 +1,5 @@
-/* Finding how a table is written: where its rows start, its delimiter and its decimal mark. */
-#include <string.h>
-
+/* Finding what parts a table's cells. While that goes on, `first_row` is the typical row. */
 #include "plugins/text/text.h"
-
-#define SHOWN(cell) excerpt_of((cell).start, (cell).length).text
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-static bool contains(span text, char c) { return memchr(text.start, c, text.length) != NULL; }
 
 /* What parts the numbers in the rows, outside quotes. */
 typedef struct separators {
@@ -18,6 +10,7 @@ typedef struct separators {
     bool other_comma;  /* so surely a delimiter */
     bool blank;        /* between numbers, with no comma beside it */
     bool space;        /* the same, with no tab in it */
+    bool inner_tab;    /* between two cells */
     bool uneven_tabs;  /* the rows differ in their number of tabs */
     size_t tabs;       /* in the first row */
 } separators;
@@ -36,6 +29,7 @@ static size_t survey_row(span text, separators *seen) {
         if (in_gap && last != ',' && *at != ',') {
             seen->blank = true;
             seen->space = seen->space || !gap_has_tab;
+            seen->inner_tab = seen->inner_tab || gap_has_tab;
         }
         if (*at == '"') quoted = !quoted;
         if (!quoted && *at == ';') seen->semicolon = true;
@@ -54,52 +48,115 @@ static size_t survey_row(span text, separators *seen) {
     return tabs;
 }
 
-static size_t count_cells(span text, char delimiter) {
-    size_t count = 0;
-    span cell;
-    for (cell_reader reader = {text, delimiter, false}; next_cell(&reader, &cell);) count++;
-    return count;
+/* The cells of the line above the typical row, which may be a header; 0 if there is none. */
+static size_t count_names(const table *t, char delimiter) {
+    return t->first_row ? extent_of(t->lines[t->first_row - 1].text, delimiter).end : 0;
 }
 
-/* Whether each row is numbers with decimal commas, parted by blanks and perhaps a comma before. */
-static bool reads_with_decimal_commas(const table *t) {
-    for (size_t i = t->first_row; i < t->count; i++) {
+static bool header_agrees(const table *t, char delimiter) {
+    return count_names(t, delimiter) == extent_of(t->lines[t->first_row].text, delimiter).end;
+}
+
+/* Fails at the first cell, by `delimiter`, that could be one number or several. */
+static void refuse_as_ambiguous(tn_scope *s, const line *row, char delimiter, char mark) {
+    size_t column = 1;
+    span cell = row->text;
+    for (cell_reader reader = {row->text, delimiter, false};
+         next_cell(&reader, &cell) && !contains(cell, mark);)
+        column++;
+    tn_fail(s, TN_ERROR_FORMAT,
+            "line %zu is ambiguous, at column %zu: the %s in '%s' may part two numbers or lie "
+            "inside one; say which with the option %s",
+            row->number, column, mark == ',' ? "comma" : "space", SHOWN(row->text),
+            mark == ',' ? "delimiter=, or decimal=, or delimiter=space"
+                        : "delimiter=space or delimiter=tab");
+}
+
+/* Whether each row is numbers with commas inside, parted by blanks and perhaps a comma before. */
+static bool reads_with_inner_commas(const table *t) {
+    bool as_decimals = true, as_thousands = true;
+    for (size_t i = t->first_row; i < t->count && (as_decimals || as_thousands); i++) {
         span cell;
         for (cell_reader reader = {t->lines[i].text, ' ', false}; next_cell(&reader, &cell);) {
             if (cell.length && cell.start[cell.length - 1] == ',') cell.length--;
-            if (contains(cell, '.') || !read_number(cell, ',', NULL)) return false;
+            as_decimals = as_decimals && !contains(cell, '.') && read_number(cell, ',', NULL);
+            as_thousands = as_thousands && read_number(cell, '.', NULL);
         }
     }
-    return true;
+    return as_decimals || as_thousands;
 }
 
-/* No column of integers has 05 or -0 in it, but halves of decimal numbers do. */
-static const line *row_unlike_integers(const table *t) {
+/* No column of numbers has 05 or -0 in it, but parts of numbers do. */
+static const line *row_with_leading_zero(const table *t, char delimiter) {
     for (size_t i = t->first_row; i < t->count; i++) {
         span cell;
-        for (cell_reader reader = {t->lines[i].text, ',', false}; next_cell(&reader, &cell);)
-            if (cell.length > 1 && (cell.start[0] == '0' || strncmp(cell.start, "-0", 2) == 0))
+        for (cell_reader reader = {t->lines[i].text, delimiter, false}; next_cell(&reader, &cell);)
+            if (cell.length > 1 &&
+                ((cell.start[0] == '0' && is_digit(cell.start[1])) || is_word(cell, "-0")))
                 return &t->lines[i];
     }
     return NULL;
 }
 
-/* In rows such as 1,5 the commas may part two integers or lie inside one number. The header or the
- * file's name may say which. */
-static void check_commas_are_delimiters(tn_scope *s, const table *t, bool says_commas) {
-    if (t->decimal || !reads_with_decimal_commas(t)) return;
-    const line *row = &t->lines[t->first_row], *odd = row_unlike_integers(t);
-    size_t names = t->first_row ? count_cells(row[-1].text, ',') : 0;
-    bool named = names > 1 && names == count_cells(row->text, ',');
-    if (named || (says_commas && !odd && names != 1 && !contains(row->text, ' '))) return;
-    if (odd) row = odd;
-    tn_fail(s, TN_ERROR_FORMAT,
-            "line %zu is ambiguous: the comma in '%s' may part two numbers or be a decimal comma; "
-            "say which with the option delimiter=, or decimal=,",
-            row->number, SHOWN(row->text));
+/* In rows such as 1,5 or 1,234.5 the commas may part two numbers or lie inside one. The header or
+ * the file's name may say which. */
+static void check_commas_part_cells(tn_scope *s, const table *t) {
+    const line *row = &t->lines[t->first_row];
+    size_t names = count_names(t, ',');
+    if (t->decimal || (names > 1 && header_agrees(t, ','))) return;
+    if (reads_with_inner_commas(t)) {
+        const line *odd = row_with_leading_zero(t, ',');
+        if (t->expected != ',' || odd || names == 1 || contains(row->text, ' '))
+            refuse_as_ambiguous(s, odd ? odd : row, ' ', ',');
+    } else if (names > 1 && count_cells(row[-1].text, ',') < extent_of(row->text, ',').end &&
+               !memmem(row[-1].text.start, row[-1].text.length, ", ", 2)) {
+        refuse_as_ambiguous(s, row, ' ', ','); /* a header, not a title, with too few names */
+    }
 }
 
-static void find_delimiter(tn_scope *s, table *t, bool says_commas) {
+/* The first row that has a cell such as "1 234" between its tabs. */
+static const line *row_with_spaced_number(const table *t) {
+    for (size_t i = t->first_row; i < t->count; i++) {
+        span cell;
+        for (cell_reader reader = {t->lines[i].text, '\t', false}; next_cell(&reader, &cell);)
+            if (contains(cell, ' ') && is_number(cell)) return &t->lines[i];
+    }
+    return NULL;
+}
+
+static bool is_one_column(const table *t) {
+    for (size_t i = t->first_row; i < t->count; i++) {
+        span text = t->lines[i].text;
+        if (!is_number(trimmed(text.start, text.start + text.length))) return false;
+    }
+    return true;
+}
+
+/* Without tabs, "1 234" is two numbers, unless every line can be one and something hints at it. */
+static char space_or_one_column(tn_scope *s, const table *t) {
+    const line *spaced = is_one_column(t) ? row_with_spaced_number(t) : NULL;
+    size_t names = count_names(t, ' ');
+    if (!spaced) return ' ';
+    if (t->expected && names == 1) return '\t';
+    if (t->expected || (names && !header_agrees(t, ' ')) || row_with_leading_zero(t, ' '))
+        refuse_as_ambiguous(s, spaced, '\t', ' ');
+    return ' ';
+}
+
+/* Tabs that keep to their columns part cells, which may be empty or hold spaces. Others only
+ * align. */
+static char tab_or_space(tn_scope *s, const table *t, const separators *seen) {
+    bool even = seen->tabs && !seen->uneven_tabs;
+    if ((even && !seen->space) || (seen->inner_tab && t->expected == '\t')) return '\t';
+    if (!seen->inner_tab) return space_or_one_column(s, t);
+    if (even && header_agrees(t, '\t')) return '\t';
+    const line *spaced = header_agrees(t, ' ') ? NULL : row_with_spaced_number(t);
+    if (spaced) refuse_as_ambiguous(s, spaced, '\t', ' ');
+    return ' ';
+}
+
+/* From the rows that hold nothing but numbers. */
+static char delimiter_of_numbers(tn_scope *s, const table *t) {
     separators seen = {0};
     for (size_t i = t->first_row; i < t->count; i++) {
         if (i > t->first_row && !has_only_numbers(t->lines[i].text, 0)) continue;
@@ -107,98 +164,79 @@ static void find_delimiter(tn_scope *s, table *t, bool says_commas) {
         if (i == t->first_row) seen.tabs = tabs;
         seen.uneven_tabs = seen.uneven_tabs || tabs != seen.tabs;
     }
-    if (seen.semicolon || seen.bar) {
-        t->delimiter = seen.semicolon ? ';' : '|';
-    } else if (seen.other_comma || seen.spaced_comma ||
-               (seen.tight_comma && !seen.blank && t->decimal != ',')) {
-        t->delimiter = ',';
-        if (seen.tight_comma && !seen.other_comma) check_commas_are_delimiters(s, t, says_commas);
-    } else {
-        /* Tabs that keep to their columns can enclose an empty cell; others only align. */
-        t->delimiter = seen.tabs && !seen.uneven_tabs && !seen.space ? '\t' : ' ';
-    }
+    if (seen.semicolon) return ';';
+    if (seen.bar) return '|';
+    if (!seen.other_comma && !seen.spaced_comma &&
+        (!seen.tight_comma || seen.blank || t->decimal == ','))
+        return tab_or_space(s, t, &seen);
+    if (seen.tight_comma && !seen.other_comma) check_commas_part_cells(s, t);
+    return ',';
 }
 
-static bool starts_like_a_number(span cell) {
-    size_t i = 0;
-    while (i < cell.length && i < 2 && strchr("+-.", cell.start[i])) i++;
-    return i < cell.length && is_digit(cell.start[i]) && !contains(cell, ' ');
-}
-
-/* A row with a mistake in it must not be dropped for a header. */
-static bool could_be_a_row(span text, char delimiter, size_t width) {
-    size_t cells = 0, numbers = 0, doubtful = 0, words = 0;
+/* The line's number of cells if it has several, and a number or a missing one among them; else 0.
+ */
+static size_t width_with_number(span text, char delimiter) {
+    size_t count = 0;
+    bool any = false;
     span cell;
-    for (cell_reader reader = {text, delimiter, false}; next_cell(&reader, &cell); cells++) {
-        if (is_number(cell))
-            numbers++;
-        else if (is_missing_value(cell) || starts_like_a_number(cell))
-            doubtful++;
-        else
-            words += cell.length > 0;
-    }
-    return numbers > words ||
-           (cells == width && numbers + doubtful >= words && numbers + doubtful > 0);
+    for (cell_reader reader = {text, delimiter, false}; next_cell(&reader, &cell); count++)
+        any = any || is_number(cell) || is_missing_value(cell);
+    return any && count > 1 ? count : 0;
 }
 
-/* The same for the line above a single column, which has no other cells to judge it by. It may be
- * empty, or a number beside a word: "about 1.5", or "about 2" below the real header. */
-static bool could_be_a_value(span text, bool has_header) {
-    size_t words = 0;
-    bool number = false;
-    span word;
-    for (cell_reader reader = {text, ' ', false}; next_cell(&reader, &word);) {
-        words += word.length > 0;
-        number = number || (is_number(word) && (has_header || contains(word, '.')));
+/* The lines that a delimiter parts into the same number of cells. */
+typedef struct fit {
+    char delimiter;
+    size_t rows;
+    size_t first;
+} fit;
+
+static fit fit_of(const table *t, char delimiter) {
+    size_t width = 0, lead = 0; /* Boyer and Moore's majority vote */
+    for (size_t i = 0; i < t->count; i++) {
+        size_t own = width_with_number(t->lines[i].text, delimiter);
+        if (own == 0) continue;
+        if (lead == 0) width = own;
+        lead = own == width ? lead + 1 : lead - 1;
     }
-    return words == 0 || (words == 2 && number);
+    fit found = {delimiter, 0, 0};
+    for (size_t i = 0; width && i < t->count; i++)
+        if (width_with_number(t->lines[i].text, delimiter) == width && found.rows++ == 0)
+            found.first = i;
+    return found;
 }
 
-/* A cell that is a number only with one mark settles it; 1,234 alone does not. */
-static void find_decimal(tn_scope *s, table *t) {
-    const line *unsettled = NULL;
-    span example = {0};
-    bool has_integers = false;
-    for (size_t i = t->first_row; i < t->count && !t->decimal; i++) {
-        span cell;
-        cell_reader reader = {t->lines[i].text, t->delimiter, false};
-        while (!t->decimal && next_cell(&reader, &cell)) {
-            bool with_point = read_number(cell, '.', NULL),
-                 with_comma = read_number(cell, ',', NULL);
-            if (with_point != with_comma) t->decimal = with_point ? '.' : ',';
-            if (!with_point) continue;
-            if (contains(cell, ',') ? !unsettled || !contains(example, ',')
-                                    : !unsettled && contains(cell, '.')) {
-                unsettled = &t->lines[i];
-                example = cell;
-            }
-            has_integers = has_integers || (!contains(cell, '.') && !contains(cell, ','));
-        }
+/* For a table with text in its rows. Text has blanks and commas of its own, so those come last. */
+static bool find_among_text(tn_scope *s, table *t) {
+    fit best = {0}, blanks = {0};
+    const char given[] = {t->delimiter, '\0'};
+    for (const char *c = *given ? given : "\t;|,"; *c; c++) {
+        fit next = fit_of(t, *c);
+        if (next.rows > best.rows) best = next;
     }
-    if (t->decimal) return;
-
-    /* Semicolons are the sign of a decimal comma, and their absence of a decimal point. */
-    bool comma = unsettled && contains(example, ',');
-    t->decimal = comma ? ',' : '.';
-    if (unsettled && (t->delimiter == ';' ? has_integers && !comma : comma))
-        tn_fail(s, TN_ERROR_FORMAT,
-                "line %zu is ambiguous: '%s' may have a decimal mark or a thousands separator; say "
-                "which with the option decimal=. or decimal=,",
-                unsettled->number, SHOWN(example));
+    if (!*given && !(best.rows && best.delimiter == t->expected)) blanks = fit_of(t, ' ');
+    if (blanks.rows >= 2 * best.rows) best = blanks;
+    if (best.rows == 0) return false;
+    t->delimiter = best.delimiter;
+    t->first_row = best.first;
+    const line *row = &t->lines[best.first];
+    if (best.delimiter == ',' && blanks.rows >= best.rows && !header_agrees(t, ',') &&
+        !memmem(row->text.start, row->text.length, ", ", 2))
+        refuse_as_ambiguous(s, row, ' ', ',');
+    return true;
 }
 
-tn_status table_find_dialect(tn_scope *s, table *t, bool says_commas) {
-    if (t->count == 0) return tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
-    size_t first = 0;
-    while (first + 1 < t->count && !has_only_numbers(t->lines[first].text, t->delimiter)) first++;
+tn_status table_find_delimiter(tn_scope *s, table *t) {
+    size_t first = 0, last = t->count - 1;
+    while (first < last && !has_only_numbers(t->lines[first].text, t->delimiter)) first++;
     t->first_row = first;
-    if (!t->delimiter) find_delimiter(s, t, says_commas);
-
-    size_t width = count_cells(t->lines[first].text, t->delimiter);
-    if (width == 1 && first > 0 && could_be_a_value(t->lines[first - 1].text, first > 1))
-        t->first_row--;
-    for (size_t i = first; i-- > 0;)
-        if (could_be_a_row(t->lines[i].text, t->delimiter, width)) t->first_row = i;
-    find_decimal(s, t);
+    bool has_text =
+        (t->chosen || first == last) && !has_only_numbers(t->lines[last].text, t->delimiter);
+    if (!(has_text && find_among_text(s, t)) && !t->delimiter)
+        t->delimiter = delimiter_of_numbers(s, t);
+    t->typical = t->lines[t->first_row];
+    extent filled = extent_of(t->typical.text, t->delimiter);
+    t->width = filled.cells;
+    t->typical_end = filled.end;
     return tn_scope_status(s);
 }

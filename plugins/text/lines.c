@@ -1,127 +1,62 @@
-/* From a file's bytes to lines and cells: encodings, line ends, comments and quotes. */
-#include <string.h>
+/* From text to lines: comments, empty rows, and quoted cells that hold line ends. */
 #include <strings.h>
 
 #include "plugins/text/text.h"
 
-static bool is_digit(uint32_t c) { return c >= '0' && c <= '9'; }
+static bool parts_cells(const table *t, char c) { return c == t->delimiter || strchr(" \t,;|", c); }
 
-static bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
-typedef struct decoder {
-    const uint8_t *next;
-    const uint8_t *end;
-    uint64_t (*unit)(const uint8_t *bytes, int count); /* for UTF-16; NULL for bytes */
-} decoder;
-
-static decoder decoder_for(const tn_source *source) {
-    const uint8_t *bytes = source->bytes;
-    decoder d = {bytes, bytes + source->byte_count, NULL};
-    if (source_starts_with(source, "\xff\xfe", 2)) d.unit = little_endian;
-    if (source_starts_with(source, "\xfe\xff", 2)) d.unit = big_endian;
-    if (source->byte_count >= 4 && !d.unit && !bytes[0] != !bytes[1] && !bytes[0] == !bytes[2] &&
-        !bytes[1] == !bytes[3])
-        d.unit = bytes[0] ? little_endian : big_endian;
-    return d;
+static bool starts_with_missing_value(const char *text) {
+    return is_missing_value((span){text, strcspn(text, " \t\n,;|")});
 }
 
-/* The next character, or 0 at the end. A byte that is no part of UTF-8 is taken for Latin-1.
- * Characters beyond U+FFFF come out in pieces, which matters to no number. */
-static uint32_t decode(decoder *d) {
-    const uint8_t *at = d->next;
-    ptrdiff_t left = d->end - at;
-    if (left < (d->unit ? 2 : 1)) return 0;
-    int size = d->unit ? 2 : 1;
-    uint32_t c = d->unit ? (uint32_t)d->unit(at, 2) : at[0];
-    if (!d->unit && c >= 0xc2 && c < 0xf0 && left > 1 && (at[1] & 0xc0) == 0x80) {
-        if (c < 0xe0)
-            size = 2, c = (c & 0x1f) << 6 | (at[1] & 0x3f);
-        else if (left > 2 && (at[2] & 0xc0) == 0x80)
-            size = 3, c = (c & 0x0f) << 12 | (at[1] & 0x3f) << 6 | (at[2] & 0x3f);
-    }
-    d->next += size;
-    return c;
+/* table_find_rows looks again at those that may be rows after all. */
+static bool is_comment(const char *start) {
+    const char *first = start + strspn(start, " \t");
+    return *first == '%' || strncmp(first, "//", 2) == 0 || strncmp(first, "```", 3) == 0 ||
+           (*first == '#' && !starts_with_missing_value(first));
 }
 
-static bool three_digits_follow(decoder ahead) {
-    int digits = 0;
-    while (digits < 4 && is_digit(decode(&ahead))) digits++;
-    return digits == 3;
+static span word_before(const table *t, const char *start, const char *at) {
+    const char *end = at;
+    while (end > start && is_blank(end[-1])) end--;
+    for (at = end; at > start && !parts_cells(t, at[-1]);) at--;
+    return (span){at, (size_t)(end - at)};
 }
 
-/* What typography puts in place of ASCII; NULL for any other character. */
-static const char *plain_form(uint32_t c, bool after_digit, const decoder *d) {
-    switch (c) {
-    case 0xfeff: /* a byte-order mark, also in the middle of joined files */
-    case 0x200b:
-    case 0x200e:
-    case 0x200f:
-    case 0x1a: return ""; /* DOS's end of file */
-    case 0xa0:
-    case 0x2009:
-    case 0x202f: return after_digit && three_digits_follow(*d) ? "'" : " ";
-    case '\f':
-    case '\v':
-    case 0x3000: return " ";
-    case 0x2013:
-    case 0x2212: return "-";
-    case 0x2018:
-    case 0x2019: return "'";
-    case 0x201c:
-    case 0x201d:
-    case 0x201e: return "\"";
-    case 0x221e: return "inf";
-    default: return NULL;
-    }
+/* Whether the '#' starts a comment at the end of a line, and is no part of a cell such as #N/A,
+ * 1.#INF, #ff0000 or "Flat # 5". */
+static bool starts_remark(const table *t, const char *start, const char *hash, bool is_first) {
+    if (hash == start) return false;
+    bool blank_follows = !hash[1] || hash[1] == '\n' || is_blank(hash[1]);
+    if (hash[-1] == ' ' && blank_follows && is_value(word_before(t, start, hash))) return true;
+    bool starts_cell = !is_blank(hash[-1]) && parts_cells(t, hash[-1]);
+    return is_first && hash[-1] != '.' && (blank_follows || !starts_cell) &&
+           !starts_with_missing_value(hash) &&
+           has_only_numbers((span){start, (size_t)(hash - start)}, t->delimiter);
 }
 
-/* The file as terminated UTF-8 whose lines end in '\n'. No byte becomes more than two. */
-static char *normalise(tn_scope *s, const tn_source *source, size_t *line_count) {
-    decoder d = decoder_for(source);
-    char *text = tn_scope_alloc(s, source->byte_count + 1, 2), *to = text;
-    *line_count = 1;
-    for (uint32_t c = 0, previous = 0; text && d.next < d.end; previous = c) {
-        c = decode(&d);
-        if (c > 0xff00 && c < 0xff5f) c = c - 0xff00 + ' '; /* ASCII at full width */
-        if (c == 0) {
-            tn_fail(s, TN_ERROR_FORMAT,
-                    "line %zu has a zero byte, so this is not text; a raw file needs a dtype and a "
-                    "shape",
-                    *line_count);
-            return NULL;
-        }
-        const char *plain = c >= ' ' && c < 0x80 ? NULL : plain_form(c, is_digit(previous), &d);
-        if (plain) {
-            to = stpcpy(to, plain);
-        } else if (c == '\r' || c == '\n') {
-            if (c == '\n' && previous == '\r') continue;
-            *to++ = '\n';
-            ++*line_count;
-        } else if (c < 0x80) {
-            *to++ = (char)c;
-        } else {
-            if (c >= 0x800) *to++ = (char)(0xe0 | c >> 12);
-            *to++ = (char)(c >= 0x800 ? 0x80 | (c >> 6 & 0x3f) : 0xc0 | c >> 6);
-            *to++ = (char)(0x80 | (c & 0x3f));
-        }
-    }
-    return text;
+/* Past a quoted cell that starts at the quote, or else past the quote alone. */
+static const char *past_quote(const table *t, const char *start, const char *quote,
+                              const char *end) {
+    bool opens = quote == start || parts_cells(t, quote[-1]) || quote[-1] == '=';
+    const char *close = opens ? closing_quote(quote, end) : NULL;
+    bool closes = close && (close + 1 == end || close[1] == '\n' || parts_cells(t, close[1]));
+    return (closes ? close : quote) + 1;
 }
 
-/* A '#' starts a comment, unless it is part of a cell such as #N/A or 1.#INF. */
-static span without_comment(span text) {
-    const char *first = text.start + strspn(text.start, " \t");
-    if (*first == '%' || strncmp(first, "//", 2) == 0 || strncmp(first, "```", 3) == 0)
-        return (span){text.start, 0};
-    bool quoted = false;
-    for (size_t i = 0; i < text.length; i++) {
-        const char *at = text.start + i;
-        if (*at == '"') quoted = !quoted;
-        if (*at != '#' || quoted || (i > 0 && at[-1] == '.' && (at[1] == 'I' || at[1] == 'Q')))
+/* Up to its comment or its line end. */
+static span read_record(const table *t, const char *start, const char *end) {
+    const char *at = start + strcspn(start, "\n\"#");
+    for (bool is_first = true; *at == '"' || *at == '#'; at += strcspn(at, "\n\"#")) {
+        if (*at == '"') {
+            at = past_quote(t, start, at, end);
             continue;
-        if (!is_missing_value((span){at, strcspn(at, " \t\n,;|")})) return (span){text.start, i};
+        }
+        if (starts_remark(t, start, at, is_first)) break;
+        is_first = false;
+        at++;
     }
-    return text;
+    return (span){start, (size_t)(at - start)};
 }
 
 /* Spreadsheets save an empty row as its delimiters. One pair of quotes, though, is an
@@ -135,44 +70,35 @@ static bool is_empty_row(span text) {
     return quotes != 2;
 }
 
-tn_status table_split_lines(tn_scope *s, const tn_source *source, size_t skipped, table *t) {
-    size_t total = 0;
-    const char *at = source->byte_count ? normalise(s, source, &total) : "";
-    t->lines = tn_scope_alloc(s, total + 1, sizeof *t->lines);
-    for (size_t number = 1; t->lines && number <= total; number++) {
-        span whole = {at, strcspn(at, "\n")}, text = without_comment(whole);
-        at += whole.length + 1;
-        if (number == 1 && whole.length == 5 && strncasecmp(whole.start, "sep=", 4) == 0) {
-            if (!t->delimiter) t->delimiter = whole.start[4];
-        } else if (number > skipped && !is_empty_row(text)) {
-            t->lines[t->count++] = (line){text, number};
+static size_t count_line_ends(const char *at, const char *end) {
+    size_t count = 0;
+    for (; (at = memchr(at, '\n', (size_t)(end - at))); at++) count++;
+    return count;
+}
+
+tn_status table_split_lines(tn_scope *s, const char *text, table *t) {
+    const char *end = text + strlen(text);
+    size_t most = count_line_ends(text, end) + 1, number = 1;
+
+    /* The two lists share one block, which `aside` fills from the far end. */
+    t->lines = tn_scope_alloc(s, most, sizeof *t->lines);
+    if (!t->lines) return tn_scope_status(s);
+    for (const char *at = text; at < end;) {
+        bool comment = is_comment(at);
+        line next = {comment ? (span){at, strcspn(at, "\n")} : read_record(t, at, end), number};
+        const char *line_end = strchrnul(at + next.text.length, '\n');
+        if (number == 1 && next.text.length == 5 && strncasecmp(at, "sep=", 4) == 0) {
+            if (!t->delimiter) t->delimiter = at[4];
+        } else if (comment || number <= t->skip_rows) {
+            t->lines[most - ++t->aside_count] = next;
+        } else if (!is_empty_row(next.text)) {
+            t->lines[t->count++] = next;
         }
+        number += count_line_ends(at, line_end) + 1;
+        at = line_end + 1;
     }
+    t->aside = tn_scope_alloc(s, t->aside_count + 1, sizeof *t->aside);
+    for (size_t i = 0; t->aside && i < t->aside_count; i++) t->aside[i] = t->lines[most - 1 - i];
+    if (t->count == 0) tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
     return tn_scope_status(s);
-}
-
-static span trimmed(const char *start, const char *end) {
-    while (start < end && is_blank(*start)) start++;
-    while (start < end && is_blank(end[-1])) end--;
-    return (span){start, (size_t)(end - start)};
-}
-
-bool next_cell(cell_reader *reader, span *cell) {
-    const char *at = reader->rest.start, *end = at + reader->rest.length;
-    bool by_blanks = reader->delimiter == ' ';
-    while (at < end && is_blank(*at) && (by_blanks || *at != reader->delimiter)) at++;
-    if (reader->done || (by_blanks && at == end)) return false;
-
-    const char *start = at, *open = at + (at < end && *at == '='); /* Excel's ="1.5" */
-    const char *close = NULL;
-    if (open < end && (*open == '"' || *open == '\''))
-        close = memchr(open + 1, *open, (size_t)(end - open - 1));
-    if (close) at = close;
-    while (at < end && (by_blanks ? !is_blank(*at) : *at != reader->delimiter)) at++;
-    *cell = trimmed(start, at);
-    if (close && cell->start + cell->length == close + 1) *cell = trimmed(open + 1, close);
-
-    reader->done = at == end;
-    if (!reader->done) reader->rest = (span){at + 1, (size_t)(end - at - 1)};
-    return true;
 }

@@ -1,22 +1,10 @@
 /* The ways in which a cell may spell a number. */
-#include <string.h>
 #include <strings.h>
 
 #include "plugins/text/text.h"
 
-static bool is_word(span cell, const char *word) {
+bool is_word(span cell, const char *word) {
     return cell.length == strlen(word) && strncasecmp(cell.start, word, cell.length) == 0;
-}
-
-bool is_missing_value(span cell) {
-    static const char *const words[] = {"NA",    "N/A",    "null",    "None",   "<NA>",   "missing",
-                                        "?",     "-",      "#N/A",    "#NV",    "#NAME?", "#NUM!",
-                                        "#REF!", "#NULL!", "#DIV/0!", "#VALUE!"};
-    for (int i = 0; i < COUNT_OF(words); i++)
-        if (is_word(cell, words[i])) return true;
-    return cell.length > 3 && cell.start[0] == '#' && cell.start[cell.length - 1] == '!' &&
-           cell.start[1] >= 'A' && cell.start[1] <= 'Z' && cell.start[2] >= 'A' &&
-           cell.start[2] <= 'Z'; /* a formula's error in another language */
 }
 
 /* What strtod is given for a number that is written as a word; NULL if it is none. */

@@ -1,13 +1,14 @@
 /* The text plugin: tables of numbers in .txt, .csv and .tsv files. */
 #include <locale.h>
-#include <string.h>
 #include <strings.h>
 
+#include "plugins/common/encoding.h"
 #include "plugins/text/text.h"
 
-/* Text with a line that starts with a number. */
+/* Text with a line that starts with a number, or any text whose columns are chosen. */
 static tn_match probe(const tn_source *source) {
     if (!source_looks_like_text(source)) return TN_MATCH_NO;
+    if (tn_attr_find(source->options, source->option_count, "columns")) return TN_MATCH_LIKELY;
     bool at_start = true;
     for (size_t i = 0; i < source->byte_count && i < 65536; i++) {
         uint8_t c = source->bytes[i];
@@ -45,22 +46,37 @@ static locale_t enter_c_locale(tn_scope *s) {
 
 static void leave_c_locale(locale_t previous) { freelocale(uselocale(previous)); }
 
+static char delimiter_of_extension(const char *extension) {
+    if (strcasecmp(extension, "csv") == 0) return ',';
+    return strcasecmp(extension, "tsv") == 0 ? '\t' : '\0';
+}
+
+static tn_tensor *read_table(tn_scope *s, const tn_source *source, table *t, tn_dtype dtype) {
+    const char *encoding = STRING_OPTION(source, "encoding", NULL);
+    char *text = text_as_utf8(s, source->bytes, source->byte_count, encoding);
+    if (!text) return NULL;
+    make_plain(text, t->chosen != NULL);
+    if (table_split_lines(s, text, t) != TN_OK || table_find_delimiter(s, t) != TN_OK ||
+        table_find_rows(s, t) != TN_OK || table_find_decimal(s, t) != TN_OK)
+        return NULL;
+    return table_to_tensor(s, t, dtype);
+}
+
 static tn_map *load(tn_scope *s, const tn_source *source) {
-    table t = {0};
     tn_dtype dtype = dtype_option(s, source, TN_F64);
     int64_t skipped = INT_OPTION(source, "skip_rows", 0);
+    const char *dot = source->path ? strrchr(source->path, '.') : NULL;
+    table t = {.skip_rows = (size_t)skipped,
+               .chosen = STRING_OPTION(source, "columns", NULL),
+               .expected = delimiter_of_extension(dot ? dot + 1 : "")};
     if (!tn_dtype_in(dtype, TN_DTYPES_COMPUTE))
         tn_fail(s, TN_ERROR_DTYPE, "text cannot be read as %s", tn_dtype_name(dtype));
     if (skipped < 0) tn_fail(s, TN_ERROR_ARGUMENT, "skip_rows must not be negative");
     read_marks(s, source->options, source->option_count, &t);
-    const char *extension = source->path ? strrchr(source->path, '.') : NULL;
 
     locale_t previous = enter_c_locale(s);
     if (!previous) return NULL;
-    tn_tensor *result = NULL;
-    if (table_split_lines(s, source, (size_t)skipped, &t) == TN_OK &&
-        table_find_dialect(s, &t, extension && strcasecmp(extension, ".csv") == 0) == TN_OK)
-        result = table_to_tensor(s, &t, dtype);
+    tn_tensor *result = read_table(s, source, &t, dtype);
     leave_c_locale(previous);
     const tn_attr *shape = tn_attr_find(source->options, source->option_count, "shape");
     if (shape) result = tn_reshape(s, result, tn_dims_of((int)shape->count, shape->as.ints));
@@ -71,9 +87,9 @@ static tn_status save(tn_scope *s, const tn_sink *sink, const tn_map *tensors) {
     table t = {.decimal = '.'};
     tn_tensor *tensor = only_tensor(s, tensors, "a text file");
     if (!tensor || read_marks(s, sink->options, sink->option_count, &t)) return tn_scope_status(s);
-    if (!t.delimiter && strcmp(sink->extension, "csv") == 0)
-        t.delimiter = t.decimal == ',' ? ';' : ',';
-    if (!t.delimiter) t.delimiter = strcmp(sink->extension, "tsv") == 0 ? '\t' : ' ';
+    char usual = delimiter_of_extension(sink->extension);
+    if (usual == t.decimal) usual = ';';
+    if (!t.delimiter) t.delimiter = usual ? usual : ' ';
     if (t.delimiter == t.decimal)
         return tn_fail(s, TN_ERROR_ARGUMENT, "the delimiter and the decimal mark must differ");
     locale_t previous = enter_c_locale(s);
@@ -86,7 +102,8 @@ static tn_status save(tn_scope *s, const tn_sink *sink, const tn_map *tensors) {
 static const tn_attr options[] = {
     {.name = "dtype", .kind = TN_ATTR_INT},        {.name = "shape", .kind = TN_ATTR_INTS},
     {.name = "delimiter", .kind = TN_ATTR_STRING}, {.name = "decimal", .kind = TN_ATTR_STRING},
-    {.name = "skip_rows", .kind = TN_ATTR_INT},
+    {.name = "skip_rows", .kind = TN_ATTR_INT},    {.name = "columns", .kind = TN_ATTR_STRING},
+    {.name = "encoding", .kind = TN_ATTR_STRING},
 };
 
 static const tn_format text = {

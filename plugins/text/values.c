@@ -3,36 +3,16 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "plugins/text/text.h"
 
-/* The columns that a row fills: empty cells before and after them are only margins. */
-typedef struct extent {
-    size_t begin;
-    size_t end;
-    size_t cells;
-} extent;
-
-static extent extent_of(const table *t, size_t index) {
-    extent filled = {0};
-    span cell;
-    for (cell_reader reader = {t->lines[index].text, t->delimiter, false};
-         next_cell(&reader, &cell);) {
-        filled.cells++;
-        if (cell.length && !filled.end) filled.begin = filled.cells - 1;
-        if (cell.length) filled.end = filled.cells;
-    }
-    return filled;
-}
-
 /* A column is a margin only if it is empty in every row, and the header gives it no name. */
 static extent table_extent(const table *t) {
-    extent first = extent_of(t, t->first_row), all = first;
+    extent first = extent_of(t->lines[t->first_row].text, t->delimiter), all = first;
     size_t i = t->first_row;
-    if (i > 0 && extent_of(t, i - 1).cells == first.cells) i--;
+    if (i > 0 && extent_of(t->lines[i - 1].text, t->delimiter).cells == first.cells) i--;
     for (; i < t->count && (all.begin > 0 || all.end < first.cells); i++) {
-        extent row = extent_of(t, i);
+        extent row = extent_of(t->lines[i].text, t->delimiter);
         if (row.begin < all.begin) all.begin = row.begin;
         if (row.end > all.end && row.end <= first.cells) all.end = row.end;
     }
@@ -67,64 +47,119 @@ static bool store(const char *text, tn_dtype dtype, void *to) {
     return !isinf(value) || strchr(text, 'i');
 }
 
-static void explain(tn_scope *s, const table *t, size_t row, span cell, tn_dtype dtype) {
-    excerpt shown = excerpt_of(cell.start, cell.length);
-    char cure[96] = "";
-    if (row == t->first_row && row + 1 < t->count &&
-        has_only_numbers(t->lines[row + 1].text, t->delimiter))
-        snprintf(cure, sizeof cure, "; if this line is a header, give the option skip_rows=%zu",
-                 t->lines[row].number);
-    if (cell.length == 0)
-        tn_fail(s, TN_ERROR_FORMAT, "the cell is empty; write nan for a missing value%s",
-                t->delimiter == '\t' ? ", or give delimiter=space if tabs only align" : "");
-    else if (read_number(cell, t->decimal, NULL))
-        tn_fail(s, TN_ERROR_FORMAT, "'%s' does not fit in %s", shown.text, tn_dtype_name(dtype));
-    else if (is_number(cell))
-        tn_fail(s, TN_ERROR_FORMAT, "'%s' does not have the file's decimal mark, which is '%c'",
-                shown.text, t->decimal);
-    else
-        tn_fail(s, TN_ERROR_FORMAT, "'%s' is not a number%s%s", shown.text,
-                is_missing_value(cell) ? "; write nan for a missing value" : "", cure);
+typedef struct advice {
+    char text[192];
+} advice;
+
+/* Where the last row has no number in this column either, the column is one of text. */
+static bool advise_columns(const table *t, size_t column, advice *out) {
+    char list[64] = "";
+    size_t used = 0;
+    span cell;
+    cell_reader reader = {t->lines[t->count - 1].text, t->delimiter, false};
+    for (size_t i = 0; next_cell(&reader, &cell); i++) {
+        if (is_number(cell) && i == column) return false;
+        if (is_number(cell) && used < sizeof list - 24)
+            used += (size_t)snprintf(list + used, sizeof list - used, "%s%zu", used ? "," : "", i);
+    }
+    snprintf(out->text, sizeof out->text,
+             "; to leave out columns, name the others or count from 0, as in columns=%s", list);
+    return used > 0;
 }
 
-static tn_status read_row(tn_scope *s, const table *t, size_t row, extent columns, tn_dtype dtype,
-                          uint8_t *to) {
-    size_t column = 0, filled = 0, size = (size_t)tn_dtype_bits(dtype) / 8;
+static advice advise(const table *t, const line *row, size_t column) {
+    advice out = {""};
+    span first = {0};
+    split_cells(row->text, t->delimiter, &first, 1);
+    if (strchr("#%", *row->text.start) && !is_missing_value(first))
+        return (advice){"; if this line is a comment, put a space after its sign"};
+    if (!t->chosen && advise_columns(t, column, &out)) return out;
+    out = (advice){""};
+    if (row->number <= t->typical.number && row + 1 < t->lines + t->count)
+        snprintf(out.text, sizeof out.text,
+                 "; if this line is a title or a header, give the option skip_rows=%zu",
+                 row->number);
+    return out;
+}
+
+static tn_status explain(tn_scope *s, const table *t, const line *row, size_t column, span cell,
+                         tn_dtype dtype) {
+    if (cell.length == 0)
+        tn_fail(s, TN_ERROR_FORMAT, "the cell is empty; write nan for a missing value%s%s",
+                t->delimiter == '\t' ? ", or give delimiter=space if tabs only align" : "",
+                advise(t, row, column).text);
+    else if (read_number(cell, t->decimal, NULL))
+        tn_fail(s, TN_ERROR_FORMAT, "'%s' does not fit in %s", SHOWN(cell), tn_dtype_name(dtype));
+    else if (is_number(cell))
+        tn_fail(s, TN_ERROR_FORMAT, "'%s' does not have the file's decimal mark, which is '%c'",
+                SHOWN(cell), t->decimal);
+    else
+        tn_fail(s, TN_ERROR_FORMAT, "'%s' is not a number%s%s", SHOWN(cell),
+                is_missing_value(cell) ? "; write nan for a missing value" : "",
+                advise(t, row, column).text);
+    return tn_fail_context(s, "line %zu, column %zu", row->number, column + 1);
+}
+
+static tn_status read_cell(tn_scope *s, const table *t, const line *row, size_t column, span cell,
+                           tn_dtype dtype, uint8_t **to) {
+    plain_number number;
+    if (!read_number(cell, t->decimal, &number) || !store(number.text, dtype, *to))
+        return explain(s, t, row, column, cell, dtype);
+    *to += tn_dtype_bits(dtype) / 8;
+    return TN_OK;
+}
+
+static tn_status refuse_length(tn_scope *s, const line *row, size_t count, const line *other,
+                               size_t other_count) {
+    return tn_fail(s, TN_ERROR_FORMAT, "line %zu has %zu value%s, but line %zu has %zu",
+                   row->number, count, count == 1 ? "" : "s", other->number, other_count);
+}
+
+static tn_status read_row(tn_scope *s, const table *t, const line *row, extent columns,
+                          tn_dtype dtype, uint8_t **to) {
+    size_t filled = columns.begin;
     span cell;
-    for (cell_reader reader = {t->lines[row].text, t->delimiter, false};
-         next_cell(&reader, &cell);) {
-        if (column++ < columns.begin) continue;
-        if (cell.length) filled = column;
-        if (column > columns.end) continue;
-        plain_number number;
-        if (!read_number(cell, t->decimal, &number) || !store(number.text, dtype, to)) {
-            explain(s, t, row, cell, dtype);
-            return tn_fail_context(s, "line %zu, column %zu", t->lines[row].number, column);
-        }
-        to += size;
+    cell_reader reader = {row->text, t->delimiter, false};
+    for (size_t column = 0; next_cell(&reader, &cell); column++) {
+        if (column < columns.begin) continue;
+        if (cell.length) filled = column + 1;
+        if (column < columns.end && read_cell(s, t, row, column, cell, dtype, to) != TN_OK)
+            return tn_scope_status(s);
     }
     if (filled == columns.end) return TN_OK;
-    return tn_fail(s, TN_ERROR_FORMAT, "line %zu has %zu value%s, but line %zu has %zu",
-                   t->lines[row].number, filled - columns.begin,
-                   filled - columns.begin == 1 ? "" : "s", t->lines[t->first_row].number,
-                   columns.end - columns.begin);
+    return refuse_length(s, row, filled - columns.begin, &t->lines[t->first_row],
+                         columns.end - columns.begin);
+}
+
+/* A row of another length may have its cells shifted, by a delimiter in text without quotes. */
+static tn_status read_chosen(tn_scope *s, const table *t, const line *row, span *cells,
+                             tn_dtype dtype, uint8_t **to) {
+    size_t count = split_cells(row->text, t->delimiter, cells, t->width);
+    if (count != t->width) return refuse_length(s, row, count, &t->typical, t->width);
+    for (const size_t *column = t->columns; column < t->columns + t->column_count; column++)
+        if (read_cell(s, t, row, *column, cells[*column], dtype, to) != TN_OK) break;
+    return tn_scope_status(s);
 }
 
 tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
-    extent columns = table_extent(t);
-    size_t width = columns.end - columns.begin, size = (size_t)tn_dtype_bits(dtype) / 8;
+    extent columns = t->columns ? (extent){0, t->width, t->width} : table_extent(t);
+    size_t width = t->columns ? t->column_count : columns.end - columns.begin;
 
     /* A row too short for its cells is sure to fail, so that nothing is set aside past it. */
+    const line *rows = t->lines + t->first_row;
     size_t height = 1;
     while (t->first_row + height < t->count &&
-           t->lines[t->first_row + height - 1].text.length >= width)
+           rows[height - 1].text.length >= columns.end - columns.begin)
         height++;
     tn_dims shape = TN_DIMS((int64_t)height, (int64_t)width);
     if (width == 1) shape.rank = 1;
+    span *cells = tn_scope_alloc(s, t->width + 1, sizeof *cells);
     tn_tensor *result = tn_empty_host(s, dtype, shape);
     uint8_t *to = tn_data_ptr(result);
     for (size_t i = 0; to && i < height; i++)
-        if (read_row(s, t, t->first_row + i, columns, dtype, to + i * width * size)) return NULL;
+        if (t->columns ? read_chosen(s, t, &rows[i], cells, dtype, &to)
+                       : read_row(s, t, &rows[i], columns, dtype, &to))
+            return NULL;
     return result;
 }
 

@@ -43,7 +43,15 @@ static void check_spellings_of_one_table(tn_scope *s) {
         {"a header of Latin-1", "H\xf6he;\xb5m;\xb0\n1,5;-2;3\n4;1234,25;6\n"},
         {"a title and a header", "Run 7 of 2024-03-01,,\n,,\nx,y,z\n1.5,-2,3\n4,1234.25,6\n"},
         {"a title with other marks", "Results; first, second\n1.5 -2 3\n4 1234.25 6\n"},
-        {"a title of as many words as columns", "Sensor readings 2024\n1.5 -2 3\n4 1234.25 6\n"},
+        {"a title of as many words as columns", "Last sensor readings\n1.5 -2 3\n4 1234.25 6\n"},
+        {"a title with a year", "Readings 2024\n1.5 -2 3\n4 1234.25 6\n"},
+        {"names with digits", "PM2.5,2024 sales,10 m wind\n1.5,-2,3\n4,1234.25,6\n"},
+        {"names like missing values", "Na,Nd,s.d.\nN/m,a.u.,%\n1.5,-2,3\n4,1234.25,6\n"},
+        {"a header that is a comment", "#x,y,z\n1.5,-2,3\n# 7,8,9\n4,1234.25,6#7\n"},
+        {"a header of two lines in quotes", "x,\"y\n2024\",z\n1.5,-2,3\n4,1234.25,6\n"},
+        {"quotes in comments", "1.5,-2,3 # \"a\n4,1234.25,6 # b\"\n"},
+        {"a Markdown table", "|x|y|z|\n|---|:--:|--:|\n|1.5|-2|3|\n|4|1234.25|6|\n"},
+        {"thousands spaces between tabs", "x\ty\tz\n1.5\t-2\t3\n4\t1 234.25\t6\n"},
         {"full-width digits in a Markdown fence",
          "```csv\n\uff11\uff0e\uff15\uff0c-2,3\n4,1234.25,6\n```\n"},
         {"Excel's sep line", "sep=:\n1.5:-2:3\n4:1234.25:6\n"},
@@ -56,12 +64,135 @@ static void check_spellings_of_one_table(tn_scope *s) {
                    VALUES(1.5, -2, 3, 4, 1234.25, 6), 0, "a table reads the same with %s",
                    forms[i][0]);
 
-    write_whole(tap_scratch_path("a.txt"), "\xff\xfex\0\n\0007\0\t\0008\0\r\0\n\0", 16);
-    tap_tensor(s, tn_load(s, tap_scratch_path("a.txt")), TN_DIMS(1, 2), VALUES(7, 8), 0,
-               "UTF-16 is read");
     tap_tensor(s, load(s, "a.dat", "NaN\n-inf\n+Infinity\n1.#INF\n0\nTRUE\n", NULL), TN_DIMS(6),
                VALUES(NAN, -INFINITY, INFINITY, INFINITY, 0, 1), 0,
                "one column is a vector, under any name");
+}
+
+static void check_encodings(tn_scope *s) {
+#define BYTES(text) text, sizeof(text) - 1
+    static const struct {
+        const char *name;
+        const char *bytes;
+        size_t size;
+    } files[] = {{"UTF-16", BYTES("\xff\xfex\0\n\0007\0\t\0008\0\r\0\n\0")},
+                 {"big-endian UTF-16", BYTES("\xfe\xff\0007\0\t\0008")},
+                 {"UTF-16 without a mark", BYTES("7\0\t\0008\0")},
+                 {"big-endian UTF-16 without a mark", BYTES("\0007\0\t\0008")},
+                 {"Windows-1252", BYTES("\x80;Zeit L\xe4nge\n7\xa0;8\n")},
+                 {"Windows-1251", BYTES("\xc2\xe5\xf1;\xd0\xee\xf1\xf2\n7;8\n")},
+                 {"Shift JIS", BYTES("\x90\x67\x92\xb7,\x91\xcc\x8f\x64\n7,8\n")}};
+    const char *path = tap_scratch_path("a.txt");
+    for (int i = 0; i < COUNT_OF(files); i++) {
+        write_whole(path, files[i].bytes, files[i].size);
+        tap_tensor(s, tn_load(s, path), TN_DIMS(1, 2), VALUES(7, 8), 0, "%s is read",
+                   files[i].name);
+    }
+    tn_attr options[] = {tn_attr_string("encoding", "SHIFT_JIS"),
+                         tn_attr_string("columns", "\u4f53\u91cd")};
+    tap_tensor(s, tn_load_with(s, path, options, 2), TN_DIMS(1), VALUES(8), 0,
+               "an encoding can be named");
+    load(s, "a.txt", "1\n", "encoding=runes");
+    tap_failed(s, TN_ERROR_FORMAT, "'runes'", "an unknown one is an error");
+    write_whole(path, BYTES("1,2\n3,4\n\0\0"));
+    tn_load(s, path);
+    tap_failed(s, TN_ERROR_FORMAT, "zero bytes", "zero bytes are not text");
+}
+
+/* Each mark fills a row, alone or beside a word, first and in the middle, for each delimiter. */
+static void check_marked_rows_are_reported(tn_scope *s) {
+    static const char *const marks[] = {"..",       "...",
+                                        ".",        "-",
+                                        "\u2026",   "\u2014",
+                                        ":",        "?",
+                                        "n.d.",     "N/A",
+                                        "n.a.",     "k.A.",
+                                        "NA",       "NULL",
+                                        "#N/D",     "#NV",
+                                        "#DIV/0!",  "#\u00a1VALOR!",
+                                        "#NOM?",    "#\u041d/\u0414",
+                                        "#YOK",     "Err:502",
+                                        "12%",      "%12",
+                                        "3.4*",     "$5",
+                                        "\u20ac 5", "R$ 5",
+                                        "USD 5",    "7 p",
+                                        "7e",       "<0.1",
+                                        "(3.4)",    "5 miles",
+                                        "#1",       "2024-03-01"};
+    static const char *const layouts[][2] = {{"a~b\n@~@\n1.5~2\n", "line 2, column 1"},
+                                             {"a~b\n@~word\n1.5~2\n", "line 2, column 1"},
+                                             {"@~@\n1.5~2\n", "line 1, column 1"},
+                                             {"a~b\n1.5~2\n@~@\n3~4\n", "line 3, column 1"},
+                                             {"a~b\n1~@\n2~@\n", "line 2, column 2"},
+                                             {"a\n@\n1.5\n", "line 2, column "},
+                                             {"1.5\n@\n2\n", "line 2"}};
+    for (int i = 0; i < COUNT_OF(marks); i++) {
+        char text[256] = "";
+        bool reported = true;
+        for (int j = 0; j < 3 * COUNT_OF(layouts) && reported; j++) {
+            char *to = text;
+            for (const char *c = layouts[j / 3][0]; *c; c++)
+                to += *c == '@' ? sprintf(to, "%s", marks[i])
+                                : sprintf(to, "%c", *c == '~' ? ",;\t"[j % 3] : *c);
+            reported = !load(s, "a.txt", text, NULL) &&
+                       strstr(tn_scope_message(s), layouts[j / 3][1]) != NULL;
+            if (!reported) printf("# %s\n", tn_scope_message(s));
+            tn_scope_clear_error(s);
+        }
+        tap_text(reported ? "" : text, "", "a row of '%s' is reported wherever it stands",
+                 marks[i]);
+    }
+}
+
+static void check_columns(tn_scope *s) {
+    static const char *const forms[][3] = {
+        {"names", "name,kg,cm\nAnn,1.5,2\nBo,3,4\n", "kg,cm"},
+        {"names in another order and case", "cm,name,KG\n2,Ann,1.5\n4,Bo,3\n", "kg, cm"},
+        {"positions", "name,kg,cm\nAnn,1.5,2\nBo,3,4\n", "1,-1"},
+        {"a range and no header", "Ann,1.5,2\nBo,3,4\n", "1:"},
+        {"names that are numbers", "land,2023,2024\nA,1.5,2\nB,3,4\n", "\"2023\",'2024'"},
+        {"names with commas and quotes", "x,\"a,b\",\"c \"\"d\"\"\"\nA,1.5,2\nB,3,4\n",
+         "\"a,b\",c \"d\""},
+        {"a header in a comment", "# x kg cm\n9 1.5 2\n9 3 4\n", "kg,cm"},
+        {"a title", "Weights, by name\n\nname,kg,cm\nAnn,1.5,2\nBo,3,4\n", "1,2"},
+        {"quoted text", "\"Lee, \"\"A\"\", 7\",1.5,2\n\"x\n5,6,7\n# y\",\"3\",4\n", "1,2"},
+        {"signs in text", "Flat # 5,1.5,2\n#ff0000,3,4\n", "1,2"},
+        {"apostrophes", "'t Hooft,1.5,2,O'Neil\n12\" pipe,3,4,\u201ca\uff0cb\n", "1,2"},
+        {"semicolons and commas in text", "Lee, A;1,5;2;v1.2\nBo;3;4;2.5\n", "1,2"},
+        {"tabs and spaces in text", "Ann Lee 2\t1.5\t2\nBo\t3\t4\n", "1,2"},
+        {"aligned text", "name kg cm\nAnn  1.5 2\n\"B o\" 3  4\n", "kg,cm"},
+        {"missing values elsewhere", "t,a,b\n..,1.5,2\n#N/D,3,4\n", "a,b"},
+    };
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        char option[64];
+        snprintf(option, sizeof option, "columns=%s", forms[i][2]);
+        tap_tensor(s, load(s, "a.txt", forms[i][1], option), TN_DIMS(2, 2), VALUES(1.5, 2, 3, 4), 0,
+                   "columns are chosen with %s", forms[i][0]);
+    }
+    const char *with_units = "name,kg\nwho,[kg]\nAnn,1.5\n";
+    write_whole(tap_scratch_path("a.csv"), with_units, strlen(with_units));
+    tn_attr options[] = {tn_attr_string("columns", "kg"), tn_attr_int("skip_rows", 2)};
+    tap_tensor(s, tn_load_with(s, tap_scratch_path("a.csv"), options, 2), TN_DIMS(1), VALUES(1.5),
+               0, "a skipped header still names the columns");
+
+    static const char *const refused[][4] = {
+        {"a first row of words", "name,kg\nAnn,unknown\nBo,3\n", "1:", "line 2, column 2"},
+        {"an empty first row", "name,kg\nAnn,\nBo,3\n", "kg", "line 2, column 2"},
+        {"one without a header", "Ann,\nBo,3\n", "1:", "line 1, column 2"},
+        {"a shifted row", "a,1,2\nb,3,4\nLee, A,5,6\n", "-1", "line 3 has 4 values"},
+        {"a doubtful comma", "Ann 1,5\nBo 2,5\n", "-1", "line 1 is ambiguous"},
+        {"an unknown name", "name,kg\nAnn,1\n", "lb", "line 1 has: name,kg"},
+        {"a repeated name", "kg,kg\n1,2\n", "kg", "2 columns are named 'kg'"},
+        {"a position past the end", "a,1\n", "1,2", "there is no column 2"},
+        {"an empty choice", "a,1\n", "1,", "must be positions"},
+    };
+    for (int i = 0; i < COUNT_OF(refused); i++) {
+        char option[64];
+        snprintf(option, sizeof option, "columns=%s", refused[i][2]);
+        load(s, "a.txt", refused[i][1], option);
+        tap_failed(s, i < 5 ? TN_ERROR_FORMAT : TN_ERROR_ARGUMENT, refused[i][3],
+                   "with columns, %s is an error", refused[i][0]);
+    }
 }
 
 static void check_settled_ambiguities(tn_scope *s) {
@@ -77,6 +208,12 @@ static void check_settled_ambiguities(tn_scope *s) {
                "an option makes them decimal commas");
     tap_tensor(s, load(s, "a.txt", "1,234\t5\n", "decimal=."), TN_DIMS(1, 2), VALUES(1234, 5), 0,
                "an option makes them thousands separators");
+    tap_tensor(s, load(s, "a.tsv", "1 234\t5 678\n", NULL), TN_DIMS(1, 2), VALUES(1234, 5678), 0,
+               ".tsv says that only tabs part");
+    tap_tensor(s, load(s, "a.csv", "people\n1 234\n56\n", NULL), TN_DIMS(2), VALUES(1234, 56), 0,
+               "one name above spaced thousands is one column");
+    tap_tensor(s, load(s, "a.txt", "100 200\n", NULL), TN_DIMS(1, 2), VALUES(100, 200), 0,
+               "without a hint, spaces part");
     tap_tensor(s, load(s, "a.csv", "id,1\n1,5\n2,25\n", "skip_rows=1"), TN_DIMS(2, 2), two, 0,
                "a header with numbers in it can be skipped");
 }
@@ -101,6 +238,16 @@ static void check_refusals(tn_scope *s) {
         {"a header of years", "a.csv", "id,2023,2024\n1,2,3\n", "give the option skip_rows=1"},
         {"a failed formula", "a.csv", "1,2\n#DIV/0!,4\n", "line 2, column 1: '#DIV/0!'"},
         {"a column of words", "a.csv", "x,y,z\n1,2,cat\n3,4,dog\n", "line 2, column 3: 'cat'"},
+        {"a text column", "a.csv", "Ann Lee,1,2\nBo,3,4\n", "as in columns=1,2"},
+        {"a title like a row", "a.txt", "Sensor readings 2024\n1 2 3\n", "skip_rows=1"},
+        {"flags between spaces", "a.txt", "7 p 8 p\n1 2\n", "line 1, column 2: 'p'"},
+        {"a remark after a gap", "a.txt", "NA x # late\n1 2\n", "line 1, column 1: 'NA'"},
+        {"a comment like a row", "a.csv", "1,2.5\n#3,4\n", "put a space after its sign"},
+        {"spaces and tabs", "a.txt", "1\t2 345\n", "line 1 is ambiguous, at column 2"},
+        {"two numbers between tabs", "a.tsv", "1 23\t4\n", "line 1, column 1: '1 23'"},
+        {"spaced thousands", "a.txt", "people\n1 234\n", "line 2 is ambiguous"},
+        {"bare thousands commas", "a.csv", "sum\n1,234.5\n", "line 2 is ambiguous"},
+        {"more cells than names", "a.csv", "a,b\n1,234,5.5\n", "line 2 is ambiguous"},
         {"a footer", "a.csv", "1,2,3\nTotal,2,3\n", "line 2, column 1: 'Total'"},
         {"two decimal marks", "a.csv", "1,5;2\n3.5;4\n", "line 2, column 1: '3.5' does not have"},
         {"pairs or decimals", "a.txt", "\n1,5\n2,25\n", "line 2 is ambiguous"},
@@ -151,6 +298,9 @@ static void check_written(tn_scope *s, const char *name, const char *decimal,
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     check_spellings_of_one_table(s);
+    check_encodings(s);
+    check_marked_rows_are_reported(s);
+    check_columns(s);
     check_settled_ambiguities(s);
     check_refusals(s);
     check_dtypes(s);

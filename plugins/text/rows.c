@@ -1,0 +1,126 @@
+/* Telling rows from titles, headers and comments. A line in doubt counts as a row, so that it is
+ * read or reported, and never dropped. */
+#include "plugins/text/text.h"
+
+typedef struct tally {
+    size_t numbers;
+    size_t values; /* with the numbers */
+    size_t words;
+    bool value_first;
+} tally;
+
+static tally tally_cells(span text, char delimiter) {
+    tally found = {0};
+    span cell;
+    for (cell_reader reader = {text, delimiter, false}; next_cell(&reader, &cell);) {
+        bool value = is_value(cell);
+        if (found.values + found.words == 0) found.value_first = value;
+        found.numbers += is_number(cell);
+        found.values += value;
+        found.words += !value && has_letters(cell);
+    }
+    return found;
+}
+
+/* Empty cells at the end do not count against it. */
+static bool has_table_width(const table *t, span text) {
+    extent own = extent_of(text, t->delimiter);
+    return own.cells == t->width || (own.end >= t->typical_end && own.end <= t->width);
+}
+
+/* Dashes under a header, as Markdown and SQL shells draw them. */
+static bool is_rule(span text) {
+    for (size_t i = 0; i < text.length; i++)
+        if (!strchr("-=:+| \t", text.start[i])) return false;
+    return memmem(text.start, text.length, "---", 3) != NULL;
+}
+
+static bool is_row(const table *t, span text) {
+    if (is_rule(text)) return false;
+    if (t->width == 1 && is_value(trimmed(text.start, text.start + text.length))) return true;
+    tally found = tally_cells(text, t->delimiter);
+    if (has_table_width(t, text)) return found.values > 0;
+    const char *remark = memmem(text.start, text.length, " # ", 3);
+    if (remark) return is_row(t, (span){text.start, (size_t)(remark - text.start)});
+
+    /* A row with too few or too many cells, as "7 p 8 p" has between blanks. */
+    return found.numbers > found.words ||
+           (found.values > 1 && found.value_first && found.values >= found.words);
+}
+
+/* The line above a single column has no other cells to judge it by. It may be empty, or a number
+ * beside a word: "roughly 1.5", or "roughly 2" below the real header. */
+static bool could_be_a_value(span text, bool has_header) {
+    size_t words = 0;
+    bool number = false;
+    span word;
+    for (cell_reader reader = {text, ' ', false}; next_cell(&reader, &word);) {
+        words += word.length > 0;
+        number = number || (is_number(word) && (has_header || contains(word, '.')));
+    }
+    return words == 0 || (words == 2 && number);
+}
+
+/* "#7,1.5" and "%12;%15" may be rows. A space after the sign makes a sure comment. */
+static bool comment_is_row(const table *t, span text) {
+    span rest = trimmed(text.start, text.start + text.length);
+    size_t signs = strspn(rest.start, "#%");
+    if (signs == 0 || signs == rest.length || rest.start[signs] == ' ') return false;
+    if (!has_table_width(t, text)) return false;
+    tally found = tally_cells(text, t->delimiter);
+    return t->delimiter == ' ' ? found.value_first : found.values > 0;
+}
+
+/* Merges them into `lines` from the end. */
+static void restore_commented_rows(table *t) {
+    size_t restored = 0;
+    for (size_t i = 0; i < t->aside_count; i++)
+        restored += t->aside[i].number > t->skip_rows && comment_is_row(t, t->aside[i].text);
+    size_t from = t->count, to = t->count + restored;
+    t->count = to;
+    for (size_t i = t->aside_count; to > from;) {
+        const line *comment = &t->aside[--i];
+        if (!comment_is_row(t, comment->text)) continue;
+        while (from > 0 && t->lines[from - 1].number > comment->number)
+            t->lines[--to] = t->lines[--from];
+        t->lines[--to] = *comment;
+    }
+}
+
+static bool fills_chosen_cells(const table *t, span text, span *cells) {
+    size_t count = split_cells(text, t->delimiter, cells, t->width);
+    for (size_t i = 0; i < t->column_count; i++)
+        if (t->columns[i] >= count || cells[t->columns[i]].length == 0) return false;
+    return true;
+}
+
+/* Beside text columns a row may hold no value at all, as in "Ann,unknown". So every line of the
+ * table's width is a row, from the header on or, without one, from the last blank line. */
+static void include_rows_of_words(tn_scope *s, table *t, size_t header) {
+    span *cells = tn_scope_alloc(s, t->width, sizeof *cells);
+    for (size_t i = 0; cells && !header && i < t->first_row; i++)
+        if (has_table_width(t, t->lines[i].text) && fills_chosen_cells(t, t->lines[i].text, cells))
+            header = t->lines[i].number;
+    for (size_t i = t->first_row; i-- > 0 && t->lines[i].number > header;) {
+        if (!header && t->lines[i].number + 1 != t->lines[t->first_row].number) break;
+        if (has_table_width(t, t->lines[i].text) && !is_rule(t->lines[i].text)) t->first_row = i;
+    }
+}
+
+tn_status table_find_rows(tn_scope *s, table *t) {
+    restore_commented_rows(t);
+    size_t header = t->chosen ? table_choose_columns(s, t) : 0, first = 0;
+    if (tn_scope_status(s) != TN_OK) return tn_scope_status(s);
+    for (; first < t->count; first++) {
+        const line *next = &t->lines[first];
+        if (next->number != header && (next->number >= t->typical.number || is_row(t, next->text)))
+            break;
+    }
+    if (first == t->count) return tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
+    t->first_row = first;
+    if (t->chosen)
+        include_rows_of_words(s, t, header);
+    else if (t->width == 1 && first > 0 && could_be_a_value(t->lines[first - 1].text, first > 1))
+        t->first_row--;
+    return tn_scope_status(s);
+}
