@@ -7,6 +7,8 @@
 
 enum { MAX_DEPTH = 64, MAX_PATH = 4096 };
 
+#define DEQUE "collections.deque"
+
 static const struct {
     const char *name;
     tn_dtype dtype;
@@ -19,11 +21,30 @@ static const struct {
     {"ComplexDoubleStorage", 0, 16}, {"QInt8Storage", 0, 1},          {"QUInt8Storage", 0, 1},
     {"QInt32Storage", 0, 4}};
 
-static const char *const dictionaries[] = {"collections.OrderedDict", "collections.defaultdict",
-                                           "collections.Counter", NULL};
+static const char *const dictionaries[] = {"collections.OrderedDict",
+                                           "collections.defaultdict",
+                                           "collections.Counter",
+                                           "easydict.EasyDict",
+                                           "yacs.config.CfgNode",
+                                           "lightning.fabric.utilities.data.AttributeDict",
+                                           "lightning_fabric.utilities.data.AttributeDict",
+                                           "pytorch_lightning.utilities.parsing.AttributeDict",
+                                           NULL};
+
+/* Objects that are nothing but their attributes. */
+static const char *const namespaces[] = {"argparse.Namespace", "types.SimpleNamespace",
+                                         "jsonargparse._namespace.Namespace", NULL};
 
 /* Plain values that checkpoints carry beside their tensors, and which are passed over. */
 static const char *const plain_values[] = {"_codecs.encode",
+                                           "datetime.date",
+                                           "datetime.datetime",
+                                           "datetime.time",
+                                           "datetime.timedelta",
+                                           "datetime.timezone",
+                                           "decimal.Decimal",
+                                           "fractions.Fraction",
+                                           "uuid.UUID",
                                            "numpy.dtype",
                                            "numpy.core.multiarray.scalar",
                                            "numpy._core.multiarray.scalar",
@@ -58,11 +79,19 @@ int storage_element_size(const char *type) {
     return index < 0 ? 0 : storage_types[index].size;
 }
 
+/* Python 3.13 has them in pathlib._local. */
+static bool is_path(const char *name) {
+    static const char *const paths[] = {"PosixPath", "WindowsPath", "PurePosixPath",
+                                        "PureWindowsPath", NULL};
+    return after(name, "pathlib.") && is_among(strrchr(name, '.') + 1, paths);
+}
+
 /* Anything else is a class or a function whose result only Python could tell. */
 static bool is_understood(const char *name) {
     const char *builtin = after(name, after(name, "builtins.") ? "builtins." : "__builtin__.");
     const char *in_torch = after(name, "torch."); /* dtypes, Size, device, Tensor */
-    return is_among(name, dictionaries) || is_among(name, plain_values) ||
+    return is_among(name, dictionaries) || is_among(name, namespaces) ||
+           is_among(name, plain_values) || is_path(name) || strcmp(name, DEQUE) == 0 ||
            (builtin && is_among(builtin, plain_builtins)) || (in_torch && !strchr(in_torch, '.')) ||
            storage_type_index(name) >= 0 || after(name, "torch._utils._rebuild_");
 }
@@ -233,6 +262,10 @@ static void visit_call(walk *w, const pickled *call, int depth) {
              i++)
             visit_under(w, first->items[i]->items[0], first->items[i]->items[1], depth);
         visit_pairs(w, call, depth);
+    } else if (is_among(name, namespaces)) {
+        visit(w, call->state, depth + 1);
+    } else if (strcmp(name, DEQUE) == 0) {
+        visit(w, &(pickled){PICKLED_LIST, .items = call->items, .count = call->count}, depth + 1);
     } else if (strcmp(name, "torch._tensor._rebuild_from_type_v2") == 0) {
         pickled plain = {PICKLED_CALL, .callee = first,
                          .arguments = pickled_item(call->arguments, 2)};

@@ -205,6 +205,11 @@ static void push_call(machine *m) {
     call->arguments = arguments;
 }
 
+static void set_state(machine *m) {
+    pickled *state = pop(m);
+    top(m)->state = state;
+}
+
 static void push_persistent(machine *m) {
     pickled *description = pop(m), *value = push(m, PICKLED_PERSISTENT);
     value->arguments = description;
@@ -230,8 +235,8 @@ static void step(machine *m, int opcode) {
     case PROTO: take(m, 1); break;
     case FRAME: take(m, 8); break;
     case MARK: pickled_add(m->s, &m->stack, NULL); break;
-    case POP:
-    case BUILD: pop(m); break; /* an object's state is of no use without its class */
+    case POP: pop(m); break;
+    case BUILD: set_state(m); break;
     case POP_MARK: take_values(m, 0); break;
     case DUP: pickled_add(m->s, &m->stack, top(m)); break;
     case BINPUT: remember(m, take_number(m, 1)); break;

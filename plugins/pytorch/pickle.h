@@ -23,6 +23,7 @@ struct pickled {
     const char *text;
     pickled *callee;
     pickled *arguments;
+    pickled *state; /* the attributes that were set on it; may be NULL */
     pickled **items;
     size_t count;
     size_t capacity;

@@ -8,8 +8,10 @@ A digest is the 64-bit FNV-1a hash of the elements in row-major order.
 
 import argparse
 import collections
+import datetime
 import io
 import struct
+import types
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +22,7 @@ from unittest import mock
 import numpy as np
 import safetensors.torch
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from torchvision import transforms
 
 TESTS = Path(__file__).parents[2] / "tests/formats"
@@ -125,6 +127,10 @@ def record_safetensors() -> None:
 def flattened(value: Any, path: str = "") -> dict[str, torch.Tensor]:
     if isinstance(value, torch.Tensor):
         return {path: value}
+    if isinstance(value, argparse.Namespace | types.SimpleNamespace):
+        value = vars(value)
+    if isinstance(value, collections.deque):
+        value = list(value)
     pairs = value.items() if isinstance(value, dict) else []
     found: dict[str, torch.Tensor] = {}
     for key, item in enumerate(value) if isinstance(value, list | tuple) else pairs:
@@ -156,9 +162,17 @@ def record_pytorch() -> None:
         "more": (torch.nn.Parameter(torch.ones(2)), noted, collections.defaultdict(list, a=base)),
         "plain": [None, 2.5, -(2**70), b"bytes", {1}, np.float64(1), base.shape, base.dtype],
     }
+    with_namespaces = {
+        "a": base,
+        "args": argparse.Namespace(rate=0.1, out=Path("runs"), mean=base[0]),
+        "state": types.SimpleNamespace(
+            began=datetime.datetime(2024, 3, 1), losses=collections.deque([base[1]], 5)
+        ),
+    }
     saved: dict[str, tuple[Any, dict[str, Any]]] = {
         "tensor.pt": (base, {}),
         "checkpoint.pt": (checkpoint, {}),
+        "namespace.pt": (with_namespaces, {}),
         "dtypes.pt": (torch_dtypes(), {}),
         "protocol_5.pt": (checkpoint, {"pickle_protocol": 5}),
         "stream.pth": (checkpoint, {"_use_new_zipfile_serialization": False}),
@@ -175,7 +189,7 @@ def record_pytorch() -> None:
             "__builtin__.print, and pickled code is never run",
         ),
         "module.pt": (model[0], "save only tensors or a state_dict()"),
-        "objects.pt": ({"a": base, "b": argparse.Namespace(rate=1)}, "argparse.Namespace"),
+        "objects.pt": ({"a": base, "b": argparse.Namespace(f=Printing())}, "never run"),
         "sparse.pt": ({"a": base, "b": torch.eye(2).to_sparse()}, "only dense"),
         "cycle.pt": (cycle, "contains itself"),
     }
@@ -253,6 +267,34 @@ def record_pictures() -> None:
     expect("interlaced.png", {"": pixels_of(Image.open(io.BytesIO(interlaced)))})
 
 
+def record_transparency_and_xmp() -> None:
+    rgb = Image.fromarray(scene(11, 18)).convert("RGB")
+    for name, picture, mode in (
+        ("rgb", rgb, "RGBA"),
+        ("grey", rgb.convert("L"), "LA"),
+        ("one_bit", rgb.convert("1"), "LA"),
+    ):
+        record_picture(f"{name}_keyed.png", picture, mode, transparency=picture.getpixel((0, 0)))
+    deep = np.array([[7, 263, 1792]], "u2")
+    Image.fromarray(deep).save(FILES / "grey_16_keyed.png", transparency=7)
+    expect("grey_16_keyed.png", {"": np.dstack([deep, np.where(deep == 7, 0, 65535)]).astype("u2")})
+
+    attribute = '<rdf:Description tiff:Orientation="6"/>'
+    element = "<rdf:Description><tiff:Orientation>5</tiff:Orientation></rdf:Description>"
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    profile = f"\nexif\n{len(exif.tobytes()):8}\n{exif.tobytes().hex()}\n"
+    for name, key, text in (
+        ("xmp", "XML:com.adobe.xmp", attribute),
+        ("raw_profile", "Raw profile type exif", profile),
+    ):
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add_itxt(key, text, zip=True)
+        record_picture(f"{name}.png", rgb, "RGB", pnginfo=chunks)
+    record_picture("xmp.jpg", rgb, "RGB", xmp=element.encode(), optimize=True)
+    record_picture("xmp_and_exif.jpg", rgb, "RGB", xmp=element.encode(), exif=exif, optimize=True)
+
+
 def record_prepared() -> list[str]:
     sizes = {"wide.png": (75, 131), "tall.png": (301, 41), "thin.png": (700, 5)}
     for file, size in sizes.items():
@@ -304,6 +346,7 @@ def main() -> None:
     FILES.mkdir(exist_ok=True)
     for record in (record_npy, record_npz, record_safetensors, record_pytorch, record_pictures):
         record()
+    record_transparency_and_xmp()
     (TESTS / "files.txt").write_text("\n".join(lines) + "\n")
     (TESTS / "pictures.txt").write_text("\n".join(record_prepared()) + "\n")
 
