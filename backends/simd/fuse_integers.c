@@ -71,6 +71,32 @@ static bool suits_words(const fusion *f, const tn_value *weight) {
     return !tn_attr_find(n->attrs, n->attr_count, "groups") || weight->shape.size[1] % 4 == 0;
 }
 
+/* Whether no input can take a filter's sum past an i32, which the layer on floats would not mind.
+ * The weights are read only if the filters are so long that their number alone does not tell. */
+static bool sums_fit(const fusion *f, const coded *weight, const byte_code *input) {
+    const int64_t lowest = lowest_byte(input) - input->zero;
+    const int64_t limit = INT32_MAX / most(-lowest, lowest + 255);
+    tn_tensor *codes = weight->codes->constant;
+    const int64_t count = tn_numel(codes), depth = count / f->channels;
+    if (depth <= limit / 255) return true;
+
+    tn_scope *s = f->m->scope;
+    int16_t *values = tn_alloc_aligned(s, (size_t)count, sizeof *values);
+    bool fits = values && tn_to_host(s, codes, values, (size_t)count * 2, TN_I16) == TN_OK;
+    const bool by_columns = f->kernel == &fused_matmul;
+    for (int64_t c = 0; fits && c < f->channels; c++) {
+        const int64_t zero = (int64_t)zero_at(weight->zero, c);
+        int64_t total = 0;
+        for (int64_t k = 0; k < depth; k++) {
+            const int64_t value = values[by_columns ? k * f->channels + c : c * depth + k] - zero;
+            total += most(value, -value);
+        }
+        fits = total <= limit;
+    }
+    tn_free(values);
+    return fits;
+}
+
 void take_dequantised_operands(fusion *f) {
     const matcher *m = f->m;
     const tn_value *plain_bias = value_at(m, f->inputs[LAYER_BIAS]);
@@ -84,9 +110,10 @@ void take_dequantised_operands(fusion *f) {
     if (plain_bias && !plain_bias->constant && !coded_bias) return;
     const int source = value_at(m, f->inputs[LAYER_INPUT])->producer;
     byte_code input = {1, 0, false};
-    const bool in_integers = only_user(m, f->inputs[LAYER_INPUT]) >= 0 &&
-                             suits_words(f, weight.codes) &&
-                             code_of_node(m, source, "dequantize", &input);
+    const bool in_integers =
+        only_user(m, f->inputs[LAYER_INPUT]) >= 0 && suits_words(f, weight.codes) &&
+        code_of_node(m, source, "dequantize", &input) && sums_fit(f, &weight, &input);
+    if (!in_integers) input.scale = 1;
     /* Other convolutions, such as depthwise ones, at least dequantise their weights only once. */
     if (!in_integers && f->kernel != &fused_convolution) return;
     if (!start_affine(f, true) ||

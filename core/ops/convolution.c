@@ -91,90 +91,20 @@ static tn_status transpose_shapes(tn_job *job) {
     return check_channels(job, weight->size[0], shape.size[1]);
 }
 
-/* Along `dim`, the taps [kernel] become [phases, taps]: phase p has, last first, those that land on
- * outputs p, p + stride, ..., and zeros where the kernel has none. */
-static tn_tensor *split_into_phases(tn_scope *s, tn_tensor *weight, int dim, int64_t stride,
-                                    int64_t dilation, int64_t taps) {
-    int64_t kernel = tn_size(weight, dim);
-    int64_t *index = tn_scope_alloc(s, (size_t)(stride * taps), sizeof *index);
-    if (!index) return NULL;
-    bool has_gaps = false;
-    for (int64_t phase = 0; phase < stride; phase++)
-        for (int64_t tap = 0; tap < taps; tap++) {
-            int64_t place = (taps - 1 - tap) * stride + phase;
-            bool is_gap = place % dilation != 0 || place / dilation >= kernel;
-            index[phase * taps + tap] = is_gap ? kernel : place / dilation;
-            has_gaps = has_gaps || is_gap;
-        }
-    tn_dims none = dims_filled(tn_ndim(weight) - dim, 0), one_more = none;
-    one_more.size[0] = has_gaps;
-    weight = layer_pad(s, weight, none, one_more, TN_NONE);
-    return layer_index_select(s, weight, dim,
-                              tn_from_data(s, index, TN_I64, TN_DIMS(stride, taps)));
-}
-
-/* The weight of the convolution that computes all phases: [out * phases..., in, taps...]. */
-static tn_tensor *phase_filters(tn_scope *s, const tn_job *job, const sliding_window *window,
-                                tn_tensor *weight, const tn_dims *taps) {
-    int rank = window->rank;
-    int64_t groups = tn_job_int(job, "groups"), group_inputs = tn_size(weight, 0) / groups;
-    int64_t channels =
-        rule_multiply_sizes(s, job->outputs[0]->shape.size[1], tn_dims_product(&window->stride));
-    tn_dims order = dims_joined(TN_DIMS(0, 2), dims_filled(2 * rank + 1, 1));
-    /* [groups, in, out, kernel...], then [groups, in, out, phases, taps, phases, taps...] */
-    weight = tn_reshape(
-        s, weight, dims_joined(TN_DIMS(groups, group_inputs, tn_size(weight, 1)), window->kernel));
-    for (int d = 0; d < rank; d++) {
-        weight = split_into_phases(s, weight, 3 + 2 * d, window->stride.size[d],
-                                   window->dilation.size[d], taps->size[d]);
-        order.size[2 + d] = 3 + 2 * d;
-        order.size[3 + rank + d] = 4 + 2 * d;
-    }
-    return tn_reshape(s, tn_permute(s, weight, order),
-                      dims_joined(TN_DIMS(channels, group_inputs), *taps));
-}
-
-/* [N, channels * phases..., steps...] as [N, channels, steps * phases, ...]. */
-static tn_tensor *interleave(tn_scope *s, tn_tensor *y, int64_t channels, const tn_dims *phases) {
-    int rank = phases->rank;
-    tn_tensor *sizes[] = {layer_sizes(s, y, 0, 1),
-                          layer_ints(s, dims_joined(TN_DIMS(channels), *phases)),
-                          layer_sizes(s, y, 2, 2 + rank)};
-    tn_dims order = dims_range(0, 2 + 2 * rank);
-    for (int d = 0; d < rank; d++) {
-        order.size[2 + 2 * d] = 2 + rank + d;
-        order.size[3 + 2 * d] = 2 + d;
-    }
-    y = tn_contiguous(
-        s, tn_permute(s, compose_binary(s, "reshape", y, tn_cat(s, sizes, 3, 0)), order));
-    for (int d = 0; d < rank; d++) y = tn_flatten(s, y, 2 + d, 3 + d);
-    return y;
-}
-
-/* Outputs that are a stride apart share their taps, so each phase of the stride is an ordinary
- * convolution. All phases run as the channels of one, and are then interleaved. Unlike spreading
- * the input out, this multiplies next to no zeros. */
 static tn_status transpose_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                      tn_tensor **outputs) {
     sliding_window window;
     tn_dims extra;
     if (read_window(job, &window) || window_list(job, "output_padding", window.rank, 0, &extra))
         return tn_scope_status(job->scope);
-    int rank = window.rank;
-    tn_dims taps = extra, begin = extra, end = extra, pads = dims_filled(2 * rank, 0);
-    for (int d = 0; d < rank; d++) {
-        int64_t stride = window.stride.size[d], span = window_span(&window, d);
-        taps.size[d] = (span + stride - 1) / stride;
-        pads.size[d] = pads.size[rank + d] = taps.size[d] - 1;
+    tn_dims begin = extra, end = extra;
+    for (int d = 0; d < window.rank; d++) {
         begin.size[d] = -window.begin.size[d];
-        end.size[d] = span - taps.size[d] * stride + extra.size[d] - window.end.size[d];
+        end.size[d] = extra.size[d] - window.end.size[d];
     }
-    tn_tensor *filters = phase_filters(s, job, &window, compose_widen(s, inputs[WEIGHT]), &taps);
-    tn_tensor *y =
-        tn_apply(s, "convolution",
-                 INPUTS(compose_widen(s, inputs[INPUT]), filters, TN_NONE, layer_ints(s, pads)),
-                 ATTRS(tn_attr_int("groups", tn_job_int(job, "groups"))));
-    y = interleave(s, y, job->outputs[0]->shape.size[1], &window.stride);
+    tn_tensor *y = window_transpose(s, &window, compose_widen(s, inputs[INPUT]),
+                                    compose_widen(s, inputs[WEIGHT]), tn_job_int(job, "groups"),
+                                    window_weight_is_spoilt(job->inputs[WEIGHT]));
     return finish_with_bias(s, job, layer_pad(s, y, begin, end, TN_NONE), inputs[BIAS], outputs);
 }
 
@@ -264,7 +194,9 @@ const tn_op_def *const convolution_ops[] = {
                       "[2,4,3,5]:-1..1 [4,3,3,2]:-1..1 [6]:-1..1 {1,0,2,1} groups=2 stride=2,3 "
                       "output_padding=1,2; [1,2,4,3]:-1..1 [2,2,3,3]:-1..1 dilation=2,3 stride=1,2;"
                       "[1,2,2,3,2]:-1..1 [2,1,2,1,3]:-1..1 - {0,0,1,-1,0,1} stride=2,2,1;"
-                      "[0,2,3] [2,2,2]",
+                      "[0,2,3] [2,2,2]; [1,2,3,3] [2,2,2,3]:-1..1 stride=3,2;"
+                      "[1,2,4] [2,1,5]:-1..1 stride=4 dilation=6; [1,1,4] [1,2,4]:-1..1 stride=3 "
+                      "dilation=2",
              .tolerance = 64,
              .tolerance_reason = "a sum of products, which may be added in any order",
              .gradient = transpose_gradient, .saves = "input:weight weight:input",
