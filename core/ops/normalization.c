@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "core/registry/call.h"
+
 /* The input less its maximum along "dim", so that no exponential overflows. */
 static tn_tensor *shifted(tn_scope *s, tn_tensor *x, tn_dims dim) {
     x = compose_widen(s, x);
@@ -26,17 +28,18 @@ static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor
                           outputs);
 }
 
-/* As in PyTorch, a 16-bit input may come with f32 parameters. */
+/* As in PyTorch, a 16-bit input may come with f32 parameters, which must keep their precision. */
 static tn_status norm_types(tn_job *job) {
     bool is_half = job->dtype == TN_F16 || job->dtype == TN_BF16;
     for (int i = 1; i < job->input_count; i++) {
         tn_dtype dtype = job->inputs[i]->dtype;
-        if (tn_operand_present(job->inputs[i]) && dtype != job->dtype &&
-            !(is_half && dtype == TN_F32))
+        if (!tn_operand_present(job->inputs[i]) || dtype == job->dtype) continue;
+        if (!is_half || dtype != TN_F32)
             return tn_fail(job->scope, TN_ERROR_DTYPE, "the input is %s, but a parameter is %s",
                            tn_dtype_name(job->dtype), tn_dtype_name(dtype));
+        ((call *)job)->has_wide_parameters = true;
     }
-    return rule_compute_in(job, job->input_count, job->dtype);
+    return TN_OK;
 }
 
 static tn_status trailing_shapes(tn_job *job) {

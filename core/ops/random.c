@@ -20,6 +20,8 @@ static tn_status evaluate_key(tn_scope *s, const tn_job *job, tn_tensor *const *
     int64_t count = tn_dims_product(&shape);
     uint64_t seed, position;
     random_reserve(s, count > 0 ? (uint64_t)count : 0, &seed, &position);
+    const tn_attr *own = tn_job_attr(job, "seed");
+    if (own->count) seed = (uint64_t)own->as.ints[0];
     outputs[0] = tn_ints(s, (int64_t[]){(int64_t)seed, (int64_t)position}, 2);
     return tn_scope_status(s);
 }
@@ -70,8 +72,11 @@ const tn_op_def *const random_ops[] = {
              .summary = "The scope's seed and the next position in its random stream, which moves "
                         "on by the product of sizes. Element i of a random tensor is made from two "
                         "64-bit words, a and b (low halves first): the result of Philox4x32-10 for "
-                        "the key seed and the counter position + i.",
-             .inputs = "sizes#", .flags = TN_OP_EVALUATED | TN_OP_IMPURE, .shapes = key_shapes,
+                        "the key seed and the counter position + i. With `seed`, one number, that "
+                        "is the seed, and in a plan the node has a stream of its own, which starts "
+                        "at 0 and goes on from run to run.",
+             .inputs = "sizes#", ATTRIBUTES(INTS_ATTR("seed")),
+             .flags = TN_OP_EVALUATED | TN_OP_IMPURE, .shapes = key_shapes,
              .decompose = evaluate_key),
     OPERATOR(.name = "rand",
              .summary = "Uniform in [0, 1): the top p bits of a (see random_key) over 2^p, where "

@@ -26,8 +26,9 @@ typedef struct step {
     bool *host_inputs;               /* of a claim */
     tn_tensor **variables; /* NULL, or for each output the variable whose new value it is */
     device *device;
-    site site;    /* its `kernel` is NULL if the step is dispatched on each run */
-    bool escapes; /* gives an output of the plan, or what one is a reshaping of */
+    site site;           /* its `kernel` is NULL if the step is dispatched on each run */
+    generator generator; /* for a random node with a seed of its own */
+    bool escapes;        /* gives an output of the plan, or what one is a reshaping of */
 } step;
 
 /* What one run at a time needs. A plan keeps as many as have run at once. */

@@ -53,6 +53,15 @@ static bool may_overwrite(const tn_plan *plan, const workspace *w, const step *o
     return true;
 }
 
+/* A seeded node neither moves the stream of the scope that runs it, nor depends on that. */
+static void execute_seeded(call *c, generator *own) {
+    settings *of_scope = &c->job.scope->settings;
+    generator *usual = of_scope->generator;
+    of_scope->generator = own;
+    call_execute(c);
+    of_scope->generator = usual;
+}
+
 static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     const step *own = &plan->steps.at[index];
     const tn_node *node = own->node;
@@ -67,7 +76,10 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         if (own->variables && kernel_may_write(&c, own->variables) && may_overwrite(plan, w, own))
             c.targets = own->variables;
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
-        if (!own->site.kernel) {
+        if (node->op->def.flags & TN_OP_IMPURE &&
+            tn_attr_find(node->attrs, node->attr_count, "seed")) {
+            execute_seeded(&c, &plan->steps.at[index].generator);
+        } else if (!own->site.kernel) {
             call_execute(&c);
         } else if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
             for (int i = 0; i < own->input_count; i++)

@@ -18,6 +18,7 @@ typedef struct call {
     tn_tensor *const *targets; /* tn_call_into's, which a kernel may write directly */
     device *device;            /* set by a plan, or else found from the inputs */
     bool describing;           /* only the rules will run, on inputs that need no casts */
+    bool has_wide_parameters;  /* f32 beside a 16-bit input, so the whole call is made in f32 */
     bool claimed;              /* the job is a claim's, whatever operator it shows */
     bool free_layout;          /* outputs may have any order in memory */
     bool off_arena;            /* outputs will outlive the run */

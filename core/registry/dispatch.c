@@ -98,6 +98,7 @@ choice dispatch(call *c) {
     const tn_op_def *def = &c->job.op->def;
     const route *way = scope_route(s, c->device);
     if (!way) return (choice){VERDICT_NONE, NULL, NULL, false};
+    if (c->has_wide_parameters) return (choice){VERDICT_DECOMPOSE, NULL, compute_in_f32, false};
     bool named_only =
         s->settings.fallback == TN_FALLBACK_NONE && way->named && !s->activity.adapting;
 

@@ -21,6 +21,10 @@ tn_tensor *sign_keeping_nan(tn_scope *s, tn_tensor *x) {
                                                         : sign;
 }
 
+tn_tensor *next_random_key(tn_scope *s, tn_tensor *sizes, const int64_t *seed) {
+    return tn_apply(s, "random_key", &sizes, 1, ATTRS(tn_attr_ints("seed", seed, seed != NULL)));
+}
+
 tn_tensor *count_to(tn_scope *s, tn_tensor *end) { return APPLY(s, "arange", end); }
 
 tn_tensor *append_dims(tn_scope *s, tn_tensor *x, int count) {

@@ -84,6 +84,10 @@ tn_tensor *widened(tn_scope *s, tn_tensor *x);
 /* The sign as NumPy has it: that of NaN is NaN, where PyTorch's is 0. */
 tn_tensor *sign_keeping_nan(tn_scope *s, tn_tensor *x);
 
+/* The key for a draw of these sizes, from a stream that has this seed or, if that is NULL, from the
+ * running scope's. */
+tn_tensor *next_random_key(tn_scope *s, tn_tensor *sizes, const int64_t *seed);
+
 /* 0, 1, ... up to `end`, an i64 of one element, which is left out. */
 tn_tensor *count_to(tn_scope *s, tn_tensor *end);
 

@@ -142,6 +142,37 @@ static void transposed_weights_are_arranged_once(tn_scope *parent) {
     tn_scope_free(s);
 }
 
+/* The mean lies between two f16 or bf16, and the weight and the variance are beyond any f16. */
+static void norms_keep_f32_parameters(tn_scope *s, const char *backends, tn_dtype dtype) {
+    const char *name = tn_dtype_name(dtype);
+    tn_tensor *x = tn_to(s, floats(s, VALUES(2048, 64), TN_DIMS(1, 2)), dtype, NULL);
+    tn_tensor *mean = floats(s, VALUES(2048.75, 0), TN_DIMS(2));
+    tn_tensor *variance = floats(s, VALUES(0.0625, 0x1p20), TN_DIMS(2));
+    tn_tensor *y = tn_batch_norm(s, x, mean, variance, TN_NONE, TN_NONE, false, 0, 0);
+    tap_tensor(s, y, TN_DIMS(1, 2), VALUES(-3, 0.0625), 0,
+               "batch norm of %s keeps f32 statistics, on %s", name, backends);
+    tap_int(tn_dtype_of(y), dtype, "and gives %s", name);
+
+    x = tn_to(s, floats(s, VALUES(2048, 2048, 2048, 2064), TN_DIMS(4, 1)), dtype, NULL);
+    y = tn_batch_norm(s, tn_narrow(s, x, 0, 1, 3), TN_NONE, TN_NONE, TN_NONE, TN_NONE, true, 0, 0);
+    tap_tensor(s, y, TN_DIMS(3, 1), VALUES(-M_SQRT1_2, -M_SQRT1_2, M_SQRT2), 4e-3,
+               "and so it does those of the batch");
+
+    x = tn_to(s, floats(s, VALUES(-1, 1), TN_DIMS(2)), dtype, NULL);
+    tn_tensor *weight = floats(s, VALUES(0x1p17, 0x1p17), TN_DIMS(2));
+    tn_tensor *bias = floats(s, VALUES(0x1p17 + 3, 5 - 0x1p17), TN_DIMS(2));
+    tap_tensor(s, tn_layer_norm(s, x, TN_DIMS(2), weight, bias, 0), TN_DIMS(2), VALUES(3, 5), 0.05,
+               "layer norm of %s keeps an f32 weight and bias, on %s", name, backends);
+    x = tn_mul(s, x, tn_float(s, 0x1p-10));
+    tap_tensor(s, tn_rms_norm(s, x, TN_DIMS(2), weight, 1), TN_DIMS(2), VALUES(-128, 128), 0,
+               "and so does RMS norm");
+
+    weight = tn_require_grad(s, weight);
+    tn_backward(s, tn_sum(s, tn_rms_norm(s, x, TN_DIMS(2), weight, 0), TN_DIMS(), false));
+    tap_tensor(s, tn_grad(s, weight), TN_DIMS(2), VALUES(-1, 1), 1e-6, "which gets its gradient");
+    tap_int(tn_dtype_of(tn_grad(s, weight)), TN_F32, "as f32");
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     messages(s);
@@ -149,8 +180,11 @@ int main(void) {
     unknown_sizes(s);
     transposed_weights_are_arranged_once(s);
     known_faults(s, "default");
+    norms_keep_f32_parameters(s, "default", TN_F16);
+    norms_keep_f32_parameters(s, "default", TN_BF16);
     tn_scope_set_backends(s, "reference");
     known_faults(s, "reference");
+    norms_keep_f32_parameters(s, "reference", TN_F16);
     tn_scope_free(s);
     return tap_done();
 }

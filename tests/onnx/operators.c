@@ -220,7 +220,7 @@ static void random_numbers(void) {
     first = run_text(s, seeded, "");
     tap_tensor(s, tn_std(s, first, TN_DIMS(), 1, false), TN_DIMS(), VALUES(3), 0.2,
                "RandomNormal has its scale");
-    tap_ok(tn_equal(s, first, run_text(s, seeded, "")), "a seed repeats the numbers");
+    tap_ok(tn_equal(s, first, run_text(s, seeded, "")), "a seed repeats in a new plan");
 
     const char *const draws[][3] = {
         {"Multinomial draws by the softmax", "Multinomial<sample_size=4000>(p)",
@@ -240,6 +240,52 @@ static void random_numbers(void) {
     tn_scope_free(s);
 }
 
+static tn_tensor *next_run(tn_scope *s, tn_plan *plan) {
+    tn_tensor *y = NULL;
+    tn_plan_run(s, plan, NULL, 0, &y, 1);
+    return y;
+}
+
+static void seeded_sequences(void) {
+    static const char *const nodes[] = {
+        "RandomUniform<shape=[8,8], seed=0.0>()",
+        "RandomNormal<shape=[8,8], seed=0.5>()",
+        "RandomUniformLike<seed=1.0>(half)",
+        "RandomNormalLike<seed=1.0>(half)",
+        "Bernoulli<seed=2.0>(half)",
+        "Multinomial<sample_size=8, seed=3.0>(half)",
+        "Dropout<seed=4>(half, ratio, yes)",
+        "Loop<body={in i; in c; r = RandomNormalLike<seed=5.0>(half); out c; out r}>(two, yes)"};
+    tn_scope *s = tn_scope_new(NULL);
+    tn_tensor *first = NULL;
+    for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
+        char model[400];
+        snprintf(model, sizeof model,
+                 "opset 20; const n i64[2]{8,8}; const ratio f32[]{0.5}; const yes bool[]{1};"
+                 "const two i64[]{2}; half = Expand(ratio, n); y = %s; out y",
+                 nodes[i]);
+        tn_graph *graph = load_text(s, model);
+        tn_plan *plan = tn_plan_new(s, graph, NULL);
+        first = next_run(s, plan);
+        tn_tensor *second = next_run(s, plan);
+        tap_ok(second && !tn_equal(s, first, second), "%s draws anew in each run", nodes[i]);
+
+        tn_manual_seed(s, i);
+        plan = tn_plan_new(s, graph,
+                           &(tn_plan_options){sizeof(tn_plan_options), .skip_passes = "all"});
+        tap_ok(tn_equal(s, first, next_run(s, plan)) && tn_equal(s, second, next_run(s, plan)),
+               "and another plan repeats that sequence, whatever the scope's seed");
+    }
+    tap_ok(first && !tn_equal(s, tn_select(s, first, 0, 0), tn_select(s, first, 0, 1)),
+           "each turn of a loop draws anew");
+
+    tn_graph *graph = load_text(s, "opset 20; y = RandomUniform<shape=[8], seed=7.0>(); out y");
+    tn_graph_save(s, tap_scratch_path("seeded.onnx"), graph);
+    tn_graph *saved = tn_graph_load(s, tap_scratch_path("seeded.onnx"));
+    tap_ok(tn_equal(s, run_text(s, graph, ""), run_text(s, saved, "")), "saving keeps the seed");
+    tn_scope_free(s);
+}
+
 int main(void) {
     attributes_that_became_inputs();
     softmax_by_opset();
@@ -249,5 +295,6 @@ int main(void) {
     dtypes();
     n_grams();
     random_numbers();
+    seeded_sequences();
     return tap_done();
 }

@@ -29,10 +29,17 @@ static tn_dtype wider_dtype(tn_dtype dtype) {
     return !tn_dtype_in(dtype, TN_DTYPES_FLOAT) && tn_dtype_bits(dtype) < 32 ? TN_I32 : dtype;
 }
 
+/* Such as a norm's parameters. ONNX wants one dtype for all. */
+static bool has_f32_input(const translation *t) {
+    for (int i = 0; i < t->node->input_count; i++)
+        if (input_value(t, i) && input_value(t, i)->dtype == TN_F32) return true;
+    return false;
+}
+
 static void translate_widely(translation *t, const translator *entry) {
     int first = strcmp(entry->op, "where") == 0;
     tn_dtype own = t->dtype = input_value(t, first) ? input_value(t, first)->dtype : TN_F32;
-    if (entry->widens) t->dtype = wider_dtype(own);
+    if (entry->widens) t->dtype = own == TN_F16 && has_f32_input(t) ? TN_F32 : wider_dtype(own);
     for (int i = first; t->dtype != own && i < t->node->input_count; i++)
         if (t->in[i] && input_value(t, i)->dtype == own) t->in[i] = cast(t, t->in[i], t->dtype);
     tn_dtype used = t->dtype;

@@ -1,5 +1,6 @@
 /* Translators of resizing, sampling, detection, Fourier transforms and random numbers. */
 #include <math.h>
+#include <string.h>
 
 #include "plugins/onnx/export/export.h"
 
@@ -205,8 +206,25 @@ static void fourier(translation *t) {
 /* The runtime draws from a generator of its own, so the key stands for nothing. */
 static void random_key(translation *t) { t->out[0] = ints(t, TN_DIMS(0, 0)); }
 
+static const tn_node *key_maker(const translation *t) {
+    return tn_graph_node(t->graph, input_value(t, 0)->producer);
+}
+
+/* ONNX has nothing that draws the same numbers again for the same key. */
+static bool draws_afresh(const translation *t) {
+    return key_maker(t) && strcmp(tn_op_name(key_maker(t)->op), "random_key") == 0;
+}
+
+/* A float holds 24 bits, so a larger seed is folded into those. */
+static double as_float_seed(int64_t seed) {
+    enum { LARGEST = 1 << 24, PRIME_BELOW = LARGEST - 3 };
+    return (double)(seed >= -LARGEST && seed <= LARGEST ? seed : seed % PRIME_BELOW);
+}
+
 static void draw(translation *t) {
     wire *drawn = EMIT(t, t->onnx_op, EMIT(t, "ConstantOfShape", as_vector(t, 1)));
+    const tn_attr *seed = tn_attr_find(key_maker(t)->attrs, key_maker(t)->attr_count, "seed");
+    if (seed) with_float(drawn, "seed", as_float_seed(seed->as.ints[0]));
     tn_dtype dtype = output_value(t, 0)->dtype;
     t->out[0] = dtype == TN_F32 ? drawn : cast(t, drawn, dtype);
 }
@@ -218,8 +236,8 @@ const translator sampling_translators[] = {
     {"interpolate", pick_nearest, NULL, false, picks_as_pytorch},
     {"interpolate", resize, NULL, false, can_resize},
     {"nms", nms, NULL, false, takes_f32},
-    {"rand", draw, "RandomUniformLike", false, NULL},
-    {"randn", draw, "RandomNormalLike", false, NULL},
+    {"rand", draw, "RandomUniformLike", false, draws_afresh},
+    {"randn", draw, "RandomNormalLike", false, draws_afresh},
     {"random_key", random_key, NULL, false, NULL},
     {"roi_align", roi_align, "RoiAlign", true, NULL},
     {"roi_pool", roi_pool, NULL, true, NULL},

@@ -1,4 +1,5 @@
 /* Operators that make tensors: constant, counting and random ones. */
+#include <math.h>
 #include <string.h>
 
 #include "plugins/onnx/import.h"
@@ -64,14 +65,20 @@ static void range(onnx_node *n) {
     onnx_give(n, tn_arange_tensors(s, wide[0], wide[1], wide[2]));
 }
 
-/* "rand" or "randn". A node with a seed gives the same numbers on every run; the others draw from
- * the generator of the scope that runs them. */
-static tn_tensor *draw(const onnx_node *n, const char *op, tn_tensor *sizes, tn_dtype dtype) {
-    bool is_whole = strcmp(n->op_type, "Dropout") == 0;
-    double seed = is_whole ? (double)onnx_int(n, "seed", 0) : onnx_float(n, "seed", 0);
+/* Dropout's seed is an integer. The others are floats, which count as their bits unless they are
+ * whole, so that a model keeps its numbers when it is saved again. */
+static int64_t seed_of(const onnx_node *n) {
+    if (strcmp(n->op_type, "Dropout") == 0) return onnx_int(n, "seed", 0);
+    double seed = onnx_float(n, "seed", 0);
     int64_t bits;
     memcpy(&bits, &seed, sizeof bits);
-    tn_tensor *key = onnx_has(n, "seed") ? INTS(n->s, bits, 0) : APPLY(n->s, "random_key", sizes);
+    return fabs(seed) <= 0x1p24 && seed == floor(seed) ? (int64_t)seed : bits;
+}
+
+/* `op` is "rand" or "randn". */
+static tn_tensor *draw(const onnx_node *n, const char *op, tn_tensor *sizes, tn_dtype dtype) {
+    int64_t seed = seed_of(n);
+    tn_tensor *key = next_random_key(n->s, sizes, onnx_has(n, "seed") ? &seed : NULL);
     return tn_apply(n->s, op, INPUTS(key, sizes), ATTRS(tn_attr_int("dtype", dtype)));
 }
 

@@ -1,6 +1,9 @@
 /* Constants, and tensors that are filled, counted or drawn at random. */
 #include "plugins/savedmodel/import.h"
 
+/* Makes one seed of two. */
+#define SEED_MULTIPLIER INT64_C(0x2545f4914f6cdd1d)
+
 static void constant(tf_node *n) {
     pb_bytes message = field_bytes(attr_of(n->message, "value"), ATTR_TENSOR);
     uint64_t code = pb_last(message, TENSOR_DTYPE).bits;
@@ -55,18 +58,25 @@ static void one_hot(tf_node *n) {
         tn_where(s, tn_eq(s, tn_unsqueeze(s, indices, dim), classes), n->inputs[2], n->inputs[3]);
 }
 
+/* A stateful operator has a stream of its own unless both of its seeds are 0. */
+static tn_tensor *stateful_key(const tf_node *n, tn_tensor *sizes) {
+    uint64_t first = tf_int(n, "seed", 0), second = tf_int(n, "seed2", 0);
+    int64_t seed = (int64_t)(first * SEED_MULTIPLIER + second);
+    return next_random_key(n->s, sizes, first || second ? &seed : NULL);
+}
+
 /* The stateless operators take a seed of two numbers, or a key and a counter made from one. The
  * same seed gives the same numbers, though not TensorFlow's. */
 static void draw(tf_node *n) {
     tn_scope *s = n->s;
     tn_tensor *sizes = tf_index_vector(n, 0);
-    tn_tensor *key = n->input_count == 1 ? APPLY(s, "random_key", sizes)
+    tn_tensor *key = n->input_count == 1 ? stateful_key(n, sizes)
                      : n->input_count == 2
                          ? tf_index(n, 1)
                          : JOIN(s, tf_index(n, 1), tn_slice(s, tf_index(n, 2), 0, 0, 1, 1));
     /* Seeds count up by one, so as positions in one stream they would give shifted copies. */
     if (n->input_count > 1)
-        key = JOIN(s, tn_sum(s, tn_mul(s, key, INTS(s, 0x2545f4914f6cdd1d, 1)), TN_DIMS(), true),
+        key = JOIN(s, tn_sum(s, tn_mul(s, key, INTS(s, SEED_MULTIPLIER, 1)), TN_DIMS(), true),
                    INTS(s, 0));
     n->outputs[0] = tn_apply(s, n->data, INPUTS(key, sizes),
                              ATTRS(tn_attr_int("dtype", tf_dtype(n, "dtype", TN_F32))));

@@ -77,7 +77,7 @@ static void batch_norm(tf_node *n) {
 
 static void local_response_norm(tf_node *n) {
     tn_scope *s = n->s;
-    tn_tensor *x = tf_ensure_shape(s, n->inputs[0], unknown_shape(4));
+    tn_tensor *x = widened(s, tf_ensure_shape(s, n->inputs[0], unknown_shape(4)));
     int64_t radius = tf_int(n, "depth_radius", 5);
     if (radius < 0 || radius > INT32_MAX) {
         tn_fail(s, TN_ERROR_FORMAT, "depth_radius is out of range");
@@ -88,7 +88,7 @@ static void local_response_norm(tf_node *n) {
     tn_tensor *sums = tn_sum(s, tn_unfold(s, squares, 3, 2 * radius + 1, 1), TN_DIMS(4), false);
     tn_tensor *base = tn_add(s, tn_mul(s, sums, tn_float(s, tf_float(n, "alpha", 1))),
                              tn_float(s, tf_float(n, "bias", 1)));
-    n->outputs[0] = tn_mul(s, x, tn_pow(s, base, tn_float(s, -tf_float(n, "beta", 0.5))));
+    tf_give(n, tn_mul(s, x, tn_pow(s, base, tn_float(s, -tf_float(n, "beta", 0.5)))));
 }
 
 /* Gives each row's loss, and its gradient. `data` says that the labels are classes. */
