@@ -31,6 +31,7 @@ modules_savedmodel_la_SOURCES += plugins/savedmodel/survey.c
 modules_savedmodel_la_SOURCES += plugins/savedmodel/table.c
 modules_savedmodel_la_SOURCES += plugins/savedmodel/table.h
 modules_savedmodel_la_SOURCES += plugins/savedmodel/ops/blocks.c
+modules_savedmodel_la_SOURCES += plugins/savedmodel/ops/check.c
 modules_savedmodel_la_SOURCES += plugins/savedmodel/ops/control.c
 modules_savedmodel_la_SOURCES += plugins/savedmodel/ops/control.h
 modules_savedmodel_la_SOURCES += plugins/savedmodel/ops/convolution.c

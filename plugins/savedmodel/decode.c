@@ -77,6 +77,7 @@ static void link_node(import_arena *arena, tf_graph *graph, tf_node_def *node) {
         if (port.output != TF_CONTROL && node->input_count++ != node->edge_count)
             tn_fail(arena->s, TN_ERROR_FORMAT, "'%s' has a value after a control input",
                     node->name);
+        if (port.node && port.output != TF_CONTROL) port.node->reader = node;
         node->inputs[node->edge_count++] = port;
     }
 }

@@ -31,8 +31,9 @@ typedef struct tf_node_def {
     pb_bytes callee; /* the OpDef of the function that is its operator, if one is */
     tf_port *inputs; /* the values, then the edges that only order */
     int input_count, edge_count;
-    int output_count; /* as far as anything reads them */
-    bool is_fed;      /* its value is given, so it has no edges */
+    int output_count;                 /* as far as anything reads them */
+    bool is_fed;                      /* its value is given, so it has no edges */
+    const struct tf_node_def *reader; /* the last node that reads a value of it, or NULL */
     struct tf_resource *resource;
     tf_region *region;
     tf_region *entered[2]; /* for a Switch or an Enter: where each output leads */

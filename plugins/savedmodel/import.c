@@ -98,7 +98,7 @@ static void translate_node(import_arena *arena, tf_frame *frame, const tf_node_d
     if (++importer->translated > MOST_TRANSLATED)
         tn_fail(s, TN_ERROR_UNSUPPORTED, "the model expands to over %d nodes", MOST_TRANSLATED);
     const char *lack = succeeded(s) && tf_open_node(arena, &n) ? gather(&n) : NULL;
-    if (succeeded(s) && !lack) tf_apply(&n, def->translator);
+    if (succeeded(s) && !lack && tf_check_node(&n, def->translator)) tf_apply(&n, def->translator);
     if (succeeded(s)) {
         for (int i = 0; lack && i < n.output_count; i++) n.results[i].lack = lack;
         use_inferred_shapes(&n);

@@ -28,6 +28,7 @@ typedef struct tf_importer {
     bool has_blamed;    /* the error names a node already */
     bool must_restart;  /* a variable that was taken for a constant is written after all */
     const char *lack;   /* of something that must run, whatever the outputs need */
+    tn_tensor *checked; /* true once the innermost recording's checks have passed; NULL if none */
 } tf_importer;
 
 /* One translation of a graph. */
@@ -57,6 +58,12 @@ bool tf_call(tn_scope *s, tf_importer *importer, const tf_graph *function,
 /* Fails `s` too if the importer's own scope has failed. Gives whether neither has. */
 bool tf_share_error(tn_scope *s, const tf_importer *importer);
 
+/* `x`, which a run has only after `checked`, unless that is NULL. */
+tn_tensor *tf_after(tn_scope *s, tn_tensor *x, tn_tensor *checked);
+
+/* Makes the importer's `checked` wait for one more, unless that is NULL. */
+void tf_add_checks(tn_scope *s, tf_importer *importer, tn_tensor *checked);
+
 /* The resource that a node of the main graph makes; NULL after a failure. */
 tf_resource *tf_resource_of(tf_importer *importer, tf_node_def *node);
 
@@ -78,6 +85,6 @@ void tf_bind_objects(tf_importer *importer, pb_bytes object_graph);
  * run code. Else gives a sentence that lists the operators without a translator, or NULL. */
 const char *tf_survey(tf_library *library);
 
-extern const tn_op_def tf_deferred_op, tf_ensure_shape_op;
+extern const tn_op_def tf_deferred_op, tf_ensure_shape_op, tf_assert_op;
 
 #endif

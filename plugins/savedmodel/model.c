@@ -126,6 +126,7 @@ static void record(tn_scope *s, model *m) {
     for (int i = 0; i < m->outputs.count; i++) {
         outputs[i] = tf_read(s, importer, outputs[i]);
         if (outputs[i].lack) refuse(s, m, "output", m->outputs.items[i].name, outputs[i].lack);
+        outputs[i].tensor = tf_after(s, outputs[i].tensor, importer->checked);
         add_names(s, m, &m->outputs.items[i], outputs[i].tensor);
     }
     for (int i = 0; i < m->outputs.count; i++)
@@ -148,6 +149,7 @@ static tn_graph *record_graph(tn_scope *s, model *m) {
     for (;;) {
         tn_scope *recording = importer->recording = tn_record(s);
         importer->must_restart = importer->has_blamed = false;
+        importer->checked = NULL;
         record(recording, m);
         record_metadata(recording, m);
         if (!importer->must_restart || !succeeded(s)) return tn_graph_finish(s, recording);

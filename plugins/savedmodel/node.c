@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "plugins/common/common.h"
+#include "plugins/savedmodel/graph.h"
 
-enum { MOST_SIZES = 64 };
+enum { MOST_SIZES = 64, LONGEST_ATTRIBUTE = 63 };
 
 const tf_translator *tf_find_translator(const char *op) {
     static const tf_translator *const families[] = {
@@ -28,6 +29,33 @@ bool tf_open_node(import_arena *arena, tf_node *n) {
     n->outputs = n->inputs + inputs;
     n->results = n->given + inputs;
     return true;
+}
+
+bool tf_check_node(const tf_node *n, const tf_translator *translator) {
+    /* The attributes that only repeat what the inputs show. */
+    static const char of_inputs[] =
+        "T Index N SrcT TI T_threshold Ta Taxis Tb Tblock_shape Tcond Tcrops Tdim Tidx Tin Tindex "
+        "Tindices Tk Tlabels Tlen Tmultiples Tnumsegments Tpaddings Tparams Tperm Treal Tseed "
+        "Tsegmentids Tshape Tshift U shape_type";
+    if (n->input_count > translator->least_inputs && !(translator->flags & TF_VARIADIC))
+        tn_fail(n->s, TN_ERROR_UNSUPPORTED, "input %d ('%s') is not supported",
+                translator->least_inputs, n->def->inputs[translator->least_inputs].node->name);
+    pb_bytes rest = n->message;
+    for (pb_bytes entry; !tf_failed(n) && next_field(&rest, NODE_ATTR, &entry);) {
+        pb_bytes key = field_bytes(entry, ENTRY_KEY);
+        char name[LONGEST_ATTRIBUTE + 1] = "";
+        if (key.size)
+            memcpy(name, key.data, key.size < LONGEST_ATTRIBUTE ? key.size : LONGEST_ATTRIBUTE);
+        /* A name with an underscore in front is a note, such as where the node should run. */
+        if (*name == '_' || position_among(name, of_inputs) >= 0) continue;
+        if (!translator->attributes || position_among(name, translator->attributes) < 0)
+            tn_fail(n->s, TN_ERROR_UNSUPPORTED, "attribute '%s' is not supported", name);
+        else if (pb_count(field_bytes(entry, ENTRY_VALUE), ATTR_PLACEHOLDER))
+            tn_fail(n->s, TN_ERROR_UNSUPPORTED,
+                    "attribute '%s' is left to the function's caller, which is not supported",
+                    name);
+    }
+    return !tf_failed(n);
 }
 
 /* A few i32 are most likely sizes. */

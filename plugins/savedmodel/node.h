@@ -53,7 +53,9 @@ enum {
     TF_ELEMENTWISE = 2,
     /* It only moves the elements of its first input, or of a list, so it may be given sizes
      * as i64. */
-    TF_MOVES = 4
+    TF_MOVES = 4,
+    /* It reads any number of inputs past the least. */
+    TF_VARIADIC = 8
 };
 
 /* A family is a file in ops/ with an array of these, ended by {0}, and a line in families.def. */
@@ -64,6 +66,10 @@ typedef struct tf_translator {
     uint32_t flags;
     const void *data;
     const char *outputs; /* their names, separated by spaces, if there are several */
+
+    /* Those that it reads, or knows to have no bearing on the result, separated by spaces. The
+     * dtypes and numbers of its inputs go without saying. */
+    const char *attributes;
 } tf_translator;
 
 /* An entry of a family: TRANSLATE("Relu", by_name, 1, .flags = TF_ELEMENTWISE, .data = "relu"). */
@@ -82,6 +88,9 @@ const tf_translator *tf_find_translator(const char *op);
 
 /* Gives a node whose counts are set its lists. */
 bool tf_open_node(import_arena *arena, tf_node *n);
+
+/* Fails, naming it, on an attribute or an input that the translator would pass over. */
+bool tf_check_node(const tf_node *n, const tf_translator *translator);
 
 /* Calls the translator, once `given` is filled, and leaves every output in `results`. */
 void tf_apply(tf_node *n, const tf_translator *translator);

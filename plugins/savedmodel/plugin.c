@@ -97,7 +97,7 @@ static const tn_plugin plugin = {
     .name = "savedmodel",
     .version = "2.19",
     .formats = (const tn_format *const[]){&format, NULL},
-    .ops = (const tn_op_def *const[]){&tf_deferred_op, &tf_ensure_shape_op, NULL},
+    .ops = (const tn_op_def *const[]){&tf_deferred_op, &tf_ensure_shape_op, &tf_assert_op, NULL},
 };
 
 const tn_plugin *tn_plugin_entry(void) { return &plugin; }

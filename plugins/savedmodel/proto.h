@@ -18,6 +18,7 @@ enum {
     ATTR_SHAPE = 7,
     ATTR_TENSOR = 8,
     ATTR_LISTED_FUNCTION = 9,
+    ATTR_PLACEHOLDER = 9,
     ATTR_FUNCTION = 10,
     FUNCTION_NAME = 1
 };

@@ -105,17 +105,19 @@ static double number_of(tn_scope *s, tn_tensor *t) {
 /* The mean of 4000 draws is within five standard errors, and so is their variance. */
 static void check_draws(tn_scope *s) {
     tn_plan *plan = tn_plan_new(s, load(s, "functions", "signature", "sample"), NULL);
-    tn_tensor *x = row(s), *first[3], *second[3];
+    tn_tensor *x = row(s), *first[4], *second[4], *again[4];
     tn_manual_seed(s, 1);
-    tn_plan_run(s, plan, &x, 1, first, 3);
-    tn_plan_run(s, plan, &x, 1, second, 3);
+    tn_plan_run(s, plan, &x, 1, first, 4);
+    tn_plan_run(s, plan, &x, 1, second, 4);
     static const struct {
         const char *name;
         double mean, variance;
         bool repeats;
-    } kinds[] = {
-        {"normal", 0, 1, false}, {"seeded", 0, 1, true}, {"uniform", 0.5, 1.0 / 12, false}};
-    for (int i = 0; i < 3; i++) {
+    } kinds[] = {{"normal", 0, 1, false},
+                 {"seeded", 0, 1, true},
+                 {"stream", 0, 1, false},
+                 {"uniform", 0.5, 1.0 / 12, false}};
+    for (int i = 0; i < 4; i++) {
         double mean = number_of(s, tn_mean(s, first[i], TN_DIMS(), false));
         double variance = number_of(s, tn_var(s, first[i], TN_DIMS(), 1, false));
         tap_ok(fabs(mean - kinds[i].mean) < 5 * sqrt(kinds[i].variance / 4000) &&
@@ -123,6 +125,55 @@ static void check_draws(tn_scope *s) {
                "%s draws have their distribution's mean and variance", kinds[i].name);
         tap_ok(first[i] && tn_equal(s, first[i], second[i]) == kinds[i].repeats,
                "and %s on each run", kinds[i].repeats ? "repeat" : "differ");
+    }
+    plan = tn_plan_new(s, load(s, "functions", "signature", "sample"), NULL);
+    tn_plan_run(s, plan, &x, 1, again, 4);
+    tap_ok(tn_equal(s, again[2], first[2]) && !tn_equal(s, again[0], first[0]),
+           "a stateful seed repeats its first draws when the model is loaded again");
+    tn_plan_run(s, plan, &x, 1, again, 4);
+    tap_ok(tn_equal(s, again[2], second[2]), "and its second");
+}
+
+static void check_assertion(tn_scope *s, tn_graph *graph, const char *name, const double *expected,
+                            tn_status code, const char *words) {
+    tn_tensor *good = tn_from_data(s, (float[]){1, 4, 9}, TN_F32, TN_DIMS(1, 3)), *bad = row(s), *y;
+    tn_plan *plan = tn_plan_new(s, graph, NULL);
+    tn_plan_run(s, plan, &bad, 1, &y, 1);
+    tap_failed(s, code, words, "the check of '%s' fails the run", name);
+    tn_plan_run(s, plan, &good, 1, &y, 1);
+    tap_tensor(s, y, TN_DIMS(1, 3), expected, 1e-6, "and passes where it holds");
+}
+
+static void check_assertions(tn_scope *s) {
+    static const char *const names[] = {"plain", "branch", "loop"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        check_assertion(s, load(s, "checks", "signature", names[i]), names[i], VALUES(2, 5, 10),
+                        TN_ERROR_ARGUMENT, "assertion failed: x is a size");
+    check_assertion(s, load(s, "checks", "signature", "numerics"), "numerics", VALUES(1, 2, 3),
+                    TN_ERROR_ARGUMENT, "root: the tensor has NaN");
+    check_assertion(s, load(s, "odd_nodes.pb", "outputs", "loop"), "a frozen loop",
+                    VALUES(4, 16, 36), TN_ERROR_ARGUMENT, "x is a size");
+    tn_graph_save(s, tap_scratch_path("checks.onnx"), load(s, "checks", "signature", "loop"));
+    check_assertion(s, tn_graph_load(s, tap_scratch_path("checks.onnx")), "a loop saved as ONNX",
+                    VALUES(2, 5, 10), TN_ERROR_INDEX, "Assert");
+
+    tn_tensor *x = tn_neg(s, row(s)), *y;
+    tn_plan_run(s, tn_plan_new(s, load(s, "checks", "signature", "branch"), NULL), &x, 1, &y, 1);
+    tap_tensor(s, y, TN_DIMS(1, 3), VALUES(-1, 2, -3), 0,
+               "a branch that is not taken checks nothing");
+    load(s, "checks", "signature", "unknowable");
+    tap_failed(s, TN_ERROR_UNSUPPORTED, "Lgamma", "a check that cannot be made fails the load");
+}
+
+static void check_odd_nodes(tn_scope *s) {
+    static const char *const nodes[][2] = {
+        {"new_attribute",
+         "node 'new_attribute' (Transpose): attribute 'reversed' is not supported"},
+        {"new_input", "input 1 ('x') is not supported"},
+        {"truncated", "attribute 'Truncate'"}};
+    for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
+        load(s, "odd_nodes.pb", "outputs", nodes[i][0]);
+        tap_failed(s, TN_ERROR_UNSUPPORTED, nodes[i][1], "%s is refused by name", nodes[i][0]);
     }
 }
 
@@ -159,6 +210,8 @@ int main(void) {
     check_names(s);
     check_plans(s);
     check_draws(s);
+    check_assertions(s);
+    check_odd_nodes(s);
     check_refusals(s);
     tn_scope_free(s);
     return tap_done();

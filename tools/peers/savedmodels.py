@@ -44,6 +44,8 @@ def write_fixtures(names: Sequence[str]) -> None:
         "sharded": modules.sharded,
         "saved_directly": modules.saved_directly,
         "refused": modules.refused,
+        "checks": modules.checks,
+        "odd_nodes.pb": modules.odd_nodes,
         "version_1": modules.version_1,
         "frozen_2.pb": modules.frozen_2,
         "foreign": modules.foreign,

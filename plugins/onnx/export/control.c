@@ -105,6 +105,12 @@ static void deferred(translation *t) {
                    (pb_bytes){node->as.bytes, (size_t)node->count});
 }
 
+/* ONNX has no assertion, but an index out of range fails the run too. */
+static void assertion(translation *t) {
+    wire *index = cast(t, EMIT(t, "Not", t->in[1]), TN_I64);
+    t->out[0] = EMIT(t, "Gather", EMIT(t, "Unsqueeze", t->in[0], ints(t, TN_DIMS(0))), index);
+}
+
 const translator control_translators[] = {
     {"cond", cond, NULL, false, NULL},
     {"loop", loop, NULL, false, NULL},
@@ -119,5 +125,6 @@ const translator control_translators[] = {
     {"sequence_insert", translate_directly, "SequenceInsert", false, NULL},
     {"sequence_length", translate_directly, "SequenceLength", false, NULL},
     {"sequence_split", sequence_split, "SplitToSequence", false, NULL},
+    {"tensorflow.Assert", assertion, NULL, false, NULL},
     {0},
 };

@@ -84,8 +84,8 @@ static void batch_to_space(tf_node *n) {
 }
 
 const tf_translator tf_blocks_translators[] = {
-    TRANSLATE("DepthToSpace", depth_to_space, 1),
-    TRANSLATE("SpaceToDepth", space_to_depth, 1),
+    TRANSLATE("DepthToSpace", depth_to_space, 1, .attributes = "block_size data_format"),
+    TRANSLATE("SpaceToDepth", space_to_depth, 1, .attributes = "block_size data_format"),
     TRANSLATE("SpaceToBatchND", space_to_batch, 3),
     TRANSLATE("BatchToSpaceND", batch_to_space, 3),
     {0},

@@ -42,8 +42,14 @@ static void choose_when_run(tf_node *n, tn_tensor *condition, tf_branch *branch)
     tf_value *values[2] = {new_values(n->s, n->output_count), new_values(n->s, n->output_count)};
     if (tf_failed(n)) return;
     tn_scope *sides[2] = {tn_record(n->s), tn_record(n->s)};
-    branch(sides[0], n, 0, values[0]);
-    if (succeeded(sides[0])) branch(sides[1], n, 1, values[1]);
+    tf_importer *importer = n->frame->importer;
+    tn_tensor *outer_checked = importer->checked, *checked[2] = {NULL, NULL};
+    for (int side = 0; side < 2 && succeeded(sides[0]); side++) {
+        importer->checked = NULL;
+        branch(sides[side], n, side, values[side]);
+        checked[side] = importer->checked;
+    }
+    importer->checked = outer_checked;
     int count = 0;
     for (int i = 0; i < n->output_count && succeeded(sides[0]) && succeeded(sides[1]); i++) {
         const tf_value *no = &values[0][i], *yes = &values[1][i];
@@ -56,9 +62,15 @@ static void choose_when_run(tf_node *n, tn_tensor *condition, tf_branch *branch)
             count++;
         }
     }
+    bool has_checks = checked[0] || checked[1];
+    for (int side = 0; has_checks && side < 2; side++)
+        tn_output(sides[side], "",
+                  checked[side] ? checked[side] : tn_scalar(sides[side], 1, TN_BOOL));
     tn_graph *otherwise = tn_graph_finish(n->s, sides[0]), *then = tn_graph_finish(n->s, sides[1]);
     tn_label_nodes(n->s, n->def->name);
-    if (count) tn_cond(n->s, condition, then, otherwise, n->outputs, count);
+    if (count || has_checks)
+        tn_cond(n->s, condition, then, otherwise, n->outputs, count + has_checks);
+    if (has_checks) tf_add_checks(n->s, importer, n->outputs[count]);
     for (int i = n->output_count; i-- > 0 && count;)
         if (!n->results[i].lack && !n->results[i].resource)
             n->results[i].tensor = n->outputs[--count];
@@ -69,7 +81,11 @@ void tf_choose(tf_node *n, tf_value predicate, tf_branch *branch) {
     predicate = tf_read(n->s, n->frame->importer, predicate);
     for (int i = 0; !predicate.tensor && i < n->output_count; i++)
         n->results[i].lack = lack_of(&predicate);
-    if (!predicate.tensor) return;
+    if (!predicate.tensor) {
+        /* Unlike their stateless twins, these have effects, such as an Assert. */
+        if (position_among(n->op, "If Case") >= 0) n->frame->importer->lack = lack_of(&predicate);
+        return;
+    }
     tn_tensor *condition = as_condition(n->s, predicate.tensor);
     int64_t holds;
     if (read_known(n->s, condition, 0, &holds, TN_I64, 1, 1) == 1)
@@ -135,7 +151,7 @@ static bool relax(tn_dims *shape, tn_dims other) {
 }
 
 /* Records the body and then the next test. Gives false if what it assumed of the carried values did
- * not hold, having assumed less for the next try. */
+ * not hold, having assumed less for the next try. Any checks are one more carried value. */
 static bool record_turn(tn_scope *s, const tf_loop *loop, tn_dims *shapes) {
     tf_value *now = new_values(s, loop->count), *next = new_values(s, loop->count), holds = {0};
     tn_input(s, "", TN_I64, TN_DIMS(), 0);
@@ -164,38 +180,48 @@ static bool record_turn(tn_scope *s, const tf_loop *loop, tn_dims *shapes) {
     tn_output(s, "", as_condition(s, holds.tensor));
     for (int i = 0; succeeded(s) && i < loop->count; i++)
         if (is_carried(loop, i)) tn_output(s, "", next[i].tensor);
+    tn_tensor *checked = loop->n->frame->importer->checked;
+    if (checked) tn_output(s, "", tf_after(s, tn_input(s, "", TN_BOOL, TN_DIMS(), 0), checked));
     return true;
 }
 
 void tf_run_loop(const tf_loop *loop) {
     tn_scope *s = loop->n->s;
     tn_dims *shapes = tn_scope_alloc(s, (size_t)loop->count + 1, sizeof *shapes);
-    tn_tensor **carried = tn_scope_alloc(s, 2 * (size_t)loop->count + 1, sizeof *carried);
+    tn_tensor **carried = tn_scope_alloc(s, 2 * ((size_t)loop->count + 1), sizeof *carried);
     if (!succeeded(s)) return;
     for (int i = 0; i < loop->count; i++)
         shapes[i] = loop->shapes ? loop->shapes[i] : tn_shape(loop->values[i].tensor);
     tf_value holds = {0};
     tn_graph *body = NULL;
+    tf_importer *importer = loop->n->frame->importer;
+    bool has_checks = false;
     while (succeeded(s) && !body) {
         loop->test(s, loop, loop->values, &holds);
         for (int i = 0; !holds.tensor && i < loop->count; i++)
             loop->values[i] = (tf_value){.lack = lack_of(&holds)};
         if (!holds.tensor) return;
+        tn_tensor *outer_checked = importer->checked;
+        importer->checked = NULL;
         tn_scope *recording = tn_record(s);
         if (record_turn(recording, loop, shapes) || !succeeded(recording))
             body = tn_graph_finish(s, recording);
         else
             tn_scope_free(recording);
+        has_checks = importer->checked != NULL;
+        importer->checked = outer_checked;
     }
     int count = 0;
     for (int i = 0; i < loop->count; i++)
         if (is_carried(loop, i)) carried[count++] = loop->values[i].tensor;
+    if (has_checks) carried[count++] = tn_scalar(s, 1, TN_BOOL);
     tn_tensor **last = carried + count;
     tn_label_nodes(s, loop->n->def->name);
     if (count)
         tn_loop(s, TN_NONE, as_condition(s, holds.tensor), body, carried, count, last, count);
     for (int i = 0; succeeded(s) && i < loop->count; i++)
         if (is_carried(loop, i)) loop->values[i] = (tf_value){.tensor = *last++};
+    if (has_checks) tf_add_checks(s, importer, *last);
 }
 
 static void while_test(tn_scope *s, const tf_loop *loop, const tf_value *now, tf_value *holds) {
@@ -232,32 +258,44 @@ static void not_fed(tf_node *n) {
 
 #define ON_VALUES(name, function, least) TRANSLATE(name, function, least, .flags = TF_TAKES_VALUES)
 
-const tf_translator tf_direct_call = ON_VALUES("", call, 0);
+/* All but the function say how TensorFlow should run the call. */
+#define CALL "Tout config config_proto executor_type f"
+
+const tf_translator tf_direct_call = TRANSLATE("", call, 0, .flags = TF_VARIADIC | TF_TAKES_VALUES);
 
 const tf_translator tf_control_translators[] = {
     ON_VALUES("Identity", pass_on, 1),
-    ON_VALUES("IdentityN", pass_on, 1),
+    TRANSLATE("IdentityN", pass_on, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES),
     ON_VALUES("Snapshot", pass_on, 1),
     ON_VALUES("StopGradient", pass_on, 1),
-    ON_VALUES("PreventGradient", pass_on, 1),
+    TRANSLATE("PreventGradient", pass_on, 1, .flags = TF_TAKES_VALUES, .attributes = "message"),
     ON_VALUES("DeepCopy", pass_on, 1),
     ON_VALUES("GuaranteeConst", pass_on, 1),
-    ON_VALUES("CheckNumerics", pass_on, 1),
-    ON_VALUES("CheckNumericsV2", pass_on, 1),
-    ON_VALUES("Print", pass_on, 1),
-    ON_VALUES("PlaceholderWithDefault", pass_on, 1),
-    ON_VALUES("Placeholder", not_fed, 0),
+    TRANSLATE("Print", pass_on, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "first_n message summarize"),
+    TRANSLATE("PlaceholderWithDefault", pass_on, 1, .flags = TF_TAKES_VALUES,
+              .attributes = "dtype shape"),
+    TRANSLATE("Placeholder", not_fed, 0, .flags = TF_TAKES_VALUES, .attributes = "dtype shape"),
     ON_VALUES("NoOp", do_nothing, 0),
-    ON_VALUES("Assert", do_nothing, 0),
-    ON_VALUES("PrintV2", do_nothing, 0),
-    ON_VALUES("StringFormat", do_nothing, 0),
-    ON_VALUES("StatefulPartitionedCall", call, 0),
-    ON_VALUES("PartitionedCall", call, 0),
-    ON_VALUES("If", if_else, 1),
-    ON_VALUES("StatelessIf", if_else, 1),
-    ON_VALUES("Case", switch_case, 1),
-    ON_VALUES("StatelessCase", switch_case, 1),
-    ON_VALUES("While", while_loop, 1),
-    ON_VALUES("StatelessWhile", while_loop, 1),
+    TRANSLATE("PrintV2", do_nothing, 1, .flags = TF_TAKES_VALUES,
+              .attributes = "end output_stream"),
+    TRANSLATE("StringFormat", do_nothing, 0, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "placeholder summarize template"),
+    TRANSLATE("StatefulPartitionedCall", call, 0, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = CALL),
+    TRANSLATE("PartitionedCall", call, 0, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = CALL),
+    TRANSLATE("If", if_else, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "Tout else_branch output_shapes then_branch"),
+    TRANSLATE("StatelessIf", if_else, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "Tout else_branch output_shapes then_branch"),
+    TRANSLATE("Case", switch_case, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "Tout branches output_shapes"),
+    TRANSLATE("StatelessCase", switch_case, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "Tout branches output_shapes"),
+    TRANSLATE("While", while_loop, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "body cond output_shapes parallel_iterations"),
+    TRANSLATE("StatelessWhile", while_loop, 1, .flags = TF_VARIADIC | TF_TAKES_VALUES,
+              .attributes = "body cond output_shapes parallel_iterations"),
     {0},
 };

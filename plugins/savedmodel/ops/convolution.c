@@ -211,18 +211,26 @@ static void extract_patches(tf_node *n) {
     n->outputs[0] = tn_flatten(s, tn_permute(s, x, TN_DIMS(0, 2, 3, 4, 5, 1)), 3, 5);
 }
 
+#define WINDOW "data_format padding strides"
+
 const tf_translator tf_convolution_translators[] = {
-    TRANSLATE("Conv2D", convolve, 2),
-    TRANSLATE("Conv3D", convolve, 2),
-    TRANSLATE("DepthwiseConv2dNative", convolve, 2, .data = "depthwise"),
-    TRANSLATE("Conv2DBackpropInput", convolve_transposed, 3),
-    TRANSLATE("Conv3DBackpropInputV2", convolve_transposed, 3),
-    TRANSLATE("MaxPool", pool, 1, .data = "max_pool"),
-    TRANSLATE("MaxPoolV2", pool, 3, .data = "max_pool"),
-    TRANSLATE("MaxPool3D", pool, 1, .data = "max_pool"),
-    TRANSLATE("MaxPoolWithArgmax", pool_with_places, 1, .outputs = "output argmax"),
-    TRANSLATE("AvgPool", pool, 1, .data = "avg_pool"),
-    TRANSLATE("AvgPool3D", pool, 1, .data = "avg_pool"),
-    TRANSLATE("ExtractImagePatches", extract_patches, 1),
+    TRANSLATE("Conv2D", convolve, 2,
+              .attributes = WINDOW " dilations explicit_paddings use_cudnn_on_gpu"),
+    TRANSLATE("Conv3D", convolve, 2, .attributes = WINDOW " dilations"),
+    TRANSLATE("DepthwiseConv2dNative", convolve, 2, .data = "depthwise",
+              .attributes = WINDOW " dilations explicit_paddings"),
+    TRANSLATE("Conv2DBackpropInput", convolve_transposed, 3,
+              .attributes = WINDOW " dilations explicit_paddings use_cudnn_on_gpu"),
+    TRANSLATE("Conv3DBackpropInputV2", convolve_transposed, 3, .attributes = WINDOW " dilations"),
+    TRANSLATE("MaxPool", pool, 1, .data = "max_pool",
+              .attributes = WINDOW " explicit_paddings ksize"),
+    TRANSLATE("MaxPoolV2", pool, 3, .data = "max_pool", .attributes = "data_format padding"),
+    TRANSLATE("MaxPool3D", pool, 1, .data = "max_pool", .attributes = WINDOW " ksize"),
+    TRANSLATE("MaxPoolWithArgmax", pool_with_places, 1, .outputs = "output argmax",
+              .attributes = "Targmax include_batch_in_index ksize padding strides"),
+    TRANSLATE("AvgPool", pool, 1, .data = "avg_pool", .attributes = WINDOW " ksize"),
+    TRANSLATE("AvgPool3D", pool, 1, .data = "avg_pool", .attributes = WINDOW " ksize"),
+    TRANSLATE("ExtractImagePatches", extract_patches, 1,
+              .attributes = "ksizes padding rates strides"),
     {0},
 };

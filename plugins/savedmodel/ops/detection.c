@@ -85,13 +85,16 @@ static void suppress_classes(tf_node *n) {
 }
 
 const tf_translator tf_detection_translators[] = {
-    TRANSLATE("NonMaxSuppression", suppress, 3),
+    TRANSLATE("NonMaxSuppression", suppress, 3, .attributes = "iou_threshold"),
     TRANSLATE("NonMaxSuppressionV2", suppress, 4),
     TRANSLATE("NonMaxSuppressionV3", suppress, 5),
-    TRANSLATE("NonMaxSuppressionV4", suppress, 5, .outputs = "selected_indices valid_outputs"),
+    TRANSLATE("NonMaxSuppressionV4", suppress, 5, .outputs = "selected_indices valid_outputs",
+              .attributes = "pad_to_max_output_size"),
     TRANSLATE("NonMaxSuppressionV5", suppress, 6,
-              .outputs = "selected_indices selected_scores valid_outputs"),
+              .outputs = "selected_indices selected_scores valid_outputs",
+              .attributes = "pad_to_max_output_size"),
     TRANSLATE("CombinedNonMaxSuppression", suppress_classes, 6,
-              .outputs = "nmsed_boxes nmsed_scores nmsed_classes valid_detections"),
+              .outputs = "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
+              .attributes = "clip_boxes pad_per_class"),
     {0},
 };

@@ -1,4 +1,7 @@
 /* Elementwise arithmetic, logic and activations. */
+#include <math.h>
+
+#include "plugins/savedmodel/graph.h"
 #include "plugins/savedmodel/node.h"
 
 static void unary(tf_node *n) { n->outputs[0] = APPLY(n->s, n->data, n->inputs[0]); }
@@ -24,10 +27,42 @@ static void sign(tf_node *n) { n->outputs[0] = sign_keeping_nan(n->s, n->inputs[
 
 static void reciprocal(tf_node *n) { tf_give(n, tn_reciprocal(n->s, n->inputs[0])); }
 
-/* Spelt so that GELU, which TensorFlow writes with it, is recognised. */
+/* What gives that input, if the node is of this operator; else NULL. */
+static const tf_node_def *operand_of(const tf_node_def *node, const char *op, int input) {
+    return node && is_op(node, op) && input < node->input_count ? node->inputs[input].node : NULL;
+}
+
+/* Whether the Erfc is that of (0.5 * x) * erfc(-x * c), as TensorFlow writes GELU. */
+static bool is_in_gelu(const tf_node_def *erfc) {
+    const tf_node_def *x = operand_of(operand_of(operand_of(erfc, "Erfc", 0), "Mul", 0), "Neg", 0);
+    return x && x == operand_of(operand_of(erfc->reader, "Mul", 0), "Mul", 1);
+}
+
+/* For x >= 1.5: 2x exp(-x^2) / sqrt(pi) / (2x^2 + 1 - 1*2 / (2x^2 + 5 - 3*4 / (2x^2 + 9 - ...))).
+ */
+static tn_tensor *erfc_tail(tn_scope *s, tn_tensor *x) {
+    int terms = tn_dtype_of(x) == TN_F64 ? 44 : 10;
+    tn_tensor *square = tn_mul(s, x, x), *doubled = tn_add(s, square, square);
+    tn_tensor *fraction = tn_add(s, doubled, tn_float(s, 4 * terms + 1));
+    for (int k = terms; k > 0; k--)
+        fraction = tn_sub(s, tn_add(s, doubled, tn_float(s, 4 * k - 3)),
+                          tn_div(s, tn_float(s, (2 * k - 1) * 2 * k), fraction));
+    tn_tensor *factor = tn_div(s, tn_mul(s, x, tn_float(s, M_2_SQRTPI)), fraction);
+    return tn_mul(s, factor, tn_exp(s, tn_neg(s, square)));
+}
+
+/* 1 - erf(x) cancels as x grows. In a GELU that is only rounding, and the spelling is one that
+ * plans recognise. */
 static void complementary_error(tf_node *n) {
-    tn_tensor *negated = tn_mul(n->s, n->inputs[0], tn_float(n->s, -1));
-    n->outputs[0] = tn_add(n->s, tn_erf(n->s, negated), tn_float(n->s, 1));
+    const double first_of_tail = 1.5, underflow = 30;
+    tn_scope *s = n->s;
+    bool is_plain = is_in_gelu(n->def);
+    tn_tensor *x = is_plain ? n->inputs[0] : widened(s, n->inputs[0]);
+    tn_tensor *y = tn_add(s, tn_erf(s, tn_mul(s, x, tn_float(s, -1))), tn_float(s, 1));
+    if (!is_plain)
+        y = tn_where(s, tn_gt(s, x, tn_float(s, first_of_tail)),
+                     erfc_tail(s, tn_hardtanh(s, x, first_of_tail, underflow)), y);
+    tf_give(n, y);
 }
 
 static void is_finite(tf_node *n) { n->outputs[0] = tn_isfinite(n->s, n->inputs[0]); }
@@ -133,9 +168,14 @@ static void add_bias(tf_node *n) {
 static void cast(tf_node *n) {
     uint64_t code = pb_last(attr_of(n->message, "DstT"), ATTR_TYPE).bits;
     tn_dtype dtype = tf_dtype_from_code(code);
-    if (!dtype)
+    tn_dtype from = tn_dtype_of(n->inputs[0]);
+    bool may_round = is_float(n->inputs[0]) && tn_dtype_in(dtype, TN_DTYPES_FLOAT) &&
+                     dtype != from && tn_dtype_bits(dtype) <= tn_dtype_bits(from);
+    if (may_round && tf_bool(n, "Truncate", false))
+        tn_fail(n->s, TN_ERROR_UNSUPPORTED, "attribute 'Truncate' is not supported between floats");
+    else if (!dtype)
         n->results[0].lack = tf_dtype_name(code);
-    else if (dtype == tn_dtype_of(n->inputs[0]))
+    else if (dtype == from)
         n->results[0] = n->given[0];
     else if (n->given[0].wide && dtype == TN_I64)
         n->outputs[0] = n->given[0].wide;
@@ -211,7 +251,7 @@ const tf_translator tf_elementwise_translators[] = {
     EACH("Erfc", complementary_error, 1, NULL),
     EACH("Inv", reciprocal, 1, NULL),
     EACH("IsFinite", is_finite, 1, NULL),
-    EACH("LeakyRelu", leaky_relu, 1, NULL),
+    TRANSLATE("LeakyRelu", leaky_relu, 1, .flags = TF_ELEMENTWISE, .attributes = "alpha"),
     EACH("Reciprocal", reciprocal, 1, NULL),
     EACH("Relu", relu, 1, NULL),
     EACH("Relu6", relu6, 1, NULL),
@@ -225,7 +265,8 @@ const tf_translator tf_elementwise_translators[] = {
     BINARY("BitwiseAnd", "bitwise_and"),
     BINARY("BitwiseOr", "bitwise_or"),
     BINARY("BitwiseXor", "bitwise_xor"),
-    BINARY("Equal", "eq"),
+    TRANSLATE("Equal", binary, 2, .flags = TF_ELEMENTWISE, .data = "eq",
+              .attributes = "incompatible_shape_error"),
     BINARY("FloorDiv", "floor_divide"),
     BINARY("FloorMod", "remainder"),
     BINARY("Greater", "gt"),
@@ -238,18 +279,23 @@ const tf_translator tf_elementwise_translators[] = {
     BINARY("Minimum", "minimum"),
     BINARY("Mod", "fmod"),
     BINARY("Mul", "mul"),
-    BINARY("NotEqual", "ne"),
+    TRANSLATE("NotEqual", binary, 2, .flags = TF_ELEMENTWISE, .data = "ne",
+              .attributes = "incompatible_shape_error"),
     BINARY("Pow", "pow"),
     BINARY("Sub", "sub"),
     BINARY("TruncateMod", "fmod"),
-    EACH("AddN", add_all, 1, NULL),
-    EACH("ApproximateEqual", approximately_equal, 2, NULL),
+    TRANSLATE("AddN", add_all, 1, .flags = TF_VARIADIC | TF_ELEMENTWISE),
+    TRANSLATE("ApproximateEqual", approximately_equal, 2, .flags = TF_ELEMENTWISE,
+              .attributes = "tolerance"),
     EACH("ClipByValue", clip, 3, NULL),
     EACH("Div", divide, 2, NULL),
     EACH("DivNoNan", unless_zero, 2, "div"),
-    EACH("FakeQuantWithMinMaxArgs", fake_quantise, 1, NULL),
-    EACH("FakeQuantWithMinMaxVars", fake_quantise, 3, NULL),
-    EACH("FakeQuantWithMinMaxVarsPerChannel", fake_quantise, 3, NULL),
+    TRANSLATE("FakeQuantWithMinMaxArgs", fake_quantise, 1, .flags = TF_ELEMENTWISE,
+              .attributes = "max min narrow_range num_bits"),
+    TRANSLATE("FakeQuantWithMinMaxVars", fake_quantise, 3, .flags = TF_ELEMENTWISE,
+              .attributes = "narrow_range num_bits"),
+    TRANSLATE("FakeQuantWithMinMaxVarsPerChannel", fake_quantise, 3, .flags = TF_ELEMENTWISE,
+              .attributes = "narrow_range num_bits"),
     EACH("LeftShift", shift, 2, "bitwise_left_shift"),
     EACH("MulNoNan", unless_zero, 2, "mul"),
     EACH("RealDiv", divide, 2, NULL),
@@ -260,8 +306,8 @@ const tf_translator tf_elementwise_translators[] = {
     EACH("Xdivy", times_function, 2, "reciprocal"),
     EACH("Xlog1py", times_function, 2, "log1p"),
     EACH("Xlogy", times_function, 2, "log"),
-    TRANSLATE("BiasAdd", add_bias, 2),
-    TRANSLATE("Cast", cast, 1),
+    TRANSLATE("BiasAdd", add_bias, 2, .attributes = "data_format"),
+    TRANSLATE("Cast", cast, 1, .attributes = "DstT Truncate"),
     TRANSLATE("Select", choose_rows, 3),
     {0},
 };

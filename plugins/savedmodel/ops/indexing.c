@@ -46,24 +46,55 @@ static int tuple_length(tn_scope *s, tn_tensor *data, tn_tensor *indices) {
     return 0;
 }
 
+static bool ignores_bad_indices(const tf_node *n) {
+    enum { DEFAULT, ERROR, IGNORE };
+    return tf_choice(n, "bad_indices_policy", "DEFAULT ERROR IGNORE") == IGNORE;
+}
+
+/* For each tuple, whether it lies inside `data`. */
+static tn_tensor *is_inside(tn_scope *s, tn_tensor *data, tn_tensor *indices, int length) {
+    tn_tensor *fits = tn_logical_and(s, tn_ge(s, indices, tn_int(s, 0)),
+                                     tn_lt(s, indices, sizes_of(s, data, 0, length)));
+    return tn_all(s, fits, TN_DIMS(-1), false);
+}
+
 static void gather_tuples(tf_node *n) {
     tn_scope *s = n->s;
     tn_tensor *data = n->inputs[0], *indices = tf_index(n, 1);
+    bool ignores = ignores_bad_indices(n);
     int length = tuple_length(s, data, indices);
-    if (length)
-        n->outputs[0] = APPLY(s, "index_select", tn_flatten(s, data, 0, length - 1),
-                              tuple_places(s, data, indices, 0, length, false));
-    else
+    if (!length) {
         tf_defer(n, TN_UNKNOWN);
+        return;
+    }
+    tn_tensor *inside = ignores ? is_inside(s, data, indices, length) : NULL;
+    if (ignores) indices = tn_mul(s, indices, tn_unsqueeze(s, inside, -1));
+    tn_tensor *y = APPLY(s, "index_select", tn_flatten(s, data, 0, length - 1),
+                         tuple_places(s, data, indices, 0, length, false));
+    if (ignores)
+        y = tn_where(s, append_dims(s, inside, tn_ndim(data) - length), y,
+                     tn_scalar(s, 0, tn_dtype_of(y)));
+    n->outputs[0] = y;
 }
 
 static void scatter(tf_node *n, tn_tensor *data, tn_tensor *indices, tn_tensor *updates,
                     const char *reduce) {
-    int length = tuple_length(n->s, data, indices);
-    if (length)
-        n->outputs[0] = scatter_tuples(n->s, data, indices, updates, length, reduce, false);
-    else
+    tn_scope *s = n->s;
+    bool ignores = ignores_bad_indices(n);
+    int length = tuple_length(s, data, indices);
+    if (!length) {
         tf_defer_as(n, &(promise){tn_dtype_of(data), tn_shape(data)}, 1);
+        return;
+    }
+    if (ignores) {
+        indices = as_matrix(s, indices, -1);
+        updates = APPLY(s, "reshape", updates,
+                        JOIN(s, size_along(s, indices, 0), sizes_of(s, data, length, INT64_MAX)));
+        tn_tensor *kept = tn_select(s, tn_nonzero(s, is_inside(s, data, indices, length)), 1, 0);
+        indices = APPLY(s, "index_select", indices, kept);
+        updates = APPLY(s, "index_select", updates, kept);
+    }
+    n->outputs[0] = scatter_tuples(s, data, indices, updates, length, reduce, false);
 }
 
 static void scatter_into_zeros(tf_node *n) {
@@ -153,26 +184,32 @@ static void take_diagonal(tf_node *n) {
                              ATTRS(tn_attr_int("dim", -1)));
 }
 
+/* Indices are checked whatever validate_indices says, and `align` moves no main diagonal. */
 const tf_translator tf_indexing_translators[] = {
-    TRANSLATE("Gather", gather, 2, .flags = TF_MOVES),
-    TRANSLATE("GatherV2", gather, 3, .flags = TF_MOVES),
-    TRANSLATE("ResourceGather", gather, 2),
-    TRANSLATE("GatherNd", gather_tuples, 2),
-    TRANSLATE("ResourceGatherNd", gather_tuples, 2),
-    TRANSLATE("ScatterNd", scatter_into_zeros, 3),
-    TRANSLATE("TensorScatterUpdate", scatter_into_copy, 3, .data = ""),
-    TRANSLATE("TensorScatterAdd", scatter_into_copy, 3, .data = "sum"),
-    TRANSLATE("TensorScatterSub", scatter_into_copy, 3, .data = "sum"),
-    TRANSLATE("TensorScatterMax", scatter_into_copy, 3, .data = "amax"),
-    TRANSLATE("TensorScatterMin", scatter_into_copy, 3, .data = "amin"),
-    TRANSLATE("SparseToDense", sparse_to_dense, 4),
+    TRANSLATE("Gather", gather, 2, .flags = TF_MOVES, .attributes = "validate_indices"),
+    TRANSLATE("GatherV2", gather, 3, .flags = TF_MOVES, .attributes = "batch_dims"),
+    TRANSLATE("ResourceGather", gather, 2, .attributes = "batch_dims dtype validate_indices"),
+    TRANSLATE("GatherNd", gather_tuples, 2, .attributes = "bad_indices_policy"),
+    TRANSLATE("ResourceGatherNd", gather_tuples, 2, .attributes = "dtype"),
+    TRANSLATE("ScatterNd", scatter_into_zeros, 3, .attributes = "bad_indices_policy"),
+    TRANSLATE("TensorScatterUpdate", scatter_into_copy, 3, .data = "",
+              .attributes = "bad_indices_policy"),
+    TRANSLATE("TensorScatterAdd", scatter_into_copy, 3, .data = "sum",
+              .attributes = "bad_indices_policy"),
+    TRANSLATE("TensorScatterSub", scatter_into_copy, 3, .data = "sum",
+              .attributes = "bad_indices_policy"),
+    TRANSLATE("TensorScatterMax", scatter_into_copy, 3, .data = "amax",
+              .attributes = "bad_indices_policy"),
+    TRANSLATE("TensorScatterMin", scatter_into_copy, 3, .data = "amin",
+              .attributes = "bad_indices_policy"),
+    TRANSLATE("SparseToDense", sparse_to_dense, 4, .attributes = "validate_indices"),
     TRANSLATE("Where", where, 1),
     TRANSLATE("MatrixBandPart", band_part, 3),
     TRANSLATE("MatrixDiag", make_diagonal, 1),
-    TRANSLATE("MatrixDiagV3", make_diagonal, 5),
+    TRANSLATE("MatrixDiagV3", make_diagonal, 5, .attributes = "align"),
     TRANSLATE("MatrixSetDiag", set_diagonal, 2),
-    TRANSLATE("MatrixSetDiagV3", set_diagonal, 3),
+    TRANSLATE("MatrixSetDiagV3", set_diagonal, 3, .attributes = "align"),
     TRANSLATE("MatrixDiagPart", take_diagonal, 1),
-    TRANSLATE("MatrixDiagPartV3", take_diagonal, 3),
+    TRANSLATE("MatrixDiagPartV3", take_diagonal, 3, .attributes = "align"),
     {0},
 };

@@ -95,31 +95,41 @@ static void local_response_norm(tf_node *n) {
 static void cross_entropy(tf_node *n) {
     tn_scope *s = n->s;
     tn_tensor *logs = tn_log_softmax(s, n->inputs[0], -1), *labels = n->inputs[1];
-    if (n->data)
+    tn_tensor *terms;
+    if (n->data) { /* picking, unlike a product, refuses a bad class and ignores the others' -inf */
+        tn_tensor *classes = tn_unsqueeze(s, tf_index(n, 1), -1);
+        terms = tn_gather(s, logs, -1, classes);
         labels =
-            cast_to(s, tn_eq(s, tn_unsqueeze(s, labels, -1), count_to(s, size_along(s, logs, -1))),
-                    tn_dtype_of(logs));
-    n->outputs[0] = tn_neg(s, tn_sum(s, tn_mul(s, labels, logs), TN_DIMS(-1), false));
+            cast_to(s, tn_eq(s, classes, count_to(s, size_along(s, logs, -1))), tn_dtype_of(logs));
+    } else {
+        terms = tn_mul(s, labels, logs);
+    }
+    n->outputs[0] = tn_neg(s, tn_sum(s, terms, TN_DIMS(-1), false));
     n->outputs[1] = tn_sub(s, tn_exp(s, logs), labels);
 }
 
+#define BATCH_NORM_ATTRIBUTES "data_format epsilon exponential_avg_factor is_training"
 #define BATCH_NORM_OUTPUTS                                                                         \
     "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"
 
+/* The attributes grad_a and its kin mark a product as part of a gradient, for compilers. */
 const tf_translator tf_layer_translators[] = {
-    TRANSLATE("MatMul", multiply, 2),
-    TRANSLATE("BatchMatMul", multiply, 2),
-    TRANSLATE("BatchMatMulV2", multiply, 2),
-    TRANSLATE("BatchMatMulV3", multiply, 2),
-    TRANSLATE("SparseTensorDenseMatMul", multiply_sparse, 4),
-    TRANSLATE("Einsum", einsum, 1),
+    TRANSLATE("MatMul", multiply, 2, .attributes = "grad_a grad_b transpose_a transpose_b"),
+    TRANSLATE("BatchMatMul", multiply, 2, .attributes = "adj_x adj_y grad_x grad_y"),
+    TRANSLATE("BatchMatMulV2", multiply, 2, .attributes = "adj_x adj_y grad_x grad_y"),
+    TRANSLATE("BatchMatMulV3", multiply, 2, .attributes = "Tout adj_x adj_y grad_x grad_y"),
+    TRANSLATE("SparseTensorDenseMatMul", multiply_sparse, 4, .attributes = "adjoint_a adjoint_b"),
+    TRANSLATE("Einsum", einsum, 1, .flags = TF_VARIADIC, .attributes = "equation"),
     TRANSLATE("MatrixDeterminant", determinant, 1),
     TRANSLATE("Softmax", softmax, 1, .data = "softmax"),
     TRANSLATE("LogSoftmax", softmax, 1, .data = "log_softmax"),
-    TRANSLATE("FusedBatchNorm", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS),
-    TRANSLATE("FusedBatchNormV2", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS),
-    TRANSLATE("FusedBatchNormV3", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS),
-    TRANSLATE("LRN", local_response_norm, 1),
+    TRANSLATE("FusedBatchNorm", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS,
+              .attributes = BATCH_NORM_ATTRIBUTES),
+    TRANSLATE("FusedBatchNormV2", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS,
+              .attributes = BATCH_NORM_ATTRIBUTES),
+    TRANSLATE("FusedBatchNormV3", batch_norm, 5, .outputs = BATCH_NORM_OUTPUTS,
+              .attributes = BATCH_NORM_ATTRIBUTES),
+    TRANSLATE("LRN", local_response_norm, 1, .attributes = "alpha beta bias depth_radius"),
     TRANSLATE("SoftmaxCrossEntropyWithLogits", cross_entropy, 2, .outputs = "loss backprop"),
     TRANSLATE("SparseSoftmaxCrossEntropyWithLogits", cross_entropy, 2, .data = "classes",
               .outputs = "loss backprop"),

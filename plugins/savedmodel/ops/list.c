@@ -246,8 +246,13 @@ static void concatenate(tf_node *n) {
     }
     items all = items_of(n, 0);
     int64_t *sizes = tn_scope_alloc(n->s, (size_t)all.count + 1, sizeof *sizes);
-    for (int64_t i = 0; !tf_failed(n) && i < all.count; i++)
+    bool has_leading_dims = roles_of(n)->list == 0 && tn_numel(n->inputs[2]) > 0;
+    for (int64_t i = 0; !tf_failed(n) && i < all.count; i++) {
+        if (has_leading_dims && is_unset(all.at[i]))
+            tn_fail(n->s, TN_ERROR_UNSUPPORTED,
+                    "leading_dims is not supported for item %" PRId64 ", which was never set", i);
         sizes[i] = tn_size(all.at[i] = as_read(n, all, i), 0);
+    }
     if (tf_failed(n)) return;
     n->outputs[0] = all.count ? tn_cat(n->s, all.at, (int)all.count, 0)
                               : tn_zeros(n->s, item_dtype(n), TN_DIMS(0));
@@ -255,29 +260,35 @@ static void concatenate(tf_node *n) {
 }
 
 const tf_translator tf_list_translators[] = {
-    TRANSLATE("EmptyTensorList", reserve, 1, ROLES(-1, -1, -1, 0)),
-    TRANSLATE("TensorListReserve", reserve, 2, ROLES(-1, 1, -1, 0)),
-    TRANSLATE("TensorListFromTensor", from_tensor, 1),
+    TRANSLATE("EmptyTensorList", reserve, 2, ROLES(-1, -1, -1, 0), .attributes = "element_dtype"),
+    TRANSLATE("TensorListReserve", reserve, 2, ROLES(-1, 1, -1, 0), .attributes = "element_dtype"),
+    TRANSLATE("TensorListFromTensor", from_tensor, 2, .attributes = "element_dtype"),
     TRANSLATE("TensorListLength", length, 1, ROLES(0, -1, -1, -1)),
-    TRANSLATE("TensorListGetItem", get_item, 3, ROLES(0, 1, -1, 2)),
-    TRANSLATE("TensorListSetItem", set_item, 3, ROLES(0, 1, 2, -1)),
-    TRANSLATE("TensorListPushBack", push_back, 2),
+    TRANSLATE("TensorListGetItem", get_item, 3, ROLES(0, 1, -1, 2), .attributes = "element_dtype"),
+    TRANSLATE("TensorListSetItem", set_item, 3, ROLES(0, 1, 2, -1),
+              .attributes = "element_dtype resize_if_index_out_of_bounds"),
+    TRANSLATE("TensorListPushBack", push_back, 2, .attributes = "element_dtype"),
     TRANSLATE("TensorListPopBack", pop_back, 2, ROLES(0, -1, -1, 1),
-              .outputs = "output_handle tensor"),
+              .outputs = "output_handle tensor", .attributes = "element_dtype"),
     TRANSLATE("TensorListResize", resize, 2, ROLES(0, 1, -1, -1)),
-    TRANSLATE("TensorListScatterV2", scatter, 4, ROLES(-1, 1, 0, 2)),
-    TRANSLATE("TensorListScatterIntoExistingList", scatter, 3, ROLES(0, 2, 1, -1)),
-    TRANSLATE("TensorListStack", stack, 2, ROLES(0, -1, -1, 1)),
-    TRANSLATE("TensorListGather", stack, 3, ROLES(0, 1, -1, 2)),
-    TRANSLATE("TensorListConcatV2", concatenate, 2, ROLES(0, -1, -1, 1),
-              .outputs = "tensor lengths"),
-    TRANSLATE("TensorArrayV3", reserve, 1, ROLES(-1, 0, -1, -1), .outputs = "handle flow"),
+    TRANSLATE("TensorListScatterV2", scatter, 4, ROLES(-1, 1, 0, 2), .attributes = "element_dtype"),
+    TRANSLATE("TensorListScatterIntoExistingList", scatter, 3, ROLES(0, 2, 1, -1),
+              .attributes = "element_dtype"),
+    TRANSLATE("TensorListStack", stack, 2, ROLES(0, -1, -1, 1),
+              .attributes = "element_dtype num_elements"),
+    TRANSLATE("TensorListGather", stack, 3, ROLES(0, 1, -1, 2), .attributes = "element_dtype"),
+    TRANSLATE("TensorListConcatV2", concatenate, 3, ROLES(0, -1, -1, 1),
+              .outputs = "tensor lengths", .attributes = "element_dtype"),
+    TRANSLATE("TensorArrayV3", reserve, 1, ROLES(-1, 0, -1, -1), .outputs = "handle flow",
+              .attributes = "clear_after_read dtype dynamic_size element_shape "
+                            "identical_element_shapes tensor_array_name"),
     TRANSLATE("TensorArraySizeV3", length, 2, ROLES(1, -1, -1, -1)),
-    TRANSLATE("TensorArrayReadV3", get_item, 3, ROLES(2, 1, -1, -1)),
+    TRANSLATE("TensorArrayReadV3", get_item, 3, ROLES(2, 1, -1, -1), .attributes = "dtype"),
     TRANSLATE("TensorArrayWriteV3", set_item, 4, ROLES(3, 1, 2, -1)),
     TRANSLATE("TensorArrayScatterV3", scatter, 4, ROLES(3, 1, 2, -1)),
-    TRANSLATE("TensorArrayGatherV3", stack, 3, ROLES(2, 1, -1, -1)),
+    TRANSLATE("TensorArrayGatherV3", stack, 3, ROLES(2, 1, -1, -1),
+              .attributes = "dtype element_shape"),
     TRANSLATE("TensorArrayConcatV3", concatenate, 2, ROLES(1, -1, -1, -1),
-              .outputs = "value lengths"),
+              .outputs = "value lengths", .attributes = "dtype element_shape_except0"),
     {0},
 };

@@ -169,10 +169,11 @@ static void area(tf_node *n) { resample(n, area_weights); }
 static void scale_and_translate(tf_node *n) { resample(n, filter_weights); }
 
 const tf_translator tf_resize_translators[] = {
-    TRANSLATE("ResizeNearestNeighbor", nearest, 2),
-    TRANSLATE("ResizeBilinear", bilinear, 2),
-    TRANSLATE("ResizeBicubic", bicubic, 2),
-    TRANSLATE("ResizeArea", area, 2),
-    TRANSLATE("ScaleAndTranslate", scale_and_translate, 4),
+    TRANSLATE("ResizeNearestNeighbor", nearest, 2,
+              .attributes = "align_corners half_pixel_centers"),
+    TRANSLATE("ResizeBilinear", bilinear, 2, .attributes = "align_corners half_pixel_centers"),
+    TRANSLATE("ResizeBicubic", bicubic, 2, .attributes = "align_corners half_pixel_centers"),
+    TRANSLATE("ResizeArea", area, 2, .attributes = "align_corners"),
+    TRANSLATE("ScaleAndTranslate", scale_and_translate, 4, .attributes = "antialias kernel_type"),
     {0},
 };

@@ -125,8 +125,10 @@ static void project(tf_node *n) {
 }
 
 const tf_translator tf_sampling_translators[] = {
-    TRANSLATE("CropAndResize", crop_and_resize, 4),
-    TRANSLATE("ImageProjectiveTransformV2", project, 3),
-    TRANSLATE("ImageProjectiveTransformV3", project, 4),
+    TRANSLATE("CropAndResize", crop_and_resize, 4, .attributes = "extrapolation_value method"),
+    TRANSLATE("ImageProjectiveTransformV2", project, 3,
+              .attributes = "dtype fill_mode interpolation"),
+    TRANSLATE("ImageProjectiveTransformV3", project, 4,
+              .attributes = "dtype fill_mode interpolation"),
     {0},
 };

@@ -30,9 +30,11 @@ static void take_real(tf_node *n) {
 }
 
 const tf_translator tf_signal_translators[] = {
-    TRANSLATE("RFFT", real_fft, 2),
-    TRANSLATE("ComplexAbs", take_real, 1, .flags = TF_TAKES_VALUES),
-    TRANSLATE("Real", take_real, 1, .flags = TF_TAKES_VALUES, .data = &(const int){0}),
-    TRANSLATE("Imag", take_real, 1, .flags = TF_TAKES_VALUES, .data = &(const int){1}),
+    TRANSLATE("RFFT", real_fft, 2, .attributes = "Tcomplex"),
+    TRANSLATE("ComplexAbs", take_real, 1, .flags = TF_TAKES_VALUES, .attributes = "Tout"),
+    TRANSLATE("Real", take_real, 1, .flags = TF_TAKES_VALUES, .data = &(const int){0},
+              .attributes = "Tout"),
+    TRANSLATE("Imag", take_real, 1, .flags = TF_TAKES_VALUES, .data = &(const int){1},
+              .attributes = "Tout"),
     {0},
 };

@@ -221,16 +221,17 @@ static void mirror_pad(tf_node *n) {
 }
 
 const tf_translator tf_slicing_translators[] = {
-    TRANSLATE("StridedSlice", strided_slice, 4, .flags = TF_MOVES),
+    TRANSLATE("StridedSlice", strided_slice, 4, .flags = TF_MOVES,
+              .attributes = "begin_mask ellipsis_mask end_mask new_axis_mask shrink_axis_mask"),
     TRANSLATE("Slice", slice, 3, .flags = TF_MOVES),
-    TRANSLATE("Split", split_evenly, 2),
-    TRANSLATE("SplitV", split_by_sizes, 3, .flags = TF_MOVES),
-    TRANSLATE("Unpack", unpack, 1, .flags = TF_MOVES),
-    TRANSLATE("Pack", pack, 1, .flags = TF_MOVES),
-    TRANSLATE("ConcatV2", concatenate, 2, .flags = TF_MOVES),
-    TRANSLATE("Concat", concatenate, 2, .data = "axis first"),
+    TRANSLATE("Split", split_evenly, 2, .attributes = "num_split"),
+    TRANSLATE("SplitV", split_by_sizes, 3, .flags = TF_MOVES, .attributes = "num_split"),
+    TRANSLATE("Unpack", unpack, 1, .flags = TF_MOVES, .attributes = "axis num"),
+    TRANSLATE("Pack", pack, 1, .flags = TF_VARIADIC | TF_MOVES, .attributes = "axis"),
+    TRANSLATE("ConcatV2", concatenate, 2, .flags = TF_VARIADIC | TF_MOVES),
+    TRANSLATE("Concat", concatenate, 2, .flags = TF_VARIADIC, .data = "axis first"),
     TRANSLATE("Pad", pad, 2),
     TRANSLATE("PadV2", pad, 3),
-    TRANSLATE("MirrorPad", mirror_pad, 2),
+    TRANSLATE("MirrorPad", mirror_pad, 2, .attributes = "mode"),
     {0},
 };

@@ -4,11 +4,15 @@
 
 static bool is_table(const tf_resource *resource) { return strstr(resource->node->op, "Table"); }
 
-/* Nodes that share a name share the variable. */
+static bool has_text(const tf_node_def *node, const char *attribute, pb_bytes text) {
+    pb_bytes own = field_bytes(attr_of(node->message, attribute), ATTR_STRING);
+    return own.size == text.size && (!own.size || memcmp(own.data, text.data, text.size) == 0);
+}
+
+/* Nodes that share a name in one container share the variable. */
 static bool is_same(const tf_node_def *a, const tf_node_def *b, pb_bytes shared) {
-    if (!shared.size || strcmp(a->op, b->op) != 0) return false;
-    pb_bytes other = field_bytes(attr_of(b->message, "shared_name"), ATTR_STRING);
-    return other.size == shared.size && memcmp(other.data, shared.data, shared.size) == 0;
+    return shared.size && strcmp(a->op, b->op) == 0 && has_text(b, "shared_name", shared) &&
+           has_text(b, "container", field_bytes(attr_of(a->message, "container"), ATTR_STRING));
 }
 
 tf_resource *tf_resource_of(tf_importer *importer, tf_node_def *node) {
@@ -142,18 +146,26 @@ static void look_up(tf_node *n) {
 }
 
 const tf_translator tf_variable_translators[] = {
-    TRANSLATE("VarHandleOp", give_handle, 0),
-    TRANSLATE("VariableV2", give_handle, 0),
-    TRANSLATE("Variable", give_handle, 0),
-    TRANSLATE("HashTableV2", give_handle, 0),
-    TRANSLATE("ReadVariableOp", read_variable, 1),
+    TRANSLATE("VarHandleOp", give_handle, 0,
+              .attributes = "allowed_devices container debug_name dtype shape shared_name"),
+    TRANSLATE("VariableV2", give_handle, 0, .attributes = "container dtype shape shared_name"),
+    TRANSLATE("Variable", give_handle, 0, .attributes = "container dtype shape shared_name"),
+    TRANSLATE("HashTableV2", give_handle, 0,
+              .attributes = "container key_dtype shared_name use_node_name_sharing value_dtype"),
+    TRANSLATE("ReadVariableOp", read_variable, 1, .attributes = "dtype"),
     TRANSLATE("VarIsInitializedOp", is_initialised, 1),
-    TRANSLATE("AssignVariableOp", assign, 2, .flags = TF_TAKES_VALUES),
-    TRANSLATE("AssignAddVariableOp", assign, 2, .flags = TF_TAKES_VALUES, .data = "add"),
-    TRANSLATE("AssignSubVariableOp", assign, 2, .flags = TF_TAKES_VALUES, .data = "sub"),
-    TRANSLATE("Assign", assign, 2, .flags = TF_TAKES_VALUES),
-    TRANSLATE("AssignAdd", assign, 2, .flags = TF_TAKES_VALUES, .data = "add"),
-    TRANSLATE("AssignSub", assign, 2, .flags = TF_TAKES_VALUES, .data = "sub"),
-    TRANSLATE("LookupTableFindV2", look_up, 3, .flags = TF_TAKES_VALUES),
+    TRANSLATE("AssignVariableOp", assign, 2, .flags = TF_TAKES_VALUES,
+              .attributes = "dtype validate_shape"),
+    TRANSLATE("AssignAddVariableOp", assign, 2, .flags = TF_TAKES_VALUES, .data = "add",
+              .attributes = "dtype"),
+    TRANSLATE("AssignSubVariableOp", assign, 2, .flags = TF_TAKES_VALUES, .data = "sub",
+              .attributes = "dtype"),
+    TRANSLATE("Assign", assign, 2, .flags = TF_TAKES_VALUES,
+              .attributes = "use_locking validate_shape"),
+    TRANSLATE("AssignAdd", assign, 2, .flags = TF_TAKES_VALUES, .data = "add",
+              .attributes = "use_locking"),
+    TRANSLATE("AssignSub", assign, 2, .flags = TF_TAKES_VALUES, .data = "sub",
+              .attributes = "use_locking"),
+    TRANSLATE("LookupTableFindV2", look_up, 3, .flags = TF_TAKES_VALUES, .attributes = "Tout"),
     {0},
 };

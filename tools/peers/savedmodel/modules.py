@@ -55,6 +55,7 @@ class Functions(tf.Module):
         return {
             "uniform": tf.random.uniform(shape),
             "normal": tf.random.normal(shape),
+            "stream": tf.random.normal(shape, seed=7),
             "seeded": tf.random.stateless_normal(shape, [1, 2]),
         }
 
@@ -113,6 +114,56 @@ def refused(folder: Path) -> None:
     signatures["strings"] = tf.function(tf.strings.to_number).get_concrete_function(text)
     tf.saved_model.save(m, fresh(folder), signatures)
     (folder / "fingerprint.pb").unlink()
+
+
+def checks(folder: Path) -> None:
+    """Each signature holds for a positive row and fails for one with a negative number."""
+
+    def plain(x: Any) -> Any:
+        tf.debugging.assert_positive(x, message="x is a size")
+        return x + 1
+
+    def numerics(x: Any) -> Any:
+        return tf.debugging.check_numerics(tf.sqrt(x), "root")
+
+    def branch(x: Any) -> Any:
+        return tf.cond(x[0, 0] > 0, lambda: plain(x), lambda: x)
+
+    def loop(x: Any) -> Any:
+        for i in tf.range(3):
+            tf.debugging.assert_positive(x[0, i], message="x is a size")
+        return x + 1
+
+    def unknowable(x: Any) -> Any:
+        tf.debugging.assert_positive(tf.math.lgamma(x))
+        return x
+
+    everything = plain, numerics, branch, loop, unknowable
+    signatures = {f.__name__: tf.function(f, input_signature=[ROWS]) for f in everything}
+    tf.saved_model.save(tf.Module(), fresh(folder), signatures)
+    (folder / "fingerprint.pb").unlink()
+
+
+def odd_nodes(path: Path) -> None:
+    """A frozen graph with TensorFlow 1's checks, and with nodes that must be refused."""
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [None, 3], "x")
+
+        def step(i: Any, total: Any) -> Any:
+            with tf.control_dependencies([v1.assert_positive(x[0, i], message="x is a size")]):
+                return i + 1, total + x
+
+        tf.identity(v1.while_loop(lambda i, _: i < 3, step, [0, x])[1], "loop")
+        tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True, name="truncated")
+        tf.nn.relu(x, "new_input")
+        tf.transpose(x, v1.placeholder(tf.int32, [2], "order"), name="new_attribute")
+    v1.enable_control_flow_v2()
+    graph_def = graph.as_graph_def()
+    nodes = {node.name: node for node in graph_def.node}
+    nodes["new_attribute"].attr["reversed"].b = True
+    nodes["new_input"].input.append("x")
+    path.write_bytes(graph_def.SerializeToString(deterministic=True))
 
 
 def version_1_graph() -> tuple[Any, Any, dict[str, Any]]:

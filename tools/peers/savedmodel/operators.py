@@ -77,6 +77,8 @@ def elementwise(t: Any) -> Cases:
     yield "BiasAdd_first", tf.nn.bias_add(t.cube[:1], [1.0, 2, 3, 4], "NCHW")
     yield "Cast", [tf.cast(t.sparse * 3, d) for d in ("int32", "bool", "float16", "uint8")]
     yield "wide_floats", tf.tanh(tf.cast(t.x, "float64")) * tf.constant([1, 2, 3], "float64")
+    yield "Erfc_tail", tf.math.log(tf.math.erfc(t.unit * 9))
+    yield "Erfc_odd", tf.math.erfc(-t.odd)
     yield "CheckNumerics", tf.debugging.check_numerics(t.x, "x")
     yield "gelu", [tf.nn.gelu(t.x), tf.nn.gelu(t.x, approximate=True), tf.nn.silu(t.x)]
     quantise = tf.quantization
@@ -244,6 +246,8 @@ def products(t: Any) -> Cases:
     )
     yield "MatrixDeterminant", tf.linalg.det(c[:, :2])
     yield "cross_entropy", raw.SoftmaxCrossEntropyWithLogits(features=t.x, labels=t.unit)
+    masked = t.x + [0, -np.inf, 0]
+    yield "masked_entropy", tf.nn.sparse_softmax_cross_entropy_with_logits(t.ids[:2], masked)
     yield "class_entropy", raw.SparseSoftmaxCrossEntropyWithLogits(features=t.x, labels=t.ids[:2])
     spectrum = tf.signal.stft(tf.reshape(t.cube, [-1])[:14], 6, 4, 8)
     yield "RFFT", [tf.abs(spectrum), tf.math.real(spectrum), tf.math.imag(spectrum)]
@@ -307,6 +311,9 @@ def indexing(t: Any) -> Cases:
         [tf.gather(c[:, :3, :4], pairs % 3, axis=a, batch_dims=1) for a in (1, 2)],
     )
     yield "GatherNd", [tf.gather_nd(c, pairs), tf.gather_nd(t.x, [1, t.one])]
+    outside = {"indices": t.ids[:, None] * 3 - 2, "bad_indices_policy": "IGNORE"}
+    yield "GatherNd_outside", raw.GatherNd(params=tf.transpose(c), **outside)
+    yield "ScatterNd_outside", raw.ScatterNd(updates=c[:, 0, :2], shape=[5, 2], **outside)
     yield "ScatterNd", tf.scatter_nd(t.ids[:, None], c[:, 0, :2], [4, 2])
     for kind in ("Update", "Add", "Sub", "Max", "Min"):
         yield f"TensorScatter{kind}", positional(f"TensorScatter{kind}", c[..., 0], pairs, t.x[0])
