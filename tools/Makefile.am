@@ -1,6 +1,10 @@
 # The `tenon` command, and the scripts.
 bin_PROGRAMS += tools/tenon
-tools_tenon_LDADD = tests/conformance/libkit.la libtenon.la -lm
+tools_tenon_LDADD = tests/conformance/libkit.la plugins/libencoding.la libtenon.la $(JANSSON_LIBS) -lm
+tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+if HAVE_JANSSON
+tools_tenon_CPPFLAGS += -DHAVE_JANSSON
+endif
 # It finds the library from its own place, so that an installed tree can move.
 tools_tenon_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(BIN_TO_LIB)'
 tools_tenon_SOURCES =
@@ -21,10 +25,14 @@ tools_tenon_SOURCES += tools/cli/files.h
 tools_tenon_SOURCES += tools/cli/main.c
 tools_tenon_SOURCES += tools/cli/model.c
 tools_tenon_SOURCES += tools/cli/model.h
+tools_tenon_SOURCES += tools/cli/narrowing.c
 tools_tenon_SOURCES += tools/cli/outline.c
 tools_tenon_SOURCES += tools/cli/outline.h
 tools_tenon_SOURCES += tools/cli/picture.c
 tools_tenon_SOURCES += tools/cli/picture.h
+tools_tenon_SOURCES += tools/cli/preparation.c
+tools_tenon_SOURCES += tools/cli/preparation.h
+tools_tenon_SOURCES += tools/cli/processor_config.c
 tools_tenon_SOURCES += tools/cli/progress.c
 tools_tenon_SOURCES += tools/cli/resample.c
 tools_tenon_SOURCES += tools/cli/resample.h

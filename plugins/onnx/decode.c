@@ -30,7 +30,7 @@ enum {
     FUNCTION_OVERLOAD = 13
 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_OPTIONAL = 9, TYPE_ELEMENT = 1, TYPE_SHAPE = 2 };
-enum { SHAPE_DIMS = 1, DIM_VALUE = 1, DIM_NAME = 2 };
+enum { SHAPE_DIMS = 1, DIM_VALUE = 1, DIM_NAME = 2, DIM_DENOTATION = 3, TYPE_DENOTATION = 6 };
 
 /* Counts of anything in a model are ints, with room to add a few of them. */
 enum { MOST_ENTRIES = 1 << 28, MOST_NODES = 5000000 };
@@ -298,6 +298,8 @@ static void decode_shape(import_arena *arena, pb_bytes message, onnx_type *type)
         pb_field size = pb_last(field.bytes, DIM_VALUE);
         const char *name = text_of(arena, field.bytes, DIM_NAME);
         bool is_known = size.number && size.bits <= INT64_MAX; /* some exporters write -1 */
+        if (strcmp(text_of(arena, field.bytes, DIM_DENOTATION), "DATA_CHANNEL") == 0)
+            type->channel_dims |= 1U << type->shape.rank;
         type->dim_names[type->shape.rank] = *name && !is_known ? name : NULL;
         type->shape.size[type->shape.rank++] = is_known ? (int64_t)size.bits : TN_UNKNOWN;
     }
@@ -320,6 +322,7 @@ bool onnx_decode_type(import_arena *arena, pb_bytes message, onnx_type *type) {
         if (message.size) type->refusal = "a map, a sparse tensor or a nested sequence";
         return true;
     }
+    type->denotation = text_of(arena, message, TYPE_DENOTATION);
     int64_t code = (int64_t)pb_last(tensor.bytes, TYPE_ELEMENT).bits;
     type->dtype = onnx_dtype_from_code(code);
     if (code && !type->dtype) type->refusal = onnx_refused_dtype(code);

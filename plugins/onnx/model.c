@@ -59,6 +59,18 @@ static void name_dims(tn_scope *s, tn_tensor *value, const onnx_type *type) {
             tn_name_dim(s, value, dim, type->dim_names[dim]);
 }
 
+/* Denotations become metadata, which tells the command where a picture goes, and in what layout. */
+static void record_denotations(tn_scope *s, const char *name, const onnx_type *type) {
+    int rank = type->shape.rank;
+    if (type->denotation && *type->denotation) {
+        char key[256];
+        snprintf(key, sizeof key, "denotation.%s", name);
+        tn_set_metadata(s, key, type->denotation);
+    }
+    if ((rank == 3 || rank == 4) && type->channel_dims)
+        tn_set_metadata(s, "image.layout", type->channel_dims >> (rank - 1) ? "nhwc" : "nchw");
+}
+
 static void declare_input(import_arena *arena, onnx_frame *frame, const onnx_value *input) {
     onnx_type type;
     if (read_type(arena, input, &type)) {
@@ -66,6 +78,7 @@ static void declare_input(import_arena *arena, onnx_frame *frame, const onnx_val
         tn_tensor *value = tn_input(arena->s, input->name, type.dtype, type.shape, type.flags);
         *onnx_slot(frame, input->name) = value;
         name_dims(arena->s, value, &type);
+        record_denotations(arena->s, input->name, &type);
     }
     tn_fail_context(arena->s, "input '%s'", input->name);
 }

@@ -60,6 +60,8 @@ typedef struct onnx_type {
     uint32_t flags;      /* TN_VALUE_ */
     tn_dims shape;
     const char *dim_names[TN_MAX_RANK];
+    const char *denotation; /* "IMAGE" and the like; may be NULL */
+    uint32_t channel_dims;  /* a bit for each dimension that is denoted as DATA_CHANNEL */
 } onnx_type;
 
 /* A graph's input, output or initialiser. `message` is its type or, of the last, its tensor. */

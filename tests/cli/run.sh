@@ -27,13 +27,27 @@ prints "without -o the outputs are printed" "logits: f32 [1, 10]" tenon run "$mo
 prints "--top names the class" "Ankle boot" first_line tenon run "$model" "$input" --top 3 --labels "$labels"
 { printf '\xef\xbb\xbf' && sed 's/$/ \r/' "$labels" && printf '\r\n'; } >windows.txt
 iconv -f utf-8 -t utf-16 "$labels" >wide.txt
-for file in windows.txt wide.txt; do
+iconv -f utf-8 -t utf-16le "$labels" >unmarked.txt
+sed $'s/Ankle boot/Bottine ferm\xe9e/' "$labels" >latin.txt
+prints "labels in Latin-1 are shown in UTF-8" "Bottine fermée" tenon run "$model" "$input" --labels latin.txt
+for file in windows.txt wide.txt unmarked.txt; do
     check "labels as Windows saves them read the same ($file)" \
         cmp <(tenon run "$model" "$input" --top 10 --labels "$labels") <(tenon run "$model" "$input" --top 10 --labels $file)
 done
 if have_plugin image; then
     prints "a picture is classified" "Ankle boot" first_line tenon run "$model" "$fashion/picture.png" --top 1 --labels "$labels"
     check "and what was done to it is said" grep -q picture.png stderr
+    check "with nothing assumed" test "$(grep -c assuming stderr)" = 0
+    denoted=("$SOURCE_DIR"/tests/formats/files/{denoted.onnx,rgb.png})
+    echo 0.5 >gain.txt
+    tenon convert "${denoted[1]}" corner.png --slice :3,:3
+    tenon convert corner.png blue.npy --slice :,:,2
+    check "denotations say which input takes a picture, and in what layout" \
+        tenon run "${denoted[0]}" corner.png gain.txt -o denoted.npy
+    tenon convert denoted.npy first.npy --slice 0,:,:,0
+    prints "which gets the pixels that the metadata declares" identical tenon compare first.npy blue.npy
+    exits "an unknown preset lists the known" 1 "imagenet, inception" \
+        tenon run "$model" "$fashion/picture.png" --preset best
 else
     skip "a picture is classified" "the image plugin was not built"
 fi

@@ -4,6 +4,7 @@ tests_formats_libsupport_la_SOURCES = tests/formats/support.c tests/formats/supp
 FORMATS_LDADD = tests/formats/libsupport.la $(LDADD)
 EXTRA_DIST += tests/formats/files tests/formats/files.txt
 EXTRA_DIST += tests/formats/pictures.txt tests/formats/printing.txt
+EXTRA_DIST += tests/formats/processors.txt
 
 check_PROGRAMS += tests/formats/damage
 TESTS += tests/formats/damage
@@ -15,8 +16,11 @@ tests_formats_destinations_LDADD = $(FORMATS_LDADD)
 
 check_PROGRAMS += tests/formats/pictures
 TESTS += tests/formats/pictures
-tests_formats_pictures_LDADD = $(FORMATS_LDADD)
+tests_formats_pictures_LDADD = plugins/libencoding.la $(FORMATS_LDADD) $(JANSSON_LIBS)
+tests_formats_pictures_CPPFLAGS = $(tools_tenon_CPPFLAGS)
 tests_formats_pictures_SOURCES = tests/formats/pictures.c tools/cli/picture.c tools/cli/resample.c
+tests_formats_pictures_SOURCES += tools/cli/preparation.c tools/cli/processor_config.c
+tests_formats_pictures_SOURCES += tools/cli/text.c
 
 check_PROGRAMS += tests/formats/plots
 TESTS += tests/formats/plots
@@ -41,4 +45,5 @@ tests_formats_tables_LDADD = $(FORMATS_LDADD)
 TESTS += tests/formats/commands.sh
 EXTRA_DIST += tests/formats/commands.sh
 EXTRA_DIST += tools/peers/record_files.py tools/peers/record_printing.py
+EXTRA_DIST += tools/peers/record_processors.py
 EXTRA_DIST += tools/peers/train_fashion.py examples/fashion

@@ -55,6 +55,12 @@ gives "--read settles it" "tensor([1.50, 2.25])" \
     tenon show pairs.txt --read decimal=, --dtype f32 --precision 2
 exits "an unknown option lists the known" 1 "delimiter" tenon show pairs.txt --read comma=1
 
+printf 'name,kg,cm\n"Lee, A",61.5,170\n' >people.csv
+exits "a text column names the cure" 1 "columns=1,2" tenon show people.csv
+gives "--columns reads the others" "tensor([[170.0000,  61.5000]])" \
+    tenon show people.csv --columns cm,1 --dtype f32
+gives "as does --read" "tensor([170.])" tenon show people.csv --read columns=2 --dtype f32
+
 prints "a few tensors are shown by name" $'b: i64 [2]\ntensor([' tenon show "$files/zip64.npz"
 prints "many are listed" "model.1.num_batches_tracked" tenon show "$files/checkpoint.pt"
 gives "--name picks one" "tensor(15.)" tenon show "$files/checkpoint.pt" --name views.3
@@ -81,6 +87,44 @@ check "and no file is left" test ! -e all.npy
 exits "PyTorch's format is read only" 1 "no writer" tenon convert half.npz out.pt
 check "a file converts onto itself" tenon convert half.npz half.npz --name views.1 --slice :2,0
 gives "and holds the slice" "tensor([0., 1.])" tenon show half.npz --name views.1 --dtype f32
+
+# narrows VALUES FROM TO: converts those values, as a tensor called arr_0.
+narrows() {
+    echo "$1" >values.txt
+    tenon convert values.txt values.npz --dtype "$2" && tenon convert values.npz narrow.raw --to "$3"
+}
+while read -r value from to; do
+    exits "$value does not narrow from $from to $to" 1 "arr_0: it holds $value, which does not fit in $to" \
+        narrows "1 $value" "$from" "$to"
+done <<'LIST'
+65520 f32 f16
+-70000 i32 f16
+1e+100 f64 f32
+500 f32 f8e4m3fn
+inf f32 f8e4m3fn
+8 f32 f4e2m1
+128 i64 i8
+-1 i8 u64
+256 f32 u8
+nan f32 i32
+8 u8 i4
+LIST
+check "and no file is left" test ! -e narrow.raw
+check "what f16 has stays, and the rest is rounded" narrows "65519 -inf nan 1e-30" f32 f16
+check "an integer's whole range fits" narrows "-128 127.9" f32 i8
+exits "--dtype does not wrap either" 1 "does not fit in u8" tenon show values.npz --dtype u8
+
+echo before >log.txt
+tenon convert six.txt /dev/stdout --dtype u8 --slice :1 --write format=text >>log.txt
+gives "standard output keeps what it held" $'before\n10' cat log.txt
+tenon convert "$files/zip64.npz" /dev/stdout --write format=npz | cat >piped.npz
+prints "an archive goes through a pipe whole" "2 of 2 tensors agree" tenon compare piped.npz "$files/zip64.npz"
+if have_plugin safetensors; then
+    tenon convert "$files/dtypes.safetensors" one.safetensors --name float32 --to f16
+    check "convert keeps safetensors' metadata" grep -aq '"__metadata__":{"format":"pt"}' one.safetensors
+else
+    skip "convert keeps safetensors' metadata" "Jansson was not found"
+fi
 
 check "a matrix converts to CSV" tenon convert "$files/matrix.npy" matrix.csv
 prints "without losing a bit" "identical" tenon compare matrix.csv "$files/matrix.npy" --dtype f32

@@ -108,7 +108,7 @@ const cli_command bench_command = {
     .summary = "Time a model: loading, the first run, and the runs after it",
     .details = "Inputs are given as for `tenon run`; one that is left out is made up.\n\n"
                "Example:\n  tenon bench resnet18.onnx --threads 2 --json\n",
-    .flags = {flags, model_load_flags, model_plan_flags, model_picture_flags},
+    .flags = {flags, model_load_flags, model_plan_flags, model_input_flags},
     .least_words = 1,
     .most_words = -1,
     .run = bench};

@@ -68,6 +68,9 @@ double cli_real(tn_scope *s, cli_arguments *arguments, const char *flag, double 
 /* Fails the scope for wrong usage, and gives EXIT_USAGE. */
 int cli_misuse(tn_scope *s, cli_arguments *arguments, const char *format, ...) TN_PRINTF(3, 4);
 
+/* A text file in any encoding, as UTF-8 that the scope owns. */
+char *cli_read_text(tn_scope *s, const char *path);
+
 /* Text from a file, with control characters and bad UTF-8 as \xNN, so that it stays text in a
  * terminal. The scope owns it; after an error it is "". */
 const char *cli_plain(tn_scope *s, const char *text);

@@ -201,7 +201,7 @@ const cli_command compare_command = {
         "A model is run node by node on --backend and on --against, and the first node that "
         "diverges is\n"
         "named. Inputs that are not given are made up.\n",
-    .flags = {flags, file_flags, compare_model_flags, model_load_flags, model_picture_flags},
+    .flags = {flags, file_flags, compare_model_flags, model_load_flags, model_input_flags},
     .least_words = 1,
     .most_words = -1,
     .run = compare,

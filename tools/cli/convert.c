@@ -1,10 +1,13 @@
 /* tenon convert: a file's tensors or a model, saved in another format. */
+#include <string.h>
+#include <strings.h>
+
 #include "tools/cli/files.h"
 #include "tools/cli/model.h"
 
 static const cli_flag flags[] = {
-    {"--to", "DTYPE", "convert the elements; of several tensors, a float dtype takes only floats",
-     NULL},
+    {"--to", "DTYPE",
+     "convert the elements, which must fit; of several tensors, a float takes only floats", NULL},
     {"--write", "NAME=VALUE", "an option of the output's format, such as compress=1; may repeat",
      NULL},
     {0}};
@@ -25,17 +28,28 @@ static int convert_model(tn_scope *s, cli_arguments *arguments) {
     return EXIT_DONE;
 }
 
+static bool writes_safetensors(const char *path, file_options options) {
+    const tn_attr *format = tn_attr_find(options.items, options.count, "format");
+    const char *dot = strrchr(path, '.');
+    return strcasecmp(format ? format->as.string : dot ? dot + 1 : "", "safetensors") == 0;
+}
+
 static int convert(tn_scope *s, cli_arguments *arguments) {
     if (file_is_model(s, arguments, arguments->words[0])) return convert_model(s, arguments);
     tn_dtype dtype = file_dtype_flag(s, arguments, "--to");
     file_options options = file_options_from(s, arguments, "--write");
     tn_map *tensors = file_load(s, arguments, arguments->words[0]);
-    for (int i = 0; dtype && i < tn_map_count(tensors); i++) {
+    for (int i = 0; dtype && i < tn_map_count(tensors) && tn_scope_status(s) == TN_OK; i++) {
         tn_tensor *t = tn_map_tensor(tensors, i);
-        if (!stays(tensors, tn_dtype_of(t), dtype))
-            tn_map_set(s, tensors, tn_map_name(tensors, i), tn_to(s, t, dtype, NULL));
+        const char *name = tn_map_name(tensors, i);
+        if (!stays(tensors, tn_dtype_of(t), dtype) &&
+            tn_map_set(s, tensors, name, file_convert(s, t, dtype)) != TN_OK)
+            file_fail_context(s, arguments->words[0], name);
     }
-    tn_save_map(s, arguments->words[1], tensors, options.items, options.count);
+    if (tn_save_map(s, arguments->words[1], tensors, options.items, options.count) == TN_OK &&
+        tn_map_metadata_key(tensors, 0) && !writes_safetensors(arguments->words[1], options))
+        fputs("warning: the input's metadata is left out, as only safetensors can hold it\n",
+              stderr);
     return EXIT_DONE;
 }
 

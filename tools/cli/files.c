@@ -15,6 +15,7 @@ const cli_flag file_flags[] = {
     {"--slice", "INDEX", "only this part, in NumPy's notation: 127:130,::2,-1", NULL},
     {"--dtype", "DTYPE", "what a raw or text file holds, or what any other is converted to", NULL},
     {"--shape", "SIZES", "of a raw or text file: 256,256; one size may be -1", NULL},
+    {"--columns", "LIST", "of a text file: by name or from 0, such as height,weight or 1:", NULL},
     {"--offset", "BYTES", "where the elements of a raw file start", NULL},
     {"--byte-order", "ORDER", "of a raw file: little or big", NULL},
     {"--format", "NAME", "read this format, whatever the content and the extension", NULL},
@@ -52,6 +53,8 @@ static tn_attr option_from(tn_scope *s, const char *name, const char *value) {
         return tn_attr_int(name, tn_dtype_from_name(value));
     if (strcmp(name, "shape") == 0 && count >= 0 && whole)
         return tn_attr_ints(name, integers, count);
+    if (strcmp(name, "columns") == 0 || strcmp(name, "name") == 0)
+        return tn_attr_string(name, value);
     if (count == 1) return whole ? tn_attr_int(name, integers[0]) : tn_attr_float(name, reals[0]);
     return count > 1 ? tn_attr_floats(name, reals, count) : tn_attr_string(name, value);
 }
@@ -113,7 +116,7 @@ bool file_is_model(tn_scope *s, const cli_arguments *arguments, const char *path
 
 static file_options reading_options(tn_scope *s, cli_arguments *arguments) {
     static const char *const strings[][2] = {
-        {"--name", "name"}, {"--format", "format"}, {"--byte-order", "byte_order"}};
+        {"--format", "format"}, {"--byte-order", "byte_order"}, {"--columns", "columns"}};
     file_options options = file_options_from(s, arguments, "--read");
     for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
         if (cli_value(arguments, strings[i][0]))
@@ -132,6 +135,27 @@ static file_options reading_options(tn_scope *s, cli_arguments *arguments) {
     return options;
 }
 
+/* A safetensors file is loaded whole, so that its metadata stays with the tensor. */
+static tn_map *load_named(tn_scope *s, cli_arguments *arguments, const char *path, const char *name,
+                          file_options options) {
+    const tn_format_info *format = format_of(s, arguments, path);
+    bool has_metadata = format && strcmp(format->name, "safetensors") == 0;
+    tn_map *whole = has_metadata ? tn_load_map(s, path, options.items, options.count) : NULL;
+    tn_map *one = tn_map_new(s);
+    file_options_add(&options, tn_attr_string("name", name));
+    tn_map_set(s, one, name,
+               whole ? tn_map_get(s, whole, name)
+                     : tn_load_with(s, path, options.items, options.count));
+    const char *key;
+    for (int i = 0; (key = tn_map_metadata_key(whole, i)); i++)
+        tn_map_set_metadata(s, one, key, tn_map_metadata(whole, key));
+    return one;
+}
+
+void file_fail_context(tn_scope *s, const char *path, const char *name) {
+    tn_fail_context(s, "%s%s%s", path, *name ? ": " : "", name);
+}
+
 tn_map *file_load(tn_scope *s, cli_arguments *arguments, const char *path) {
     file_options options = reading_options(s, arguments);
     tn_dtype dtype = file_dtype_flag(s, arguments, "--dtype");
@@ -140,14 +164,14 @@ tn_map *file_load(tn_scope *s, cli_arguments *arguments, const char *path) {
         file_options_add(&options, tn_attr_int("dtype", dtype));
 
     const char *name = cli_value(arguments, "--name"), *slice = cli_value(arguments, "--slice");
-    tn_map *tensors = name ? tn_map_new(s) : tn_load_map(s, path, options.items, options.count);
-    if (name) tn_map_set(s, tensors, name, tn_load_with(s, path, options.items, options.count));
+    tn_map *tensors = name ? load_named(s, arguments, path, name, options)
+                           : tn_load_map(s, path, options.items, options.count);
     for (int i = 0; i < tn_map_count(tensors) && (slice || dtype) && !tn_scope_status(s); i++) {
         tn_tensor *t = tn_map_tensor(tensors, i);
         name = tn_map_name(tensors, i);
         if (slice) t = tn_index(s, t, slice);
-        if (tn_map_set(s, tensors, name, tn_to(s, t, dtype, NULL)) != TN_OK)
-            tn_fail_context(s, "%s%s%s", path, *name ? ": " : "", name);
+        if (tn_map_set(s, tensors, name, file_convert(s, t, dtype)) != TN_OK)
+            file_fail_context(s, path, name);
     }
     return tn_scope_status(s) == TN_OK ? tensors : NULL;
 }

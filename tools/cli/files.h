@@ -26,6 +26,12 @@ bool file_is_model(tn_scope *s, const cli_arguments *arguments, const char *path
 /* The file's tensors, picked, sliced and converted as file_flags say. */
 tn_map *file_load(tn_scope *s, cli_arguments *arguments, const char *path);
 
+/* tn_to, but a value that would overflow or wrap is an error. */
+tn_tensor *file_convert(tn_scope *s, tn_tensor *t, tn_dtype dtype);
+
+/* Puts the file's path and the tensor's name before an error's message. */
+void file_fail_context(tn_scope *s, const char *path, const char *name);
+
 /* "f32 [2, 3]", owned by the scope. */
 const char *file_describe(tn_scope *s, tn_tensor *t);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "tools/cli/files.h"
-#include "tools/cli/picture.h"
+#include "tools/cli/preparation.h"
 
 const cli_flag model_load_flags[] = {
     {"--tags", "LIST", "of a SavedModel: the tag set of its graph (serve)", NULL},
@@ -22,12 +22,14 @@ const cli_flag model_plan_flags[] = {
     {"--fetch", "NAME", "give this value of the graph instead of its outputs; may repeat", NULL},
     {0}};
 
-const cli_flag model_picture_flags[] = {
-    {"--resize", "SIZE", "of a picture: its shorter side, HEIGHTxWIDTH, or none", NULL},
+const cli_flag model_input_flags[] = {
+    {"--columns", "LIST", "of a table: the columns to read, by name or from 0", NULL},
+    {"--preset", "NAME", "for a picture: " PRESET_NAMES, NULL},
+    {"--resize", "SIZE", "first its shorter side, HEIGHTxWIDTH, or none", NULL},
     {"--crop", "SIZE", "then its centre: a side, HEIGHTxWIDTH, or none", NULL},
     {"--interpolation", "NAME", "bilinear, bicubic, lanczos, box or nearest", NULL},
-    {"--mean", "R,G,B", "subtracted from pixels in [0, 1]", NULL},
-    {"--std", "R,G,B", "and what they are then divided by; 1/255 gives [0, 255]", NULL},
+    {"--mean", "LIST", "subtracted from pixels in [0, 1], in the input's order of channels", NULL},
+    {"--std", "LIST", "and what they are then divided by; 1/255 gives [0, 255]", NULL},
     {"--layout", "ORDER", "nchw or nhwc, where the input's shape does not tell", NULL},
     {"--bgr", NULL, "blue first", NULL},
     {0}};
@@ -92,7 +94,7 @@ const char *model_describe(tn_scope *s, const tn_value *value) {
 typedef struct feeding {
     tn_scope *scope;
     const tn_graph *graph;
-    picture_options picture;
+    const cli_arguments *arguments;
     tn_tensor **inputs;
 } feeding;
 
@@ -130,16 +132,45 @@ static int next_unfed(feeding *f, const char *path) {
     return -1;
 }
 
-/* `input` is -1 if the word named none. A file of several tensors then gives each by its name. */
-static void feed_file(feeding *f, int input, const char *path) {
-    tn_scope *s = f->scope;
-    const tn_format_info *format = tn_format_of(s, path);
-    if (format && (strstr(format->extensions, "png") || strstr(format->extensions, "jpg"))) {
-        if (input >= 0 || (input = next_unfed(f, path)) >= 0)
-            feed(f, input,
-                 picture_prepare(s, path, tn_graph_input(f->graph, input), &f->picture, stderr));
-        return;
+/* The next one that the model denotes as an image, or else the next of all. */
+static int next_for_picture(feeding *f, const char *path) {
+    for (int i = 0; i < tn_graph_input_count(f->graph); i++) {
+        char key[256];
+        snprintf(key, sizeof key, "denotation.%s", tn_graph_input(f->graph, i)->name);
+        const char *denotation = tn_graph_metadata(f->graph, key);
+        if (!f->inputs[i] && denotation && strcmp(denotation, "IMAGE") == 0) return i;
     }
+    return next_unfed(f, path);
+}
+
+static void feed_picture(feeding *f, int input, const char *path) {
+    if (input < 0 && (input = next_for_picture(f, path)) < 0) return;
+    const cli_arguments *given = f->arguments;
+    const tn_value *value = tn_graph_input(f->graph, input);
+    picture_options flags = {.resize = cli_value(given, "--resize"),
+                             .crop = cli_value(given, "--crop"),
+                             .mean = cli_value(given, "--mean"),
+                             .std = cli_value(given, "--std"),
+                             .layout = cli_value(given, "--layout"),
+                             .interpolation = cli_value(given, "--interpolation"),
+                             .bgr = cli_value(given, "--bgr") != NULL};
+    picture_options options = preparation_for(f->scope, f->graph, value, given->words[0],
+                                              cli_value(given, "--preset"), flags, stderr);
+    feed(f, input, picture_prepare(f->scope, path, value, &options, stderr));
+}
+
+/* Text has no dtype of its own, and takes the input's. */
+static void feed_table(feeding *f, int input, const char *path) {
+    if (input < 0 && (input = next_unfed(f, path)) < 0) return;
+    const char *columns = cli_value(f->arguments, "--columns");
+    tn_attr options[] = {tn_attr_int("dtype", tn_graph_input(f->graph, input)->dtype),
+                         tn_attr_string("columns", columns)};
+    feed(f, input, tn_load_with(f->scope, path, options, columns ? 2 : 1));
+}
+
+/* A file of several tensors gives each by its name, unless the word named an input. */
+static void feed_tensors(feeding *f, int input, const char *path) {
+    tn_scope *s = f->scope;
     tn_map *tensors = tn_load_map(s, path, NULL, 0);
     int count = tn_map_count(tensors);
     if (!tensors) return;
@@ -159,6 +190,18 @@ static void feed_file(feeding *f, int input, const char *path) {
         if (input >= 0) feed(f, input, tn_map_tensor(tensors, i));
     }
     tn_fail_context(s, "%s", path);
+}
+
+/* `input` is -1 if the word named none. */
+static void feed_file(feeding *f, int input, const char *path) {
+    const tn_format_info *format = tn_format_of(f->scope, path);
+    if (!format) return;
+    if (strstr(format->extensions, "png") || strstr(format->extensions, "jpg"))
+        feed_picture(f, input, path);
+    else if (strcmp(format->name, "text") == 0)
+        feed_table(f, input, path);
+    else
+        feed_tensors(f, input, path);
 }
 
 /* The input that NAME=FILE names, with *path set to the file; -1 for a bare file. Names and paths
@@ -195,14 +238,7 @@ static tn_tensor *invent(tn_scope *s, const tn_value *input) {
 tn_tensor **model_inputs(tn_scope *s, const tn_graph *graph, cli_arguments *arguments,
                          bool invents) {
     int count = tn_graph_input_count(graph);
-    feeding f = {s,
-                 graph,
-                 {cli_value(arguments, "--resize"), cli_value(arguments, "--crop"),
-                  cli_value(arguments, "--mean"), cli_value(arguments, "--std"),
-                  cli_value(arguments, "--layout"), cli_value(arguments, "--interpolation"),
-                  cli_value(arguments, "--bgr") != NULL},
-                 tn_scope_alloc(s, (size_t)count, sizeof *f.inputs)};
-    picture_defaults_from(&f.picture, graph);
+    feeding f = {s, graph, arguments, tn_scope_alloc(s, (size_t)count, sizeof *f.inputs)};
     /* Named files first, so that bare ones fill what is left, in order. */
     for (int named = 1; named >= 0; named--)
         for (int i = 1; i < arguments->word_count && tn_scope_status(s) == TN_OK; i++) {

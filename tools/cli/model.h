@@ -4,9 +4,9 @@
 
 #include "tools/cli/cli.h"
 
-extern const cli_flag model_load_flags[];    /* --tags, --signature */
-extern const cli_flag model_plan_flags[];    /* --dim, --skip-pass, --pin, --fetch, --read */
-extern const cli_flag model_picture_flags[]; /* --resize and the like */
+extern const cli_flag model_load_flags[];  /* --tags, --signature */
+extern const cli_flag model_plan_flags[];  /* --dim, --skip-pass, --pin, --fetch, --read */
+extern const cli_flag model_input_flags[]; /* --columns, --preset, --resize and the like */
 
 /* The model that the first word names, under those flags. */
 tn_graph *model_load(tn_scope *s, cli_arguments *arguments);

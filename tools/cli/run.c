@@ -101,13 +101,15 @@ const cli_command run_command = {
     .summary = "Run a model on files of tensors or on pictures",
     .details =
         "Files without NAME= fill the inputs in order; an .npz or .safetensors file gives each of\n"
-        "its tensors by name. A picture is resized, cropped and normalised as torchvision does.\n\n"
+        "its tensors by name. A picture is prepared as the model's metadata declares, or a\n"
+        "preprocessor_config.json beside it; otherwise --preset or the flags say how.\n\n"
         "Examples:\n"
         "  tenon run resnet18.onnx photo.jpg --top 5\n"
+        "  tenon run vit.onnx photo.jpg --preset vit --top 5\n"
         "  tenon run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o out.npz\n"
         "  tenon run exported_dir/ x.npy --signature predict\n"
         "  tenon run bert.onnx --dim batch=1,length=128 --explain\n",
-    .flags = {flags, model_load_flags, model_plan_flags, model_picture_flags},
+    .flags = {flags, model_load_flags, model_plan_flags, model_input_flags},
     .least_words = 1,
     .most_words = -1,
     .run = run};

@@ -1,8 +1,22 @@
-/* Writing names that came from a file, so that they stay text; and the clock. */
+/* Reading a text file; writing names that came from a file, so that they stay text; the clock. */
+#include <errno.h>
 #include <string.h>
 #include <time.h>
 
+#include "plugins/common/encoding.h"
 #include "tools/cli/cli.h"
+
+char *cli_read_text(tn_scope *s, const char *path) {
+    enum { LONGEST = 64 << 20 };
+    FILE *file = fopen(path, "rb");
+    char *bytes = file ? tn_scope_alloc(s, LONGEST, 1) : NULL;
+    size_t count = bytes ? fread(bytes, 1, LONGEST, file) : 0;
+    if (!file || ferror(file)) tn_fail(s, TN_ERROR_IO, "%s", strerror(errno));
+    if (count == LONGEST) tn_fail(s, TN_ERROR_FORMAT, "it is 64 MiB or longer");
+    if (file) fclose(file);
+    char *text = tn_scope_status(s) == TN_OK ? text_as_utf8(s, bytes, count, NULL) : NULL;
+    return text && strncmp(text, "\ufeff", 3) == 0 ? text + 3 : text;
+}
 
 /* The length of the character at `text`; 0 for a control character or for what is not UTF-8. */
 static int printable_length(const unsigned char *text) {

@@ -1,46 +1,10 @@
 /* --top: the likeliest classes of a classifier's output, by name. */
 #include "tools/cli/top.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static char *read_text(tn_scope *s, const char *path, size_t *length) {
-    enum { LONGEST = 64 << 20 };
-    FILE *file = fopen(path, "rb");
-    char *text = file ? tn_scope_alloc(s, LONGEST + 1, 1) : NULL;
-    *length = text ? fread(text, 1, LONGEST, file) : 0;
-    if (!file || ferror(file)) tn_fail(s, TN_ERROR_IO, "%s", strerror(errno));
-    if (*length == LONGEST) tn_fail(s, TN_ERROR_FORMAT, "it is too long to be a list of labels");
-    if (file) fclose(file);
-    return tn_scope_status(s) == TN_OK ? text : NULL;
-}
-
-/* Windows tools save UTF-16, which a byte-order mark announces. */
-static char *as_utf8(tn_scope *s, char *text, size_t length) {
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) return text + 3;
-    bool big = strncmp(text, "\xfe\xff", 2) == 0;
-    if (!big && strncmp(text, "\xff\xfe", 2) != 0) {
-        if (strlen(text) != length)
-            tn_fail(s, TN_ERROR_FORMAT, "it is not text; expected one label a line");
-        return text;
-    }
-    char *converted = tn_scope_alloc(s, length, 2), *end = converted;
-    for (size_t i = 2; converted && i + 1 < length; i += 2) {
-        uint32_t code = (uint32_t)bytes[i + !big] << 8 | bytes[i + big];
-        if (code >> 10 == 0x36 && i + 3 < length) {
-            i += 2;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (bytes[i + !big] & 3U) << 8 | bytes[i + big]);
-        }
-        int more = (code > 0x7f) + (code > 0x7ff) + (code > 0xffff);
-        *end++ = (char)((more ? 0xff80U >> more : 0) | code >> 6 * more);
-        while (more--) *end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    }
-    return converted;
-}
 
 /* A blank line within the list is a class without a name; those at the end are nothing. */
 static const char *const *split_lines(tn_scope *s, char *text) {
@@ -62,9 +26,9 @@ static const char *const *split_lines(tn_scope *s, char *text) {
 const char *const *top_labels(tn_scope *s, const char *path, const tn_graph *graph) {
     const char *stored = tn_graph_metadata(graph, "labels");
     size_t length = stored ? strlen(stored) : 0;
-    char *text = path ? read_text(s, path, &length) : tn_scope_alloc(s, length + 1, 1);
+    char *text = path ? cli_read_text(s, path) : tn_scope_alloc(s, length + 1, 1);
     if (text && !path && stored) memcpy(text, stored, length + 1);
-    const char *const *labels = text ? split_lines(s, as_utf8(s, text, length)) : NULL;
+    const char *const *labels = text ? split_lines(s, text) : NULL;
     if (labels && path && !*labels)
         tn_fail(s, TN_ERROR_FORMAT, "it has no labels; expected one a line");
     return tn_fail_context(s, "%s", path ? path : "labels") == TN_OK ? labels : NULL;

@@ -60,6 +60,11 @@ def export(model: nn.Module, example: torch.Tensor, path: Path) -> None:
         opset_version=17,
         dynamo=False,
     )
+    exported = onnx.load(path)
+    onnx.helper.set_model_props(
+        exported, {"Image.BitmapPixelFormat": "Gray8", "Image.NominalPixelRange": "Normalized_0_1"}
+    )
+    onnx.save(exported, path)
     onnx.checker.check_model(path, full_check=True)
 
 
