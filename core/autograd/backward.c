@@ -50,6 +50,7 @@ static void put_in_order(walk *w, tape_node *root) {
             if (source && !visit_of(w, source)) discover(w, source);
             continue;
         }
+        v->leads_on = v->node->spent && !v->node->input_count; /* it might have */
         for (int i = 0; i < v->node->input_count; i++)
             v->leads_on |= is_wanted(visit_of(w, v->node->operands[i].source));
         w->stack.count--;
@@ -114,7 +115,8 @@ static tn_tensor *unpack(walk *w, tape_node *node, int index) {
     tn_scope *s = w->scope;
     const tape_operand *operand = &node->operands[index];
     bool is_input = index < node->input_count;
-    if (operand->saved && tn_storage_version(operand->kept) != operand->version) {
+    uint64_t version = operand->saved ? tape_version_of(s, operand->kept) : 0;
+    if (version != operand->version) {
         word name = is_input ? op_input_name(node->op, index) : word_of("result");
         tn_fail(
             s, TN_ERROR_STATE,
@@ -122,7 +124,7 @@ static tn_tensor *unpack(walk *w, tape_node *node, int index) {
             "version %llu); write to a tn_clone instead",
             name.length, name.text, tn_dtype_name(operand->kept->operand.dtype),
             tn_dims_text(&operand->kept->operand.shape).text, (unsigned long long)operand->version,
-            (unsigned long long)tn_storage_version(operand->kept));
+            (unsigned long long)version);
     }
     tape_node *history = is_input ? operand->source : node;
     if (!w->options->create_graph || !history || !(operand->saved || operand->kept->recording) ||
@@ -135,10 +137,10 @@ static tn_tensor *unpack(walk *w, tape_node *node, int index) {
     return alias;
 }
 
-static void free_saved(tape_node *node) {
+static void free_saved(const tn_scope *s, tape_node *node) {
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         if (!node->operands[i].saved) continue;
-        tensor_give_up_memory(node->operands[i].kept);
+        if (!s->recorder) tensor_give_up_memory(node->operands[i].kept);
         node->spent = true;
     }
 }
@@ -199,7 +201,7 @@ static void differentiate(walk *w, const visit *v) {
         if (needed[i] && gradients[i] && gradients[i] != &tensor_none)
             add_gradient(w, node->operands[i].source, node->operands[i].source_output,
                          fit_to_input(s, gradients[i], node, i));
-    if (scope_ok(s) && !w->options->retain_graph && !w->options->create_graph) free_saved(node);
+    if (scope_ok(s) && !w->options->retain_graph && !w->options->create_graph) free_saved(s, node);
 }
 
 static void walk_back(walk *w) {
@@ -244,6 +246,7 @@ static tn_tensor *make_seed(tn_scope *s, tn_tensor *t, const tn_backward_options
 /* Leaves the goals' gradients in the walk. Nothing else has changed if it fails. */
 static void run_walk(walk *w, tn_tensor *t) {
     tn_scope *s = w->scope;
+    record_backward(s, !w->options->retain_graph && !w->options->create_graph);
     activity before = s->activity;
     s->activity.untaped = !w->options->create_graph;
     s->activity.tapes_anyway = w->options->create_graph;

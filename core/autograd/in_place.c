@@ -67,6 +67,11 @@ tn_tensor *fit_to_target(tn_scope *s, tn_tensor *result, tn_tensor *target) {
     return compose_binary(s, "expand", result, tn_shape_tensor(s, target));
 }
 
+tn_tensor *keep_on_tape(tn_scope *s, tn_tensor *fresh, tn_tensor *old) {
+    if (!fresh || fresh->history || !old->history) return fresh;
+    return tn_where(s, tn_bool(s, true), fresh, old);
+}
+
 bool check_not_leaf(tn_scope *s, const tn_tensor *root) {
     if (scope_tapes(s) && root->history && !root->history->op)
         tn_fail(
@@ -92,11 +97,7 @@ static void write_with_history(tn_scope *s, tn_tensor *target, tn_tensor *result
     if (target->base) whole = tape_partial_write(s, target, result);
     if (!whole || copy_into(s, target, result) != TN_OK) return;
     target->storage->version++;
-    /* Overwritten by a constant, it still requires a gradient, and passes none on. */
-    if (!whole->history && root->history) {
-        whole = tn_where(s, tn_bool(s, true), whole, root);
-        if (!whole) return;
-    }
+    if (!(whole = keep_on_tape(s, whole, root))) return;
     tensor_set_history(root, whole->history, whole->history_output);
     root->rewrites++;
     if (target->base && root->history) name_for_good(root->history, "CopySlices");

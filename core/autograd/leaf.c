@@ -88,18 +88,27 @@ static void replace_gradient(tape_node *leaf, tn_tensor *gradient) {
     object_release(old);
 }
 
+/* The first gradient of a recorded leaf, as a tensor that later calls may write. */
+static tn_tensor *record_first(tn_scope *s, tn_tensor *gradient) {
+    tn_tensor *first = tn_is_symbolic(gradient) ? tensor_alias(s, tape_current(s, gradient))
+                                                : tn_clone(s, gradient);
+    record_new_memory(s, first);
+    return first;
+}
+
 /* Later passes add in place, so the first gradient is taken over only if nobody else has it. */
 void leaf_accumulate(tn_scope *s, tape_node *leaf, tn_tensor *gradient) {
     uint64_t mark = tn_mark(s);
     bool is_own = tensor_is_own(gradient);
     lock_take(&accumulating);
-    if (leaf->accumulated && !s->recorder)
+    if (leaf->accumulated && (!s->recorder || leaf->accumulated->shadow))
         tn_add_(s, leaf->accumulated, gradient);
     else if (leaf->accumulated)
         replace_gradient(leaf, tn_add(s, leaf->accumulated, gradient));
+    else if (s->recorder)
+        replace_gradient(leaf, record_first(s, gradient));
     else
-        replace_gradient(leaf, is_own || s->recorder ? tensor_alias(s, gradient)
-                                                     : copy_contiguous(s, gradient));
+        replace_gradient(leaf, is_own ? tensor_alias(s, gradient) : copy_contiguous(s, gradient));
     lock_release(&accumulating);
     tn_drop_since(s, mark, NULL);
 }
@@ -135,6 +144,7 @@ tn_status tn_set_grad(tn_scope *s, tn_tensor *t, tn_tensor *gradient) {
                        tn_dims_text(&given->shape).text);
     uint64_t mark = tn_mark(s);
     tn_tensor *alias = clears ? NULL : tensor_alias(s, tape_current(s, gradient));
+    record_share(s, alias);
     lock_take(&accumulating);
     if (scope_ok(s)) replace_gradient(leaf, alias);
     lock_release(&accumulating);

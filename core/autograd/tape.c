@@ -32,6 +32,16 @@ static tape_node *new_node(tn_scope *s, size_t operand_count, size_t extra_bytes
 
 tape_node *tape_new_leaf(tn_scope *s) { return new_node(s, 0, 0); }
 
+tape_node *tape_new_spent(tn_scope *s, const tape_node *like) {
+    tape_node *node = new_node(s, 1, 0);
+    if (!node) return NULL;
+    node->op = like->op;
+    node->name = like->name;
+    node->keeps_name = node->spent = true;
+    node->output_count = 1;
+    return node;
+}
+
 static bool words_match(word a, word b) {
     return a.length == b.length && memcmp(a.text, b.text, (size_t)a.length) == 0;
 }
@@ -88,19 +98,21 @@ static tn_tensor *describe_operand(const call *c, const tape_node *node, int ind
     return found ? found : tensor_describe(c->job.scope, t);
 }
 
-/* A recording holds no memory and writes nothing, so there every operand is at hand. */
+/* A recording holds no memory and writes nothing, so there every operand is at hand. A trace still
+ * notes which are saved, to fail where the eager pass would. */
 static void keep_operand(call *c, tape_node *node, int index) {
     tape_operand *kept = &node->operands[index];
     tn_scope *s = c->job.scope;
     bool is_input = index < c->job.input_count;
     tn_tensor *t = is_input ? c->inputs[index] : c->outputs[index - c->job.input_count];
-    kept->saved = !s->recorder && t->storage && tape_reads(c, index);
+    kept->saved = (s->recorder ? c->outputs[0]->shadow && t != &tensor_none : t->storage != NULL) &&
+                  tape_reads(c, index);
     bool aliased = kept->saved || s->recorder || (is_input && call_is_host_input(c, index));
     kept->kept = t == &tensor_none ? t
                                    : object_retain(aliased ? tensor_alias(s, t)
                                                            : describe_operand(c, node, index, t));
     kept->is_bare = !aliased && kept->kept && t != &tensor_none;
-    kept->version = tn_storage_version(t);
+    kept->version = kept->saved ? tape_version_of(s, t) : 0;
     kept->device = tensor_device(t);
     if (!is_input) return;
     kept->source = object_retain(t->history);

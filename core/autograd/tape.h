@@ -2,6 +2,7 @@
 #ifndef TENON_CORE_AUTOGRAD_TAPE_H
 #define TENON_CORE_AUTOGRAD_TAPE_H
 
+#include "core/base/recording.h"
 #include "core/registry/call.h"
 
 typedef struct tape_operand {
@@ -31,6 +32,14 @@ typedef struct tape_node {
 
 tape_node *tape_new_leaf(tn_scope *s); /* owned by the caller */
 
+/* A node with the name of `like` that leads nowhere, and fails any pass as one that has been
+ * freed. Owned by the caller. */
+tape_node *tape_new_spent(tn_scope *s, const tape_node *like);
+
+static inline uint64_t tape_version_of(tn_scope *s, tn_tensor *t) {
+    return s->recorder ? record_version(s, t) : tn_storage_version(t);
+}
+
 /* `given`, unless that is NULL: then what the operator's gradient is called. */
 const char *tape_name_of(const tn_op *op, const char *given);
 
@@ -53,6 +62,10 @@ tn_tensor *with_values_at(tn_scope *s, tn_tensor *base, tn_tensor *positions, tn
 
 /* A result in the dtype and shape of the tensor that it is to be written to. */
 tn_tensor *fit_to_target(tn_scope *s, tn_tensor *result, tn_tensor *target);
+
+/* `fresh`, which is to replace `old`. Overwritten by a constant, a tensor still requires a
+ * gradient, and passes none on. */
+tn_tensor *keep_on_tape(tn_scope *s, tn_tensor *fresh, tn_tensor *old);
 
 /* Fails if taping is on and the tensor is a leaf that requires a gradient, or a view of one. */
 bool check_not_leaf(tn_scope *s, const tn_tensor *root);

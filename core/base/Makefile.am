@@ -6,6 +6,7 @@ libtenon_la_SOURCES += core/base/object.h
 libtenon_la_SOURCES += core/base/pool.c
 libtenon_la_SOURCES += core/base/process.c
 libtenon_la_SOURCES += core/base/process.h
+libtenon_la_SOURCES += core/base/recording.h
 libtenon_la_SOURCES += core/base/scope.c
 libtenon_la_SOURCES += core/base/scope.h
 libtenon_la_SOURCES += core/base/settings.c

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/base/scope.h"
+#include "core/base/recording.h"
 #include "core/base/text.h"
 
 tn_status tn_scope_status(const tn_scope *s) { return s ? s->status : TN_ERROR_ARGUMENT; }
@@ -46,6 +46,7 @@ tn_status tn_fail(tn_scope *s, tn_status code, const char *format, ...) {
     va_start(arguments, format);
     set_error(s, code == TN_OK ? TN_ERROR_STATE : code, format, arguments, NULL);
     va_end(arguments);
+    if (s->recorder) record_give_up(s, s->message);
     return s->status;
 }
 

@@ -4,6 +4,9 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <time.h>
+
+#include "core/base/scope.h"
 
 /* How many forks lie between the library's loading and this process. */
 static unsigned generation;
@@ -19,7 +22,7 @@ void lock_init(fork_safe_lock *l) {
     atomic_store_explicit(&l->generation, generation, memory_order_release);
 }
 
-void lock_take(fork_safe_lock *l) {
+static void mend(fork_safe_lock *l) {
     /* The mark differs in each generation, since a fork may cut the mending short too. */
     unsigned mending = UINT_MAX - generation, seen;
     while ((seen = atomic_load_explicit(&l->generation, memory_order_acquire)) != generation) {
@@ -28,5 +31,22 @@ void lock_take(fork_safe_lock *l) {
         else
             sched_yield();
     }
+}
+
+void lock_take(fork_safe_lock *l) {
+    mend(l);
     pthread_mutex_lock(&l->mutex);
+}
+
+bool lock_take_unless_cancelled(tn_scope *s, fork_safe_lock *l) {
+    const long patience_ns = 10000000, second_ns = 1000000000;
+    mend(l);
+    while (scope_ok(s)) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec += (deadline.tv_nsec + patience_ns) / second_ns;
+        deadline.tv_nsec = (deadline.tv_nsec + patience_ns) % second_ns;
+        if (pthread_mutex_timedlock(&l->mutex, &deadline) == 0) return true;
+    }
+    return false;
 }

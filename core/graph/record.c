@@ -152,6 +152,7 @@ bool record_call(call *c) {
     tn_scope *s = job->scope;
     recorder *r = s->recorder;
     tn_graph *graph = r->graph;
+    if (shadow_draw(c)) return true;
     settle_outputs(c);
     int32_t *values = pile_alloc(
         s, &graph->memory, (size_t)job->input_count + (size_t)job->output_count, sizeof *values);
@@ -169,7 +170,8 @@ bool record_call(call *c) {
                            job->attr_count, values, values + job->input_count, attrs, r->device})) {
         for (int i = 0; i < job->attr_count; i++)
             if (attrs[i].kind == TN_ATTR_GRAPH) object_retain(attrs[i].as.graph);
-        return true;
+        shadow_call(c);
+        return scope_ok(s);
     }
     while (graph->values.count > first_output)
         object_release(graph->values.at[--graph->values.count].tensor);

@@ -4,6 +4,7 @@
 
 #include "core/base/address_index.h"
 #include "core/graph/graph.h"
+#include "core/graph/shadow.h"
 
 /* A tensor from outside that the graph has a value for. */
 typedef struct import {
@@ -26,7 +27,7 @@ typedef struct recorder {
     struct recorder *outer;
     int depth;
     const char *label, *device; /* of the next node */
-    bool feeds_gradients; /* a variable's present gradient becomes an input, as capture wants */
+    tracer *tracer;             /* of the outermost recording, if that is of a captured function */
     LIST(int) capture_values;
     LIST(import) imports;
     address_index import_index; /* by tensor */
@@ -34,11 +35,20 @@ typedef struct recorder {
     address_index variable_storages;
 } recorder;
 
+static inline recorder *recorder_outermost(recorder *r) {
+    while (r->outer) r = r->outer;
+    return r;
+}
+
 /* The value that stands for `t` in the graph; -1, with the scope failed, if none can. */
 int recorder_value_of(tn_scope *s, recorder *r, tn_tensor *t);
 
 /* Makes a value, new if `index` is -1, an input that is fed `outside` on each run. */
 int recorder_capture(tn_scope *s, recorder *r, tn_tensor *outside, int index);
+
+/* The symbolic handle that keeps track of `root`: itself, or a real tensor's proxy. NULL for a real
+ * tensor that is only a constant, and after an error. */
+tn_tensor *recorder_holder(tn_scope *s, tn_tensor *root, bool writes);
 
 /* Starts the symbolic leaf `proxy` with the gradient of `real`, as a new input, and gives the
  * number of that input; -1 if `real` has none. */

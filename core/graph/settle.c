@@ -1,6 +1,7 @@
 /* Working out small values while recording. Sizes and bounds are tensors, so shape rules depend on
  * this: a reshape to cat(shape(x)[0], 12, 64) has two known sizes even if the first is not. */
 #include "core/graph/graph.h"
+#include "core/graph/shadow.h"
 
 enum { MOST_SETTLED = 64, MOST_READ = 1024, MOST_OPERANDS = 32 };
 
@@ -107,5 +108,6 @@ tn_tensor *tn_known_value(tn_scope *s, tn_tensor *t) {
     if (!scope_needs(s, t, "known_value", "the tensor")) return NULL;
     if (s->recorder && !(t = record_current(s, t))) return NULL;
     tn_tensor *real = t->items ? t : settled_value(t);
+    if (real) shadow_bake(s, t);
     return real ? tn_keep(s, real) : &tensor_none;
 }

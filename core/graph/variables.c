@@ -11,11 +11,6 @@
 #include "core/graph/replay.h"
 #include "core/ops/wrapper.h"
 
-static recorder *outermost(recorder *r) {
-    while (r->outer) r = r->outer;
-    return r;
-}
-
 /* What was read of it before now was taken for a constant, and becomes an input instead. */
 static void thaw(tn_scope *s, recorder *r, const tn_tensor *real) {
     for (size_t i = 0; i < r->imports.count && scope_ok(s); i++) {
@@ -32,8 +27,10 @@ int recorder_feed_gradient(tn_scope *s, recorder *r, tn_tensor *proxy, const tn_
     snprintf(name, sizeof name, "old_gradient%d", number);
     recorder *inner = s->recorder;
     s->recorder = r;
-    proxy->history->accumulated =
-        object_retain(tn_input(s, name, real->operand.dtype, real->operand.shape, 0));
+    tn_tensor *fed = tn_input(s, name, real->operand.dtype, real->operand.shape, 0);
+    const tn_tensor *gradient = real->history->accumulated;
+    shadow_feed(s, fed, number, tensor_is_contiguous(gradient) ? gradient : NULL);
+    proxy->history->accumulated = object_retain(fed);
     s->recorder = inner;
     return number;
 }
@@ -47,10 +44,11 @@ static tn_tensor *add_variable(tn_scope *s, recorder *r, tn_tensor *real) {
     if (!scope_ok(s)) return NULL;
     proxy->recording = r->id;
     proxy->value = index;
+    shadow_pass_on(s, proxy, real);
     tensor_set_history(proxy, leaf, 0);
     object_release(leaf);
     int capture = is_local ? -1 : (int)r->graph->captures.count - 1;
-    int gradient = r->feeds_gradients && !is_local ? recorder_feed_gradient(s, r, proxy, real) : -1;
+    int gradient = r->tracer && !is_local ? recorder_feed_gradient(s, r, proxy, real) : -1;
     if (!address_index_set(s, &r->variable_storages, real->storage, 0) ||
         !LIST_ADD(s, r->variables, (variable){real, proxy, capture, gradient}))
         return NULL;
@@ -58,29 +56,49 @@ static tn_tensor *add_variable(tn_scope *s, recorder *r, tn_tensor *real) {
     return object_retain(proxy);
 }
 
-/* The symbolic handle that keeps track of `root`: itself, or a real tensor's proxy. NULL for a real
- * tensor that is only a constant, and after an error. */
-static tn_tensor *holder_of(tn_scope *s, tn_tensor *root, bool writes) {
-    if (!root->storage) return root;
-    recorder *r = outermost(s->recorder);
-    bool may_be_variable = address_index_find(&r->variable_storages, root->storage) >= 0;
-    for (size_t i = 0; may_be_variable && i < r->variables.count; i++)
-        if (tensors_are_same_view(r->variables.at[i].real, root)) return r->variables.at[i].proxy;
-    for (size_t i = 0; may_be_variable && i < r->variables.count; i++)
-        if (tensors_overlap(r->variables.at[i].real, root) &&
-            (writes || r->variables.at[i].proxy->rewrites)) {
+/* Handles on one view are one variable, unless the tape has to tell them apart. */
+static tn_tensor *find_proxy(const tn_scope *s, const recorder *r, const tn_tensor *real) {
+    tn_tensor *untaped = NULL;
+    for (size_t i = 0; i < r->variables.count; i++) {
+        const variable *v = &r->variables.at[i];
+        if (!tensors_are_same_view(v->real, real)) continue;
+        if (v->real->history == real->history) return v->proxy;
+        if (!real->history && !scope_tapes(s)) untaped = v->proxy;
+    }
+    return untaped;
+}
+
+static bool check_apart(tn_scope *s, const recorder *r, const tn_tensor *real,
+                        const tn_tensor *proxy, bool writes) {
+    for (size_t i = 0; i < r->variables.count; i++) {
+        const variable *v = &r->variables.at[i];
+        if (v->proxy != proxy && (writes || v->proxy->rewrites) && tensors_overlap(v->real, real))
             tn_fail(s, TN_ERROR_UNSUPPORTED,
                     "two outside tensors share memory that the recording writes; make one a view "
                     "of the other inside the recording");
-            return NULL;
-        }
-    return writes || may_be_variable || tn_requires_grad(root) ? add_variable(s, r, root) : NULL;
+    }
+    return s->status == TN_OK;
+}
+
+static tn_tensor *variable_for(tn_scope *s, tn_tensor *real, bool is_wanted, bool writes) {
+    recorder *r = recorder_outermost(s->recorder);
+    bool shares_storage = address_index_find(&r->variable_storages, real->storage) >= 0;
+    tn_tensor *proxy = shares_storage ? find_proxy(s, r, real) : NULL;
+    if (shares_storage && (writes || !proxy) && !check_apart(s, r, real, proxy, writes))
+        return NULL;
+    is_wanted |= writes || shares_storage || tn_requires_grad(real);
+    if (shadow_wants_variable(s, real, is_wanted)) return proxy ? proxy : add_variable(s, r, real);
+    return NULL;
+}
+
+tn_tensor *recorder_holder(tn_scope *s, tn_tensor *root, bool writes) {
+    return root->storage ? variable_for(s, root, false, writes) : root;
 }
 
 tn_tensor *tn_variable(tn_scope *s, tn_tensor *t) {
     if (!tensor_check_real(s, t, "variable")) return NULL;
     uint64_t mark = tn_mark(s);
-    if (s->recorder) holder_of(s, t, true);
+    if (s->recorder) variable_for(s, t, true, false);
     tn_drop_since(s, mark, NULL);
     return tn_fail_context(s, "variable") == TN_OK ? t : NULL;
 }
@@ -130,13 +148,14 @@ static void stand_for(tn_scope *s, tn_tensor *handle, tn_tensor *fresh, const tn
     if (!alias) return;
     alias->recording = s->recorder->id;
     alias->value = index;
+    shadow_pass_on(s, alias, handle);
     tensor_set_history(alias, history->history, history->history_output);
     object_release(handle->latest);
     handle->latest = object_retain(alias);
 }
 
 tn_tensor *record_current(tn_scope *s, tn_tensor *t) {
-    tn_tensor *root = root_of(t), *holder = holder_of(s, root, false);
+    tn_tensor *root = root_of(t), *holder = recorder_holder(s, root, false);
     if (!holder) return s->status == TN_OK ? t : NULL;
     tn_tensor *base = holder->latest ? holder->latest : holder;
     if (t == root) return base;
@@ -149,7 +168,8 @@ tn_tensor *record_current(tn_scope *s, tn_tensor *t) {
 }
 
 void record_view(tn_scope *s, tn_tensor *view, tn_tensor *parent) {
-    tn_tensor *root = root_of(parent), *holder = holder_of(s, root, false);
+    tn_tensor *root = root_of(parent), *holder = recorder_holder(s, root, false);
+    if (view->shadow && view->shadow != shadow_of(s, parent)) return; /* it is a copy */
     view->base = object_retain(root);
     view->view_depth = 1 + (root == parent ? 0 : parent->view_depth);
     view->rewrites = holder ? holder->rewrites : 0;
@@ -170,7 +190,7 @@ static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *
         if (is_named(&chain[i], "expand") || is_named(&chain[i], "unfold"))
             tn_fail(s, TN_ERROR_ARGUMENT,
                     "the tensor to write is expanded; write to a tn_clone of it");
-        if (!in_order && chain[i].op->def.flags & TN_OP_MAY_COPY)
+        if (!in_order && !view->shadow && chain[i].op->def.flags & TN_OP_MAY_COPY)
             tn_fail(s, TN_ERROR_UNSUPPORTED,
                     "a recording cannot tell whether a reshaped slice or transpose is a view; "
                     "write to a tn_clone of it, or before reshaping");
@@ -184,7 +204,7 @@ static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *
 }
 
 void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
-    tn_tensor *root = root_of(target), *holder = holder_of(s, root, true);
+    tn_tensor *root = root_of(target), *holder = recorder_holder(s, root, true);
     if (!holder) return;
     if (holder->recording != s->recorder->id)
         tn_fail(s, TN_ERROR_UNSUPPORTED, "a subgraph cannot write to a tensor from outside it");
@@ -201,9 +221,11 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     if (!chain || !scope_ok(s) || (taped && !check_not_leaf(s, old))) return;
     tn_tensor *fresh = fit_to_target(s, result, record_current(s, target));
     if (target != root) fresh = base_after(s, target, chain, old, fresh);
+    if (taped) fresh = keep_on_tape(s, fresh, old);
     if (!fresh) return;
     stand_for(s, holder, fresh, taped ? fresh : old);
     holder->rewrites++;
+    shadow_write(s, holder, result);
 }
 
 void recorder_add_updates(tn_scope *s, recorder *r) {

@@ -35,6 +35,7 @@ static void *read_with_format(tn_scope *s, const origin *from, purpose use, cons
 }
 
 static tn_tensor *place(tn_scope *s, tn_tensor *t) {
+    if (t && t->storage) t->storage->lent = false; /* the format has done with its pointers */
     return t && t->storage && !s->recorder ? tensor_move(s, t, scope_device(s)) : t;
 }
 

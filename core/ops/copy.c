@@ -1,4 +1,5 @@
 /* Copies that change a tensor's layout, dtype or device, and reading its shape as a tensor. */
+#include "core/base/recording.h"
 #include "core/ops/view.h"
 #include "core/registry/call.h"
 
@@ -61,11 +62,20 @@ tn_tensor *tn_shape_tensor(tn_scope *s, tn_tensor *x) {
 
 tn_tensor *tn_clone(tn_scope *s, tn_tensor *x) { return tn_apply(s, "copy", &x, 1, NO_ATTRS); }
 
-/* A graph has no layouts, so there only a view is copied, which a later write could tell. */
+/* A graph has no layouts, so there only a view is copied, which a later write could tell. A trace
+ * mostly knows the layout; where it does not, a reshape is as unsure to be a copy as this is. */
+static tn_tensor *record_contiguous(tn_scope *s, tn_tensor *x) {
+    if (!x->shadow && !x->storage && !x->base) return tn_keep(s, x);
+    uint64_t mark = tn_mark(s);
+    tn_tensor *y = x->shadow && !x->has_layout ? reshape_like(s, x, x) : tn_clone(s, x);
+    record_new_memory(s, y);
+    return tn_drop_since(s, mark, y);
+}
+
 tn_tensor *tn_contiguous(tn_scope *s, tn_tensor *x) {
     if (!tn_is_symbolic(x) && !tensor_check_real(s, x, "contiguous")) return NULL;
-    if (x->recording ? !x->base : tensor_is_contiguous(x)) return tn_keep(s, x);
-    if (x->recording || s->recorder) return tn_clone(s, x);
+    if (tensor_is_contiguous(x)) return tn_keep(s, x);
+    if (x->recording || s->recorder) return record_contiguous(s, x);
     uint64_t mark = tn_mark(s);
     tn_tensor *copy = tensor_empty(s, tensor_device(x), x->operand.dtype, &x->operand.shape);
     if (copy) copy_into(s, copy, x);
@@ -81,7 +91,8 @@ tn_tensor *tn_to(tn_scope *s, tn_tensor *x, tn_dtype dtype, const char *device_n
     bool moves_first = device_name && x->storage && x->storage->device->owner;
     tn_tensor *result = moves_first ? tn_apply(s, "transfer", &x, 1, &target, 1) : x;
     if (dtype && dtype != x->operand.dtype) {
-        if (x->operand.flags & TN_OPERAND_NUMBER && tn_dtype_bits(dtype) && device_name)
+        if (x->storage && x->operand.flags & TN_OPERAND_NUMBER && tn_dtype_bits(dtype) &&
+            device_name)
             result = tensor_pack_on_host(s, x, dtype);
         else
             result = with_gradient_name(

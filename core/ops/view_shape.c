@@ -1,6 +1,7 @@
 /* The views that regroup elements without skipping any: reshape, view and flatten. */
 #include <inttypes.h>
 
+#include "core/base/recording.h"
 #include "core/ops/view.h"
 #include "core/tensor/tensor.h"
 
@@ -120,7 +121,9 @@ const tn_op_def *const regroup_ops[] = {
 
 /* A graph has no layouts, so there a view is whatever a reshape is. */
 tn_tensor *tn_view(tn_scope *s, tn_tensor *x, tn_dims shape) {
-    return view_with_sizes(s, s && s->recorder ? "reshape" : "view", x, &shape);
+    tn_tensor *y = view_with_sizes(s, s && s->recorder ? "reshape" : "view", x, &shape);
+    if (y && y->shadow && !y->base) record_give_up(s, "the strides may not allow its tn_view");
+    return y;
 }
 
 static tn_tensor *named_after_layout(tn_scope *s, tn_tensor *y, const tn_tensor *x) {

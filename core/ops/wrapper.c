@@ -88,7 +88,8 @@ tn_tensor *value_for(tn_scope *s, const char *call, tn_tensor *value, tn_tensor 
     if (tn_ndim(value) != 0)
         tn_fail(s, TN_ERROR_SHAPE, "%s: the value must have rank 0, not shape %s", call,
                 tn_dims_text(&value->operand.shape).text);
-    if ((value->operand.flags & TN_OPERAND_NUMBER) && given != dtype)
+    if ((value->operand.flags & TN_OPERAND_NUMBER) && given != dtype &&
+        tn_dtype_in(dtype, TN_DTYPES_INTEGER))
         check_range(s, call, tn_item_as_double(s, value), dtype);
     return tn_to(s, value, dtype, NULL);
 }

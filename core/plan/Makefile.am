@@ -9,3 +9,6 @@ libtenon_la_SOURCES += core/plan/device_replay.c
 libtenon_la_SOURCES += core/plan/run.c
 libtenon_la_SOURCES += core/plan/schedule.c
 libtenon_la_SOURCES += core/plan/step.c
+libtenon_la_SOURCES += core/plan/trace.c
+libtenon_la_SOURCES += core/plan/trace.h
+libtenon_la_SOURCES += core/plan/trace_run.c

@@ -92,8 +92,7 @@ static void note_view(const call *c, tn_tensor *parent) {
         view->detached = parent->detached || c->job.op->def.flags & TN_OP_STOPS_GRADIENT;
     } else if (view->storage == parent->storage && !s->activity.untaped && !s->activity.in_plan &&
                !(c->job.op->def.flags & TN_OP_STOPS_GRADIENT)) {
-        view->base = object_retain(parent->base ? parent->base : parent);
-        view->rewrites = view->base->rewrites;
+        tensor_set_base(view, parent);
     }
 }
 

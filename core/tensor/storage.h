@@ -23,6 +23,7 @@ typedef struct storage {
     uint64_t recording; /* in which it was made, or 0 */
     storage_kind kind;
     bool read_only;
+    atomic_bool lent; /* the program has had a pointer to it, and may write unseen */
     void (*deleter)(void *context);
     void *context; /* the deleter's, the arena's slab, or the storage that this is part of */
 } storage;
@@ -35,6 +36,12 @@ storage *storage_wrap(tn_scope *s, storage_kind kind, void *memory, size_t bytes
 
 /* The host bytes from `start` of `whole`, which it retains. */
 storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes);
+
+/* Gives `pointer`, which is into the storage and goes to the program. */
+static inline void *storage_lend(storage *from, void *pointer) {
+    atomic_store_explicit(&from->lent, true, memory_order_relaxed);
+    return pointer;
+}
 
 /* The storage that holds the bytes: `part` itself, unless it is part of another. */
 static inline storage *storage_root(storage *part) {

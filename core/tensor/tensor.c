@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "core/base/recording.h"
+
 tn_tensor tensor_none = {.operand = {.size = sizeof(tn_operand), .flags = TN_OPERAND_ABSENT}};
 
 tn_tensor *tn_none(void) { return &tensor_none; }
@@ -28,10 +30,10 @@ tn_tensor *tensor_new(tn_scope *s, tn_dtype dtype) {
     t->offset = t->item_count = 0;
     t->recording = 0;
     t->value = -1;
-    t->partly_known = t->detached = false;
+    t->partly_known = t->detached = t->has_layout = false;
     t->known = t->base = t->latest = NULL;
     t->history = NULL;
-    t->history_output = t->view_depth = 0;
+    t->history_output = t->view_depth = t->shadow = 0;
     t->rewrites = 0;
     t->items = NULL;
     tn_operand *o = &t->operand;
@@ -86,7 +88,8 @@ bool shapes_agree(const tn_dims *a, const tn_dims *b) {
     return a->rank == b->rank;
 }
 
-static void note_contiguity(tn_operand *o) {
+void tensor_note_contiguity(tn_tensor *t) {
+    tn_operand *o = &t->operand;
     int64_t expected = 1;
     bool contiguous = true, empty = false;
     for (int i = o->shape.rank; i-- > 0; expected *= o->shape.size[i]) {
@@ -106,7 +109,7 @@ void tensor_set_dense_strides(tn_tensor *t, const int32_t *order) {
         stride *= o->shape.size[dim] ? o->shape.size[dim] : 1;
     }
     if (order)
-        note_contiguity(o);
+        tensor_note_contiguity(t);
     else
         o->flags |= TN_OPERAND_CONTIGUOUS;
 }
@@ -132,7 +135,7 @@ bool tensor_allocate(tn_scope *s, tn_tensor *t, device *d) {
 
 void tensor_attach(tn_tensor *t, storage *from, int64_t offset) {
     point_at(t, object_retain(from), offset);
-    note_contiguity(&t->operand);
+    tensor_note_contiguity(t);
 }
 
 tn_tensor *tensor_empty(tn_scope *s, device *d, tn_dtype dtype, const tn_dims *shape) {
@@ -165,6 +168,8 @@ tn_tensor *tensor_alias(tn_scope *s, tn_tensor *t) {
     alias->value = t->value;
     alias->partly_known = t->partly_known;
     alias->known = object_retain(t->known);
+    alias->shadow = t->shadow;
+    alias->has_layout = t->has_layout;
     alias->operand = t->operand;
     return alias;
 }
@@ -194,6 +199,7 @@ void tensor_rebind(tn_tensor *t, const tn_tensor *view) {
 bool tensor_check_real(tn_scope *s, const tn_tensor *t, const char *call) {
     if (!scope_needs(s, t, call ? call : "a call", "the tensor")) return false;
     if (t->storage) return true;
+    if (s->recorder) record_read(s, (tn_tensor *)t);
     if (t == &tensor_none)
         tn_fail(s, TN_ERROR_ARGUMENT, "expected a tensor, not TN_NONE");
     else if (t->recording)
@@ -291,4 +297,6 @@ uint64_t tn_storage_version(const tn_tensor *t) {
     return t && t->storage ? t->storage->version : 0;
 }
 
-void *tn_data_ptr(const tn_tensor *t) { return t && t->storage ? t->operand.data : NULL; }
+void *tn_data_ptr(const tn_tensor *t) {
+    return t && t->storage && t->operand.data ? storage_lend(t->storage, t->operand.data) : NULL;
+}

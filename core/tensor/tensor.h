@@ -25,6 +25,8 @@ struct tn_tensor {
     int32_t view_depth; /* symbolic: how many view operators lie between it and `base` */
     bool detached;      /* symbolic: one of those stops gradients */
     tn_tensor *latest;  /* symbolic: what it stands for since it was written; retained */
+    int32_t shadow;     /* in a trace: which storage the eager call would have used, or 0 */
+    bool has_layout;    /* and `offset` and the strides say where in that */
 
     tn_tensor **items;
     int64_t item_count;
@@ -55,6 +57,9 @@ bool shapes_agree(const tn_dims *a, const tn_dims *b);
 /* Strides without gaps: row-major, or with the dimensions in `order`, outermost first. */
 void tensor_set_dense_strides(tn_tensor *t, const int32_t *order);
 
+/* Brings TN_OPERAND_CONTIGUOUS up to date with the strides. */
+void tensor_note_contiguity(tn_tensor *t);
+
 /* Gives a description with dense strides its memory. */
 bool tensor_allocate(tn_scope *s, tn_tensor *t, device *d);
 
@@ -75,6 +80,12 @@ tn_tensor *tensor_alias(tn_scope *s, tn_tensor *t);
 void tensor_give_up_memory(tn_tensor *t);
 
 void tensor_set_history(tn_tensor *t, struct tape_node *node, int output);
+
+/* Tells a new real view what it was made from, so that the tape can follow writes through it. */
+static inline void tensor_set_base(tn_tensor *view, tn_tensor *parent) {
+    view->base = object_retain(parent->base ? parent->base : parent);
+    view->rewrites = view->base->rewrites;
+}
 
 /* A real view whose base has been given a new history since the view got its own. */
 static inline bool tensor_is_stale(const tn_tensor *t) {

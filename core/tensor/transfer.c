@@ -1,6 +1,7 @@
 /* Moving elements without kernels: on the host, and between it and a device. */
 #include <string.h>
 
+#include "core/base/recording.h"
 #include "core/tensor/tensor.h"
 
 static void copy_row(char *to, const tn_operand *to_type, int64_t to_step, const char *from,
@@ -134,7 +135,8 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
 }
 
 tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_dtype dtype) {
-    if (!tensor_check_real(s, t, "to_host")) return tn_scope_status(s);
+    if (tensor_check_real(s, t, "to_host") && s->recorder) record_read(s, t);
+    if (!scope_ok(s)) return tn_scope_status(s);
     if (dtype == TN_DTYPE_DEFAULT) dtype = t->operand.dtype;
     size_t needed = dtype_bytes(dtype, tn_numel(t));
     if (bytes < needed)
@@ -164,6 +166,7 @@ tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_d
 void *tn_data(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
     static max_align_t nothing;
     if (!tensor_check_real(s, t, "data")) return NULL;
+    if (s->recorder) record_lend(s, t);
     if (dtype != t->operand.dtype)
         tn_fail(s, TN_ERROR_DTYPE, "data: the tensor is %s, not %s; convert it with tn_to",
                 tn_dtype_name(t->operand.dtype), tn_dtype_name(dtype));
@@ -175,7 +178,7 @@ void *tn_data(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
     else if (!tensor_is_aligned(t))
         tn_fail(s, TN_ERROR_ARGUMENT, "data: the tensor is misaligned; copy it with tn_clone");
     else
-        return t->operand.data ? t->operand.data : &nothing;
+        return t->operand.data ? tn_data_ptr(t) : &nothing;
     return NULL;
 }
 
@@ -183,11 +186,13 @@ void *tn_device_buffer(tn_scope *s, tn_tensor *t, size_t *offset) {
     if (!tensor_check_real(s, t, "device_buffer") ||
         !scope_needs(s, offset, "device_buffer", "the offset"))
         return NULL;
+    if (s->recorder) record_lend(s, t);
     void *handle;
     if (!tensor_device(t)->owner)
         tn_fail(s, TN_ERROR_DEVICE, "the tensor is on cpu; use tn_data_ptr");
     else /* The scope's stream comes to follow whichever has written the tensor. */
         device_stream(s, tensor_device(t), &handle);
     *offset = t->operand.offset;
-    return tn_fail_context(s, "device_buffer") == TN_OK ? t->operand.buffer : NULL;
+    if (tn_fail_context(s, "device_buffer") != TN_OK) return NULL;
+    return storage_lend(t->storage, t->operand.buffer);
 }

@@ -166,7 +166,8 @@ static void test_gradients(tn_scope *s) {
     call(s, add_up, leaf), call(s, add_up, leaf);
     tap_tensor(s, tn_grad(s, leaf), TN_DIMS(2), VALUES(-40, -52), 0, "an input gets its gradient");
     call(s, add_up, tn_neg(s, leaf));
-    tap_failed(s, TN_ERROR_STATE, "no leaf", "one that is no leaf is refused, not cut short");
+    tap_tensor(s, tn_grad(s, leaf), TN_DIMS(2), VALUES(-20, -26), 0,
+               "also through an input that is no leaf");
 
     o.w = FLOATS(s, TN_DIMS(2), 1, 2);
     add_up = tn_capture(s, backward, &o, 1, 1);
