@@ -54,7 +54,10 @@ static size_t count_names(const table *t, char delimiter) {
 }
 
 static bool header_agrees(const table *t, char delimiter) {
-    return count_names(t, delimiter) == extent_of(t->lines[t->first_row].text, delimiter).end;
+    if (t->first_row == 0) return false;
+    extent header = extent_of(t->lines[t->first_row - 1].text, delimiter);
+    extent row = extent_of(t->lines[t->first_row].text, delimiter);
+    return header.cells == row.cells || header.end == row.end;
 }
 
 /* Fails at the first cell, by `delimiter`, that could be one number or several. */
@@ -103,7 +106,7 @@ static const line *row_with_leading_zero(const table *t, char delimiter) {
 static void check_commas_part_cells(tn_scope *s, const table *t) {
     const line *row = &t->lines[t->first_row];
     size_t names = count_names(t, ',');
-    if (t->decimal || (names > 1 && header_agrees(t, ','))) return;
+    if (t->decimal || header_agrees(t, ',')) return;
     if (reads_with_inner_commas(t)) {
         const line *odd = row_with_leading_zero(t, ',');
         if (t->expected != ',' || odd || names == 1 || contains(row->text, ' '))
@@ -124,17 +127,19 @@ static const line *row_with_spaced_number(const table *t) {
     return NULL;
 }
 
-static bool is_one_column(const table *t) {
+/* Whether the delimiter leaves nothing but numbers. */
+static bool leaves_numbers(const table *t, char delimiter) {
     for (size_t i = t->first_row; i < t->count; i++) {
-        span text = t->lines[i].text;
-        if (!is_number(trimmed(text.start, text.start + text.length))) return false;
+        span cell;
+        for (cell_reader reader = {t->lines[i].text, delimiter, false}; next_cell(&reader, &cell);)
+            if (cell.length && !is_number(cell)) return false;
     }
     return true;
 }
 
 /* Without tabs, "1 234" is two numbers, unless every line can be one and something hints at it. */
 static char space_or_one_column(tn_scope *s, const table *t) {
-    const line *spaced = is_one_column(t) ? row_with_spaced_number(t) : NULL;
+    const line *spaced = leaves_numbers(t, '\t') ? row_with_spaced_number(t) : NULL;
     size_t names = count_names(t, ' ');
     if (!spaced) return ' ';
     if (t->expected && names == 1) return '\t';
@@ -155,6 +160,17 @@ static char tab_or_space(tn_scope *s, const table *t, const separators *seen) {
     return ' ';
 }
 
+/* In "1 234,5 678" either the comma or the spaces lie inside numbers. */
+static bool commas_part_spaced_numbers(tn_scope *s, const table *t) {
+    if (t->decimal == ',') return false;
+    bool by_commas = count_names(t, ',') > 1 && header_agrees(t, ',');
+    bool by_spaces = header_agrees(t, ' ') || count_names(t, ' ') == 1;
+    if (by_commas && (t->expected == ',' || !header_agrees(t, ' '))) return true;
+    if ((by_commas || (t->expected == ',' && !by_spaces)) && leaves_numbers(t, ','))
+        refuse_as_ambiguous(s, &t->lines[t->first_row], ' ', ',');
+    return false;
+}
+
 /* From the rows that hold nothing but numbers. */
 static char delimiter_of_numbers(tn_scope *s, const table *t) {
     separators seen = {0};
@@ -166,6 +182,8 @@ static char delimiter_of_numbers(tn_scope *s, const table *t) {
     }
     if (seen.semicolon) return ';';
     if (seen.bar) return '|';
+    bool only_tight = seen.tight_comma && !seen.other_comma && !seen.spaced_comma;
+    if (only_tight && seen.space && !seen.inner_tab && commas_part_spaced_numbers(s, t)) return ',';
     if (!seen.other_comma && !seen.spaced_comma &&
         (!seen.tight_comma || seen.blank || t->decimal == ','))
         return tab_or_space(s, t, &seen);

@@ -5,8 +5,9 @@
 
 static bool parts_cells(const table *t, char c) { return c == t->delimiter || strchr(" \t,;|", c); }
 
+/* Not "####", which more often starts a banner. */
 static bool starts_with_missing_value(const char *text) {
-    return is_missing_value((span){text, strcspn(text, " \t\n,;|")});
+    return text[1] != '#' && is_missing_value((span){text, strcspn(text, " \t\n,;|")});
 }
 
 /* table_find_rows looks again at those that may be rows after all. */
@@ -76,6 +77,13 @@ static size_t count_line_ends(const char *at, const char *end) {
     return count;
 }
 
+static void drop_footer(table *t) {
+    t->count = (uint64_t)t->skip_footer < t->count ? t->count - (size_t)t->skip_footer : 0;
+    while (t->aside && t->aside_count &&
+           t->aside[t->aside_count - 1].number > t->lines[t->count].number)
+        t->aside_count--;
+}
+
 tn_status table_split_lines(tn_scope *s, const char *text, table *t) {
     const char *end = text + strlen(text);
     size_t most = count_line_ends(text, end) + 1, number = 1;
@@ -99,6 +107,7 @@ tn_status table_split_lines(tn_scope *s, const char *text, table *t) {
     }
     t->aside = tn_scope_alloc(s, t->aside_count + 1, sizeof *t->aside);
     for (size_t i = 0; t->aside && i < t->aside_count; i++) t->aside[i] = t->lines[most - 1 - i];
+    if (t->skip_footer > 0) drop_footer(t);
     if (t->count == 0) tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
     return tn_scope_status(s);
 }

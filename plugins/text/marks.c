@@ -3,7 +3,7 @@
 
 #include "plugins/text/text.h"
 
-static bool is_among(span cell, const char *const *words) {
+bool is_among(span cell, const char *const *words) {
     while (*words && !is_word(cell, *words)) words++;
     return *words != NULL;
 }
@@ -30,16 +30,10 @@ bool has_letters(span cell) { return count_letters(cell) > 0; }
 
 /* #DIV/0!, #¡VALOR!, #NOM?, #N/D, #Н/Д: each language has its own. */
 static bool is_formula_error(span cell) {
-    static const char *const unmarked[] = {"#NA",
-                                           "#NV",
-                                           "#YOK",
-                                           "#IT",
-                                           "#ERROR",
-                                           "#HIÁNYZIK",
-                                           "#NENÍ_K_DISPOZICI",
-                                           "#NEDOSTUPNÝ",
-                                           "#GETTING_DATA",
-                                           "#N/A N/A",
+    static const char *const unmarked[] = {"#NA",         "#NB",           "#ND",
+                                           "#NV",         "#YOK",          "#IT",
+                                           "#ERROR",      "#HIÁNYZIK",     "#NENÍ_K_DISPOZICI",
+                                           "#NEDOSTUPNÝ", "#GETTING_DATA", "#N/A N/A",
                                            NULL};
     if (cell.length == 7 && strncmp(cell.start, "Err:", 4) == 0) return true; /* LibreOffice */
     if (cell.length < 3 || cell.start[0] != '#') return false;
@@ -65,6 +59,7 @@ static bool is_initials_of_missing(span cell) {
 /* "..", "-", ":", "?", "####": signs alone. '#' and '%' by themselves head columns. */
 static bool is_placeholder(span cell) {
     size_t signs = 0, hashes = 0;
+    if (cell.length > 16) return false; /* a banner */
     for (size_t i = 0; i < cell.length; i++) {
         signs += strchr(".-_:?*/ ", cell.start[i]) != NULL;
         hashes += cell.start[i] == '#';
@@ -84,14 +79,21 @@ bool is_missing_value(span cell) {
 /* What may stand before a number: signs, a currency, or a word for "about". */
 static bool is_prefix(span text) {
     static const char *const words[] = {
-        "USD", "EUR", "GBP", "CHF", "JPY", "CNY",   "CAD",    "AUD",     "INR", "SEK", "NOK", "DKK",
-        "kr",  "kr.", "Rs",  "Rs.", "Fr.", "about", "approx", "approx.", "ca.", "ca",  "c.",  NULL};
+        "USD", "EUR", "GBP", "CHF",   "JPY",    "CNY",     "RMB", "CAD", "AUD", "NZD",
+        "INR", "SEK", "NOK", "DKK",   "PLN",    "CZK",     "HUF", "RON", "RUB", "BRL",
+        "MXN", "ZAR", "KRW", "HKD",   "SGD",    "kr",      "kr.", "zł",  "Rp",  "RM",
+        "Rs",  "Rs.", "Fr.", "about", "approx", "approx.", "ca.", "ca",  "c.",  NULL};
     size_t letters = count_letters(text);
-    return letters == 0 || (letters <= 3 && contains(text, '$')) || is_among(text, words);
+    if (letters == 0 || (letters <= 3 && contains(text, '$'))) return true;
+    return is_among(text, words) && (is_blank(text.start[text.length]) || contains(text, '.') ||
+                                     (letters == 3 && *text.start <= 'Z')); /* Ca2 is a name */
 }
 
-/* And after it: signs, a flag or one unit. "2024 sales" and "10 m wind" are names. */
+/* And after it: signs, a flag or one unit. "2024 sales", "10 m wind" and "1/s" are names. */
 static bool is_suffix(span number, span text) {
+    if (is_exactly(number, "1") && text.length > 1 && text.start[0] == '/' &&
+        starts_letter(text.start[1]))
+        return false;
     size_t words = 0;
     span word;
     for (cell_reader reader = {text, ' ', false}; next_cell(&reader, &word);)

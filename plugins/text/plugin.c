@@ -67,11 +67,13 @@ static tn_map *load(tn_scope *s, const tn_source *source) {
     int64_t skipped = INT_OPTION(source, "skip_rows", 0);
     const char *dot = source->path ? strrchr(source->path, '.') : NULL;
     table t = {.skip_rows = (size_t)skipped,
+               .skip_footer = INT_OPTION(source, "skip_footer", -1),
                .chosen = STRING_OPTION(source, "columns", NULL),
                .expected = delimiter_of_extension(dot ? dot + 1 : "")};
     if (!tn_dtype_in(dtype, TN_DTYPES_COMPUTE))
         tn_fail(s, TN_ERROR_DTYPE, "text cannot be read as %s", tn_dtype_name(dtype));
-    if (skipped < 0) tn_fail(s, TN_ERROR_ARGUMENT, "skip_rows must not be negative");
+    if (skipped < 0 || INT_OPTION(source, "skip_footer", 0) < 0)
+        tn_fail(s, TN_ERROR_ARGUMENT, "skip_rows and skip_footer must not be negative");
     read_marks(s, source->options, source->option_count, &t);
 
     locale_t previous = enter_c_locale(s);
@@ -103,7 +105,7 @@ static const tn_attr options[] = {
     {.name = "dtype", .kind = TN_ATTR_INT},        {.name = "shape", .kind = TN_ATTR_INTS},
     {.name = "delimiter", .kind = TN_ATTR_STRING}, {.name = "decimal", .kind = TN_ATTR_STRING},
     {.name = "skip_rows", .kind = TN_ATTR_INT},    {.name = "columns", .kind = TN_ATTR_STRING},
-    {.name = "encoding", .kind = TN_ATTR_STRING},
+    {.name = "encoding", .kind = TN_ATTR_STRING},  {.name = "skip_footer", .kind = TN_ATTR_INT},
 };
 
 static const tn_format text = {

@@ -107,6 +107,21 @@ static void include_rows_of_words(tn_scope *s, table *t, size_t header) {
     }
 }
 
+/* Without its label, which is in a column that is left out, a row of totals would pass for data. */
+static void refuse_totals(tn_scope *s, const table *t) {
+    static const char *const labels[] = {
+        "Total",  "Totals", "Total:", "Grand total", "Sum",   "Mean", "Average", "Summe", "Gesamt",
+        "Totaal", "Totale", "Suma",   "Summa",       "Итого", "合計", "合计",    NULL};
+    const line *last = &t->lines[t->count - 1];
+    span first = {0};
+    split_cells(last->text, t->delimiter, &first, 1);
+    if (t->skip_footer < 0 && is_among(first, labels))
+        tn_fail(s, TN_ERROR_FORMAT,
+                "line %zu, column 1: '%s' may label a row of totals; leave it out with the option "
+                "skip_footer=1, or keep it with skip_footer=0",
+                last->number, SHOWN(first));
+}
+
 tn_status table_find_rows(tn_scope *s, table *t) {
     restore_commented_rows(t);
     size_t header = t->chosen ? table_choose_columns(s, t) : 0, first = 0;
@@ -116,8 +131,12 @@ tn_status table_find_rows(tn_scope *s, table *t) {
         if (next->number != header && (next->number >= t->typical.number || is_row(t, next->text)))
             break;
     }
-    if (first == t->count) return tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
+    if (first == t->count ||
+        (first + 1 == t->count && tally_cells(t->lines[first].text, t->delimiter).values == 0 &&
+         !could_be_a_value(t->lines[first].text, true)))
+        return tn_fail(s, TN_ERROR_FORMAT, "the file holds no numbers");
     t->first_row = first;
+    if (t->chosen) refuse_totals(s, t);
     if (t->chosen)
         include_rows_of_words(s, t, header);
     else if (t->width == 1 && first > 0 && could_be_a_value(t->lines[first - 1].text, first > 1))

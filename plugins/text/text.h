@@ -31,10 +31,11 @@ typedef struct line {
 typedef struct table {
     /* From the options and the file's name. */
     size_t skip_rows;
-    const char *chosen; /* the option `columns`, or NULL */
-    char expected;      /* the delimiter that .csv or .tsv stands for; else 0 */
-    char delimiter;     /* ' ' for any run of spaces and tabs; 0 until known */
-    char decimal;       /* '.' or ','; 0 until known */
+    int64_t skip_footer; /* -1 if it is not given */
+    const char *chosen;  /* the option `columns`, or NULL */
+    char expected;       /* the delimiter that .csv or .tsv stands for; else 0 */
+    char delimiter;      /* ' ' for any run of spaces and tabs; 0 until known */
+    char decimal;        /* '.' or ','; 0 until known */
 
     line *lines; /* those with something on them; there is room for those of `aside` too */
     size_t count;
@@ -117,8 +118,9 @@ bool is_number(span cell);
 /* Whether the line has numbers and nothing else, whatever parts them. */
 bool has_only_numbers(span text, char delimiter);
 
-/* Whether the cell is this word, in any case. */
+/* Whether the cell is this word, or one of a list that ends with NULL, in any case. */
 bool is_word(span cell, const char *word);
+bool is_among(span cell, const char *const *words);
 
 /* Whether it is what programs and offices write for a missing value: NA, #DIV/0!, "..", n.d. */
 bool is_missing_value(span cell);

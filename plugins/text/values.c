@@ -75,15 +75,22 @@ static advice advise(const table *t, const line *row, size_t column) {
         return (advice){"; if this line is a comment, put a space after its sign"};
     if (!t->chosen && advise_columns(t, column, &out)) return out;
     out = (advice){""};
-    if (row->number <= t->typical.number && row + 1 < t->lines + t->count)
+    bool is_gap = column > 0 && is_number(first) && t->first_row > 0;
+    if (!is_gap && row->number <= t->typical.number && row + 1 < t->lines + t->count)
         snprintf(out.text, sizeof out.text,
                  "; if this line is a title or a header, give the option skip_rows=%zu",
                  row->number);
+    else if (row + 1 == t->lines + t->count && row->number > t->typical.number && !is_value(first))
+        out = (advice){"; if this line is a footer, give the option skip_footer=1"};
     return out;
 }
 
 static tn_status explain(tn_scope *s, const table *t, const line *row, size_t column, span cell,
                          tn_dtype dtype) {
+    if (t->width == 1 && t->delimiter == ' ' && column > 0) { /* "7 p" is one cell */
+        cell = trimmed(row->text.start, row->text.start + row->text.length);
+        column = 0;
+    }
     if (cell.length == 0)
         tn_fail(s, TN_ERROR_FORMAT, "the cell is empty; write nan for a missing value%s%s",
                 t->delimiter == '\t' ? ", or give delimiter=space if tabs only align" : "",

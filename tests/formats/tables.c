@@ -50,6 +50,8 @@ static void check_spellings_of_one_table(tn_scope *s) {
         {"a header that is a comment", "#x,y,z\n1.5,-2,3\n# 7,8,9\n4,1234.25,6#7\n"},
         {"a header of two lines in quotes", "x,\"y\n2024\",z\n1.5,-2,3\n4,1234.25,6\n"},
         {"quotes in comments", "1.5,-2,3 # \"a\n4,1234.25,6 # b\"\n"},
+        {"a banner", "#####\n#### a ####\nx,y,z\ns,1/s,m\n1.5,-2,3\n4,1234.25,6\n"},
+        {"thousands spaces between commas", "x,y,z\n1.5,-2,3\n4,1 234.25,6\n"},
         {"a Markdown table", "|x|y|z|\n|---|:--:|--:|\n|1.5|-2|3|\n|4|1234.25|6|\n"},
         {"thousands spaces between tabs", "x\ty\tz\n1.5\t-2\t3\n4\t1 234.25\t6\n"},
         {"full-width digits in a Markdown fence",
@@ -124,7 +126,7 @@ static void check_marked_rows_are_reported(tn_scope *s) {
                                              {"@~@\n1.5~2\n", "line 1, column 1"},
                                              {"a~b\n1.5~2\n@~@\n3~4\n", "line 3, column 1"},
                                              {"a~b\n1~@\n2~@\n", "line 2, column 2"},
-                                             {"a\n@\n1.5\n", "line 2, column "},
+                                             {"a\n@\n1.5\n", "line 2, column 1"},
                                              {"1.5\n@\n2\n", "line 2"}};
     for (int i = 0; i < COUNT_OF(marks); i++) {
         char text[256] = "";
@@ -180,6 +182,7 @@ static void check_columns(tn_scope *s) {
         {"an empty first row", "name,kg\nAnn,\nBo,3\n", "kg", "line 2, column 2"},
         {"one without a header", "Ann,\nBo,3\n", "1:", "line 1, column 2"},
         {"a shifted row", "a,1,2\nb,3,4\nLee, A,5,6\n", "-1", "line 3 has 4 values"},
+        {"a row of totals", "a,1\nb,2\nTotal,3\n", "1:", "skip_footer=1"},
         {"a doubtful comma", "Ann 1,5\nBo 2,5\n", "-1", "line 1 is ambiguous"},
         {"an unknown name", "name,kg\nAnn,1\n", "lb", "line 1 has: name,kg"},
         {"a repeated name", "kg,kg\n1,2\n", "kg", "2 columns are named 'kg'"},
@@ -190,7 +193,7 @@ static void check_columns(tn_scope *s) {
         char option[64];
         snprintf(option, sizeof option, "columns=%s", refused[i][2]);
         load(s, "a.txt", refused[i][1], option);
-        tap_failed(s, i < 5 ? TN_ERROR_FORMAT : TN_ERROR_ARGUMENT, refused[i][3],
+        tap_failed(s, i < 6 ? TN_ERROR_FORMAT : TN_ERROR_ARGUMENT, refused[i][3],
                    "with columns, %s is an error", refused[i][0]);
     }
 }
@@ -208,6 +211,8 @@ static void check_settled_ambiguities(tn_scope *s) {
                "an option makes them decimal commas");
     tap_tensor(s, load(s, "a.txt", "1,234\t5\n", "decimal=."), TN_DIMS(1, 2), VALUES(1234, 5), 0,
                "an option makes them thousands separators");
+    tap_tensor(s, load(s, "a.csv", "1,5\n2,25\nTotal,30\n\nSource: us\n", "skip_footer=2"),
+               TN_DIMS(2, 2), two, 0, "a footer can be skipped");
     tap_tensor(s, load(s, "a.tsv", "1 234\t5 678\n", NULL), TN_DIMS(1, 2), VALUES(1234, 5678), 0,
                ".tsv says that only tabs part");
     tap_tensor(s, load(s, "a.csv", "people\n1 234\n56\n", NULL), TN_DIMS(2), VALUES(1234, 56), 0,
@@ -245,6 +250,7 @@ static void check_refusals(tn_scope *s) {
         {"a comment like a row", "a.csv", "1,2.5\n#3,4\n", "put a space after its sign"},
         {"spaces and tabs", "a.txt", "1\t2 345\n", "line 1 is ambiguous, at column 2"},
         {"two numbers between tabs", "a.tsv", "1 23\t4\n", "line 1, column 1: '1 23'"},
+        {"spaces and commas", "a.csv", "1 234,5 678\n", "line 1 is ambiguous"},
         {"spaced thousands", "a.txt", "people\n1 234\n", "line 2 is ambiguous"},
         {"bare thousands commas", "a.csv", "sum\n1,234.5\n", "line 2 is ambiguous"},
         {"more cells than names", "a.csv", "a,b\n1,234,5.5\n", "line 2 is ambiguous"},
