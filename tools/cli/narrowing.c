@@ -33,21 +33,30 @@ static bool always_fits(tn_dtype from, tn_dtype to) {
            (same_kind && tn_promote_types(from, to) == to);
 }
 
+/* The usual case, which is quicker to see than statistics are. */
+static bool is_within_range(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
+    if (tn_numel(t) == 0 || !tn_dtype_in(tn_dtype_of(t), TN_DTYPES_FLOAT)) return false;
+    double least = tn_item_as_double(s, tn_amin(s, t, TN_DIMS(), false));
+    double most = tn_item_as_double(s, tn_amax(s, t, TN_DIMS(), false));
+    return isfinite(least) && isfinite(most) && fits(least, dtype) && fits(most, dtype);
+}
+
+static void refuse_misfit(tn_scope *s, tn_tensor *t, double value, tn_dtype dtype) {
+    if (!fits(value, dtype))
+        tn_fail(s, TN_ERROR_DTYPE, "it holds %.*g, which does not fit in %s",
+                tn_dtype_of(t) == TN_F32 ? 9 : 17, value, tn_dtype_name(dtype));
+}
+
 tn_tensor *file_convert(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
     tn_statistics figures = {.size = sizeof figures};
-    if (!always_fits(tn_dtype_of(t), dtype) && tn_get_statistics(s, t, &figures) == TN_OK) {
-        bool has_finite = tn_numel(t) > figures.nan_count + figures.infinity_count;
-        const struct {
-            bool occurs;
-            double value;
-        } extremes[] = {{has_finite, figures.max},
-                        {has_finite, figures.min},
-                        {figures.infinity_count > 0, INFINITY},
-                        {figures.nan_count > 0, NAN}};
-        for (size_t i = 0; i < sizeof extremes / sizeof *extremes; i++)
-            if (extremes[i].occurs && !fits(extremes[i].value, dtype))
-                tn_fail(s, TN_ERROR_DTYPE, "it holds %.*g, which does not fit in %s",
-                        tn_dtype_of(t) == TN_F32 ? 9 : 17, extremes[i].value, tn_dtype_name(dtype));
+    if (!always_fits(tn_dtype_of(t), dtype) && !is_within_range(s, t, dtype) &&
+        tn_get_statistics(s, t, &figures) == TN_OK) {
+        if (tn_numel(t) > figures.nan_count + figures.infinity_count) {
+            refuse_misfit(s, t, figures.max, dtype);
+            refuse_misfit(s, t, figures.min, dtype);
+        }
+        if (figures.infinity_count) refuse_misfit(s, t, INFINITY, dtype);
+        if (figures.nan_count) refuse_misfit(s, t, NAN, dtype);
     }
     return tn_to(s, t, dtype, NULL);
 }
