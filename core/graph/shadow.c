@@ -143,17 +143,18 @@ void shadow_bake(tn_scope *s, tn_tensor *t) {
     if (sources_of(s, t) & FROM_OUTSIDE) tracer_of(s)->bakes_values = true;
 }
 
-void record_read(tn_scope *s, tn_tensor *read) {
+void record_read(tn_scope *s, tn_tensor *t) {
     uint64_t mark = tn_mark(s);
-    const tn_tensor *holder = read->storage ? recorder_holder(s, read, false) : NULL;
+    const tn_tensor *holder = t->storage ? recorder_holder(s, t, false) : NULL;
     if (holder && holder->latest)
         tn_fail(s, TN_ERROR_STATE,
                 "the recording has written to the tensor, so it has no value until the graph runs");
     if (holder) record_give_up(s, "it reads the value of a tensor that changes");
     tn_drop_since(s, mark, NULL);
-    shadow_bake(s, read);
-    tracer *t = tracer_of(s);
-    if (t && !*t->reason && !read->storage) t->reads_input = sources_of(s, read) & FROM_INPUT;
+    shadow_bake(s, t);
+    tracer *traced = tracer_of(s);
+    if (traced && !*traced->reason && !t->storage)
+        traced->reads_input = sources_of(s, t) & FROM_INPUT;
 }
 
 void record_lend(tn_scope *s, tn_tensor *real) {
@@ -231,6 +232,7 @@ bool shadow_draw(call *c) {
     tn_scope *s = c->job.scope;
     const tracer *t = tracer_of(s);
     if (!t || !(is_draw(c) || has_subgraph(&c->job))) return false;
+    if (is_draw(c) && c->job.attr_count) record_give_up(s, "a node has a seed of its own");
     bool is_seeded = s->settings.generator != t->generator;
     if (!is_seeded && t->scope->settings.generator == t->generator) return false;
     tn_tensor *sizes = is_draw(c) ? settled_value(c->inputs[0]) : NULL, *key;

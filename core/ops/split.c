@@ -43,13 +43,20 @@ tn_tensor *tn_movedim(tn_scope *s, tn_tensor *x, int source, int destination) {
     return with_gradient_name(s, tn_permute(s, x, order), order.rank ? NULL : "AliasBackward0");
 }
 
-/* A list with room for its items; empty if the scope has failed or now does. */
-static tn_list new_list(tn_scope *s, int64_t count) {
-    tn_tensor **items = scope_ok(s) ? tn_scope_alloc(s, (size_t)count + 1, sizeof *items) : NULL;
-    return (tn_list){items ? count : 0, items};
+/* A program takes the pieces that it expects, or the last one, before its one check for errors. How
+ * many those are cannot be told without the tensor. The pages cost nothing until they are used. */
+static tn_list failed_list(void) {
+    static tn_tensor *nothing[1 + (1 << 20)];
+    return (tn_list){0, nothing + 1};
 }
 
-static tn_list finished(tn_scope *s, tn_list list) { return scope_ok(s) ? list : (tn_list){0}; }
+/* A list with room for its items, and a NULL after them. */
+static tn_list new_list(tn_scope *s, int64_t count) {
+    tn_tensor **items = scope_ok(s) ? tn_scope_alloc(s, (size_t)count + 1, sizeof *items) : NULL;
+    return items ? (tn_list){count, items} : failed_list();
+}
+
+static tn_list finished(tn_scope *s, tn_list list) { return scope_ok(s) ? list : failed_list(); }
 
 static tn_list named(tn_scope *s, tn_list list, const char *name) {
     for (int64_t i = 0; i < list.count; i++) with_gradient_name(s, list.items[i], name);
@@ -78,16 +85,16 @@ static tn_list even_pieces(tn_scope *s, tn_tensor *x, int dim, int64_t count, in
 
 tn_list tn_split(tn_scope *s, tn_tensor *x, int64_t size, int dim) {
     int64_t total;
-    if ((dim = cutting_dim(s, "split", x, dim, &total)) < 0) return (tn_list){0};
+    if ((dim = cutting_dim(s, "split", x, dim, &total)) < 0) return failed_list();
     if (total == 0 && size >= 0) return named(s, even_pieces(s, x, dim, 1, 0, 0), "SplitBackward0");
-    if (!check_positive(s, "split", "the size", size)) return (tn_list){0};
+    if (!check_positive(s, "split", "the size", size)) return failed_list();
     return named(s, even_pieces(s, x, dim, divide_up(total, size), size, 0), "SplitBackward0");
 }
 
 tn_list tn_chunk(tn_scope *s, tn_tensor *x, int64_t chunks, int dim) {
     int64_t total;
     dim = cutting_dim(s, "chunk", x, dim, &total);
-    if (!check_positive(s, "chunk", "the number of chunks", chunks)) return (tn_list){0};
+    if (!check_positive(s, "chunk", "the number of chunks", chunks)) return failed_list();
     int64_t size = divide_up(total, chunks);
     return named(s, even_pieces(s, x, dim, total ? divide_up(total, size) : chunks, size, 0),
                  total ? "SplitBackward0" : "SplitWithSizesBackward0");
@@ -96,7 +103,8 @@ tn_list tn_chunk(tn_scope *s, tn_tensor *x, int64_t chunks, int dim) {
 tn_list tn_tensor_split(tn_scope *s, tn_tensor *x, int64_t sections, int dim) {
     int64_t total;
     dim = cutting_dim(s, "tensor_split", x, dim, &total);
-    if (!check_positive(s, "tensor_split", "the number of sections", sections)) return (tn_list){0};
+    if (!check_positive(s, "tensor_split", "the number of sections", sections))
+        return failed_list();
     return even_pieces(s, x, dim, sections, total / sections, total % sections);
 }
 
@@ -108,7 +116,7 @@ static bool check_array(tn_scope *s, const char *call, const void *array, int co
 
 tn_list tn_split_with_sizes(tn_scope *s, tn_tensor *x, const int64_t *sizes, int count, int dim) {
     dim = cutting_dim(s, "split_with_sizes", x, dim, NULL);
-    if (!check_array(s, "split_with_sizes", sizes, count)) return (tn_list){0};
+    if (!check_array(s, "split_with_sizes", sizes, count)) return failed_list();
     int64_t total = 0;
     for (int i = 0; i < count && total >= 0; i++)
         total = sizes[i] < 0 || sizes[i] > INT64_MAX - total ? -1 : total + sizes[i];
@@ -158,7 +166,7 @@ static bool check_grid(tn_scope *s, tn_tensor *const *vectors, int count, const 
 }
 
 tn_list tn_meshgrid(tn_scope *s, tn_tensor *const *vectors, int count, const char *indexing) {
-    if (!check_grid(s, vectors, count, indexing)) return (tn_list){0};
+    if (!check_grid(s, vectors, count, indexing)) return failed_list();
     bool exchanged = count > 1 && indexing[0] == 'x';
     tn_list list = new_list(s, count);
     uint64_t mark = tn_mark(s);

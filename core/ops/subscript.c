@@ -50,9 +50,10 @@ static bool take_term(const char **text, term *t) {
     return true;
 }
 
-/* Gives the number of terms. Brackets round them all, and a last comma, are allowed. */
+/* Gives the number of terms. A last comma is allowed, and so are brackets round them all if a slice
+ * shows that they are no list. */
 static int parse(tn_scope *s, const char *text, term *terms) {
-    bool bracketed = take(&text, "["), more = true;
+    bool bracketed = strchr(text, ':') && take(&text, "["), more = true;
     int count = 0;
     while (more && count < MAX_TERMS && take_term(&text, &terms[count])) {
         count++;
@@ -62,6 +63,11 @@ static int parse(tn_scope *s, const char *text, term *terms) {
     skip_spaces(&text);
     if (count == MAX_TERMS && more)
         tn_fail(s, TN_ERROR_INDEX, "too many indices");
+    else if (*text == '[')
+        tn_fail(
+            s, TN_ERROR_ARGUMENT,
+            "a list of indices is not taken, since no view can pick them; use tn_index_select, or "
+            "for one index to each dimension leave out the brackets");
     else if (*text)
         tn_fail(s, TN_ERROR_ARGUMENT,
                 "expected integers, slices (start:end:step), ... or None with commas between, at "

@@ -166,7 +166,7 @@ static tn_tensor *view_of(tracing *w, tn_tensor *t, const tn_tensor *root) {
 /* A value that shares memory with nothing that the caller sees may as well be a copy. */
 static place locate(tracing *w, tn_tensor *t, const char *prefix, int position) {
     tn_scope *s = w->scope;
-    if (!t || t == &tensor_none) return (place){NOWHERE};
+    if (!t || t == &tensor_none) return (place){.kind = NOWHERE};
     int32_t number = shadow_of(s, t);
     if (!number) return (place){.kind = IN_RESULT, .index = add_result(s, prefix, position, t)};
     const shadow memory = *shadow_at(&w->tracer, number);
@@ -218,7 +218,7 @@ static void note_results(tracing *w, tn_tensor *const *outputs, int count) {
         expose(w, after);
     }
     check_groups(w);
-    for (int i = 0; i < count && LIST_ADD(s, t->outputs, (place){NOWHERE}); i++) {
+    for (int i = 0; i < count && LIST_ADD(s, t->outputs, (place){.kind = NOWHERE}); i++) {
         t->outputs.at[i] = locate(w, outputs[i], "output", i);
         note_history(w, outputs[i], &t->outputs.at[i]);
     }

@@ -10,7 +10,8 @@ TN_BEGIN_DECLS
 /* Views. */
 
 /* x[...] in NumPy's notation: "127:130, ::2, -1". Takes integers, slices with a positive step, one
- * "..." and "None". Fails on anything else, and on an index out of range. */
+ * "..." and "None". Fails on anything else, such as the list "[0, 2]", and on an index out of
+ * range. */
 TN_API tn_tensor *tn_index(tn_scope *s, tn_tensor *x, const char *subscript);
 
 /* `length` elements from `start`, which may be negative. Fails unless they are all there. */
@@ -19,7 +20,8 @@ TN_API tn_tensor *tn_narrow(tn_scope *s, tn_tensor *x, int dim, int64_t start, i
 /* Moves one dimension to another place. */
 TN_API tn_tensor *tn_movedim(tn_scope *s, tn_tensor *x, int source, int destination);
 
-/* Several tensors. The scope owns the array and each item. Empty after a failure. */
+/* Several tensors. The scope owns the array and each item. After a failure the count is 0, and the
+ * items from -1 to 2^20 - 1 are NULL, so they may be passed on like any failed result. */
 typedef struct tn_list {
     int64_t count;
     tn_tensor **items;

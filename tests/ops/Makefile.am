@@ -27,3 +27,5 @@ TESTS += tests/ops/examples.sh
 EXTRA_DIST += tests/ops/examples.sh
 EXTRA_DIST += tools/peers/record_cases.py tools/peers/record_gradients.py
 EXTRA_DIST += tools/peers/cases tools/peers/gradients
+check_PROGRAMS += tests/ops/after_errors
+TESTS += tests/ops/after_errors
