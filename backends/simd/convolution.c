@@ -90,7 +90,10 @@ static tn_status prepare_convolution(tn_job *job) {
     l->kind = source.kind = kind_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
         pack_filters(job, l->weights, spare);
-        tn_job_consume(job, LAYER_WEIGHT);
+        if (spare || slides(job))
+            tn_job_consume(job, LAYER_WEIGHT);
+        else
+            consume_packed(job, LAYER_WEIGHT, l, &source);
     }
     tn_free(spare);
     tn_free(l->widened);

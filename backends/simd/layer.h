@@ -79,6 +79,7 @@ tn_status layer_allocate(const tn_job *job, layer *l, int64_t words);
 /* A store has its maker as an owner, and each layer whose weights it has been told to expect. */
 weight_store *store_new(tn_scope *s);
 void store_expect(weight_store *store, layer *l, int64_t bytes);
+weight_store *store_retain(weight_store *store);
 void store_release(weight_store *store);
 
 /* The bias as a contiguous vector, or NULL. Where it must be copied, `memory` has the copy. */

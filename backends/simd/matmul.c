@@ -44,8 +44,8 @@ static tn_status prepare_matmul(tn_job *job) {
     if (packed_group_words(&source) == 0) return TN_OK;
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
     pack_weights(job, l->weights, &source);
-    tn_job_consume(job, LAYER_WEIGHT);
-    return TN_OK;
+    consume_packed(job, LAYER_WEIGHT, l, &source);
+    return tn_scope_status(job->scope);
 }
 
 typedef struct matmul_plan {

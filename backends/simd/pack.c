@@ -79,3 +79,54 @@ void pack_weights(const tn_job *job, float *packed, const weight_source *source)
                       divide_up(source->channels * source->taps, CHUNK)};
     run_tasks(job, source->groups * work.panels * work.chunks, pack_task, &work);
 }
+
+typedef struct packed_weights {
+    weight_source source; /* but for its `data` */
+    const float *packed;
+    weight_store *store;
+} packed_weights;
+
+static void unpack_strip(const packed_weights *weights, char *data, int64_t group, int64_t first) {
+    const weight_source *source = &weights->source;
+    const int64_t width = strip_width(source->columns, first);
+    const int64_t columns = least(width, source->columns - first);
+    const float *strip =
+        weights->packed + group * packed_group_words(source) + first * packed_depth(source);
+    for (int64_t k = 0; k < source->channels * source->taps; k++) {
+        const float *row = strip + (k % source->taps * source->channels + k / source->taps) * width;
+        for (int64_t column = 0; column < columns; column++) {
+            const int64_t channel = group * source->columns + first + column;
+            const int64_t place = channel * source->column_stride + k * source->step;
+            memcpy(data + place * (int64_t)sizeof *row, row + column, sizeof *row);
+        }
+    }
+}
+
+static void unpack_weights(void *context, void *data) {
+    const packed_weights *weights = context;
+    for (int64_t group = 0; group < weights->source.groups; group++) {
+        for (int64_t first = 0; first < weights->source.columns; first += simd.isa.strip) {
+            unpack_strip(weights, data, group, first);
+        }
+    }
+}
+
+static void release_weights(void *context) {
+    packed_weights *weights = context;
+    store_release(weights->store);
+    tn_free(weights);
+}
+
+void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source) {
+    const bool only_moved = source->data == job->inputs[input]->data && !source->scale &&
+                            !source->side && source->kind == WORD_F32;
+    packed_weights *weights =
+        only_moved && l->store ? tn_alloc(job->scope, 1, sizeof *weights) : NULL;
+    if (!weights) {
+        tn_job_consume(job, input);
+        return;
+    }
+    *weights = (packed_weights){*source, l->weights, store_retain(l->store)};
+    tn_job_consume_packed(
+        job, input, &(tn_packing){sizeof(tn_packing), weights, unpack_weights, release_weights});
+}

@@ -61,6 +61,10 @@ word_kind kind_for_weights(const weight_source *source);
 int64_t packed_group_words(const weight_source *source);
 void pack_weights(const tn_job *job, float *packed, const weight_source *source);
 
+/* Consumes the input whose weights `l` has packed. Where they were only moved, and not scaled,
+ * rounded or transformed, the packed ones then stand for the model's own. */
+void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source);
+
 /* The operands of a product's `batches`. */
 enum { BATCH_OUT, BATCH_LEFT, BATCH_RIGHT, BATCH_BIAS, BATCH_OPERANDS };
 

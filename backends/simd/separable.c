@@ -32,7 +32,7 @@ static void prepare_pointwise(tn_job *job, layer *l, int input) {
         return;
     }
     pack_weights(job, l->weights, &source);
-    tn_job_consume(job, input);
+    consume_packed(job, input, l, &source);
 }
 
 static tn_status prepare_separable(tn_job *job) {

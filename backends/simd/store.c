@@ -12,9 +12,9 @@ typedef struct block {
     int64_t filled; /* huge pages */
 } block;
 
-/* One thread makes a plan and one releases it, so nothing here is atomic. */
+/* One thread makes a plan. The graph's weights may then become owners too. */
 struct weight_store {
-    int64_t owners;
+    _Atomic int64_t owners;
     int64_t expected; /* bytes that are still to be packed, roughly */
     block *last;
     page_supply supply;
@@ -26,10 +26,14 @@ weight_store *store_new(tn_scope *s) {
     return store;
 }
 
-void store_expect(weight_store *store, layer *l, int64_t bytes) {
+weight_store *store_retain(weight_store *store) {
     store->owners++;
+    return store;
+}
+
+void store_expect(weight_store *store, layer *l, int64_t bytes) {
     store->expected += bytes;
-    l->store = store;
+    l->store = store_retain(store);
     l->expected_bytes = bytes;
 }
 

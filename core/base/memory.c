@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/base/process.h"
 #include "core/base/scope.h"
@@ -62,6 +63,19 @@ void *tn_alloc_aligned(tn_scope *s, size_t count, size_t size) {
     /* Whole huge pages only: one over the tail would be mostly waste. */
     if (huge) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return memory;
+}
+
+void *memory_map(tn_scope *s, size_t bytes) {
+    if (!byte_count(s, bytes, 1)) return NULL;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (bytes + page - 1) / page * page;
+    char *wider =
+        mmap(NULL, pages + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (wider == MAP_FAILED) return checked(s, NULL, bytes);
+    size_t before = -(uintptr_t)wider & (HUGE_PAGE - 1);
+    if (before) munmap(wider, before);
+    munmap(wider + before + pages, HUGE_PAGE - before);
+    madvise(wider + before, pages, MADV_HUGEPAGE);
+    return wider + before;
 }
 
 void *tn_realloc(tn_scope *s, void *memory, size_t count, size_t size) {

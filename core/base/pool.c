@@ -29,6 +29,7 @@ static struct {
     alignas(64) _Atomic uint32_t gate;
     tn_task *task;
     void *context;
+    const atomic_bool *stop;
     int workers;
     alignas(64) atomic_int sleepers;
     alignas(64) atomic_bool busy;
@@ -45,10 +46,15 @@ static void relax(void) {
 #endif
 }
 
+static bool is_set(const atomic_bool *flag) {
+    return atomic_load_explicit(flag, memory_order_relaxed);
+}
+
 static void work(int worker) {
     for (int i = 0; i < pool.workers; i++) {
         share *from = &pool.shares[(worker + i) % pool.workers];
         while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
+            if (is_set(pool.stop)) return;
             int64_t index = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
             if (index < from->end) pool.task(pool.context, index, worker);
         }
@@ -112,16 +118,19 @@ static void start_helpers(int count) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void tn_parallel(tn_scope *s, int64_t count, tn_task *task, void *context) {
+void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool cancellable) {
+    static const atomic_bool never;
+    const atomic_bool *stop = cancellable ? &s->cancelled : &never;
     int threads = count > 1 ? tn_scope_threads(s) : 1;
     if (threads == 1 || atomic_exchange_explicit(&pool.busy, true, memory_order_acquire)) {
-        for (int64_t i = 0; i < count; i++) task(context, i, 0);
+        for (int64_t i = 0; i < count && !is_set(stop); i++) task(context, i, 0);
         return;
     }
     int workers = count < threads ? (int)count : threads;
     if (pool.helpers < workers - 1) start_helpers(workers - 1);
     pool.task = task;
     pool.context = context;
+    pool.stop = stop;
     pool.workers = workers;
     for (int64_t i = 0, start = 0; i < workers; i++) {
         atomic_store_explicit(&pool.shares[i].next, start, memory_order_relaxed);
@@ -142,4 +151,8 @@ void tn_parallel(tn_scope *s, int64_t count, tn_task *task, void *context) {
         gate = atomic_load_explicit(&pool.gate, memory_order_acquire);
     }
     atomic_store_explicit(&pool.busy, false, memory_order_release);
+}
+
+void tn_parallel(tn_scope *s, int64_t count, tn_task *task, void *context) {
+    pool_run(s, count, task, context, false);
 }

@@ -2,7 +2,7 @@
 #ifndef TENON_CORE_BASE_PROCESS_H
 #define TENON_CORE_BASE_PROCESS_H
 
-#include <tenon/base.h>
+#include <tenon/backend.h>
 
 /* Guards additions to the lists of plugins, devices and operators, which only ever grow and are
  * read without it. It is recursive, and survives fork. */
@@ -14,6 +14,9 @@ const char *intern(tn_scope *s, const char *text);
 
 /* The CPUs that affinity and the cgroup quota allow, as first seen. */
 int usable_cpus(void);
+
+/* tn_parallel. If it is `cancellable`, no more tasks start once the scope has been cancelled. */
+void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool cancellable);
 
 /* The machine's memory, or 0 if that is unknown. */
 uint64_t host_memory_bytes(void);

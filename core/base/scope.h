@@ -31,6 +31,7 @@ typedef struct settings {
     generator *generator;
     bool no_grad;
     tn_dtype autocast;
+    struct loading *loading; /* while a format reads a file */
 } settings;
 
 /* What the call in progress tells the calls that it makes. Whoever changes it puts it back. */
@@ -45,8 +46,10 @@ typedef struct activity {
     bool mixes_devices; /* tensors move to where they are used */
     bool untaped;       /* within a call that has a gradient of its own, or a backward pass */
     bool tapes_anyway;  /* a backward pass with create_graph, whatever the scope's setting */
+    bool finishing;     /* a write that a cancellation must not cut in two */
     int step;
     const char *label;
+    struct weight_reader *weight_reader; /* while a plan is being made */
 } activity;
 
 typedef struct ownership {
@@ -76,10 +79,15 @@ struct tn_scope {
 /* The scope that tn_scope_new gives when there is no memory for one. It stays failed. */
 extern tn_scope scope_without_memory;
 
+/* Whether work should stop. The tasks of the scope's present call may ask too. */
+static inline bool scope_is_cancelled(const tn_scope *s) {
+    return atomic_load_explicit(&s->cancelled, memory_order_relaxed) && !s->activity.finishing;
+}
+
 /* Whether a call may go ahead. */
 static inline bool scope_ok(tn_scope *s) {
     if (!s || s->status != TN_OK) return false;
-    if (!atomic_load_explicit(&s->cancelled, memory_order_relaxed)) return true;
+    if (!scope_is_cancelled(s)) return true;
     tn_fail(s, TN_ERROR_CANCELLED, "cancelled");
     return false;
 }

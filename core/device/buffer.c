@@ -95,10 +95,11 @@ static void *ask_driver(tn_scope *s, device *d, size_t bytes) {
 }
 
 /* `bytes` are already counted as in use. */
-static void *find_buffer(tn_scope *s, device *d, size_t bytes, uint64_t limit) {
+static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
     bool is_crowded;
     void *buffer = take_cached(d, bytes, &is_crowded);
     if (buffer) return buffer;
+    uint64_t limit = memory_limit(s, d->info.memory_bytes);
     if (d->info.memory_bytes && d->info.memory_bytes < limit) limit = d->info.memory_bytes;
     is_crowded |= d->bytes_in_use + d->bytes_cached > limit ||
                   d->bytes_cached > CACHE_FACTOR * d->peak_bytes + CACHE_ALLOWANCE;
@@ -110,27 +111,32 @@ static void *find_buffer(tn_scope *s, device *d, size_t bytes, uint64_t limit) {
     return empty_cache(s, d) == TN_OK ? ask_driver(s, d, bytes) : NULL;
 }
 
-void *device_allocate(tn_scope *s, device *d, size_t bytes) {
-    void *handle, *buffer = NULL;
-    if (device_stream(s, d, &handle) != TN_OK) return NULL;
-    bytes = size_class(d, bytes);
+bool device_count_use(tn_scope *s, device *d, size_t bytes) {
     uint64_t before = atomic_fetch_add(&d->bytes_in_use, bytes);
     uint64_t limit = memory_limit(s, d->info.memory_bytes);
-    if (bytes > limit || before > limit - bytes)
-        tn_fail(s, TN_ERROR_MEMORY,
-                "out of memory on %s: %zu bytes more, beside %" PRIu64
-                " in use, would pass TENON_MEMORY_LIMIT (%" PRIu64 ")",
-                d->info.name, bytes, before, limit);
+    if (bytes <= limit && before <= limit - bytes) return true;
+    d->bytes_in_use -= bytes;
+    tn_fail(s, TN_ERROR_MEMORY,
+            "out of memory on %s: %zu bytes more, beside %" PRIu64
+            " in use, would pass TENON_MEMORY_LIMIT (%" PRIu64 ")",
+            d->info.name, bytes, before, limit);
+    return false;
+}
+
+void device_note_peak(device *d) {
+    uint64_t peak = d->peak_bytes, now = d->bytes_in_use;
+    while (peak < now && !atomic_compare_exchange_weak(&d->peak_bytes, &peak, now)) continue;
+}
+
+void *device_allocate(tn_scope *s, device *d, size_t bytes) {
+    void *handle;
+    bytes = size_class(d, bytes);
+    if (device_stream(s, d, &handle) != TN_OK || !device_count_use(s, d, bytes)) return NULL;
+    void *buffer = d->owner ? find_buffer(s, d, bytes) : host_allocate(s, bytes);
+    if (buffer)
+        device_note_peak(d);
     else
-        buffer = d->owner ? find_buffer(s, d, bytes, limit) : host_allocate(s, bytes);
-    if (!buffer) {
         d->bytes_in_use -= bytes;
-        return NULL;
-    }
-    uint64_t peak = d->peak_bytes;
-    while (peak < before + bytes &&
-           !atomic_compare_exchange_weak(&d->peak_bytes, &peak, before + bytes))
-        continue;
     return buffer;
 }
 

@@ -71,6 +71,11 @@ void device_wait_quietly(device *d);
 /* A buffer of `bytes` (not 0) within the scope's memory limit. On the CPU it is an address. */
 void *device_allocate(tn_scope *s, device *d, size_t bytes);
 
+/* For memory that comes from elsewhere: adds it to `bytes_in_use` if the scope's limit allows, and
+ * once it has been had, to the peak. */
+bool device_count_use(tn_scope *s, device *d, size_t bytes);
+void device_note_peak(device *d);
+
 /* Work that is queued may go on using it. */
 void device_free(device *d, void *buffer, size_t bytes);
 

@@ -4,6 +4,7 @@ libtenon_la_SOURCES += core/io/formats.c
 libtenon_la_SOURCES += core/io/load.c
 libtenon_la_SOURCES += core/io/output.c
 libtenon_la_SOURCES += core/io/output.h
+libtenon_la_SOURCES += core/io/members.c
 libtenon_la_SOURCES += core/io/save.c
 libtenon_la_SOURCES += core/io/dlpack.c
 libtenon_la_SOURCES += core/io/dlpack.h

@@ -2,9 +2,40 @@
 #ifndef TENON_CORE_IO_FILE_H
 #define TENON_CORE_IO_FILE_H
 
+#include <sys/stat.h>
+
 #include "core/registry/call.h"
 
 typedef enum purpose { FOR_ANYTHING, FOR_TENSORS, FOR_GRAPH, FOR_SAVING, FOR_SAVING_GRAPH } purpose;
+
+/* What becomes of a large file. A small one is read whole in any case. */
+typedef enum file_access {
+    FILE_READ,
+    FILE_MAPPED,
+    FILE_ENDS /* enough to see a format by: its two ends are read, with zeros between */
+} file_access;
+
+/* A load in progress, which a scope's settings point to. */
+typedef struct loading {
+    file_access access;
+    LIST(struct read_file) files;
+} loading;
+
+typedef struct read_file {
+    char *path;
+    struct stat status;
+} read_file;
+
+/* If the load has read several files, fails unless each is still what was read: a model must not
+ * get the weights of the one that replaced it. */
+void loading_finish(tn_scope *s, loading *load);
+
+/* The bytes of the open file at `path`, as a u8 vector. */
+tn_tensor *file_content(tn_scope *s, int file, const char *path, const struct stat *status,
+                        bool read_only);
+
+/* Fails the scope with the text of errno, and gives NULL. */
+void *fail_with_errno(tn_scope *s);
 
 /* Fills in the source's content from its path. Models are read-only, so that their pages can go. */
 bool source_read(tn_scope *s, tn_source *source, bool read_only);

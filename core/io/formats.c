@@ -103,6 +103,7 @@ const tn_attr *format_options(tn_scope *s, const format *f, const tn_attr *optio
     *count = 0;
     for (int i = 0; kept && i < given; i++) {
         if (tn_attr_find(&options[i], 1, "format") ||
+            (s->settings.loading && tn_attr_find(&options[i], 1, "map")) ||
             (tn_attr_find(&options[i], 1, taken) &&
              !tn_attr_find(f->table.options, f->table.option_count, taken)))
             continue;
@@ -115,13 +116,30 @@ const tn_attr *format_options(tn_scope *s, const format *f, const tn_attr *optio
     return kept;
 }
 
+/* *is_settled says whether reading the rest of the file could not change the answer. */
+static const format *look_at(tn_scope *s, const char *path, file_access access, bool *is_settled) {
+    uint64_t mark = tn_mark(s);
+    loading own = {.access = access}, *outer = s->settings.loading;
+    tn_source source = {.size = sizeof source, .path = path};
+    s->settings.loading = &own;
+    bool is_read = source_read(s, &source, true);
+    const format *f = is_read ? format_choose(s, &source, FOR_ANYTHING, NULL, 0) : NULL;
+    *is_settled = !is_read || source.content->storage->kind != STORAGE_MAPPED ||
+                  (f && (!f->table.probe || f->table.probe(&source) == TN_MATCH_CERTAIN));
+    s->settings.loading = outer;
+    loading_finish(s, &own);
+    tn_drop_since(s, mark, NULL);
+    return f;
+}
+
 const tn_format_info *tn_format_of(tn_scope *s, const char *path) {
     if (!scope_needs(s, path, "format_of", "the path")) return NULL;
-    uint64_t mark = tn_mark(s);
-    tn_source source = {.size = sizeof source, .path = path};
-    const format *f =
-        source_read(s, &source, true) ? format_choose(s, &source, FOR_ANYTHING, NULL, 0) : NULL;
-    tn_drop_since(s, mark, NULL);
+    bool is_settled;
+    const format *f = look_at(s, path, FILE_ENDS, &is_settled);
+    if (!is_settled && s->status != TN_ERROR_MEMORY) {
+        scope_forget_error(s);
+        f = look_at(s, path, FILE_READ, &is_settled);
+    }
     tn_fail_context(s, "%s", path);
     return f ? &f->info : NULL;
 }

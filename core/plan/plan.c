@@ -78,6 +78,9 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
     plan->skipped = skipped;
     plan->pins = options->pins;
     uint64_t mark = tn_mark(s);
+    /* Passes and backends may look at any constant. */
+    for (size_t i = 0; i < graph->values.count; i++)
+        weights_expose(s, graph->values.at[i].tensor->storage);
     if (scope_adopt(s, plan) && (plan->device = scope_device(s)) &&
         (plan->routing = scope_routing(s))) {
         plan->graph = object_retain(optimise(s, plan, graph, options));
@@ -95,8 +98,12 @@ tn_plan *tn_plan_new(tn_scope *s, tn_graph *graph, const tn_plan_options *given)
         tn_fail(s, TN_ERROR_ARGUMENT, "a subgraph that uses outer values cannot run alone");
     pins_check(s, graph, options.pins);
     struct recorder *recorder = s->recorder;
+    weight_reader reader = {0}, *outer = s->activity.weight_reader;
     s->recorder = NULL;
+    s->activity.weight_reader = &reader;
     tn_plan *plan = plan_build(s, graph, &options, parse_skipped(s, options.skip_passes));
+    weight_reader_finish(&reader);
+    s->activity.weight_reader = outer;
     s->recorder = recorder;
     tn_fail_context(s, "plan_new");
     return plan;

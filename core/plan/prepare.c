@@ -1,5 +1,7 @@
 /* Readying each step: its constants where and how its kernel wants them, packed, and
  * its subplans. */
+#include <string.h>
+
 #include "core/plan/plan.h"
 
 /* A constant of up to so many elements that goes to no particular kernel stays on the host. */
@@ -14,6 +16,23 @@ typedef struct preparation {
 static void evict(tn_scope *s, tn_tensor *constant) {
     storage_evict(s, constant->storage, constant->operand.data,
                   dtype_bytes(constant->operand.dtype, tensor_span(constant)));
+}
+
+/* `copy` is dense, and has the strides that the original had. */
+static void copy_back(void *copy, void *original) {
+    const tn_tensor *t = copy;
+    memcpy(original, t->operand.data, dtype_bytes(t->operand.dtype, tn_numel(t)));
+}
+
+/* A copy that was made only to align a weight stands for it. */
+static void replace_by_copy(tn_scope *s, tn_tensor *original, tn_tensor *copy) {
+    const tn_operand *from = &original->operand, *to = &copy->operand;
+    if (!to->data || !tensor_is_dense(original) ||
+        memcmp(from->strides, to->strides, (size_t)to->shape.rank * sizeof *to->strides) != 0)
+        return;
+    weights_replace(
+        s, original->storage, from->data, dtype_bytes(from->dtype, tn_numel(original)),
+        &(tn_packing){sizeof(tn_packing), object_retain(copy), copy_back, object_release});
 }
 
 /* A handle of the step's own, which says that it is constant. */
@@ -33,7 +52,10 @@ static tn_tensor *place_constant(preparation *p, const step *own, int input, boo
         p->uploaded[index] = object_retain(tensor_move(s, t, own->device));
     if (moves) t = is_shared ? p->uploaded[index] : tensor_move(s, t, own->device);
     if (t != original) evict(s, original);
-    if (t && t != original) t->storage->read_only = true;
+    if (t && t != original) {
+        t->storage->read_only = true;
+        if (!own->site.kernel || !own->site.kernel->prepare) replace_by_copy(s, original, t);
+    }
     t = t ? tensor_view(s, t, &t->operand.shape, t->operand.strides, t->offset) : NULL;
     if (t)
         t->operand.flags |= (original->operand.flags & TN_OPERAND_NUMBER) |
@@ -119,6 +141,8 @@ static void prepare_step(preparation *p, step *own) {
     }
     if (scope_ok(s) && !is_claim) plan_subgraphs(s, p->plan, own);
     if (scope_ok(s) && own->site.kernel && own->site.kernel->prepare) prepare_kernel(p, own);
+    for (int i = 0; i < own->input_count && scope_ok(s); i++)
+        if (own->constants[i]) weights_expose(NULL, own->constants[i]->storage);
 }
 
 bool plan_prepare(tn_scope *s, tn_plan *plan) {

@@ -7,6 +7,7 @@
 
 #include "core/registry/table.h"
 #include "core/tensor/tensor.h"
+#include "core/tensor/weights.h"
 
 enum { INLINE_OPERANDS = 10, MAX_DECLINES = 8 };
 
@@ -48,6 +49,12 @@ static inline void call_set_output(call *c, int output, tn_tensor *t) {
 static inline bool call_is_host_input(const call *c, int input) {
     if (c->claimed) return c->host_inputs[input];
     return c->job.op->host_inputs >> op_slot(c->job.op, input) & 1;
+}
+
+/* Before a kernel or a decomposition may read the inputs' elements. */
+static inline void call_expose_inputs(const call *c) {
+    for (int i = 0; i < c->job.input_count; i++)
+        weights_expose(c->job.scope, c->inputs[i]->storage);
 }
 
 /* Room for the operands, with every input absent and every output a new description. */

@@ -86,6 +86,7 @@ bool call_decompose(call *c, tn_decomposition *decompose) {
         if (c->inputs[i]->operand.shape.rank > 0 && !call_is_host_input(c, i))
             call_set_input(c, i, tensor_move(s, c->inputs[i], c->device));
     if (!scope_ok(s)) return false;
+    if (!s->recorder) call_expose_inputs(c);
 
     activity before = s->activity;
     s->activity.depth++;

@@ -1,6 +1,7 @@
 /* Running one kernel: its inputs as it declared them, its state, its outputs, its scratch. */
 #include <string.h>
 
+#include "core/base/process.h"
 #include "core/registry/call.h"
 
 tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job *job)) {
@@ -12,6 +13,7 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
         return job->scope->status;
     if (job->scope->activity.noting && c->device->owner && callback == at->kernel->run)
         job->stream = job->scope->activity.noting->stream;
+    call_expose_inputs(c);
     backend_enter(at->backend);
     tn_status status = callback(job);
     backend_leave(at->backend);
@@ -70,6 +72,27 @@ bool signature_update(signature *seen, const call *c) {
 void tn_job_consume(tn_job *job, int input) {
     call *c = (call *)job;
     if (c->consumed && input >= 0 && input < job->input_count) c->consumed[input] = true;
+}
+
+void tn_job_consume_packed(tn_job *job, int input, const tn_packing *given) {
+    call *c = (call *)job;
+    tn_packing packing;
+    memory_copy_sized(&packing, sizeof packing, given);
+    tn_job_consume(job, input);
+    const tn_tensor *t =
+        c->consumed && input >= 0 && input < job->input_count ? c->inputs[input] : NULL;
+    if (t && t->operand.data && tensor_is_dense(t))
+        weights_replace(job->scope, t->storage, t->operand.data,
+                        dtype_bytes(t->operand.dtype, tn_numel(t)), &packing);
+    else
+        packing.release(packing.context);
+}
+
+bool tn_job_cancelled(const tn_job *job) { return scope_is_cancelled(job->scope); }
+
+bool tn_job_parallel(const tn_job *job, int64_t count, tn_task *task, void *context) {
+    pool_run(job->scope, count, task, context, !job->scope->activity.finishing);
+    return !tn_job_cancelled(job);
 }
 
 bool tn_job_order_output(tn_job *job, int output, const int32_t *order) {

@@ -14,3 +14,5 @@ libtenon_la_SOURCES += core/tensor/storage.h
 libtenon_la_SOURCES += core/tensor/tensor.c
 libtenon_la_SOURCES += core/tensor/tensor.h
 libtenon_la_SOURCES += core/tensor/transfer.c
+libtenon_la_SOURCES += core/tensor/weights.c
+libtenon_la_SOURCES += core/tensor/weights.h

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/tensor/tensor.h"
+#include "core/tensor/weights.h"
 
 /* What a recording reads becomes a constant of its graph, and those live on the host. */
 static device *default_device(tn_scope *s) { return s->recorder ? &cpu_device : scope_device(s); }
@@ -174,6 +175,7 @@ tn_tensor *tn_from_bytes(tn_scope *s, tn_tensor *content, uint64_t offset, tn_dt
                                        : NULL;
     if (!part) return tn_drop_since(s, mark, NULL);
     tensor_attach(t, part, 0);
+    weights_expose(s, part);
     object_release(part);
     /* A bool that is neither 0 nor 1 would mislead every kernel. */
     bool odd_bool = false;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/device/arena.h"
+#include "core/tensor/weights.h"
 
 /* Up to this size one malloc serves the struct and its bytes, which no limit then counts. The
  * padding would hide small overruns from a fuzzer. */
@@ -18,7 +19,11 @@ static void destroy(void *self) {
     storage *old = self;
     if (old->kind == STORAGE_OWNED) device_free(old->device, old->buffer, old->bytes);
     if (old->kind == STORAGE_ARENA) arena_give_back(old->context, old->offset);
-    if (old->kind == STORAGE_MAPPED) munmap(old->buffer, old->bytes);
+    if (old->kind == STORAGE_READ) {
+        weights_forget(old);
+        cpu_device.bytes_in_use -= old->bytes;
+    }
+    if (old->kind == STORAGE_MAPPED || old->kind == STORAGE_READ) munmap(old->buffer, old->bytes);
     if (old->kind == STORAGE_PART) object_release(old->context);
     if (old->deleter) device_wait_quietly(old->device);
     if (old->deleter) old->deleter(old->context);
@@ -68,6 +73,22 @@ storage *storage_wrap(tn_scope *s, storage_kind kind, void *memory, size_t bytes
     fresh->buffer = memory;
     return fresh;
 }
+
+storage *storage_for_file(tn_scope *s, size_t bytes) {
+    if (!device_count_use(s, &cpu_device, bytes)) return NULL;
+    void *memory = memory_map(s, bytes);
+    storage *fresh = memory ? storage_wrap(s, STORAGE_READ, memory, bytes) : NULL;
+    if (fresh) {
+        device_note_peak(&cpu_device);
+        return fresh;
+    }
+    if (memory) munmap(memory, bytes);
+    cpu_device.bytes_in_use -= bytes;
+    return NULL;
+}
+
+/* Or Linux would in time fill the gaps that packed weights leave, to make huge pages again. */
+void storage_filled(storage *file) { madvise(file->buffer, file->bytes, MADV_NOHUGEPAGE); }
 
 storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
     storage *part = storage_wrap(s, STORAGE_PART, start, bytes);

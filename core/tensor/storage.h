@@ -10,6 +10,7 @@ typedef enum storage_kind {
     STORAGE_ARENA,    /* part of a run's arena, and so must not outlive the run */
     STORAGE_BORROWED, /* the program's memory */
     STORAGE_MAPPED,   /* a file's pages */
+    STORAGE_READ,     /* a copy of a large file, on pages of its own */
     STORAGE_PART      /* some bytes of another storage */
 } storage_kind;
 
@@ -23,7 +24,9 @@ typedef struct storage {
     uint64_t recording; /* in which it was made, or 0 */
     storage_kind kind;
     bool read_only;
-    atomic_bool lent; /* the program has had a pointer to it, and may write unseen */
+    atomic_bool lent;             /* the program has had a pointer to it, and may write unseen */
+    atomic_bool is_pinned;        /* these two are for weights.h */
+    struct file_weights *weights; /* NULL but for a model's file */
     void (*deleter)(void *context);
     void *context; /* the deleter's, the arena's slab, or the storage that this is part of */
 } storage;
@@ -33,6 +36,10 @@ storage *storage_new(tn_scope *s, device *d, size_t bytes);
 
 /* Host memory of kind STORAGE_BORROWED or STORAGE_MAPPED. */
 storage *storage_wrap(tn_scope *s, storage_kind kind, void *memory, size_t bytes);
+
+/* Zeros of kind STORAGE_READ. They come on huge pages until storage_filled. */
+storage *storage_for_file(tn_scope *s, size_t bytes);
+void storage_filled(storage *file);
 
 /* The host bytes from `start` of `whole`, which it retains. */
 storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes);

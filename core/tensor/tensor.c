@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/recording.h"
+#include "core/tensor/weights.h"
 
 tn_tensor tensor_none = {.operand = {.size = sizeof(tn_operand), .flags = TN_OPERAND_ABSENT}};
 
@@ -298,5 +299,7 @@ uint64_t tn_storage_version(const tn_tensor *t) {
 }
 
 void *tn_data_ptr(const tn_tensor *t) {
-    return t && t->storage && t->operand.data ? storage_lend(t->storage, t->operand.data) : NULL;
+    if (!t || !t->storage || !t->operand.data) return NULL;
+    weights_expose(NULL, t->storage);
+    return storage_lend(t->storage, t->operand.data);
 }

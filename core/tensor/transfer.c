@@ -3,6 +3,7 @@
 
 #include "core/base/recording.h"
 #include "core/tensor/tensor.h"
+#include "core/tensor/weights.h"
 
 static void copy_row(char *to, const tn_operand *to_type, int64_t to_step, const char *from,
                      const tn_operand *from_type, int64_t from_step, int64_t count) {
@@ -52,7 +53,9 @@ static const tn_tensor *fit_for(tn_scope *s, const tn_tensor *t, tn_dtype dtype)
 tn_tensor *tensor_pack_on_host(tn_scope *s, const tn_tensor *t, tn_dtype dtype) {
     t = fit_for(s, t, dtype);
     tn_tensor *packed = t ? tensor_empty(s, &cpu_device, dtype, &t->operand.shape) : NULL;
-    if (packed) tensor_copy_on_host(packed, t);
+    if (!packed) return NULL;
+    weights_expose(s, t->storage);
+    tensor_copy_on_host(packed, t);
     return packed;
 }
 
@@ -84,6 +87,7 @@ tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d) {
     tn_dims span = TN_DIMS(t ? tensor_span(t) : 0);
     tn_tensor *copy = t ? tensor_empty(s, d, t->operand.dtype, &span) : NULL;
     if (!copy) return NULL;
+    weights_expose(s, t->storage);
     const tn_operand *from = &t->operand;
     tn_operand *to = &copy->operand;
     size_t bytes = dtype_bytes(from->dtype, span.size[0]);
@@ -116,6 +120,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
     if (from && tn_dtype_bits(from->operand.dtype) < 8 && !tensor_is_contiguous(to))
         from = tensor_pack_on_host(s, from, o->dtype);
     if (!from) return s->status;
+    weights_expose(s, from->storage);
     if (!d->owner) {
         tensor_copy_on_host(to, from);
         return TN_OK;

@@ -14,7 +14,7 @@ enum {
     /* Takes inputs with any strides, 0 included; otherwise they arrive contiguous. Outputs are
      * contiguous, except that of `copy`, whose kernel must have this flag. */
     TN_KERNEL_STRIDED = 1,
-    /* Takes host inputs at any address, as weights lie in a mapped file; otherwise they arrive
+    /* Takes host inputs at any address, as weights lie in their file; otherwise they arrive
      * aligned to their element's size. */
     TN_KERNEL_UNALIGNED = 2
 };
@@ -56,6 +56,22 @@ typedef struct tn_kernel {
  * see its dtype and shape only. */
 TN_API void tn_job_consume(tn_job *job, int input);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* A packed form of a constant, from which the constant can be had again, bit for bit. It may
+ * outlive the kernel's own state, and the callbacks may come from any thread. */
+typedef struct tn_packing {
+    size_t size;
+    void *context;
+    /* Writes every element, by the strides that `prepare` saw; `data` may be misaligned. */
+    void (*unpack)(void *context, void *data);
+    void (*release)(void *context); /* called once, perhaps at once */
+} tn_packing;
+
+/* tn_job_consume for a model's weight, whose memory can then go although the graph still has the
+ * constant: it is unpacked if anything reads it again. */
+TN_API void tn_job_consume_packed(tn_job *job, int input, const tn_packing *packing);
+#endif
+
 /* In `reshape`: asks to store an output without gaps but with its dimensions in another order,
  * outermost first; {0, 2, 3, 1} is channels-last. Granted, and the strides changed, only where no
  * caller can tell: inside a plan. */
@@ -70,6 +86,18 @@ TN_API tn_status tn_job_allocate(tn_job *job, int output, tn_dims shape);
  * must not use the scope, and their results must not depend on `worker`. */
 typedef void tn_task(void *context, int64_t index, int worker);
 TN_API void tn_parallel(tn_scope *s, int64_t count, tn_task *task, void *context);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* Whether the job's scope has been cancelled. A kernel or its tasks should ask every few
+ * milliseconds; it costs little. The callback may then return at once, with any status: the core
+ * reports the cancellation, and discards the outputs and whatever `prepare` or `reshape` set. It
+ * stays false while a kernel updates a tensor in place. */
+TN_API bool tn_job_cancelled(const tn_job *job);
+
+/* tn_parallel, except that no more tasks start once the job is cancelled. It then gives false, and
+ * what the tasks were to write may be unset. */
+TN_API bool tn_job_parallel(const tn_job *job, int64_t count, tn_task *task, void *context);
+#endif
 
 /* A graph on offer to one backend. */
 typedef struct tn_offer tn_offer;

@@ -90,7 +90,8 @@ typedef struct tn_device_usage {
 } tn_device_usage;
 TN_API tn_status tn_device_get_usage(tn_scope *s, const char *device, tn_device_usage *usage);
 
-/* Gives a device's cached memory back to its driver. What live plans keep for their runs stays. */
+/* Gives back all of a device's idle memory: freed buffers, and what plans and captured functions
+ * keep between their runs. Runs in progress keep theirs. */
 TN_API tn_status tn_device_trim(tn_scope *s, const char *device);
 
 TN_END_DECLS

@@ -71,7 +71,8 @@ TN_API tn_tensor *tn_from_bytes(tn_scope *s, tn_tensor *content, uint64_t offset
 
 /* The content of a file that belongs to the source, such as external weights, as a read-only u8
  * vector. `name` is relative to the source's folder and may not lead out of it. Links may, but only
- * into the folder that really holds the source, as in a Hugging Face cache. */
+ * into the folder that really holds the source, or the stores of the Hugging Face cache that it is
+ * in. A format keeps tensors over any content, and no pointers, once it has returned. */
 TN_API tn_tensor *tn_source_open(tn_scope *s, const tn_source *source, const char *name);
 
 TN_END_DECLS

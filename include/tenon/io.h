@@ -1,8 +1,12 @@
 /* Reading and writing files. Each format is a plugin, known by content first and extension second.
  *
  * Options are named values that the format documents; one that it does not know is an error. The
- * string option "format" names the format outright. Large files are mapped, not read, and must not
- * be cut short while their tensors are in use. */
+ * string option "format" names the format outright.
+ *
+ * What is loaded is owned: nothing that happens to a file afterwards changes it, and a file that
+ * changes during the load is an error. The integer option "map", set to 1, maps large files
+ * instead. Only what is used is then read, and processes share it, but the files must not be
+ * written or cut short while their tensors, graphs or plans live. */
 #ifndef TENON_IO_H
 #define TENON_IO_H
 

@@ -80,7 +80,7 @@ static void test_loading(tn_scope *s) {
     tn_save(s, tap_scratch_path("large.toy"), tn_ones(s, TN_U8, TN_DIMS(2 << 20)));
     tn_zero_(s, tn_load(s, tap_scratch_path("large.toy")));
     tap_tensor(s, tn_min(s, tn_load(s, tap_scratch_path("large.toy"))), TN_DIMS(), VALUES(1), 0,
-               "writing to a mapped tensor leaves its file alone");
+               "writing to a loaded tensor leaves its file alone");
 }
 
 static void test_confinement(tn_scope *s) {
@@ -108,6 +108,64 @@ static void test_confinement(tn_scope *s) {
     }
     load_from(s, "model/m.toy", "pipe");
     tap_failed(s, TN_ERROR_IO, "not a regular file", "a pipe is refused, not waited for");
+}
+
+/* The links of a snapshot lead to its repository's store, and some from there to the cache's. */
+static void test_download_cache(tn_scope *s) {
+    static const char *const folders[] = {"hub",
+                                          "hub/blobs",
+                                          "hub/blobs/0a",
+                                          "hub/blobs/1b",
+                                          "hub/m--a",
+                                          "hub/m--a/blobs",
+                                          "hub/m--a/snapshots",
+                                          "hub/m--a/snapshots/r",
+                                          "hub/m--other",
+                                          "hub/m--other/blobs",
+                                          "hub/m--a/snapshots/r/onnx",
+                                          "links"};
+    static const char *const links[][2] = {
+        {"../../blobs/0a/0a11", "hub/m--a/blobs/1"},
+        {"../../blobs/1b/1b22", "hub/m--a/blobs/2"},
+        {"../../../blobs/1", "hub/m--a/snapshots/r/onnx/shared.toy"},
+        {"../../../blobs/2", "hub/m--a/snapshots/r/onnx/shared"},
+        {"../../../blobs/3", "hub/m--a/snapshots/r/onnx/own.toy"},
+        {"../../../blobs/4", "hub/m--a/snapshots/r/onnx/own"},
+        {"../../../../token", "hub/m--a/snapshots/r/onnx/token"},
+        {"../../../../blobs/1b/notes", "hub/m--a/snapshots/r/onnx/notes"},
+        {"../../../../m--other/blobs/5", "hub/m--a/snapshots/r/onnx/other"},
+        {"../hub/blobs/0a/0a11", "links/shared.toy"},
+        {"../hub/blobs/1b/1b22", "links/shared"}};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        mkdir(tap_scratch_path(folders[i]), 0777);
+    for (size_t i = 0; i < sizeof links / sizeof *links; i++) make_link(links[i][0], links[i][1]);
+    write_file("hub/blobs/0a/0a11", "TOY!");
+    write_file("hub/blobs/1b/1b22", "C");
+    write_file("hub/m--a/blobs/3", "TOY!");
+    write_file("hub/m--a/blobs/4", "R");
+    write_file("hub/token", "S");
+    write_file("hub/blobs/1b/notes", "S");
+    write_file("hub/m--other/blobs/5", "S");
+    write_file("links/plain.toy", "TOY!");
+
+    const char *models[] = {"hub/m--a/snapshots/r/onnx/shared.toy",
+                            "hub/m--a/snapshots/r/onnx/own.toy"};
+    const char *outside[] = {"token", "notes", "other"};
+    for (int i = 0; i < 2; i++) {
+        const char *place = i ? "its repository's store" : "the cache's store";
+        tap_tensor(s, load_from(s, models[i], "shared"), TN_DIMS(1), VALUES('C'), 0,
+                   "a model in %s finds weights in the cache's", place);
+        tap_tensor(s, load_from(s, models[i], "own"), TN_DIMS(1), VALUES('R'), 0,
+                   "and in its repository's");
+        for (int j = 0; j < 3; j++) {
+            load_from(s, models[i], outside[j]);
+            tap_failed(s, TN_ERROR_IO, "outside the model's folder", "but not \"%s\"", outside[j]);
+        }
+    }
+    tap_tensor(s, load_from(s, "links/shared.toy", "shared"), TN_DIMS(1), VALUES('C'), 0,
+               "links to both from elsewhere work too");
+    load_from(s, "links/plain.toy", "shared");
+    tap_failed(s, TN_ERROR_IO, "outside the model's folder", "a model from elsewhere stays out");
 }
 
 static int count_files(const char *folder) {
@@ -155,6 +213,7 @@ int main(void) {
     tn_plugin_register(s, &plugin);
     test_loading(s);
     test_confinement(s);
+    test_download_cache(s);
     test_saving(s);
     tn_scope_free(s);
     return tap_done();

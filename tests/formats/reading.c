@@ -115,7 +115,8 @@ static void check_mapping(tn_scope *s) {
         tap_skip("a 10 GB file is mapped", "the scratch folder cannot hold it");
         return;
     }
-    tn_tensor *row = tn_select(s, tn_load(s, path), 0, -1);
+    tn_tensor *row =
+        tn_select(s, tn_load_with(s, path, (tn_attr[]){tn_attr_int("map", 1)}, 1), 0, -1);
     tap_tensor(s, tn_slice(s, row, 0, -2, INT64_MAX, 1), TN_DIMS(2), VALUES(0, 0), 0,
                "the end of a 10 GB file is read in place");
 }

@@ -24,7 +24,7 @@ tests_survival_endurance_LDADD = $(WRAPPED_LIBS)
 tests_survival_endurance_LDFLAGS = $(WRAPPED_FLAGS)
 
 survival_programs = tests/survival/forks tests/survival/limits tests/survival/races
-survival_programs += tests/survival/scale
+survival_programs += tests/survival/overwritten tests/survival/scale tests/survival/weights
 check_PROGRAMS += $(survival_programs)
 TESTS += $(survival_programs) tests/survival/names.sh
 EXTRA_DIST += tests/survival/names.sh
