@@ -18,7 +18,7 @@ int usable_cpus(void);
 /* tn_parallel. If it is `cancellable`, no more tasks start once the scope has been cancelled. */
 void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool cancellable);
 
-/* The machine's memory, or 0 if that is unknown. */
+/* The memory that the machine has and the cgroup allows, as first seen; 0 if that is unknown. */
 uint64_t host_memory_bytes(void);
 
 /* What tn_set_logger asked for, or 0. */

@@ -13,6 +13,7 @@ enum {
 
 typedef struct slab {
     struct slab *next;
+    arena *owner;
     void *buffer;
     size_t bytes;
     int count;
@@ -30,6 +31,9 @@ static bool take_from(slab *from, size_t bytes, arena_piece *piece) {
     memmove(&from->taken[at + 1], &from->taken[at],
             (size_t)(from->count++ - at) * sizeof(struct span));
     from->taken[at] = (struct span){start, start + bytes};
+    arena *a = from->owner;
+    a->taken += bytes;
+    if (a->taken > a->peak) a->peak = a->taken;
     *piece = (arena_piece){from, from->buffer, start};
     return true;
 }
@@ -67,6 +71,7 @@ bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece) {
     if (size < SMALLEST_SLAB) size = SMALLEST_SLAB;
     slab *fresh = tn_alloc(s, 1, sizeof *fresh);
     if (!fresh) return false;
+    fresh->owner = a;
     fresh->buffer = device_allocate(s, a->device, fresh->bytes = size);
     if (!fresh->buffer && size > bytes && s->status == TN_ERROR_MEMORY) {
         scope_forget_error(s);
@@ -85,7 +90,14 @@ bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece) {
 void arena_give_back(slab *to, size_t offset) {
     int at = 0;
     while (to->taken[at].start != offset) at++;
+    to->owner->taken -= to->taken[at].end - offset;
     memmove(&to->taken[at], &to->taken[at + 1], (size_t)(--to->count - at) * sizeof(struct span));
+}
+
+size_t arena_end_run(arena *a) {
+    size_t peak = a->peak;
+    if (!a->pinned) a->peak = 0;
+    return peak;
 }
 
 void arena_free(arena *a) { free_empty_slabs(a); }

@@ -8,7 +8,8 @@
 typedef struct arena {
     device *device;
     struct slab *slabs;
-    bool pinned; /* a replay points into the slabs, so empty ones stay */
+    bool pinned;        /* a replay points into the slabs, so empty ones stay */
+    size_t taken, peak; /* bytes: now, and the most during this run */
 } arena;
 
 typedef struct arena_piece {
@@ -21,6 +22,9 @@ typedef struct arena_piece {
 bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece);
 
 void arena_give_back(struct slab *to, size_t offset);
+
+/* Gives the most bytes that the run had at once. A replay has what its recording had. */
+size_t arena_end_run(arena *a);
 
 /* Every piece must have been given back. */
 void arena_free(arena *a);

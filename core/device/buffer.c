@@ -1,11 +1,12 @@
 /* Device memory: its limit, and the cache of freed buffers.
  *
  * A driver allocates slowly and waits to free, so a device's freed buffers are kept and handed out
- * again. They go back to the driver only when there is no room, or when the program asks. */
+ * again. They go back to the driver when there is no room, when nothing has wanted them for a
+ * while, or when the program asks. */
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/device/device.h"
+#include "core/device/idle.h"
 
 enum {
     LARGEST_EXACT = 64 << 10, /* small buffers cost little, and checkers should see their ends */
@@ -15,7 +16,9 @@ enum {
      * emptied: so many buffers, or so many times the most ever in use and then some. */
     MOST_CACHED = 4096,
     CACHE_FACTOR = 4,
-    CACHE_ALLOWANCE = 256 << 20
+    CACHE_ALLOWANCE = 256 << 20,
+
+    LEAST_PRESSING = 16 << 20 /* a host buffer that may be the one too many */
 };
 
 /* Rounds up by at most an eighth, so that nearly equal requests share buffers. */
@@ -32,13 +35,17 @@ static void return_to_driver(device *d, void *buffer) {
     backend_leave(d->owner);
 }
 
-static tn_status empty_cache(tn_scope *s, device *d) {
-    if (!d->owner) host_cache_empty();
-    if (!d->owner || device_is_inherited(d)) return s->status;
+/* The cache is in the order of freeing. Without memory for the list, all of it goes. */
+static tn_status return_freed_before(tn_scope *s, device *d, int64_t time_ns) {
     pthread_mutex_lock(&d->lock);
     cached_buffer *cached = d->cache.at;
-    size_t count = d->cache.count;
+    size_t count = 0, all = d->cache.count;
+    while (count < all && cached[count].freed_ns < time_ns) count++;
     memset(&d->cache, 0, sizeof d->cache);
+    if (memory_reserve(NULL, &d->cache.at, &d->cache.capacity, all - count, sizeof *cached))
+        for (size_t i = count; i < all; i++) d->cache.at[d->cache.count++] = cached[i];
+    else
+        count = all;
     pthread_mutex_unlock(&d->lock);
 
     if (count) device_wait(s, d);
@@ -48,6 +55,11 @@ static tn_status empty_cache(tn_scope *s, device *d) {
     }
     tn_free(cached);
     return s->status;
+}
+
+tn_status device_empty_cache(tn_scope *s, device *d) {
+    if (!d->owner) host_cache_empty();
+    return !d->owner || device_is_inherited(d) ? s->status : return_freed_before(s, d, INT64_MAX);
 }
 
 void device_free(device *d, void *buffer, size_t bytes) {
@@ -60,7 +72,7 @@ void device_free(device *d, void *buffer, size_t bytes) {
     }
     pthread_mutex_lock(&d->lock);
     device_suspect_shared_streams(d);
-    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes});
+    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, clock_ns()});
     if (cached) d->bytes_cached += bytes;
     pthread_mutex_unlock(&d->lock);
     if (cached) return;
@@ -69,7 +81,7 @@ void device_free(device *d, void *buffer, size_t bytes) {
 }
 
 /* The buffer of this size that was freed last, or NULL. */
-static void *take_cached(device *d, size_t bytes, bool *is_crowded) {
+static void *take_cached(device *d, size_t bytes, bool *is_crowded, int64_t *oldest_ns) {
     void *buffer = NULL;
     pthread_mutex_lock(&d->lock);
     for (size_t i = d->cache.count; i-- > 0 && !buffer;) {
@@ -79,6 +91,7 @@ static void *take_cached(device *d, size_t bytes, bool *is_crowded) {
         d->bytes_cached -= bytes;
     }
     *is_crowded = d->cache.count > MOST_CACHED;
+    *oldest_ns = d->cache.count ? d->cache.at[0].freed_ns : INT64_MAX;
     pthread_mutex_unlock(&d->lock);
     return buffer;
 }
@@ -97,7 +110,11 @@ static void *ask_driver(tn_scope *s, device *d, size_t bytes) {
 /* `bytes` are already counted as in use. */
 static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
     bool is_crowded;
-    void *buffer = take_cached(d, bytes, &is_crowded);
+    int64_t oldest_ns, now = clock_ns();
+    void *buffer = take_cached(d, bytes, &is_crowded, &oldest_ns);
+    /* This waits for the device, so it takes all that are half as old too. */
+    if (oldest_ns < now - CACHE_PATIENCE_NS)
+        return_freed_before(&scope_without_memory, d, now - CACHE_PATIENCE_NS / 2);
     if (buffer) return buffer;
     uint64_t limit = memory_limit(s, d->info.memory_bytes);
     if (d->info.memory_bytes && d->info.memory_bytes < limit) limit = d->info.memory_bytes;
@@ -108,18 +125,25 @@ static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
         if (buffer || !d->bytes_cached || s->status != TN_ERROR_MEMORY) return buffer;
         scope_forget_error(s);
     }
-    return empty_cache(s, d) == TN_OK ? ask_driver(s, d, bytes) : NULL;
+    return device_empty_cache(s, d) == TN_OK ? ask_driver(s, d, bytes) : NULL;
+}
+
+static bool try_to_count(device *d, size_t bytes, uint64_t limit) {
+    uint64_t before = atomic_fetch_add(&d->bytes_in_use, bytes);
+    if (bytes <= limit && before <= limit - bytes) return true;
+    d->bytes_in_use -= bytes;
+    return false;
 }
 
 bool device_count_use(tn_scope *s, device *d, size_t bytes) {
-    uint64_t before = atomic_fetch_add(&d->bytes_in_use, bytes);
     uint64_t limit = memory_limit(s, d->info.memory_bytes);
-    if (bytes <= limit && before <= limit - bytes) return true;
-    d->bytes_in_use -= bytes;
+    if (try_to_count(d, bytes, limit)) return true;
+    if (bytes <= limit) idle_release(d, IDLE_BUFFERS);
+    if (try_to_count(d, bytes, limit)) return true;
     tn_fail(s, TN_ERROR_MEMORY,
             "out of memory on %s: %zu bytes more, beside %" PRIu64
             " in use, would pass TENON_MEMORY_LIMIT (%" PRIu64 ")",
-            d->info.name, bytes, before, limit);
+            d->info.name, bytes, (uint64_t)d->bytes_in_use, limit);
     return false;
 }
 
@@ -128,11 +152,33 @@ void device_note_peak(device *d) {
     while (peak < now && !atomic_compare_exchange_weak(&d->peak_bytes, &peak, now)) continue;
 }
 
+/* Whether that freed anything. */
+static bool release_idle_buffers(device *d) {
+    uint64_t before = d->bytes_in_use;
+    idle_release(d, IDLE_BUFFERS);
+    return d->bytes_in_use < before;
+}
+
+static void *obtain(tn_scope *s, device *d, size_t bytes) {
+    if (d->owner) return find_buffer(s, d, bytes);
+    /* Linux grants memory that it lacks and then kills the process, so room is made early. */
+    uint64_t limit = memory_limit(s, d->info.memory_bytes), most = d->info.memory_bytes / 4 * 3;
+    if (most && bytes >= LEAST_PRESSING && d->bytes_in_use > most) release_idle_buffers(d);
+    if (d->bytes_cached &&
+        d->bytes_in_use + d->bytes_cached > (most && most < limit ? most : limit))
+        host_cache_empty();
+    return host_allocate(s, bytes);
+}
+
 void *device_allocate(tn_scope *s, device *d, size_t bytes) {
     void *handle;
     bytes = size_class(d, bytes);
     if (device_stream(s, d, &handle) != TN_OK || !device_count_use(s, d, bytes)) return NULL;
-    void *buffer = d->owner ? find_buffer(s, d, bytes) : host_allocate(s, bytes);
+    void *buffer = obtain(s, d, bytes);
+    if (!buffer && s->status == TN_ERROR_MEMORY && release_idle_buffers(d)) {
+        scope_forget_error(s);
+        buffer = obtain(s, d, bytes);
+    }
     if (buffer)
         device_note_peak(d);
     else
@@ -143,5 +189,7 @@ void *device_allocate(tn_scope *s, device *d, size_t bytes) {
 tn_status tn_device_trim(tn_scope *s, const char *name) {
     if (!scope_needs(s, name, "device_trim", "the device")) return tn_scope_status(s);
     device *d = device_find(s, word_of(name));
-    return d ? empty_cache(s, d) : s->status;
+    if (!d) return s->status;
+    idle_release(d, IDLE_ALL);
+    return device_empty_cache(s, d);
 }

@@ -9,7 +9,11 @@
 typedef struct cached_buffer {
     void *buffer;
     size_t bytes;
+    int64_t freed_ns;
 } cached_buffer;
+
+/* A cached buffer that nothing has wanted for so long goes back at the next allocation. */
+#define CACHE_PATIENCE_NS INT64_C(5000000000)
 
 typedef struct work_stream {
     struct work_stream *next;
@@ -79,7 +83,10 @@ void device_note_peak(device *d);
 /* Work that is queued may go on using it. */
 void device_free(device *d, void *buffer, size_t bytes);
 
-/* What those two do for the CPU, and giving back all that they have kept. */
+/* Gives the freed buffers back to the driver, or to the system. */
+tn_status device_empty_cache(tn_scope *s, device *d);
+
+/* What those do for the CPU. */
 void *host_allocate(tn_scope *s, size_t bytes);
 void host_free(void *buffer, size_t bytes);
 void host_cache_empty(void);

@@ -5,15 +5,18 @@
  * A freed buffer is kept only if one of its size was freed and then missed, so work that does not
  * repeat, such as loading a model, keeps nothing. Nobody waits for the lock: a thread that finds it
  * taken, or the child of a fork that did, goes to the C library. */
+#include <malloc.h>
+
 #include "core/device/device.h"
 
-enum { SLOTS = 128, SMALLEST = 64 << 10, MOST_BYTES = 256 << 20 };
+enum { SLOTS = 128, SMALLEST = 64 << 10, MOST_BYTES = 256 << 20, SHARE_OF_MEMORY = 8 };
 
 typedef struct slot {
     enum { UNUSED, SEEN, WANTED, KEPT } state;
     size_t bytes;
     void *buffer;
     uint64_t last_use;
+    int64_t freed_ns; /* of one that is kept */
 } slot;
 
 static struct {
@@ -56,12 +59,24 @@ static slot *oldest(bool kept_only) {
     return found;
 }
 
+static size_t most_kept(void) {
+    uint64_t share = cpu_device.info.memory_bytes / SHARE_OF_MEMORY;
+    return share && share < MOST_BYTES ? (size_t)share : MOST_BYTES;
+}
+
+static void forget_stale(void) {
+    int64_t stale_ns = clock_ns() - CACHE_PATIENCE_NS;
+    for (slot *next = cache.slots; next < cache.slots + SLOTS; next++)
+        if (next->state == KEPT && next->freed_ns < stale_ns) forget(next);
+}
+
 void *host_allocate(tn_scope *s, size_t bytes) {
     if (bytes < SMALLEST || !try_lock()) return tn_alloc_aligned(s, bytes, 1);
     slot *kept = find(bytes, KEPT), *missed = kept ? kept : find(bytes, SEEN);
     void *buffer = kept ? kept->buffer : NULL;
     if (kept) cpu_device.bytes_cached -= bytes;
     if (missed) missed->state = WANTED;
+    if (cpu_device.bytes_cached) forget_stale();
     unlock();
     if (!buffer && cpu_device.bytes_cached && !(buffer = tn_alloc_aligned(NULL, bytes, 1)))
         host_cache_empty();
@@ -69,18 +84,19 @@ void *host_allocate(tn_scope *s, size_t bytes) {
 }
 
 void host_free(void *buffer, size_t bytes) {
-    if (bytes < SMALLEST || bytes > MOST_BYTES || !try_lock()) {
+    if (bytes < SMALLEST || bytes > most_kept() || !try_lock()) {
         tn_free(buffer);
         return;
     }
     slot *wanted = find(bytes, WANTED);
     if (wanted) {
-        while (cpu_device.bytes_cached + bytes > MOST_BYTES) forget(oldest(true));
+        while (cpu_device.bytes_cached + bytes > most_kept()) forget(oldest(true));
         wanted->state = KEPT;
         wanted->buffer = buffer;
+        wanted->freed_ns = clock_ns();
         cpu_device.bytes_cached += bytes;
     } else {
-        *forget(oldest(false)) = (slot){SEEN, bytes, NULL, ++cache.clock};
+        *forget(oldest(false)) = (slot){.state = SEEN, .bytes = bytes, .last_use = ++cache.clock};
     }
     unlock();
     if (!wanted) tn_free(buffer);
@@ -90,4 +106,7 @@ void host_cache_empty(void) {
     if (!try_lock()) return;
     for (int i = 0; i < SLOTS; i++) forget(&cache.slots[i]);
     unlock();
+#ifdef __GLIBC__
+    malloc_trim(0); /* which keeps freed blocks of up to 32 MiB */
+#endif
 }

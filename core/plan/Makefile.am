@@ -12,3 +12,5 @@ libtenon_la_SOURCES += core/plan/step.c
 libtenon_la_SOURCES += core/plan/trace.c
 libtenon_la_SOURCES += core/plan/trace.h
 libtenon_la_SOURCES += core/plan/trace_run.c
+libtenon_la_SOURCES += core/plan/workspace.c
+libtenon_la_SOURCES += core/plan/workspace.h

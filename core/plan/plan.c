@@ -39,11 +39,7 @@ void plan_drop_steps(tn_plan *plan) {
 
 static void destroy(void *self) {
     tn_plan *plan = self;
-    while (plan->idle) {
-        workspace *next = plan->idle->next;
-        workspace_free(plan, plan->idle);
-        plan->idle = next;
-    }
+    workspaces_free(plan);
     plan_drop_steps(plan);
     for (size_t i = 0; i < plan->held.count; i++) object_release(plan->held.at[i]);
     object_release(plan->graph);
@@ -74,7 +70,7 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
     tn_plan *plan = scope_ok(s) ? tn_alloc(s, 1, sizeof *plan) : NULL;
     if (!plan) return NULL;
     object_init(&plan->object, destroy);
-    lock_init(&plan->lock);
+    workspaces_init(plan);
     plan->skipped = skipped;
     plan->pins = options->pins;
     uint64_t mark = tn_mark(s);

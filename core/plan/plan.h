@@ -2,8 +2,8 @@
 #ifndef TENON_CORE_PLAN_PLAN_H
 #define TENON_CORE_PLAN_PLAN_H
 
-#include "core/device/arena.h"
 #include "core/graph/graph.h"
+#include "core/plan/workspace.h"
 
 typedef enum pass {
     PASS_FOLD,
@@ -31,20 +31,6 @@ typedef struct step {
     bool escapes;        /* gives an output of the plan, or what one is a reshaping of */
 } step;
 
-/* What one run at a time needs. A plan keeps as many as have run at once. */
-typedef struct workspace {
-    struct workspace *next;
-    arena arena;
-    tn_tensor **values;   /* retained while they are live */
-    tn_tensor **operands; /* room for any step's inputs */
-    struct step_memory {
-        shaping shaping;
-        signature claim_inputs; /* for which `claim_shapes` holds */
-        tn_dims *claim_shapes;
-    } * steps;
-    struct device_replay *replay; /* where the device can: the last run's inputs and recording */
-} workspace;
-
 struct tn_plan {
     object object;
     pile memory;
@@ -57,8 +43,7 @@ struct tn_plan {
     LIST(void *) held;   /* objects that the steps point to */
     bool *stays_on_host; /* for each input */
     int most_inputs;
-    fork_safe_lock lock;
-    workspace *idle;
+    workspace_pool workspaces;
 };
 
 static inline bool plan_runs_pass(const tn_plan *plan, pass which) {
@@ -122,7 +107,5 @@ void plan_forget_replay(const tn_plan *plan, workspace *w);
 /* A graph_runner: runs a subplan within the run of its parent. */
 tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,
                           tn_tensor **outputs);
-
-void workspace_free(const tn_plan *plan, workspace *w);
 
 #endif

@@ -1,43 +1,7 @@
-/* Running a plan: its workspaces, its inputs and its outputs. */
+/* Running a plan: its inputs and its outputs. */
 #include <string.h>
 
 #include "core/plan/plan.h"
-
-void workspace_free(const tn_plan *plan, workspace *w) {
-    plan_forget_replay(plan, w);
-    for (size_t i = 0; w->steps && i < plan->steps.count; i++) {
-        shaping_free(&w->steps[i].shaping, &plan->steps.at[i].site, plan->steps.at[i].device);
-        tn_free(w->steps[i].claim_inputs.at);
-        tn_free(w->steps[i].claim_shapes);
-    }
-    arena_free(&w->arena);
-    tn_free(w->steps);
-    tn_free(w->operands);
-    tn_free(w->values);
-    tn_free(w);
-}
-
-static workspace *take_workspace(tn_scope *s, tn_plan *plan) {
-    lock_take(&plan->lock);
-    workspace *w = plan->idle;
-    if (w) plan->idle = w->next;
-    lock_release(&plan->lock);
-    if (w || !(w = tn_alloc(s, 1, sizeof *w))) return w;
-    w->arena.device = plan->device;
-    w->values = tn_alloc(s, plan->graph->values.count, sizeof *w->values);
-    w->operands = tn_alloc(s, (size_t)plan->most_inputs, sizeof *w->operands);
-    w->steps = tn_alloc(s, plan->steps.count, sizeof *w->steps);
-    if (s->status == TN_OK) return w;
-    workspace_free(plan, w);
-    return NULL;
-}
-
-static void return_workspace(tn_plan *plan, workspace *w) {
-    lock_take(&plan->lock);
-    w->next = plan->idle;
-    plan->idle = w;
-    lock_release(&plan->lock);
-}
 
 static tn_tensor *take_input(tn_scope *s, const tn_plan *plan, int index, tn_tensor *t,
                              bool nested) {
@@ -75,12 +39,12 @@ tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,
                           tn_tensor **outputs) {
     tn_plan *plan = context;
     if (device_refuse_replay(s, "control flow") != TN_OK) return s->status;
-    workspace *w = take_workspace(s, plan);
+    workspace *w = workspace_take(s, plan);
     if (!w) return s->status;
     activity before = s->activity;
     plan_run_steps(s, plan, w, inputs, outputs, true);
     s->activity = before;
-    return_workspace(plan, w);
+    workspace_return(plan, w);
     return s->status;
 }
 
@@ -132,7 +96,7 @@ static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_t
     uint64_t mark = tn_mark(s);
     tn_tensor **inputs =
         tn_scope_alloc(s, graph->inputs.count + 2 * graph->outputs.count, sizeof *inputs);
-    workspace *w = inputs ? take_workspace(s, plan) : NULL;
+    workspace *w = inputs ? workspace_take(s, plan) : NULL;
     if (!w) return;
     tn_tensor **results = inputs + graph->inputs.count, **targets = results + graph->outputs.count;
     for (int i = 0; (size_t)i < graph->inputs.count; i++)
@@ -160,7 +124,7 @@ static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_t
     s->activity = before;
     /* This gives the arena its last pieces back, before another thread can take the workspace. */
     scope_drop_since(s, mark, outputs, outputs ? count : 0);
-    return_workspace(plan, w);
+    workspace_return(plan, w);
 }
 
 static bool may_run(tn_scope *s, const tn_plan *plan, const void *inputs, int input_count,

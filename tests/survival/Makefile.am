@@ -23,6 +23,15 @@ TESTS += tests/survival/endurance
 tests_survival_endurance_LDADD = $(WRAPPED_LIBS)
 tests_survival_endurance_LDFLAGS = $(WRAPPED_FLAGS)
 
+check_PROGRAMS += tests/survival/idle
+TESTS += tests/survival/idle
+tests_survival_idle_LDADD = $(WRAPPED_LIBS)
+tests_survival_idle_LDFLAGS = $(WRAPPED_FLAGS)
+
+check_PROGRAMS += tests/survival/cgroups
+TESTS += tests/survival/cgroups
+tests_survival_cgroups_LDADD = core/base/libtenon_la-cgroup.lo $(LDADD)
+
 survival_programs = tests/survival/forks tests/survival/limits tests/survival/races
 survival_programs += tests/survival/overwritten tests/survival/scale tests/survival/weights
 check_PROGRAMS += $(survival_programs)
