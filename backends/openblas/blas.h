@@ -45,7 +45,7 @@ struct product {
 
     /* Optional, for a right factor that is not in memory as a matrix: writes `columns` of its
      * columns from `first`, row-major. `source` is what `locate` gave as its data. */
-    void (*gather)(const product *p, const char *source, int64_t first, int64_t columns, char *to);
+    void (*gather)(const tn_job *job, const char *source, int64_t first, int64_t columns, char *to);
 
     /* Set by product_plan. */
     int64_t tile_rows, tile_columns;

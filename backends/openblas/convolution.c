@@ -87,8 +87,10 @@ static void gather_tap(const convolution *c, const char *channel, const int64_t 
     }
 }
 
-static void gather(const product *p, const char *source, int64_t first, int64_t columns, char *to) {
-    const convolution *c = (const convolution *)p;
+static void gather(const tn_job *job, const char *source, int64_t first, int64_t columns,
+                   char *to) {
+    const convolution *c = job->shaped;
+    const product *p = &c->product;
     const axis *a = c->axes;
     size_t row_bytes = (size_t)columns * p->element;
     if (volume_of(c) == 0) {
@@ -97,7 +99,7 @@ static void gather(const product *p, const char *source, int64_t first, int64_t 
     }
     int64_t lines = first / a[2].output, tap[AXES];
     int64_t start[AXES] = {lines / a[1].output, lines % a[1].output, first % a[2].output};
-    for (int64_t channel = 0; channel < c->channels; channel++) {
+    for (int64_t channel = 0; channel < c->channels && !tn_job_cancelled(job); channel++) {
         for (tap[0] = 0; tap[0] < a[0].kernel; tap[0]++)
             for (tap[1] = 0; tap[1] < a[1].kernel; tap[1]++)
                 for (tap[2] = 0; tap[2] < a[2].kernel; tap[2]++, to += row_bytes)

@@ -7,7 +7,13 @@ enum {
     TILE_MULTIPLE = 16,       /* keeps whole vectors inside a tile */
     GATHERED_BYTES = 1 << 20, /* a gathered tile is read back at once, so it should stay in cache */
     GATHERED_COLUMNS = 192,   /* but each call packs the left factor anew, which this many repay */
-    TASK_WORK = 1 << 17       /* multiplications that repay waking a thread */
+    TASK_WORK = 1 << 17,      /* multiplications that repay waking a thread */
+
+    /* A call cannot be cancelled, so it gets a few hundredths of a second of work: at most so many
+     * multiplications, times the bytes of an element. Cutting the depth costs nothing down to that
+     * of BLAS's own blocks. */
+    CALL_WORK_GIB = 2,
+    LEAST_DEPTH = 384
 };
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -23,6 +29,10 @@ static double work_of(const product *p) {
            (double)f->left.columns;
 }
 
+static int64_t call_work(const product *p) {
+    return ((int64_t)CALL_WORK_GIB << 30) / (int64_t)p->element;
+}
+
 static void choose_tiles(product *p, int threads) {
     int64_t rows = p->layout.output.rows, columns = p->layout.output.columns;
     int64_t depth = p->layout.left.columns, down = 1, across = 1;
@@ -35,7 +45,9 @@ static void choose_tiles(product *p, int threads) {
      * no matter. */
     double worth = work_of(p) / TASK_WORK;
     int64_t wanted = worth < threads ? (int64_t)worth + 1 : threads;
-    while (p->count * down * across < 4 * wanted && p->count * down * across % wanted != 0) {
+    int64_t most_outputs = call_work(p) / LEAST_DEPTH;
+    while (pieces(rows, down) * pieces(columns, across) > most_outputs ||
+           (p->count * down * across < 4 * wanted && p->count * down * across % wanted != 0)) {
         if (rows / down > columns / across)
             down++;
         else
@@ -128,12 +140,17 @@ static void multiply_tile(void *context, int64_t index, int worker) {
     if (p->left_bytes) left = packed(p, &left, room);
     if (p->gather) {
         right = (matrix){room + p->left_bytes, depth, columns, columns, 1};
-        p->gather(p, f.right.data, column, columns, right.data);
+        p->gather(job, f.right.data, column, columns, right.data);
     } else {
         right = part_of(p, f.right, 0, depth, column, columns);
         if (p->right_bytes) right = packed(p, &right, room + p->left_bytes);
     }
-    blas_multiply(p->dtype, &left, &right, &output, f.bias.data != NULL);
+    int64_t slab = piece_size(depth, pieces(depth, call_work(p) / (rows * columns)));
+    for (int64_t done = 0; done < depth && !tn_job_cancelled(job); done += slab) {
+        matrix a = part_of(p, left, 0, rows, done, smaller(slab, depth - done));
+        matrix b = part_of(p, right, done, a.columns, 0, columns);
+        blas_multiply(p->dtype, &a, &b, &output, f.bias.data || done > 0);
+    }
 }
 
 tn_status product_run(tn_job *job) {
@@ -141,8 +158,8 @@ tn_status product_run(tn_job *job) {
     int64_t tiles = p->count * pieces(p->layout.output.rows, p->tile_rows) *
                     pieces(p->layout.output.columns, p->tile_columns);
     if (blas_may_split() && work_of(p) >= TASK_WORK)
-        tn_parallel(job->scope, tiles, multiply_tile, job);
+        tn_job_parallel(job, tiles, multiply_tile, job);
     else
-        for (int64_t i = 0; i < tiles; i++) multiply_tile(job, i, 0);
+        for (int64_t i = 0; i < tiles && !tn_job_cancelled(job); i++) multiply_tile(job, i, 0);
     return TN_OK;
 }

@@ -7,7 +7,7 @@ static tn_status run_cat(tn_job *job) {
     int dim = tn_wrap_dim(job->scope, tn_job_int(job, "dim"), y->shape.rank);
     tn_dims leading = tn_dims_of(dim, y->shape.size);
     int64_t outer = tn_dims_product(&leading), written = 0;
-    for (int64_t o = 0; o < outer; o++)
+    for (int64_t o = 0; o < outer && !tn_job_cancelled(job); o++)
         for (int i = 0; i < job->input_count; i++) {
             int64_t share = element_count(job->inputs[i]) / outer;
             if (share > 0) move_elements(y, written, job->inputs[i], o * share, share);
@@ -19,7 +19,7 @@ static tn_status run_cat(tn_job *job) {
 static tn_status run_repeat(tn_job *job) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     int added = y->shape.rank - x->shape.rank;
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         int64_t from[TN_MAX_RANK];
         for (int d = 0; d < x->shape.rank; d++) from[d] = p.index[added + d] % x->shape.size[d];
         move_element(y, p.number, x, locate(x, from));
@@ -30,7 +30,7 @@ static tn_status run_repeat(tn_job *job) {
 static tn_status run_flip(tn_job *job) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     tn_dims dims = tn_job_dims(job, "dims");
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         position from = p;
         for (int i = 0; i < dims.rank && x->shape.rank > 0; i++) {
             int64_t d = dims.size[i] < 0 ? dims.size[i] + x->shape.rank : dims.size[i];
@@ -44,7 +44,7 @@ static tn_status run_flip(tn_job *job) {
 static tn_status keep_triangle(tn_job *job, bool lower) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     int64_t diagonal = tn_operand_present(job->inputs[1]) ? load_integer(job->inputs[1], 0) : 0;
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         int64_t above = p.index[y->shape.rank - 1] - p.index[y->shape.rank - 2];
         if (lower ? above <= diagonal : above >= diagonal)
             move_element(y, p.number, x, locate(x, p.index));
@@ -93,7 +93,7 @@ static tn_status run_pad(tn_job *job) {
     int64_t pads[2 * TN_MAX_RANK], rank = x->shape.rank;
     for (int i = 0; i < 2 * rank; i++) pads[i] = load_integer(job->inputs[1], i);
 
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         int64_t from[TN_MAX_RANK];
         bool inside = true;
         for (int d = 0; d < rank; d++) {
@@ -114,7 +114,7 @@ static tn_status run_pad(tn_job *job) {
 
 static tn_status run_arange(tn_job *job) {
     const tn_operand *y = job->outputs[0];
-    for (int64_t i = 0; i < y->shape.size[0]; i++) store_integer(y, i, i);
+    for (int64_t i = 0; i < y->shape.size[0] && goes_on(job, i); i++) store_integer(y, i, i);
     return TN_OK;
 }
 

@@ -54,11 +54,11 @@ static void attend(const tn_job *job, const double *const *in, double *y, bool h
     int64_t keys = value->shape.size[value->shape.rank - 2];
     bool nan_to_zero = tn_job_int(job, "nan_to_zero") != 0;
     double *weights = new_reals(job, keys);
-    for (position p = first_position(&batch); weights && p.valid; next_position(&p))
-        for (int64_t i = 0; i < queries; i++, y += width) {
+    for (position p = first_job_position(job, &batch); weights && p.valid; next_position(&p))
+        for (int64_t i = 0; i < queries && !tn_job_cancelled(job); i++, y += width) {
             score_query(job, in, &p, i, weights, keys);
             if (hidden_gives_zeros && largest(weights, keys, 1) == -INFINITY) continue;
-            softmax_line(weights, weights, keys, 1, false);
+            softmax_line(job, weights, weights, keys, 1, false);
             for (int64_t j = 0; j < keys; j++) {
                 const double *v = row_of(value, in[VALUE], &p, j);
                 double weight = nan_to_zero && isnan(weights[j]) ? 0 : weights[j];

@@ -26,17 +26,17 @@ static void copy_element(const tn_operand *y, int64_t to, const tn_operand *x, i
 static tn_status run_copy(tn_job *job) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     if (x->flags & y->flags & TN_OPERAND_CONTIGUOUS) {
-        copy_run(y, 0, x, 0, element_count(y));
+        convert_elements(job, y->data, y->dtype, x->data, x->dtype, element_count(y));
         return TN_OK;
     }
     int dim = last_dim(y);
     bool whole_bytes = element_size(x) > 0 && element_size(y) > 0;
-    for (int64_t n = 0, lines = line_count(y, dim); n < lines; n++) {
+    for (int64_t n = 0, lines = line_count(y, dim); n < lines && !tn_job_cancelled(job); n++) {
         line from = line_of(x, dim, n), to = line_of(y, dim, n);
         if (whole_bytes && from.stride == 1 && to.stride == 1)
             copy_run(y, to.start, x, from.start, to.length);
         else
-            for (int64_t i = 0; i < to.length; i++)
+            for (int64_t i = 0; i < to.length && goes_on(job, i); i++)
                 copy_element(y, along(to, i), x, along(from, i));
     }
     return TN_OK;

@@ -45,7 +45,7 @@ static int64_t suppress(const tn_job *job, const double *boxes, const double *sc
         if (!tn_operand_present(lowest) || scores[i] > load_real(lowest, 0))
             list[count++] = (candidate){scores[i], i};
     qsort(list, (size_t)count, sizeof *list, best_first);
-    for (int64_t i = 0; i < count && kept < most; i++) {
+    for (int64_t i = 0; i < count && kept < most && !tn_job_cancelled(job); i++) {
         bool covered = false;
         for (int64_t k = 0; k < kept && !covered; k++)
             covered = overlap(job, boxes + 4 * list[k].box, boxes + 4 * list[i].box) > threshold;
@@ -62,7 +62,7 @@ static tn_status run_nms(tn_job *job) {
     double *boxes = read_reals(job, job->inputs[0]), *scores = read_reals(job, job->inputs[1]);
     candidate *list = tn_scope_alloc(s, (size_t)count, sizeof *list);
     int64_t *kept = tn_scope_alloc(s, (size_t)total, sizeof *kept); /* numbers of scores */
-    for (int64_t row = 0; kept && row < size[0] * size[1]; row++) {
+    for (int64_t row = 0; kept && row < size[0] * size[1] && !tn_job_cancelled(job); row++) {
         int64_t n = suppress(job, boxes + row / size[1] * count * 4, scores + row * count, list);
         for (int64_t i = 0; i < n; i++) kept[found++] = row * count + list[i].box;
     }
@@ -130,7 +130,7 @@ static double aligned_bin(const region *r, const double *plane, int64_t row, int
     double total = 0, top = -INFINITY, top_weight = 0, down, right;
     double samples = (double)(r->y.samples * r->x.samples);
     int64_t rows[2], columns[2], top_pixel = -1;
-    for (int64_t i = 0; i < r->y.samples; i++) {
+    for (int64_t i = 0; i < r->y.samples && !tn_job_cancelled(r->job); i++) {
         bool on_picture = neighbours(&r->y, row, i, rows, &down);
         if (!on_picture && top < 0) top = 0, top_pixel = -1;
         for (int64_t j = 0; on_picture && j < r->x.samples; j++) {
@@ -183,7 +183,7 @@ static void pool_boxes(const tn_job *job, const double *const *in, double *y, bo
     int64_t bins = size.size[0] * size.size[1];
     bool is_backward = job->input_count == 4;
     double scale = rounded(job, tn_job_float(job, "spatial_scale"));
-    for (int64_t k = 0; k < job->inputs[1]->shape.size[0]; k++) {
+    for (int64_t k = 0; k < job->inputs[1]->shape.size[0] && !tn_job_cancelled(job); k++) {
         int64_t picture = load_integer(job->inputs[2], k * job->inputs[2]->strides[0]);
         if (picture < 0 || picture >= input[0])
             tn_fail(job->scope, TN_ERROR_INDEX,
@@ -201,9 +201,10 @@ static void pool_boxes(const tn_job *job, const double *const *in, double *y, bo
         region r = {job, extent_of(job, box[1], box[3], 2), extent_of(job, box[0], box[2], 3),
                     strcmp(tn_job_string(job, "mode"), "max") == 0,
                     .transposed = tn_job_int(job, "transposed") != 0};
-        for (int64_t c = 0; c < input[1]; c++) {
+        for (int64_t c = 0; c < input[1] && !tn_job_cancelled(job); c++) {
             int64_t plane = (picture * input[1] + c) * input[2] * input[3];
-            for (int64_t bin = 0, at = (k * input[1] + c) * bins; bin < bins; bin++, at++) {
+            for (int64_t bin = 0, at = (k * input[1] + c) * bins;
+                 bin < bins && !tn_job_cancelled(job); bin++, at++) {
                 r.from = is_backward ? in[3] + (r.transposed ? plane : at) : NULL;
                 r.to = is_backward ? y + (r.transposed ? at : plane) : NULL;
                 double value = (aligns ? aligned_bin : largest_in_bin)(

@@ -26,8 +26,30 @@ void store_as(const tn_operand *y, int64_t at, const void *value, tn_dtype dtype
     bytes[at / per_byte] = (bytes[at / per_byte] & ~(mask << shift)) | (lowest & mask) << shift;
 }
 
+void convert_elements(const tn_job *job, void *to, tn_dtype to_dtype, const void *from,
+                      tn_dtype from_dtype, int64_t count) {
+    enum { PIECE = 1 << 18 };
+    int64_t to_bits = tn_dtype_bits(to_dtype), from_bits = tn_dtype_bits(from_dtype);
+    for (int64_t done = 0; done < count && !tn_job_cancelled(job); done += PIECE) {
+        char *target = (char *)to + done / 8 * to_bits;
+        const char *source = (const char *)from + done / 8 * from_bits;
+        int64_t piece = count - done < PIECE ? count - done : PIECE;
+        if (to_dtype == from_dtype && to_bits >= 8)
+            memmove(target, source, (size_t)(piece * to_bits / 8));
+        else
+            tn_convert(target, to_dtype, source, from_dtype, piece);
+    }
+}
+
 position first_position(const tn_dims *shape) {
     return (position){.shape = shape, .valid = tn_dims_product(shape) != 0};
+}
+
+position first_job_position(const tn_job *job, const tn_dims *shape) {
+    position p = first_position(shape);
+    p.valid = p.valid && !tn_job_cancelled(job);
+    p.job = job;
+    return p;
 }
 
 int64_t line_count(const tn_operand *x, int dim) {

@@ -118,6 +118,16 @@ static inline int64_t wrapping_mul(int64_t a, int64_t b) {
     return (int64_t)((uint64_t)a * (uint64_t)b);
 }
 
+/* For the condition of a long loop with light turns: false soon after the job is cancelled. A loop
+ * with heavy ones asks tn_job_cancelled each time. What is left unwritten will not be used. */
+static inline bool goes_on(const tn_job *job, int64_t turn) {
+    return turn % 256 != 0 || !tn_job_cancelled(job);
+}
+
+/* tn_convert, which a cancellation cuts short. Elements that keep their dtype keep their bits. */
+void convert_elements(const tn_job *job, void *to, tn_dtype to_dtype, const void *from,
+                      tn_dtype from_dtype, int64_t count);
+
 /* A position in a shape. Every position, in row-major order:
  *     for (position p = first_position(&shape); p.valid; next_position(&p)) ... */
 typedef struct position {
@@ -125,12 +135,15 @@ typedef struct position {
     int64_t index[TN_MAX_RANK];
     int64_t number; /* how many came before */
     bool valid;
+    const tn_job *job; /* if not NULL, the positions end early once it is cancelled */
 } position;
 
 position first_position(const tn_dims *shape);
+position first_job_position(const tn_job *job, const tn_dims *shape);
 
 static inline void next_position(position *p) {
     p->number++;
+    if (p->job && !goes_on(p->job, p->number)) p->valid = false;
     for (int d = p->shape->rank - 1; d >= 0; d--) {
         if (++p->index[d] < p->shape->size[d]) return;
         p->index[d] = 0;

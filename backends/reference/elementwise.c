@@ -16,9 +16,9 @@ tn_status run_elementwise(tn_job *job) {
     read_attributes(job, f, attributes);
 
     int dim = last_dim(y);
-    for (int64_t n = 0, lines = line_count(y, dim); n < lines; n++) {
+    for (int64_t n = 0, lines = line_count(y, dim); n < lines && goes_on(job, n); n++) {
         line first = line_of(a, dim, n), second = line_of(b, dim, n), out = line_of(y, dim, n);
-        for (int64_t i = 0; i < out.length; i++) {
+        for (int64_t i = 0; i < out.length && goes_on(job, i); i++) {
             if (is_float(job->dtype)) {
                 double x = load_real(a, along(first, i));
                 store_real(y, along(out, i),
@@ -39,7 +39,7 @@ tn_status run_elementwise(tn_job *job) {
 
 static tn_status run_where(tn_job *job) {
     const tn_operand *condition = job->inputs[0], *y = job->outputs[0];
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         const tn_operand *x =
             job->inputs[load_integer(condition, locate(condition, p.index)) ? 1 : 2];
         move_element(y, locate(y, p.index), x, locate(x, p.index));
@@ -50,7 +50,7 @@ static tn_status run_where(tn_job *job) {
 static tn_status run_clamp(tn_job *job) {
     const tn_operand *x = job->inputs[0], *low = job->inputs[1], *high = job->inputs[2];
     const tn_operand *y = job->outputs[0];
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         number value = load_number(x, locate(x, p.index));
         if (tn_operand_present(low))
             value = larger(job->dtype, value, load_number(low, locate(low, p.index)));

@@ -45,15 +45,15 @@ static tn_status run_index_select(tn_job *job) {
     memcpy(slice.strides, x->strides + a.dim + 1, (size_t)slice.shape.rank * sizeof(int64_t));
 
     int64_t written = 0, inner = element_count(&slice);
-    for (position o = first_position(&outer); o.valid; next_position(&o))
-        for (position p = first_position(&indices->shape); p.valid; next_position(&p)) {
+    for (position o = first_job_position(job, &outer); o.valid; next_position(&o))
+        for (position p = first_job_position(job, &indices->shape); p.valid; next_position(&p)) {
             int64_t index = index_at(&a, &p);
             if (index < 0) return tn_scope_status(job->scope);
             int64_t start = locate_with(x, &o, a.dim, index);
             if (x->flags & TN_OPERAND_CONTIGUOUS)
                 move_elements(y, written, x, start, inner);
             else
-                for (position i = first_position(&slice.shape); i.valid; next_position(&i))
+                for (position i = first_job_position(job, &slice.shape); i.valid; next_position(&i))
                     move_element(y, written + i.number, x, start + locate(&slice, i.index));
             written += inner;
         }
@@ -63,7 +63,7 @@ static tn_status run_index_select(tn_job *job) {
 static tn_status run_gather(tn_job *job) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     axis a = indexed_axis(job);
-    for (position p = first_position(&y->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &y->shape); p.valid; next_position(&p)) {
         int64_t index = index_at(&a, &p);
         if (index < 0) return tn_scope_status(job->scope);
         move_element(y, p.number, x, locate_with(x, &p, a.dim, index));
@@ -83,9 +83,9 @@ static tn_status run_scatter(tn_job *job) {
     const tn_operand *x = job->inputs[0], *source = job->inputs[2], *y = job->outputs[0];
     combiner *combine = combiner_named(tn_job_string(job, "reduce"));
     axis a = indexed_axis(job);
-    for (position p = first_position(&x->shape); p.valid; next_position(&p))
+    for (position p = first_job_position(job, &x->shape); p.valid; next_position(&p))
         move_element(y, p.number, x, locate(x, p.index));
-    for (position p = first_position(&job->inputs[1]->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &job->inputs[1]->shape); p.valid; next_position(&p)) {
         int64_t index = index_at(&a, &p);
         if (index < 0) return tn_scope_status(job->scope);
         int64_t to = locate_with(y, &p, a.dim, index), from = locate(source, p.index);
@@ -100,11 +100,11 @@ static tn_status run_scatter(tn_job *job) {
 static tn_status run_nonzero(tn_job *job) {
     const tn_operand *x = job->inputs[0];
     int64_t count = 0, written = 0;
-    for (position p = first_position(&x->shape); p.valid; next_position(&p))
+    for (position p = first_job_position(job, &x->shape); p.valid; next_position(&p))
         count += load_real(x, locate(x, p.index)) != 0;
-    if (tn_job_allocate(job, 0, TN_DIMS(count, x->shape.rank)) != TN_OK)
+    if (tn_job_cancelled(job) || tn_job_allocate(job, 0, TN_DIMS(count, x->shape.rank)) != TN_OK)
         return tn_scope_status(job->scope);
-    for (position p = first_position(&x->shape); p.valid; next_position(&p))
+    for (position p = first_job_position(job, &x->shape); p.valid; next_position(&p))
         if (load_real(x, locate(x, p.index)) != 0)
             for (int d = 0; d < x->shape.rank; d++)
                 store_integer(job->outputs[0], written++, p.index[d]);
@@ -120,7 +120,8 @@ static tn_status run_repeat_interleave(tn_job *job) {
                            repeats[i]);
     if (tn_job_allocate(job, 0, TN_DIMS(total)) != TN_OK) return tn_scope_status(job->scope);
     for (int64_t i = 0, written = 0; i < count; i++)
-        for (int64_t k = 0; k < repeats[i]; k++) store_integer(job->outputs[0], written++, i);
+        for (int64_t k = 0; k < repeats[i] && goes_on(job, k); k++)
+            store_integer(job->outputs[0], written++, i);
     return TN_OK;
 }
 

@@ -43,7 +43,7 @@ static void grid_sample(const tn_job *job, const double *const *in, double *cons
     for (int d = 0; d < taps.rank; d++) taps.size[d] = how.taps;
     int64_t channels = shape->size[1], plane = size_between(shape, 2, shape->rank);
     int64_t points = size_between(&job->outputs[0]->shape, 2, shape->rank);
-    for (int64_t i = 0; i < shape->size[0] * points; i++)
+    for (int64_t i = 0; i < shape->size[0] * points && goes_on(job, i); i++)
         for (position tap = first_position(&taps); tap.valid; next_position(&tap)) {
             int64_t at = 0, place = 0, first_plane = i / points * channels;
             double weight = 1;

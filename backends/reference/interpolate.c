@@ -92,7 +92,7 @@ static tn_status run_nearest(tn_job *job) {
         for (int64_t i = 0; sources[r.dim] && i < r.to; i++)
             sources[r.dim][i] = is_filled(&r, i) ? -1 : nearest(&r, i);
     }
-    position p = first_position(&y->shape);
+    position p = first_job_position(job, &y->shape);
     for (p.valid = tn_scope_status(job->scope) == TN_OK; p.valid; next_position(&p)) {
         int64_t at = 0;
         bool filled = false;
@@ -185,9 +185,9 @@ static const double *resize(const resizing *r, const double *x, tn_dims *shape) 
     double *y = new_reals(job, tn_dims_product(shape)), fill = tn_job_float(job, "fill");
     if (!y) return NULL;
     if (fixed) quantize_weights(stencils, r->to);
-    for (int64_t o = 0; o < outer; o++)
-        for (int64_t i = 0; i < r->to; i++)
-            for (int64_t j = 0; j < inner; j++) {
+    for (int64_t o = 0; o < outer && goes_on(job, o); o++)
+        for (int64_t i = 0; i < r->to && goes_on(job, i); i++)
+            for (int64_t j = 0; j < inner && goes_on(job, j); j++) {
                 double value =
                     stencils[i].count == 0
                         ? fill
@@ -208,7 +208,8 @@ static void interpolate(const tn_job *job, const double *const *in, double *cons
     bool whole = !is_float(job->dtype), is_signed = tn_dtype_in(job->dtype, TN_DTYPES_SIGNED);
     double limit = ldexp(1, tn_dtype_bits(job->dtype) - is_signed);
     double low = is_signed ? -limit : 0, high = floor(nextafter(limit, 0));
-    for (int64_t n = 0, count = element_count(job->outputs[0]); x && n < count; n++)
+    for (int64_t n = 0, count = element_count(job->outputs[0]); x && n < count && goes_on(job, n);
+         n++)
         out[0][n] = whole ? fmin(fmax(nearbyint(x[n]), low), high) : x[n];
 }
 
@@ -221,7 +222,7 @@ static void resample(const tn_job *job, const double *const *in, double *const *
     const tn_dims *shape = &job->inputs[0]->shape, *taps = &job->inputs[1]->shape;
     int dim = job_dim(job);
     int64_t size = shape->size[dim], inner = size_between(shape, dim + 1, shape->rank);
-    for (int64_t n = 0; n < element_count(job->outputs[0]); n++) {
+    for (int64_t n = 0; n < element_count(job->outputs[0]) && goes_on(job, n); n++) {
         int64_t outer = n / inner / taps->size[0],
                 first = n / inner % taps->size[0] * taps->size[1];
         for (int64_t k = first; k < first + taps->size[1]; k++) {

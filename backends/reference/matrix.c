@@ -21,14 +21,14 @@ static product product_of(const tn_job *job) {
 
 static void multiply_reals(const tn_job *job, const double *const *in, double *const *out) {
     product z = product_of(job);
-    for (position p = first_position(&z.batch); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &z.batch); p.valid; next_position(&p)) {
         const double *a =
             in[0] + broadcast_number(&job->inputs[0]->shape, 2, &p) * z.rows * z.depth;
         const double *b =
             in[1] + broadcast_number(&job->inputs[1]->shape, 2, &p) * z.depth * z.columns;
-        for (int64_t i = 0; i < z.rows; i++) {
+        for (int64_t i = 0; i < z.rows && !tn_job_cancelled(job); i++) {
             double *y = out[0] + (p.number * z.rows + i) * z.columns;
-            for (int64_t k = 0; k < z.depth; k++) {
+            for (int64_t k = 0; k < z.depth && goes_on(job, k); k++) {
                 double factor = a[i * z.depth + k];
                 for (int64_t j = 0; j < z.columns; j++) y[j] += factor * b[k * z.columns + j];
             }
@@ -42,7 +42,7 @@ static int64_t *read_integers(const tn_job *job, int input) {
     const tn_operand *zero_point = job->input_count > 2 ? job->inputs[2 + input] : NULL;
     int64_t *values = tn_scope_alloc(job->scope, (size_t)element_count(x) + 1, sizeof *values);
     bool shifted = zero_point && tn_operand_present(zero_point);
-    for (position p = first_position(&x->shape); values && p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &x->shape); values && p.valid; next_position(&p)) {
         values[p.number] = load_integer(x, p.number);
         if (shifted)
             values[p.number] -=
@@ -57,14 +57,14 @@ static tn_status run_integer_matmul(tn_job *job) {
     const int64_t *left = read_integers(job, 0);
     const int64_t *right = read_integers(job, 1);
     int64_t *sums = tn_scope_alloc(job->scope, (size_t)z.columns, sizeof *sums);
-    for (position p = first_position(&z.batch); sums && p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &z.batch); sums && p.valid; next_position(&p)) {
         const int64_t *a =
             left + broadcast_number(&job->inputs[0]->shape, 2, &p) * z.rows * z.depth;
         const int64_t *b =
             right + broadcast_number(&job->inputs[1]->shape, 2, &p) * z.depth * z.columns;
-        for (int64_t i = 0; i < z.rows; i++) {
+        for (int64_t i = 0; i < z.rows && !tn_job_cancelled(job); i++) {
             memset(sums, 0, (size_t)z.columns * sizeof *sums);
-            for (int64_t k = 0; k < z.depth; k++) {
+            for (int64_t k = 0; k < z.depth && goes_on(job, k); k++) {
                 int64_t factor = a[i * z.depth + k];
                 for (int64_t j = 0; j < z.columns; j++)
                     sums[j] = wrapping_add(sums[j], wrapping_mul(factor, b[k * z.columns + j]));
@@ -80,8 +80,8 @@ static tn_status run_integer_matmul(tn_job *job) {
 static void linear(const tn_job *job, const double *const *in, double *const *out) {
     int64_t features = job->inputs[1]->shape.size[0], depth = job->inputs[1]->shape.size[1];
     int64_t rows = element_count(job->outputs[0]) / features;
-    for (int64_t j = 0; j < features; j++)
-        for (int64_t i = 0; i < rows; i++)
+    for (int64_t j = 0; j < features && !tn_job_cancelled(job); j++)
+        for (int64_t i = 0; i < rows && !tn_job_cancelled(job); i++)
             out[0][i * features + j] =
                 dot(in[0] + i * depth, in[1] + j * depth, depth) + (in[2] ? in[2][j] : 0);
 }
@@ -89,7 +89,7 @@ static void linear(const tn_job *job, const double *const *in, double *const *ou
 static tn_status run_integer_linear(tn_job *job) {
     const tn_operand *x = job->inputs[0], *weight = job->inputs[1], *bias = job->inputs[2];
     int64_t features = weight->shape.size[0], depth = weight->shape.size[1];
-    for (int64_t n = 0; n < element_count(job->outputs[0]); n++) {
+    for (int64_t n = 0; n < element_count(job->outputs[0]) && !tn_job_cancelled(job); n++) {
         int64_t i = n / features, j = n % features;
         int64_t sum = tn_operand_present(bias) ? load_integer(bias, j) : 0;
         for (int64_t k = 0; k < depth; k++)
@@ -101,9 +101,9 @@ static tn_status run_integer_linear(tn_job *job) {
 }
 
 /* Gaussian elimination with partial pivoting, in place. */
-static double determinant(double *a, int64_t n) {
+static double determinant(const tn_job *job, double *a, int64_t n) {
     double result = 1;
-    for (int64_t c = 0; c < n; c++) {
+    for (int64_t c = 0; c < n && !tn_job_cancelled(job); c++) {
         int64_t pivot = c;
         for (int64_t r = c + 1; r < n; r++)
             if (fabs(a[r * n + c]) > fabs(a[pivot * n + c]) || isnan(a[r * n + c])) pivot = r;
@@ -124,9 +124,10 @@ static double determinant(double *a, int64_t n) {
 static void det(const tn_job *job, const double *const *in, double *const *out) {
     int64_t n = job->inputs[0]->shape.size[last_dim(job->inputs[0])];
     double *matrix = new_reals(job, n * n);
-    for (int64_t i = 0; matrix && i < element_count(job->outputs[0]); i++) {
+    for (int64_t i = 0; matrix && i < element_count(job->outputs[0]) && !tn_job_cancelled(job);
+         i++) {
         memcpy(matrix, in[0] + i * n * n, (size_t)(n * n) * sizeof *matrix);
-        out[0][i] = determinant(matrix, n);
+        out[0][i] = determinant(job, matrix, n);
     }
 }
 

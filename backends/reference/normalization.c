@@ -7,9 +7,9 @@ static void softmax_lines(const tn_job *job, const double *x, double *y, bool lo
     const tn_operand *layout = job->outputs[0];
     int dim = job_dim(job);
     int64_t lines = line_count(layout, dim);
-    for (int64_t i = 0; i < lines; i++) {
+    for (int64_t i = 0; i < lines && !tn_job_cancelled(job); i++) {
         line l = line_of(layout, dim, i);
-        softmax_line(x + l.start, y + l.start, l.length, l.stride, logarithm);
+        softmax_line(job, x + l.start, y + l.start, l.length, l.stride, logarithm);
     }
 }
 
@@ -27,7 +27,7 @@ static void normalize_rows(const tn_job *job, const double *const *in, double *y
     int64_t rows = size_between(shape, 0, first), count = size_between(shape, first, shape->rank);
     double eps = tn_job_float(job, "eps");
     const double *x = in[0], *weight = in[1], *bias = in[2];
-    for (int64_t r = 0; r < rows; r++, x += count, y += count) {
+    for (int64_t r = 0; r < rows && !tn_job_cancelled(job); r++, x += count, y += count) {
         double sum = 0, squares = 0;
         for (int64_t i = 0; i < count; i++) sum += x[i];
         double mean = centred ? sum / (double)count : 0;
@@ -53,7 +53,7 @@ static void batch_norm(const tn_job *job, const double *const *in, double *const
     const double *x = in[0], *mean = in[1], *variance = in[2], *weight = in[3], *bias = in[4];
     int64_t count = size_between(shape, 2, shape->rank);
     double eps = tn_job_float(job, "eps");
-    for (int64_t plane = 0; plane < size_between(shape, 0, 2); plane++) {
+    for (int64_t plane = 0; plane < size_between(shape, 0, 2) && !tn_job_cancelled(job); plane++) {
         int64_t c = plane % shape->size[1];
         double gain = (weight ? weight[c] : 1) / sqrt(variance[c] + eps);
         for (int64_t i = plane * count; i < (plane + 1) * count; i++)

@@ -64,7 +64,7 @@ static void quantize(const tn_job *job, const double *const *in, double *const *
     bool one_zero = !in[2] || element_count(job->inputs[2]) == 1;
     double low, high;
     bool is_whole = integer_range(stored, &low, &high);
-    for (int64_t n = 0, count = element_count(job->inputs[0]); n < count; n++) {
+    for (int64_t n = 0, count = element_count(job->inputs[0]); n < count && goes_on(job, n); n++) {
         int64_t p = one_scale && one_zero ? 0 : parameter_number(&l, n);
         double quotient = rounded_to(job->dtype, in[0][n] / in[1][one_scale ? 0 : p]);
         double zero_point = in[2] ? in[2][one_zero ? 0 : p] : 0;
@@ -100,7 +100,7 @@ static void dequantize(const tn_job *job, const double *const *in, double *const
     layout l = layout_of(job);
     bool one_scale = element_count(job->inputs[1]) == 1;
     bool one_zero = !in[2] || element_count(job->inputs[2]) == 1;
-    for (int64_t n = 0, count = element_count(job->inputs[0]); n < count; n++) {
+    for (int64_t n = 0, count = element_count(job->inputs[0]); n < count && goes_on(job, n); n++) {
         int64_t p = one_scale && one_zero ? 0 : parameter_number(&l, n);
         out[0][n] = (in[0][n] - (in[2] ? in[2][one_zero ? 0 : p] : 0)) * in[1][one_scale ? 0 : p];
     }
@@ -109,7 +109,7 @@ static void dequantize(const tn_job *job, const double *const *in, double *const
 static void dynamic_quantize(const tn_job *job, const double *const *in, double *const *out) {
     int64_t count = element_count(job->inputs[0]);
     float low = 0, high = 0;
-    for (int64_t n = 0; n < count; n++) {
+    for (int64_t n = 0; n < count && goes_on(job, n); n++) {
         if (in[0][n] < low || isnan(in[0][n])) low = (float)in[0][n];
         if (in[0][n] > high) high = (float)in[0][n];
     }
@@ -117,7 +117,7 @@ static void dynamic_quantize(const tn_job *job, const double *const *in, double 
     if (scale == 0) scale = 1;
     *out[1] = scale;
     *out[2] = quantized_integer(-low / scale, 0, 0, 255);
-    for (int64_t n = 0; n < count; n++)
+    for (int64_t n = 0; n < count && goes_on(job, n); n++)
         out[0][n] = quantized_integer((float)in[0][n] / scale, *out[2], 0, 255);
 }
 

@@ -37,7 +37,7 @@ static double fraction(uint64_t word, int bits) {
 static tn_status run_rand(tn_job *job) {
     const tn_operand *y = job->outputs[0];
     int bits = 1 - ilogb(tn_finfo(job->scope, job->dtype).eps);
-    for (int64_t i = 0, count = element_count(y); i < count; i++)
+    for (int64_t i = 0, count = element_count(y); i < count && goes_on(job, i); i++)
         store_real(y, i, fraction(words_for(job, i).a, bits));
     return TN_OK;
 }
@@ -45,7 +45,7 @@ static tn_status run_rand(tn_job *job) {
 /* Box and Muller's method. */
 static tn_status run_randn(tn_job *job) {
     const tn_operand *y = job->outputs[0];
-    for (int64_t i = 0, count = element_count(y); i < count; i++) {
+    for (int64_t i = 0, count = element_count(y); i < count && goes_on(job, i); i++) {
         words w = words_for(job, i);
         store_real(y, i, sqrt(-2 * log(1 - fraction(w.a, 53))) * cos(2 * M_PI * fraction(w.b, 53)));
     }
@@ -56,7 +56,7 @@ static tn_status run_randint(tn_job *job) {
     const tn_operand *y = job->outputs[0];
     int64_t low = tn_job_int(job, "low");
     uint64_t range = (uint64_t)wrapping_sub(tn_job_int(job, "high"), low);
-    for (int64_t i = 0, count = element_count(y); i < count; i++)
+    for (int64_t i = 0, count = element_count(y); i < count && goes_on(job, i); i++)
         store_integer(y, i, wrapping_add(low, (int64_t)(words_for(job, i).a % range)));
     return TN_OK;
 }

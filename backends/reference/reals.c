@@ -14,13 +14,13 @@ double *read_reals(const tn_job *job, const tn_operand *x) {
     double *values = new_reals(job, count);
     if (!values || count == 0) return values;
     if (x->flags & TN_OPERAND_CONTIGUOUS) {
-        tn_convert(values, TN_F64, x->data, x->dtype, count);
+        convert_elements(job, values, TN_F64, x->data, x->dtype, count);
         return values;
     }
     int64_t rows = line_count(x, last_dim(x));
-    for (int64_t r = 0; r < rows; r++) {
+    for (int64_t r = 0; r < rows && goes_on(job, r); r++) {
         line row = line_of(x, last_dim(x), r);
-        for (int64_t i = 0; i < row.length; i++)
+        for (int64_t i = 0; i < row.length && goes_on(job, i); i++)
             values[r * row.length + i] = load_real(x, along(row, i));
     }
     return values;
@@ -35,10 +35,11 @@ tn_status run_in_reals(tn_job *job) {
         if (tn_operand_present(job->inputs[i])) in[i] = read_reals(job, job->inputs[i]);
     for (int i = 0; i < job->output_count; i++)
         out[i] = new_reals(job, element_count(job->outputs[i]));
-    if (tn_scope_status(s) == TN_OK) ((const real_function *)job->data)->compute(job, in, out);
+    if (tn_scope_status(s) == TN_OK && !tn_job_cancelled(job))
+        ((const real_function *)job->data)->compute(job, in, out);
     for (int i = 0; i < job->output_count && tn_scope_status(s) == TN_OK; i++) {
         const tn_operand *y = job->outputs[i];
-        if (element_count(y) > 0) tn_convert(y->data, y->dtype, out[i], TN_F64, element_count(y));
+        convert_elements(job, y->data, y->dtype, out[i], TN_F64, element_count(y));
     }
     tn_drop_since(s, mark, NULL);
     return tn_scope_status(s);
@@ -72,11 +73,12 @@ double largest(const double *x, int64_t count, int64_t step) {
     return result;
 }
 
-void softmax_line(const double *x, double *y, int64_t count, int64_t step, bool logarithm) {
+void softmax_line(const tn_job *job, const double *x, double *y, int64_t count, int64_t step,
+                  bool logarithm) {
     double top = largest(x, count, step), total = 0;
-    for (int64_t i = 0; i < count; i++) total += exp(x[i * step] - top);
+    for (int64_t i = 0; i < count && goes_on(job, i); i++) total += exp(x[i * step] - top);
     double log_total = log(total);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && goes_on(job, i); i++)
         y[i * step] = logarithm ? x[i * step] - top - log_total : exp(x[i * step] - top) / total;
 }
 

@@ -35,7 +35,8 @@ double dot(const double *a, const double *b, int64_t count);
 /* Of `count` elements that lie `step` apart: the largest, or NaN if there is one; and their softmax
  * or its logarithm, where `y` may be `x`. */
 double largest(const double *x, int64_t count, int64_t step);
-void softmax_line(const double *x, double *y, int64_t count, int64_t step, bool logarithm);
+void softmax_line(const tn_job *job, const double *x, double *y, int64_t count, int64_t step,
+                  bool logarithm);
 
 /* The weight of a sample at `distance` in cubic convolution, whose slope at 1 is `a`. */
 double keys_cubic(double distance, double a);

@@ -105,8 +105,8 @@ static void recurrent(const tn_job *job, const double *const *in, double *const 
               new_reals(job, width)};
     if (in[HIDDEN]) memcpy(out[1], in[HIDDEN], (size_t)(batch * width) * sizeof(double));
     if (in[CELL]) memcpy(out[2], in[CELL], (size_t)(batch * width) * sizeof(double));
-    for (int64_t b = 0; c.scratch && b < batch; b++)
-        for (int64_t i = 0; i < steps; i++) {
+    for (int64_t b = 0; c.scratch && b < batch && !tn_job_cancelled(job); b++)
+        for (int64_t i = 0; i < steps && !tn_job_cancelled(job); i++) {
             int64_t t = tn_job_int(job, "reverse") ? steps - 1 - i : i;
             if (in[LENGTHS] && (double)t >= in[LENGTHS][b]) continue;
             const double *x = in[INPUT] + (t * batch + b) * c.features;

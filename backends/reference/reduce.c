@@ -20,7 +20,7 @@ static number member(const group *g, const position *p) {
 }
 
 static number fold(const group *g, combiner *combine, number result) {
-    for (position p = first_position(&g->shape); p.valid; next_position(&p))
+    for (position p = first_job_position(g->job, &g->shape); p.valid; next_position(&p))
         result = combine(g->x->dtype, result, member(g, &p));
     return result;
 }
@@ -40,7 +40,7 @@ static double value_of(total t) { return isfinite(t.sum) ? t.sum + t.error : t.s
 
 static double sum_of(const group *g, double (*term)(double distance), double origin) {
     total t = {0};
-    for (position p = first_position(&g->shape); p.valid; next_position(&p))
+    for (position p = first_job_position(g->job, &g->shape); p.valid; next_position(&p))
         add_to(&t, term(member(g, &p).real - origin));
     return value_of(t);
 }
@@ -83,7 +83,7 @@ static number logsumexp(const group *g) {
 static number place_of(const group *g, number extreme) {
     bool last = tn_job_int(g->job, "last");
     int64_t place = 0;
-    for (position p = first_position(&g->shape); p.valid; next_position(&p)) {
+    for (position p = first_job_position(g->job, &g->shape); p.valid; next_position(&p)) {
         if (compare(g->x->dtype, member(g, &p), extreme) != 0) continue;
         place = p.number;
         if (!last) break;
@@ -108,7 +108,7 @@ static tn_status run_reduction(tn_job *job) {
     group g = {job, x, x->shape, 0};
     tn_dims results = x->shape;
     for (int d = 0; d < x->shape.rank; d++) (is_reduced(job, d) ? &results : &g.shape)->size[d] = 1;
-    for (position p = first_position(&results); p.valid; next_position(&p)) {
+    for (position p = first_job_position(job, &results); p.valid; next_position(&p)) {
         g.start = locate(x, p.index);
         store_number(job->outputs[0], p.number, r->of(&g));
     }
@@ -118,11 +118,11 @@ static tn_status run_reduction(tn_job *job) {
 static tn_status scan(tn_job *job, bool multiply) {
     const tn_operand *x = job->inputs[0], *y = job->outputs[0];
     int dim = job_dim(job);
-    for (int64_t n = 0, lines = line_count(y, dim); n < lines; n++) {
+    for (int64_t n = 0, lines = line_count(y, dim); n < lines && goes_on(job, n); n++) {
         line in = line_of(x, dim, n), out = line_of(y, dim, n);
         number running = whole_number(job->dtype, multiply ? 1 : 0);
         total t = {0};
-        for (int64_t i = 0; i < in.length; i++) {
+        for (int64_t i = 0; i < in.length && goes_on(job, i); i++) {
             number next = load_number(x, along(in, i));
             if (is_float(job->dtype) && !multiply) {
                 add_to(&t, next.real);

@@ -4,6 +4,7 @@
 
 /* Items to sort: item i is the `width` numbers from keys[i * width], compared in turn. */
 typedef struct items {
+    const tn_job *job;
     tn_dtype dtype;
     number *keys;
     int64_t count, width;
@@ -32,13 +33,15 @@ static int compare_items(const items *all, int64_t a, int64_t b) {
     return result * all->direction;
 }
 
-/* Merge sort of order[start, end). Taking from the left on a tie makes it stable. */
+/* Merge sort of order[start, end). Taking from the left on a tie makes it stable. Cancelled, it
+ * leaves valid indices in no order. */
 static void sort_range(const items *all, int64_t start, int64_t end) {
-    if (end - start < 2) return;
+    if (end - start < 2 || (end - start > 64 && tn_job_cancelled(all->job))) return;
     int64_t middle = start + (end - start) / 2, *order = all->order;
     sort_range(all, start, middle);
     sort_range(all, middle, end);
     for (int64_t i = start, left = start, right = middle; i < end; i++) {
+        if (!goes_on(all->job, i)) return;
         bool from_left =
             right == end || (left < middle && compare_items(all, order[left], order[right]) <= 0);
         all->spare[i] = order[from_left ? left++ : right++];
@@ -47,7 +50,7 @@ static void sort_range(const items *all, int64_t start, int64_t end) {
 }
 
 static void sort_items(const items *all) {
-    for (int64_t i = 0; i < all->count; i++) all->order[i] = i;
+    for (int64_t i = 0; i < all->count && goes_on(all->job, i); i++) all->order[i] = i;
     sort_range(all, 0, all->count);
 }
 
@@ -55,16 +58,18 @@ static void sort_items(const items *all) {
 static tn_status run_sort(tn_job *job) {
     const tn_operand *x = job->inputs[0], *values = job->outputs[0], *indices = job->outputs[1];
     int dim = job_dim(job);
-    items all = {.dtype = job->dtype,
+    items all = {.job = job,
+                 .dtype = job->dtype,
                  .count = line_of(x, dim, 0).length,
                  .width = 1,
                  .direction = tn_job_int(job, job->data) ? -1 : 1};
     int64_t lines = allocate_items(job->scope, &all) ? line_count(x, dim) : 0;
-    for (int64_t n = 0; n < lines; n++) {
+    for (int64_t n = 0; n < lines && !tn_job_cancelled(job); n++) {
         line in = line_of(x, dim, n), out = line_of(values, dim, n);
-        for (int64_t i = 0; i < in.length; i++) all.keys[i] = load_number(x, along(in, i));
+        for (int64_t i = 0; i < in.length && goes_on(job, i); i++)
+            all.keys[i] = load_number(x, along(in, i));
         sort_items(&all);
-        for (int64_t i = 0; i < out.length; i++) {
+        for (int64_t i = 0; i < out.length && goes_on(job, i); i++) {
             move_element(values, along(out, i), x, along(in, all.order[i]));
             store_integer(indices, along(out, i), all.order[i]);
         }
@@ -81,7 +86,7 @@ static bool has_nan(const items *all, int64_t item) {
 /* Sets first[i] to the first item that equals item i, and gives the number of different ones. */
 static int64_t find_firsts(const items *all, int64_t *first) {
     int64_t different = 0;
-    for (int64_t i = 0; i < all->count; i++) {
+    for (int64_t i = 0; i < all->count && goes_on(all->job, i); i++) {
         int64_t item = all->order[i];
         bool repeats =
             i > 0 && compare_items(all, all->order[i - 1], item) == 0 && !has_nan(all, item);
@@ -96,7 +101,7 @@ static void write_unique(tn_job *job, const items *all, const int64_t *first, in
     int64_t *firsts = job->outputs[1]->data, *inverse = job->outputs[2]->data;
     int64_t *counts = job->outputs[3]->data, place = 0;
     bool sorted = tn_job_int(job, "sorted");
-    for (int64_t i = 0; i < all->count; i++) {
+    for (int64_t i = 0; i < all->count && !tn_job_cancelled(job); i++) {
         int64_t item = sorted ? all->order[i] : i;
         if (first[item] == item) {
             for (int64_t n = 0; n < all->width; n++)
@@ -114,14 +119,15 @@ static void write_unique(tn_job *job, const items *all, const int64_t *first, in
 static tn_status run_unique(tn_job *job) {
     const tn_operand *x = job->inputs[0];
     int dim = job_dim(job);
-    items all = {.dtype = job->dtype,
+    items all = {.job = job,
+                 .dtype = job->dtype,
                  .count = x->shape.size[dim],
                  .width = line_count(x, dim),
                  .direction = 1};
     if (!allocate_items(job->scope, &all)) return free_items(job->scope, &all);
-    for (int64_t n = 0; n < all.width; n++) {
+    for (int64_t n = 0; n < all.width && !tn_job_cancelled(job); n++) {
         line in = line_of(x, dim, n);
-        for (int64_t i = 0; i < all.count; i++)
+        for (int64_t i = 0; i < all.count && goes_on(job, i); i++)
             all.keys[i * all.width + n] = load_number(x, along(in, i));
     }
     sort_items(&all);

@@ -60,7 +60,8 @@ static int64_t *new_places(const tn_job *job, const sliding *w) {
 
 static void add_bias(const tn_job *job, const sliding *w, const double *bias, double *y) {
     const tn_dims *shape = &job->outputs[0]->shape;
-    for (int64_t plane = 0; bias && plane < shape->size[0] * shape->size[1]; plane++)
+    for (int64_t plane = 0;
+         bias && plane < shape->size[0] * shape->size[1] && !tn_job_cancelled(job); plane++)
         for (int64_t i = 0; i < w->output_plane; i++)
             y[plane * w->output_plane + i] += bias[plane % shape->size[1]];
 }
@@ -74,14 +75,15 @@ static void convolution(const tn_job *job, const double *const *in, double *cons
     int64_t depth = channels * w.taps;
     int64_t *places = new_places(job, &w);
     double *patch = new_reals(job, depth);
-    for (position p = first_position(&w.output); patch && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); patch && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
-        for (int64_t group = 0; group < batch * groups; group++) {
+        for (int64_t group = 0; group < batch * groups && !tn_job_cancelled(job); group++) {
             const double *x = in[0] + group * channels * w.input_plane;
             for (int64_t c = 0; c < channels; c++)
                 for (int64_t t = 0; t < w.taps; t++)
                     patch[c * w.taps + t] = places[t] < 0 ? 0 : x[c * w.input_plane + places[t]];
-            for (int64_t f = 0; f < filters; f++)
+            for (int64_t f = 0; f < filters && goes_on(job, f); f++)
                 out[0][(group * filters + f) * w.output_plane + p.number] =
                     dot(patch, in[1] + (group % groups * filters + f) * depth, depth);
         }
@@ -96,9 +98,10 @@ static void conv_transpose(const tn_job *job, const double *const *in, double *c
     int64_t planes = job->inputs[0]->shape.size[0] * weight->size[0], filters = weight->size[1];
     int64_t group_channels = weight->size[0] / tn_job_int(job, "groups");
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.input); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.input); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.output, places);
-        for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++) {
             double x = in[0][plane * w.input_plane + p.number];
             for (int64_t f = 0; f < filters; f++) {
                 const double *filter = in[1] + (plane % weight->size[0] * filters + f) * w.taps;
@@ -119,9 +122,10 @@ static void convolution_backward_weight(const tn_job *job, const double *const *
     int64_t planes = job->inputs[0]->shape.size[0] * weight->size[0], channels = weight->size[1];
     int64_t group_filters = weight->size[0] / tn_job_int(job, "groups");
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.output); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
-        for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++) {
             double gradient = in[1][plane * w.output_plane + p.number];
             for (int64_t c = 0; c < channels; c++) {
                 const double *x = in[0] + (plane / group_filters * channels + c) * w.input_plane;
@@ -145,10 +149,11 @@ static void avg_pool(const tn_job *job, const double *const *in, double *const *
     sliding w = sliding_of(job, tn_job_dims(job, "kernel"));
     int64_t planes = size_between(&job->inputs[0]->shape, 0, 2);
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.output); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
         double count = divisor(job, &w, places);
-        for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++) {
             double sum = 0;
             for (int64_t t = 0; t < w.taps; t++)
                 if (places[t] >= 0) sum += in[0][plane * w.input_plane + places[t]];
@@ -161,10 +166,11 @@ static void avg_pool_backward(const tn_job *job, const double *const *in, double
     sliding w = sliding_between(job, job->outputs[0], job->inputs[0], tn_job_dims(job, "kernel"));
     int64_t planes = size_between(&job->inputs[0]->shape, 0, 2);
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.output); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
         double count = divisor(job, &w, places);
-        for (int64_t plane = 0; plane < planes; plane++)
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++)
             for (int64_t t = 0; t < w.taps; t++)
                 if (places[t] >= 0)
                     out[0][plane * w.input_plane + places[t]] +=
@@ -176,9 +182,10 @@ static void max_pool_backward(const tn_job *job, const double *const *in, double
     sliding w = sliding_between(job, job->inputs[0], job->inputs[1], tn_job_dims(job, "kernel"));
     int64_t planes = size_between(&job->inputs[0]->shape, 0, 2);
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.output); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
-        for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++) {
             const double *x = in[0] + plane * w.input_plane;
             int64_t best = -1;
             for (int64_t t = 0; t < w.taps; t++)
@@ -211,9 +218,10 @@ static tn_status run_max_pool(tn_job *job) {
     sliding w = sliding_of(job, tn_job_dims(job, "kernel"));
     int64_t planes = size_between(&x->shape, 0, 2);
     int64_t *places = new_places(job, &w);
-    for (position p = first_position(&w.output); places && p.valid; next_position(&p)) {
+    for (position p = first_position(&w.output); places && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
         find_taps(&w, &p, &w.input, places);
-        for (int64_t plane = 0; plane < planes; plane++) {
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++) {
             int64_t first = plane * w.input_plane, at = plane * w.output_plane + p.number;
             int64_t best = -1;
             for (int64_t t = 0; t < w.taps; t++)

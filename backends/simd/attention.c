@@ -17,6 +17,7 @@ typedef enum nan_rule {
 } nan_rule;
 
 typedef struct attention {
+    const tn_job *job;
     const tn_operand *inputs[INPUT_COUNT]; /* NULL where absent */
     const tn_operand *out;
     sweep heads; /* operands: the output, then the inputs */
@@ -245,7 +246,8 @@ static void attention_task(void *context, int64_t index, int worker) {
                          isfinite(simd.isa.sum(h.packed_keys, a->key_words + a->value_words));
 
     /* Parts take blocks in turn, which evens out the causal triangle. */
-    for (int64_t block = index % a->parts; block < a->blocks; block += a->parts) {
+    for (int64_t block = index % a->parts; block < a->blocks && !tn_job_cancelled(a->job);
+         block += a->parts) {
         const int64_t first = first_query(a, block);
         attend(a, &h, first, first_query(a, block + 1) - first);
     }
@@ -269,6 +271,7 @@ static tn_status run_attention(tn_job *job) {
     attention a;
     scratch memory = scratch_of(job);
     lay_out(&a, job, &memory);
+    a.job = job;
     run_pure_tasks(job, a.heads.total * a.parts, attention_task, &a);
     return TN_OK;
 }

@@ -8,6 +8,7 @@ enum { ENOUGH_IMAGES = 32, BLOCK_WORDS = 1 << 16 };
 enum { INPUT, SPREAD, POOLED, PARTS };
 
 typedef struct block_plan {
+    const tn_job *job;
     sliding sliding; /* all but what differs from block to block */
     geometry geometry;
     const tn_operand *operands[PARTS]; /* NULL for those that the kind lacks */
@@ -20,6 +21,7 @@ typedef struct block_plan {
 static void find_operands(block_plan *plan, const tn_job *job) {
     const window_kind kind = *(const window_kind *)job->data;
     const bool spreads = kind == WINDOW_MAX_GRADIENT || kind == WINDOW_SUM_GRADIENT;
+    plan->job = job;
     plan->written = spreads ? SPREAD : POOLED;
     plan->operands[INPUT] = kind == WINDOW_SUM_GRADIENT ? NULL : job->inputs[0];
     plan->operands[SPREAD] = spreads ? job->outputs[0] : NULL;
@@ -82,7 +84,9 @@ static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, i
     work.image = &in;
     work.out = blocks[POOLED];
     work.spread = blocks[SPREAD];
-    for (int64_t row = 0; row < g.out[0] * g.out[1]; row++) sliding_row(&work, row, worker);
+    for (int64_t row = 0; row < g.out[0] * g.out[1] && !tn_job_cancelled(plan->job); row++) {
+        sliding_row(&work, row, worker);
+    }
     if (!plan->buffers[plan->written]) return;
     planes_write(&plan->parts[plan->written], blocks[plan->written], batch, channel, g.channels);
 }
@@ -91,7 +95,8 @@ static void pool_task(void *context, int64_t index, int worker) {
     const block_plan *plan = context;
     const int64_t items = plan->geometry.batch * plan->blocks;
     const int64_t end = part_start(items, plan->tasks, index + 1);
-    for (int64_t item = part_start(items, plan->tasks, index); item < end; item++) {
+    for (int64_t item = part_start(items, plan->tasks, index);
+         item < end && !tn_job_cancelled(plan->job); item++) {
         pool_block(plan, item / plan->blocks, item % plan->blocks * plan->block, worker);
     }
 }

@@ -8,6 +8,7 @@
 #include "backends/simd/product.h"
 
 enum { DOT_COLUMNS = 16 };
+enum { STRETCHES_UNASKED = 8 }; /* between two looks for a cancellation */
 
 static void aim_prefetch(tile *t, int64_t tiles, const float *ahead, int64_t ahead_words) {
     const int64_t steps = tiles * t->segments * t->depth;
@@ -220,8 +221,14 @@ static void find_block(block *b, const product *p, int64_t index, int worker) {
     }
 }
 
+typedef struct product_work {
+    const tn_job *job;
+    const product *p;
+} product_work;
+
 static void product_task(void *context, int64_t index, int worker) {
-    const product *p = context;
+    const product_work *work = context;
+    const product *p = work->p;
     block b;
     find_block(&b, p, index, worker);
     if (p->method == BY_DOTS) {
@@ -234,6 +241,8 @@ static void product_task(void *context, int64_t index, int worker) {
     const int64_t sideways = p->method == BY_DIRECT_TILES ? b.end_column - b.first_column : PANEL;
     for (int64_t first = b.first_column; first < b.end_column; first += sideways) {
         for (int64_t i = 0; i < count; i++) {
+            if (i % STRETCHES_UNASKED == STRETCHES_UNASKED - 1 && tn_job_cancelled(work->job))
+                break;
             const stretch s = stretch_at(p, count, i);
             for (int64_t column = first; column < first + sideways; column += PANEL) {
                 multiply_block(&b, column, &s);
@@ -249,5 +258,6 @@ void product_run(const tn_job *job, const product *p) {
         product_narrow(&narrow, job, p);
         p = &narrow;
     }
-    run_pure_tasks(job, p->batches.total * p->row_blocks * p->column_blocks, product_task, p);
+    run_pure_tasks(job, p->batches.total * p->row_blocks * p->column_blocks, product_task,
+                   &(product_work){job, p});
 }

@@ -32,6 +32,7 @@ static tn_status run_dynamic_quantize(tn_job *job) {
                           .parts = 0};
     if (work.count > 0) work.parts = least(task_count(work.count, 1, job->threads), MAX_PARTS);
     run_tasks(job, work.parts, find_range, &work);
+    if (tn_job_cancelled(job)) return TN_ERROR_CANCELLED;
     float low = 0, high = 0;
     for (int64_t i = 0; i < work.parts; i++) {
         if (work.ranges[i][0] < low || isnan(work.ranges[i][0])) low = work.ranges[i][0];

@@ -212,7 +212,7 @@ static tn_status run_recurrent(tn_job *job) {
     start_state(r.cell, data_of(job, CELL), state_bytes);
     const int64_t tasks = divide_up(r.width, PANEL) * r.row_blocks;
     const bool reverse = tn_job_int(job, "reverse");
-    for (int64_t step = 0; step < steps; step++) {
+    for (int64_t step = 0; step < steps && !tn_job_cancelled(job); step++) {
         r.time = reverse ? steps - 1 - step : step;
         if (r.shared) run_tasks(job, tasks, step_task, &r);
         for (int64_t i = 0; !r.shared && i < tasks; i++) step_task(&r, i, 0);

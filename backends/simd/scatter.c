@@ -7,6 +7,7 @@
 enum { SOURCE, INDEX, OUT, OPERANDS };
 
 typedef struct scatter_work {
+    const tn_job *job;
     bool adds;
     const float *source;
     const int64_t *indices;
@@ -21,6 +22,7 @@ static const int64_t *scatter_run(const scatter_work *work, const int64_t *offse
     const float *source = work->source + offsets[SOURCE];
     const bool is_row = steps[INDEX] == 0 && steps[SOURCE] == 1 && steps[OUT] == 1;
     for (int64_t i = 0; i < count; i++, index += steps[INDEX], source += steps[SOURCE]) {
+        if (i % GRAIN == GRAIN - 1 && tn_job_cancelled(work->job)) break;
         if (*index < work->lowest || *index >= work->size) return index;
         float *out = work->out + offsets[OUT] + i * steps[OUT] +
                      (*index < 0 ? *index + work->size : *index) * work->stride;
@@ -38,7 +40,8 @@ static tn_status run_scatter(tn_job *job) {
     const tn_operand *out = job->outputs[0];
     copy_strided(job, &out->shape, sizeof(float), out->data, out->strides, in->data, in->strides);
     const int dim = dim_attribute(job, out->shape.rank);
-    const scatter_work work = {.adds = *tn_job_string(job, "reduce") != '\0',
+    const scatter_work work = {.job = job,
+                               .adds = *tn_job_string(job, "reduce") != '\0',
                                .source = source->data,
                                .indices = indices->data,
                                .out = out->data,
@@ -55,7 +58,8 @@ static tn_status run_scatter(tn_job *job) {
     sweep_remove(&walk, walk.rank - 1);
     cursor at;
     sweep_seek(&walk, &at, 0);
-    for (int64_t run = 0; run < walk.total; run++, sweep_next(&walk, &at)) {
+    for (int64_t run = 0; run < walk.total && !tn_job_cancelled(job);
+         run++, sweep_next(&walk, &at)) {
         const int64_t *bad = scatter_run(&work, at.offset, steps, length);
         if (!bad) continue;
         return tn_fail(job->scope, TN_ERROR_INDEX,

@@ -49,6 +49,7 @@ static tn_status prepare_separable(tn_job *job) {
 }
 
 typedef struct separable {
+    const tn_job *job;
     stages stages;
     geometry narrow, wide; /* with the input's channels, and with the depthwise layer's */
     image image;
@@ -60,6 +61,7 @@ typedef struct separable {
 
 static void lay_out(separable *work, const tn_job *job, scratch *memory) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
+    work->job = job;
     const stages all = work->stages = stages_of(job);
     geometry *g = &work->wide;
     geometry_read(&work->narrow, job, weight->size + 2, layer_input(job, LAYER_PADS));
@@ -138,7 +140,8 @@ static void separable_task(void *context, int64_t index, int worker) {
 
     const uint64_t mode = cpu_flush_subnormals();
     const int64_t end = part_start(g->out[1], work->bands, band + 1);
-    for (int64_t y = part_start(g->out[1], work->bands, band), done = 0; y < end; y++) {
+    for (int64_t y = part_start(g->out[1], work->bands, band), done = 0;
+         y < end && !tn_job_cancelled(work->job); y++) {
         const int64_t row = batch * g->out[1] + y;
         if (work->stages.expand) done = expand_rows(work, batch, y, done, ring);
         sliding_row(&filter, row, worker);

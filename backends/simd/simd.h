@@ -49,6 +49,9 @@ KERNEL_FAMILIES(DECLARE_FAMILY)
 /* Elements of light work that are worth a task of their own. */
 enum { GRAIN = 8192 };
 
+/* And so many take a few milliseconds, which a cancellation may have to wait. */
+enum { LONGEST_TASK = 1 << 22 };
+
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
@@ -67,11 +70,12 @@ static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
 }
 
 /* How many tasks to make of `items` that each cost `cost` elements: enough that threads can even
- * out their work, and none too small to be worth handing over. */
+ * out their work, none too small to be worth handing over, and none much over LONGEST_TASK. */
 static inline int64_t task_count(int64_t items, int64_t cost, int threads) {
-    int64_t count = least(times(items, cost) / GRAIN, INT64_C(8) * threads);
+    const int64_t work = times(items, cost), shared = threads == 1 ? 1 : INT64_C(8) * threads;
+    int64_t count = most(least(work / GRAIN, shared), work / LONGEST_TASK);
     if (count > threads) count -= count % threads;
-    return threads == 1 ? 1 : most(1, least(count, items));
+    return most(1, least(count, items));
 }
 
 static inline int64_t nanoseconds(void) {
@@ -80,7 +84,8 @@ static inline int64_t nanoseconds(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* tn_parallel, unless the option `balance` asks to measure it. */
+/* tn_job_parallel, unless the option `balance` asks to measure it. Once the job is cancelled no
+ * task starts, so code outside tasks must not trust what they were to write. */
 void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context);
 
 /* The same for tasks that give the same result when repeated, as measuring then does. */

@@ -109,7 +109,8 @@ void sliding_lay_out(sliding *work, int threads, scratch *memory) {
     const int64_t rows = row_count(g);
     const int64_t cost = times(g->channels, divide_up(times(g->taps, most(work->group, 1)), 4));
     work->tasks = task_count(rows * g->out[2], cost, threads);
-    work->pieces = rows >= threads ? 1 : least(g->out[2], divide_up(work->tasks, rows));
+    const bool has_enough = rows >= threads && times(g->out[2], cost) <= LONGEST_TASK;
+    work->pieces = has_enough ? 1 : least(g->out[2], divide_up(work->tasks, rows));
     work->tasks = least(work->tasks, rows * work->pieces);
     work->tap_lists = scratch_take(memory, times(4 * list_length(g), threads));
 }

@@ -73,7 +73,7 @@ tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
     l->weights = (void *)(b->memory + b->used);
     b->used += bytes;
     const int64_t pages = least(b->bytes, b->used + store->expected) / HUGE_PAGE;
-    while (b->filled < least(pages, divide_up(b->used, HUGE_PAGE))) {
+    while (b->filled < least(pages, divide_up(b->used, HUGE_PAGE)) && !tn_job_cancelled(job)) {
         b->filled +=
             pages_fill(job, &store->supply, b->memory + b->filled * HUGE_PAGE, pages - b->filled);
     }

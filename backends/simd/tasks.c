@@ -10,7 +10,7 @@ enum { MAX_SIMULATED = 256, TRIES = 3 };
 static void simulate(const tn_job *job, int64_t count, tn_task *task, void *context, int tries) {
     const int threads = (int)least(job->threads, MAX_SIMULATED);
     int64_t busy[MAX_SIMULATED] = {0}, total = 0, longest = 0;
-    for (int64_t index = 0; index < count; index++) {
+    for (int64_t index = 0; index < count && !tn_job_cancelled(job); index++) {
         int idlest = 0;
         for (int i = 1; i < threads; i++) idlest = busy[i] < busy[idlest] ? i : idlest;
         int64_t spent = INT64_MAX;
@@ -32,10 +32,8 @@ static void simulate(const tn_job *job, int64_t count, tn_task *task, void *cont
 void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context) {
     if (simd.balance)
         simulate(job, count, task, context, 1);
-    else if (count == 1)
-        task(context, 0, 0);
     else
-        tn_parallel(job->scope, count, task, context);
+        tn_job_parallel(job, count, task, context);
 }
 
 void run_pure_tasks(const tn_job *job, int64_t count, tn_task *task, const void *context) {

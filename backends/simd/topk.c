@@ -9,6 +9,7 @@ static const bool highest = true, lowest = false; /* the `data` of argmax and ar
 typedef uint64_t key;
 
 typedef struct selection {
+    const tn_job *job;
     const float *in;
     float *values; /* NULL for argmax and argmin */
     int64_t *indices;
@@ -39,6 +40,11 @@ static void sink(key *heap, int64_t count, int64_t place, key element) {
     heap[place] = element;
 }
 
+/* One row can be seconds of work. */
+static bool stops(const selection *work, int64_t turn) {
+    return turn % GRAIN == GRAIN - 1 && tn_job_cancelled(work->job);
+}
+
 static void select_pieces(const void *context, int64_t first, int64_t end) {
     const selection *work = context;
     const int64_t k = work->k;
@@ -47,8 +53,12 @@ static void select_pieces(const void *context, int64_t first, int64_t end) {
         const int64_t start = part_start(work->length, work->pieces, index % work->pieces);
         const int64_t stop = part_start(work->length, work->pieces, index % work->pieces + 1);
         key *heap = work->heaps + index * k;
-        for (int64_t i = k - 1; i >= 0; i--) sink(heap, k, i, key_of(work, row, start + i));
-        for (int64_t at = start + k; at < stop; at++) {
+        for (int64_t i = k - 1; i >= 0; i--) {
+            if (stops(work, i)) return;
+            sink(heap, k, i, key_of(work, row, start + i));
+        }
+        for (int64_t at = start + k, turn = 0; at < stop; at++, turn++) {
+            if (stops(work, turn)) return;
             const float bound = row[index_of(heap[0])] * work->sign;
             at += simd.isa.find_above(row + at, stop - at, work->sign, bound);
             const key element = at < stop ? key_of(work, row, at) : 0;
@@ -63,9 +73,11 @@ static void finish_rows(const void *context, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         key *heap = work->heaps + row * work->pieces * k;
         for (int64_t i = k; i < work->pieces * k; i++) {
+            if (stops(work, i)) return;
             if (heap[i] > heap[0]) sink(heap, k, 0, heap[i]);
         }
         for (int64_t left = k - 1; left >= 0; left--) {
+            if (stops(work, left)) return;
             const int64_t index = index_of(heap[0]);
             work->indices[row * k + left] = index;
             if (work->values) work->values[row * k + left] = work->in[row * work->length + index];
@@ -84,7 +96,8 @@ static bool lay_out(selection *work, const tn_job *job, scratch *memory) {
     }
     const bool is_topk = !job->data;
     const bool largest = is_topk ? tn_job_int(job, "largest") != 0 : job->data == &highest;
-    *work = (selection){.in = in->data,
+    *work = (selection){.job = job,
+                        .in = in->data,
                         .values = is_topk ? job->outputs[0]->data : NULL,
                         .indices = job->outputs[is_topk]->data,
                         .rows = size_between(in, 0, dim),

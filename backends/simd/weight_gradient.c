@@ -16,6 +16,7 @@ enum {
 };
 
 typedef struct weight_plan {
+    const tn_job *job;
     geometry geometry;
     image image;
     planes gradient;
@@ -131,8 +132,8 @@ static void correlate_task(void *context, int64_t index, int worker) {
 
     const uint64_t mode = cpu_flush_subnormals();
     const int64_t end = part_start(plan->pixels, plan->pieces, piece + 1);
-    for (int64_t first = part_start(plan->pixels, plan->pieces, piece); first < end;
-         first += t.segments * t.depth) {
+    for (int64_t first = part_start(plan->pixels, plan->pieces, piece);
+         first < end && !tn_job_cancelled(plan->job); first += t.segments * t.depth) {
         find_windows(&t, offsets, plan, first, end);
         find_panel(&t, plan, first, group * plan->columns + column, worker);
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
@@ -167,6 +168,7 @@ static tn_status run_weight_gradient(tn_job *job) {
     weight_plan plan;
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
+    plan.job = job;
     image_fill(&plan.image, job, &plan.geometry, job->inputs[INPUT]);
     planes_fill(&plan.gradient, job, job->inputs[GRADIENT]);
     run_tasks(job, plan.pieces * tasks_of_a_piece(&plan), correlate_task, &plan);

@@ -92,6 +92,13 @@ static inline bool scope_ok(tn_scope *s) {
     return false;
 }
 
+/* From here a cancellation waits, until the caller sets activity.finishing to what this gives. */
+static inline bool scope_begin_finishing(tn_scope *s) {
+    bool before = s->activity.finishing;
+    s->activity.finishing = true;
+    return before;
+}
+
 static inline bool scope_tapes(const tn_scope *s) {
     return (!s->settings.no_grad || s->activity.tapes_anyway) && !s->activity.untaped &&
            !s->activity.in_plan;

@@ -43,6 +43,7 @@ struct tn_plan {
     LIST(void *) held;   /* objects that the steps point to */
     bool *stays_on_host; /* for each input */
     int most_inputs;
+    size_t light_from; /* the steps from this one on are all light, as op_is_light has it */
     workspace_pool workspaces;
 };
 

@@ -145,12 +145,20 @@ static void prepare_step(preparation *p, step *own) {
         if (own->constants[i]) weights_expose(NULL, own->constants[i]->storage);
 }
 
+static bool is_light(const tn_plan *plan, const step *own) {
+    bool light = true;
+    for (int i = 0; i < own->info.node_count; i++)
+        light &= op_is_light(plan->graph->nodes.at[own->info.nodes[i]].op);
+    return light;
+}
+
 bool plan_prepare(tn_scope *s, tn_plan *plan) {
     preparation p = {s, plan, tn_alloc(s, plan->graph->values.count, sizeof *p.uploaded)};
     for (size_t i = 0; i < plan->steps.count && scope_ok(s); i++) {
         step *own = &plan->steps.at[i];
         const tn_node *first = &plan->graph->nodes.at[own->info.nodes[0]];
         uint64_t mark = tn_mark(s);
+        if (!is_light(plan, own)) plan->light_from = i + 1;
         prepare_step(&p, own);
         node_blame(s, first);
         tn_drop_since(s, mark, NULL);

@@ -65,7 +65,7 @@ static tn_tensor *detach(tn_scope *s, device *d, tn_tensor *t) {
     return is_own && tensor_is_contiguous(t) ? t : copy_contiguous(s, t);
 }
 
-/* Writes each result that has a target. */
+/* Writes each result that has a target: all of them, or after a cancellation none. */
 static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **results,
                           tn_tensor *const *targets) {
     for (size_t i = 0; i < graph->outputs.count && scope_ok(s); i++) {
@@ -82,6 +82,7 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
             if (targets[j] && tensors_overlap(results[i], targets[j]))
                 results[i] = copy_contiguous(s, results[i]);
     }
+    if (scope_ok(s)) scope_begin_finishing(s);
     for (size_t i = 0; i < graph->outputs.count && scope_ok(s); i++)
         if (targets[i] && copy_into(s, targets[i], results[i]) == TN_OK)
             targets[i]->storage->version++;
@@ -110,11 +111,14 @@ static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_t
     s->activity = (activity){.device = plan->device,
                              .routing = plan->routing,
                              .in_plan = true,
+                             .finishing = before.finishing,
                              .depth = before.depth,
                              .arena = plan_runs_pass(plan, PASS_REUSE) ? &w->arena : NULL,
                              .step = -1};
     if (!plan_replay(s, plan, w, inputs, results))
         plan_run_steps(s, plan, w, inputs, results, false);
+    else
+        scope_begin_finishing(s); /* the replay has written some of the variables */
     s->activity.arena = NULL;
     s->activity.label = NULL;
     s->activity.step = -1;

@@ -73,8 +73,11 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
                    own->output_count) &&
         call_check(&c)) {
         aim(&c, own);
-        if (own->variables && kernel_may_write(&c, own->variables) && may_overwrite(plan, w, own))
+        if (own->variables && op_is_light(node->op) && kernel_may_write(&c, own->variables) &&
+            may_overwrite(plan, w, own))
             c.targets = own->variables;
+        /* So that an optimiser's step updates all of its variables or none. */
+        if (c.targets && (size_t)index >= plan->light_from) scope_begin_finishing(s);
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
         if (node->op->def.flags & TN_OP_IMPURE &&
             tn_attr_find(node->attrs, node->attr_count, "seed")) {

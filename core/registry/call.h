@@ -51,6 +51,11 @@ static inline bool call_is_host_input(const call *c, int input) {
     return c->job.op->host_inputs >> op_slot(c->job.op, input) & 1;
 }
 
+/* Whether it only passes over memory once, so that a cancellation can wait for it to finish. */
+static inline bool op_is_light(const tn_op *op) {
+    return op->def.view || op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_MOVES_ELEMENTS);
+}
+
 /* Before a kernel or a decomposition may read the inputs' elements. */
 static inline void call_expose_inputs(const call *c) {
     for (int i = 0; i < c->job.input_count; i++)

@@ -103,14 +103,16 @@ static void compute_into(call *c, tn_tensor *const *targets) {
         if (kernel_may_write(c, targets)) c->targets = targets;
         if (!call_execute(c)) return;
     }
+    bool was_finishing = scope_begin_finishing(s);
     for (int i = 0; i < c->job.output_count; i++) {
         tn_tensor *result = c->outputs[i];
         if (result != targets[i] &&
             (!tensor_check_real(s, result, NULL) || !check_fit(c, targets[i], result) ||
              copy_into(s, targets[i], result) != TN_OK))
-            return;
+            break;
         targets[i]->storage->version++;
     }
+    s->activity.finishing = was_finishing;
 }
 
 static void write_results(call *c, tn_tensor *const *targets) {

@@ -18,10 +18,10 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     tn_status status = callback(job);
     backend_leave(at->backend);
     if (c->device->owner) device_note_work(job->scope, c->device);
+    /* The kernel may have stopped short. */
+    if (!scope_ok(job->scope)) return job->scope->status;
     bool declined = status == TN_ERROR_UNSUPPORTED && callback == at->kernel->reshape;
-    return declined && job->scope->status == TN_OK
-               ? status
-               : backend_result(job->scope, at->backend, status);
+    return declined ? status : backend_result(job->scope, at->backend, status);
 }
 
 void launch_release(backend *b, device *d, void (*release)(void *), void *state) {
@@ -296,7 +296,11 @@ bool launch(call *c, const site *at) {
     tn_dims shape;
     if (reordered) shape = job->outputs[0]->shape;
     if (reordered) reorder_outputs(c, &shape, order, true);
+    activity *now = &job->scope->activity;
+    bool was_finishing = now->finishing;
+    now->finishing |= c->targets && op_is_light(job->op) && !now->adapting;
     bool ran = run_with_state(c, at);
+    now->finishing = was_finishing;
     if (reordered) reorder_outputs(c, &shape, order, false);
 
     for (int i = 0; !ran && at->kernel->reshape && i < count; i++)

@@ -135,6 +135,7 @@ tn_status tn_optimizer_step(tn_scope *s, tn_optimizer *o) {
     declare_variables(s, o);
     gather_gradients(s, &step);
     if (scope_ok(s) && o->loss_scale) step.finite = all_finite(s, &step);
+    bool was_finishing = scope_begin_finishing(s); /* all parameters take the step, or none */
     if (scope_ok(s) && o->kind != OPTIMIZER_SGD) step_adam(s, &step);
     for (int i = 0; i < o->count && scope_ok(s); i++) {
         uint64_t mark = tn_mark(s);
@@ -144,6 +145,7 @@ tn_status tn_optimizer_step(tn_scope *s, tn_optimizer *o) {
     }
     commit(s, &step, o->steps, step.steps);
     if (step.finite) adjust_scale(s, o, step.finite);
+    s->activity.finishing = was_finishing;
     resume_tape(s, before, "optimizer_step", NULL);
     return s->status;
 }

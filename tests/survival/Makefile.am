@@ -32,7 +32,7 @@ check_PROGRAMS += tests/survival/cgroups
 TESTS += tests/survival/cgroups
 tests_survival_cgroups_LDADD = core/base/libtenon_la-cgroup.lo $(LDADD)
 
-survival_programs = tests/survival/forks tests/survival/limits tests/survival/races
+survival_programs = tests/survival/cancel tests/survival/forks tests/survival/limits tests/survival/races
 survival_programs += tests/survival/overwritten tests/survival/scale tests/survival/weights
 check_PROGRAMS += $(survival_programs)
 TESTS += $(survival_programs) tests/survival/names.sh
