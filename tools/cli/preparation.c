@@ -121,7 +121,7 @@ static bool is_from_another_tradition(const tn_graph *graph) {
     const char *producer = metadata(graph, "producer_name");
     for (size_t i = 0; producer && i < COUNT_OF(producers); i++)
         if (strcasestr(producer, producers[i])) return true;
-    return false;
+    return metadata(graph, "tensorflow_version") != NULL;
 }
 
 static bool normalises_its_input(const tn_graph *graph, const tn_value *input) {
