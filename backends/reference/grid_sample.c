@@ -5,7 +5,7 @@
 
 typedef struct sampling {
     int taps; /* along each dimension: 1 for nearest, 2 for linear, 4 for cubic */
-    bool clamps, reflects, aligned, in_pixels;
+    bool clamps, reflects, aligned, in_pixels, is_single;
 } sampling;
 
 static double pad(const sampling *how, double x, double size) {
@@ -23,6 +23,8 @@ static double find_tap(const sampling *how, double point, int64_t length, int64_
     double size = (double)length;
     double x = how->aligned ? (point + 1) / 2 * (size - 1) : ((point + 1) * size - 1) / 2;
     if (how->in_pixels) x = point;
+    /* A regular grid has points halfway between pixels, to within the rounding of its dtype. */
+    if (how->taps == 1 && how->is_single) x = (float)x;
     if (how->taps < 4) x = pad(how, x, size);
     double at = how->taps == 1 ? nearbyint(x) : floor(x) + (double)tap - (how->taps == 4);
     double distance = fabs(at - x);
@@ -37,8 +39,11 @@ static void grid_sample(const tn_job *job, const double *const *in, double *cons
     sampling how = {strcmp(mode, "nearest") == 0    ? 1
                     : strcmp(mode, "bilinear") == 0 ? 2
                                                     : 4,
-                    strcmp(padding, "zeros") != 0, strcmp(padding, "reflection") == 0,
-                    tn_job_int(job, "align_corners") != 0, tn_job_int(job, "in_pixels") != 0};
+                    strcmp(padding, "zeros") != 0,
+                    strcmp(padding, "reflection") == 0,
+                    tn_job_int(job, "align_corners") != 0,
+                    tn_job_int(job, "in_pixels") != 0,
+                    job->dtype != TN_F64};
     tn_dims taps = {shape->rank - 2, {0}};
     for (int d = 0; d < taps.rank; d++) taps.size[d] = how.taps;
     int64_t channels = shape->size[1], plane = size_between(shape, 2, shape->rank);

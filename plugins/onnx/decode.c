@@ -345,6 +345,10 @@ const char *onnx_function_key(import_arena *arena, const char *domain, const cha
     return join(arena, join(arena, domain, '.', name), ':', overload);
 }
 
+const char *onnx_rank_key(import_arena *arena, const char *output) {
+    return join(arena, ONNX_RANK_KEY, ':', output);
+}
+
 const char *onnx_label(import_arena *arena, const onnx_node_proto *node) {
     if (*node->name) return node->name;
     return join(arena, node->op_type, ':', node->output_count ? node->outputs[0] : "");

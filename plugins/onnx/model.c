@@ -109,6 +109,8 @@ static void declare_output(import_arena *arena, const onnx_frame *frame, const o
             tn_fail(s, TN_ERROR_DTYPE, "it is declared as %s, but its node gives %s",
                     tn_dtype_name(type.dtype), tn_dtype_name(tn_dtype_of(value)));
         name_dims(s, value, &type);
+        if (!knows_rank(value) && type.shape.rank != TN_UNKNOWN)
+            set_number(s, onnx_rank_key(arena, output->name), type.shape.rank);
         tn_output(s, output->name, value);
     }
     tn_fail_context(s, "output '%s'", output->name);

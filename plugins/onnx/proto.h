@@ -10,6 +10,10 @@ enum {
     ONNX_MAX_DEPTH = 32              /* of subgraphs and function calls together */
 };
 
+/* Metadata, with a colon and an output's name after it: the rank that the file declares, where a
+ * recording cannot tell. Saving needs it. */
+#define ONNX_RANK_KEY "rank_of"
+
 /* AttributeProto.AttributeType */
 typedef enum onnx_attribute_type {
     ONNX_FLOAT = 1,
@@ -107,6 +111,8 @@ bool onnx_decode_type(import_arena *arena, pb_bytes message, onnx_type *type);
 
 const char *onnx_function_key(import_arena *arena, const char *domain, const char *name,
                               const char *overload);
+
+const char *onnx_rank_key(import_arena *arena, const char *output);
 
 /* A node's name or, if it has none, its operator and first output: "Conv:y". */
 const char *onnx_label(import_arena *arena, const onnx_node_proto *node);

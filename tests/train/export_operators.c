@@ -1,7 +1,8 @@
 /* Each operator's cases, saved as ONNX and loaded again, still give what the reference does.
  *
  * Given a folder, it writes them there in every dtype, as ONNX's own tests are laid out, for
- * tools/peers/check_export.py to run in ONNX Runtime. */
+ * tools/peers/check_export.py to run in ONNX Runtime. With one more argument it leaves out their
+ * data, for tools/peers/check_saved.py. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,10 +11,13 @@
 #include "tests/tap.h"
 
 static const char *kept_folder;
+static bool keeps_data;
 
-/* Host inputs are constants. With `open`, so are all but the first, whose first size is unknown. */
-static tn_graph *record(tn_scope *s, const experiment *e, bool open, tn_tensor **feeds,
-                        int *count) {
+/* What is hidden of the first input. */
+enum { CLOSED, OPEN_SIZE, OPEN_RANK, OPENNESSES };
+
+/* Host inputs are constants. With `open`, so are all but the first. */
+static tn_graph *record(tn_scope *s, const experiment *e, int open, tn_tensor **feeds, int *count) {
     const recipe *r = e->trial->recipe;
     tn_scope *recording = tn_record(s);
     tn_tensor *arguments[MAX_ARGUMENTS], *steps[MAX_STEPS], *outputs[MAX_OUTPUTS];
@@ -23,6 +27,7 @@ static tn_graph *record(tn_scope *s, const experiment *e, bool open, tn_tensor *
         if (r->arguments[i].host || (open && *count && tn_numel(arguments[i]))) continue;
         tn_dims shape = tn_shape(arguments[i]);
         if (open && shape.size[0] > 1) shape.size[0] = TN_UNKNOWN;
+        if (open == OPEN_RANK) shape.rank = TN_UNKNOWN;
         snprintf(name, sizeof name, "input%d", i);
         feeds[(*count)++] = arguments[i];
         arguments[i] = tn_input(recording, name, tn_dtype_of(arguments[i]), shape, 0);
@@ -52,6 +57,7 @@ static void keep_case(tn_scope *s, const experiment *e, const char *name, tn_gra
     snprintf(path, sizeof path, "%s/model.onnx", folder);
     mkdir(folder, 0777);
     if (tn_graph_save(s, path, graph) != TN_OK) remove(folder);
+    if (!keeps_data) return;
     keep_tensors(s, folder, "input", feeds, count);
     keep_tensors(s, folder, "output", e->expected, e->output_count);
 }
@@ -80,7 +86,10 @@ static bool is_among(const char *name, const char *names) {
 
 /* What has no form in ONNX is a part of a gradient, a scalar where a dimension is needed, or a
  * dtype of a later opset. Unknown sizes may stop any decomposition, but not the usual layers. */
-static bool may_be_refused(const char *name, bool open) {
+static bool may_be_refused(const char *name, tn_dtype dtype, int open) {
+    if (open == OPEN_RANK)
+        return dtype == TN_BF16 || !is_among(name, " add matmul relu reshape softmax sum ");
+    if (open && !tn_dtype_in(dtype, TN_DTYPES_FLOAT) && strcmp(name, "max_pool") == 0) return true;
     if (open)
         return !is_among(name,
                          " add avg_pool batch_norm cat conv_transpose convolution flatten gelu "
@@ -98,13 +107,16 @@ static void try_case(const subject *sides, const char *suite_name, int number, c
                      tn_dtype dtype, tally *sum) {
     experiment e;
     experiment_begin(&e, sides, t, dtype, 0, NULL);
-    for (int open = 0; open < 2 && (open || experiment_consult(&e)); open++) {
+    for (int open = 0; open < OPENNESSES && (open || experiment_consult(&e)); open++) {
+        /* ONNX sorts and flips no scalar, and transforms nothing empty. */
+        if (open == OPEN_RANK && (tn_ndim(e.arguments[0]) == 0 || tn_numel(e.arguments[0]) == 0))
+            break;
         tn_scope *s = e.tested;
         tn_tensor *feeds[MAX_ARGUMENTS];
         int count = 0;
         char name[200];
         snprintf(name, sizeof name, "%s-%d-%s%s", suite_name, number, tn_dtype_name(dtype),
-                 open ? "-open" : "");
+                 (const char *[]){"", "-open", "-unranked"}[open]);
         tn_graph *graph = record(s, &e, open, feeds, &count);
         if (kept_folder)
             keep_case(s, &e, name, graph, feeds, count);
@@ -112,7 +124,7 @@ static void try_case(const subject *sides, const char *suite_name, int number, c
             run_again(s, &e, graph, feeds, count);
         tn_status status = tn_scope_status(s);
         bool is_refused = status == TN_ERROR_UNSUPPORTED && strstr(tn_scope_message(s), "ONNX") &&
-                          may_be_refused(suite_name, open);
+                          may_be_refused(suite_name, dtype, open);
         ++*(status == TN_OK ? &sum->right : is_refused ? &sum->refused : &sum->wrong);
         if (status != TN_OK && !is_refused) tap_note("%s: %s", name, tn_scope_message(s));
         tn_scope_clear_error(s);
@@ -123,7 +135,8 @@ static void try_case(const subject *sides, const char *suite_name, int number, c
 /* Without a folder, in the first of these that the case takes. */
 static void try_recipe(const subject *sides, const char *suite_name, int number, const recipe *r,
                        tally *sum) {
-    static const tn_dtype dtypes[] = {TN_F32, TN_I64, TN_U8, TN_BOOL, TN_F16, TN_F64, TN_I32};
+    static const tn_dtype dtypes[] = {TN_F32,  TN_I64, TN_U8,  TN_BOOL, TN_F16, TN_F64, TN_I32,
+                                      TN_BF16, TN_I8,  TN_I16, TN_U16,  TN_U32, TN_U64};
     const trial t = {.recipe = r, .n = 5, .route = ROUTE_PLAN};
     const tally before = *sum;
     for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++)
@@ -136,13 +149,15 @@ static bool is_random(const suite *u) { return strstr(u->name, "rand") != NULL; 
 
 int main(int argc, char **argv) {
     kept_folder = argc > 1 ? argv[1] : NULL;
+    keeps_data = argc == 2;
     tn_scope *s = tn_scope_new(NULL);
     tn_scope_set_backends(s, "reference");
     const subject sides = {&(tn_backend_info){.precision_bits = 24}, "cpu", s, s};
     suite u;
     for (int i = 0; suite_at(i, &u); i++) {
         /* Views have no suite but that of their gradient. */
-        if ((u.of_gradient && has_kernels(u.op)) || is_random(&u)) continue;
+        if ((u.of_gradient && has_kernels(u.op)) || (is_random(&u) && (!kept_folder || keeps_data)))
+            continue;
         tally sum = {0};
         suite_fill(s, &u);
         for (int j = 0, number = 0; j < u.count; j++) {

@@ -1,4 +1,5 @@
 /* Saving whole graphs: what an ONNX file keeps, what it refuses, and Graphviz. */
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -41,6 +42,37 @@ static void test_names(tn_scope *s) {
     tap_text(tn_graph_input(loaded, 0)->dim_names[0], "batch", "so do dimensions");
     tap_text(tn_map_name(tn_graph_weights(s, loaded), 0), "gain", "and weights");
     tap_text(tn_graph_metadata(loaded, "licence"), "MIT", "and metadata is kept");
+}
+
+static void test_meanings_that_differ(tn_scope *s) {
+    tn_tensor *x = FLOATS(s, TN_DIMS(3), 1e6F, -INFINITY, NAN), *y[3];
+    tn_scope *r = tn_record(s);
+    tn_tensor *input = tn_input(r, "x", TN_F32, tn_shape(x), 0);
+    tn_output(r, "sign", tn_sign(r, input));
+    tn_output(r, "e5m2", tn_narrow(r, tn_to(r, input, TN_F8_E5M2, NULL), 0, 0, 2));
+    tn_output(r, "fnuz", tn_narrow(r, tn_to(r, input, TN_F8_E4M3FNUZ, NULL), 0, 0, 2));
+    tn_graph_call(s, saved_and_loaded(s, tn_graph_finish(s, r), NULL), &x, 1, y, 3);
+    tap_tensor(s, y[0], TN_DIMS(3), VALUES(1, -1, 0), 0, "a saved sign of NaN is still 0");
+    tap_tensor(s, tn_to(s, y[1], TN_F32, NULL), TN_DIMS(2), VALUES(57344, -57344), 0,
+               "a saved cast to an 8-bit float still saturates");
+    tap_tensor(s, tn_to(s, y[2], TN_F32, NULL), TN_DIMS(2), VALUES(240, -240), 0,
+               "also where ONNX would make NaN of an infinity");
+}
+
+static void test_unknown_ranks(tn_scope *s) {
+    pb_bytes model =
+        text_model(s, "opset 20; in x f32; y = Neg(x); z = Abs(x); out x; out y; out z f32[?]");
+    tn_attr format = tn_attr_string("format", "onnx");
+    tn_graph *graph =
+        saved_and_loaded(s, tn_graph_load_memory(s, model.data, model.size, &format, 1), NULL);
+    tn_tensor *x = FLOATS(s, TN_DIMS(2), -1, 2), *y[3];
+    tn_graph_call(s, graph, &x, 1, y, 3);
+    tap_tensor(s, tn_cat(s, y, 3, 0), TN_DIMS(6), VALUES(-1, 2, 1, -2, 1, 2), 0,
+               "a model of unknown ranks is saved");
+    tap_ok(graph && tn_graph_input(graph, 0)->flags & TN_VALUE_OPTIONAL,
+           "with optional ports, which alone may lack a rank");
+    tap_ok(graph && !(tn_graph_output(graph, 2)->flags & TN_VALUE_OPTIONAL),
+           "but for an output whose rank the original declared");
 }
 
 /* Doubles x while its sum is under 100; then negates it if the first sum was odd. */
@@ -128,6 +160,8 @@ static void test_graphviz(tn_scope *s) {
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     test_names(s);
+    test_meanings_that_differ(s);
+    test_unknown_ranks(s);
     test_control_flow(s);
     test_deferred(s);
     test_refusals(s);

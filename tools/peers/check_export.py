@@ -79,7 +79,7 @@ def judge(path: Path, feeds: dict[str, Any], expected: list[Any]) -> tuple[str, 
 
 
 def read_data(folder: Path, kind: str, ports: Any) -> list[Any]:
-    values = []
+    values: list[Any] = []
     for number, port in enumerate(ports):
         data = (folder / "test_data_set_0" / f"{kind}_{number}.pb").read_bytes()
         if port.type.HasField("sequence_type"):
@@ -112,6 +112,8 @@ def check_operators(build: Path, scratch: Path) -> Iterator[Outcome]:
     execute("make", "-C", build, "tests/train/export_operators")
     execute(build / "tests/train/export_operators", scratch)
     for folder in sorted(scratch.iterdir()):
+        if folder.name.endswith("-unranked"):
+            continue  # its ports are optionals, and its data are plain tensors
         graph = onnx.load(folder / "model.onnx").graph
         feeds, expected = read_feeds(folder, graph), read_data(folder, "output", graph.output)
         if any(value.dtype.isbuiltin != 1 for value in [*feeds.values(), *expected]):
@@ -148,7 +150,7 @@ def check_nodes(build: Path, scratch: Path, tests: Path) -> Iterator[Outcome]:
 def check_model(build: Path, scratch: Path, name: str) -> Iterator[Outcome]:
     original, saved = models.model_path(name), scratch / "model.onnx"
     execute(build / "tools/tenon", "convert", original, saved)
-    onnx.checker.check_model(saved)
+    onnx.checker.check_model(saved, full_check=True)
     for batch, length in ((1, 16), (2, 9)):
         feeds = models.sample_inputs(name, batch, length)
         yield f"{name} at batch {batch}", *judge(saved, feeds, run(original, feeds))

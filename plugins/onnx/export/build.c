@@ -166,7 +166,7 @@ wire *ints(translation *t, tn_dims values) {
 }
 
 wire *cast(translation *t, wire *x, tn_dtype dtype) {
-    return with_int(EMIT(t, "Cast", x), "to", onnx_code_from_dtype(dtype));
+    return with_int(EMIT(t, "Cast", x), "to", export_dtype_code(t->s, dtype));
 }
 
 wire *shape_part(translation *t, wire *x, int64_t first, int64_t end) {

@@ -34,7 +34,7 @@ static void sequence(translation *t) {
         translate_directly(t);
     else
         t->out[0] = with_int(emit(t, "SequenceEmpty", NULL, 0, 1), "dtype",
-                             onnx_code_from_dtype(output_value(t, 0)->dtype));
+                             export_dtype_code(t->s, output_value(t, 0)->dtype));
 }
 
 static void sequence_cat(translation *t) {
@@ -49,48 +49,56 @@ static void sequence_split(translation *t) {
 
 static bool has_input(const translation *t) { return input_value(t, 0) != NULL; }
 
+#define INDICES (TN_DTYPE_BIT(TN_I32) | TN_DTYPE_BIT(TN_I64))
+#define SUMMABLE (TN_DTYPES_FLOAT | INDICES | TN_DTYPE_BIT(TN_U32) | TN_DTYPE_BIT(TN_U64))
+#define ORDERED (SUMMABLE | TN_DTYPE_BIT(TN_I8) | TN_DTYPE_BIT(TN_U8) | TN_DTYPE_BIT(TN_BOOL))
+
 /* The ONNX operator of a node that the importer left to run time, if it has meant since the model's
  * opset what it means in ours; else NULL. */
 static const char *deferred_op(const translation *t) {
     static const struct {
         const char *op;
         int since;
-    } settled[] = {{"AffineGrid", 20},
-                   {"CenterCropPad", 18},
-                   {"Col2Im", 18},
-                   {"BlackmanWindow", 17},
-                   {"CumSum", 11},
-                   {"DFT", 20},
-                   {"HammingWindow", 17},
-                   {"HannWindow", 17},
-                   {"MelWeightMatrix", 17},
-                   {"STFT", 17},
-                   {"TfIdfVectorizer", 9},
-                   {"Flatten", 11},
-                   {"Gather", 11},
-                   {"OneHot", 11},
-                   {"Pad", 11},
-                   {"ReduceL1", 18},
-                   {"ReduceL2", 18},
-                   {"ReduceLogSum", 18},
-                   {"ReduceLogSumExp", 18},
-                   {"ReduceMax", 18},
-                   {"ReduceMean", 18},
-                   {"ReduceMin", 18},
-                   {"ReduceProd", 18},
-                   {"ReduceSum", 13},
-                   {"ReduceSumSquare", 18},
-                   {"Resize", 13},
-                   {"Slice", 10},
-                   {"Split", 18},
-                   {"Squeeze", 13},
-                   {"Transpose", 1},
-                   {"Unsqueeze", 13}};
+        tn_dtypes dtypes; /* that ONNX allows of its first input */
+    } settled[] = {{"AffineGrid", 20, TN_DTYPES_FLOAT},
+                   {"CenterCropPad", 18, TN_DTYPES_COMPUTE},
+                   {"Col2Im", 18, TN_DTYPES_COMPUTE},
+                   {"BlackmanWindow", 17, INDICES},
+                   {"CumSum", 11, SUMMABLE},
+                   {"DFT", 20, TN_DTYPES_FLOAT},
+                   {"HammingWindow", 17, INDICES},
+                   {"HannWindow", 17, INDICES},
+                   {"MelWeightMatrix", 17, INDICES},
+                   {"STFT", 17, TN_DTYPES_FLOAT},
+                   {"TfIdfVectorizer", 9, INDICES},
+                   {"Flatten", 11, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE},
+                   {"Gather", 11, TN_DTYPES_COMPUTE},
+                   {"OneHot", 11, TN_DTYPES_COMPUTE},
+                   {"Pad", 11, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE},
+                   {"ReduceL1", 18, SUMMABLE},
+                   {"ReduceL2", 18, SUMMABLE},
+                   {"ReduceLogSum", 18, SUMMABLE},
+                   {"ReduceLogSumExp", 18, SUMMABLE},
+                   {"ReduceMax", 18, ORDERED},
+                   {"ReduceMean", 18, SUMMABLE},
+                   {"ReduceMin", 18, ORDERED},
+                   {"ReduceProd", 18, SUMMABLE},
+                   {"ReduceSum", 13, SUMMABLE},
+                   {"ReduceSumSquare", 18, SUMMABLE},
+                   {"Resize", 13, TN_DTYPES_COMPUTE},
+                   {"Slice", 10, TN_DTYPES_COMPUTE},
+                   {"Split", 18, TN_DTYPES_COMPUTE},
+                   {"Squeeze", 13, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE},
+                   {"Transpose", 1, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE},
+                   {"Unsqueeze", 13, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE}};
     const tn_attr *node = attr_of(t, "node");
     pb_bytes op = pb_last((pb_bytes){node->as.bytes, (size_t)node->count}, NODE_OP).bytes;
     for (size_t i = 0; i < sizeof settled / sizeof *settled; i++)
         if (strlen(settled[i].op) == op.size && memcmp(settled[i].op, op.data, op.size) == 0)
-            return int_of(t, "opset") >= settled[i].since ? settled[i].op : NULL;
+            return int_of(t, "opset") >= settled[i].since && input_value(t, 0) &&
+                           tn_dtype_in(input_value(t, 0)->dtype, settled[i].dtypes)
+                       ? settled[i].op
+                       : NULL;
     return NULL;
 }
 

@@ -29,6 +29,7 @@ typedef struct exporter {
     import_arena arena;
     tn_map *taken; /* the names in use */
     int serial;
+    int opset;             /* EXPORT_OPSET, unless a node needs a later one */
     made_node **last_node; /* where the graph that is being translated goes on */
     wire *constants, **last_constant;
 } exporter;
@@ -75,6 +76,11 @@ bool known_ints(const translation *t, int input, tn_dims *values);
 /* `dim` of the first input, counted from the front. */
 static inline int front_dim(const translation *t, int64_t dim) {
     return (int)(dim < 0 ? dim + rank_of(t, 0) : dim);
+}
+
+/* Whether ONNX has sequences and optionals of it. */
+static inline bool is_container_dtype(tn_dtype dtype) {
+    return dtype != TN_BF16 && !tn_dtype_in(dtype, TN_DTYPES_STORAGE);
 }
 
 /* For `accepts`: every input's rank is known. */
@@ -132,6 +138,7 @@ pb_bytes export_subgraph(translation *t, const tn_graph *graph, wire ***outer);
 /* Writing. */
 const char *name_of(exporter *model, wire *w);
 void write_nodes(exporter *model, const made_node *first, pb_writer *graph);
+int export_dtype_code(tn_scope *s, tn_dtype dtype); /* fails on one that the opset lacks */
 void write_port(pb_writer *graph, uint32_t field, const char *name, const tn_value *value);
 
 /* `body` is the GraphProto without its initialisers. */

@@ -66,9 +66,22 @@ static bool can_pool(const translation *t) {
     return fits;
 }
 
+/* Whether ceil_mode could add a window that starts past the input. We leave that out, as ONNX does
+ * from opset 22. */
+static bool may_drop_window(const translation *t, const tn_dims *pads) {
+    tn_dims kernel = dims_of(t, "kernel"), stride = dims_of(t, "stride"),
+            dilation = dims_of(t, "dilation");
+    for (int i = 0; int_of(t, "ceil_mode") && i < stride.rank; i++) {
+        int64_t span = (kernel.size[i] - 1) * (dilation.rank ? dilation.size[i] : 1) + 1;
+        if (stride.size[i] + (pads->rank ? pads->size[kernel.rank + i] : 0) > span) return true;
+    }
+    return false;
+}
+
 static void pool(translation *t) {
     tn_dims pads;
     wire *y = emit(t, t->onnx_op, WIRES(padded(t, 1, -INFINITY, &pads)), t->node->output_count);
+    if (may_drop_window(t, &pads)) t->model->opset = 22;
     with_ints(with_window(t, y, pads), "kernel_shape", dims_of(t, "kernel"));
     t->out[0] = with_int(y, "ceil_mode", int_of(t, "ceil_mode"));
     if (attr_of(t, "count_include_pad"))
@@ -233,7 +246,7 @@ static void quantize(translation *t) {
     dequantize(t);
     with_int(t->out[0], "saturate", int_of(t, "saturate"));
     if (!t->in[2])
-        with_int(t->out[0], "output_dtype", onnx_code_from_dtype(output_value(t, 0)->dtype));
+        with_int(t->out[0], "output_dtype", export_dtype_code(t->s, output_value(t, 0)->dtype));
 }
 
 static bool can_quantize(const translation *t) { return input_value(t, 0)->dtype != TN_F64; }

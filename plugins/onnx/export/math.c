@@ -1,4 +1,5 @@
 /* Translators of elementwise operators, reductions and sorting. */
+#include <float.h>
 #include <math.h>
 
 #include "plugins/onnx/export/export.h"
@@ -19,11 +20,28 @@ static double real_of(const translation *t, const char *name) { return attr_of(t
 
 static wire *number(translation *t, double value) { return scalar(t, value, t->dtype); }
 
+/* Our casts to 8-bit floats saturate. So do ONNX's, but for infinities into the FNUZ ones. */
 static void copy(translation *t) {
     tn_dtype dtype = output_value(t, 0)->dtype;
-    t->out[0] = dtype == t->dtype ? t->in[0] : cast(t, t->in[0], dtype);
-    if (dtype != t->dtype && tn_dtype_bits(dtype) == 8 && tn_dtype_in(dtype, TN_DTYPES_STORAGE))
-        with_int(t->out[0], "saturate", 0);
+    wire *x = t->in[0];
+    if (dtype != t->dtype && (dtype == TN_F8_E4M3FNUZ || dtype == TN_F8_E5M2FNUZ)) {
+        x = cast(t, x, TN_F32);
+        wire *largest = EMIT(t, "Mul", EMIT(t, "Sign", x), scalar(t, FLT_MAX, TN_F32));
+        x = EMIT(t, "Where", EMIT(t, "IsInf", x), largest, x);
+    }
+    t->out[0] = dtype == t->dtype ? x : cast(t, x, dtype);
+}
+
+/* Ours is 0 for NaN, and ONNX's is NaN. */
+static void float_sign(translation *t) {
+    t->out[0] =
+        EMIT(t, "Where", EMIT(t, "IsNaN", t->in[0]), number(t, 0), EMIT(t, "Sign", t->in[0]));
+}
+
+/* For the operators that ONNX has only for signed integers, which wrap round alike. */
+static void as_signed(translation *t) {
+    if (t->in[1] && t->dtype == TN_U64) t->in[1] = cast(t, t->in[1], TN_I64);
+    translate_in(t, t->dtype == TN_U64 ? TN_I64 : t->dtype, translate_directly);
 }
 
 static void not_equal(translation *t) {
@@ -128,7 +146,17 @@ static void take_top(translation *t, wire *count, bool largest) {
     with_int(with_int(t->out[0], "axis", int_of(t, "dim")), "largest", largest);
 }
 
-static void topk(translation *t) { take_top(t, as_vector(t, 1), int_of(t, "largest")); }
+/* ONNX wants at least one element. */
+static void topk(translation *t) {
+    tn_dims count;
+    if (!known_ints(t, 1, &count) || count.size[0] != 0) {
+        take_top(t, as_vector(t, 1), int_of(t, "largest"));
+        return;
+    }
+    wire *zero = ints(t, TN_DIMS(0));
+    t->out[0] = EMIT(t, "Slice", t->in[0], zero, zero, ints(t, TN_DIMS(int_of(t, "dim"))));
+    t->out[1] = cast(t, t->out[0], TN_I64);
+}
 
 static void sort(translation *t) {
     int64_t dim = int_of(t, "dim");
@@ -182,14 +210,12 @@ const translator math_translators[] = {
     DIRECT("minimum", "Min", NULL),
     DIRECT("mish", "Mish", NULL),
     DIRECT("mul", "Mul", NULL),
-    DIRECT("neg", "Neg", NULL),
-    DIRECT("pow", "Pow", NULL),
     DIRECT("reciprocal", "Reciprocal", NULL),
     DIRECT("relu", "Relu", takes_floats),
     DIRECT("remainder", "Mod", takes_integers),
     DIRECT("round", "Round", NULL),
     DIRECT("sigmoid", "Sigmoid", NULL),
-    DIRECT("sign", "Sign", NULL),
+    DIRECT("sign", "Sign", takes_integers),
     DIRECT("sin", "Sin", NULL),
     DIRECT("sinh", "Sinh", NULL),
     DIRECT("softplus", "Softplus", is_plain_softplus),
@@ -215,8 +241,11 @@ const translator math_translators[] = {
     {"gelu", gelu, NULL, true, NULL},
     {"hardsigmoid", hardsigmoid, NULL, true, NULL},
     {"leaky_relu", leaky_relu, NULL, true, NULL},
+    {"neg", as_signed, "Neg", true, NULL},
+    {"pow", as_signed, "Pow", true, NULL},
     {"ne", not_equal, NULL, true, NULL},
     {"rsqrt", reciprocal_root, NULL, true, NULL},
+    {"sign", float_sign, NULL, true, NULL},
     {"silu", silu, NULL, true, NULL},
     {"amax", reduce, "ReduceMax", true, NULL},
     {"amin", reduce, "ReduceMin", true, NULL},

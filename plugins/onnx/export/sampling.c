@@ -26,7 +26,7 @@ static bool is_usual_resize(const translation *t) {
 
 static bool can_resize(const translation *t) {
     bool has_both = input_value(t, 1) && attr_of(t, "scales")->count;
-    return !pools_adaptively(t) && !has_both &&
+    return knows_ranks(t) && !pools_adaptively(t) && !has_both &&
            !attr_is(t, "coordinates", "align_corners_fractional") && !int_of(t, "fixed_point") &&
            dims_of(t, "dims").rank && input_value(t, 0)->dtype != TN_BOOL &&
            (is_usual_resize(t) || !knows_sizes(t) || !knows_result(t));

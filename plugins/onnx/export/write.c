@@ -55,7 +55,7 @@ static pb_writer wrap(uint32_t field, pb_writer inner) {
     return outer;
 }
 
-static int code_of(tn_scope *s, tn_dtype dtype) {
+int export_dtype_code(tn_scope *s, tn_dtype dtype) {
     int code = onnx_code_from_dtype(dtype);
     /* Later opsets brought the last few. */
     if (!code || dtype == TN_F8_E8M0 || dtype == TN_F4_E2M1 || tn_dtype_bits(dtype) == 2)
@@ -75,7 +75,7 @@ void write_port(pb_writer *graph, uint32_t field, const char *name, const tn_val
             pb_put_string(&dim, DIM_NAME, value->dim_names[i]);
         pb_put_bytes(&shape, SHAPE_DIM, pb_written(&dim));
     }
-    pb_put_int(&type, TYPE_ELEMENT, code_of(s, value->dtype));
+    pb_put_int(&type, TYPE_ELEMENT, export_dtype_code(s, value->dtype));
     if (value->shape.rank >= 0) pb_put_bytes(&type, TYPE_SHAPE, pb_written(&shape));
     type = wrap(TYPE_TENSOR, type);
     if (value->flags & TN_VALUE_SEQUENCE) type = wrap(TYPE_SEQUENCE, wrap(TYPE_ELEMENT, type));
@@ -92,7 +92,7 @@ static size_t write_initializer(tn_scope *s, const wire *w, FILE *file) {
     size_t bytes = (size_t)onnx_byte_count(tn_dtype_of(t), tn_numel(t));
     pb_writer head = {.s = s}, field = {.s = s};
     for (int dim = 0; dim < tn_ndim(t); dim++) pb_put_int(&head, TENSOR_DIMS, tn_size(t, dim));
-    pb_put_int(&head, TENSOR_DTYPE, code_of(s, tn_dtype_of(t)));
+    pb_put_int(&head, TENSOR_DTYPE, export_dtype_code(s, tn_dtype_of(t)));
     pb_put_string(&head, TENSOR_NAME, w->name);
     pb_put_header(&head, TENSOR_RAW, bytes);
     pb_put_header(&field, GRAPH_INITIALIZER, head.size + bytes);
@@ -108,7 +108,8 @@ static size_t write_initializer(tn_scope *s, const wire *w, FILE *file) {
 /* What the importer notes about the file that it read is not true of this one. */
 static bool describes_old_file(const char *key) {
     return !strcmp(key, "opset") || !strcmp(key, "producer_name") ||
-           !strcmp(key, "producer_version");
+           !strcmp(key, "producer_version") ||
+           strncmp(key, ONNX_RANK_KEY ":", sizeof ONNX_RANK_KEY) == 0;
 }
 
 static void write_metadata(pb_writer *head, const tn_graph *graph) {
@@ -136,7 +137,7 @@ void write_model(exporter *model, const tn_graph *graph, pb_bytes body, FILE *fi
     pb_put_int(&head, MODEL_IR_VERSION, EXPORT_IR_VERSION);
     pb_put_string(&head, MODEL_PRODUCER, "tenon");
     pb_put_string(&head, MODEL_PRODUCER_VERSION, tn_version_string());
-    pb_put_int(&opset, OPSET_VERSION, EXPORT_OPSET);
+    pb_put_int(&opset, OPSET_VERSION, model->opset);
     pb_put_bytes(&head, MODEL_OPSETS, pb_written(&opset));
     write_metadata(&head, graph);
     pb_put_header(&head, MODEL_GRAPH, bytes);
