@@ -102,9 +102,9 @@ static bool read_with(tn_scope *s, int reader, tn_tensor *x) {
     switch (reader) {
     case 0: return tn_index(s, x, "0");
     case 1: return tn_narrow(s, x, 0, 0, 1);
-    case 2: return tn_split(s, x, 1, 0).items;
-    case 3: return tn_unbind(s, x, 0).items;
-    case 4: return tn_meshgrid(s, &x, 1, "ij").items;
+    case 2: return tn_split(s, x, 1, 0).items[0];
+    case 3: return tn_unbind(s, x, 0).items[0];
+    case 4: return tn_meshgrid(s, &x, 1, "ij").items[0];
     case 5: return tn_stack(s, &x, 1, 0);
     case 6: return tn_roll(s, x, TN_DIMS(1), TN_DIMS(0));
     case 7: return tn_pad(s, x, TN_DIMS(1, 1), NULL, 0);
