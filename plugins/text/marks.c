@@ -68,8 +68,8 @@ static bool is_placeholder(span cell) {
 }
 
 bool is_missing_value(span cell) {
-    static const char *const words[] = {"null", "None", "nil",  "missing", "<NA>",
-                                        "NaT",  "\\N",  "(NA)", "(X)",     NULL};
+    static const char *const words[] = {"null", "None", "nil", "<NA>", "NaT",
+                                        "\\N",  "(NA)", "(X)", NULL};
     /* In capitals or in small letters: Na and Nd are elements. */
     return is_exactly(cell, "NA") || is_exactly(cell, "na") || is_exactly(cell, "ND") ||
            is_exactly(cell, "nd") || is_among(cell, words) || is_placeholder(cell) ||

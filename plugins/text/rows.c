@@ -6,8 +6,16 @@ typedef struct tally {
     size_t numbers;
     size_t values; /* with the numbers */
     size_t words;
+    size_t vague_words; /* among those */
     bool value_first;
 } tally;
+
+/* These stand for a missing value, but may also name a column. */
+static bool is_vague(span cell) {
+    static const char *const words[] = {"missing", "unknown",       "undefined",
+                                        "no data", "not available", NULL};
+    return is_among(cell, words);
+}
 
 static tally tally_cells(span text, char delimiter) {
     tally found = {0};
@@ -18,6 +26,7 @@ static tally tally_cells(span text, char delimiter) {
         found.numbers += is_number(cell);
         found.values += value;
         found.words += !value && has_letters(cell);
+        found.vague_words += is_vague(cell);
     }
     return found;
 }
@@ -31,7 +40,7 @@ static bool has_table_width(const table *t, span text) {
 /* Dashes under a header, as Markdown and SQL shells draw them. */
 static bool is_rule(span text) {
     for (size_t i = 0; i < text.length; i++)
-        if (!strchr("-=:+| \t", text.start[i])) return false;
+        if (!strchr("-=:+| ", text.start[i])) return false;
     return memmem(text.start, text.length, "---", 3) != NULL;
 }
 
@@ -39,7 +48,8 @@ static bool is_row(const table *t, span text) {
     if (is_rule(text)) return false;
     if (t->width == 1 && is_value(trimmed(text.start, text.start + text.length))) return true;
     tally found = tally_cells(text, t->delimiter);
-    if (has_table_width(t, text)) return found.values > 0;
+    if (has_table_width(t, text))
+        return found.values > 0 || (found.words > 0 && found.vague_words == found.words);
     const char *remark = memmem(text.start, text.length, " # ", 3);
     if (remark) return is_row(t, (span){text.start, (size_t)(remark - text.start)});
 
@@ -87,20 +97,21 @@ static void restore_commented_rows(table *t) {
     }
 }
 
-static bool fills_chosen_cells(const table *t, span text, span *cells) {
+static bool could_be_header(const table *t, span text, span *cells) {
     size_t count = split_cells(text, t->delimiter, cells, t->width);
     for (size_t i = 0; i < t->column_count; i++)
         if (t->columns[i] >= count || cells[t->columns[i]].length == 0) return false;
-    return true;
+    return has_table_width(t, text);
 }
 
 /* Beside text columns a row may hold no value at all, as in "Ann,unknown". So every line of the
  * table's width is a row, from the header on or, without one, from the last blank line. */
 static void include_rows_of_words(tn_scope *s, table *t, size_t header) {
     span *cells = tn_scope_alloc(s, t->width, sizeof *cells);
-    for (size_t i = 0; cells && !header && i < t->first_row; i++)
-        if (has_table_width(t, t->lines[i].text) && fills_chosen_cells(t, t->lines[i].text, cells))
-            header = t->lines[i].number;
+    for (const line *l = t->aside; cells && !header && l < t->aside + t->aside_count; l++)
+        if (l->number <= t->skip_rows && could_be_header(t, l->text, cells)) header = l->number;
+    for (const line *l = t->lines; cells && !header && l < t->lines + t->first_row; l++)
+        if (could_be_header(t, l->text, cells)) header = l->number;
     for (size_t i = t->first_row; i-- > 0 && t->lines[i].number > header;) {
         if (!header && t->lines[i].number + 1 != t->lines[t->first_row].number) break;
         if (has_table_width(t, t->lines[i].text) && !is_rule(t->lines[i].text)) t->first_row = i;

@@ -52,6 +52,7 @@ static void check_spellings_of_one_table(tn_scope *s) {
         {"quotes in comments", "1.5,-2,3 # \"a\n4,1234.25,6 # b\"\n"},
         {"a banner", "#####\n#### a ####\nx,y,z\ns,1/s,m\n1.5,-2,3\n4,1234.25,6\n"},
         {"thousands spaces between commas", "x,y,z\n1.5,-2,3\n4,1 234.25,6\n"},
+        {"a column called missing", "total,missing,valid\n1.5,-2,3\n4,1234.25,6\n"},
         {"a Markdown table", "|x|y|z|\n|---|:--:|--:|\n|1.5|-2|3|\n|4|1234.25|6|\n"},
         {"thousands spaces between tabs", "x\ty\tz\n1.5\t-2\t3\n4\t1 234.25\t6\n"},
         {"full-width digits in a Markdown fence",
@@ -177,6 +178,12 @@ static void check_columns(tn_scope *s) {
     tap_tensor(s, tn_load_with(s, tap_scratch_path("a.csv"), options, 2), TN_DIMS(1), VALUES(1.5),
                0, "a skipped header still names the columns");
 
+    options[0] = tn_attr_string("columns", "1");
+    options[1] = tn_attr_int("skip_rows", 1);
+    tn_load_with(s, tap_scratch_path("a.csv"), options, 2);
+    tap_failed(s, TN_ERROR_FORMAT, "line 2, column 2",
+               "below a skipped header there are only rows");
+
     static const char *const refused[][4] = {
         {"a first row of words", "name,kg\nAnn,unknown\nBo,3\n", "1:", "line 2, column 2"},
         {"an empty first row", "name,kg\nAnn,\nBo,3\n", "kg", "line 2, column 2"},
@@ -251,6 +258,7 @@ static void check_refusals(tn_scope *s) {
         {"spaces and tabs", "a.txt", "1\t2 345\n", "line 1 is ambiguous, at column 2"},
         {"two numbers between tabs", "a.tsv", "1 23\t4\n", "line 1, column 1: '1 23'"},
         {"spaces and commas", "a.csv", "1 234,5 678\n", "line 1 is ambiguous"},
+        {"a row of gaps in words", "a.csv", "a,b\nmissing,unknown\n1,2.5\n", "line 2, column 1"},
         {"spaced thousands", "a.txt", "people\n1 234\n", "line 2 is ambiguous"},
         {"bare thousands commas", "a.csv", "sum\n1,234.5\n", "line 2 is ambiguous"},
         {"more cells than names", "a.csv", "a,b\n1,234,5.5\n", "line 2 is ambiguous"},
