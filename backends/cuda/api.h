@@ -23,15 +23,24 @@
     X(CUDA_ERROR_INVALID_HANDLE, 400) \
     X(CUDA_ERROR_ILLEGAL_STATE, 401) \
     X(CUDA_ERROR_NOT_FOUND, 500) \
+    X(CUDA_ERROR_NOT_READY, 600) \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
     X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
+    X(CUDA_ERROR_ASSERT, 710) \
+    X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
+    X(CUDA_ERROR_ILLEGAL_INSTRUCTION, 715) \
     X(CUDA_ERROR_MISALIGNED_ADDRESS, 716) \
+    X(CUDA_ERROR_INVALID_ADDRESS_SPACE, 717) \
+    X(CUDA_ERROR_INVALID_PC, 718) \
     X(CUDA_ERROR_LAUNCH_FAILED, 719) \
+    X(CUDA_ERROR_NOT_SUPPORTED, 801) \
     X(CUDA_ERROR_SYSTEM_NOT_READY, 802) \
     X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803) \
     X(CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE, 804) \
     X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
     X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901) \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
+    X(CUDA_ERROR_CAPTURED_EVENT, 907) \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
@@ -42,7 +51,14 @@
     X(CU_MEMORYTYPE_HOST, 1) \
     X(CU_MEMORYTYPE_DEVICE, 2) \
     X(CU_STREAM_NON_BLOCKING, 1) \
+    X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) \
+    X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1) \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
+    X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2) \
+    X(CU_DEV_RESOURCE_TYPE_SM, 1) \
+    X(CU_GREEN_CTX_DEFAULT_STREAM, 1) \
     X(CU_EVENT_DISABLE_TIMING, 2) \
     X(NVRTC_SUCCESS, 0) \
     X(NVRTC_ERROR_OUT_OF_MEMORY, 1) \
@@ -62,6 +78,7 @@
     X(CUBLAS_STATUS_INVALID_VALUE, 7) \
     X(CUBLAS_STATUS_ARCH_MISMATCH, 8) \
     X(CUBLAS_STATUS_EXECUTION_FAILED, 13) \
+    X(CUBLAS_STATUS_INTERNAL_ERROR, 14) \
     X(CUBLAS_STATUS_NOT_SUPPORTED, 15) \
     X(CUBLAS_OP_N, 0) \
     X(CUBLAS_OP_T, 1) \
@@ -88,6 +105,7 @@
 /* Enumerations, which travel as ints. */
 #define CUDA_ENUMERATIONS(X) \
     X(CUresult) X(CUdevice) X(CUdevice_attribute) X(CUpointer_attribute) X(CUstreamCaptureMode) \
+    X(CUstreamCaptureStatus) X(CUdevResourceType) \
     X(nvrtcResult) X(libraryPropertyType) X(cudaDataType) X(cublasStatus_t) X(cublasOperation_t) \
     X(cublasGemmAlgo_t) X(cublasMath_t) X(cublasComputeType_t) X(cublasLtMatmulDescAttributes_t) \
     X(cublasLtMatmulPreferenceAttributes_t)
@@ -95,6 +113,7 @@
 /* Pointers to what only the libraries look into. */
 #define CUDA_HANDLES(X) \
     X(CUcontext) X(CUstream) X(CUevent) X(CUmodule) X(CUfunction) X(CUgraph) X(CUgraphExec) \
+    X(CUgreenCtx) X(CUdevResourceDesc) \
     X(nvrtcProgram) X(cublasHandle_t) X(cublasLtHandle_t) X(cublasLtMatmulDesc_t) \
     X(cublasLtMatrixLayout_t) X(cublasLtMatmulPreference_t)
 
@@ -133,12 +152,29 @@
     X(CUresult, cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
     X(CUresult, cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, CUstream, void **, void **) \
+    X(CUresult, cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \
+    X(CUresult, cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
     X(CUresult, cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
     X(CUresult, cuStreamEndCapture, CUstream, CUgraph *) \
     X(CUresult, cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
     X(CUresult, cuGraphLaunch, CUgraphExec, CUstream) \
     X(CUresult, cuGraphDestroy, CUgraph) \
     X(CUresult, cuGraphExecDestroy, CUgraphExec)
+
+/* Drivers before CUDA 12.5 lack some or all of these. */
+#define GREEN_FUNCTIONS(X) \
+    X(CUresult, cuDeviceGetDevResource, CUdevice, CUdevResource *, CUdevResourceType) \
+    X(CUresult, cuDevResourceGenerateDesc, CUdevResourceDesc *, CUdevResource *, unsigned) \
+    X(CUresult, cuGreenCtxCreate, CUgreenCtx *, CUdevResourceDesc, CUdevice, unsigned) \
+    X(CUresult, cuGreenCtxStreamCreate, CUstream *, CUgreenCtx, unsigned, int)
+
+/* Only the tests call these, as a program's own CUDA code would. */
+#define HOST_FUNCTIONS(X) \
+    X(CUresult, cuCtxGetCurrent, CUcontext *) \
+    X(CUresult, cuCtxSetCurrent, CUcontext) \
+    X(CUresult, cuCtxSynchronize, void) \
+    X(CUresult, cuMemGetInfo_v2, size_t *, size_t *) \
+    X(CUresult, cuStreamQuery, CUstream)
 
 #define NVRTC_FUNCTIONS(X) \
     X(nvrtcResult, nvrtcVersion, int *, int *) \
@@ -195,11 +231,16 @@
       const cublasLtMatmulAlgo_t *, void *, size_t, CUstream)
 
 #define CUDA_FUNCTIONS(X) \
-    DRIVER_FUNCTIONS(X) NVRTC_FUNCTIONS(X) CUBLAS_FUNCTIONS(X) CUBLASLT_FUNCTIONS(X)
+    DRIVER_FUNCTIONS(X) GREEN_FUNCTIONS(X) NVRTC_FUNCTIONS(X) CUBLAS_FUNCTIONS(X) CUBLASLT_FUNCTIONS(X)
 /* clang-format on */
 
 /* The stream that stands for another one in each thread. */
 enum { PER_THREAD_STREAM = 2 };
+
+/* Only the driver looks into it. */
+struct cuda_resource {
+    uint64_t data[18];
+};
 
 struct cuda_algorithm {
     uint64_t data[8];
@@ -225,6 +266,7 @@ CUDA_HANDLES(HANDLE)
 #undef HANDLE
 
 typedef unsigned long long CUdeviceptr;
+typedef struct cuda_resource CUdevResource;
 typedef struct cuda_algorithm cublasLtMatmulAlgo_t;
 typedef struct cuda_heuristic cublasLtMatmulHeuristicResult_t;
 #endif

@@ -4,6 +4,7 @@
 #define TENON_CUDA_CUDA_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "backends/cuda/api.h"
 #include "backends/gpu/driver.h"
@@ -13,7 +14,10 @@ extern struct cuda_functions { CUDA_FUNCTIONS(MEMBER) } cuda;
 #undef MEMBER
 
 /* Set when the backend starts. */
-extern struct cuda_options { bool tf32, fuse_relu, graphs; } cuda_options;
+extern struct cuda_options {
+    bool tf32, fuse_relu, graphs;
+    bool graphs_anyway; /* even where a capture is not safe */
+} cuda_options;
 
 /* Versions and compute capabilities: 12.8 is {12, 8}. */
 typedef struct version {
@@ -34,6 +38,10 @@ typedef struct cuda_device {
     size_t memory_bytes;
     cuda_target target;
     _Atomic(CUcontext) context; /* the primary one, from the device's first use */
+
+    /* A green context takes one thread at a time, and so one capture. */
+    atomic_bool is_capturing;
+    CUgreenCtx green; /* from the first capture; under `is_capturing` */
 
     pthread_mutex_t lanes_lock;
     struct lane *lanes;
@@ -61,6 +69,7 @@ typedef struct cuda_library {
 
 /* The driver's version is that of the newest CUDA that it runs. */
 extern cuda_library cuda_driver, cuda_nvrtc, cuda_cublas;
+extern bool cuda_has_green_contexts;
 
 tn_status cuda_open_driver(tn_scope *s);
 
@@ -92,7 +101,8 @@ tn_status cuda_find_devices(tn_scope *s);
 /* Fails the scope unless `code` is success, and gives the code's own status either way. */
 tn_status cuda_check(tn_scope *s, int device, const char *action, CUresult code);
 
-/* Makes the device's context current until cuda_leave, which gives the thread its own back. */
+/* Makes the device's context current, and the thread's capture mode relaxed, until cuda_leave gives
+ * the thread its own back. They do not nest. */
 CUresult cuda_enter(int device);
 void cuda_leave(void);
 
@@ -121,20 +131,35 @@ typedef struct staging {
     size_t used;
 } staging;
 
+typedef enum lane_kind {
+    LANE_OWN,
+    LANE_LENT,   /* the program's, which it may capture whenever no call of ours is using it */
+    LANE_CAPTURE /* for one capture of ours */
+} lane_kind;
+
 /* What the backend keeps for a stream. */
 typedef struct lane {
     struct lane *next;
     CUstream stream;
-    int users;
+    lane_kind kind;
+    CUevent last_work; /* of a lent one: follows all that we have queued on it */
     staging uploads, downloads;
     CUdeviceptr workspace; /* for cuBLAS, from its first use; under the device's product_lock */
     CUdeviceptr faults;    /* while it is captured: the record of its kernels' faults */
 } lane;
 
 /* The device's context must be current for these, and a stream idle when its lane closes. */
-CUresult cuda_open_lane(int device, CUstream stream);
+CUresult cuda_open_lane(int device, CUstream stream, lane_kind kind);
 lane *cuda_lane(int device, CUstream stream);
 void cuda_close_lane(int device, CUstream stream);
+
+/* Whether the program is capturing a stream, or another that makes this one unusable. */
+bool cuda_is_captured(CUstream stream);
+
+/* Round all that is queued on a stream; they enter and leave as well. The first gives NULL, with
+ * the scope failed, while the program captures the stream. */
+lane *cuda_start_work(tn_scope *s, int device, CUstream stream);
+tn_status cuda_finish_work(tn_scope *s, int device, lane *l, const char *action, CUresult code);
 
 /* staging.c: both have finished with `host` when they return. */
 

@@ -1,5 +1,4 @@
 /* The driver: its devices, their contexts, and its errors in plain words. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
@@ -34,8 +33,18 @@ static const char *meaning_of(CUresult code) {
 }
 
 static bool ruins_context(CUresult code) {
-    return code == CUDA_ERROR_ILLEGAL_ADDRESS || code == CUDA_ERROR_MISALIGNED_ADDRESS ||
-           code == CUDA_ERROR_LAUNCH_FAILED || code == CUDA_ERROR_LAUNCH_TIMEOUT;
+    switch (code) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED: return true;
+    default: return false;
+    }
 }
 
 static tn_status status_of(CUresult code) {
@@ -77,6 +86,10 @@ tn_status cuda_find_devices(tn_scope *s) {
     return tn_scope_status(s);
 }
 
+/* The thread's own capture mode, while it is inside. In CUDA's default one, a capture that the
+ * program makes in any thread would forbid our waits and allocations, and be spoilt by them. */
+static _Thread_local CUstreamCaptureMode outer_mode;
+
 /* The primary context is also the CUDA runtime's, so a program's streams and buffers belong to it.
  * It is kept for good, so it does no harm if two threads both retain it. */
 CUresult cuda_enter(int device) {
@@ -87,11 +100,17 @@ CUresult cuda_enter(int device) {
         if (code) return code;
         d->context = context;
     }
-    return cuda.cuCtxPushCurrent_v2(context);
+    CUresult code = cuda.cuCtxPushCurrent_v2(context);
+    if (code) return code;
+    outer_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    code = cuda.cuThreadExchangeStreamCaptureMode(&outer_mode);
+    if (code) cuda.cuCtxPopCurrent_v2(&context);
+    return code;
 }
 
 void cuda_leave(void) {
     CUcontext left;
+    cuda.cuThreadExchangeStreamCaptureMode(&outer_mode);
     cuda.cuCtxPopCurrent_v2(&left);
 }
 

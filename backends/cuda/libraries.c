@@ -13,6 +13,7 @@ enum { OLDEST_DRIVER = 12 };
 
 struct cuda_functions cuda;
 cuda_library cuda_driver, cuda_nvrtc, cuda_cublas;
+bool cuda_has_green_contexts;
 
 /* Notes the first function that is missing. */
 static void find(void *library, const char *name, void *function, const char **missing) {
@@ -37,6 +38,9 @@ tn_status cuda_open_driver(tn_scope *s) {
                        dlerror());
     const char *missing = NULL;
     int number = 0;
+    GREEN_FUNCTIONS(FIND)
+    cuda_has_green_contexts = !missing;
+    missing = NULL;
     DRIVER_FUNCTIONS(FIND)
     note_path(&cuda_driver, library, "cuInit");
     if (cuda.cuDriverGetVersion && cuda.cuDriverGetVersion(&number) == CUDA_ERROR_STUB_LIBRARY)

@@ -84,7 +84,8 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
     bool wants_cublas = is_on(s, startup, "cublas", true);
     cuda_options = (struct cuda_options){.tf32 = is_on(s, startup, "tf32", false),
                                          .fuse_relu = is_on(s, startup, "fuse_relu", false),
-                                         .graphs = is_on(s, startup, "graphs", true)};
+                                         .graphs = is_on(s, startup, "graphs", true),
+                                         .graphs_anyway = is_on(s, startup, "graphs", false)};
     if (tn_scope_status(s) != TN_OK || cuda_open_driver(s) != TN_OK ||
         cuda_find_devices(s) != TN_OK ||
         cuda_find_toolkit(s, option(startup, "toolkit"), wants_cublas) != TN_OK)
@@ -104,6 +105,7 @@ static const tn_backend backend = {
     .device_kind = "cuda",
     .devices = &cuda_device_ops,
     .priority = 60,
+    .flags = TN_BACKEND_NOTES_FAULTS,
     .options = "cublas fuse_relu graphs tf32 toolkit",
     .kernels = gpu_kernels,
     .start = start,

@@ -71,15 +71,14 @@ static product product_of(const gpu_gemm *g) {
                      .zero = is_double ? (const void *)&doubles[0] : &singles[0]};
 }
 
-/* A plan's first run is never captured, so the handles are made outside any capture. Workspaces
+/* Making a handle is not work for a capture, which is given up until a run has made it. Workspaces
  * have the sizes that NVIDIA recommends. */
-static cublasStatus_t prepare(int device, CUstream stream, product *p) {
-    cuda_device *d = &cuda_devices[device];
+static cublasStatus_t prepare(cuda_device *d, lane *l, product *p) {
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+    if (l->kind == LANE_CAPTURE && !d->cublaslt) return CUBLAS_STATUS_NOT_INITIALIZED;
     if (!d->cublas && (status = cuda.cublasCreate_v2(&d->cublas))) d->cublas = NULL;
     if (!status && !d->cublaslt && (status = cuda.cublasLtCreate(&d->cublaslt))) d->cublaslt = NULL;
-    lane *l = cuda_lane(device, stream);
-    p->stream = stream;
+    p->stream = l->stream;
     p->workspace_bytes = d->capability.major >= FIRST_WITH_LARGE_WORKSPACE ? 32 << 20 : 4 << 20;
     if (!status && !l->workspace && cuda.cuMemAlloc_v2(&l->workspace, p->workspace_bytes)) {
         l->workspace = 0;
@@ -191,30 +190,49 @@ static cublasStatus_t multiply_fused(cublasLtHandle_t handle, const product *p, 
     return status;
 }
 
-tn_status cuda_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bool *fused) {
+/* Fails the scope only if the stream cannot be used. */
+static cublasStatus_t queue_product(tn_scope *s, int device, CUstream stream, const gpu_gemm *g,
+                                    bool *fused) {
     cuda_device *d = &cuda_devices[device];
-    *fused = false;
-    if (!*cuda_cublas.path || g->batch > MOST_BATCHES ||
-        (g->dtype == TN_BF16 && d->capability.major < FIRST_WITH_BF16))
-        return TN_ERROR_UNSUPPORTED;
     product p = product_of(g);
     uint32_t epilogue = epilogue_for(g, &p);
-
-    ENTER(s, device);
+    lane *l = cuda_start_work(s, device, stream);
+    if (!l) return CUBLAS_STATUS_SUCCESS;
     pthread_mutex_lock(&d->product_lock);
-    cublasStatus_t status = prepare(device, stream, &p);
+    cublasStatus_t status = prepare(d, l, &p);
     if (!status && epilogue) *fused = !multiply_fused(d->cublaslt, &p, epilogue);
     if (!status && !*fused) status = multiply(d->cublas, &p);
     if (d->cublas) cuda.cublasSetStream_v2(d->cublas, NULL); /* it outlives streams */
     pthread_mutex_unlock(&d->product_lock);
-    cuda_leave();
-    if (!status) return TN_OK;
+    cuda_finish_work(s, device, l, "a product", CUDA_SUCCESS);
+    return status;
+}
+
+/* cuBLAS loads kernels as it needs them, and has several names for finding no room. */
+static bool may_lack_memory(cublasStatus_t status) {
+    return status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED ||
+           status == CUBLAS_STATUS_EXECUTION_FAILED || status == CUBLAS_STATUS_INTERNAL_ERROR;
+}
+
+tn_status cuda_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bool *fused) {
+    *fused = false;
+    if (!*cuda_cublas.path || g->batch > MOST_BATCHES ||
+        (g->dtype == TN_BF16 && cuda_devices[device].capability.major < FIRST_WITH_BF16))
+        return TN_ERROR_UNSUPPORTED;
+    cublasStatus_t status = queue_product(s, device, stream, g, fused);
+    if (may_lack_memory(status) && cuda_lane(device, stream)->kind == LANE_CAPTURE)
+        /* A graph would keep the slower kernel for good. */
+        return tn_fail(s, TN_ERROR_MEMORY, "cuBLAS has no room on cuda:%d (%s)", device,
+                       cuda.cublasGetStatusString(status));
+    if (may_lack_memory(status) && gpu_make_room(s, device))
+        status = queue_product(s, device, stream, g, fused);
+    if (!status || tn_scope_status(s) != TN_OK) return tn_scope_status(s);
 
     /* If the device itself has failed, the shared kernel's launch says so, and more exactly. */
     tn_log_message(s, TN_LOG_WARN,
                    "cuBLAS declined a product of %s [%d, %d] and [%d, %d] on cuda:%d (%s), so a "
                    "slower kernel runs it",
-                   tn_dtype_name(g->dtype), p.n, p.k, p.k, p.m, device,
+                   tn_dtype_name(g->dtype), (int)g->m, (int)g->k, (int)g->k, (int)g->n, device,
                    cuda.cublasGetStatusString(status));
     return TN_ERROR_UNSUPPORTED;
 }

@@ -15,8 +15,11 @@ tn_status cuda_compile(tn_scope *s, int device, const char *label, const char *s
                        void **program, void **binary, size_t *binary_bytes) {
     *binary =
         cuda_compile_source(s, cuda_devices[device].target, label, source, binary_bytes, NULL);
-    return *binary ? cuda_check(s, device, "loading a kernel", load(device, *binary, program))
-                   : tn_scope_status(s);
+    if (!*binary) return tn_scope_status(s);
+    CUresult code = load(device, *binary, program);
+    if (code == CUDA_ERROR_OUT_OF_MEMORY && gpu_make_room(s, device))
+        code = load(device, *binary, program);
+    return cuda_check(s, device, "loading a kernel", code);
 }
 
 bool cuda_load(int device, const void *binary, size_t binary_bytes, void **program) {
@@ -24,13 +27,23 @@ bool cuda_load(int device, const void *binary, size_t binary_bytes, void **progr
     return load(device, binary, program) == CUDA_SUCCESS;
 }
 
+static CUresult find_function(int device, CUmodule module, const char *name, CUfunction *function) {
+    CUresult code = cuda_enter(device);
+    if (code) return code;
+    code = cuda.cuModuleGetFunction(function, module, name);
+    cuda_leave();
+    return code;
+}
+
+/* The driver may put off loading a kernel until here. */
 tn_status cuda_find_kernel(tn_scope *s, int device, void *program, const char *name,
                            void **kernel) {
-    ENTER(s, device);
     CUfunction function = NULL;
-    CUresult code = cuda.cuModuleGetFunction(&function, program, name);
+    CUresult code = find_function(device, program, name, &function);
+    if (code == CUDA_ERROR_OUT_OF_MEMORY && gpu_make_room(s, device))
+        code = find_function(device, program, name, &function);
     *kernel = function;
-    return cuda_finish(s, device, "finding a kernel", code);
+    return cuda_check(s, device, "finding a kernel", code);
 }
 
 /* The driver copies the parameters, whose sizes it knows from the kernel. */
@@ -39,8 +52,9 @@ tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *l
     for (int i = 0; i < GPU_BUFFERS; i++) parameters[i] = (void *)&launch->buffers[i];
     parameters[GPU_BUFFERS] = (void *)&launch->offsets;
     parameters[GPU_BUFFERS + 1] = (void *)launch->arguments;
-    ENTER(s, device);
-    return cuda_finish(s, device, "queueing a kernel",
-                       cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
-                                           GROUP_SIZE, 1, 1, 0, stream, parameters, NULL));
+    lane *l = cuda_start_work(s, device, stream);
+    if (!l) return tn_scope_status(s);
+    return cuda_finish_work(s, device, l, "queueing a kernel",
+                            cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
+                                                GROUP_SIZE, 1, 1, 0, stream, parameters, NULL));
 }

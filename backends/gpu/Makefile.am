@@ -10,7 +10,6 @@ backends_gpu_libgpu_la_SOURCES += backends/gpu/claim_chains.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/claim_layers.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/copy.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/driver.h
-backends_gpu_libgpu_la_SOURCES += backends/gpu/faults.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/formula.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/formula.h
 backends_gpu_libgpu_la_SOURCES += backends/gpu/gather.c

@@ -61,9 +61,7 @@ typedef struct gpu_driver_table {
     const char *name;    /* the backend's, and its folder in the disk cache */
     const char *prelude; /* gpu_text_prelude_opencl or gpu_text_prelude_cuda */
 
-    /* The backend's own. Its `stream_new` and `stream_borrow` end with gpu_adopt_stream, its
-     * `stream_wait` ends with gpu_report_faults, and whatever ends the use of a stream starts with
-     * gpu_forget_stream. */
+    /* The backend's own, which has TN_BACKEND_NOTES_FAULTS. */
     const tn_device_ops *devices;
 
     void (*traits)(int device, gpu_traits *traits);
@@ -103,19 +101,12 @@ tn_status gpu_claim(tn_scope *s, tn_offer *offer);
 /* The last step of the backend's `start`, once its devices can be counted. */
 tn_status gpu_start(tn_scope *s);
 
-/* Gives a stream records for its kernels' faults. One that only notes work is not adopted. */
-tn_status gpu_adopt_stream(tn_scope *s, int device, void *stream);
-
-/* For a stream that has just been waited for: fails if a kernel on it met a bad value, such as an
- * index out of range. It may download, and call `stream_wait`, which then does not come back here
- * for more. */
-tn_status gpu_report_faults(tn_scope *s, int device, void *stream);
+/* For a driver that has found no room: gives it back the memory that is only cached. False if the
+ * scope has failed. It calls the driver's entries, so none of their locks may be held. */
+bool gpu_make_room(tn_scope *s, int device);
 
 /* After a replay has been queued: makes a fault in its record the caller's own. */
 tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record);
-
-/* Frees what the shared code keeps for an idle stream. */
-void gpu_forget_stream(int device, void *stream);
 
 /* Whether a binary from `compile` would be kept. */
 bool gpu_cache_is_on(void);

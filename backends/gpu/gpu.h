@@ -22,9 +22,6 @@ tn_status gpu_find_kernel(tn_scope *s, int device, gpu_program program, int vari
 void *gpu_cache_read(const char *identity, const char *source, size_t *bytes);
 void gpu_cache_write(const char *identity, const char *source, const void *binary, size_t bytes);
 
-/* Where a kernel that the job is about to queue can note a gpu_fault. */
-tn_status gpu_fault_record(const tn_job *job, gpu_memory *record);
-
 typedef struct gpu_work {
     gpu_program program;
     int variant;

@@ -10,6 +10,18 @@ _Static_assert(sizeof(map_arguments) <= GPU_ARGUMENT_BYTES &&
                    sizeof(attention_arguments) <= GPU_ARGUMENT_BYTES &&
                    sizeof(line_arguments) <= GPU_ARGUMENT_BYTES,
                "the largest arguments fit");
+_Static_assert(sizeof(gpu_fault) == sizeof(tn_fault) &&
+                   offsetof(gpu_fault, index) == offsetof(tn_fault, index) &&
+                   (int)FAULT_INDEX == TN_FAULT_INDEX && (int)FAULT_DIVISION == TN_FAULT_DIVISION,
+               "the kernels' fault is the core's");
+
+/* A run that is only noted has the replay's own record. */
+static tn_status find_record(const tn_job *job, gpu_memory *record) {
+    tn_status status = tn_fault_record(job->scope, &record->buffer, &record->offset);
+    if (status != TN_OK || record->buffer) return status;
+    return gpu_driver.replay_record(job->scope, job->device, job->stream, sizeof(gpu_fault),
+                                    &record->buffer);
+}
 
 tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments, size_t bytes) {
     tn_scope *s = job->scope;
@@ -19,11 +31,17 @@ tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments
         gpu_find_kernel(s, job->device, work->program, work->variant, &launch.kernel);
     for (int i = 0; i < GPU_BUFFERS && status == TN_OK; i++) {
         gpu_memory memory = work->buffers[i];
-        if (work->may_fault && i == GPU_BUFFERS - 1) status = gpu_fault_record(job, &memory);
+        if (work->may_fault && i == GPU_BUFFERS - 1) status = find_record(job, &memory);
         launch.buffers[i] = memory.buffer;
         launch.offsets.bytes[i] = memory.buffer ? memory.offset : 0;
     }
     return status == TN_OK ? gpu_driver.launch(s, job->device, job->stream, &launch) : status;
+}
+
+tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record) {
+    tn_job job = {.size = sizeof job, .scope = s, .device = device, .stream = stream};
+    gpu_work work = {PROGRAM_FORWARD_FAULT, VARIANT_INTEGER, 1, {{record, 0}}, .may_fault = true};
+    return gpu_run(&job, &work, &(int32_t){0}, sizeof(int32_t));
 }
 
 static bool is_too_large(const tn_operand *x) {

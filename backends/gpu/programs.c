@@ -57,6 +57,12 @@ tn_status gpu_start(tn_scope *s) {
 
 const gpu_traits *gpu_traits_of(int device) { return &devices[device].traits; }
 
+bool gpu_make_room(tn_scope *s, int device) {
+    char name[32];
+    snprintf(name, sizeof name, "%s:%d", gpu_driver.name, device);
+    return tn_device_trim(s, name) == TN_OK;
+}
+
 #define DEFINE(dtype) length += snprintf(to + length, 32, "#define " #dtype " %d\n", dtype)
 
 static void define_dtypes(char *to) {

@@ -48,14 +48,20 @@ static bool is_within_reach(const gpu_gemm *g, const gpu_matrix *m, int64_t rows
     CLBlastLayoutRowMajor, FORM(g->a), FORM(g->b), (size_t)g->m, (size_t)g->n, (size_t)g->k, 1,    \
         MATRIX(g->a), MATRIX(g->b), 0, MATRIX(g->c), &queue, NULL
 
+static CLBlastStatusCode multiply(cl_command_queue queue, const gpu_gemm *g, int64_t i) {
+    return g->dtype == TN_F32 ? sgemm(PRODUCT) : dgemm(PRODUCT);
+}
+
 tn_status opencl_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bool *fused) {
     *fused = false;
     if (!sgemm || !is_worth_it(g) || !is_within_reach(g, &g->a, g->m, g->k) ||
         !is_within_reach(g, &g->b, g->k, g->n) || !is_within_reach(g, &g->c, g->m, g->n))
         return TN_ERROR_UNSUPPORTED;
-    cl_command_queue queue = stream;
     for (int64_t i = 0; i < g->batch; i++) {
-        CLBlastStatusCode code = g->dtype == TN_F32 ? sgemm(PRODUCT) : dgemm(PRODUCT);
+        CLBlastStatusCode code = multiply(stream, g, i);
+        if ((code == CLBlastTempBufferAllocFailure || code == CLBlastOpenCLOutOfResources) &&
+            gpu_make_room(s, device))
+            code = multiply(stream, g, i);
         if (code == CLBlastSuccess) continue;
         /* Such as no room for its temporary buffers, which the shared kernels do not need. */
         tn_log_message(s, TN_LOG_WARN, "CLBlast declined a product on opencl:%d (error %d)", device,

@@ -78,29 +78,22 @@ static tn_status download(tn_scope *s, int device, void *queue, void *buffer, si
         cl.EnqueueReadBuffer(queue, buffer, CL_FALSE, offset, bytes, host, 0, NULL, NULL));
 }
 
-/* Takes over a reference to the queue. */
-static tn_status adopt(tn_scope *s, int device, cl_command_queue queue) {
-    tn_status status = gpu_adopt_stream(s, device, queue);
-    if (status != TN_OK) cl.ReleaseCommandQueue(queue);
-    return status;
-}
-
 static tn_status stream_new(tn_scope *s, int device, void **queue) {
     cl_context context = opencl_context(s, device, NULL);
     if (!context) return tn_scope_status(s);
     cl_int code;
     *queue = cl.CreateCommandQueue(context, opencl_devices[device].id, 0, &code);
-    return code ? opencl_check(s, device, "clCreateCommandQueue", code) : adopt(s, device, *queue);
+    return opencl_check(s, device, "clCreateCommandQueue", code);
 }
 
 static tn_status stream_wait(tn_scope *s, int device, void *queue) {
     tn_status status = opencl_check(s, device, "queued work", cl.Finish(queue));
     opencl_devices[device].staged_bytes = 0;
-    return status == TN_OK ? gpu_report_faults(s, device, queue) : status;
+    return status;
 }
 
 static void stream_free(int device, void *queue) {
-    gpu_forget_stream(device, queue);
+    (void)device;
     cl.ReleaseCommandQueue(queue);
 }
 
@@ -134,8 +127,7 @@ static tn_status stream_borrow(tn_scope *s, int device, void *queue) {
                        "opencl:%d already works in another context; hand over the queue before "
                        "the device's first use, or make it in that context",
                        device);
-    cl.RetainCommandQueue(queue);
-    return adopt(s, device, queue);
+    return opencl_check(s, device, "clRetainCommandQueue", cl.RetainCommandQueue(queue));
 }
 
 static tn_status check_buffer(tn_scope *s, int device, void *buffer, size_t bytes) {

@@ -61,6 +61,7 @@ static const tn_backend backend = {
     .device_kind = "opencl",
     .devices = &opencl_device_ops,
     .priority = 50,
+    .flags = TN_BACKEND_NOTES_FAULTS,
     .options = "clblast f64",
     .kernels = gpu_kernels,
     .start = start,

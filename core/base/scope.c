@@ -77,10 +77,19 @@ static void free_descendants(tn_scope *s) {
     }
 }
 
+/* An ancestor's tn_synchronize may be looking at them. */
+static void forget_faults(tn_scope *s) {
+    lock_take(&s->lock);
+    object_release(s->faults);
+    s->faults = NULL;
+    lock_release(&s->lock);
+}
+
 void tn_scope_reset(tn_scope *s) {
     if (!s || s == &scope_without_memory) return;
     free_descendants(s);
     while (s->owned.count) object_release(s->owned.at[--s->owned.count].object);
+    if (s->faults) forget_faults(s);
     if (s->status != TN_OK || atomic_load(&s->cancelled)) tn_scope_clear_error(s);
 }
 

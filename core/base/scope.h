@@ -36,10 +36,11 @@ typedef struct settings {
 
 /* What the call in progress tells the calls that it makes. Whoever changes it puts it back. */
 typedef struct activity {
-    struct device *device;    /* overrides the scope's */
-    struct routing *routing;  /* likewise: that of the running plan */
-    struct arena *arena;      /* where new storage comes from */
-    struct noted_run *noting; /* while a device records its replay */
+    struct device *device;     /* overrides the scope's */
+    struct routing *routing;   /* likewise: that of the running plan */
+    struct arena *arena;       /* where new storage comes from */
+    struct noted_run *noting;  /* while a device records its replay */
+    struct fault_watch *watch; /* while a device's backend queues kernels */
     bool in_plan;       /* layouts are nobody's concern, and tensors move to where they are used */
     bool adapting;      /* a copy that the core needs for itself, whatever the fallback setting */
     int depth;          /* of decompositions within decompositions */
@@ -70,6 +71,7 @@ struct tn_scope {
     uint64_t recording; /* the outermost recording's number, or 0 */
 
     fork_safe_lock lock; /* for the list of children, and for them to read the error */
+    void *faults;        /* a retained object, if it has queued kernels that may meet one */
     tn_scope *parent, *first_child, *previous, *next;
     generator own_generator;
     char *long_message; /* if it does not fit below */

@@ -1,4 +1,4 @@
-/* Starting backends, with their options. */
+/* Starting backends, with their options, and taking turns in those that ask for that. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +22,21 @@ backend *backend_find(tn_scope *s, word name) {
             name.text, listing_text(&known), *problems.text ? "; plugins that did not load: " : "",
             problems.text);
     return NULL;
+}
+
+void backend_take_turn(backend *b) {
+    if (b->holder != pthread_self()) {
+        lock_take(&b->turn);
+        b->holder = pthread_self();
+        b->depth = 0;
+    }
+    b->depth++;
+}
+
+void backend_end_turn(backend *b) {
+    if (--b->depth > 0) return;
+    b->holder = 0;
+    lock_release(&b->turn);
 }
 
 typedef struct option {
@@ -49,9 +64,11 @@ static backend *check_option(tn_scope *s, word entry) {
     return NULL;
 }
 
-/* Only starting shows whether the values are good. But options for a GPU must not stop the same
- * program on a machine without one; asking for the device itself does that. */
+/* Only starting shows whether the values are good. But options for a GPU must not start its driver,
+ * which a forked child then could not use, nor stop the same program on a machine without one;
+ * asking for the device itself does those. */
 static void try_options(tn_scope *s, backend *b) {
+    if (b->state == BACKEND_IDLE && strcmp(b->table.device_kind, cpu_device.kind) != 0) return;
     if (!backend_start(b) && !b->lacks_device) backend_require(s, b);
 }
 

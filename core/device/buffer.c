@@ -71,7 +71,6 @@ void device_free(device *d, void *buffer, size_t bytes) {
         return;
     }
     pthread_mutex_lock(&d->lock);
-    device_suspect_shared_streams(d);
     bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, clock_ns()});
     if (cached) d->bytes_cached += bytes;
     pthread_mutex_unlock(&d->lock);

@@ -27,6 +27,8 @@ tn_status devices_discover(tn_scope *s, backend *b) {
         d->owner = b;
         d->process = getpid();
         pthread_mutex_init(&d->lock, NULL);
+        pthread_mutex_init(&d->faults.launching, NULL);
+        pthread_mutex_init(&d->faults.lock, NULL);
         snprintf(d->name, sizeof d->name, "%s:%d", d->kind, i);
         if (b->device_ops.describe)
             b->device_ops.describe(i, d->description, sizeof d->description, &d->info.memory_bytes);
@@ -101,5 +103,6 @@ tn_status tn_device_get_usage(tn_scope *s, const char *name, tn_device_usage *us
 
 tn_status tn_synchronize(tn_scope *s) {
     device *d = scope_ok(s) ? scope_device(s) : NULL;
-    return d && device_refuse_inherited(s, d) == TN_OK ? device_wait(s, d) : tn_scope_status(s);
+    if (!d || device_refuse_inherited(s, d) != TN_OK) return tn_scope_status(s);
+    return device_wait(s, d) == TN_OK ? faults_report_family(s, d) : s->status;
 }

@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "core/device/faults.h"
 #include "core/device/loader.h"
 
 typedef struct cached_buffer {
@@ -18,10 +19,12 @@ typedef struct cached_buffer {
 typedef struct work_stream {
     struct work_stream *next;
     void *handle; /* the backend's */
-    int users;
-    bool is_shared;     /* the program may queue work of its own on it */
-    uint64_t last_work; /* by the device's clock: when it last got work */
-    uint64_t caught_up; /* and up to when it follows the others' */
+    int loans, waiters;
+    pthread_cond_t deserted; /* of a lent one: its last waiter has gone */
+    bool is_shared;          /* the program may queue work of its own on it */
+    uint64_t last_work;      /* by the device's clock: when it last got work */
+    uint64_t caught_up;      /* and up to when it follows the others' */
+    uint64_t done;           /* and up to when its work is known to be done */
 } work_stream;
 
 /* Devices last as long as the process. */
@@ -32,6 +35,7 @@ typedef struct device {
     backend *owner; /* NULL for the CPU */
     pid_t process;  /* a driver's state does not survive fork */
     _Atomic uint64_t bytes_in_use, bytes_cached, peak_bytes, uploads, downloads, fallbacks;
+    fault_records faults;
 
     pthread_mutex_t lock;             /* for what follows */
     work_stream own_stream, *streams; /* all that are in use; its own is from its first need on */
@@ -63,10 +67,10 @@ device *device_of_dlpack(tn_scope *s, int type, int index);
 tn_status device_stream(tn_scope *s, device *d, void **handle);
 void device_note_work(tn_scope *s, device *d);
 
-/* With the lock held: notes that the program may have queued work on the streams that it knows. */
+/* Before freeing memory that the program knows of: it may have queued work of its own on that. */
 void device_suspect_shared_streams(device *d);
 
-/* Waits for the work queued so far. */
+/* Waits for the work queued so far. Its faults are left to faults_report. */
 tn_status device_wait(tn_scope *s, device *d);
 
 /* The same where there is no scope to take an error. */

@@ -15,8 +15,10 @@ typedef struct backend {
     int kernel_count;
     tn_backend_info info;
     _Atomic backend_state state;
-    bool lacks_device;   /* that is why it did not start */
-    fork_safe_lock turn; /* for TN_BACKEND_SERIALISED */
+    bool lacks_device;         /* that is why it did not start */
+    fork_safe_lock turn;       /* for TN_BACKEND_SERIALISED */
+    _Atomic(pthread_t) holder; /* of the turn, and how many times over */
+    int depth;
     struct device *devices;
     int device_count;
     _Atomic(struct backend *) next;
@@ -71,16 +73,22 @@ bool backend_start(backend *b);
 /* The same for one that was asked for: a problem is an error. */
 tn_status backend_require(tn_scope *s, backend *b);
 
-/* Checks TENON_OPTIONS, and starts the backends that have options, so that none is ignored. */
+/* Checks TENON_OPTIONS, and starts the CPU's backends that have options, so that none is ignored.
+ */
 tn_status backend_check_options(tn_scope *s);
+
+/* A turn can be taken again by its holder, since a callback may call the core, and that the
+ * backend. */
+void backend_take_turn(backend *b);
+void backend_end_turn(backend *b);
 
 /* Round every call into a backend. */
 static inline void backend_enter(backend *b) {
-    if (b->table.flags & TN_BACKEND_SERIALISED) lock_take(&b->turn);
+    if (b->table.flags & TN_BACKEND_SERIALISED) backend_take_turn(b);
 }
 
 static inline void backend_leave(backend *b) {
-    if (b->table.flags & TN_BACKEND_SERIALISED) lock_release(&b->turn);
+    if (b->table.flags & TN_BACKEND_SERIALISED) backend_end_turn(b);
 }
 
 /* What a backend's callback returned, as the scope's status, even if it forgot tn_fail. */

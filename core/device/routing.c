@@ -44,6 +44,7 @@ static routing *make_routing(tn_scope *s, const char *backends, const char *devi
     backend_check_options(s);
     for (word entry; scope_ok(s) && word_next(&backends, ',', &entry);) add_preference(s, r, entry);
     if (scope_ok(s) && *device_name) r->device = device_find(s, word_of(device_name));
+    if (scope_ok(s)) backend_check_options(s); /* those of a device that "auto" passed over */
     if (!r->device) r->device = &cpu_device;
     if (scope_ok(s)) return r;
     tn_free(r->named.at);

@@ -2,7 +2,10 @@
  *
  * Work on a device runs in the order of the calls, whichever streams carry it: before a stream gets
  * work, it is made to follow all that the others have got. So any tensor may be used on any stream,
- * and a freed buffer can be used again at once. */
+ * and a freed buffer can be used again at once.
+ *
+ * A lent stream is the program's between our calls. Other scopes touch it only while it may hold
+ * work that they have not followed yet, and none does once its last loan has ended. */
 #include "core/device/device.h"
 
 /* What a scope holds of a stream. */
@@ -36,27 +39,34 @@ static void link_stream(device *d, work_stream *fresh) {
     d->streams = fresh;
 }
 
+static bool is_idle(const work_stream *stream) { return stream->last_work <= stream->done; }
+
 static work_stream *own_stream(tn_scope *s, device *d) {
-    if (d->own_stream.users) return &d->own_stream;
+    if (d->own_stream.loans) return &d->own_stream;
     tn_status status = d->owner->device_ops.stream_new(s, d->index, &d->own_stream.handle);
     if (status != TN_OK) {
         backend_result(s, d->owner, status);
         return NULL;
     }
-    d->own_stream.users = 1;
+    d->own_stream.loans = 1;
     link_stream(d, &d->own_stream);
     return &d->own_stream;
 }
 
-static work_stream *stream_of(tn_scope *s, device *d) {
+static work_stream *lent_stream(const tn_scope *s, const device *d) {
     const loan *held = s->settings.stream;
-    return held && held->device == d ? held->stream : own_stream(s, d);
+    return held && held->device == d ? held->stream : NULL;
+}
+
+static work_stream *stream_of(tn_scope *s, device *d) {
+    work_stream *lent = lent_stream(s, d);
+    return lent ? lent : own_stream(s, d);
 }
 
 static void catch_up(tn_scope *s, device *d, work_stream *own) {
     const tn_device_ops *ops = &d->owner->device_ops;
     for (const work_stream *other = d->streams; other; other = other->next) {
-        if (other == own || other->last_work <= own->caught_up) continue;
+        if (other == own || other->last_work <= own->caught_up || is_idle(other)) continue;
         tn_status status = ops->stream_order
                                ? ops->stream_order(s, d->index, own->handle, other->handle)
                                : ops->stream_wait(s, d->index, other->handle);
@@ -76,17 +86,33 @@ static work_stream *borrow(tn_scope *s, device *d, void *handle) {
             return NULL;
         }
         found->handle = handle;
+        pthread_cond_init(&found->deserted, NULL);
         link_stream(d, found);
     }
     if (!found) return NULL;
-    found->users++;
+    found->loans++;
     found->is_shared = true;
     return found;
 }
 
+/* Waits for what the stream holds now, without the lock meanwhile. */
+static void finish(tn_scope *s, device *d, work_stream *stream) {
+    uint64_t now = d->clock;
+    stream->waiters++;
+    unlock(d);
+    wait_for(s, d, stream->handle);
+    lock(d);
+    if (stream->done < now) stream->done = now;
+    if (--stream->waiters == 0 && stream != &d->own_stream)
+        pthread_cond_broadcast(&stream->deserted);
+}
+
 void device_suspect_shared_streams(device *d) {
+    if (!d->owner || device_is_inherited(d)) return;
+    pthread_mutex_lock(&d->lock);
     for (work_stream *each = d->streams; each; each = each->next)
         if (each->is_shared) each->last_work = ++d->clock;
+    pthread_mutex_unlock(&d->lock);
 }
 
 tn_status device_refuse_inherited(tn_scope *s, const device *d) {
@@ -101,7 +127,7 @@ tn_status device_stream(tn_scope *s, device *d, void **handle) {
     if (!d->owner->device_ops.stream_new) return TN_OK;
     lock(d);
     work_stream *own = stream_of(s, d);
-    if (own) {
+    if (own && faults_prepare(s, d) == TN_OK) {
         catch_up(s, d, own);
         *handle = own->handle;
     }
@@ -116,44 +142,40 @@ void device_note_work(tn_scope *s, device *d) {
     unlock(d);
 }
 
-/* The last user waits while the stream is still listed, so that others keep following it. Whoever
- * joins meanwhile may queue more, and that is waited for too. */
+/* The last loan waits while the stream is still listed, so that others keep following it, and then
+ * for the threads that wait for it. Whoever borrows it meanwhile may queue more. */
 static void leave(device *d, work_stream *old) {
     lock(d);
-    for (bool idle = false; old->users == 1 && !idle;) {
-        uint64_t last_work = old->last_work;
-        unlock(d);
-        wait_for(&scope_without_memory, d, old->handle);
+    if (old->loans == 1) finish(&scope_without_memory, d, old);
+    while (old->loans == 1 && (!is_idle(old) || old->waiters)) {
+        if (!is_idle(old)) {
+            finish(&scope_without_memory, d, old);
+            continue;
+        }
+        backend_leave(d->owner);
+        pthread_cond_wait(&old->deserted, &d->lock);
+        pthread_mutex_unlock(&d->lock);
         lock(d);
-        idle = old->last_work == last_work;
     }
-    if (--old->users == 0) {
+    if (--old->loans == 0) {
         work_stream **link = &d->streams;
         while (*link != old) link = &(*link)->next;
         *link = old->next;
         d->owner->device_ops.stream_return(d->index, old->handle);
+        pthread_cond_destroy(&old->deserted);
         tn_free(old);
     }
     unlock(d);
 }
 
-/* The stream after `previous`, or the first. It stays until the caller leaves it. */
-static work_stream *join_next(device *d, const work_stream *previous) {
-    lock(d);
-    work_stream *next = previous ? previous->next : d->streams;
-    if (next) next->users++;
-    unlock(d);
-    return next;
-}
-
 /* It waits in a failed scope too: the caller may be about to free what the work uses. */
 tn_status device_wait(tn_scope *s, device *d) {
     if (!d->owner || device_is_inherited(d)) return tn_scope_status(s);
-    for (work_stream *each = join_next(d, NULL), *next; each; each = next) {
-        wait_for(s, d, each->handle);
-        next = join_next(d, each);
-        leave(d, each);
-    }
+    lock(d);
+    for (work_stream *each = d->streams; each; each = each->next)
+        if (each == &d->own_stream || each == lent_stream(s, d) || !is_idle(each))
+            finish(s, d, each);
+    unlock(d);
     return s->status;
 }
 

@@ -52,8 +52,10 @@ static exported *export_tensor(tn_scope *s, tn_tensor *t, bool is_legacy) {
     else if (is_legacy && tn_is_read_only(t))
         tn_fail(s, TN_ERROR_ARGUMENT,
                 "to_dlpack: the legacy form cannot mark a tensor read-only; use tn_clone");
-    exported *e = scope_ok(s) && device_wait(s, d) == TN_OK ? tn_alloc(s, 1, sizeof *e) : NULL;
+    if (!scope_ok(s) || device_wait(s, d) != TN_OK) return NULL;
+    exported *e = tensor_report_faults(s, t) == TN_OK ? tn_alloc(s, 1, sizeof *e) : NULL;
     if (!e) return NULL;
+    storage_lend(t->storage, NULL);
     tn_dtype dtype = tn_dtype_of(t);
     e->storage = object_retain(t->storage);
     e->shape = tn_shape(t);

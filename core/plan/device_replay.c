@@ -8,9 +8,12 @@
 
 #include "core/plan/plan.h"
 
+enum { LONGEST_PAUSE = 64 };
+
 typedef struct device_replay {
     void *handle; /* the device's */
     bool refused;
+    int pause, runs_to_wait; /* after a recording that failed for a passing reason */
     noted_run noted;
     tn_tensor **outputs;
     struct replay_input {
@@ -132,7 +135,9 @@ static void note_run(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const 
     backend_result(s, b, status);
 }
 
-/* Failing costs only time: the ordinary run that follows reports whatever is really wrong. */
+/* Failing costs only time: the ordinary run that follows reports whatever is really wrong. What is
+ * unsupported stays so. Anything else, such as a lack of memory, is tried again, ever less often.
+ */
 static void record(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs) {
     const tn_graph *graph = plan->graph;
     device_replay *r = w->replay;
@@ -157,9 +162,45 @@ static void record(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *i
     }
     release_recording(plan, w);
     if (s->status == TN_ERROR_CANCELLED) return;
-    tn_log_message(s, TN_LOG_INFO, "the plan cannot be replayed: %s", tn_scope_message(s));
+    r->refused = s->status == TN_ERROR_UNSUPPORTED;
+    r->runs_to_wait = r->pause;
+    if (r->pause < LONGEST_PAUSE) r->pause = 2 * r->pause + 1;
+    tn_log_message(s, TN_LOG_INFO, "the plan cannot be replayed%s: %s", r->refused ? "" : " yet",
+                   tn_scope_message(s));
+    bool lacks_memory = s->status == TN_ERROR_MEMORY;
     scope_forget_error(s);
-    r->refused = true;
+    if (lacks_memory) device_empty_cache(s, plan->device);
+}
+
+static bool is_time_to_record(device_replay *r) {
+    if (r->handle || r->refused) return false;
+    if (r->runs_to_wait == 0) return true;
+    r->runs_to_wait--;
+    return false;
+}
+
+/* The outputs in the arena serve every run, so each gives them its own suspects. */
+static void queue(tn_scope *s, const tn_plan *plan, device_replay *r) {
+    device *d = plan->device;
+    fault_watch watch = {.device = d};
+    void *stream;
+    if (!scope_ok(s) || device_stream(s, d, &stream) != TN_OK) return;
+    backend_enter(d->owner);
+    s->activity.watch = &watch;
+    backend_result(s, d->owner, d->owner->device_ops.replay_run(s, d->index, stream, r->handle));
+    device_note_work(s, d);
+    faults_end_watch(s, &watch);
+    backend_leave(d->owner);
+    for (size_t i = 0; i < plan->graph->inputs.count; i++)
+        if (r->inputs[i].copy)
+            suspicion_add(s, d, &watch.suspects, &r->inputs[i].copy->storage->suspects);
+    for (size_t i = 0; i < plan->graph->outputs.count; i++) {
+        storage *memory = r->outputs[i]->storage;
+        if (memory->kind != STORAGE_ARENA || memory->device != d) continue;
+        suspicion_clear(d, &memory->suspects);
+        suspicion_add(s, d, &memory->suspects, &watch.suspects);
+    }
+    suspicion_clear(d, &watch.suspects);
 }
 
 bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,
@@ -174,7 +215,7 @@ bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inp
     void *stream;
     if (device_stream(s, d, &stream) != TN_OK || !is_repeat(s, plan, w, inputs)) return false;
     device_replay *r = w->replay;
-    if (!r->handle && !r->refused) record(s, plan, w, inputs);
+    if (is_time_to_record(r)) record(s, plan, w, inputs);
     if (!r->handle) return false;
 
     arena *outer = s->activity.arena;
@@ -182,13 +223,7 @@ bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inp
     for (size_t i = 0; i < plan->graph->inputs.count && scope_ok(s); i++)
         if (r->inputs[i].copy && !r->inputs[i].in_place) copy_into(s, r->inputs[i].copy, inputs[i]);
     s->activity.arena = outer;
-    if (scope_ok(s)) {
-        backend_enter(d->owner);
-        tn_status status = d->owner->device_ops.replay_run(s, d->index, stream, r->handle);
-        backend_leave(d->owner);
-        device_note_work(s, d);
-        backend_result(s, d->owner, status);
-    }
+    queue(s, plan, r);
     for (size_t i = 0; i < plan->graph->outputs.count; i++) outputs[i] = tn_keep(s, r->outputs[i]);
     return true;
 }

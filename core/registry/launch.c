@@ -4,6 +4,28 @@
 #include "core/base/process.h"
 #include "core/registry/call.h"
 
+static bool is_on_device(const call *c, const tn_tensor *t) {
+    return t->storage && t->storage->device == c->device;
+}
+
+/* A kernel's outputs come to suspect its own fault record, and all that its inputs do. */
+static tn_status run_on_device(call *c, const site *at) {
+    tn_scope *s = c->job.scope;
+    fault_watch watch = {.device = c->device};
+    s->activity.watch = &watch;
+    tn_status status = at->kernel->run(&c->job);
+    device_note_work(s, c->device);
+    faults_end_watch(s, &watch);
+    for (int i = 0; i < c->job.input_count; i++)
+        if (is_on_device(c, c->inputs[i]))
+            suspicion_add(s, c->device, &watch.suspects, &c->inputs[i]->storage->suspects);
+    for (int i = 0; i < c->job.output_count; i++)
+        if (is_on_device(c, c->outputs[i]))
+            tensor_inherit_suspects(s, c->outputs[i], &watch.suspects);
+    suspicion_clear(c->device, &watch.suspects);
+    return status;
+}
+
 tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job *job)) {
     tn_job *job = &c->job;
     job->data = at->kernel->data;
@@ -11,13 +33,14 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     job->threads = tn_scope_threads(job->scope);
     if (c->device->owner && device_stream(job->scope, c->device, &job->stream) != TN_OK)
         return job->scope->status;
-    if (job->scope->activity.noting && c->device->owner && callback == at->kernel->run)
-        job->stream = job->scope->activity.noting->stream;
+    bool queues = c->device->owner && callback == at->kernel->run;
+    noted_run *noting = job->scope->activity.noting;
+    if (queues && noting) job->stream = noting->stream;
     call_expose_inputs(c);
     backend_enter(at->backend);
-    tn_status status = callback(job);
+    tn_status status = queues && !noting ? run_on_device(c, at) : callback(job);
     backend_leave(at->backend);
-    if (c->device->owner) device_note_work(job->scope, c->device);
+    if (c->device->owner && !queues) device_note_work(job->scope, c->device);
     /* The kernel may have stopped short. */
     if (!scope_ok(job->scope)) return job->scope->status;
     bool declined = status == TN_ERROR_UNSUPPORTED && callback == at->kernel->reshape;

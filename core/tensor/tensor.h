@@ -152,6 +152,13 @@ typedef struct noted_run {
     LIST(tn_tensor *) uploads; /* retained */
 } noted_run;
 
+/* After a write to a tensor on a device: it depends on `sources`, which may be NULL, and on what it
+ * did before, unless its whole storage was written. */
+void tensor_inherit_suspects(tn_scope *s, tn_tensor *written, suspicion *sources);
+
+/* Whenever the elements of a tensor leave its device; see faults_report. */
+tn_status tensor_report_faults(tn_scope *s, const tn_tensor *t);
+
 /* A copy of the span of `t` on `d`, viewed with the same strides. */
 tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d);
 

@@ -72,6 +72,18 @@ static tn_tensor *upload_once(tn_scope *s, const tn_tensor *t, device *d) {
     return object_retain(copy);
 }
 
+void tensor_inherit_suspects(tn_scope *s, tn_tensor *written, suspicion *sources) {
+    storage *memory = written->storage;
+    if (memory->suspects && tensor_is_contiguous(written) &&
+        dtype_bytes(written->operand.dtype, tn_numel(written)) == memory->bytes)
+        suspicion_clear(memory->device, &memory->suspects);
+    if (sources) suspicion_add(s, memory->device, &memory->suspects, sources);
+}
+
+tn_status tensor_report_faults(tn_scope *s, const tn_tensor *t) {
+    return faults_report(s, tensor_device(t), &t->storage->suspects);
+}
+
 static void copy_between_devices(tn_scope *s, tn_tensor *to, const tn_tensor *from, size_t bytes) {
     device *d = tensor_device(to);
     if (device_copy_from_peer(s, d, &to->operand, tensor_device(from), &from->operand, bytes))
@@ -99,6 +111,7 @@ tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d) {
         device_download(s, tensor_device(t), from->buffer, from->offset, to->data, bytes);
     else if (bytes)
         memcpy(to->data, from->data, bytes);
+    if (tensor_device(t)->owner) tensor_report_faults(s, t);
     to->shape = from->shape;
     memcpy(to->strides, from->strides, sizeof to->strides);
     to->flags = from->flags & (TN_OPERAND_CONTIGUOUS | TN_OPERAND_NUMBER);
@@ -135,6 +148,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
         staged = tensor_pack_on_host(s, from, o->dtype);
     }
     if (!staged) return s->status;
+    tensor_inherit_suspects(s, to, NULL);
     return device_upload(s, d, o->buffer, o->offset, staged->operand.data,
                          dtype_bytes(o->dtype, tensor_span(to)));
 }
@@ -149,9 +163,10 @@ tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_d
                        "to_host: %s of %s needs %zu bytes, the buffer has %zu",
                        tn_dims_text(&t->operand.shape).text, tn_dtype_name(dtype), needed, bytes);
     if (needed && !scope_needs(s, buffer, "to_host", "the buffer")) return s->status;
-    if (tensor_device(t)->owner && tensor_is_contiguous(t) && dtype == t->operand.dtype)
-        return device_download(s, tensor_device(t), t->operand.buffer, t->operand.offset, buffer,
-                               needed);
+    if (tensor_device(t)->owner && tensor_is_contiguous(t) && dtype == t->operand.dtype) {
+        device_download(s, tensor_device(t), t->operand.buffer, t->operand.offset, buffer, needed);
+        return tensor_report_faults(s, t);
+    }
     uint64_t mark = tn_mark(s);
     tn_tensor *to = tensor_new(s, dtype);
     storage *memory = storage_wrap(s, STORAGE_BORROWED, buffer, needed);

@@ -97,6 +97,21 @@ TN_API bool tn_job_cancelled(const tn_job *job);
 /* tn_parallel, except that no more tasks start once the job is cancelled. It then gives false, and
  * what the tasks were to write may be unset. */
 TN_API bool tn_job_parallel(const tn_job *job, int64_t count, tn_task *task, void *context);
+
+/* A bad value that a device's kernel met after its call had returned. */
+enum { TN_FAULT_NONE = 0, TN_FAULT_INDEX = 1, TN_FAULT_DIVISION = 2 };
+typedef struct tn_fault {
+    uint32_t kind; /* TN_FAULT_ */
+    uint32_t size; /* of the dimension that `index` is out of range for */
+    int64_t index;
+} tn_fault;
+
+/* In `run` or `replay_run`, on a device whose backend has TN_BACKEND_NOTES_FAULTS: a zeroed
+ * tn_fault in device memory, for the kernels of this callback to fill. The core reports it to the
+ * scope that queued them, or to one that reads what depends on them, and to no other. While a
+ * replay is recorded the buffer is NULL: use a record of the replay's own, and copy it in
+ * `replay_run`. */
+TN_API tn_status tn_fault_record(tn_scope *s, void **buffer, size_t *offset);
 #endif
 
 /* A graph on offer to one backend. */
@@ -175,9 +190,10 @@ typedef struct tn_device_ops {
 
     /* Optional, all four or none: lets a plan record a run's kernels once and then queue them as a
      * whole. `replay_begin` gives a stream that notes work without doing it; only kernels' `run`
-     * gets it, and one that needs more than queueing fails, after which the plan does without.
-     * `replay_end` takes it back whatever happens. A replay uses the same buffers and kernel
-     * state each time, and is freed only when none of it is queued. */
+     * gets it, and one that needs more than queueing fails. After TN_ERROR_UNSUPPORTED the plan
+     * does without; after another error it tries again at a later run. `replay_end` takes it back
+     * whatever happens. A replay uses the same buffers and kernel state each time, and is freed
+     * only when none of it is queued. */
     tn_status (*replay_begin)(tn_scope *s, int device, void **stream);
     tn_status (*replay_end)(tn_scope *s, int device, void *stream, void **replay);
     tn_status (*replay_run)(tn_scope *s, int device, void *stream, void *replay);
@@ -198,8 +214,11 @@ typedef struct tn_startup {
 } tn_startup;
 
 enum {
-    TN_BACKEND_SERIALISED = 1, /* the core makes one call to it at a time */
-    TN_BACKEND_LAST_RESORT = 2 /* unless named, it comes after every other and decompositions */
+    TN_BACKEND_SERIALISED = 1,  /* the core makes one call to it at a time */
+    TN_BACKEND_LAST_RESORT = 2, /* unless named, it comes after every other and decompositions */
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    TN_BACKEND_NOTES_FAULTS = 4 /* its devices have streams, and kernels that use tn_fault_record */
+#endif
 };
 
 typedef struct tn_backend {

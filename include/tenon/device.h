@@ -28,18 +28,21 @@ typedef enum tn_fallback {
 TN_API tn_status tn_scope_set_fallback(tn_scope *s, tn_fallback fallback);
 
 /* Backends' own options, for the whole process, written as in TENON_OPTIONS, over which they win:
- * "simd.isa=avx2,cuda.tf32=1". Fails for a backend that has already started. */
+ * "simd.isa=avx2,cuda.tf32=1". Fails for a backend that has already started. The values for another
+ * device than the CPU are checked when that is first asked for. */
 TN_API tn_status tn_set_backend_options(tn_scope *s, const char *options);
 
 /* Loads a plugin from a file, for good. Gives its name, or fails with the reason. */
 TN_API const char *tn_plugin_load(tn_scope *s, const char *path);
 
-/* Waits for all work queued on the scope's device; an error of that work surfaces here. */
+/* Waits for all work queued on the scope's device. An error in the work of `s` or of one of its
+ * descendants surfaces here. */
 TN_API tn_status tn_synchronize(tn_scope *s);
 
 /* Queues the work of `s` and its later children on the program's own stream for the scope's present
  * device: a CUstream, a cl_command_queue. It must last until those scopes are freed; freeing the
- * last waits for it. A device's work runs in the order of the calls, whichever streams carry it. */
+ * last waits for it. A device's work runs in the order of the calls, whichever streams carry it.
+ * While the program captures the stream, work in those scopes fails; other scopes go on. */
 TN_API tn_status tn_scope_set_stream(tn_scope *s, void *stream);
 
 /* The stream that the scope's work goes to, for the program to queue its own between the calls. */

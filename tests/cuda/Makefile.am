@@ -2,9 +2,12 @@
 if HAVE_CUDA
 check_LTLIBRARIES += tests/cuda/libemulator.la tests/cuda/emulator.la
 check_PROGRAMS += tests/cuda/devices tests/cuda/replay tests/cuda/rules
+check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_replay_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
 
@@ -12,11 +15,14 @@ cuda_scripts =
 cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
+cuda_scripts += tests/cuda/host.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/replay.sh
+cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
+cuda_scripts += tests/cuda/shortage.sh
 TESTS += $(cuda_scripts)
-EXTRA_DIST += $(cuda_scripts) tests/cuda/emulated.bash tests/cuda/emulated.h
+EXTRA_DIST += $(cuda_scripts) tests/cuda/apart.h tests/cuda/emulated.bash tests/cuda/emulated.h
 
 tests_cuda_emulator_la_SOURCES =
 tests_cuda_emulator_la_LDFLAGS = $(TEST_MODULE_FLAGS)
@@ -30,12 +36,14 @@ tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/cublaslt.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/driver.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/emulator.h
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/gemm.c
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/graphs.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/grid.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/memory.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/modules.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/nvrtc.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/state.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.c
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.h
 
 nodist_tests_cuda_libemulator_la_SOURCES = tests/cuda/builtins.c
 tests/cuda/builtins.c: $(srcdir)/backends/gpu/embed.sh $(srcdir)/tests/cuda/emulator/builtins.h

@@ -81,4 +81,9 @@ if [[ $CFLAGS != *-fsanitize* ]]; then
 fi
 TENON_LOG=info exits "cuda.graphs=0 keeps a plan step by step" 0 "cannot be replayed: cuda.graphs is 0" \
     tenon bench "${model[@]}" --backend cuda --option cuda.graphs=0 --runs 1
+old_driver=(DRIVER=12.4 TOOLKIT=12.4 TOOLKIT_FOLDER=wheels)
+TENON_LOG=info exits "so does a driver that cannot capture safely" 0 "gives no green context" \
+    with "${old_driver[@]}" tenon bench "${model[@]}" --backend cuda --runs 1
+TENON_LOG=info exits "unless graphs are asked for" 0 "will replay the plan" \
+    with "${old_driver[@]}" tenon bench "${model[@]}" --backend cuda --option cuda.graphs=1 --runs 1
 done_testing

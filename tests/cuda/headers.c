@@ -25,6 +25,9 @@ _Static_assert(__builtin_types_compatible_p(CUdeviceptr, unsigned long long), "C
     _Static_assert(sizeof(theirs) == sizeof(ours) && _Alignof(theirs) == _Alignof(ours), #theirs)
 SAME(cublasLtMatmulAlgo_t, struct cuda_algorithm);
 SAME(cublasLtMatmulHeuristicResult_t, struct cuda_heuristic);
+_Static_assert(sizeof(CUdevResource) == sizeof(struct cuda_resource) &&
+                   _Alignof(CUdevResource) <= _Alignof(struct cuda_resource),
+               "CUdevResource");
 
 #define FIELD(name)                                                                                \
     _Static_assert(offsetof(cublasLtMatmulHeuristicResult_t, name) ==                              \
@@ -44,6 +47,7 @@ FIELD(state);
                    #name);
 #define SPELLING(name) EXPANDED(name)
 CUDA_FUNCTIONS(FUNCTION)
+HOST_FUNCTIONS(FUNCTION)
 
 _Static_assert(__builtin_constant_p(CU_STREAM_PER_THREAD == (CUstream)PER_THREAD_STREAM) &&
                    CU_STREAM_PER_THREAD == (CUstream)PER_THREAD_STREAM,

@@ -1,5 +1,6 @@
 /* The emulator runs kernels as a GPU would, and notices each broken rule that it claims to. */
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -167,6 +168,75 @@ static void test_graphs(void) {
             "trying spoils it");
 }
 
+typedef struct attempt {
+    CUresult (*call)(void);
+    CUstreamCaptureMode mode; /* the thread's */
+    CUresult code;
+} attempt;
+
+static void *make_attempt(void *context) {
+    attempt *a = context;
+    cuCtxSetCurrent(contexts[0]);
+    cuThreadExchangeStreamCaptureMode(&a->mode);
+    a->code = a->call();
+    return NULL;
+}
+
+/* What a call gives in another thread, while this one captures a stream. */
+static CUresult beside_capture(CUstream captured, CUstreamCaptureMode mode, attempt a) {
+    pthread_t thread;
+    cuStreamBeginCapture_v2(captured, mode);
+    pthread_create(&thread, NULL, make_attempt, &a);
+    pthread_join(thread, NULL);
+    bool is_spoilt = cuStreamEndCapture(captured, &(CUgraph){0}) != CUDA_SUCCESS;
+    return is_spoilt == (a.code == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) ? a.code : -1;
+}
+
+static CUgreenCtx green;
+
+static CUresult wait_for_other(void) { return cuStreamSynchronize(other); }
+
+static CUresult use_green(void) {
+    return cuGreenCtxStreamCreate(&(CUstream){0}, green, CU_STREAM_NON_BLOCKING, 0);
+}
+
+static void test_other_threads(void) {
+    const int unsupported = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    const int global = CU_STREAM_CAPTURE_MODE_GLOBAL, relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
+    breaks(beside_capture(stream, global, (attempt){wait_for_other, global, 0}), unsupported,
+           "waiting for a stream", "a capture in the default mode forbids other threads' waits");
+    tap_int(beside_capture(stream, global, (attempt){wait_for_other, relaxed, 0}), CUDA_SUCCESS,
+            "unless the thread is relaxed");
+    tap_int(beside_capture(stream, relaxed, (attempt){wait_for_other, global, 0}), CUDA_SUCCESS,
+            "or the capture is");
+    breaks(beside_capture(stream, relaxed, (attempt){cuCtxSynchronize, relaxed, 0}), unsupported,
+           "whole device", "no mode allows a wait for the whole device");
+
+    CUdevResource all;
+    CUdevResourceDesc description;
+    CUstream side;
+    cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM);
+    cuDevResourceGenerateDesc(&description, &all, 1);
+    cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+    cuGreenCtxStreamCreate(&side, green, CU_STREAM_NON_BLOCKING, 0);
+    tap_int(beside_capture(side, relaxed, (attempt){cuCtxSynchronize, global, 0}), CUDA_SUCCESS,
+            "but a capture in a green context does");
+    breaks(beside_capture(side, relaxed, (attempt){use_green, global, 0}), CUDA_ERROR_ILLEGAL_STATE,
+           "two threads", "which takes one thread at a time");
+}
+
+static void test_captured_events(void) {
+    CUevent event;
+    cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+    cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+    cuEventRecord(event, stream);
+    breaks(cuStreamWaitEvent(other, event, 0), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+           "captured event", "another stream cannot follow one that is captured");
+    cuStreamEndCapture(stream, &(CUgraph){0});
+    tap_int(cuEventSynchronize(event), CUDA_ERROR_CAPTURED_EVENT,
+            "nor can the host wait for its event afterwards");
+}
+
 static void *at(size_t index) { return pointer_to(buffer + index * sizeof(float)); }
 
 /* The buffer counts from 0. A is 2 x 3 from element 0, B is 3 x 2 from 16, and C is at 32. */
@@ -299,6 +369,8 @@ int main(void) {
     test_kernels();
     test_order();
     test_graphs();
+    test_other_threads();
+    test_captured_events();
     test_cublas();
     test_cublaslt();
     test_faults();

@@ -22,6 +22,8 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
     LOCKED;
     CUcontext context;
     if (current_context(&context)) return CUBLAS_STATUS_NOT_INITIALIZED;
+    if (check_unsafe_call("making a handle")) return CUBLAS_STATUS_NOT_INITIALIZED;
+    if (!has_room(context, 8 << 20)) return CUBLAS_STATUS_ALLOC_FAILED;
     *handle = object_new(sizeof **handle, "cuBLAS", context);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -108,6 +108,17 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    *context = depth ? stack[depth - 1] : NULL;
+    return CUDA_SUCCESS;
+}
+
+/* It replaces the top of the thread's stack, or with NULL takes that away. */
+CUresult cuCtxSetCurrent(CUcontext context) {
+    if (depth) depth--;
+    return context ? cuCtxPushCurrent_v2(context) : CUDA_SUCCESS;
+}
+
 CUresult current_context(CUcontext *context) {
     *context = depth ? stack[depth - 1] : NULL;
     if (*context) return (*context)->error;

@@ -14,6 +14,7 @@
 #pragma GCC visibility push(default)
 #define PROTOTYPE(result, name, ...) result name(__VA_ARGS__);
 CUDA_FUNCTIONS(PROTOTYPE)
+HOST_FUNCTIONS(PROTOTYPE)
 #undef PROTOTYPE
 
 /* For tests of the rules: from now on breaking one only gives an error. */
@@ -78,6 +79,9 @@ struct CUcontext_object {
 CUresult current_context(CUcontext *context);
 size_t device_memory(void);
 
+/* For what takes a little of a device's memory that is not counted. */
+bool has_room(CUcontext context, size_t bytes);
+
 /* Where the host can reach these bytes of a context's memory, or NULL unless one live allocation
  * holds them all. */
 void *reach(CUcontext context, CUdeviceptr address, size_t bytes);
@@ -93,7 +97,8 @@ CUresult enqueue(CUstream stream, work *w);
 
 bool is_capturing(CUstream stream);
 
-/* Fails, and spoils the capture, if this thread has begun one that is not relaxed. */
+/* For waits, allocations and the like: fails, and spoils the capture, where one in progress and the
+ * thread's capture mode forbid them. */
 CUresult check_unsafe_call(const char *name);
 
 /* Starts what NVRTC gives. A shared object of so many bytes follows. */

@@ -72,12 +72,25 @@ static CUresult may_allocate(CUcontext *context) {
     return check_unsafe_call("allocating or freeing");
 }
 
+bool has_room(CUcontext context, size_t bytes) {
+    return bytes <= device_memory() - context->bytes_in_use;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total) {
+    LOCKED;
+    CUcontext context;
+    TRY(current_context(&context));
+    *total = device_memory();
+    *free_bytes = *total - context->bytes_in_use;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
     LOCKED;
     CUcontext context;
     TRY(may_allocate(&context));
     REQUIRE(bytes, CUDA_ERROR_INVALID_VALUE, "an allocation has no bytes");
-    if (bytes > device_memory() - context->bytes_in_use) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!has_room(context, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
     context->bytes_in_use += bytes;
     counts.device_bytes += (long)bytes;
     *address = allocate(context, bytes)->address;

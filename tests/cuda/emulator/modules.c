@@ -45,6 +45,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
     TRY(current_context(&context));
     if (memcmp(data, IMAGE_MAGIC, sizeof head->magic) != 0) return CUDA_ERROR_INVALID_IMAGE;
     TRY(check_image(context, head));
+    TRY(check_unsafe_call("loading a module"));
+    if (!has_room(context, 64 << 10)) return CUDA_ERROR_OUT_OF_MEMORY;
     char path[48];
     int file = memfd_create("emulated-module", MFD_CLOEXEC);
     if (file < 0 || write(file, head + 1, head->bytes) != (ssize_t)head->bytes) abort();

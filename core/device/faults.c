@@ -1,0 +1,312 @@
+/* Handing out fault records, following who depends on them, and reading them. */
+#include <inttypes.h>
+
+#include "core/device/device.h"
+
+enum { RECORDS = 1024, WORDS = RECORDS / 64 };
+
+/* One use of each of a device's records. When they run out, all are read and a new ledger opens, so
+ * only the open one has unread records. */
+typedef struct ledger {
+    object object;
+    int used, read; /* so many records have their kernels queued, and so many are in `faults` */
+    uint64_t faulty[WORDS], unreported[WORDS];
+    tn_fault faults[RECORDS];
+} ledger;
+
+/* A set of records. It never changes, so tensors share it. */
+typedef struct suspects {
+    object object;
+    ledger *ledger;
+    int end; /* past its last record */
+    uint64_t records[WORDS];
+} suspects;
+
+/* What a scope has queued on one device. A scope's `faults` starts a list of these. */
+typedef struct account {
+    object object;
+    device *device;
+    suspicion suspects;
+    struct account *next;
+} account;
+
+static void free_suspects(void *self) {
+    object_release(((suspects *)self)->ledger);
+    tn_free(self);
+}
+
+static suspects *new_suspects(ledger *l, int end) {
+    suspects *fresh = tn_alloc(NULL, 1, sizeof *fresh);
+    if (!fresh) return NULL;
+    object_init(&fresh->object, free_suspects);
+    fresh->ledger = object_retain(l);
+    fresh->end = end;
+    return fresh;
+}
+
+static void fail_without_memory(tn_scope *s) {
+    tn_fail(s, TN_ERROR_MEMORY, "out of memory: cannot keep track of a device's errors");
+}
+
+/* The functions from here to add_locked are called with the records' lock held. A scope's lock may
+ * be held outside that, so they fail no scope. */
+
+/* The first record of `set` that is `among` those of a mask, or -1. */
+static int first_record(const suspects *set, const uint64_t *among) {
+    for (int i = 0; i < WORDS; i++)
+        if (set->records[i] & among[i]) return i * 64 + __builtin_ctzll(set->records[i] & among[i]);
+    return -1;
+}
+
+static bool is_unread(const suspects *set) { return set && set->end > set->ledger->read; }
+
+static void replace(suspicion *place, suspects *set) {
+    object_release(atomic_exchange(place, set));
+}
+
+/* A scope is told of its own faults even if another has been. */
+static const uint64_t *faults_for(const suspects *set, bool is_own) {
+    return is_own ? set->ledger->faulty : set->ledger->unreported;
+}
+
+static suspects *unless_harmless(suspicion *place, bool is_own) {
+    suspects *set = *place;
+    if (!set || is_unread(set) || first_record(set, faults_for(set, is_own)) >= 0) return set;
+    replace(place, NULL);
+    return NULL;
+}
+
+/* False if there is no memory. */
+static bool add(suspicion *to, suspicion *from, bool is_own) {
+    suspects *old = unless_harmless(to, is_own), *added = unless_harmless(from, is_own);
+    if (!added || added == old) return true;
+    if (!old || old->ledger != added->ledger) {
+        /* Of two ledgers one is closed. Its fault is certain, and that is enough. */
+        if (!old || is_unread(old)) replace(to, object_retain(added));
+        return true;
+    }
+    suspects *both = new_suspects(old->ledger, old->end > added->end ? old->end : added->end);
+    if (!both) return false;
+    for (int i = 0; i < WORDS; i++) both->records[i] = old->records[i] | added->records[i];
+    replace(to, both);
+    return true;
+}
+
+static void keep_faults(ledger *l, const tn_fault *faults, int end) {
+    for (; l->read < end; l->read++) {
+        if (faults[l->read].kind == TN_FAULT_NONE) continue;
+        l->faults[l->read] = faults[l->read];
+        l->faulty[l->read / 64] |= UINT64_C(1) << l->read % 64;
+        l->unreported[l->read / 64] |= UINT64_C(1) << l->read % 64;
+    }
+}
+
+/* The first fault of a set that has been read. All of its faults then count as reported. */
+static tn_fault take_fault(const suspects *set, bool is_own) {
+    int first = set ? first_record(set, faults_for(set, is_own)) : -1;
+    if (first < 0) return (tn_fault){.kind = TN_FAULT_NONE};
+    for (int i = 0; i < WORDS; i++) set->ledger->unreported[i] &= ~set->records[i];
+    return set->ledger->faults[first];
+}
+
+static bool add_locked(device *d, suspicion *to, suspicion *from) {
+    if (!*from) return true;
+    pthread_mutex_lock(&d->faults.lock);
+    bool added = add(to, from, false);
+    pthread_mutex_unlock(&d->faults.lock);
+    return added;
+}
+
+void suspicion_add(tn_scope *s, device *d, suspicion *to, suspicion *from) {
+    if (!add_locked(d, to, from)) fail_without_memory(s);
+}
+
+void suspicion_clear(device *d, suspicion *old) {
+    if (!*old) return;
+    pthread_mutex_lock(&d->faults.lock);
+    replace(old, NULL);
+    pthread_mutex_unlock(&d->faults.lock);
+}
+
+tn_status faults_prepare(tn_scope *s, device *d) {
+    if (d->faults.buffer || !(d->owner->table.flags & TN_BACKEND_NOTES_FAULTS)) return TN_OK;
+    void *buffer = NULL;
+    tn_status status =
+        d->owner->device_ops.allocate(s, d->index, RECORDS * sizeof(tn_fault), &buffer);
+    if (status == TN_OK) d->faults.buffer = buffer;
+    return backend_result(s, d->owner, status);
+}
+
+/* Records are none of the program's data, so their copies are not counted. */
+static tn_status download_records(tn_scope *s, device *d, tn_fault *faults, int first, int end) {
+    void *stream;
+    if (device_stream(s, d, &stream) != TN_OK) return s->status;
+    backend_enter(d->owner);
+    tn_status status = d->owner->device_ops.download(s, d->index, stream, d->faults.buffer,
+                                                     (size_t)first * sizeof *faults, faults + first,
+                                                     (size_t)(end - first) * sizeof *faults);
+    backend_leave(d->owner);
+    backend_result(s, d->owner, status);
+    return device_wait(s, d);
+}
+
+/* Reads every record in use. If another thread closes the ledger meanwhile, it has read them all
+ * before it clears them, and what is found here is passed over. */
+static tn_status read_records(tn_scope *s, device *d) {
+    tn_fault faults[RECORDS];
+    pthread_mutex_lock(&d->faults.lock);
+    ledger *l = object_retain(d->faults.open);
+    int first = l ? l->read : 0, end = l ? l->used : 0;
+    pthread_mutex_unlock(&d->faults.lock);
+    if (first < end && download_records(s, d, faults, first, end) == TN_OK) {
+        pthread_mutex_lock(&d->faults.lock);
+        keep_faults(l, faults, end);
+        pthread_mutex_unlock(&d->faults.lock);
+    }
+    object_release(l);
+    return s->status;
+}
+
+/* The caller is the one that is launching. */
+static tn_status open_ledger(tn_scope *s, device *d) {
+    void *stream;
+    if (read_records(s, d) != TN_OK || device_stream(s, d, &stream) != TN_OK) return s->status;
+    ledger *fresh = tn_alloc(s, 1, sizeof *fresh);
+    if (!fresh) return s->status;
+    object_init(&fresh->object, tn_free);
+    backend_result(s, d->owner,
+                   d->owner->device_ops.upload(s, d->index, stream, d->faults.buffer, 0,
+                                               fresh->faults, sizeof fresh->faults));
+    device_note_work(s, d);
+    pthread_mutex_lock(&d->faults.lock);
+    object_release(s->status == TN_OK ? d->faults.open : fresh);
+    if (s->status == TN_OK) d->faults.open = fresh;
+    pthread_mutex_unlock(&d->faults.lock);
+    return s->status;
+}
+
+static void free_account(void *self) {
+    account *old = self;
+    object_release(old->suspects);
+    object_release(old->next);
+    tn_free(old);
+}
+
+static account *account_of(const tn_scope *s, const device *d) {
+    account *found = s->faults;
+    while (found && found->device != d) found = found->next;
+    return found;
+}
+
+static bool open_account(tn_scope *s, device *d) {
+    if (account_of(s, d)) return true;
+    account *fresh = tn_alloc(s, 1, sizeof *fresh);
+    if (!fresh) return false;
+    object_init(&fresh->object, free_account);
+    fresh->device = d;
+    fresh->next = s->faults;
+    lock_take(&s->lock);
+    s->faults = fresh;
+    lock_release(&s->lock);
+    return true;
+}
+
+static tn_status take_record(tn_scope *s, fault_watch *watch) {
+    device *d = watch->device;
+    if (!open_account(s, d)) return s->status;
+    pthread_mutex_lock(&d->faults.launching);
+    if ((!d->faults.open || d->faults.open->used == RECORDS) && open_ledger(s, d) != TN_OK) {
+        pthread_mutex_unlock(&d->faults.launching);
+        return s->status;
+    }
+    watch->record = d->faults.open->used;
+    watch->has_record = true;
+    return TN_OK;
+}
+
+tn_status tn_fault_record(tn_scope *s, void **buffer, size_t *offset) {
+    if (!scope_needs(s, buffer, "fault_record", "the buffer") ||
+        !scope_needs(s, offset, "fault_record", "the offset"))
+        return tn_scope_status(s);
+    *buffer = NULL;
+    *offset = 0;
+    if (s->activity.noting) return TN_OK;
+    fault_watch *watch = s->activity.watch;
+    if (!watch || !watch->device->faults.buffer)
+        return tn_fail(s, TN_ERROR_PLUGIN,
+                       "fault_record: only `run` and `replay_run` may ask, on a device whose "
+                       "backend has TN_BACKEND_NOTES_FAULTS");
+    if (!watch->has_record && take_record(s, watch) != TN_OK) return s->status;
+    *buffer = watch->device->faults.buffer;
+    *offset = (size_t)watch->record * sizeof(tn_fault);
+    return TN_OK;
+}
+
+void faults_end_watch(tn_scope *s, fault_watch *watch) {
+    s->activity.watch = NULL;
+    if (!watch->has_record) return;
+    device *d = watch->device;
+    suspects *own = new_suspects(d->faults.open, watch->record + 1);
+    if (own) own->records[watch->record / 64] = UINT64_C(1) << watch->record % 64;
+    pthread_mutex_lock(&d->faults.lock);
+    d->faults.open->used++;
+    watch->suspects = own;
+    bool added = own && add(&account_of(s, d)->suspects, &watch->suspects, true);
+    pthread_mutex_unlock(&d->faults.lock);
+    pthread_mutex_unlock(&d->faults.launching);
+    if (!added) fail_without_memory(s);
+}
+
+static void report(tn_scope *s, device *d, suspicion *place, bool is_own) {
+    if (!*place || s->status != TN_OK) return;
+    pthread_mutex_lock(&d->faults.lock);
+    suspects *set = object_retain(*place);
+    bool must_read = is_unread(set);
+    pthread_mutex_unlock(&d->faults.lock);
+
+    tn_fault fault = {.kind = TN_FAULT_NONE};
+    if (!must_read || read_records(s, d) == TN_OK) {
+        pthread_mutex_lock(&d->faults.lock);
+        fault = take_fault(set, is_own);
+        if (is_own) replace(place, NULL);
+        pthread_mutex_unlock(&d->faults.lock);
+    }
+    object_release(set);
+    if (fault.kind == TN_FAULT_DIVISION)
+        tn_fail(s, TN_ERROR_ARGUMENT, "an integer is divided by zero, in earlier work on %s",
+                d->name);
+    else if (fault.kind != TN_FAULT_NONE)
+        tn_fail(s, TN_ERROR_INDEX,
+                "index %" PRId64 " is out of range for a dimension of size %" PRIu32
+                ", in earlier work on %s",
+                fault.index, fault.size, d->name);
+}
+
+/* The errors of a run that is only noted are forgotten, so it takes no fault. */
+tn_status faults_report(tn_scope *s, device *d, suspicion *data) {
+    if (!d->owner || s->activity.noting || device_is_inherited(d)) return s->status;
+    account *own = account_of(s, d);
+    if (own) report(s, d, &own->suspects, true);
+    report(s, d, data, false);
+    return s->status;
+}
+
+/* Descendants may be at work in other threads. False if there is no memory. */
+static bool gather_family(tn_scope *parent, device *d, suspicion *all) {
+    lock_take(&parent->lock);
+    account *own = account_of(parent, d);
+    bool added = !own || add_locked(d, all, &own->suspects);
+    for (tn_scope *child = parent->first_child; child && added; child = child->next)
+        added = gather_family(child, d, all);
+    lock_release(&parent->lock);
+    return added;
+}
+
+tn_status faults_report_family(tn_scope *s, device *d) {
+    if (!d->owner || !(d->owner->table.flags & TN_BACKEND_NOTES_FAULTS)) return s->status;
+    suspicion all = NULL;
+    if (!gather_family(s, d, &all)) fail_without_memory(s);
+    faults_report(s, d, &all);
+    suspicion_clear(d, &all);
+    return s->status;
+}

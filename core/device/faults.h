@@ -1,0 +1,52 @@
+/* Faults: the bad values, such as an index out of range, that a device's kernels meet after their
+ * call has returned.
+ *
+ * Each launch that can meet one gets a record in device memory. Its scope and its outputs then
+ * suspect that record, and so does whatever is computed from those. Reading a tensor looks at the
+ * records that it and the reading scope suspect, so a fault reaches only the request that caused
+ * it, whichever threads and streams the requests share. */
+#ifndef TENON_CORE_DEVICE_FAULTS_H
+#define TENON_CORE_DEVICE_FAULTS_H
+
+#include "core/base/scope.h"
+
+struct device;
+
+/* A retained set of one device's records, or NULL. Only the functions here look into it. */
+typedef _Atomic(struct suspects *) suspicion;
+
+/* What a device keeps. */
+typedef struct fault_records {
+    void *buffer;              /* from its first stream on, if its backend notes faults */
+    pthread_mutex_t launching; /* from taking a record until its kernel is queued */
+    pthread_mutex_t lock;      /* for ledgers, and to follow or change a suspicion */
+    struct ledger *open;
+} fault_records;
+
+/* One callback of a backend, which may ask for a record. */
+typedef struct fault_watch {
+    struct device *device;
+    bool has_record;
+    int record;
+    suspicion suspects; /* what its outputs inherit; the caller clears it */
+} fault_watch;
+
+/* With the device's lock held, once it has a stream. */
+tn_status faults_prepare(tn_scope *s, struct device *d);
+
+/* After a callback with `watch` in the scope's activity, and after device_note_work, but within the
+ * backend's turn. */
+void faults_end_watch(tn_scope *s, fault_watch *watch);
+
+/* Adds `from` to `to`. */
+void suspicion_add(tn_scope *s, struct device *d, suspicion *to, suspicion *from);
+void suspicion_clear(struct device *d, suspicion *old);
+
+/* Fails the scope if its own work on the device met a fault, or else if the work that `data`
+ * depends on did and nobody has been told yet. It waits only where there is a record to read. */
+tn_status faults_report(tn_scope *s, struct device *d, suspicion *data);
+
+/* The same for the scope's own work and that of its descendants. */
+tn_status faults_report_family(tn_scope *s, struct device *d);
+
+#endif
