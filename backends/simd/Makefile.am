@@ -26,6 +26,8 @@ modules_simd_la_SOURCES += backends/simd/integer.c
 modules_simd_la_SOURCES += backends/simd/integer_weights.c
 modules_simd_la_SOURCES += backends/simd/layer.c
 modules_simd_la_SOURCES += backends/simd/layer.h
+modules_simd_la_SOURCES += backends/simd/lifting.c
+modules_simd_la_SOURCES += backends/simd/lifting.h
 modules_simd_la_SOURCES += backends/simd/masks.c
 modules_simd_la_SOURCES += backends/simd/lookup.c
 modules_simd_la_SOURCES += backends/simd/loops.c
@@ -35,6 +37,7 @@ modules_simd_la_SOURCES += backends/simd/matmul.c
 modules_simd_la_SOURCES += backends/simd/normalisation.c
 modules_simd_la_SOURCES += backends/simd/optimiser.c
 modules_simd_la_SOURCES += backends/simd/pack.c
+modules_simd_la_SOURCES += backends/simd/padding.c
 modules_simd_la_SOURCES += backends/simd/pages.c
 modules_simd_la_SOURCES += backends/simd/pages.h
 modules_simd_la_SOURCES += backends/simd/planes.c
@@ -64,6 +67,7 @@ modules_simd_la_SOURCES += backends/simd/tasks.c
 modules_simd_la_SOURCES += backends/simd/topk.c
 modules_simd_la_SOURCES += backends/simd/weight_gradient.c
 modules_simd_la_SOURCES += backends/simd/winograd.c
+modules_simd_la_SOURCES += backends/simd/winograd_direct.c
 
 # The micro-kernels of all levels, which the tests also link.
 noinst_LTLIBRARIES += backends/simd/liblevels.la

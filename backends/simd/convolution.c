@@ -1,6 +1,7 @@
 /* Convolution on f32, channels-last: by sliding windows, by Winograd's method, or else as a product
  * whose rows are pixels and whose segments are the kernel's taps or rows. */
 #include "backends/simd/image.h"
+#include "backends/simd/lifting.h"
 
 static const int64_t zeros[TN_MAX_RANK];
 
@@ -76,7 +77,13 @@ static void pack_filters(const tn_job *job, float *packed, float *spare) {
         pack_weights(job, packed, &source);
 }
 
-static tn_status prepare_convolution(tn_job *job) {
+/* Whether the method may pass over taps that lie in the padding, for some size of input. */
+static bool may_skip_padding(const tn_job *job, const weight_source *source) {
+    return layer_input(job, LAYER_PADS) && !source->side && source->kind == WORD_F32 &&
+           (slides(job) || (source->taps > 1 && source->channels >= LEAST_SKIPPED));
+}
+
+tn_status prepare_filters(tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     if (!(weight->flags & TN_OPERAND_CONSTANT)) return TN_OK;
     layer *l = layer_prepare(job, weight->shape.size[0]);
@@ -90,15 +97,27 @@ static tn_status prepare_convolution(tn_job *job) {
     l->kind = source.kind = kind_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
         pack_filters(job, l->weights, spare);
-        if (spare || slides(job))
+        l->spoilt = !l->widened && may_skip_padding(job, &source) &&
+                    survey_floats(job, l->weights, packed_size(job, &source)) & SURVEY_NOT_FINITE;
+        const bool run_may_read = !l->widened && (l->side || l->spoilt);
+        if (!run_may_read && (spare || slides(job)))
             tn_job_consume(job, LAYER_WEIGHT);
-        else
+        else if (!run_may_read)
             consume_packed(job, LAYER_WEIGHT, l, &source);
     }
     tn_free(spare);
-    tn_free(l->widened);
-    l->widened = NULL;
+    if (!l->side) {
+        tn_free(l->widened);
+        l->widened = NULL;
+    }
     return tn_scope_status(job->scope);
+}
+
+static tn_status prepare_convolution(tn_job *job) {
+    if (prepare_filters(job) != TN_OK || !job->prepared) return tn_scope_status(job->scope);
+    weight_source source;
+    describe_weights(&source, job);
+    return lift_weights(job, job->prepared, packed_size(job, &source));
 }
 
 typedef enum method { BY_PRODUCT, BY_SLIDING, BY_WINOGRAD } method;
@@ -173,26 +192,64 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
 
 static tn_status reshape_convolution(tn_job *job) {
     convolution_plan plan;
+    lifted_job lifted;
     scratch memory = {0};
     tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
-    if (numel(job->outputs[0]) > 0) lay_out(&plan, job, &memory);
+    if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
     return scratch_request(job, &memory);
 }
 
-static tn_status run_convolution(tn_job *job) {
+/* Packs the filters as for a product, for the squares that Winograd's method has left. */
+static void finish_winograd(const tn_job *job, const winograd *work) {
+    if (!winograd_distrusts_any(work)) return;
+    layer direct = *(const layer *)job->prepared;
+    tn_job direct_job = *job;
+    direct.side = 0;
+    direct_job.prepared = &direct;
+    weight_source source;
+    const int64_t spare =
+        describe_weights(&source, &direct_job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
+    const int64_t words = packed_size(job, &source);
+    float *filters = tn_alloc_aligned(job->scope, (size_t)(words + spare), sizeof *filters);
+    if (!filters) return;
+    const uint64_t mode = cpu_keep_subnormals();
+    pack_filters(&direct_job, filters, filters + words);
+    if (direct.weights == direct.lifted) {
+        simd.isa.map[MAP_affine](filters, filters, NULL, words, LIFT, -0.0f);
+    }
+    cpu_restore_mode(mode);
+    winograd_run_directly(job, work, filters);
+    tn_free(filters);
+}
+
+static bool has_spoilt_padding(const convolution_plan *plan, const tn_job *job) {
+    if (plan->image.padded || !geometry_is_padded(&plan->geometry)) return false;
+    if (!plan->packed) return job->prepared && ((const layer *)job->prepared)->spoilt;
+    weight_source source;
+    describe_weights(&source, job);
+    return survey_floats(job, plan->packed, packed_size(job, &source)) & SURVEY_NOT_FINITE;
+}
+
+static void convolution_sums(const tn_job *job, scratch memory, target *result) {
     convolution_plan plan;
-    scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
     if (plan.packed) pack_filters(job, plan.packed, plan.spare);
     image_fill(&plan.image, job, &plan.geometry, job->inputs[LAYER_INPUT]);
     switch (plan.method) {
     case BY_PRODUCT: product_run(job, &plan.as.product); break;
     case BY_SLIDING: sliding_run(job, &plan.as.sliding); break;
-    case BY_WINOGRAD: winograd_run(job, &plan.as.winograd); break;
+    case BY_WINOGRAD:
+        winograd_run(job, &plan.as.winograd);
+        finish_winograd(job, &plan.as.winograd);
+        break;
     }
-    target_finish(&plan.target, job);
-    return TN_OK;
+    if (has_spoilt_padding(&plan, job)) {
+        multiply_padding(plan.target.operand.data, &plan.geometry, job->inputs[LAYER_WEIGHT]);
+    }
+    *result = plan.target;
 }
+
+static tn_status run_convolution(tn_job *job) { return lifting_run(job, convolution_sums); }
 
 #define CONVOLUTION_FIELDS                                                                         \
     .dtypes = F32, .attributes = "stride dilation groups", .flags = ANY_LAYOUT,                    \

@@ -87,17 +87,32 @@ int64_t cpu_cache_bytes(int level) {
     return bytes;
 }
 
-uint64_t cpu_flush_subnormals(void) {
-    uint64_t mode = 0;
+/* Intel's cores leave them to microcode. AMD's, since Zen, and arm64's do them in hardware. */
+bool cpu_is_slow_on_subnormals(void) {
+#ifdef __x86_64__
+    unsigned highest, vendor, c, d;
+    return __get_cpuid(0, &highest, &vendor, &c, &d) && vendor != signature_AMD_ebx;
+#else
+    return false;
+#endif
+}
+
+static uint64_t set_flushing(bool flushes) {
+    uint64_t mode = 0, bits = 0;
 #if defined(__x86_64__)
     mode = _mm_getcsr();
-    cpu_restore_mode(mode | 0x8040); /* flush to zero, and denormals are zero */
+    bits = 0x8040; /* flush to zero, and denormals are zero */
 #elif defined(__aarch64__)
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    cpu_restore_mode(mode | 1U << 24);
+    bits = 1U << 24;
 #endif
+    cpu_restore_mode(flushes ? mode | bits : mode & ~bits);
     return mode;
 }
+
+uint64_t cpu_flush_subnormals(void) { return set_flushing(true); }
+
+uint64_t cpu_keep_subnormals(void) { return set_flushing(false); }
 
 void cpu_restore_mode(uint64_t mode) {
 #if defined(__x86_64__)

@@ -13,9 +13,14 @@ int cpu_levels(isa levels[MAX_LEVELS]);
 /* Bytes in one core's data cache of level 1 or 2; a common size where the system does not say. */
 int64_t cpu_cache_bytes(int level);
 
-/* Makes this thread treat subnormal numbers as zero, which many CPUs otherwise take a hundred
- * cycles over. Gives the mode to restore. */
+/* Whether a multiplication takes a hundred cycles or more if it meets a subnormal number. */
+bool cpu_is_slow_on_subnormals(void);
+
+/* Makes this thread, and the tasks that it hands out, treat subnormal numbers as zero, or as what
+ * they are. Each gives the
+ * mode to restore. */
 uint64_t cpu_flush_subnormals(void);
+uint64_t cpu_keep_subnormals(void);
 void cpu_restore_mode(uint64_t mode);
 
 #endif

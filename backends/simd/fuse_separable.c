@@ -63,9 +63,27 @@ static int convolution_above(const matcher *m, int value) {
     return -1;
 }
 
+/* Weights that are not finite, or that must be lifted, need what only a layer on its own does. */
+static bool has_usual_weights(const fusion *f) {
+    const tn_value *weight = value_at(f->m, f->inputs[LAYER_WEIGHT]);
+    if (weight->dtype != TN_F32 || !(simd.lifts || weight->shape.size[1] == 1)) return true;
+    const int64_t count = tn_numel(weight->constant), each = count / f->channels;
+    float *values = tn_alloc_aligned(f->m->scope, (size_t)count, sizeof *values);
+    unsigned found = SURVEY_NOT_FINITE;
+    if (values && !tn_to_host(f->m->scope, weight->constant, values, (size_t)count * 4, TN_F32)) {
+        for (int64_t c = 0; f->layer->scale && c < f->channels; c++) {
+            float *filter = values + c * each;
+            simd.isa.map[MAP_affine](filter, filter, NULL, each, f->layer->scale[c], 0);
+        }
+        found = simd.isa.survey(values, count);
+    }
+    tn_free(values);
+    return !(found & (simd.lifts ? SURVEY_NOT_FINITE | SURVEY_TINY : SURVEY_NOT_FINITE));
+}
+
 /* Grows a layer on constant f32 weights; without one, f->layer is NULL. */
 static void grow_plain(fusion *f, const matcher *m, int node) {
-    if (fusion_grow(f, m, node) && !f->folds) fusion_abandon(f);
+    if (fusion_grow(f, m, node) && !(f->folds && has_usual_weights(f))) fusion_abandon(f);
 }
 
 static bool leads_only_to(const fusion *f, int node) {

@@ -1,8 +1,6 @@
 /* Reading a window's geometry, and bringing an input into channels-last form. */
 #include "backends/simd/image.h"
 
-enum { LEAST_SKIPPED = 128 }; /* channels, since each tap is then a pass over the output */
-
 static int64_t read_pad(const tn_operand *pads, int index) {
     int64_t value = 0;
     if (pads) memcpy(&value, (const char *)pads->data + index * pads->strides[0] * 8, sizeof value);
@@ -41,7 +39,7 @@ const int32_t *channels_last(int spatial_rank) {
     return orders[spatial_rank - 1];
 }
 
-static bool geometry_is_padded(const geometry *g) {
+bool geometry_is_padded(const geometry *g) {
     bool any = false;
     for (int d = 0; d < 3; d++) any |= g->begin[d] + g->end[d] > 0;
     return any;

@@ -14,6 +14,8 @@ typedef struct geometry {
 /* From input 0, the attributes and `pads`, which may be NULL. `out` is as without ceil_mode. */
 void geometry_read(geometry *g, const tn_job *job, const int64_t *kernel, const tn_operand *pads);
 
+bool geometry_is_padded(const geometry *g);
+
 /* [batch, channels, out...], in the operator's own rank. */
 tn_dims geometry_result(const geometry *g, int64_t channels);
 
@@ -41,9 +43,15 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, word
                    bool padded, scratch *memory);
 void image_fill(const image *view, const tn_job *job, const geometry *g, const tn_operand *input);
 
+enum { LEAST_SKIPPED = 128 }; /* channels, since each tap is then a pass over the output */
+
 /* Whether there is so much padding, as with a wide dilation, that a product of f32 does better to
  * pass over the taps in it than to have a padded image. */
 bool skips_padding(const geometry *g, int64_t groups);
+
+/* Makes NaN of the outputs, which are channels-last, that have a weight that is not finite in the
+ * padding. */
+void multiply_padding(float *out, const geometry *g, const tn_operand *weight);
 
 /* Sets the sizes and the left-hand side of the product that convolves an image with packed filters:
  * its rows are pixels, and its segments the kernel's taps or rows. */
@@ -88,6 +96,8 @@ typedef struct winograd {
     int64_t down, across, blocks, column_blocks;
     int64_t input_row, output_row, input_plane, output_plane, worker_words;
     float *buffers; /* each worker's planes, of inputs and then outputs; in stages, everyone's */
+    uint8_t
+        *distrusted; /* [squares, panels]: 1 where winograd_run has left the output to be redone */
 } winograd;
 
 /* The side of the squares that will be fastest for this convolution on f32, or 0 if the method does
@@ -95,5 +105,17 @@ typedef struct winograd {
 int winograd_side(const tn_job *job);
 void winograd_lay_out(winograd *work, int threads, scratch *memory);
 void winograd_run(const tn_job *job, const winograd *work);
+
+/* On f32 the method would spread an outlier, an infinity or a NaN over its square. A run finds such
+ * squares, and these compute them again, from filters that are packed as for a product. */
+bool winograd_distrusts_any(const winograd *work);
+void winograd_run_directly(const tn_job *job, const winograd *work, const float *filters);
+
+/* The number of squares; where one's inputs lie; where one panel of its outputs does, which is at
+ * `offset` in the whole; and the rest of the epilogue on those. */
+int64_t winograd_squares(const winograd *work);
+square winograd_inputs(const winograd *work, int64_t number);
+square winograd_outputs(const winograd *work, int64_t number, int64_t column, int64_t *offset);
+void winograd_finish(const winograd *work, const square *q, int64_t offset);
 
 #endif

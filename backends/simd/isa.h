@@ -208,6 +208,11 @@ typedef struct rescaling {
     float low, high;
 } rescaling;
 
+enum {
+    SURVEY_NOT_FINITE = 1,
+    SURVEY_TINY = 2 /* not 0, but so small that it or its usual products are subnormal */
+};
+
 typedef struct isa {
     const char *name;
     int lanes;
@@ -232,10 +237,14 @@ typedef struct isa {
     void (*window[WINDOW_KINDS])(const window *w);
     void (*blend)(const blend *b);
 
-    /* Pixels to planes, planes to clamp(pixels + bias + residual), and 3 x 3 taps to planes. */
+    /* Pixels to planes, planes to clamp(pixels + bias + residual), and 3 x 3 taps to planes. The
+     * outputs are not to be trusted if that gives false: the method's rounding errors follow the
+     * largest value in the square, and one of its pixels is far smaller, or one is not finite. */
     void (*winograd_input)(const square *q);
-    void (*winograd_output)(const square *q);
+    bool (*winograd_output)(const square *q);
     void (*winograd_weights)(const square *q);
+
+    unsigned (*survey)(const float *x, int64_t count); /* the SURVEY_ bits that hold */
 
     float (*sum)(const float *x, int64_t count);
     float (*squares)(const float *x, int64_t count, float centre); /* the sum of (x - centre)^2 */

@@ -8,6 +8,7 @@ void layer_release(void *prepared) {
     tn_free(l->shift);
     if (!l->store) tn_free(l->weights);
     store_release(l->store);
+    tn_free(l->lifted);
     tn_free(l->bias);
     tn_free(l->widened);
     tn_free(l->weight_zeros);
@@ -41,6 +42,7 @@ layer *layer_prepare(tn_job *job, int64_t channels) {
 const float *layer_bias(const tn_job *job, int64_t channels, scratch *memory) {
     const layer *l = job->prepared;
     const tn_operand *bias = layer_input(job, LAYER_BIAS);
+    if (l && l->lifted) return NULL;
     if (l && l->bias) return l->bias;
     if (!bias) return NULL;
     if (bias_stride(bias) == 1) return bias->data;
@@ -55,29 +57,61 @@ void target_lay_out(target *t, const tn_job *job, const tn_dims *shape, const in
     const layer *l = job->prepared;
     t->operand = (tn_operand){.dtype = TN_F32, .shape = *shape};
     dense_strides(t->operand.strides, shape, order);
-    t->staged =
-        !tn_dims_equal(shape, &out->shape) || !same_layout(shape, t->operand.strides, out->strides);
+    const bool lifted = l && l->lifted;
+    t->scale = 1;
+    t->staged = lifted || !tn_dims_equal(shape, &out->shape) ||
+                !same_layout(shape, t->operand.strides, out->strides);
     t->operand.data = t->staged ? scratch_take(memory, numel(&t->operand)) : out->data;
     t->epilogue = l ? l->epilogue : (epilogue){0};
-    t->deferred = residual && (!tn_dims_equal(shape, &residual->shape) ||
-                               !same_layout(shape, t->operand.strides, residual->strides) ||
-                               !(adds_early || t->epilogue.residual_last));
+    t->deferred =
+        lifted || (residual && (!tn_dims_equal(shape, &residual->shape) ||
+                                !same_layout(shape, t->operand.strides, residual->strides) ||
+                                !(adds_early || t->epilogue.residual_last)));
     if (t->deferred)
         t->epilogue = (epilogue){0};
     else if (residual)
         t->epilogue.residual = residual->data;
 }
 
+/* A lifted layer's bias, as an operand that broadcasts over the result; without one, no data. */
+static tn_operand late_bias(const tn_job *job) {
+    const layer *l = job->prepared;
+    const tn_operand *given = layer_input(job, LAYER_BIAS);
+    tn_operand bias = {.dtype = TN_F32};
+    if (!l->lifted || !(l->bias || given)) return bias;
+    bias.data = l->bias ? l->bias : given->data;
+    bias.strides[0] = l->bias ? 1 : bias_stride(given);
+    bias.shape.rank = convolves(job) ? job->outputs[0]->shape.rank - 1 : 1;
+    for (int d = 0; d < bias.shape.rank; d++) {
+        bias.shape.size[d] = d ? 1 : size_at(job->outputs[0], -bias.shape.rank);
+    }
+    return bias;
+}
+
+static void finish_deferred(const target *t, const tn_job *job) {
+    const epilogue *e = &((const layer *)job->prepared)->epilogue;
+    const tn_operand *residual = layer_input(job, LAYER_RESIDUAL), bias = late_bias(job);
+    const function add = {MAP_add, 0, 0};
+    const tn_operand *inputs[3] = {&t->operand};
+    program code = {.input_count = 1};
+    int value = t->scale == 1 ? 0 : program_add(&code, (function){MAP_affine, t->scale, 0}, 0, 0);
+    if (bias.data) {
+        inputs[code.input_count] = &bias;
+        value = program_add(&code, add, value, code.input_count++);
+    }
+    if (e->residual_last) value = program_add(&code, e->activation, value, value);
+    if (residual) {
+        inputs[code.input_count] = residual;
+        value = program_add(&code, add, value, code.input_count++);
+    }
+    if (!e->residual_last) program_add(&code, e->activation, value, value);
+    program_run(job, &code, job->outputs[0], inputs);
+}
+
 void target_finish(const target *t, const tn_job *job) {
     const tn_operand *out = job->outputs[0];
     if (t->deferred) {
-        const epilogue *e = &((const layer *)job->prepared)->epilogue;
-        program code = {.input_count = 2};
-        int value = e->residual_last ? program_add(&code, e->activation, 0, 0) : 0;
-        value = program_add(&code, (function){MAP_add, 0, 0}, value, 1);
-        if (!e->residual_last) program_add(&code, e->activation, value, value);
-        program_run(job, &code, out,
-                    (const tn_operand *[]){&t->operand, job->inputs[LAYER_RESIDUAL]});
+        finish_deferred(t, job);
     } else if (t->staged) {
         copy_strided(job, &out->shape, tn_dtype_bits(out->dtype) / 8, out->data, out->strides,
                      t->operand.data, t->operand.strides);

@@ -47,10 +47,12 @@ typedef struct layer {
     float *weights;       /* packed; NULL unless they are constant */
     weight_store *store;  /* owns `weights`, unless it is NULL */
     int64_t expected_bytes;
+    float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
+    bool spoilt;   /* some weight that could meet the padding is not finite */
     float *bias;
     word_kind kind; /* of the packed weights */
     int side;       /* of Winograd's squares, if the weights are transformed */
-    float *widened; /* until `prepare`: contiguous weights to use instead of quantised ones */
+    float *widened; /* contiguous weights to pack instead of quantised ones */
 
     /* For an integer layer, which applies `scale` and `shift` on each run. */
     int32_t *weight_zeros;
@@ -118,6 +120,7 @@ typedef struct target {
     tn_operand operand;
     epilogue epilogue; /* what the kernel itself applies */
     bool staged, deferred;
+    float scale; /* for the sums of a lifted layer, whose bias is left to the second pass */
 } target;
 
 /* `shape` is the result's before a residual broadcasts it; `order` is as for dense_strides.
@@ -135,6 +138,9 @@ static inline bool convolves(const tn_job *job) {
 static inline int filter_dim(const tn_job *job) { return job->data ? 0 : 1; }
 
 tn_status prepare_integer(tn_job *job);
+
+/* A convolution's `prepare`, without lifting. */
+tn_status prepare_filters(tn_job *job);
 
 /* The kernels that claims use. */
 extern const tn_kernel integer_convolution, integer_matmul, integer_linear;

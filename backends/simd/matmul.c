@@ -1,4 +1,5 @@
 /* matmul and linear on f32: their shapes and strides as a product. */
+#include "backends/simd/lifting.h"
 #include "backends/simd/product.h"
 
 static const bool transposed = true; /* the `data` of the kernels for linear */
@@ -45,7 +46,7 @@ static tn_status prepare_matmul(tn_job *job) {
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
     pack_weights(job, l->weights, &source);
     consume_packed(job, LAYER_WEIGHT, l, &source);
-    return tn_scope_status(job->scope);
+    return lift_weights(job, l, packed_group_words(&source));
 }
 
 typedef struct matmul_plan {
@@ -135,23 +136,24 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
 
 static tn_status reshape_matmul(tn_job *job) {
     matmul_plan plan;
+    lifted_job lifted;
     scratch memory = {0};
-    if (numel(job->outputs[0]) > 0) lay_out(&plan, job, &memory);
+    if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
     return scratch_request(job, &memory);
 }
 
-static tn_status run_matmul(tn_job *job) {
+static void matmul_sums(const tn_job *job, scratch memory, target *result) {
     matmul_plan plan;
-    scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
     if (plan.stages) {
         copy_strided(job, &plan.left.shape, sizeof(float), plan.staged.data, plan.staged.strides,
                      plan.left.data, plan.left.strides);
     }
     product_run(job, &plan.product);
-    target_finish(&plan.target, job);
-    return TN_OK;
+    *result = plan.target;
 }
+
+static tn_status run_matmul(tn_job *job) { return lifting_run(job, matmul_sums); }
 
 #define MATMUL_FIELDS                                                                              \
     .dtypes = F32, .flags = ANY_LAYOUT, .prepare = prepare_matmul, .reshape = reshape_matmul,      \

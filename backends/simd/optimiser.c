@@ -26,13 +26,10 @@ typedef struct adam_work {
     int64_t count;
 } adam_work;
 
-/* The averages of a weight whose gradient stays 0 decay into subnormal numbers, and stay there. */
 static void update_range(const void *context, int64_t first, int64_t end) {
     const adam_work *work = context;
-    const uint64_t mode = cpu_flush_subnormals();
     simd.isa.adam(&work->update, first * MAX_LANES,
                   least(end * MAX_LANES, work->count) - first * MAX_LANES);
-    cpu_restore_mode(mode);
 }
 
 static tn_status run_adam(tn_job *job) {

@@ -47,6 +47,9 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
     simd.winograd = read_switch(s, startup, "winograd", true);
     simd.bf16 = read_switch(s, startup, "bf16", false);
     simd.balance = read_switch(s, startup, "balance", false);
+    simd.flushes = read_switch(s, startup, "flush_subnormals", false);
+    simd.lifts =
+        read_switch(s, startup, "lift_subnormals", cpu_is_slow_on_subnormals()) && !simd.flushes;
     if (tn_scope_status(s) || choose_level(s, option(startup, "isa"))) return tn_scope_status(s);
     if (simd.bf16 && !simd.isa.multiply[WORD_BF16]) {
         simd.bf16 = false;
@@ -71,13 +74,14 @@ static tn_status claim(tn_scope *s, tn_offer *offer) {
 const tn_plugin *tn_plugin_entry(void) {
     static const tn_kernel *const *const families[] = {KERNEL_FAMILIES(FAMILY_ENTRY) NULL};
     static const tn_kernel *kernels[MAX_KERNELS + 1];
-    static const tn_backend backend = {.size = sizeof backend,
-                                       .name = "simd",
-                                       .priority = 100,
-                                       .options = "isa winograd bf16 balance",
-                                       .kernels = kernels,
-                                       .start = start,
-                                       .claim = claim};
+    static const tn_backend backend = {
+        .size = sizeof backend,
+        .name = "simd",
+        .priority = 100,
+        .options = "isa winograd bf16 balance flush_subnormals lift_subnormals",
+        .kernels = kernels,
+        .start = start,
+        .claim = claim};
     static const tn_backend *const backends[] = {&backend, NULL};
     static const tn_plugin plugin = {TN_PLUGIN_HEAD, .name = "simd", .version = "1.0",
                                      .backends = backends};

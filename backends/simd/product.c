@@ -235,8 +235,6 @@ static void product_task(void *context, int64_t index, int worker) {
         multiply_by_dots(&b);
         return;
     }
-    /* A model's layers flush subnormal numbers; a product of two computed tensors keeps them. */
-    const uint64_t mode = p->packed ? cpu_flush_subnormals() : 0;
     const int64_t count = stretch_count(p);
     const int64_t sideways = p->method == BY_DIRECT_TILES ? b.end_column - b.first_column : PANEL;
     for (int64_t first = b.first_column; first < b.end_column; first += sideways) {
@@ -249,7 +247,6 @@ static void product_task(void *context, int64_t index, int worker) {
             }
         }
     }
-    if (p->packed) cpu_restore_mode(mode);
 }
 
 void product_run(const tn_job *job, const product *p) {

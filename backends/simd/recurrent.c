@@ -2,6 +2,7 @@
  *
  * The inputs of all steps are multiplied at once. In each step a task then has the same run of
  * hidden units in every gate, so its part of the feedback weights stays in one core's cache. */
+#include "backends/simd/lifting.h"
 #include "backends/simd/product.h"
 
 enum { INPUT, WEIGHT, HIDDEN_WEIGHT, BIAS, HIDDEN_BIAS, HIDDEN, CELL, PEEPHOLE, LENGTHS };
@@ -17,6 +18,7 @@ typedef struct recurrence {
     int64_t batch, width, row_blocks;
     bool shared;
     const float *weights, *bias; /* of the feedback; each gate's weights are packed apart */
+    const float *lifted;         /* those weights times LIFT, or NULL */
     const int64_t *lengths;
     product inputs;   /* gives [steps, batch, gates, width] */
     float *packed;    /* for weights that are packed on each run */
@@ -72,13 +74,12 @@ static tn_status prepare_recurrent(tn_job *job) {
         return TN_OK;
     }
     layer *l = job->prepared = tn_alloc(job->scope, 1, sizeof *l);
-    if (!l || layer_allocate(job, l, words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT))) {
-        return tn_scope_status(job->scope);
-    }
+    const int64_t words = words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT);
+    if (!l || layer_allocate(job, l, words)) return tn_scope_status(job->scope);
     pack_both(job, l->weights);
     tn_job_consume(job, WEIGHT);
     tn_job_consume(job, HIDDEN_WEIGHT);
-    return TN_OK;
+    return lift_weights(job, l, words);
 }
 
 static const void *data_of(const tn_job *job, int input) {
@@ -166,6 +167,15 @@ static void advance(const recurrence *r, int64_t row, int64_t unit, int64_t coun
     simd.isa.map[MAP_copy](out, sums[0], NULL, count, 0, 0);
 }
 
+/* Scales rows of sums over lifted weights back, and adds the bias. Gives false if one overflowed. */
+static bool lower_sums(float *sums, int64_t rows, int64_t stride, int64_t count, const float *bias) {
+    for (int64_t i = 0; i < rows; i++, sums += stride) {
+        if (!simd.isa.scale_finite(sums, count, 1 / LIFT)) return false;
+        if (bias) combine(MAP_add, sums, bias, count);
+    }
+    return true;
+}
+
 static void step_task(void *context, int64_t index, int worker) {
     (void)worker;
     const recurrence *r = context;
@@ -174,17 +184,21 @@ static void step_task(void *context, int64_t index, int worker) {
     const int64_t rows = part_start(r->batch, r->row_blocks, index % r->row_blocks + 1) - first;
     const int64_t gate_words = packed_words(r->width, r->width);
     _Alignas(64) float sums[BLOCK_ROWS][LSTM][PANEL];
-    const uint64_t mode = cpu_flush_subnormals();
     for (int gate = 0; gate < r->gates; gate++) {
         tile t = plain_tile(r->states[0] + first * r->width, r->width, sums[0][gate], LSTM * PANEL);
         t.columns = (int)count;
-        t.start = r->bias ? r->bias + gate * r->width + unit : NULL;
+        const float *bias = r->bias ? r->bias + gate * r->width + unit : NULL;
+        if (r->lifted) {
+            tile_aim(&t, r->lifted + gate * gate_words, r->width, r->width, unit, 0);
+            multiply_strided(&t, WORD_F32, rows, r->width, NULL, 0);
+            if (lower_sums(t.out, rows, t.out_stride, count, bias)) continue;
+        }
+        t.start = bias;
         tile_aim(&t, r->weights + gate * gate_words, r->width, r->width, unit, 0);
         const float *ahead = gate + 1 < r->gates && rows > TILE_ROWS ? t.panel + gate_words : NULL;
         multiply_strided(&t, WORD_F32, rows, r->width, ahead, r->width * t.panel_stride);
     }
     for (int64_t i = 0; i < rows; i++) advance(r, first + i, unit, count, sums[i]);
-    cpu_restore_mode(mode);
 }
 
 static void start_state(float *state, const float *given, size_t bytes) {
@@ -194,16 +208,29 @@ static void start_state(float *state, const float *given, size_t bytes) {
         memset(state, 0, bytes);
 }
 
+static void multiply_inputs(const tn_job *job, const product *p, const float *lifted_weights) {
+    if (lifted_weights) {
+        product lifted = *p;
+        lifted.right = lifted_weights;
+        lifted.bias = NULL;
+        product_run(job, &lifted);
+        if (lower_sums(p->out, p->rows.total, p->out_stride, p->columns, p->bias)) return;
+    }
+    product_run(job, p);
+}
+
 static tn_status run_recurrent(tn_job *job) {
     recurrence r;
     scratch memory = scratch_of(job);
     lay_out(&r, job, &memory);
     if (r.packed) pack_both(job, r.packed);
     const int64_t steps = job->inputs[INPUT]->shape.size[0];
-    if (steps > 0) product_run(job, &r.inputs);
+    const float *lifted = job->prepared ? ((const layer *)job->prepared)->lifted : NULL;
+    if (steps > 0) multiply_inputs(job, &r.inputs, lifted);
 
     const size_t state_bytes = (size_t)(r.batch * r.width) * sizeof(float);
     r.weights = r.inputs.right + words_of(job, WEIGHT);
+    r.lifted = lifted ? lifted + words_of(job, WEIGHT) : NULL;
     r.bias = data_of(job, HIDDEN_BIAS);
     r.lengths = data_of(job, LENGTHS);
     r.out = job->outputs[0]->data;
@@ -212,6 +239,7 @@ static tn_status run_recurrent(tn_job *job) {
     start_state(r.cell, data_of(job, CELL), state_bytes);
     const int64_t tasks = divide_up(r.width, PANEL) * r.row_blocks;
     const bool reverse = tn_job_int(job, "reverse");
+    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
     for (int64_t step = 0; step < steps && !tn_job_cancelled(job); step++) {
         r.time = reverse ? steps - 1 - step : step;
         if (r.shared) run_tasks(job, tasks, step_task, &r);
@@ -220,6 +248,7 @@ static tn_status run_recurrent(tn_job *job) {
         r.states[1] = r.states[0];
         r.states[0] = latest;
     }
+    if (simd.flushes) cpu_restore_mode(mode);
     memcpy(job->outputs[1]->data, r.states[0], state_bytes);
     return TN_OK;
 }

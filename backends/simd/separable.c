@@ -40,7 +40,7 @@ static tn_status prepare_separable(tn_job *job) {
     layer *last = job->prepared;
     if (all.expand) prepare_pointwise(job, all.expand, SEPARABLE_EXPAND);
     job->prepared = all.filter;
-    if (tn_scope_status(job->scope) == TN_OK) fused_convolution.prepare(job);
+    if (tn_scope_status(job->scope) == TN_OK) prepare_filters(job);
     job->prepared = last;
     if (all.project && !tn_scope_status(job->scope)) {
         prepare_pointwise(job, all.project, SEPARABLE_PROJECT);
@@ -138,7 +138,6 @@ static void separable_task(void *context, int64_t index, int worker) {
     if (filter.one_row) filter.out = ring + work->ring_words;
     const pixel_row filtered = {filter.out, g->out[2], g->channels, g->channels, work->filters};
 
-    const uint64_t mode = cpu_flush_subnormals();
     const int64_t end = part_start(g->out[1], work->bands, band + 1);
     for (int64_t y = part_start(g->out[1], work->bands, band), done = 0;
          y < end && !tn_job_cancelled(work->job); y++) {
@@ -149,7 +148,6 @@ static void separable_task(void *context, int64_t index, int worker) {
         pointwise(work->stages.project, &work->target.epilogue, &filtered,
                   work->target.operand.data, row * g->out[2] * work->filters);
     }
-    cpu_restore_mode(mode);
 }
 
 static tn_status reshape_separable(tn_job *job) {

@@ -93,15 +93,12 @@ static int64_t row_count(const geometry *g) { return g->batch * g->out[0] * g->o
 static void sliding_task(void *context, int64_t index, int worker) {
     const sliding *work = context;
     const int64_t items = row_count(work->geometry) * work->pieces;
-    const bool flushes = work->weights;
-    const uint64_t mode = flushes ? cpu_flush_subnormals() : 0;
     const int64_t end = part_start(items, work->tasks, index + 1);
     for (int64_t item = part_start(items, work->tasks, index); item < end; item++) {
         const int64_t width = work->geometry->out[2], piece = item % work->pieces;
         slide_piece(work, worker, item / work->pieces, part_start(width, work->pieces, piece),
                     part_start(width, work->pieces, piece + 1));
     }
-    if (flushes) cpu_restore_mode(mode);
 }
 
 void sliding_lay_out(sliding *work, int threads, scratch *memory) {

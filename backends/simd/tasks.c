@@ -30,10 +30,12 @@ static void simulate(const tn_job *job, int64_t count, tn_task *task, void *cont
 }
 
 void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context) {
+    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
     if (simd.balance)
         simulate(job, count, task, context, 1);
     else
         tn_job_parallel(job, count, task, context);
+    if (simd.flushes) cpu_restore_mode(mode);
 }
 
 void run_pure_tasks(const tn_job *job, int64_t count, tn_task *task, const void *context) {

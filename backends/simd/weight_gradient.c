@@ -130,7 +130,6 @@ static void correlate_task(void *context, int64_t index, int worker) {
         memset(sums + r * plan->width, 0, (size_t)round_up(t.columns, MAX_LANES) * sizeof *sums);
     }
 
-    const uint64_t mode = cpu_flush_subnormals();
     const int64_t end = part_start(plan->pixels, plan->pieces, piece + 1);
     for (int64_t first = part_start(plan->pixels, plan->pieces, piece);
          first < end && !tn_job_cancelled(plan->job); first += t.segments * t.depth) {
@@ -143,7 +142,6 @@ static void correlate_task(void *context, int64_t index, int worker) {
             simd.isa.correlate(&t);
         }
     }
-    cpu_restore_mode(mode);
 }
 
 static void add_pieces(const void *context, int64_t first, int64_t end) {

@@ -55,7 +55,7 @@ int winograd_side(const tn_job *job) {
 
 static int64_t plane_count(const winograd *work) { return work->side * work->side; }
 
-static int64_t square_count(const winograd *work) {
+int64_t winograd_squares(const winograd *work) {
     return work->geometry->batch * work->down * work->across;
 }
 
@@ -75,7 +75,8 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     work->down = divide_up(g->out[1], work->side - 2);
     work->across = divide_up(g->out[2], work->side - 2);
-    const int64_t squares = square_count(work), row = round_up(work->image->words, MAX_LANES);
+    const int64_t squares = winograd_squares(work), row = round_up(work->image->words, MAX_LANES);
+    work->distrusted = scratch_take(memory, divide_up(times(squares, panels), 4));
     work->in_stages = threads > 2 && squares < (int64_t)threads * LEAST_SHARE;
     if (work->in_stages) {
         work->blocks = even_parts(planes * panels, 1, squares / LEAST_SQUARES, threads);
@@ -107,9 +108,7 @@ static place place_of(const winograd *work, int64_t number) {
                    number % work->across * (work->side - 2)};
 }
 
-/* At most `channels` of one square, from `channel` on. */
-static void transform_input(const winograd *work, int64_t number, float *planes, int64_t channel,
-                            int64_t channels) {
+square winograd_inputs(const winograd *work, int64_t number) {
     const geometry *g = work->geometry;
     const image *in = work->image;
     const place at = place_of(work, number);
@@ -120,17 +119,25 @@ static void transform_input(const winograd *work, int64_t number, float *planes,
                 .bottom = (int)most(least(height - y, work->side), 0),
                 .left = (int)least(most(-x, 0), work->side),
                 .right = (int)most(least(width - x, work->side), 0),
-                .channels = least(channels, in->words - channel),
                 .row_stride = in->stride[1],
                 .pixel_stride = in->stride[2],
                 .plane_stride = work->input_plane,
-                .in = in->data + channel,
-                .out = planes + channel,
+                .in = in->data,
                 .kind = in->kind};
     if (q.top < q.bottom && q.left < q.right) {
         q.in +=
             at.image * in->batch_stride + most(y, 0) * q.row_stride + most(x, 0) * q.pixel_stride;
     }
+    return q;
+}
+
+/* At most `channels` of one square, from `channel` on. */
+static void transform_input(const winograd *work, int64_t number, float *planes, int64_t channel,
+                            int64_t channels) {
+    square q = winograd_inputs(work, number);
+    q.channels = least(channels, work->image->words - channel);
+    q.in += channel;
+    q.out = planes + channel;
     simd.isa.winograd_input(&q);
 }
 
@@ -148,12 +155,10 @@ static void output_integers(const winograd *work, square q, int64_t offset, int6
     }
 }
 
-static void transform_output(const winograd *work, int64_t number, const float *planes,
-                             int64_t column) {
+square winograd_outputs(const winograd *work, int64_t number, int64_t column, int64_t *offset) {
     const geometry *g = work->geometry;
     const place at = place_of(work, number);
-    const int64_t offset =
-        ((at.image * g->out[1] + at.y) * g->out[2] + at.x) * work->filters + column;
+    *offset = ((at.image * g->out[1] + at.y) * g->out[2] + at.x) * work->filters + column;
     square q = {.side = work->side,
                 .bottom = (int)least(g->out[1] - at.y, work->side - 2),
                 .right = (int)least(g->out[2] - at.x, work->side - 2),
@@ -161,22 +166,35 @@ static void transform_output(const winograd *work, int64_t number, const float *
                 .row_stride = g->out[2] * work->filters,
                 .pixel_stride = work->filters,
                 .plane_stride = work->output_plane,
-                .in = planes,
-                .out = work->requantiser ? NULL : work->out + offset,
+                .out = work->requantiser ? NULL : work->out + *offset,
                 .bias = work->bias ? work->bias + column : NULL,
-                .residual = early_residual(&work->epilogue, offset)};
+                .residual = early_residual(&work->epilogue, *offset)};
     epilogue_bounds(&work->epilogue, &q.low, &q.high);
+    return q;
+}
+
+void winograd_finish(const winograd *work, const square *q, int64_t offset) {
+    if (!epilogue_has_finish(&work->epilogue)) return;
+    for (int y = 0; y < q->bottom; y++) {
+        for (int x = 0; x < q->right; x++) {
+            epilogue_finish(&work->epilogue, work->out,
+                            offset + y * q->row_stride + x * q->pixel_stride, q->channels);
+        }
+    }
+}
+
+static void transform_output(const winograd *work, int64_t number, const float *planes,
+                             int64_t column) {
+    int64_t offset;
+    square q = winograd_outputs(work, number, column, &offset);
+    q.in = planes;
+    bool trusted = true;
     if (work->requantiser)
         output_integers(work, q, offset, column);
     else
-        simd.isa.winograd_output(&q);
-    if (!epilogue_has_finish(&work->epilogue)) return;
-    for (int y = 0; y < q.bottom; y++) {
-        for (int x = 0; x < q.right; x++) {
-            epilogue_finish(&work->epilogue, work->out,
-                            offset + y * q.row_stride + x * q.pixel_stride, q.channels);
-        }
-    }
+        trusted = simd.isa.winograd_output(&q);
+    work->distrusted[number * divide_up(work->filters, PANEL) + column / PANEL] = !trusted;
+    if (trusted) winograd_finish(work, &q, offset);
 }
 
 /* One plane's product with the panel from `column`. Meanwhile it fetches `ahead`, or else the
@@ -199,11 +217,10 @@ static void block_task(void *context, int64_t index, int worker) {
     const int64_t channels = work->image->words;
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     const int64_t down = index % work->blocks, across = index / work->blocks;
-    const int64_t first = part_start(square_count(work), work->blocks, down);
-    const int64_t squares = part_start(square_count(work), work->blocks, down + 1) - first;
+    const int64_t first = part_start(winograd_squares(work), work->blocks, down);
+    const int64_t squares = part_start(winograd_squares(work), work->blocks, down + 1) - first;
     float *inputs = work->buffers + worker * work->worker_words;
     float *outputs = inputs + planes * work->input_plane;
-    const uint64_t mode = cpu_flush_subnormals();
 
     for (int64_t i = 0; i < squares; i++) {
         transform_input(work, first + i, inputs + i * work->input_row, 0, channels);
@@ -220,7 +237,6 @@ static void block_task(void *context, int64_t index, int worker) {
             transform_output(work, first + i, outputs + i * PANEL, column);
         }
     }
-    cpu_restore_mode(mode);
 }
 
 static float *staged_outputs(const winograd *work, int64_t number, int64_t column) {
@@ -232,37 +248,31 @@ static float *staged_outputs(const winograd *work, int64_t number, int64_t colum
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
     const int64_t runs = divide_up(work->image->words, PANEL);
-    const uint64_t mode = cpu_flush_subnormals();
     for (int64_t i = first; i < end; i++) {
         transform_input(work, i / runs, work->buffers + i / runs * work->input_row,
                         i % runs * PANEL, PANEL);
     }
-    cpu_restore_mode(mode);
 }
 
 static void product_stage(void *context, int64_t index, int worker) {
     (void)worker;
     const winograd *work = context;
     const int64_t down = index % work->blocks, unit = index / work->blocks;
-    const int64_t first = part_start(square_count(work), work->blocks, down);
+    const int64_t first = part_start(winograd_squares(work), work->blocks, down);
     const int64_t column = unit / plane_count(work) * PANEL;
-    const uint64_t mode = cpu_flush_subnormals();
     multiply_plane(work, work->buffers + first * work->input_row,
                    staged_outputs(work, first, column),
-                   part_start(square_count(work), work->blocks, down + 1) - first,
+                   part_start(winograd_squares(work), work->blocks, down + 1) - first,
                    unit % plane_count(work), column, NULL);
-    cpu_restore_mode(mode);
 }
 
 static void output_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
     const int64_t runs = divide_up(work->filters, PANEL);
-    const uint64_t mode = cpu_flush_subnormals();
     for (int64_t i = first; i < end; i++) {
         const int64_t column = i % runs * PANEL;
         transform_output(work, i / runs, staged_outputs(work, i / runs, column), column);
     }
-    cpu_restore_mode(mode);
 }
 
 void winograd_run(const tn_job *job, const winograd *work) {
@@ -272,7 +282,7 @@ void winograd_run(const tn_job *job, const winograd *work) {
     }
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
     const int64_t runs = divide_up(work->image->words, PANEL), cost = 2 * planes * PANEL;
-    for_each_range(job, square_count(work) * runs, cost, input_stage, work);
+    for_each_range(job, winograd_squares(work) * runs, cost, input_stage, work);
     run_pure_tasks(job, planes * panels * work->blocks, product_stage, work);
-    for_each_range(job, square_count(work) * panels, cost, output_stage, work);
+    for_each_range(job, winograd_squares(work) * panels, cost, output_stage, work);
 }

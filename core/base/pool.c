@@ -3,6 +3,7 @@
  * One caller at a time opens a batch; any other works alone. Helpers pass a gate to join the batch,
  * and the caller waits only for those that did, so a helper that is asleep or descheduled delays
  * nobody. Helpers spin between the batches of a run, and sleep soon after it. */
+#include <fenv.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
@@ -30,6 +31,7 @@ static struct {
     tn_task *task;
     void *context;
     const atomic_bool *stop;
+    fenv_t environment; /* the caller's, so that a result does not depend on the thread */
     int workers;
     alignas(64) atomic_int sleepers;
     alignas(64) atomic_bool busy;
@@ -83,7 +85,10 @@ static void *help(void *argument) {
         batch = wait_for_batch(batch, spin_until);
         uint32_t gate = atomic_fetch_add_explicit(&pool.gate, 1, memory_order_acquire);
         bool wanted = !(gate & GATE_OPEN) || worker < pool.workers;
-        if (wanted && gate & GATE_OPEN) work(worker);
+        if (wanted && gate & GATE_OPEN) {
+            fesetenv(&pool.environment);
+            work(worker);
+        }
         atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
         if (wanted) spin_until = clock_ns() + patience;
     }
@@ -131,6 +136,7 @@ void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool can
     pool.task = task;
     pool.context = context;
     pool.stop = stop;
+    fegetenv(&pool.environment);
     pool.workers = workers;
     for (int64_t i = 0, start = 0; i < workers; i++) {
         atomic_store_explicit(&pool.shares[i].next, start, memory_order_relaxed);

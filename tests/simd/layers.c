@@ -114,13 +114,6 @@ static void check(network *build, int variant, tn_dims shape, bool open, int ker
                     name);
 }
 
-/* The backend flushes subnormal numbers while it multiplies. */
-static bool subnormals_work(void) {
-    volatile float least = FLT_MIN;
-    volatile float half = least / 2;
-    return half * 2 == least;
-}
-
 int main(void) {
     check(dense, 70, TN_DIMS(2, 13, 33), true, 1, "a product, its bias and gelu are one kernel");
     check(dense, 130, TN_DIMS(1, 2100), false, 1, "one row, over a depth of several blocks");
@@ -153,6 +146,5 @@ int main(void) {
     check(softmax, 0, TN_DIMS(70, 600), false, 1, "softmax down the columns");
     check(best_places, 1, TN_DIMS(100000), false, 0, "topk puts NaN first and ties in order");
     check(best_places, 0, TN_DIMS(100000), false, 0, "the smallest k leave NaN out");
-    tap_ok(subnormals_work(), "the caller's floating-point mode is as it was");
     return tap_done();
 }

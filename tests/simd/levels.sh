@@ -17,9 +17,15 @@ prints "the best level is chosen unasked" "${levels[0]}" tenon devices
 prints "the description has the cache sizes" "KiB, L2 " tenon devices
 for level in "${levels[@]:1}"; do
     prints "simd.isa=$level is obeyed" "$level" tenon devices --option "simd.isa=$level"
-    for program in convolutions layers integers recurrent training; do passes "simd.isa=$level" $program; done
+    for program in convolutions extremes layers integers recurrent training; do passes "simd.isa=$level" $program; done
 done
 passes simd.winograd=0 convolutions
+for lifts in 0 1; do
+    for program in extremes ../core/random_graphs; do passes simd.lift_subnormals=$lifts $program; done
+done
+output=$(TENON_OPTIONS=simd.flush_subnormals=1 "$BUILD_DIR/tests/simd/extremes" 2>&1)
+[[ $output =~ not\ ok\ [0-9]+\ -\ subnormal\ weights\ count && ! $output =~ not\ ok\ [0-9]+\ -\ the\ caller ]]
+report $? "simd.flush_subnormals=1 flushes them, in the backend alone" "$output"
 
 lacking=neon
 [ "${levels[0]}" = neon ] && lacking=avx2

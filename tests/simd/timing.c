@@ -69,9 +69,9 @@ static double slide(const isa *level, int kind) {
 static double transform(const isa *level, int which) {
     const square q = {6,     0,      6,    0,    6, CHANNELS, 6 * CHANNELS, CHANNELS, CHANNELS,
                       first, result, NULL, NULL, 0, 6,        WORD_F32};
-    (which == 0   ? level->winograd_input
-     : which == 1 ? level->winograd_output
-                  : level->winograd_weights)(&q);
+    if (which == 0) level->winograd_input(&q);
+    if (which == 1) level->winograd_output(&q);
+    if (which == 2) level->winograd_weights(&q);
     return 36 * CHANNELS;
 }
 

@@ -62,6 +62,19 @@ static void extremes(const float *x, int64_t count, float range[2]) {
     range[1] = ordered ? vec_largest(vec_max(high[0], high[1])) : NAN;
 }
 
+static unsigned survey(const float *x, int64_t count) {
+    const uint32_t tiny_below = (uint32_t)(127 - 112) << 23; /* the bits of 2^-112 */
+    ivec found = {0};
+    EACH_VECTOR(count, {
+        const uvec size = (uvec)vec_abs(vec_get(x + at, lanes));
+        found |= (((ivec)size >= 0x7f800000) & SURVEY_NOT_FINITE) |
+                 ((size - 1 < tiny_below) & SURVEY_TINY);
+    });
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++) bits |= (unsigned)found[i];
+    return bits;
+}
+
 INLINE vec combine_vectors(map_kind kind, vec a, vec b) {
     if (kind == MAP_add) return a + b;
     return vec_if_nan(b, b, kind == MAP_maximum ? vec_max(b, a) : vec_min(b, a));

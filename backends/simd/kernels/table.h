@@ -22,7 +22,7 @@
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .blend = blend_slices, .winograd_input = winograd_input, .winograd_output = winograd_output,   \
-    .winograd_weights = winograd_weights, .sum = sum_row, .squares = squares,                      \
+    .winograd_weights = winograd_weights, .survey = survey, .sum = sum_row, .squares = squares,    \
     .extremes = extremes, .fold_rows = fold_rows, .mask_scores = mask_scores,                      \
     .scale_finite = scale_finite, .exponentials = exponentials, .normalise = normalise,            \
     .find_above = find_above, .quantise = quantise, .dequantise = dequantise, .rescale = rescale,  \

@@ -129,7 +129,38 @@ INLINE void square_to_planes(const square *q, word_kind kind, int side, int taps
     }
 }
 
-INLINE void from_planes(const square *q, int64_t at, int lanes, int side) {
+/* A pixel is trusted if one of its channels is above this share of the planes' size. Its error is
+ * then within some tens of epsilons of that channel. */
+#define LEAST_TRUSTED_SHARE (1.0f / 64)
+
+/* The size of a square's planes, or NaN if they are not finite. Every input but the four corners,
+ * which reach one output each and no other, shows in plane (1, 1) or in the plane that has its edge
+ * of the square. For a side of 4 the points are 1 and -1, where many a filter is 0, so both count.
+ */
+INLINE float size_of_planes(const square *q, int side) {
+    static const int of_6[] = {1 * 6 + 1, 0 * 6 + 1, 5 * 6 + 1, 1 * 6 + 0, 1 * 6 + 5};
+    static const int of_4[] = {1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 13, 14};
+    vec size = vec_zero(), probe = vec_zero();
+    const int *planes = side == 6 ? of_6 : of_4, count = side == 6 ? 5 : 12;
+    EACH_VECTOR(q->channels, {
+        UNROLL for (int i = 0; i < count; i++) {
+            const vec value = vec_get(q->in + planes[i] * q->plane_stride + at, lanes);
+            size = vec_max(vec_abs(value), size);
+            probe = vec_probe_finite(probe, value);
+        }
+    });
+    return vec_probe_passed(probe) ? vec_largest(size) : NAN;
+}
+
+/* The pixels of a square that no channel has shown to be large enough so far. */
+typedef struct doubts {
+    unsigned pixels; /* a bit for each, row by row */
+    vec bound;
+    vec probe;
+} doubts;
+
+INLINE void from_planes(const square *q, int64_t at, int lanes, int side, doubts *open) {
+    const bool checks = open->pixels != 0;
     vec half[4][6], line[6], result[4];
     const float *in = q->in + at;
     UNROLL for (int c = 0; c < side; c++) {
@@ -148,6 +179,11 @@ INLINE void from_planes(const square *q, int64_t at, int lanes, int side) {
             if (r >= q->bottom || c >= q->right) continue;
             int64_t offset = r * q->row_stride + c * q->pixel_stride + at;
             vec value = result[c] + bias;
+            if (checks) {
+                const unsigned large = !vec_all_at_most(vec_abs(value), open->bound);
+                open->pixels &= ~(large << (r * 4 + c));
+                open->probe = vec_probe_finite(open->probe, result[c]);
+            }
             if (q->residual) value += vec_get(q->residual + offset, lanes);
             vec_put(q->out + offset, vec_clamp(value, vec_all(q->low), vec_all(q->high)), lanes);
         }
@@ -187,21 +223,26 @@ INLINE void any_to_planes(const square *q, int taps) {
 static void winograd_input(const square *q) { any_to_planes(q, 0); }
 static void winograd_weights(const square *q) { any_to_planes(q, 3); }
 
-static void winograd_output(const square *shared) {
+static bool winograd_output(const square *shared) {
     const square q = *shared;
     if (q.kind == WORD_I16) {
         EACH_VECTOR(q.channels, sums_from_planes(&q, at, lanes));
-        return;
+        return true;
     }
+    const float size = q.side == 6 ? size_of_planes(&q, 6) : size_of_planes(&q, 4);
+    if (!(size < 0x1p120f)) return false; /* the sums below could overflow */
+    doubts open = {.bound = vec_all(size * LEAST_TRUSTED_SHARE), .probe = vec_zero()};
+    for (int r = 0; size > 0 && r < q.bottom; r++) open.pixels |= ((1U << q.right) - 1) << r * 4;
     for (int64_t at = 0; at < q.channels; at += LANES) {
         int lanes = lanes_of(q.channels - at);
         if (q.side == 6 && lanes == LANES)
-            from_planes(&q, at, LANES, 6);
+            from_planes(&q, at, LANES, 6, &open);
         else if (q.side == 6)
-            from_planes(&q, at, lanes, 6);
+            from_planes(&q, at, lanes, 6, &open);
         else
-            from_planes(&q, at, lanes, 4);
+            from_planes(&q, at, lanes, 4, &open);
     }
+    return open.pixels == 0 && vec_probe_passed(open.probe);
 }
 
 #endif
