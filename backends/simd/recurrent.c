@@ -167,8 +167,10 @@ static void advance(const recurrence *r, int64_t row, int64_t unit, int64_t coun
     simd.isa.map[MAP_copy](out, sums[0], NULL, count, 0, 0);
 }
 
-/* Scales rows of sums over lifted weights back, and adds the bias. Gives false if one overflowed. */
-static bool lower_sums(float *sums, int64_t rows, int64_t stride, int64_t count, const float *bias) {
+/* Scales rows of sums over lifted weights back, and adds the bias. Gives false if one overflowed.
+ */
+static bool lower_sums(float *sums, int64_t rows, int64_t stride, int64_t count,
+                       const float *bias) {
     for (int64_t i = 0; i < rows; i++, sums += stride) {
         if (!simd.isa.scale_finite(sums, count, 1 / LIFT)) return false;
         if (bias) combine(MAP_add, sums, bias, count);

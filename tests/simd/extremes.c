@@ -18,7 +18,11 @@ static tn_tensor *convolve(tn_scope *s, tn_tensor *x, tn_tensor *weight, tn_tens
 }
 
 static tn_tensor *positive(tn_scope *s, tn_dims shape, double scale) {
-    return tn_mul(s, tn_add(s, tn_rand(s, TN_F32, shape), tn_float(s, 0.5)), tn_float(s, scale));
+    tn_tensor *t = tn_rand(s, TN_F32, shape);
+    float *values = tn_data_ptr(t);
+    for (int64_t i = 0; values && i < tn_numel(t); i++)
+        values[i] = (float)((values[i] + 0.5) * scale);
+    return t;
 }
 
 static void set_element(tn_tensor *t, int64_t index, float value) {
@@ -101,12 +105,15 @@ static void check_subnormal_weights(tn_scope *s, float size, const char *name) {
 /* A plain recurrent layer with ReLU, of which some weights are subnormal. */
 static void check_subnormal_feedback(tn_scope *s, float size, const char *name) {
     const tn_dims shape = TN_DIMS(3, 2, 5);
-    tn_tensor *weight = positive(s, TN_DIMS(70, 5), 1), *feedback = positive(s, TN_DIMS(70, 70), 0.01);
+    tn_tensor *weight = positive(s, TN_DIMS(70, 5), 1),
+              *feedback = positive(s, TN_DIMS(70, 70), 0.01);
     tn_tensor *bias = positive(s, TN_DIMS(70), 1);
     set_element(weight, 3, FLT_TRUE_MIN);
     tn_scope *r = tn_record(s);
-    tn_tensor *inputs[] = {tn_input(r, "x", TN_F32, shape, 0), weight, feedback, bias, bias}, *outputs[3];
-    tn_attr attrs[] = {tn_attr_string("kind", "rnn"), tn_attr_string("candidate_activation", "relu")};
+    tn_tensor *inputs[] = {tn_input(r, "x", TN_F32, shape, 0), weight, feedback, bias, bias},
+              *outputs[3];
+    tn_attr attrs[] = {tn_attr_string("kind", "rnn"),
+                       tn_attr_string("candidate_activation", "relu")};
     tn_call(r, tn_op_find("recurrent"), inputs, 5, attrs, 2, outputs, 3);
     tn_graph *graph = graph_of(s, r, outputs[0]);
     tap_ok(agrees(s, graph, tn_plan_new(s, graph, NULL), positive(s, shape, size)),
