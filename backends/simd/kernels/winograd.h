@@ -130,8 +130,8 @@ INLINE void square_to_planes(const square *q, word_kind kind, int side, int taps
 }
 
 /* A pixel is trusted if one of its channels is above this share of the planes' size. Its error is
- * then within some tens of epsilons of that channel. */
-#define LEAST_TRUSTED_SHARE (1.0f / 64)
+ * then within about 2e-5 of that channel. */
+#define LEAST_TRUSTED_SHARE (1.0f / 32)
 
 /* The size of a square's planes, or NaN if they are not finite. Every input but the four corners,
  * which reach one output each and no other, shows in plane (1, 1) or in the plane that has its edge
