@@ -38,6 +38,7 @@ check_PROGRAMS += $(survival_programs)
 TESTS += $(survival_programs) tests/survival/names.sh
 EXTRA_DIST += tests/survival/names.sh
 tests_survival_limits_LDADD = $(ONNX_TEST_LIBS)
+tests_survival_overwritten_LDADD = $(ONNX_TEST_LIBS)
 tests_survival_races_LDADD = $(ONNX_TEST_LIBS)
 tests_survival_scale_LDADD = $(ONNX_TEST_LIBS)
 

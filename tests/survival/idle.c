@@ -1,4 +1,6 @@
 /* Memory that plans keep between their runs goes back, but not while it is worth keeping. */
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "tests/survival/flaky.h"
@@ -102,6 +104,41 @@ static void test_limit(const char *device) {
     tn_scope_free(s);
 }
 
+enum { RUNNERS = 3 };
+static atomic_int runners_left, wrong_runs;
+
+typedef struct runner {
+    tn_scope *scope;
+    tn_plan *plan;
+    pthread_t thread;
+} runner;
+
+/* Every other run is of a plan that is made for it and freed. */
+static void *keep_running(void *context) {
+    const runner *r = context;
+    tn_scope *s = r->scope;
+    for (int i = 0; i < 200; i++, tn_scope_reset(s)) {
+        tn_tensor *x = tn_ones(s, TN_F32, TN_DIMS(SMALL + i)), *y;
+        tn_plan_run(s, i % 2 ? r->plan : make_plan(s), &x, 1, &y, 1);
+        wrong_runs += tn_item_as_double(s, y) != -(SMALL + i);
+    }
+    runners_left--;
+    return NULL;
+}
+
+static void test_trimming_during_runs(tn_scope *s) {
+    runner runners[RUNNERS];
+    tn_plan *plan = make_plan(s);
+    runners_left = RUNNERS;
+    for (runner *r = runners; r < runners + RUNNERS; r++) {
+        *r = (runner){.scope = tn_scope_new(s), .plan = plan};
+        pthread_create(&r->thread, NULL, keep_running, r);
+    }
+    while (runners_left) tn_device_trim(s, tn_scope_device(s));
+    for (int i = 0; i < RUNNERS; i++) pthread_join(runners[i].thread, NULL);
+    tap_int(wrong_runs, 0, "trimming disturbs no run, nor a plan that is being made or freed");
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     flaky_register(s);
@@ -111,6 +148,7 @@ int main(void) {
         test_sizes(s);
         tn_scope_reset(s);
         test_trimming(s);
+        test_trimming_during_runs(s);
         tn_scope_reset(s);
         test_limit(devices[i]);
     }

@@ -8,6 +8,7 @@
 
 #include <tenon/plugin.h>
 
+#include "tests/onnx/text.h"
 #include "tests/tap.h"
 
 enum { COUNT = 1 << 20, ROWS = 8192, WIDTH = 64, RACES = 20 };
@@ -76,6 +77,18 @@ static void test_model(tn_scope *s) {
     cut_short(path);
     tn_plan_run(s, tn_plan_new(s, graph, NULL), &ids, 1, &y, 1);
     tap_ok(is_all(s, y, WIDTH), "its graph can be planned again after the file is cut short");
+}
+
+static void test_external_data(tn_scope *s) {
+    const char *model = tap_scratch_path("external.onnx"), *data = tap_scratch_path("data.raw");
+    tn_save(s, data, tn_ones(s, TN_F32, TN_DIMS(COUNT)));
+    text_write(model, text_model(s, "opset 20; in x f32[1]; const w f32[1048576] external 'data.raw' 0;"
+                                    "y = Add(x, w); out y"));
+    tn_plan *plan = tn_plan_new(s, tn_graph_load(s, model), NULL);
+    cut_short(data);
+    tn_tensor *x = tn_ones(s, TN_F32, TN_DIMS(1)), *y;
+    tn_plan_run(s, plan, &x, 1, &y, 1);
+    tap_ok(is_all(s, y, 2), "external data is owned too");
 }
 
 static uint64_t bytes_in_use(tn_scope *s) {
@@ -155,6 +168,7 @@ int main(void) {
     test_tensor_files(s);
     test_mapping(s);
     test_model(s);
+    test_external_data(s);
     test_one_of_many(s);
     tap_succeeded(s, "none of that fails");
     test_racing(s);
