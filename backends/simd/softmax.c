@@ -6,6 +6,7 @@ enum { COLUMN_BLOCK = 256, ROW_BLOCK = 32 };
 static const bool logarithmic = true;
 
 typedef struct softmax_work {
+    const tn_job *job;
     const float *in;
     float *out;
     int64_t length, inner, blocks;
@@ -21,6 +22,7 @@ static void softmax_rows(const void *context, int64_t first, int64_t end) {
         simd.isa.extremes(in, length, range);
         double total = 0;
         for (int64_t at = 0; at < length; at += SUM_BLOCK) {
+            if (at && tn_job_cancelled(work->job)) return;
             total +=
                 simd.isa.exponentials(out + at, in + at, least(SUM_BLOCK, length - at), range[1]);
         }
@@ -49,6 +51,7 @@ static void softmax_columns(const void *context, int64_t first, int64_t end) {
             map[MAP_maximum](largest, r ? largest : in, in + r * inner, count, 0, 0);
         }
         for (int64_t r = 0; r < work->length; r++) {
+            if (r % ROW_BLOCK == 0 && tn_job_cancelled(work->job)) return;
             float *row = out + r * inner, *powers = work->logarithmic ? spare : row;
             map[MAP_sub](row, in + r * inner, largest, count, 0, 0);
             map[MAP_exp](powers, row, row, count, 0, 0);
@@ -68,7 +71,8 @@ static void softmax_columns(const void *context, int64_t first, int64_t end) {
 static tn_status run_softmax(tn_job *job) {
     const tn_operand *in = job->inputs[0];
     const int rank = in->shape.rank, dim = dim_attribute(job, rank);
-    softmax_work work = {.in = in->data,
+    softmax_work work = {.job = job,
+                         .in = in->data,
                          .out = job->outputs[0]->data,
                          .length = rank ? in->shape.size[dim] : 1,
                          .inner = size_between(in, dim + 1, rank),

@@ -82,8 +82,9 @@ static void test_model(tn_scope *s) {
 static void test_external_data(tn_scope *s) {
     const char *model = tap_scratch_path("external.onnx"), *data = tap_scratch_path("data.raw");
     tn_save(s, data, tn_ones(s, TN_F32, TN_DIMS(COUNT)));
-    text_write(model, text_model(s, "opset 20; in x f32[1]; const w f32[1048576] external 'data.raw' 0;"
-                                    "y = Add(x, w); out y"));
+    text_write(model,
+               text_model(s, "opset 20; in x f32[1]; const w f32[1048576] external 'data.raw' 0;"
+                             "y = Add(x, w); out y"));
     tn_plan *plan = tn_plan_new(s, tn_graph_load(s, model), NULL);
     cut_short(data);
     tn_tensor *x = tn_ones(s, TN_F32, TN_DIMS(1)), *y;
