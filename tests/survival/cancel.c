@@ -156,6 +156,24 @@ static void test_jobs(tn_scope *s, bool prints) {
     }
 }
 
+/* BLAS cannot be interrupted, so this product is cut across and along its depth. Small integers
+ * make the sums exact in any order. */
+static void test_cut_product(tn_scope *parent) {
+    enum { ROWS = 1300, DEPTH = 801, COLUMNS = 1201 };
+    tn_scope *s = tn_scope_new(parent);
+    tn_tensor *x = tn_randint(s, -4, 5, TN_F32, TN_DIMS(ROWS, DEPTH));
+    tn_tensor *weight = tn_randint(s, -4, 5, TN_F32, TN_DIMS(COLUMNS, DEPTH));
+    tn_tensor *bias = tn_randint(s, -4, 5, TN_F32, TN_DIMS(COLUMNS));
+    tn_scope_set_backends(s, "simd");
+    tn_tensor *expected = tn_linear(s, x, weight, TN_NONE);
+    tn_scope_set_backends(s, "openblas");
+    tn_scope_set_threads(s, 1);
+    tap_ok(tn_equal(s, tn_linear(s, x, weight, TN_NONE), expected) &&
+               tn_equal(s, tn_linear(s, x, weight, bias), tn_add(s, expected, bias)),
+           "a product that is cut into short calls of BLAS is whole");
+    tn_scope_free(s);
+}
+
 /* A vendor's kernel for `neg`, whose first task cancels the scope. */
 static atomic_int tasks_run;
 static bool cancels;
@@ -249,6 +267,7 @@ int main(int argc, char **argv) {
     tn_scope_set_device(s, "cpu");
     tn_plugin_register(s, &plugin);
     test_jobs(s, argc > 1 && strcmp(argv[1], "--time") == 0);
+    if (has_backend("openblas")) test_cut_product(s);
     test_packing(s);
     tn_scope_set_backends(s, "vendor");
     tn_scope_set_threads(s, 1);
