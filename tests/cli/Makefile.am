@@ -1,6 +1,5 @@
-TESTS += tests/cli/docs.sh tests/cli/installed.sh tests/cli/run.sh
-EXTRA_DIST += tests/cli/docs.sh tests/cli/installed.sh tests/cli/run.sh
-EXTRA_DIST += tests/cli/granted.h
+TESTS += tests/cli/installed.sh tests/cli/run.sh
+EXTRA_DIST += tests/cli/installed.sh tests/cli/run.sh
 
 # One installed copy for all the tests. Installing relinks the plugins inside the build tree, so it
 # must be over before any test starts. `make -n`, which debhelper tries first, runs the line with

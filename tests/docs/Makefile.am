@@ -1,0 +1,14 @@
+TESTS += tests/docs/samples.sh
+EXTRA_DIST += tests/docs/autograd.c
+EXTRA_DIST += tests/docs/cuda.c
+EXTRA_DIST += tests/docs/files.c
+EXTRA_DIST += tests/docs/gpu.c
+EXTRA_DIST += tests/docs/graphs.c
+EXTRA_DIST += tests/docs/onnx.c
+EXTRA_DIST += tests/docs/printing.c
+EXTRA_DIST += tests/docs/running.c
+EXTRA_DIST += tests/docs/sample.h
+EXTRA_DIST += tests/docs/samples.sh
+EXTRA_DIST += tests/docs/savedmodel.c
+EXTRA_DIST += tests/docs/tensors.c
+EXTRA_DIST += tests/docs/training.c

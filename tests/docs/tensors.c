@@ -1,0 +1,22 @@
+/* The samples of docs/tensors.md. */
+#include "tests/docs/sample.h"
+
+void scopes_and_errors(tn_scope *unused) {
+    (void)unused;
+#include "scopes_and_errors.sample"
+    EXPECT(printed("tensor(["));
+}
+
+void views_and_copies(tn_scope *s) {
+    tn_tensor *image = tn_view(s, tn_arange(s, 0, 1600, 1, TN_F32), TN_DIMS(200, 4, 2));
+    tn_tensor *x = tn_arange(s, 0, 3, 1, TN_I64);
+#include "views_and_copies.sample"
+    EXPECT(HOLDS(s, patch, 1017, 1021, 1025, 1029, 1033, 1037) && tn_shares_storage(patch, image));
+    EXPECT(printed("tensor([0, 1])\ntensor([2])\n"));
+}
+
+void in_place(tn_scope *s) {
+    tn_tensor *x = FLOATS(s, TN_DIMS(3, 2), 0, 10, 0, 20, 0, 30);
+#include "in_place.sample"
+    EXPECT(HOLDS(s, x, 1, 10, 2, 30, 2, 50));
+}
