@@ -4,7 +4,7 @@
 #include "plugins/onnx/proto.h"
 #include "plugins/onnx/tensor.h"
 
-enum { MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_FUNCTIONS = 25 };
+enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_FUNCTIONS = 25 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { GRAPH_NODES = 1, GRAPH_DENSE = 5, GRAPH_INPUTS = 11, GRAPH_OUTPUTS = 12, GRAPH_SPARSE = 15 };
 enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
@@ -279,6 +279,9 @@ bool onnx_decode_model(import_arena *arena, pb_bytes message, onnx_model *model)
         return false;
     }
     *model = (onnx_model){.opset = default_opset(message, MODEL_OPSETS)};
+    uint64_t ir_version = pb_last(message, MODEL_IR_VERSION).bits;
+    if (!model->opset && (ir_version == 1 || ir_version == 2))
+        model->opset = 1; /* no imports yet */
     model->functions = list_for(arena, message, MODEL_FUNCTIONS, sizeof *model->functions);
     for (pb_field field; succeeded(arena) && pb_next(&message, &field);)
         if (field.number == MODEL_FUNCTIONS)

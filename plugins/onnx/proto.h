@@ -5,7 +5,7 @@
 #include "plugins/common/importer.h"
 
 enum {
-    ONNX_NEWEST_OPSET = 27,
+    ONNX_NEWEST_OPSET = 27,          /* whose rules every translator follows */
     ONNX_MOST_CALLED_NODES = 500000, /* a few functions that each call the next twice pass it */
     ONNX_MAX_DEPTH = 32              /* of subgraphs and function calls together */
 };

@@ -16,16 +16,22 @@ static const struct {
     const char *op_type;
     int opset;
 } reformed[] = {
-    {"Add", 7},     {"And", 7},          {"BatchNormalization", 7},
-    {"Cast", 6},    {"Concat", 4},       {"Div", 7},
-    {"Dropout", 7}, {"Equal", 7},        {"GRU", 7},
-    {"Gemm", 7},    {"GlobalLpPool", 2}, {"Greater", 7},
-    {"LSTM", 7},    {"Less", 7},         {"LpPool", 2},
-    {"Mul", 7},     {"Or", 7},           {"PRelu", 7},
-    {"Pad", 2},     {"Pow", 7},          {"RNN", 7},
-    {"Reshape", 5}, {"Split", 2},        {"Sub", 7},
-    {"Tile", 6},    {"Upsample", 7},     {"Xor", 7},
+    {"Add", 7},     {"And", 7},   {"Cast", 6}, {"Concat", 4}, {"Div", 7},
+    {"Dropout", 7}, {"Equal", 7}, {"GRU", 7},  {"Gemm", 7},   {"GlobalLpPool", 2},
+    {"Greater", 7}, {"LSTM", 7},  {"Less", 7}, {"LpPool", 2}, {"Mul", 7},
+    {"Or", 7},      {"PRelu", 7}, {"Pad", 2},  {"Pow", 7},    {"RNN", 7},
+    {"Reshape", 5}, {"Split", 2}, {"Sub", 7},  {"Tile", 6},   {"Upsample", 7},
+    {"Xor", 7},
 };
+
+/* The operators that each of the opsets after ONNX_NEWEST_OPSET changed. The others run in those.
+ */
+static const char *const revised[] = {
+    "BitShift Cast Celu Compress DepthToSpace DequantizeLinear Einsum Mod OneHot Optional "
+    "OptionalGetElement OptionalHasElement QuantizeLinear ReduceLogSum ReduceLogSumExp "
+    "ReverseSequence SpaceToDepth Unique",
+    "CausalConvWithState GatherND Gemm HammingWindow LinearAttention MeanVarianceNormalization "
+    "ScatterElements ScatterND"};
 
 const onnx_translator *onnx_find_translator(const char *op_type) {
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
@@ -37,7 +43,10 @@ const onnx_translator *onnx_find_translator(const char *op_type) {
 static bool follows_rules_of(const char *op_type, int opset) {
     for (size_t i = 0; opset < 7 && i < sizeof reformed / sizeof *reformed; i++)
         if (strcmp(reformed[i].op_type, op_type) == 0) return opset >= reformed[i].opset;
-    return opset <= ONNX_NEWEST_OPSET;
+    for (size_t i = 0; (int)i < opset - ONNX_NEWEST_OPSET; i++)
+        if (i == sizeof revised / sizeof *revised || position_among(op_type, revised[i]) >= 0)
+            return false;
+    return true;
 }
 
 typedef struct resolver {

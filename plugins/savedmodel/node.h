@@ -136,6 +136,9 @@ void tf_give_sizes(tf_node *n, int output, tn_tensor *sizes, tn_dtype dtype);
 void tf_defer_as(tf_node *n, const promise *results, int count);
 void tf_defer(tf_node *n, int rank);
 
+/* Fails the run with this message unless all the conditions hold. */
+void tf_require(const tf_node *n, tn_tensor *conditions, const char *message);
+
 /* `x`, which is from now on known to have this shape, and fails the run if it has not. */
 tn_tensor *tf_ensure_shape(tn_scope *s, tn_tensor *x, tn_dims shape);
 

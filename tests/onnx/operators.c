@@ -240,6 +240,25 @@ static void random_numbers(void) {
     tn_scope_free(s);
 }
 
+static void old_and_new_files(void) {
+    gives("an operator runs in a newer opset that did not change it",
+          "opset 29; in x f32[2]; y = Relu(x); out y", "f32[2]{-1,2}", "f32[2]{0,2}");
+    refuses("but not in one that did", "opset 29; in x f32[2]; y = Celu(x); out y", NULL,
+            TN_ERROR_UNSUPPORTED, "Celu of opset 29");
+    refuses("nor in one that is unknown", "opset 30; in x f32[2]; y = Relu(x); out y", NULL,
+            TN_ERROR_UNSUPPORTED, "Relu of opset 30");
+    gives("BatchNormalization of opset 6 runs, also with vectors that claim not to be spatial",
+          "opset 6; in x f32[1,1,2]; const one f32[1]{1}; const v f32[1]{4};"
+          "y = BatchNormalization<is_test=1, spatial=0, epsilon=0.0>(x, one, one, one, v); out y",
+          "f32[1,1,2]{3,5}", "f32[1,1,2]{2,3}");
+    gives("an axis that is listed twice is reduced once",
+          "opset 11; in x i32[2,2]; y = ReduceSum<axes=[0,-2], keepdims=0>(x); out y",
+          "i32[2,2]{1,2,3,4}", "i32[2]{4,6}");
+    gives("ImageScaler scales, and adds a bias to each channel",
+          "opset 7; in x f32[1,2,1,2]; y = ImageScaler<scale=2.0, bias=[10.0,20.0]>(x); out y",
+          "f32[1,2,1,2]{1,2,3,4}", "f32[1,2,1,2]{12,14,26,28}");
+}
+
 static tn_tensor *next_run(tn_scope *s, tn_plan *plan) {
     tn_tensor *y = NULL;
     tn_plan_run(s, plan, NULL, 0, &y, 1);
@@ -295,6 +314,7 @@ int main(void) {
     dtypes();
     n_grams();
     random_numbers();
+    old_and_new_files();
     seeded_sequences();
     return tap_done();
 }

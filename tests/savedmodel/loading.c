@@ -175,6 +175,17 @@ static void check_odd_nodes(tn_scope *s) {
         load(s, "odd_nodes.pb", "outputs", nodes[i][0]);
         tap_failed(s, TN_ERROR_UNSUPPORTED, nodes[i][1], "%s is refused by name", nodes[i][0]);
     }
+    static const char *const cuts[] = {"halves", "sized", "unstacked", "partitioned"};
+    for (size_t i = 0; i < sizeof cuts / sizeof *cuts; i++) {
+        tn_plan *plan = tn_plan_new(s, load(s, "odd_nodes.pb", "outputs", cuts[i]), NULL);
+        tn_tensor *two = tn_ones(s, TN_F32, TN_DIMS(2)), *three = tn_ones(s, TN_F32, TN_DIMS(3)),
+                  *y;
+        tn_plan_run(s, plan, &two, 1, &y, 1);
+        tap_succeeded(s, "'%s' cuts two elements in two", cuts[i]);
+        tn_plan_run(s, plan, &three, 1, &y, 1);
+        tap_failed(s, TN_ERROR_ARGUMENT, i < 3 ? "do not add up" : "out of range",
+                   "and does not drop a third");
+    }
 }
 
 static void check_refusals(tn_scope *s) {

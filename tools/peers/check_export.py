@@ -99,6 +99,8 @@ def read_feeds(folder: Path, graph: Any) -> dict[str, Any]:
 def excuse(name: str, feeds: dict[str, Any], details: str) -> str:
     if "-f64" in name and ("NOT_IMPLEMENTED" in details or "not support double" in details):
         return "ONNX Runtime has no kernel for f64"
+    if "NOT_IMPLEMENTED" in details and any(f"-{d}" in name for d in ("i16", "u16", "u32", "u64")):
+        return "ONNX Runtime has no kernel for these integers"
     if name.startswith("quantize") and "-f16" in name:
         return "ONNX Runtime divides f16 without rounding the quotient"
     if name.endswith("-open") and ("Resize" in details or "upsamplebase" in details):

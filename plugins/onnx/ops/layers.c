@@ -75,7 +75,8 @@ static tn_tensor *batch_norm(const onnx_node *n, tn_tensor *x, tn_tensor *mean,
     for (int i = 1; i < 5; i++) dtype = tn_promote_types(dtype, tn_dtype_of(inputs[i]));
     for (int i = 0; i < 5; i++) inputs[i] = cast_to(n->s, inputs[i], dtype);
     tn_tensor *whole = inputs[0];
-    bool is_per_element = !onnx_int(n, "spatial", 1); /* opset 7: parameters are [C, D1, ...] */
+    /* In opset 7 parameters may be [C, D1, ...]. Some exporters say so of vectors too. */
+    bool is_per_element = !onnx_int(n, "spatial", 1) && tn_ndim(mean) != 1;
     if (is_per_element)
         for (int i = 0; i < 5; i++) inputs[i] = tn_flatten(n->s, inputs[i], i == 0, -1);
     if (tn_ndim(x) == 1) inputs[0] = tn_unsqueeze(n->s, whole, 1);
@@ -95,7 +96,8 @@ static tn_tensor *running_statistic(const onnx_node *n, int input, tn_tensor *cu
 static void batch_normalization(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[BATCH_INPUT];
-    if (!(onnx_int(n, "training_mode", n->opset < 14 && onnx_wants(n, 1)))) {
+    bool implies_training = n->opset < 14 && onnx_wants(n, 1) && !onnx_int(n, "is_test", 0);
+    if (!onnx_int(n, "training_mode", implies_training)) {
         onnx_give(n, batch_norm(n, x, n->inputs[BATCH_MEAN], n->inputs[BATCH_VARIANCE]));
         return;
     }
@@ -148,8 +150,8 @@ static void layer_normalization(onnx_node *n) {
 }
 
 const onnx_translator onnx_layers_translators[] = {
-    {"BatchNormalization", batch_normalization, 5, 5, "epsilon momentum spatial training_mode",
-     NULL},
+    {"BatchNormalization", batch_normalization, 5, 5,
+     "epsilon is_test momentum spatial training_mode", NULL},
     {"Gemm", gemm, 2, 3, "alpha beta transA transB", NULL},
     {"Hardmax", normalise, 1, 1, "axis", &(const normaliser){hardmax}},
     {"LayerNormalization", layer_normalization, 2, 3, "axis epsilon stash_type", NULL},

@@ -139,9 +139,23 @@ static void lp_pool(onnx_node *n) {
     onnx_give(n, root(n, tn_mul(s, means, tn_float(s, (double)tn_dims_product(&w.kernel)))));
 }
 
+/* An experimental operator of the first opsets, which converters from Core ML write. */
+static void image_scaler(onnx_node *n) {
+    tn_scope *s = n->s;
+    int count;
+    const double *values = onnx_floats(n, "bias", &count);
+    tn_tensor *y = tn_mul(s, n->inputs[0], tn_float(s, onnx_float(n, "scale", 1)));
+    if (count) {
+        tn_tensor *bias = tn_from_data(s, values, TN_F64, TN_DIMS(count, 1, 1));
+        y = tn_add(s, y, cast_to(s, bias, tn_dtype_of(y)));
+    }
+    onnx_give(n, y);
+}
+
 const onnx_translator onnx_norms_translators[] = {
     {"GlobalLpPool", global_lp_pool, 1, 1, "p", NULL},
     {"GroupNormalization", group_normalization, 3, 3, "epsilon num_groups stash_type", NULL},
+    {"ImageScaler", image_scaler, 1, 1, "bias scale", NULL},
     {"InstanceNormalization", instance_normalization, 3, 3, "epsilon", NULL},
     {"LRN", local_response_normalization, 1, 1, "alpha beta bias size", NULL},
     {"LpNormalization", lp_normalization, 1, 1, "axis p", NULL},

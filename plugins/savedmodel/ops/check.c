@@ -18,12 +18,13 @@ void tf_add_checks(tn_scope *s, tf_importer *importer, tn_tensor *checked) {
     if (checked) importer->checked = tf_after(s, checked, importer->checked);
 }
 
-static void require(const tf_node *n, tn_tensor *conditions, const char *message) {
+void tf_require(const tf_node *n, tn_tensor *conditions, const char *message) {
     tn_scope *s = n->s;
     tn_tensor *holds = tn_all(s, conditions, TN_DIMS(), false);
     int64_t is_true = 0;
     if (read_known(s, holds, 0, &is_true, TN_I64, 1, 1) == 1 && is_true) return;
-    tf_add_checks(s, n->frame->importer, provided_that(s, holds, holds, message));
+    holds = provided_that(s, holds, holds, message);
+    if (tf_is_loading(n)) tf_add_checks(s, n->frame->importer, holds);
 }
 
 /* The constant strings among an Assert's data, which say what went wrong. */
@@ -42,7 +43,7 @@ static void assert_true(tf_node *n) {
     tf_importer *importer = n->frame->importer;
     tf_value condition = tf_read(n->s, importer, n->given[0]);
     if (condition.tensor)
-        require(n, condition.tensor, assertion_text(n));
+        tf_require(n, condition.tensor, assertion_text(n));
     else
         importer->lack = condition.lack;
     n->results[0].lack = "the value of a node that has none";
@@ -51,8 +52,8 @@ static void assert_true(tf_node *n) {
 static void check_numerics(tf_node *n) {
     import_arena *arena = n->frame->importer->library.arena;
     const char *text = tf_string(n, "message", "CheckNumerics");
-    require(n, tn_isfinite(n->s, n->inputs[0]),
-            arena_format(arena, "%s: the tensor has NaN or an infinity", text));
+    tf_require(n, tn_isfinite(n->s, n->inputs[0]),
+               arena_format(arena, "%s: the tensor has NaN or an infinity", text));
     n->results[0] = n->given[0];
 }
 

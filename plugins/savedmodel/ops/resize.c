@@ -43,19 +43,59 @@ typedef struct axis {
     tn_tensor *targets;  /* and [out, 1] */
 } axis;
 
+/* `x` is [N, C, H, W], and `weights` [out, in] for the height (0) or the width (1). */
+static tn_tensor *weighed(tn_scope *s, tn_tensor *x, tn_tensor *weights, int index) {
+    return index == 0 ? tn_matmul(s, weights, x) : tn_matmul(s, x, tn_transpose(s, weights, 0, 1));
+}
+
+/* A product would spread an infinity or a NaN through the weights that are 0. So the finite pixels
+ * are weighed alone, and each output counts the infinities of either sign that reach it; a NaN
+ * counts as both. */
+static tn_tensor *weighed_apart(tn_scope *s, tn_tensor *x, tn_tensor *weights, int index) {
+    tn_tensor *zero = tn_float(s, 0), *is_finite = tn_isfinite(s, x), *marks[2], *signs[2];
+    tn_tensor *y = weighed(s, tn_where(s, is_finite, x, zero), weights, index);
+    for (int is_negative = 0; is_negative < 2; is_negative++) {
+        tn_tensor *is_other = APPLY(s, is_negative ? "gt" : "lt", x, zero);
+        marks[is_negative] =
+            cast_to(s, tn_logical_not(s, tn_logical_or(s, is_finite, is_other)), TN_F32);
+        signs[is_negative] = cast_to(s, APPLY(s, is_negative ? "lt" : "gt", weights, zero), TN_F32);
+    }
+    for (int is_negative = 0; is_negative < 2; is_negative++) {
+        tn_tensor *count = tn_add(s, weighed(s, marks[is_negative], signs[0], index),
+                                  weighed(s, marks[!is_negative], signs[1], index));
+        tn_tensor *infinity = tn_float(s, is_negative ? -INFINITY : INFINITY);
+        y = tn_where(s, tn_gt(s, count, zero), tn_add(s, y, infinity), y);
+    }
+    return y;
+}
+
+static tn_graph *record_resampling(tn_scope *outer, tn_tensor *x, tn_tensor *const *weights,
+                                   bool is_finite) {
+    tn_scope *s = tn_record(outer);
+    for (int i = 0; i < 2; i++) x = (is_finite ? weighed : weighed_apart)(s, x, weights[i], i);
+    tn_output(s, "", x);
+    return tn_graph_finish(outer, s);
+}
+
 static void resample(tf_node *n, tn_tensor *(*weights_for)(const tf_node *, const axis *)) {
     tn_scope *s = n->s;
-    tn_tensor *x = float_image(n);
+    tn_tensor *x = float_image(n), *weights[2], *y = NULL;
     for (int i = 0; i < 2; i++) {
         tn_tensor *in = size_along(s, x, 2 + i),
                   *out = tn_slice(s, tf_index_vector(n, 1), 0, i, i + 1, 1);
         axis a = {i, cast_to(s, in, TN_F32), cast_to(s, out, TN_F32),
                   cast_to(s, count_to(s, in), TN_F32),
                   tn_unsqueeze(s, cast_to(s, count_to(s, out), TN_F32), 1)};
-        tn_tensor *weights = weights_for(n, &a);
-        x = i == 0 ? tn_matmul(s, weights, x) : tn_matmul(s, x, tn_transpose(s, weights, 0, 1));
+        weights[i] = weights_for(n, &a);
     }
-    tf_give_image(n, x, true);
+    if (tn_dtype_in(tn_dtype_of(n->inputs[0]), TN_DTYPES_FLOAT)) {
+        tn_tensor *is_finite = tn_isfinite(s, tn_sum(s, x, TN_DIMS(), false));
+        tn_graph *usual = record_resampling(s, x, weights, true);
+        tn_cond(s, is_finite, usual, record_resampling(s, x, weights, false), &y, 1);
+    } else {
+        y = weighed(s, weighed(s, x, weights[0], 0), weights[1], 1);
+    }
+    tf_give_image(n, y, true);
 }
 
 static tn_tensor *plus(tn_scope *s, tn_tensor *x, double number) {

@@ -125,6 +125,9 @@ static void partition(tf_node *n) {
     tn_tensor *rows =
         rank ? tn_flatten(s, n->inputs[0], 0, rank - 1) : tn_unsqueeze(s, n->inputs[0], 0);
     tn_tensor *ids = tn_flatten(s, n->inputs[1], 0, -1);
+    tn_tensor *count = tn_int(s, tf_int(n, "num_partitions", 1));
+    tf_require(n, tn_logical_and(s, tn_ge(s, ids, tn_int(s, 0)), tn_lt(s, ids, count)),
+               "a partition is out of range");
     for (int i = 0; i < n->output_count; i++)
         n->outputs[i] = APPLY(s, "index_select", rows,
                               tn_select(s, tn_nonzero(s, tn_eq(s, ids, tn_int(s, i))), 1, 0));

@@ -83,6 +83,13 @@ static void slice(tf_node *n) {
     n->outputs[0] = x;
 }
 
+static const char uneven[] = "the pieces do not add up to the size of the axis";
+
+/* Pieces that stop short of the axis's end would lose the rest. */
+static void require_all_taken(const tf_node *n, tn_tensor *x, int axis, tn_tensor *taken) {
+    tf_require(n, tn_eq(n->s, size_along(n->s, x, axis), taken), uneven);
+}
+
 static void split_evenly(tf_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[1];
@@ -97,6 +104,7 @@ static void split_evenly(tf_node *n) {
         tn_fail(s, TN_ERROR_SHAPE, "%" PRId64 " does not split into %" PRId64 " equal pieces",
                 total, count);
     tn_tensor *size = tn_trunc_divide(s, size_along(s, x, axis), tn_int(s, count));
+    require_all_taken(n, x, axis, tn_mul(s, size, tn_int(s, count)));
     for (int i = 0; i < n->output_count && i < count; i++)
         n->outputs[i] =
             cut(s, x, axis, tn_mul(s, size, tn_int(s, i)), tn_mul(s, size, tn_int(s, i + 1)), 1);
@@ -113,6 +121,9 @@ static void split_by_sizes(tf_node *n) {
     }
     tn_tensor *rest =
         tn_sub(s, size_along(s, x, axis), tn_sum(s, tn_relu(s, sizes), TN_DIMS(), true));
+    tn_tensor *has_rest = tn_any(s, tn_lt(s, sizes, tn_int(s, 0)), TN_DIMS(), true);
+    tn_tensor *filled = tn_where(s, has_rest, tn_relu(s, rest), tn_int(s, 0));
+    tf_require(n, tn_eq(s, rest, filled), uneven);
     for (int i = 0; i < n->output_count; i++) {
         tn_tensor *size = entry(s, sizes, i);
         int64_t known;
@@ -130,6 +141,7 @@ static int small_axis(const tf_node *n) {
 }
 
 static void unpack(tf_node *n) {
+    require_all_taken(n, n->inputs[0], small_axis(n), tn_int(n->s, tf_int(n, "num", 0)));
     for (int i = 0; i < n->output_count; i++)
         n->outputs[i] = tn_select(n->s, n->inputs[0], small_axis(n), i);
 }

@@ -350,6 +350,10 @@ def indexing(t: Any) -> Cases:
 
 def pictures(t: Any) -> Cases:
     small = t.image[..., :1]
+    spots = np.zeros((1, 5, 6, 4), np.float32)
+    spots[0, 1, 1] = [np.nan, np.inf, -np.inf, 0]  # at an edge, TensorFlow multiplies them by 0
+    yield "bicubic_spots", tf.image.resize(t.image + spots, [8, 8], "bicubic")
+    yield "area_spots", tf.image.resize(t.image + spots, [3, 4], "area")
     for op in ("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic"):
         for name, options in (
             ("plain", {}),
