@@ -55,6 +55,8 @@ int main(void) {
     attends("the softmax is rounded to softmax_precision", TWO_QUERIES FIVE_KEYS,
             "softmax_precision=10", "q, k, v", VALUES_OF_FIVE,
             "f32[1,1,2,1]{11.9970703125,11.9970703125}");
+    attends("heads of 0 are not stated", TWO_QUERIES FIVE_KEYS, "q_num_heads=0, kv_num_heads=0",
+            "q, k, v", VALUES_OF_FIVE, "f32[1,1,2,1]{12,12}");
     refuses("the stated heads must be the input's",
             "opset 23; in x f32[1,2,1,1]; y = Attention<q_num_heads=4>(x, x, x); out y", NULL,
             TN_ERROR_SHAPE, "q_num_heads");

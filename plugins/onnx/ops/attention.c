@@ -32,9 +32,10 @@ static bool knows_heads(const onnx_node *n, tn_tensor *x) {
 static tn_tensor *heads_first(const onnx_node *n, int input, tn_tensor *past) {
     tn_tensor *x = n->inputs[input];
     const char *heads = input == QUERY ? "q_num_heads" : "kv_num_heads";
+    int64_t stated = onnx_int(n, heads, 0); /* PyTorch writes 0 beside inputs that have heads */
     if (tn_ndim(x) == 3)
         x = tn_transpose(n->s, split_heads(n, x, heads), 1, 2);
-    else if (onnx_int(n, heads, tn_size(x, 1)) != tn_size(x, 1))
+    else if (stated != 0 && stated != tn_size(x, 1))
         tn_fail(n->s, TN_ERROR_SHAPE, "%s is not the %" PRId64 " heads of input %d", heads,
                 tn_size(x, 1), input);
     return past == TN_NONE ? x : tn_cat(n->s, INPUTS(past, x), 2);
