@@ -12,4 +12,5 @@ modules_openblas_la_SOURCES += backends/openblas/convolution.c
 modules_openblas_la_SOURCES += backends/openblas/library.c
 modules_openblas_la_SOURCES += backends/openblas/matmul.c
 modules_openblas_la_SOURCES += backends/openblas/plugin.c
+modules_openblas_la_SOURCES += backends/openblas/private_copy.c
 modules_openblas_la_SOURCES += backends/openblas/product.c

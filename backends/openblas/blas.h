@@ -13,11 +13,18 @@ typedef struct matrix {
     int64_t row_stride, column_stride;
 } matrix;
 
+/* private_copy.c */
+
+#define BLAS_LIBRARY "libopenblas.so.0"
+
+/* A copy of OpenBLAS that has one thread, and that the program never sees. */
+void *blas_open_privately(tn_scope *s);
+
 /* library.c */
 
 tn_status blas_start(tn_scope *s, tn_startup *startup);
 
-/* False while OpenBLAS has threads of its own, or cannot be entered by two of ours. */
+/* False if OpenBLAS cannot be entered by two threads. */
 bool blas_may_split(void);
 
 /* Whether CBLAS can read the matrix where it lies. */

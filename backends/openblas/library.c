@@ -1,18 +1,15 @@
-/* Opens OpenBLAS without its threads, says what it found, and makes the calls to it. */
+/* Starts OpenBLAS, says what it found, and makes the calls to it. */
 #include "backends/openblas/blas.h"
 
 #include <cblas.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
-#define LIBRARY "libopenblas.so.0"
 
 /* The address space that OpenBLAS maps for each thread that is inside it. */
 #define WORKSPACE_BYTES ((size_t)129 << 20)
@@ -23,34 +20,15 @@ static struct {
     __typeof__(openblas_get_config) *get_config;
     __typeof__(openblas_get_corename) *get_corename;
     __typeof__(openblas_get_parallel) *get_parallel;
-    __typeof__(openblas_get_num_threads) *get_num_threads;
-    __typeof__(openblas_set_num_threads) *set_num_threads;
 } blas;
 
 /* A build without threads has no locks round its workspaces either, unless it says so. */
 static bool reentrant;
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
-/* As it loads, OpenBLAS starts a spinning worker for each further CPU that the caller may use. The
- * variable that prevents this cannot be set safely while other threads run; the affinity can. */
-static void *open_without_workers(void) {
-    cpu_set_t allowed, one;
-    int cpu = sched_getcpu();
-    bool narrowed = cpu >= 0 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    if (narrowed) {
-        CPU_ZERO(&one);
-        CPU_SET(cpu, &one);
-        narrowed = sched_setaffinity(0, sizeof one, &one) == 0;
-    }
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!library) library = dlopen(OPENBLAS_FOLDER "/" LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (narrowed) sched_setaffinity(0, sizeof allowed, &allowed);
-    return library;
-}
-
 static tn_status find(tn_scope *s, void *library, const char *name, void *function) {
     void *symbol = dlsym(library, name);
-    if (!symbol) return tn_fail(s, TN_ERROR_PLUGIN, LIBRARY " has no function %s", name);
+    if (!symbol) return tn_fail(s, TN_ERROR_PLUGIN, BLAS_LIBRARY " has no function %s", name);
     memcpy(function, &symbol, sizeof symbol);
     return TN_OK;
 }
@@ -91,8 +69,7 @@ static void describe(tn_startup *startup) {
     char version[32] = "?";
     sscanf(blas.get_config(), "OpenBLAS %31s", version);
     const char *kernels = blas.get_corename(), *better = better_kernels(kernels);
-    snprintf(description, sizeof description, "OpenBLAS %s, %s kernels%s", version, kernels,
-             blas.get_num_threads() > 1 ? ", on the threads that the program gave it" : "");
+    snprintf(description, sizeof description, "OpenBLAS %s, %s kernels", version, kernels);
     startup->description = description;
     if (!better) return;
     snprintf(warning, sizeof warning,
@@ -105,33 +82,26 @@ static void describe(tn_startup *startup) {
 tn_status blas_start(tn_scope *s, tn_startup *startup) {
     if (check_address_space(s) != TN_OK) return tn_scope_status(s);
 
-    /* The thread count is one for the process, so a copy that the program loaded keeps its own. */
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-    bool ours = library == NULL;
-    if (ours) library = open_without_workers();
-    if (!library)
-        return tn_fail(s, TN_ERROR_PLUGIN, "cannot load OpenBLAS (Debian: libopenblas0): %s",
-                       dlerror());
+    void *library = blas_open_privately(s);
+    if (!library) return tn_scope_status(s);
 
     find(s, library, "cblas_sgemm", &blas.sgemm);
     find(s, library, "cblas_dgemm", &blas.dgemm);
     find(s, library, "openblas_get_config", &blas.get_config);
     find(s, library, "openblas_get_corename", &blas.get_corename);
     find(s, library, "openblas_get_parallel", &blas.get_parallel);
-    find(s, library, "openblas_get_num_threads", &blas.get_num_threads);
-    find(s, library, "openblas_set_num_threads", &blas.set_num_threads);
     if (tn_scope_status(s) != TN_OK) return tn_scope_status(s);
     if ((strstr(blas.get_config(), "USE64BITINT") != NULL) != (sizeof(blasint) == 8))
-        return tn_fail(s, TN_ERROR_PLUGIN, LIBRARY " does not take the %zu-bit integers expected",
+        return tn_fail(s, TN_ERROR_PLUGIN,
+                       BLAS_LIBRARY " does not take the %zu-bit integers expected",
                        sizeof(blasint) * 8);
 
-    if (ours) blas.set_num_threads(1);
     reentrant = blas.get_parallel() != 0 || strstr(blas.get_config(), "USE_LOCKING");
     describe(startup);
     return TN_OK;
 }
 
-bool blas_may_split(void) { return reentrant && blas.get_num_threads() == 1; }
+bool blas_may_split(void) { return reentrant; }
 
 /* The leading dimension of `lines` lines of `length` adjacent elements; 0 if they are not that. */
 static int64_t leading(int64_t lines, int64_t line_stride, int64_t length, int64_t stride) {
