@@ -12,3 +12,4 @@ modules_opencl_la_SOURCES += backends/opencl/opencl.h
 modules_opencl_la_SOURCES += backends/opencl/platform.c
 modules_opencl_la_SOURCES += backends/opencl/plugin.c
 modules_opencl_la_SOURCES += backends/opencl/program.c
+modules_opencl_la_SOURCES += plugins/common/host_state.c plugins/common/host_state.h

@@ -1,9 +1,9 @@
 /* The opencl plugin's tables, and starting it. */
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backends/opencl/opencl.h"
+#include "plugins/common/host_state.h"
 
 static void traits(int device, gpu_traits *found) { *found = opencl_devices[device].traits; }
 
@@ -29,20 +29,36 @@ static bool is_on(tn_scope *s, const tn_startup *startup, const char *name) {
     return false;
 }
 
-/* PoCL takes SIGFPE as it starts, and would hide the program's own divisions by zero. No kernel
- * here makes one. */
-static tn_status find_devices(tn_scope *s, char *skipped, size_t capacity) {
-    struct sigaction before;
-    sigaction(SIGFPE, NULL, &before);
-    tn_status status = opencl_find_devices(s, skipped, capacity);
-    sigaction(SIGFPE, &before, NULL);
-    return status;
+typedef struct search {
+    tn_scope *scope;
+    char *skipped;
+    size_t capacity;
+} search;
+
+static void *search_devices(void *context) {
+    const search *own = context;
+    opencl_find_devices(own->scope, own->skipped, own->capacity);
+    return NULL;
+}
+
+/* In a thread of its own, because PoCL binds the one that starts it to each CPU in turn. It also
+ * takes SIGFPE, to hide divisions by zero, of which no kernel here makes any. */
+static tn_status find_devices(search task) {
+    pthread_t thread;
+    host_state *saved = host_state_save(task.scope);
+    if (!saved) return tn_scope_status(task.scope);
+    if (pthread_create(&thread, NULL, search_devices, &task) == 0)
+        pthread_join(thread, NULL);
+    else
+        tn_fail(task.scope, TN_ERROR_MEMORY, "out of memory: cannot start a thread");
+    host_state_restore(saved);
+    return tn_scope_status(task.scope);
 }
 
 static tn_status start(tn_scope *s, tn_startup *startup) {
     static char description[80], skipped[160];
     bool wants_clblast = is_on(s, startup, "clblast"), wants_f64 = is_on(s, startup, "f64");
-    if (tn_scope_status(s) != TN_OK || find_devices(s, skipped, sizeof skipped) != TN_OK)
+    if (tn_scope_status(s) != TN_OK || find_devices((search){s, skipped, sizeof skipped}) != TN_OK)
         return tn_scope_status(s);
     for (int i = 0; i < opencl_device_count; i++) opencl_devices[i].traits.has_f64 &= wants_f64;
 

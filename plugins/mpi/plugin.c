@@ -9,6 +9,9 @@
 #include <tenon/plugin.h>
 #include <unistd.h>
 
+#include "plugins/common/host_state.h"
+#include "plugins/mpi/launcher.h"
+
 #define LIBRARY "libmpi.so.40"
 
 /* clang-format off */
@@ -103,6 +106,10 @@ static void bind_function(tn_scope *s, const char *name, void *function) {
 }
 
 static tn_status open_library(tn_scope *s) {
+    if (dlsym(RTLD_DEFAULT, "MPI_Init") && !dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world"))
+        return tn_fail(s, TN_ERROR_PLUGIN,
+                       "the program has another MPI than Open MPI, and the two cannot share a "
+                       "process; link it with Open MPI, or give it a tn_transport of its own");
     if (!mpi.library) mpi.library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!mpi.library) mpi.library = dlopen(MPI_FOLDER "/" LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!mpi.library)
@@ -113,38 +120,72 @@ static tn_status open_library(tn_scope *s) {
     return tn_scope_status(s);
 }
 
-static tn_status join(tn_scope *s, int *rank, int *rank_count) {
+static tn_status start_mpi(tn_scope *s) {
     int started = 0, finished = 0, level;
     if (open_library(s) != TN_OK) return tn_scope_status(s);
     mpi.Initialized(&started);
     mpi.Finalized(&finished);
     if (finished) return tn_fail(s, TN_ERROR_STATE, "the program has already finalised MPI");
+    /* Open MPI ends the process under some launchers that it does not understand. */
+    if (!started && !launcher_is_understood() && launcher_refuse_solitude(s) != TN_OK)
+        return tn_scope_status(s);
     if ((!started && check(s, mpi.Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &level))) ||
         check(s, mpi.Comm_dup(MPI_COMM_WORLD, &mpi.ranks)) ||
-        check(s, mpi.Comm_set_errhandler(mpi.ranks, MPI_ERRORS_RETURN)) ||
-        check(s, mpi.Comm_rank(mpi.ranks, rank)) || check(s, mpi.Comm_size(mpi.ranks, rank_count)))
+        check(s, mpi.Comm_set_errhandler(mpi.ranks, MPI_ERRORS_RETURN)))
         return tn_scope_status(s);
-    mpi.rank_count = *rank_count;
     mpi.process = getpid();
     if (!started && atexit(leave) != 0) return tn_fail(s, TN_ERROR_MEMORY, "out of memory");
     return TN_OK;
+}
+
+static tn_status join(tn_scope *s, int *rank, int *rank_count) {
+    host_state *saved = host_state_save(s);
+    if (!saved) return tn_scope_status(s);
+    if (!mpi.process) start_mpi(s);
+    host_state_restore(saved);
+    if (tn_scope_status(s) != TN_OK || check(s, mpi.Comm_rank(mpi.ranks, rank)) ||
+        check(s, mpi.Comm_size(mpi.ranks, rank_count)))
+        return tn_scope_status(s);
+    mpi.rank_count = *rank_count;
+    return *rank_count == 1 ? launcher_refuse_solitude(s) : TN_OK;
 }
 
 static int portion(size_t count, size_t done) {
     return (int)(count - done < MOST_AT_ONCE ? count - done : MOST_AT_ONCE);
 }
 
+/* MPI's extremes of floats keep or lose a NaN by the order of the ranks. So floats travel as
+ * integers in the same order, with every NaN at the end that wins. Doing this twice gives the
+ * floats back. */
+#define SWAP_ORDER(type, highest, infinity)                                                        \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        type bits, nan = reduction == TN_REDUCE_MAX ? (highest) : -1;                              \
+        memcpy(&bits, data + (size_t)i * sizeof bits, sizeof bits);                                \
+        if (is_outward && (bits & (highest)) > (infinity)) bits = nan;                             \
+        if (bits < 0) bits ^= (highest);                                                           \
+        memcpy(data + (size_t)i * sizeof bits, &bits, sizeof bits);                                \
+    }
+
+static void swap_order(char *data, int64_t count, tn_dtype dtype, tn_reduction reduction,
+                       bool is_outward) {
+    if (dtype == TN_F32) SWAP_ORDER(int32_t, INT32_MAX, INT32_C(0xff) << 23)
+    if (dtype == TN_F64) SWAP_ORDER(int64_t, INT64_MAX, INT64_C(0x7ff) << 52)
+}
+
 static tn_status all_reduce(tn_scope *s, void *data, int64_t count, tn_dtype dtype,
                             tn_reduction reduction) {
     size_t size = (size_t)tn_dtype_bits(dtype) / 8;
-    MPI_Datatype type = dtype == TN_F32 ? MPI_FLOAT : dtype == TN_F64 ? MPI_DOUBLE : MPI_INT64_T;
-    MPI_Op op = reduction == TN_REDUCE_SUM   ? MPI_SUM
-                : reduction == TN_REDUCE_MAX ? MPI_MAX
-                                             : MPI_MIN;
+    bool is_sum = reduction == TN_REDUCE_SUM;
+    MPI_Datatype type = dtype == TN_F32             ? (is_sum ? MPI_FLOAT : MPI_INT32_T)
+                        : dtype == TN_F64 && is_sum ? MPI_DOUBLE
+                                                    : MPI_INT64_T;
+    MPI_Op op = is_sum ? MPI_SUM : reduction == TN_REDUCE_MAX ? MPI_MAX : MPI_MIN;
     tn_status status = agree(s, REDUCE, count * (int64_t)size, (int64_t)dtype << 8 | reduction);
+    if (!is_sum) swap_order(data, count, dtype, reduction, true);
     for (size_t done = 0; done < (size_t)count && status == TN_OK; done += MOST_AT_ONCE)
         status = check(s, mpi.Allreduce(MPI_IN_PLACE, (char *)data + done * size,
                                         portion((size_t)count, done), type, op, mpi.ranks));
+    if (!is_sum) swap_order(data, count, dtype, reduction, false);
     return status;
 }
 

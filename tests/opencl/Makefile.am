@@ -26,4 +26,4 @@ check_PROGRAMS += $(opencl_programs)
 opencl_scripts = tests/opencl/conform.sh tests/opencl/gradients.sh tests/opencl/programs.sh
 opencl_scripts += tests/opencl/graphs.sh
 TESTS += $(opencl_scripts) $(opencl_programs)
-EXTRA_DIST += $(opencl_scripts) tests/opencl/opencl.bash
+EXTRA_DIST += $(opencl_scripts) tests/opencl/opencl.bash tests/host_snapshot.h

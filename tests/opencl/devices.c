@@ -1,10 +1,10 @@
 /* Several devices: copies between them, pinned nodes, and whose error a bad value is. */
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/host_snapshot.h"
 #include "tests/opencl/support.h"
 
 static tn_tensor *square(tn_scope *s) {
@@ -124,14 +124,13 @@ static void test_faults(tn_scope *s) {
 }
 
 int main(void) {
-    struct sigaction before, after;
     setenv("POCL_DEVICES", "pthread pthread", 1);
-    sigaction(SIGFPE, NULL, &before);
+    host_snapshot before = take_host_snapshot();
     require_opencl();
     tn_scope *s = scope_on("opencl:0"), *second = scope_on("opencl:1");
     test_faults(s);
-    sigaction(SIGFPE, NULL, &after);
-    tap_ok(before.sa_handler == after.sa_handler, "the program keeps its handler of SIGFPE");
+    const char *change = change_since(&before);
+    tap_text(change ? change : "nothing", "nothing", "the program keeps its signals and variables");
     if (tn_scope_status(second) == TN_OK) {
         test_copies(s);
         test_pins(s);

@@ -1,14 +1,16 @@
 /* What mpi.sh runs on each rank. It prints its first error and fails, or prints nothing.
  *
- *   ranks collectives
+ *   ranks collectives | join
  *   ranks disagree | leave
  *   ranks train CHECKPOINT [STEP]     rank 1 is killed before that step */
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/core/plans.h"
+#include "tests/host_snapshot.h"
 
 static void expect(tn_scope *s, tn_tensor *got, tn_tensor *expected, const char *what) {
     if (!tn_equal(s, got, expected) || tn_dtype_of(got) != tn_dtype_of(expected))
@@ -36,6 +38,21 @@ static void check_collectives(tn_scope *s, const tn_group *group) {
     }
     tn_tensor *nothing = tn_empty(s, TN_F32, TN_DIMS(0));
     expect(s, tn_all_gather(s, group, nothing), tn_empty(s, TN_F32, TN_DIMS(2, 0)), "nothing");
+}
+
+static void check_extremes(tn_scope *s, const tn_group *group) {
+    static const tn_dtype dtypes[] = {TN_F32, TN_F64, TN_F16};
+    const int rank = tn_group_rank(group);
+    tn_tensor *both =
+        FLOATS(s, TN_DIMS(2, 5), NAN, 1, -NAN, -INFINITY, -3, 1, NAN, 2, INFINITY, -4);
+    for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
+        tn_tensor *x = tn_to(s, tn_select(s, both, 0, rank), dtypes[i], NULL);
+        tn_tensor *most = tn_to(s, tn_all_reduce(s, group, x, "max"), TN_F32, NULL);
+        tn_tensor *least = tn_to(s, tn_all_reduce(s, group, x, "min"), TN_F32, NULL);
+        if (!tn_allclose(s, most, FLOATS(s, TN_DIMS(5), NAN, NAN, NAN, INFINITY, -3), 0, 0, true) ||
+            !tn_allclose(s, least, FLOATS(s, TN_DIMS(5), NAN, NAN, NAN, -INFINITY, -4), 0, 0, true))
+            tn_fail(s, TN_ERROR_STATE, "an extreme of %s loses a NaN", tn_dtype_name(dtypes[i]));
+    }
 }
 
 /* Five weights of 8 bytes. Rank 1 has no gradient for the last. */
@@ -87,10 +104,14 @@ static void train(tn_scope *s, const tn_group *group, const char *checkpoint, lo
 int main(int argc, char **argv) {
     const char *task = argc > 1 ? argv[1] : "";
     tn_scope *s = tn_scope_new(NULL);
+    host_snapshot before = take_host_snapshot();
     const tn_group *group = tn_group_join(s, "mpi");
+    const char *change = change_since(&before);
+    if (change) tn_fail(s, TN_ERROR_STATE, "joining has changed %s", change);
     const int rank = tn_group_rank(group);
     if (strcmp(task, "collectives") == 0) {
         check_collectives(s, group);
+        check_extremes(s, group);
         check_buckets(s, group, 0, 1);
         check_buckets(s, group, 16, 3);
         check_buckets(s, group, 1, 5);
