@@ -51,6 +51,9 @@ int main(void) {
     attends("a row that an additive mask hides wholly gives zeros",
             TWO_QUERIES FIVE_KEYS "const m f32[2,5]{0,0,0,0,0,-inf,-inf,-inf,-inf,-inf};",
             "softmax_precision=11", "q, k, v, m", VALUES_OF_FIVE, "f32[1,1,2,1]{12,0}");
+    attends("and so it does for a query of NaN",
+            "const q f32[1,1,2,1]{0,nan}; const m bool[2,5]{1,1,0,0,0,0,0,0,0,0};" FIVE_KEYS,
+            "is_causal=0", "q, k, v, m", VALUES_OF_FIVE, "f32[1,1,2,1]{2,0}");
     /* In f16 a fifth is 0.199951171875. */
     attends("the softmax is rounded to softmax_precision", TWO_QUERIES FIVE_KEYS,
             "softmax_precision=10", "q, k, v", VALUES_OF_FIVE,

@@ -118,14 +118,11 @@ static tn_dtype unusual_precision(const onnx_node *n) {
     return asked == own || (asked == TN_F32 && own != TN_F64) ? TN_DTYPE_DEFAULT : asked;
 }
 
-/* The softmax of masked scores, with zeros in a row whose keys are all hidden. */
-static tn_tensor *probabilities(const onnx_node *n, tn_tensor *scores, tn_tensor *mask) {
-    tn_scope *s = n->s;
-    tn_tensor *p = tn_softmax(s, cast_to(s, scores, unusual_precision(n)), -1);
-    p = cast_to(s, p, tn_dtype_of(scores));
-    if (mask == TN_NONE) return p;
+/* `x`, with zeros for each query that the mask leaves no key, whatever its scores are. */
+static tn_tensor *unless_blind(tn_scope *s, tn_tensor *x, tn_tensor *mask) {
+    if (mask == TN_NONE) return x;
     if (tn_dtype_of(mask) != TN_BOOL) mask = tn_ne(s, mask, tn_float(s, -INFINITY));
-    return tn_where(s, tn_any(s, mask, TN_DIMS(-1), true), p, tn_int(s, 0));
+    return tn_where(s, tn_any(s, mask, TN_DIMS(-1), true), x, tn_int(s, 0));
 }
 
 /* For a node that caps the scores, gives them as an output, or has an unusual precision. */
@@ -142,7 +139,8 @@ static tn_tensor *attend_in_steps(onnx_node *n, tn_tensor *query, tn_tensor *key
     stages[2] = mask == TN_NONE                ? stages[1]
                 : tn_dtype_of(mask) == TN_BOOL ? narrowed(s, stages[1], mask)
                                                : tn_add(s, stages[1], mask);
-    stages[3] = probabilities(n, stages[2], mask);
+    stages[3] = tn_softmax(s, cast_to(s, stages[2], unusual_precision(n)), -1);
+    stages[3] = unless_blind(s, cast_to(s, stages[3], tn_dtype_of(stages[2])), mask);
     int64_t stage = onnx_int(n, "qk_matmul_output_mode", 0);
     if (stage < 0 || stage > 3)
         tn_fail(s, TN_ERROR_FORMAT, "qk_matmul_output_mode is %" PRId64 ", not 0 to 3", stage);
@@ -180,10 +178,12 @@ static void attention(onnx_node *n) {
         /* The operator's own causal mask starts at the first key. */
         bool is_causal = onnx_int(n, "is_causal", 0);
         bool is_offset = onnx_given(n, PAST_KEY) || onnx_given(n, VALID_LENGTHS);
-        y = tn_apply(s, "scaled_dot_product_attention",
-                     INPUTS(query, key, value, whole_mask(n, query, key, is_causal && is_offset)),
+        tn_tensor *mask = whole_mask(n, query, key, is_causal && is_offset);
+        y = tn_apply(s, "scaled_dot_product_attention", INPUTS(query, key, value, mask),
                      ATTRS(tn_attr_float("scale", scale),
                            tn_attr_int("is_causal", is_causal && !is_offset)));
+        /* The operator gives those zeros only while the scores are finite. */
+        if (onnx_given(n, MASK) || onnx_given(n, VALID_LENGTHS)) y = unless_blind(s, y, mask);
     }
     onnx_give(n, tn_ndim(in[QUERY]) == 3 ? tn_flatten(s, tn_transpose(s, y, 1, 2), 2, 3) : y);
 }
