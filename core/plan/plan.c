@@ -71,6 +71,7 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
     if (!plan) return NULL;
     object_init(&plan->object, destroy);
     workspaces_init(plan);
+    lock_init(&plan->turn);
     plan->skipped = skipped;
     plan->pins = options->pins;
     uint64_t mark = tn_mark(s);

@@ -45,6 +45,7 @@ struct tn_plan {
     int most_inputs;
     size_t light_from; /* the steps from this one on are all light, as op_is_light has it */
     workspace_pool workspaces;
+    fork_safe_lock turn; /* held through a run that writes variables */
 };
 
 static inline bool plan_runs_pass(const tn_plan *plan, pass which) {

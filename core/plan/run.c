@@ -90,8 +90,8 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
 
 /* Takes either `outputs`, to fill, or `given_targets`, to write. The graph's variables follow the
  * caller's inputs and targets. */
-static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_tensor **outputs,
-                tn_tensor *const *given_targets) {
+static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_tensor **outputs,
+                    tn_tensor *const *given_targets) {
     const tn_graph *graph = plan->graph;
     int input_count = tn_graph_input_count(graph), count = tn_graph_output_count(graph);
     uint64_t mark = tn_mark(s);
@@ -129,6 +129,15 @@ static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_t
     /* This gives the arena its last pieces back, before another thread can take the workspace. */
     scope_drop_since(s, mark, outputs, outputs ? count : 0);
     workspace_return(plan, w);
+}
+
+/* A run reads its variables first and writes them last, so two at once would lose an update. */
+static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs, tn_tensor **outputs,
+                tn_tensor *const *targets) {
+    bool writes_variables = plan->graph->updated.count > 0;
+    if (writes_variables && !lock_take_unless_cancelled(s, &plan->turn)) return;
+    run_now(s, plan, inputs, outputs, targets);
+    if (writes_variables) lock_release(&plan->turn);
 }
 
 static bool may_run(tn_scope *s, const tn_plan *plan, const void *inputs, int input_count,

@@ -15,7 +15,7 @@ TN_BEGIN_DECLS
  *
  * Real tensors that it reads become constants, with the values that they have then. Those that it
  * writes in place, or that require a gradient, become variables instead: each run reads them afresh
- * and writes them back, so runs that write must not overlap. A tensor that is made
+ * and writes them back, and the runs of a plan that writes take turns. A tensor that is made
  * during the recording starts every run with the same value. */
 TN_API tn_scope *tn_record(tn_scope *parent);
 
