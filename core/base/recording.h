@@ -8,6 +8,8 @@
 /* The graph cannot do what the eager calls would. The recording goes on, and is thrown away. */
 void record_give_up(tn_scope *s, const char *reason);
 
+bool record_is_tracing(const tn_scope *s);
+
 /* The program is about to read the elements of `t`, real or symbolic. This fails in any recording
  * that has written to `t`. */
 void record_read(tn_scope *s, tn_tensor *t);

@@ -155,6 +155,13 @@ static tn_status run_loop(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
     return s->status;
 }
 
+static tn_status run_require(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                             tn_tensor **outputs) {
+    outputs[0] = inputs[0];
+    if (is_true(s, inputs[0])) return TN_OK;
+    return tn_fail(s, TN_ERROR_ARGUMENT, "%s", tn_job_string(job, "message"));
+}
+
 const tn_op_def *const control_ops[] = {
     OPERATOR(.name = "cond", .inputs = "condition captures*", .output_count = TN_UNKNOWN,
              ATTRIBUTES(GRAPH_ATTR("then"), GRAPH_ATTR("else")),
@@ -166,6 +173,11 @@ const tn_op_def *const control_ops[] = {
              .summary = "Runs a graph repeatedly, carrying and collecting values; see tn_loop.",
              .flags = TN_OP_EVALUATED, .dtypes = ANY_DTYPE, .types = loop_types,
              .decompose = run_loop),
+    OPERATOR(.name = "require", .inputs = "condition", ATTRIBUTES(STRING_ATTR("message", "")),
+             .summary = "Its input, one bool, or an error with the message if that is false. A "
+                        "captured function uses it where the eager calls check values.",
+             .flags = TN_OP_EVALUATED, .dtypes = ANY_DTYPE, .shapes = rule_same_shape,
+             .decompose = run_require),
     NULL};
 
 /* Calls the operator with `inputs`, then `more`, then the captures of the graphs in `attrs`. */

@@ -14,15 +14,17 @@ static tracer *tracer_of(const tn_scope *s) {
 
 static bool is_in_subgraph(const tn_scope *s) { return s->recorder->outer != NULL; }
 
+bool record_is_tracing(const tn_scope *s) { return tracer_of(s) != NULL; }
+
 void tracer_free(tracer *t) {
     for (size_t i = 0; i < t->shadows.count; i++) object_release(t->shadows.at[i].root);
-    for (size_t i = 0; i < t->keys.count; i++) object_release(t->keys.at[i]);
+    for (size_t i = 0; i < t->effects.count; i++) object_release(t->effects.at[i]);
     for (size_t i = 0; i < t->sightings.count; i++) {
         object_release(t->sightings.at[i].tensor);
         object_release(t->sightings.at[i].then);
     }
     tn_free(t->shadows.at);
-    tn_free(t->keys.at);
+    tn_free(t->effects.at);
     tn_free(t->sightings.at);
     address_index_free(&t->by_tensor);
     address_index_free(&t->by_storage);
@@ -326,5 +328,7 @@ void shadow_call(call *c) {
         else if (gives_contiguous(c))
             record_new_memory(s, output);
     }
-    if (is_draw(c) && LIST_ADD(s, t->keys, c->outputs[0])) object_retain(c->outputs[0]);
+    if ((is_draw(c) || c->job.op == tn_op_find("require")) &&
+        LIST_ADD(s, t->effects, c->outputs[0]))
+        object_retain(c->outputs[0]);
 }

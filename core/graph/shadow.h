@@ -45,11 +45,11 @@ typedef struct tracer {
     LIST(shadow) shadows;          /* numbered from 1 */
     LIST(sighting) sightings;
     address_index by_tensor, by_storage;
-    LIST(tn_tensor *) keys; /* of random draws, which count even if nothing uses them; retained */
-    bool bakes_values;      /* a constant may matter where making it an input does not reach */
-    bool differentiates;    /* there has been a backward pass */
-    bool frees_tape;        /* and the last did not retain the tape */
-    bool reads_input;       /* it gave up because the body read what follows from an input */
+    LIST(tn_tensor *) effects; /* draws and checks, which count even if unused; retained */
+    bool bakes_values;         /* a constant may matter where making it an input does not reach */
+    bool differentiates;       /* there has been a backward pass */
+    bool frees_tape;           /* and the last did not retain the tape */
+    bool reads_input;          /* it gave up because the body read what follows from an input */
     char reason[REASON_BYTES]; /* why it gave up, or empty */
 } tracer;
 

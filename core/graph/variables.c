@@ -130,6 +130,45 @@ static const tn_node *view_chain(tn_scope *s, const tn_tensor *view) {
     return chain;
 }
 
+static bool is_named(const tn_node *node, const char *name) { return node->op == tn_op_find(name); }
+
+static bool keeps_order(const tn_node *node) {
+    return node->op->def.flags & TN_OP_MAY_COPY || is_named(node, "squeeze") ||
+           is_named(node, "unsqueeze") || is_named(node, "detach");
+}
+
+typedef enum sharing { IS_VIEW, IS_COPY, CANNOT_TELL } sharing;
+
+/* Whether a reshape in the chain would copy, where a symbolic base counts as contiguous. A trace
+ * has decided that already, and keeps no chain for a copy. */
+static sharing sharing_of(tn_scope *s, const tn_tensor *view, const tn_node *chain) {
+    tn_tensor *layout = view->base;
+    bool in_order = !layout->storage || tensor_is_contiguous(layout), may_copy = false;
+    for (int i = view->view_depth; i-- > 0; in_order &= keeps_order(&chain[i])) {
+        bool is_vector = tn_ndim(graph_tensor(graph_of(s, view), chain[i].inputs[0])) == 1;
+        may_copy |= !in_order && !is_vector && chain[i].op->def.flags & TN_OP_MAY_COPY;
+    }
+    if (!may_copy || view->shadow) return IS_VIEW;
+    if (!layout->storage && is_sized(layout) && (layout = tensor_describe(s, layout)))
+        tensor_set_dense_strides(layout, NULL);
+    for (int i = view->view_depth; i-- > 0;) {
+        call c;
+        if (!is_sized(layout) || !node_describe(&c, s, graph_of(s, view), &chain[i], NULL) ||
+            !call_is_fully_known(&c))
+            return CANNOT_TELL;
+        call_set_input(&c, 0, layout);
+        if (!chain[i].op->def.view(&c.job, &(int64_t){0})) return IS_COPY;
+        layout = c.outputs[0];
+    }
+    return IS_VIEW;
+}
+
+static void refuse_reshaped(tn_scope *s) {
+    tn_fail(s, TN_ERROR_UNSUPPORTED,
+            "a recording cannot follow this write through a reshaped slice or transpose; reshape a "
+            "tn_clone of it, or write before reshaping");
+}
+
 static tn_tensor *view_again(tn_scope *s, const tn_tensor *view, const tn_node *chain,
                              tn_tensor *base) {
     for (int i = view->view_depth; chain && i-- > 0;) {
@@ -160,7 +199,11 @@ tn_tensor *record_current(tn_scope *s, tn_tensor *t) {
     tn_tensor *base = holder->latest ? holder->latest : holder;
     if (t == root) return base;
     if (t->rewrites == holder->rewrites) return t->latest ? t->latest : t;
-    tn_tensor *fresh = view_again(s, t, view_chain(s, t), base);
+    const tn_node *chain = view_chain(s, t);
+    sharing shares = chain ? sharing_of(s, t, chain) : IS_VIEW;
+    if (shares == IS_COPY) return t;
+    if (shares == CANNOT_TELL) refuse_reshaped(s);
+    tn_tensor *fresh = view_again(s, t, chain, base);
     if (!fresh || t->recording != s->recorder->id) return fresh;
     stand_for(s, t, fresh, fresh);
     t->rewrites = holder->rewrites;
@@ -175,13 +218,6 @@ void record_view(tn_scope *s, tn_tensor *view, tn_tensor *parent) {
     view->rewrites = holder ? holder->rewrites : 0;
 }
 
-static bool is_named(const tn_node *node, const char *name) { return node->op == tn_op_find(name); }
-
-static bool keeps_order(const tn_node *node) {
-    return node->op->def.flags & TN_OP_MAY_COPY || is_named(node, "squeeze") ||
-           is_named(node, "unsqueeze") || is_named(node, "detach");
-}
-
 /* The base as it is once `values` have been written to its view. */
 static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *chain,
                              tn_tensor *base, tn_tensor *values) {
@@ -190,12 +226,9 @@ static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *
         if (is_named(&chain[i], "expand") || is_named(&chain[i], "unfold"))
             tn_fail(s, TN_ERROR_ARGUMENT,
                     "the tensor to write is expanded; write to a tn_clone of it");
-        if (!in_order && !view->shadow && chain[i].op->def.flags & TN_OP_MAY_COPY)
-            tn_fail(s, TN_ERROR_UNSUPPORTED,
-                    "a recording cannot tell whether a reshaped slice or transpose is a view; "
-                    "write to a tn_clone of it, or before reshaping");
         in_order &= keeps_order(&chain[i]);
     }
+    if (sharing_of(s, view, chain) != IS_VIEW) refuse_reshaped(s);
     if (in_order) return reshape_like(s, values, base);
     tn_tensor *count = size_as_tensor(s, tn_flatten(s, base, 0, -1), 0);
     tn_tensor *places =

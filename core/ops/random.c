@@ -194,10 +194,6 @@ tn_tensor *tn_randperm(tn_scope *s, int64_t count, tn_dtype dtype) {
     return tn_drop_since(s, mark, tn_to(s, tn_argsort(s, keys, 0, false), dtype, NULL));
 }
 
-static bool all_true(tn_scope *s, tn_tensor *truths) {
-    return tn_item_as_int64(s, tn_all(s, truths, TN_DIMS(), false)) != 0;
-}
-
 static void check_weights(tn_scope *s, tn_tensor *weights, int64_t count, bool replacement) {
     tn_dims shape = tn_shape(weights);
     int64_t classes = tn_size(weights, -1);
@@ -210,12 +206,12 @@ static void check_weights(tn_scope *s, tn_tensor *weights, int64_t count, bool r
     if (count < 1 || (!replacement && classes != TN_UNKNOWN && count > classes))
         tn_fail(s, TN_ERROR_ARGUMENT, "multinomial: cannot draw %" PRId64 " from %s%s", count,
                 tn_dims_text(&shape).text, replacement ? "" : " without replacement");
-    if (!scope_ok(s) || s->recorder) return;
+    if (!scope_ok(s) || !can_check_values(s)) return;
     tn_tensor *zero = tn_int(s, 0);
-    if (!all_true(s, tn_bitwise_and(s, tn_isfinite(s, weights), tn_ge(s, weights, zero))))
-        tn_fail(s, TN_ERROR_ARGUMENT, "multinomial: a weight is negative, infinite or NaN");
-    if (!all_true(s, tn_any(s, weights, TN_DIMS(-1), false)))
-        tn_fail(s, TN_ERROR_ARGUMENT, "multinomial: a row's weights are all 0");
+    require_all(s, tn_bitwise_and(s, tn_isfinite(s, weights), tn_ge(s, weights, zero)),
+                "multinomial: a weight is negative, infinite or NaN");
+    require_all(s, tn_any(s, weights, TN_DIMS(-1), false),
+                "multinomial: a row's weights are all 0");
 }
 
 /* Each class waits an exponential time with its weight as the rate, and the first to arrive win. */

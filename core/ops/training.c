@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "core/base/scope.h"
 #include "core/ops/layers.h"
+#include "core/tensor/tensor.h"
 
 static tn_tensor *times(tn_scope *s, tn_tensor *x, double number) {
     return tn_mul(s, x, tn_float(s, number));
@@ -139,14 +139,14 @@ tn_tensor *tn_binary_cross_entropy(tn_scope *s, tn_tensor *x, tn_tensor *target,
     tn_dtype dtype = check_pair(s, call, x, target);
     uint64_t mark = tn_mark(s);
     /* Scores in place of probabilities would only give NaN. Other devices are not waited for. */
-    if (scope_ok(s) && !s->recorder && tn_data_ptr(x)) {
+    if (scope_ok(s) && can_check_values(s) &&
+        (s->recorder ? scope_device(s) : tensor_device(x)) == &cpu_device) {
         tn_tensor *plain = tn_detach(s, x);
         tn_tensor *outside =
             tn_logical_or(s, tn_lt(s, plain, tn_int(s, 0)), tn_gt(s, plain, tn_int(s, 1)));
-        if (tn_item_as_int64(s, tn_any(s, outside, TN_DIMS(), false)))
-            tn_fail(s, TN_ERROR_ARGUMENT,
-                    "%s: an input is outside [0, 1]; for scores, use tn_%s_with_logits", call,
-                    call);
+        require_all(s, tn_logical_not(s, outside),
+                    "binary_cross_entropy: an input is outside [0, 1]; for scores, use "
+                    "tn_binary_cross_entropy_with_logits");
     }
     tn_tensor *losses = compose_binary(s, call, compose_widen(s, x), target);
     return tn_drop_since(

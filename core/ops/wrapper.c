@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "core/base/recording.h"
 #include "core/registry/table.h"
 #include "core/tensor/tensor.h"
 
@@ -76,6 +77,16 @@ bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype) {
         tn_fail(s, TN_ERROR_ARGUMENT, "%s: %g does not fit in %s", call, value,
                 tn_dtype_name(dtype));
     return scope_ok(s);
+}
+
+bool can_check_values(const tn_scope *s) { return !s->recorder || record_is_tracing(s); }
+
+void require_all(tn_scope *s, tn_tensor *truths, const char *message) {
+    tn_tensor *holds = tn_all(s, truths, TN_DIMS(), false);
+    if (s->recorder)
+        tn_apply(s, "require", &holds, 1, ATTRS(tn_attr_string("message", message)));
+    else if (!tn_item_as_int64(s, holds))
+        tn_fail(s, TN_ERROR_ARGUMENT, "%s", message);
 }
 
 tn_tensor *checked_scalar(tn_scope *s, const char *call, double value, tn_dtype dtype) {

@@ -237,8 +237,8 @@ static void note_effects(tracing *w) {
         int result = input->latest ? add_result(s, "written", i, input) : -1;
         (void)LIST_ADD(s, t->writes, result);
     }
-    for (size_t i = 0; i < w->tracer.keys.count; i++)
-        add_result(s, "key", (int)i, w->tracer.keys.at[i]);
+    for (size_t i = 0; i < w->tracer.effects.count; i++)
+        add_result(s, "effect", (int)i, w->tracer.effects.at[i]);
     t->differentiates = w->tracer.differentiates;
     t->seeds = s->settings.generator != w->tracer.generator;
     if (t->seeds) random_reserve(s, 0, &t->seed, &t->position);

@@ -123,14 +123,15 @@ bool trace_run(tn_scope *s, const trace *t, tn_tensor *const *inputs, int input_
     if (tn_plan_run(s, t->plan, r.feeds, r.feed_count, r.results, result_count) != TN_OK)
         return true;
 
-    bool was_untaped = s->activity.untaped;
-    s->activity.untaped = true;
+    /* The variables have their new values, so a cancellation must not leave out the rest. */
+    activity before = s->activity;
+    s->activity.untaped = s->activity.finishing = true;
     write_feeds(s, &r);
     set_gradients(s, &r);
     for (size_t i = 0; i < t->outputs.count && scope_ok(s); i++)
         outputs[i] = find(s, &r, &t->outputs.at[i]);
-    s->activity.untaped = was_untaped;
     if (t->seeds && tn_manual_seed(s, t->seed) == TN_OK)
         s->settings.generator->counter = t->position;
+    s->activity = before;
     return true;
 }

@@ -1,4 +1,6 @@
 /* In-place calls and variables in a recording: a graph does what the same calls do at once. */
+#include <pthread.h>
+
 #include "tests/core/plans.h"
 
 typedef tn_tensor *program(tn_scope *s, tn_tensor *x, tn_tensor *state);
@@ -39,6 +41,14 @@ static tn_tensor *outlive_the_write(tn_scope *s, tn_tensor *x, tn_tensor *state)
     tn_tensor *late = tn_add(s, tn_select(s, state, 0, 1), tn_sub(s, old, fresh));
     tn_copy_(s, state, fresh);
     return late;
+}
+
+static tn_tensor *write_beside_reshapes(tn_scope *s, tn_tensor *x, tn_tensor *state) {
+    tn_tensor *copy = tn_reshape(s, tn_transpose(s, state, 0, 1), TN_DIMS(2, 3));
+    tn_tensor *view = tn_reshape(s, tn_slice(s, state, 0, 1, 2, 1), TN_DIMS(3));
+    tn_add_(s, state, x);
+    tn_neg_(s, view);
+    return tn_add(s, copy, view);
 }
 
 static void compare(tn_scope *s, program *run, const char *name) {
@@ -89,6 +99,51 @@ static void test_weights(tn_scope *s) {
                "an outside view of a written tensor is refused, not misread");
 }
 
+static void test_refusals(tn_scope *s) {
+    tn_tensor *w = FLOATS(s, TN_DIMS(2, 2), 1, 2, 3, 4), *count = tn_scalar(s, 1, TN_F32);
+    tn_scope *r = tn_record(s);
+    tn_neg_(r, tn_reshape(r, tn_transpose(s, w, 0, 1), TN_DIMS(4)));
+    tap_failed(r, TN_ERROR_UNSUPPORTED, "reshaped", "a write to a copy does not reach its source");
+    tn_item_as_double(r, tn_neg_(r, count));
+    tap_failed(r, TN_ERROR_STATE, "has written", "a written tensor's old value is not read");
+
+    r = tn_record(s);
+    tn_tensor *fixed = tn_detach(s, tn_require_grad(s, w)), *gradient;
+    tn_gradients(r, tn_sum(r, tn_mul(r, w, fixed), TN_DIMS(), false), &w, 1, NULL, &gradient);
+    tn_graph_call(s, graph_of(s, r, gradient), NULL, 0, &gradient, 1);
+    tap_tensor(s, gradient, TN_DIMS(2, 2), VALUES(1, 2, 3, 4), 0,
+               "no gradient flows through a variable's detached twin");
+}
+
+enum { RUNS = 500 };
+
+typedef struct runner {
+    tn_scope *scope;
+    tn_plan *plan;
+} runner;
+
+static void *run_often(void *context) {
+    const runner *r = context;
+    for (int i = 0; i < RUNS; i++) tn_plan_run(r->scope, r->plan, NULL, 0, NULL, 0);
+    return NULL;
+}
+
+static void test_overlapping_runs(tn_scope *s) {
+    tn_tensor *counts = tn_zeros(s, TN_F32, TN_DIMS(20000));
+    tn_scope *r = tn_record(s);
+    tn_add_(r, counts, tn_int(r, 1));
+    tn_plan *plan = tn_plan_new(s, tn_graph_finish(s, r), NULL);
+    runner runners[3];
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++) {
+        runners[i] = (runner){tn_scope_new(s), plan};
+        pthread_create(&threads[i], NULL, run_often, &runners[i]);
+    }
+    for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    tap_tensor(s, tn_unique(s, counts, NULL, NULL), TN_DIMS(1), VALUES(3 * RUNS), 0,
+               "threads that run one plan lose no update of its variable");
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     compare(s, read_then_write, "a tensor that is read and then written is a variable");
@@ -96,7 +151,10 @@ int main(void) {
     compare(s, write_a_temporary, "what is made in the recording starts afresh");
     compare(s, give_the_variable, "an output keeps a variable's old value");
     compare(s, outlive_the_write, "a variable is not overwritten while it is still read");
+    compare(s, write_beside_reshapes, "a reshape follows writes only if it is a view");
     test_weights(s);
+    test_refusals(s);
+    test_overlapping_runs(s);
     tn_scope_free(s);
     return tap_done();
 }

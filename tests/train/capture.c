@@ -178,6 +178,130 @@ static void test_gradients(tn_scope *s) {
     tn_scope_reset(s);
 }
 
+static tn_status write_both(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    outside *o = context;
+    o->traces++;
+    tn_add_(s, in[0], tn_int(s, 10));
+    *out = tn_mul_(s, o->w, tn_int(s, 2));
+    return tn_scope_status(s);
+}
+
+static tn_status zero_flat(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    ((outside *)context)->traces++;
+    *out = tn_zero_(s, tn_flatten(s, tn_contiguous(s, in[0]), 0, -1));
+    return tn_scope_status(s);
+}
+
+static void test_aliases(tn_scope *s) {
+    tn_tensor *all = FLOATS(s, TN_DIMS(4), 1, 2, 3, 4);
+    outside o = {.w = tn_index(s, all, "2:")};
+    tn_function *f = tn_capture(s, write_both, &o, 1, 1);
+    tap_ok(call(s, f, tn_index(s, all, ":2")) == o.w, "an outside tensor is given back as itself");
+    call(s, f, tn_index(s, all, ":2"));
+    tap_int(o.traces, 1, "parts of one tensor that do not overlap keep their plan");
+    call(s, f, tn_index(s, all, "1:3"));
+    tap_tensor(s, all, TN_DIMS(4), VALUES(21, 32, 44, 32), 0, "parts that do get both writes");
+
+    o.traces = 0;
+    f = tn_capture(s, zero_flat, &o, 1, 1);
+    tn_tensor *x = FLOATS(s, TN_DIMS(2, 2), 1, 2, 3, 4);
+    call(s, f, tn_transpose(s, x, 0, 1));
+    tap_tensor(s, x, TN_DIMS(2, 2), VALUES(1, 2, 3, 4), 0, "a strided input's copy is its own");
+    tap_ok(tn_shares_storage(call(s, f, x), x), "a contiguous one's view is a view");
+    tap_tensor(s, x, TN_DIMS(2, 2), VALUES(0, 0, 0, 0), 0, "through which it is written");
+    tap_int(o.traces, 2, "and each has a plan");
+
+    o.w = tn_require_grad(s, FLOATS(s, TN_DIMS(1), 3));
+    call(s, tn_capture(s, backward, &o, 1, 1), o.w);
+    tap_tensor(s, tn_grad(s, o.w), TN_DIMS(1), VALUES(6), 0, "a leaf may reach the body twice");
+    tn_scope_reset(s);
+}
+
+static void test_taped_outputs(tn_scope *s) {
+    outside o = {.w = tn_require_grad(s, FLOATS(s, TN_DIMS(1), 3))};
+    tn_tensor *x = FLOATS(s, TN_DIMS(1), 5);
+    tn_function *f = tn_capture(s, scale, &o, 1, 1);
+    tn_backward(s, tn_add(s, call(s, f, x), o.w));
+    tap_tensor(s, tn_grad(s, o.w), TN_DIMS(1), VALUES(6), 0, "a gradient flows through an output");
+    tn_function_plan(s, f, &x, 1);
+    tap_failed(s, TN_ERROR_UNSUPPORTED, "tn_no_grad", "for which there is no plan");
+    tap_ok(tn_function_plan(tn_no_grad(s), f, &x, 1), "as there is without gradients");
+    tn_backward(s, tn_add(s, call(s, tn_capture(s, backward, &o, 1, 1), x), o.w));
+    tap_failed(s, TN_ERROR_STATE, "has freed", "a pass through a used tape fails, as eagerly");
+    tn_scope_reset(s);
+}
+
+static tn_status count_up(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    const outside *o = context;
+    *out = tn_add(s, in[0], tn_float(s, tn_item_as_double(s, tn_mul(s, o->w, tn_int(s, 10)))));
+    tn_add_(s, o->w, tn_int(s, 1));
+    return tn_scope_status(s);
+}
+
+static void test_outside_changes(tn_scope *s) {
+    outside o = {.w = FLOATS(s, TN_DIMS(2, 2), 1, 2, 3, 4)};
+    tn_function *f = tn_capture(s, scale, &o, 1, 1);
+    tn_tensor *x = tn_scalar(s, 1, TN_F32);
+    call(s, f, x);
+    tn_transpose_(s, o.w, 0, 1);
+    tap_tensor(s, call(s, f, x), TN_DIMS(2, 2), VALUES(1, 3, 2, 4), 0,
+               "an outside tensor may be transposed in place");
+
+    float own[] = {1};
+    o.w = tn_from_blob(s, own, TN_F32, TN_DIMS(), NULL);
+    f = tn_capture(s, scale, &o, 1, 1);
+    call(s, f, x);
+    own[0] = 7;
+    tap_tensor(s, call(s, f, x), TN_DIMS(), VALUES(7), 0, "or written through a pointer");
+
+    o.w = tn_scalar(s, 0, TN_F32);
+    f = tn_capture(s, count_up, &o, 1, 1);
+    call(s, f, x), call(s, f, x);
+    tap_tensor(s, call(s, f, x), TN_DIMS(), VALUES(21), 0, "or read in C and then written");
+
+    o = (outside){.w = tn_full(s, 100, TN_U8, TN_DIMS(1))};
+    f = tn_capture(s, scale, &o, 1, 1);
+    tap_int(tn_dtype_of(call(s, f, tn_float(s, 0.25))), TN_F32, "a number is promoted as one");
+    tap_tensor(s, call(s, f, tn_float(s, 0.5)), TN_DIMS(1), VALUES(50), 0, "and is no constant");
+    tap_int(o.traces, 1, "so that one plan serves all its values");
+    tn_scope_reset(s);
+}
+
+static tn_status reseed(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    ((outside *)context)->traces++;
+    tn_manual_seed(s, 11);
+    *out = tn_rand_like(s, in[0], TN_F32, NULL);
+    return tn_scope_status(s);
+}
+
+static tn_status sample(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    *out = context ? tn_binary_cross_entropy(s, in[0], context, TN_NONE, "sum")
+                   : tn_multinomial(s, in[0], 1, true);
+    return tn_scope_status(s);
+}
+
+static void test_seeds_and_checks(tn_scope *s) {
+    outside o = {0};
+    tn_function *f = tn_capture(s, reseed, &o, 1, 1);
+    tn_tensor *x = FLOATS(s, TN_DIMS(3), 0, 1, 0);
+    tn_manual_seed(s, 11);
+    tn_tensor *drawn = tn_rand(s, TN_F32, TN_DIMS(3)), *next = tn_rand(s, TN_F32, TN_DIMS(3));
+    bool same = true;
+    for (int i = 0; i < 2; i++) {
+        same &= tn_equal(s, call(s, f, x), drawn);
+        same &= tn_equal(s, tn_rand(s, TN_F32, TN_DIMS(3)), next);
+    }
+    tap_ok(same && o.traces == 1, "a seed in the body holds in each call, and after it");
+
+    f = tn_capture(s, sample, NULL, 1, 1);
+    tap_tensor(s, call(s, f, x), TN_DIMS(1), VALUES(1), 0, "good weights are drawn from");
+    call(s, f, tn_neg(s, x));
+    tap_failed(s, TN_ERROR_ARGUMENT, "a weight is negative", "and bad ones refused by the plan");
+    call(s, tn_capture(s, sample, x, 1, 1), tn_neg(s, x));
+    tap_failed(s, TN_ERROR_ARGUMENT, "outside [0, 1]", "as are scores in place of probabilities");
+    tn_scope_reset(s);
+}
+
 typedef struct worker {
     tn_scope *scope;
     tn_function *function;
@@ -194,6 +318,13 @@ static void *work(void *context) {
     return NULL;
 }
 
+static void *add_gradients(void *context) {
+    const worker *w = context;
+    for (int i = 0; i < 200; i++)
+        call(w->scope, w->function, tn_ones(w->scope, TN_F32, TN_DIMS(5000)));
+    return NULL;
+}
+
 static void test_threads(tn_scope *s) {
     outside o = {.w = tn_scalar(s, 3, TN_F32)};
     tn_function *f = tn_capture(s, scale, &o, 1, 1);
@@ -206,6 +337,15 @@ static void test_threads(tn_scope *s) {
     }
     for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL), right &= workers[i].right;
     tap_ok(right && o.traces == 5, "threads share a function and its traces");
+
+    f = tn_capture(s, backward, &o, 1, 1);
+    tn_require_grad(s, o.w);
+    for (int i = 0; i < 3; i++) {
+        workers[i].function = f;
+        pthread_create(&threads[i], NULL, add_gradients, &workers[i]);
+    }
+    for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    tap_tensor(s, tn_grad(s, o.w), TN_DIMS(), VALUES(3 * 200 * 5000), 0, "and lose no gradient");
 }
 
 int main(void) {
@@ -214,6 +354,10 @@ int main(void) {
     test_errors(s);
     test_effects(s);
     test_gradients(s);
+    test_aliases(s);
+    test_taped_outputs(s);
+    test_outside_changes(s);
+    test_seeds_and_checks(s);
     test_threads(s);
     tn_scope_free(s);
     return tap_done();
