@@ -81,6 +81,7 @@ static bool compile(chain *c) {
         for (int i = 0; i < MOST_SOURCES; i++)
             sources[i] = source_of(c, input_of(c->m, node, i), is_bound ? NULL : previous);
         formula_apply(&c->formula, &call, sources);
+        if (n < c->node_count - 1) formula_round(&c->formula);
         previous = output_of(c->m, node);
     }
     return !c->formula.overflowed;

@@ -6,11 +6,15 @@
 static void add_step(formula *f, int op, int source, bool swapped) {
     f->overflowed |= f->step_count == MAP_STEPS;
     if (!f->overflowed)
-        f->steps[f->step_count++] = (map_step){(uint8_t)op, (uint8_t)source, swapped};
+        f->steps[f->step_count++] = (map_step){(uint8_t)op, (uint8_t)source, swapped, false};
 }
 
 void formula_step(formula *f, int op, int source) {
     if (op != OP_LOAD || source != SOURCE_RESULT) add_step(f, op, source, false);
+}
+
+void formula_round(formula *f) {
+    if (f->step_count > 0) f->steps[f->step_count - 1].rounds = f->dtype != TN_F32;
 }
 
 int formula_constant(formula *f, double value) {

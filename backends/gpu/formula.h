@@ -17,6 +17,9 @@ enum { SOURCE_ABSENT = -1, MOST_SOURCES = 3 };
 
 void formula_step(formula *f, int op, int source);
 
+/* Rounds the result so far to the dtype, as if it had been stored. */
+void formula_round(formula *f);
+
 /* Gives the source that stands for the value. */
 int formula_constant(formula *f, double value);
 

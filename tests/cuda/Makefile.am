@@ -16,6 +16,7 @@ cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
+cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh

@@ -68,6 +68,7 @@ enum {
 enum { SOURCE_RESULT = 0, SOURCE_INPUT = 1, SOURCE_SAVED = 8, SOURCE_CONSTANT = 16 };
 typedef struct map_step {
     uint8_t op, source, swapped;
+    uint8_t rounds; /* its result is that of an operator, and has the precision of the dtype */
 } map_step;
 typedef struct map_arguments {
     uint64_t constants[MAP_CONSTANTS];

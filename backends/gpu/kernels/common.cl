@@ -117,6 +117,22 @@ FUNCTION void store(memory base, int dtype, int at, number value) {
 #endif
 }
 
+/* What storing a value and loading it again would give. A fusion keeps halves in floats, but must
+ * overflow, underflow and cancel where the plain calls do. */
+FUNCTION number as_stored(int dtype, number value) {
+#if VARIANT == VARIANT_MIXED
+    if (dtype == TN_F32 || value != value) return value;
+    uint32_t sign = FLOAT_BITS(value) & 0x80000000u, rest = FLOAT_BITS(value) ^ sign;
+    uint32_t magnitude = dtype == TN_BF16    ? shift_rounded(rest, 16) << 16
+                         : rest < 0x38800000 ? FLOAT_BITS(BITS_FLOAT(rest) + 0.5f - 0.5f)
+                         : rest < 0x477ff000 ? shift_rounded(rest, 13) << 13
+                                             : 0x7f800000;
+    return BITS_FLOAT(sign | magnitude);
+#else
+    return value;
+#endif
+}
+
 /* Integers wrap round. */
 #if VARIANT == VARIANT_INTEGER
 FUNCTION number plus(number x, number y) { return (number)((uint64_t)x + (uint64_t)y); }

@@ -35,8 +35,10 @@ FUNCTION addends load_addends(const gpu_epilogue *e, layer_memory m, int at, int
 
 FUNCTION void conclude(const gpu_epilogue *e, layer_memory m, int at, addends own, number sum) {
     if (e->has_bias) sum = plus(sum, own.bias);
-    sum = activate(e, e->residual == RESIDUAL_FIRST ? plus(sum, own.residual) : sum);
-    store(m.output, e->dtype, at, e->residual == RESIDUAL_LAST ? plus(sum, own.residual) : sum);
+    if (e->residual == RESIDUAL_FIRST) sum = plus(as_stored(e->dtype, sum), own.residual);
+    if (e->activation != ACTIVATION_NONE) sum = activate(e, as_stored(e->dtype, sum));
+    if (e->residual == RESIDUAL_LAST) sum = plus(as_stored(e->dtype, sum), own.residual);
+    store(m.output, e->dtype, at, sum);
 }
 
 FUNCTION void finish(const gpu_epilogue *e, layer_memory m, int at, int channel, number sum) {
@@ -189,9 +191,8 @@ FUNCTION void store_tile(const gpu_tiling *t, layer_memory m, tile_place p, LOCA
                             channels_are_rows ? ROW_PACE : 0};
             LOCAL const TERM *own = tiles + (line * TILE_LINE + LOCAL_ID % TILE);
             if (t->parts == 1) finish_run(&t->epilogue, m, r, own);
-            for (int i = 0; t->parts > 1 && i < r.count; i++)
-                AS(number, m.partial)
-                [p.part * t->count + r.at + i * r.pace] = own[i * (ROW_PACE * TILE_LINE)];
+            for (int i = 0; t->parts > 1 && i < r.count; i++) AS(number, m.partial)
+            [p.part * t->count + r.at + i * r.pace] = own[i * (ROW_PACE * TILE_LINE)];
         }
     }
 }

@@ -160,6 +160,8 @@ KERNEL(map, map_arguments) {
             EACH(x[i] = holds[i] ? x[i] : y[i])
         else if (op != OP_SAVE)
             apply(op, a.dtypes[MAP_INPUTS + 1], x, y, BUFFER(7));
+        if (VARIANT == VARIANT_MIXED && a.steps[n].rounds)
+            EACH(x[i] = as_stored(a.dtypes[MAP_INPUTS + 1], x[i]))
     }
     locate_all(&a, 0, elements, at);
     EACH(store(BUFFER(0), a.dtypes[0], at[i], x[i]))
