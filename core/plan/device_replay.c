@@ -8,7 +8,7 @@
 
 #include "core/plan/plan.h"
 
-enum { LONGEST_PAUSE = 64 };
+enum { LONGEST_PAUSE = 63 };
 
 typedef struct device_replay {
     void *handle; /* the device's */
