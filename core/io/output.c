@@ -1,5 +1,6 @@
 /* A draft takes a file's place by rename. Where that would change more than the content, as it
- * would for a pipe or a file with hard links, the draft's bytes are copied instead. */
+ * would for a pipe or for a file whose owner we may not give, the draft's bytes are copied instead.
+ */
 #include "core/io/output.h"
 
 #include <errno.h>
@@ -151,7 +152,7 @@ static bool copy_extended_attributes(tn_scope *s, int from, int to) {
 /* Makes the draft like the old file in all but content; false if it cannot be. */
 static bool inherit_attributes(tn_scope *s, int old, int draft) {
     struct stat wanted, own;
-    if (fstat(old, &wanted) != 0 || fstat(draft, &own) != 0 || wanted.st_nlink > 1) return false;
+    if (fstat(old, &wanted) != 0 || fstat(draft, &own) != 0) return false;
     bool same_owner = own.st_uid == wanted.st_uid && own.st_gid == wanted.st_gid;
     return (same_owner || fchown(draft, wanted.st_uid, wanted.st_gid) == 0) &&
            copy_extended_attributes(s, old, draft) && fchmod(draft, wanted.st_mode & 07777) == 0;

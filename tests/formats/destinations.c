@@ -82,7 +82,8 @@ static void check_links(tn_scope *s) {
     tap_failed(s, TN_ERROR_IO, "File too large", "no room for a file with hard links is an error");
     check_holds("second", "the old text", "which leaves it whole");
     save_seven(s, "first");
-    check_holds("second", "7\n", "every name of a file gets the new content");
+    check_holds("first", "7\n", "a name of a file with hard links gets the new content");
+    check_holds("second", "the old text", "and its other names, such as a backup's, keep the old");
     save_seven(s, "dangling");
     check_holds("later", "7\n", "a link to no file yet makes that file");
     save_seven(s, "loop");
