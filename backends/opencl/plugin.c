@@ -37,7 +37,10 @@ typedef struct search {
 
 static void *search_devices(void *context) {
     const search *own = context;
+    host_state *saved = host_state_save(own->scope);
+    if (!saved) return NULL;
     opencl_find_devices(own->scope, own->skipped, own->capacity);
+    host_state_restore(saved);
     return NULL;
 }
 
@@ -45,13 +48,10 @@ static void *search_devices(void *context) {
  * takes SIGFPE, to hide divisions by zero, of which no kernel here makes any. */
 static tn_status find_devices(search task) {
     pthread_t thread;
-    host_state *saved = host_state_save(task.scope);
-    if (!saved) return tn_scope_status(task.scope);
     if (pthread_create(&thread, NULL, search_devices, &task) == 0)
         pthread_join(thread, NULL);
     else
         tn_fail(task.scope, TN_ERROR_MEMORY, "out of memory: cannot start a thread");
-    host_state_restore(saved);
     return tn_scope_status(task.scope);
 }
 
