@@ -303,6 +303,7 @@ tn_status tn_gradients(tn_scope *s, tn_tensor *t, tn_tensor *const *inputs, int 
     tn_tensor **goals = tn_scope_alloc(s, count > 0 ? (size_t)count : 0, sizeof *goals);
     for (int i = 0; i < count && scope_ok(s); i++) {
         goals[i] = tape_current(s, inputs[i]);
+        record_identify(s, goals[i]);
         if (!goals[i] || !goals[i]->history)
             tn_fail(s, TN_ERROR_STATE, "input %d requires no gradient; see tn_require_grad", i);
         else

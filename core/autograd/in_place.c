@@ -44,6 +44,14 @@ static void name_for_good(tape_node *node, const char *name) {
     node->keeps_name = true;
 }
 
+/* The positions that a node saved are no reason for a second pass to fail. */
+static void keep_saved(tape_node *node) {
+    for (int i = 0; node && i < node->input_count; i++) {
+        node->operands[i].saved = false;
+        node->operands[i].version = 0;
+    }
+}
+
 bool tape_refresh(tn_scope *s, tn_tensor *view) {
     uint64_t mark = tn_mark(s);
     tn_tensor *positions = view_positions(s, view, view->base);
@@ -52,6 +60,7 @@ bool tape_refresh(tn_scope *s, tn_tensor *view) {
     if (gathered && gathered->history) {
         tensor_set_history(view, gathered->history, gathered->history_output);
         name_for_good(view->history, "AsStridedBackward0");
+        keep_saved(view->history);
         view->rewrites = view->base->rewrites;
     }
     tn_drop_since(s, mark, NULL);
@@ -87,6 +96,7 @@ static tn_tensor *tape_partial_write(tn_scope *s, tn_tensor *view, tn_tensor *va
     tn_tensor *positions = tn_flatten(s, view_positions(s, view, view->base), 0, -1);
     flat = tape_as_made(s, tensor_alias(s, flat), "scatter",
                         INPUTS(flat, positions, tn_flatten(s, values, 0, -1)));
+    if (flat) keep_saved(flat->history);
     return reshape_like(s, flat, view->base);
 }
 
@@ -102,8 +112,12 @@ static void write_with_history(tn_scope *s, tn_tensor *target, tn_tensor *result
     root->rewrites++;
     if (target->base && root->history) name_for_good(root->history, "CopySlices");
     if (!target->base || !result->history) return;
-    name_for_good(result->history, "AsStridedBackward0");
-    tensor_set_history(target, result->history, result->history_output);
+    /* A node of its own, since what the base passes back to the result is no gradient of the view.
+     */
+    tn_tensor *own = tape_as_made(s, tensor_alias(s, result), "copy", &result, 1);
+    if (!own) return;
+    name_for_good(own->history, "AsStridedBackward0");
+    tensor_set_history(target, own->history, own->history_output);
     target->rewrites = root->rewrites;
 }
 

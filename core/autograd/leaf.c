@@ -16,11 +16,13 @@ tn_tensor *tn_require_grad(tn_scope *s, tn_tensor *t) {
                 tn_dtype_name(t->operand.dtype));
     tn_tensor *current = !scope_ok(s) ? NULL : t->recording ? tape_current(s, t) : t;
     if (!current || tn_requires_grad(current)) return current ? t : NULL;
+    if (t->recording) record_identify(s, t);
     tape_node *leaf = tape_new_leaf(s);
     if (!leaf) return NULL;
     tensor_set_history(current, leaf, 0);
     object_release(leaf);
     current->operand.flags &= ~(uint32_t)TN_OPERAND_NUMBER;
+    if (t->recording && t->base) record_share(s, t); /* a view that is made again is no leaf */
     if (!t->recording) {
         object_release(t->base);
         t->base = NULL;
@@ -30,7 +32,8 @@ tn_tensor *tn_require_grad(tn_scope *s, tn_tensor *t) {
 
 /* A recorded view catches up with a write to its base only when it is next used. */
 static bool is_behind_its_base(const tn_tensor *t) {
-    return t->recording && t->base && t->base->latest && t->rewrites != t->base->rewrites;
+    return t->recording && t->base && t->base->latest &&
+           t->taped_rewrites != t->base->taped_rewrites;
 }
 
 bool tn_requires_grad(const tn_tensor *t) {
@@ -85,6 +88,7 @@ tn_tensor *with_formatted_name(tn_scope *s, tn_tensor *result, const char *patte
 static void replace_gradient(tape_node *leaf, tn_tensor *gradient) {
     tn_tensor *old = leaf->accumulated;
     leaf->accumulated = object_retain(gradient);
+    if (gradient) gradient->is_gradient = true;
     object_release(old);
 }
 

@@ -23,6 +23,9 @@ void record_new_memory(tn_scope *s, tn_tensor *t);
 /* The memory of `t` gets another handle, which a write to one of them would not reach. */
 void record_share(tn_scope *s, tn_tensor *t);
 
+/* It matters which handle `t` is, as for the goal of a backward pass. */
+void record_identify(tn_scope *s, tn_tensor *t);
+
 /* How often the recording has written the memory of `t`. */
 uint64_t record_version(tn_scope *s, tn_tensor *t);
 

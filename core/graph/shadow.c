@@ -57,6 +57,7 @@ static sighting *sight(tn_scope *s, tracer *t, tn_tensor *real) {
     if (index >= 0) return &t->sightings.at[index];
     sighting seen = {.tensor = real,
                      .version = tn_storage_version(real),
+                     .displacements = real->displacements,
                      .role = tape_role_of(real),
                      .previous = address_index_find(&t->by_storage, real->storage)};
     for (int i = seen.previous; i >= 0 && !seen.shadow; i = t->sightings.at[i].previous) {
@@ -198,6 +199,12 @@ static int32_t group_of(tracer *t, int32_t number) {
 void record_share(tn_scope *s, tn_tensor *t) {
     int32_t number = shadow_of(s, t);
     if (number) group_of(tracer_of(s), number);
+}
+
+void record_identify(tn_scope *s, tn_tensor *t) {
+    int32_t number = shadow_of(s, t), group = number ? shadow_at(tracer_of(s), number)->group : 0;
+    if (group && group != number)
+        record_give_up(s, "it asks for the gradient of what may be another tensor");
 }
 
 void shadow_write(tn_scope *s, tn_tensor *holder, tn_tensor *result) {

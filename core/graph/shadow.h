@@ -32,6 +32,7 @@ typedef struct sighting {
     tn_tensor *tensor; /* retained */
     tn_tensor *then;   /* the view that it was; retained */
     uint64_t version;
+    unsigned displacements;
     tape_role role;
     int32_t shadow;
     int previous;     /* the one before it of the same storage, or -1 */

@@ -30,6 +30,7 @@ int recorder_feed_gradient(tn_scope *s, recorder *r, tn_tensor *proxy, const tn_
     tn_tensor *fed = tn_input(s, name, real->operand.dtype, real->operand.shape, 0);
     const tn_tensor *gradient = real->history->accumulated;
     shadow_feed(s, fed, number, tensor_is_contiguous(gradient) ? gradient : NULL);
+    if (fed) fed->is_gradient = true;
     proxy->history->accumulated = object_retain(fed);
     s->recorder = inner;
     return number;
@@ -193,6 +194,24 @@ static void stand_for(tn_scope *s, tn_tensor *handle, tn_tensor *fresh, const tn
     handle->latest = object_retain(alias);
 }
 
+/* The view's new value. Its history changes only if its base's has, whatever the mode of the call
+ * that happens to use it next. */
+static tn_tensor *catch_up(tn_scope *s, const tn_tensor *view, const tn_node *chain,
+                           tn_tensor *base, bool has_new_history) {
+    const tn_tensor *old = view->latest ? view->latest : view;
+    if (has_new_history && tape_role_of(old) == ROLE_LEAF)
+        tn_fail(s, TN_ERROR_UNSUPPORTED,
+                "a recording cannot tape a write to the base of a leaf; call tn_require_grad on a "
+                "tn_clone of the view");
+    activity before = s->activity;
+    s->activity.tapes_anyway = has_new_history;
+    s->activity.untaped = !has_new_history;
+    tn_tensor *fresh = view_again(s, view, chain, base);
+    s->activity = before;
+    if (fresh && !has_new_history) tensor_set_history(fresh, old->history, old->history_output);
+    return fresh;
+}
+
 tn_tensor *record_current(tn_scope *s, tn_tensor *t) {
     tn_tensor *root = root_of(t), *holder = recorder_holder(s, root, false);
     if (!holder) return s->status == TN_OK ? t : NULL;
@@ -203,10 +222,11 @@ tn_tensor *record_current(tn_scope *s, tn_tensor *t) {
     sharing shares = chain ? sharing_of(s, t, chain) : IS_VIEW;
     if (shares == IS_COPY) return t;
     if (shares == CANNOT_TELL) refuse_reshaped(s);
-    tn_tensor *fresh = view_again(s, t, chain, base);
+    tn_tensor *fresh = catch_up(s, t, chain, base, t->taped_rewrites != holder->taped_rewrites);
     if (!fresh || t->recording != s->recorder->id) return fresh;
     stand_for(s, t, fresh, fresh);
     t->rewrites = holder->rewrites;
+    t->taped_rewrites = holder->taped_rewrites;
     return fresh;
 }
 
@@ -216,6 +236,7 @@ void record_view(tn_scope *s, tn_tensor *view, tn_tensor *parent) {
     view->base = object_retain(root);
     view->view_depth = 1 + (root == parent ? 0 : parent->view_depth);
     view->rewrites = holder ? holder->rewrites : 0;
+    view->taped_rewrites = holder ? holder->taped_rewrites : 0;
 }
 
 /* The base as it is once `values` have been written to its view. */
@@ -258,6 +279,7 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     if (!fresh) return;
     stand_for(s, holder, fresh, taped ? fresh : old);
     holder->rewrites++;
+    holder->taped_rewrites += taped && fresh->history;
     shadow_write(s, holder, result);
 }
 

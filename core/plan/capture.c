@@ -76,10 +76,11 @@ static bool suits(const trace *t, const signature *wanted, tn_tensor *const *inp
 static bool is_current(tn_scope *s, tn_function *f, const trace *t) {
     bool current = !t->is_dropped;
     for (size_t i = 0; i < t->guards.count; i++) {
-        const guard *g = &t->guards.at[i];
+        const sighting *g = &t->guards.at[i].seen;
         current &= tensors_are_same_view(g->tensor, g->then) &&
                    g->tensor->operand.flags == g->then->operand.flags &&
-                   tape_role_of(g->tensor) == g->role;
+                   tape_role_of(g->tensor) == g->role &&
+                   g->tensor->displacements == g->displacements;
         if (!g->is_constant ||
             (tn_storage_version(g->tensor) == g->version && !changes_unseen(g->tensor)))
             continue;

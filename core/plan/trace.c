@@ -36,8 +36,8 @@ static void destroy(void *self) {
     for (size_t i = 0; i < t->outputs.count; i++) release_place(&t->outputs.at[i]);
     for (size_t i = 0; i < t->leaves.count; i++) release_place(&t->leaves.at[i].after);
     for (size_t i = 0; i < t->guards.count; i++) {
-        object_release(t->guards.at[i].tensor);
-        object_release(t->guards.at[i].then);
+        object_release(t->guards.at[i].seen.tensor);
+        object_release(t->guards.at[i].seen.then);
     }
     object_release(t->plan);
     tn_free(t->outputs.at);
@@ -264,12 +264,14 @@ static void note_guards(tn_scope *s, tracing *w) {
         if (is_written) check_written(w, seen);
         if (seen->role != tape_role_of(seen->tensor))
             record_give_up(w->scope, "it makes an outside tensor require a gradient");
+        if (seen->displacements != seen->tensor->displacements)
+            record_give_up(w->scope, "it replaces a tensor in a map");
+        guard g = {*seen, is_written};
         /* A write has made an input of what was read before it. */
-        bool is_constant = seen->is_constant && (!is_written || w->tracer.bakes_values);
-        guard g = {seen->tensor, seen->then, seen->version, seen->role, is_constant, is_written};
+        g.seen.is_constant &= !is_written || w->tracer.bakes_values;
         if (!LIST_ADD(s, w->trace->guards, g)) return;
-        object_retain(g.tensor);
-        object_retain(g.then);
+        object_retain(g.seen.tensor);
+        object_retain(g.seen.then);
         w->trace->writes_memory |= is_written;
     }
 }

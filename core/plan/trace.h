@@ -26,10 +26,8 @@ typedef struct place {
 
 /* An outside tensor, as the trace found it. */
 typedef struct guard {
-    tn_tensor *tensor, *then; /* retained */
-    uint64_t version;
-    tape_role role;
-    bool is_constant, is_written;
+    sighting seen;
+    bool is_written;
 } guard;
 
 typedef enum gradient_state {

@@ -46,7 +46,7 @@ static bool has_write_hazard(const running *r) {
             if ((is_written || r->about[j].is_written) && may_share(fed, r->feeds[j])) return true;
         for (size_t j = 0; j < t->guards.count; j++) {
             const guard *g = &t->guards.at[j];
-            if ((is_written || g->is_written) && may_share(fed, g->tensor)) return true;
+            if ((is_written || g->is_written) && may_share(fed, g->seen.tensor)) return true;
         }
     }
     return false;

@@ -136,6 +136,12 @@ static void write_results(call *c, tn_tensor *const *targets) {
     }
 }
 
+/* A write to a leaf's gradient is not taped: a history that led back to the leaf would keep both
+ * alive for ever. */
+static bool is_in_gradient(const tn_tensor *t) {
+    return t && (t->is_gradient || (t->base && t->base->is_gradient));
+}
+
 tn_status tn_call_into(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int input_count,
                        const tn_attr *attrs, int attr_count, tn_tensor *const *outputs,
                        int output_count) {
@@ -144,8 +150,11 @@ tn_status tn_call_into(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, i
         return tn_scope_status(s);
     uint64_t mark = s->serial;
     call c;
+    bool was_untaped = s->activity.untaped;
+    for (int i = 0; i < output_count; i++) s->activity.untaped |= is_in_gradient(outputs[i]);
     if (call_begin(&c, s, op, inputs, input_count, attrs, attr_count, output_count) &&
         call_resolve(&c) && call_check(&c))
         write_results(&c, outputs);
+    s->activity.untaped = was_untaped;
     return call_finish(&c, mark, NULL, 0);
 }

@@ -62,6 +62,7 @@ tn_status tn_map_set(tn_scope *s, tn_map *map, const char *name, tn_tensor *tens
     }
     tn_tensor *old = map->entries.at[at].tensor;
     map->entries.at[at].tensor = object_retain(tensor);
+    if (old && old != tensor) old->displacements++;
     object_release(old);
     return TN_OK;
 }

@@ -31,11 +31,12 @@ tn_tensor *tensor_new(tn_scope *s, tn_dtype dtype) {
     t->offset = t->item_count = 0;
     t->recording = 0;
     t->value = -1;
-    t->partly_known = t->detached = t->has_layout = false;
+    t->partly_known = t->detached = t->has_layout = t->is_gradient = false;
     t->known = t->base = t->latest = NULL;
     t->history = NULL;
     t->history_output = t->view_depth = t->shadow = 0;
-    t->rewrites = 0;
+    t->rewrites = t->taped_rewrites = 0;
+    atomic_init(&t->displacements, 0);
     t->items = NULL;
     tn_operand *o = &t->operand;
     o->size = sizeof *o;

@@ -19,14 +19,18 @@ struct tn_tensor {
 
     struct tape_node *history; /* what made it, if it requires a gradient; retained */
     int32_t history_output;
-    tn_tensor *base; /* the tensor that a view operator made it from, at any remove; retained */
+    bool is_gradient; /* a leaf holds it, or did */
+    tn_tensor *base;  /* the tensor that a view operator made it from, at any remove; retained */
     uint64_t
         rewrites; /* taped or recorded writes to it; of a view, its base's when it last looked */
-    int32_t view_depth; /* symbolic: how many view operators lie between it and `base` */
-    bool detached;      /* symbolic: one of those stops gradients */
-    tn_tensor *latest;  /* symbolic: what it stands for since it was written; retained */
-    int32_t shadow;     /* in a trace: which storage the eager call would have used, or 0 */
-    bool has_layout;    /* and `offset` and the strides say where in that */
+    uint32_t taped_rewrites; /* symbolic: those of them that changed its history */
+    int32_t view_depth;      /* symbolic: how many view operators lie between it and `base` */
+    bool detached;           /* symbolic: one of those stops gradients */
+    tn_tensor *latest;       /* symbolic: what it stands for since it was written; retained */
+    int32_t shadow;          /* in a trace: which storage the eager call would have used, or 0 */
+    bool has_layout;         /* and `offset` and the strides say where in that */
+
+    atomic_uint displacements; /* how often a map has put another tensor in its place */
 
     tn_tensor **items;
     int64_t item_count;

@@ -217,6 +217,25 @@ static void test_aliases(tn_scope *s) {
     tn_scope_reset(s);
 }
 
+static tn_status by_written_view(tn_scope *s, void *context, tn_tensor *const *in,
+                                 tn_tensor **out) {
+    (void)context;
+    tn_tensor *whole = tn_clone(s, in[0]), *part = tn_neg_(s, tn_index(s, whole, ":1"));
+    return tn_gradients(s, tn_sum(s, tn_add(s, whole, part), TN_DIMS(), false), &part, 1, NULL,
+                        out);
+}
+
+static tn_status by_older_view(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
+    (void)context;
+    tn_tensor *part = tn_index(s, in[0], ":1");
+    tn_scope *untaped = tn_no_grad(s);
+    tn_add_(untaped, in[0], part);
+    tn_add_(untaped, in[0], part);
+    tn_backward(s, tn_sum(s, part, TN_DIMS(), false));
+    *out = tn_add_(s, tn_grad(s, in[0]), in[0]);
+    return tn_scope_status(s);
+}
+
 static void test_taped_outputs(tn_scope *s) {
     outside o = {.w = tn_require_grad(s, FLOATS(s, TN_DIMS(1), 3))};
     tn_tensor *x = FLOATS(s, TN_DIMS(1), 5);
@@ -228,6 +247,15 @@ static void test_taped_outputs(tn_scope *s) {
     tap_ok(tn_function_plan(tn_no_grad(s), f, &x, 1), "as there is without gradients");
     tn_backward(s, tn_add(s, call(s, tn_capture(s, backward, &o, 1, 1), x), o.w));
     tap_failed(s, TN_ERROR_STATE, "has freed", "a pass through a used tape fails, as eagerly");
+
+    tn_tensor *leaf = tn_require_grad(s, FLOATS(s, TN_DIMS(2), 1, 2)), *both[2];
+    by_written_view(s, NULL, &leaf, &both[0]);
+    both[1] = call(s, tn_capture(s, by_written_view, NULL, 1, 1), leaf);
+    tap_tensor(s, tn_cat(s, both, 2, 0), TN_DIMS(2), VALUES(2, 2), 0,
+               "a written view's gradient is from its own uses, as in PyTorch");
+    tn_tensor *gradient = call(s, tn_capture(s, by_older_view, NULL, 1, 1), leaf);
+    tap_tensor(s, gradient, TN_DIMS(2), VALUES(5, 5), 0, "untaped writes leave a view on the tape");
+    tap_ok(!tn_requires_grad(gradient), "and a gradient stays off it");
     tn_scope_reset(s);
 }
 
@@ -235,6 +263,11 @@ static tn_status count_up(tn_scope *s, void *context, tn_tensor *const *in, tn_t
     const outside *o = context;
     *out = tn_add(s, in[0], tn_float(s, tn_item_as_double(s, tn_mul(s, o->w, tn_int(s, 10)))));
     tn_add_(s, o->w, tn_int(s, 1));
+    return tn_scope_status(s);
+}
+
+static tn_status look_up(tn_scope *s, void *map, tn_tensor *const *in, tn_tensor **out) {
+    *out = tn_mul(s, in[0], tn_map_get(s, map, "w"));
     return tn_scope_status(s);
 }
 
@@ -246,6 +279,13 @@ static void test_outside_changes(tn_scope *s) {
     tn_transpose_(s, o.w, 0, 1);
     tap_tensor(s, call(s, f, x), TN_DIMS(2, 2), VALUES(1, 3, 2, 4), 0,
                "an outside tensor may be transposed in place");
+
+    tn_map *weights = tn_map_new(s);
+    tn_map_set(s, weights, "w", o.w);
+    f = tn_capture(s, look_up, weights, 1, 1);
+    call(s, f, x);
+    tn_map_set(s, weights, "w", tn_scalar(s, 6, TN_F32));
+    tap_tensor(s, call(s, f, x), TN_DIMS(), VALUES(6), 0, "or replaced in its map");
 
     float own[] = {1};
     o.w = tn_from_blob(s, own, TN_F32, TN_DIMS(), NULL);

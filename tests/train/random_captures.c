@@ -30,6 +30,8 @@ typedef struct world {
     tn_dims shape;
     tn_tensor *bases[BASES], *inputs[INPUTS], *outside[OUTSIDE], *outputs[OUTPUTS];
     tn_tensor *held_gradient;
+    tn_map *parameters; /* those of the bases that required a gradient at the start */
+    tn_optimizer *optimizer;
     int body_calls;
 } world;
 
@@ -66,7 +68,7 @@ static tn_tensor *fitted(tn_scope *s, tn_tensor *x, tn_tensor *y) {
 }
 
 static tn_tensor *random_value(tn_scope *s, dice *d, tn_tensor *x, tn_tensor *y) {
-    switch (roll(d, 12)) {
+    switch (roll(d, 18)) {
     case 0:
     case 1: return tn_add(s, x, fitted(s, x, y));
     case 2:
@@ -78,12 +80,17 @@ static tn_tensor *random_value(tn_scope *s, dice *d, tn_tensor *x, tn_tensor *y)
     case 8: return tn_to(s, x, is_float(x) ? TN_F64 : TN_F32, NULL);
     case 9: return tn_ones_like(s, x, TN_DTYPE_DEFAULT, NULL);
     case 10: return tn_from_data(s, (float[]){1, -2, 3}, TN_F32, TN_DIMS(3));
+    case 11: return tn_where(s, tn_gt(s, x, fitted(s, x, y)), x, tn_int(s, 1));
+    case 12: return tn_ndim(x) == 2 ? tn_matmul(s, x, tn_transpose(s, x, 0, 1)) : x;
+    case 13: return tn_ndim(x) ? tn_cat(s, (tn_tensor *[]){x, x}, 2, 0) : x;
+    case 14: return is_float(x) ? tn_dropout(s, x, 0.5, true) : x;
+    case 15: return tn_maximum(s, x, fitted(s, x, y));
     default: return tn_sum(s, x, TN_DIMS(), false);
     }
 }
 
 static void random_write(tn_scope *s, dice *d, tn_tensor *x, tn_tensor *y) {
-    int kind = roll(d, 5);
+    int kind = roll(d, 8);
     bool is_leaf = tn_requires_grad(x) && !tn_grad_fn_name(x);
     tn_scope *in = one_in(d, 4) || is_leaf ? tn_no_grad(s) : s;
     if (!is_float(x) && kind < 2) kind = 2;
@@ -92,6 +99,9 @@ static void random_write(tn_scope *s, dice *d, tn_tensor *x, tn_tensor *y) {
     case 1: tn_mul_(in, x, fitted(in, x, y)); break;
     case 2: tn_neg_(in, x); break;
     case 3: tn_fill_(in, x, 2); break;
+    case 4: tn_relu_(in, x); break;
+    case 5: tn_clamp_(in, x, tn_int(in, -1), tn_int(in, 2)); break;
+    case 6: tn_masked_fill_(in, x, tn_lt(in, x, fitted(in, x, y)), tn_int(in, 5)); break;
     default: tn_copy_(in, x, is_float(x) ? fitted(in, x, y) : tn_int(in, 3));
     }
     if (tn_scope_status(in) != TN_OK) tn_fail(s, tn_scope_status(in), "%s", tn_scope_message(in));
@@ -99,7 +109,7 @@ static void random_write(tn_scope *s, dice *d, tn_tensor *x, tn_tensor *y) {
 
 static void random_rarity(tn_scope *s, dice *d, const world *w, tn_tensor **x) {
     tn_tensor *outside = w->outside[roll(d, OUTSIDE)];
-    switch (roll(d, 5)) {
+    switch (roll(d, 7)) {
     case 0: tn_manual_seed(s, 7); break;
     case 1: {
         tn_scope *child = tn_scope_new(s);
@@ -111,6 +121,10 @@ static void random_rarity(tn_scope *s, dice *d, const world *w, tn_tensor **x) {
         if (tn_numel(outside) == 1) *x = tn_add(s, *x, tn_float(s, tn_item_as_double(s, outside)));
         break;
     case 3: tn_unsqueeze_(s, *x = tn_clone(s, *x), 0); break;
+    case 4: *x = tn_require_grad(s, tn_to(s, tn_detach(s, *x), TN_F32, NULL)); break;
+    case 5:
+        if (tn_ndim(*x) && tn_size(*x, -1) > 1) *x = tn_unfold(s, *x, -1, 2, 1 + roll(d, 2));
+        break;
     default: *x = tn_expand(s, tn_sum(s, *x, TN_DIMS(), false), TN_DIMS(2, 3));
     }
 }
@@ -125,7 +139,7 @@ static void random_gradient_call(tn_scope *s, dice *d, tn_tensor **x, tn_tensor 
     if (kind > 2 && gradient != TN_NONE) *x = gradient;
 }
 
-static void descend(tn_scope *s, dice *d, tn_tensor *const *values, int count) {
+static void descend(tn_scope *s, dice *d, const world *w, tn_tensor **values, int count) {
     tn_tensor *loss = NULL;
     for (int i = 0; i < count; i++) {
         if (one_in(d, 2) || !tn_requires_grad(values[i])) continue;
@@ -133,7 +147,19 @@ static void descend(tn_scope *s, dice *d, tn_tensor *const *values, int count) {
         loss = loss ? tn_add(s, loss, term) : term;
     }
     tn_backward_options options = {.size = sizeof options, .retain_graph = one_in(d, 4)};
-    if (tn_requires_grad(loss)) tn_backward_with(s, loss, &options);
+    tn_tensor *goal = values[roll(d, count)];
+    int kind = roll(d, 6);
+    if (!tn_requires_grad(loss)) return;
+    if (kind == 0 && tn_requires_grad(goal)) {
+        tn_tensor *gradient;
+        options.create_graph = one_in(d, 3);
+        tn_gradients(s, loss, &goal, 1, &options, &gradient);
+        if (gradient != TN_NONE) values[count - 1] = gradient;
+        return;
+    }
+    tn_backward_with(s, loss, &options);
+    if (kind == 1) tn_clip_grad_value(s, w->parameters, 2);
+    if (kind < 4 && w->optimizer) tn_optimizer_step(s, w->optimizer);
 }
 
 static tn_status body(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
@@ -160,7 +186,7 @@ static tn_status body(tn_scope *s, void *context, tn_tensor *const *in, tn_tenso
         else
             random_gradient_call(s, &d, &x, given);
         values[count++] = x;
-        if (w->trains && (step == last_pass || one_in(&d, 12))) descend(s, &d, values, count);
+        if (w->trains && (step == last_pass || one_in(&d, 12))) descend(s, &d, w, values, count);
     }
     for (int i = 0; i < OUTPUTS && tn_scope_status(s) == TN_OK; i++) {
         out[i] = values[i ? roll(&d, count) : count - 1];
@@ -196,13 +222,18 @@ static tn_tensor *random_operand(world *w, dice *d, int own) {
 static void build(world *w, dice *d) {
     static const tn_dtype dtypes[] = {TN_F32, TN_F32, TN_F32, TN_F32, TN_F64, TN_I32, TN_F16};
     w->trains = one_in(d, 2);
+    w->parameters = tn_map_new(w->scope);
     int rows = one_in(d, 12) ? 0 : 1 + roll(d, 4);
     w->shape = TN_DIMS(rows, 1 + roll(d, 3));
     for (int i = 0; i < BASES; i++) {
         w->bases[i] = random_data(w, d, w->shape, dtypes[roll(d, w->is_wild ? 7 : 6)]);
         if (w->trains && is_float(w->bases[i]) && one_in(d, 2))
-            tn_require_grad(w->scope, w->bases[i]);
+            tn_map_set(w->scope, w->parameters, (char[]){(char)('a' + i), 0},
+                       tn_require_grad(w->scope, w->bases[i]));
     }
+    const tn_attr options[] = {tn_attr_float("lr", 0.5), tn_attr_float("momentum", 0.5)};
+    if (tn_map_count(w->parameters) && one_in(d, 2))
+        w->optimizer = tn_optimizer_new(w->scope, "sgd", w->parameters, options, 2);
     for (int i = 0; i < INPUTS; i++) w->inputs[i] = random_operand(w, d, i);
     for (int i = 0; i < OUTSIDE; i++) w->outside[i] = random_operand(w, d, INPUTS + i);
 }
