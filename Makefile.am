@@ -33,6 +33,7 @@ include plugins/Makefile.am
 include plugins/onnx/Makefile.am
 include plugins/mpi/Makefile.am
 include plugins/savedmodel/Makefile.am
+include conformance/Makefile.am
 include tools/Makefile.am
 include tests/Makefile.am
 include examples/Makefile.am

@@ -1,6 +1,6 @@
 # The `tenon` command, and the scripts.
 bin_PROGRAMS += tools/tenon
-tools_tenon_LDADD = tests/conformance/libkit.la plugins/libencoding.la libtenon.la $(JANSSON_LIBS) -lm
+tools_tenon_LDADD = conformance/libkit.la plugins/libencoding.la libtenon.la $(JANSSON_LIBS) -lm
 tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 if HAVE_JANSSON
 tools_tenon_CPPFLAGS += -DHAVE_JANSSON

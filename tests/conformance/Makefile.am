@@ -1,27 +1,4 @@
-# The conformance kit, which the tenon command links, and its runs on every backend.
-noinst_LTLIBRARIES += tests/conformance/libkit.la
-tests_conformance_libkit_la_LIBADD = -lm
-tests_conformance_libkit_la_SOURCES =
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/conform.h
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/contract.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/describe.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/experiment.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/experiment.h
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/gradient.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/judge.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/layout.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/patterns.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/recipe.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/recipe.h
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/subject.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/suite.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/suite.h
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/supervisor.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/tap.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/trials.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/values.c
-tests_conformance_libkit_la_SOURCES += tests/conformance/kit/worker.c
-
+# The conformance kit's runs on every backend.
 check_LTLIBRARIES += tests/conformance/faulty.la
 tests_conformance_faulty_la_SOURCES = tests/conformance/plugins/faulty.c
 tests_conformance_faulty_la_LDFLAGS = $(TEST_MODULE_FLAGS)
@@ -59,7 +36,7 @@ conformance_programs += tests/conformance/private_library
 conformance_programs += tests/conformance/registry
 tests_conformance_openblas_threads_LDADD = $(LDADD) $(DL_LIBS)
 tests_conformance_private_library_LDADD = $(DL_LIBS)
-tests_conformance_registry_LDADD = tests/conformance/libkit.la $(LDADD)
+tests_conformance_registry_LDADD = conformance/libkit.la $(LDADD)
 
 conformance_scripts =
 conformance_scripts += tests/conformance/decompositions.sh
@@ -79,7 +56,7 @@ EXTRA_DIST += tests/conformance/conform.bash
 EXTRA_DIST += tests/conformance/plugins/loadable.c
 
 # The pages that follow from the registry and the headers. They need every backend to be built.
-tests_conformance_catalog_LDADD = tests/conformance/libkit.la libtenon.la
+tests_conformance_catalog_LDADD = conformance/libkit.la libtenon.la
 CATALOG = env -u TENON_OPTIONS TENON_PLUGIN_PATH=modules/.libs tests/conformance/catalog
 CLEANFILES += operators.md coverage.md api.md
 

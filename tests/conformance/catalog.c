@@ -1,7 +1,7 @@
 /* Writes the pages that follow from the registry, as Markdown on the standard output:
  *     catalog operators
  *     catalog backends NAME... */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Every operator is defined well enough to be documented and judged. reference.sh checks that each
  * has valid cases and a reference kernel. */
-#include "tests/conformance/kit/suite.h"
+#include "conformance/suite.h"
 #include "tests/tap.h"
 
 static bool lacks_summary(const tn_op_def *def) { return !def->summary || !*def->summary; }

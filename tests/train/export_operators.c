@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 #include "tests/tap.h"
 
 static const char *kept_folder;

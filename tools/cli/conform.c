@@ -1,5 +1,5 @@
 /* tenon conform: the conformance kit's command line. */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 #include "tools/cli/cli.h"
 
 #include <string.h>

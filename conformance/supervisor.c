@@ -1,5 +1,5 @@
 /* Starts workers until one gets to the end, and stops one that hangs. */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Puts trials and their values into words. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <stdarg.h>
 #include <stdio.h>

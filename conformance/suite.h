@@ -3,7 +3,7 @@
 #ifndef TENON_CONFORMANCE_SUITE_H
 #define TENON_CONFORMANCE_SUITE_H
 
-#include "tests/conformance/kit/recipe.h"
+#include "conformance/recipe.h"
 
 typedef enum value_kind {
     VALUES_ORDINARY,

@@ -2,7 +2,7 @@
 #ifndef TENON_CONFORMANCE_EXPERIMENT_H
 #define TENON_CONFORMANCE_EXPERIMENT_H
 
-#include "tests/conformance/kit/suite.h"
+#include "conformance/suite.h"
 
 /* Text that is cut short when it is full. */
 typedef struct report {

@@ -1,5 +1,5 @@
 /* Generates the trials of an operator from its flags and cases, and those of a pattern. */
-#include "tests/conformance/kit/suite.h"
+#include "conformance/suite.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Checks an operator's gradient: in f64 against finite differences of the reference, to the second
  * derivative, and in f32 against the reference's own, as eager calls and in plans. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Runs one trial on the reference and on the backend under test, by the trial's route. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <stdio.h>
 #include <string.h>

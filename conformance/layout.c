@@ -1,6 +1,6 @@
 /* Lays tensors out on the tested device and reads them back. Whole storages are copied and the rest
  * is views, so none of this needs a kernel of the backend. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Decides whether a result is close enough to the reference's (docs/conformance.md, "Tolerances").
  */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Prints the kit's results as TAP: one line for each operator, pattern, gradient and promise. */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
  *
  * %2 is the result of step 2, $0 the first argument again, and ~ marks an argument that, like the
  * first, is never a constant. */
-#include "tests/conformance/kit/suite.h"
+#include "conformance/suite.h"
 
 #define CONVOLUTION "convolution [1,5,6,N] [18,5,3,3]:-0.5..0.5 [18] {1,1,1,1}"
 #define DEPTHWISE "convolution [2,18,5,N] [18,1,3,3] [18] {1,1,1,1} groups=18"

@@ -1,5 +1,5 @@
 /* Parses the notation of test cases. */
-#include "tests/conformance/kit/recipe.h"
+#include "conformance/recipe.h"
 
 #include <stdio.h>
 #include <stdlib.h>

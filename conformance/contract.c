@@ -1,5 +1,5 @@
 /* What a device promises apart from its kernels: copies, their order, and its memory. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <pthread.h>
 #include <string.h>

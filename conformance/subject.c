@@ -1,5 +1,5 @@
 /* Finds the backend under test, by name or by path, and makes the scopes of both sides. */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 
 #include <string.h>
 

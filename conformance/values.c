@@ -1,5 +1,5 @@
 /* Draws the values of arguments, the same on every machine and in every run. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Makes experiments of a trial: one, two on the same plan, or several at once. */
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

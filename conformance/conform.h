@@ -6,7 +6,7 @@
 #ifndef TENON_CONFORMANCE_CONFORM_H
 #define TENON_CONFORMANCE_CONFORM_H
 
-#include "tests/conformance/kit/experiment.h"
+#include "conformance/experiment.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Works through the device's promises and then every suite, from where the last worker stopped. */
-#include "tests/conformance/kit/conform.h"
+#include "conformance/conform.h"
 
 #include <fnmatch.h>
 #include <signal.h>

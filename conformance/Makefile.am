@@ -1,0 +1,23 @@
+# The conformance kit, which the tenon command links.
+noinst_LTLIBRARIES += conformance/libkit.la
+conformance_libkit_la_LIBADD = -lm
+conformance_libkit_la_SOURCES =
+conformance_libkit_la_SOURCES += conformance/conform.h
+conformance_libkit_la_SOURCES += conformance/contract.c
+conformance_libkit_la_SOURCES += conformance/describe.c
+conformance_libkit_la_SOURCES += conformance/experiment.c
+conformance_libkit_la_SOURCES += conformance/experiment.h
+conformance_libkit_la_SOURCES += conformance/gradient.c
+conformance_libkit_la_SOURCES += conformance/judge.c
+conformance_libkit_la_SOURCES += conformance/layout.c
+conformance_libkit_la_SOURCES += conformance/patterns.c
+conformance_libkit_la_SOURCES += conformance/recipe.c
+conformance_libkit_la_SOURCES += conformance/recipe.h
+conformance_libkit_la_SOURCES += conformance/subject.c
+conformance_libkit_la_SOURCES += conformance/suite.c
+conformance_libkit_la_SOURCES += conformance/suite.h
+conformance_libkit_la_SOURCES += conformance/supervisor.c
+conformance_libkit_la_SOURCES += conformance/tap.c
+conformance_libkit_la_SOURCES += conformance/trials.c
+conformance_libkit_la_SOURCES += conformance/values.c
+conformance_libkit_la_SOURCES += conformance/worker.c
