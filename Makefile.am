@@ -22,7 +22,7 @@ CLEANFILES =
 pkgconfig_DATA = tenon.pc
 
 include include/Makefile.am
-include core/Makefile.am
+include lib/Makefile.am
 include backends/reference/Makefile.am
 include backends/simd/Makefile.am
 include backends/openblas/Makefile.am

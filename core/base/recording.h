@@ -1,5 +1,5 @@
 /* What the layers below graph/ tell a recording scope. Filled by graph/, and without effect unless
- * a captured function is being traced; see core/graph/shadow.h. */
+ * a captured function is being traced; see lib/graph/shadow.h. */
 #ifndef TENON_CORE_BASE_RECORDING_H
 #define TENON_CORE_BASE_RECORDING_H
 

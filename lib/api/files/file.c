@@ -1,0 +1,242 @@
+/* Reading a file's bytes into memory that is ours, or mapping them for a caller who asks. */
+#include "lib/api/files/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    SMALLEST_LARGE = 1 << 20, /* a file that gets pages of its own */
+    PIECE = 2 << 20,          /* of a large file, for one thread: a huge page */
+    END_BYTES = 512 << 10,
+    COMPARED = 32 << 10,
+    CUT_SHORT = -1, /* beside the values of errno */
+    DIFFERS = -2
+};
+
+/* What has no size of its own, such as a pipe, is read up to this much. */
+static const int64_t most_streamed = INT64_C(1) << 31;
+
+void *fail_with_errno(tn_scope *s) {
+    tn_fail(s, errno == ENOMEM ? TN_ERROR_MEMORY : TN_ERROR_IO, "%s", strerror(errno));
+    return NULL;
+}
+
+static void fail_as_changed(tn_scope *s) {
+    tn_fail(s, TN_ERROR_IO, "it changed while it was being loaded");
+}
+
+static bool is_unchanged(const struct stat *before, const struct stat *after) {
+    return before->st_ino == after->st_ino && before->st_size == after->st_size &&
+           before->st_mtim.tv_sec == after->st_mtim.tv_sec &&
+           before->st_mtim.tv_nsec == after->st_mtim.tv_nsec;
+}
+
+/* Takes over the caller's reference to `pages`, which may be NULL. */
+static tn_tensor *bytes_of(tn_scope *s, storage *pages) {
+    tn_tensor *content = pages ? tensor_new(s, TN_U8) : NULL;
+    if (content) {
+        content->operand.shape = TN_DIMS((int64_t)pages->bytes);
+        tensor_set_dense_strides(content, NULL);
+        tensor_attach(content, pages, 0);
+    }
+    object_release(pages);
+    return content;
+}
+
+/* With a `file` of -1, zeros. NULL without an error if the file cannot be mapped. */
+static tn_tensor *map_file(tn_scope *s, int file, size_t bytes, bool read_only) {
+    void *memory = mmap(NULL, bytes, read_only ? PROT_READ : PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+    if (memory == MAP_FAILED) return errno == ENOMEM ? fail_with_errno(s) : NULL;
+    storage *pages = storage_wrap(s, STORAGE_MAPPED, memory, bytes);
+    if (!pages) munmap(memory, bytes);
+    return bytes_of(s, pages);
+}
+
+/* Gives 0, CUT_SHORT or the value of errno. */
+static int read_range(int file, char *to, size_t offset, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(file, to + done, bytes - done, (off_t)(offset + done));
+        if (got == 0) return CUT_SHORT;
+        if (got < 0 && errno != EINTR) return errno;
+        if (got > 0) done += (size_t)got;
+    }
+    return 0;
+}
+
+static int compare_range(int file, const char *with, size_t offset, size_t bytes) {
+    char again[COMPARED];
+    int problem = 0;
+    for (size_t done = 0; done < bytes && !problem; done += COMPARED) {
+        size_t count = bytes - done < COMPARED ? bytes - done : COMPARED;
+        problem = read_range(file, again, offset + done, count);
+        if (!problem && memcmp(again, with + done, count) != 0) problem = DIFFERS;
+    }
+    return problem;
+}
+
+static void report(tn_scope *s, int problem) {
+    if (problem < 0) fail_as_changed(s);
+    if (problem <= 0) return;
+    errno = problem;
+    fail_with_errno(s);
+}
+
+typedef struct file_pass {
+    const tn_scope *scope;
+    int file;
+    char *memory;
+    size_t bytes;
+    bool compares;
+    atomic_int problem;
+} file_pass;
+
+static void pass_over_piece(void *context, int64_t index, int worker) {
+    (void)worker;
+    file_pass *pass = context;
+    if (pass->problem || scope_is_cancelled(pass->scope)) return;
+    size_t offset = (size_t)index * PIECE;
+    size_t bytes = pass->bytes - offset < PIECE ? pass->bytes - offset : PIECE;
+    int problem = pass->compares ? compare_range(pass->file, pass->memory + offset, offset, bytes)
+                                 : read_range(pass->file, pass->memory + offset, offset, bytes);
+    if (problem) pass->problem = problem;
+}
+
+/* Reads the file into `content`, or compares the two. */
+static void pass_over_file(tn_scope *s, int file, tn_tensor *content, bool compares) {
+    file_pass pass = {s, file, content->operand.data, (size_t)tn_numel(content), compares, 0};
+    tn_parallel(s, (int64_t)((pass.bytes + PIECE - 1) / PIECE), pass_over_piece, &pass);
+    if (scope_ok(s)) report(s, pass.problem);
+}
+
+static tn_tensor *read_large(tn_scope *s, int file, size_t bytes) {
+    uint64_t memory_bytes = cpu_device.info.memory_bytes;
+    if (memory_bytes && bytes > memory_bytes) {
+        tn_fail(s, TN_ERROR_MEMORY,
+                "its %zu bytes are more than the %" PRIu64
+                " of memory; the option \"map\" uses a file where it lies",
+                bytes, memory_bytes);
+        return NULL;
+    }
+    tn_tensor *content = bytes_of(s, storage_for_file(s, bytes));
+    if (!content) return NULL;
+    pass_over_file(s, file, content, false);
+    storage_filled(content->storage);
+    return content;
+}
+
+static tn_tensor *read_ends(tn_scope *s, int file, size_t bytes) {
+    tn_tensor *content = map_file(s, -1, bytes, false);
+    if (!content) return NULL;
+    char *memory = content->operand.data;
+    report(s, read_range(file, memory, 0, END_BYTES));
+    report(s, read_range(file, memory + bytes - END_BYTES, bytes - END_BYTES, END_BYTES));
+    return content;
+}
+
+/* To the end, whatever size was promised. */
+static tn_tensor *read_stream(tn_scope *s, int file, int64_t expected) {
+    tn_tensor *content = tn_empty_host(s, TN_U8, TN_DIMS(expected + 1));
+    for (int64_t filled = 0; content;) {
+        ssize_t got = read(file, (char *)content->operand.data + filled,
+                           (size_t)(tn_numel(content) - filled));
+        if (got < 0 && errno != EINTR) return fail_with_errno(s);
+        if (got == 0) {
+            content->operand.shape.size[0] = filled;
+            break;
+        }
+        if (got < 0 || (filled += got) < tn_numel(content)) continue;
+        if (filled >= most_streamed)
+            tn_fail(s, TN_ERROR_IO, "it does not end within 2 GiB; save it as a file first");
+        tn_tensor *larger = tn_empty_host(s, TN_U8, TN_DIMS(filled < 32768 ? 65536 : 2 * filled));
+        if (larger) memcpy(larger->operand.data, content->operand.data, (size_t)filled);
+        tn_drop(s, content);
+        content = larger;
+    }
+    return content;
+}
+
+/* A write stamps the file when it begins, and by a coarse clock. So the stamp does not show one
+ * that was under way, and a file that is that fresh is read a second time. */
+static void check_unchanged(tn_scope *s, int file, const struct stat *before, tn_tensor *content) {
+    if (time(NULL) - before->st_mtim.tv_sec <= 1) pass_over_file(s, file, content, true);
+    struct stat after;
+    if (fstat(file, &after) != 0)
+        fail_with_errno(s);
+    else if (!is_unchanged(before, &after))
+        fail_as_changed(s);
+}
+
+static void note_file(tn_scope *s, loading *load, const char *path, const struct stat *status) {
+    char *copy = memory_copy_text(s, path);
+    if (copy && !LIST_ADD(s, load->files, (read_file){copy, *status})) tn_free(copy);
+}
+
+void loading_finish(tn_scope *s, loading *load) {
+    for (size_t i = 0; i < load->files.count; i++) {
+        read_file *file = &load->files.at[i];
+        struct stat now;
+        if (load->files.count > 1 && s->status == TN_OK && stat(file->path, &now) == 0 &&
+            !is_unchanged(&file->status, &now)) {
+            fail_as_changed(s);
+            if (i) tn_fail_context(s, "%s", file->path);
+        }
+        tn_free(file->path);
+    }
+    tn_free(load->files.at);
+}
+
+tn_tensor *file_content(tn_scope *s, int file, const char *path, const struct stat *status,
+                        bool read_only) {
+    loading *load = s->settings.loading;
+    size_t size = S_ISREG(status->st_mode) ? (size_t)status->st_size : 0;
+    file_access access = load && size >= SMALLEST_LARGE ? load->access : FILE_READ;
+    tn_tensor *content = access == FILE_MAPPED ? map_file(s, file, size, read_only)
+                         : access == FILE_ENDS ? read_ends(s, file, size)
+                                               : NULL;
+    if (!content && scope_ok(s)) {
+        content = size >= SMALLEST_LARGE ? read_large(s, file, size)
+                                         : read_stream(s, file, (int64_t)size);
+        /* The kernel's own files have no blocks, and sizes and times that mean nothing. */
+        if (content && (status->st_blocks || size >= SMALLEST_LARGE) && size)
+            check_unchanged(s, file, status, content);
+    }
+    if (content && load && size) note_file(s, load, path, status);
+    if (content) content->storage->read_only = read_only;
+    return s->status == TN_OK ? content : NULL;
+}
+
+static bool set_content(tn_source *source, tn_tensor *content) {
+    source->content = content;
+    source->bytes = tn_data_ptr(content);
+    source->byte_count = (size_t)tn_numel(content);
+    return content != NULL;
+}
+
+bool source_copy(tn_scope *s, tn_source *source, const void *data, size_t bytes, bool read_only) {
+    bool is_large = bytes >= SMALLEST_LARGE;
+    tn_tensor *content = is_large ? bytes_of(s, storage_for_file(s, bytes))
+                                  : tn_empty_host(s, TN_U8, TN_DIMS((int64_t)bytes));
+    if (content && bytes) memcpy(content->operand.data, data, bytes);
+    if (content && is_large) storage_filled(content->storage);
+    if (content) content->storage->read_only = read_only;
+    return set_content(source, content);
+}
+
+bool source_read(tn_scope *s, tn_source *source, bool read_only) {
+    struct stat status;
+    int file = open(source->path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status) != 0)
+        fail_with_errno(s);
+    else if ((source->is_folder = S_ISDIR(status.st_mode)))
+        source_copy(s, source, NULL, 0, read_only);
+    else
+        set_content(source, file_content(s, file, source->path, &status, read_only));
+    if (file >= 0) close(file);
+    return s->status == TN_OK;
+}

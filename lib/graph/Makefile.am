@@ -1,0 +1,11 @@
+libtenon_la_SOURCES += lib/graph/control.c
+libtenon_la_SOURCES += lib/graph/graph.c
+libtenon_la_SOURCES += lib/graph/graph.h
+libtenon_la_SOURCES += lib/graph/record.c
+libtenon_la_SOURCES += lib/graph/recorder.h
+libtenon_la_SOURCES += lib/graph/replay.c
+libtenon_la_SOURCES += lib/graph/replay.h
+libtenon_la_SOURCES += lib/graph/settle.c
+libtenon_la_SOURCES += lib/graph/shadow.c
+libtenon_la_SOURCES += lib/graph/shadow.h
+libtenon_la_SOURCES += lib/graph/variables.c

@@ -1,0 +1,214 @@
+/* Softmax, and the layers that normalise their input. */
+#include "lib/ops/gradient.h"
+
+#include <inttypes.h>
+
+#include "core/registry/call.h"
+
+/* The input less its maximum along "dim", so that no exponential overflows. */
+static tn_tensor *shifted(tn_scope *s, tn_tensor *x, tn_dims dim) {
+    x = compose_widen(s, x);
+    return compose_binary(s, "sub", x, layer_reduce(s, "amax", x, dim, true));
+}
+
+static tn_status softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                   tn_tensor **outputs) {
+    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
+    tn_tensor *powers = compose_unary(s, "exp", shifted(s, inputs[0], dim));
+    tn_tensor *total = layer_reduce(s, "sum", powers, dim, true);
+    return compose_finish(s, job, compose_binary(s, "div", powers, total), outputs);
+}
+
+static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                       tn_tensor **outputs) {
+    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
+    tn_tensor *x = shifted(s, inputs[0], dim);
+    tn_tensor *total = layer_reduce(s, "sum", compose_unary(s, "exp", x), dim, true);
+    return compose_finish(s, job, compose_binary(s, "sub", x, compose_unary(s, "log", total)),
+                          outputs);
+}
+
+/* As in PyTorch, a 16-bit input may come with f32 parameters, which must keep their precision. */
+static tn_status norm_types(tn_job *job) {
+    bool is_half = job->dtype == TN_F16 || job->dtype == TN_BF16;
+    for (int i = 1; i < job->input_count; i++) {
+        tn_dtype dtype = job->inputs[i]->dtype;
+        if (!tn_operand_present(job->inputs[i]) || dtype == job->dtype) continue;
+        if (!is_half || dtype != TN_F32)
+            return tn_fail(job->scope, TN_ERROR_DTYPE, "the input is %s, but a parameter is %s",
+                           tn_dtype_name(job->dtype), tn_dtype_name(dtype));
+        ((call *)job)->has_wide_parameters = true;
+    }
+    return TN_OK;
+}
+
+static tn_status trailing_shapes(tn_job *job) {
+    const tn_dims *shape = &job->inputs[0]->shape;
+    int64_t dims = tn_job_int(job, "dims");
+    if (dims < 1 || dims > shape->rank)
+        return tn_fail(job->scope, TN_ERROR_SHAPE,
+                       "cannot normalise the last %" PRId64 " dimensions of %s", dims,
+                       tn_dims_text(shape).text);
+    for (int i = 1; i < job->input_count; i++)
+        rule_expect_shape(job, i, i == 1 ? "the weight" : "the bias",
+                          dims_part(shape, shape->rank - (int)dims, shape->rank));
+    rule_same_shape(job);
+    return tn_scope_status(job->scope);
+}
+
+static tn_tensor *trailing_mean(tn_scope *s, const tn_job *job, tn_tensor *x) {
+    return layer_reduce(s, "mean", x, dims_range(-(int)tn_job_int(job, "dims"), 0), true);
+}
+
+static tn_tensor *inverse_deviation(tn_scope *s, const tn_job *job, tn_tensor *variance) {
+    return compose_unary(s, "rsqrt",
+                         layer_with_number(s, "add", variance, tn_job_float(job, "eps")));
+}
+
+static tn_tensor *over_root_mean_square(tn_scope *s, const tn_job *job, tn_tensor *x) {
+    tn_tensor *square = trailing_mean(s, job, compose_binary(s, "mul", x, x));
+    return compose_binary(s, "mul", x, inverse_deviation(s, job, square));
+}
+
+/* The variance is that of the centred values: E[x^2] - E[x]^2 would cancel far from zero. */
+static tn_status layer_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                      tn_tensor **outputs) {
+    tn_tensor *x = compose_widen(s, inputs[0]);
+    x = over_root_mean_square(s, job, compose_binary(s, "sub", x, trailing_mean(s, job, x)));
+    return compose_finish(s, job, layer_affine(s, x, inputs[1], inputs[2]), outputs);
+}
+
+static tn_status rms_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                    tn_tensor **outputs) {
+    tn_tensor *x = over_root_mean_square(s, job, compose_widen(s, inputs[0]));
+    return compose_finish(s, job, layer_affine(s, x, inputs[1], TN_NONE), outputs);
+}
+
+static tn_status batch_norm_shapes(tn_job *job) {
+    static const char *const names[] = {"", "the mean", "the variance", "the weight", "the bias"};
+    if (rule_expect_rank(job, 0, 2, TN_MAX_RANK, "an input [N, C, ...]"))
+        return tn_scope_status(job->scope);
+    for (int i = 1; i < job->input_count; i++)
+        rule_expect_shape(job, i, names[i], TN_DIMS(job->inputs[0]->shape.size[1]));
+    rule_same_shape(job);
+    return tn_scope_status(job->scope);
+}
+
+static tn_status batch_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                      tn_tensor **outputs) {
+    int rank = tn_ndim(inputs[0]);
+    tn_tensor *gain = inverse_deviation(s, job, compose_widen(s, inputs[2]));
+    gain = layer_per_channel(s, layer_affine(s, gain, inputs[3], TN_NONE), rank);
+    tn_tensor *centred = compose_binary(s, "sub", compose_widen(s, inputs[0]),
+                                        layer_per_channel(s, inputs[1], rank));
+    return compose_finish(
+        s, job, layer_affine(s, centred, gain, layer_per_channel(s, inputs[4], rank)), outputs);
+}
+
+static tn_status softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    tn_tensor *mean = tn_sum(s, tn_mul(s, g, y), TN_DIMS(tn_job_int(job, "dim")), true);
+    return give_gradient(s, d, tn_mul(s, y, tn_sub(s, g, mean)));
+}
+
+static tn_status log_softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    tn_tensor *total = tn_sum(s, g, TN_DIMS(tn_job_int(job, "dim")), true);
+    return give_gradient(s, d, tn_sub(s, g, tn_mul(s, tn_exp(s, y), total)));
+}
+
+/* Of layer_norm, which has a bias and centres, and of rms_norm. With n the normalised input and
+ * h = g * weight, the input's is (h - mean(h) - n * mean(h * n)) / deviation. */
+static tn_status trailing_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    bool centres = job->input_count == 3;
+    tn_tensor *x = compose_widen(s, d->inputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    if (centres) {
+        x = tn_sub(s, x, trailing_mean(s, job, x));
+        d->input_gradients[2] = g;
+    }
+    tn_tensor *gain = inverse_deviation(s, job, trailing_mean(s, job, tn_mul(s, x, x)));
+    tn_tensor *n = tn_mul(s, x, gain);
+    if (d->needed[1]) d->input_gradients[1] = tn_mul(s, g, n);
+    if (!d->needed[0]) return tn_scope_status(s);
+    tn_tensor *h = layer_affine(s, g, d->inputs[1], TN_NONE);
+    tn_tensor *rest = tn_sub(s, h, tn_mul(s, n, trailing_mean(s, job, tn_mul(s, h, n))));
+    if (centres) rest = tn_sub(s, rest, trailing_mean(s, job, h));
+    return give_gradient(s, d, tn_mul(s, rest, gain));
+}
+
+static tn_status batch_norm_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    enum { INPUT, MEAN, VARIANCE, WEIGHT, BIAS };
+    tn_tensor *g = compose_widen(s, d->output_gradients[0]), **gradients = d->input_gradients;
+    int rank = tn_ndim(g);
+    tn_dims others = dims_joined(TN_DIMS(0), dims_range(2, rank));
+    tn_tensor *inverse = inverse_deviation(s, job, compose_widen(s, d->inputs[VARIANCE]));
+    tn_tensor *gain = layer_affine(s, inverse, d->inputs[WEIGHT], TN_NONE);
+    if (d->needed[INPUT]) gradients[INPUT] = tn_mul(s, g, layer_per_channel(s, gain, rank));
+    if (d->needed[MEAN] || d->needed[BIAS]) gradients[BIAS] = tn_sum(s, g, others, false);
+    if (d->needed[MEAN]) gradients[MEAN] = tn_neg(s, tn_mul(s, gradients[BIAS], gain));
+    if (d->needed[VARIANCE] || d->needed[WEIGHT]) {
+        tn_tensor *centred = tn_sub(s, compose_widen(s, d->inputs[INPUT]),
+                                    layer_per_channel(s, d->inputs[MEAN], rank));
+        gradients[WEIGHT] = tn_mul(s, tn_sum(s, tn_mul(s, g, centred), others, false), inverse);
+    }
+    if (d->needed[VARIANCE])
+        gradients[VARIANCE] = layer_with_number(
+            s, "mul", tn_mul(s, gradients[WEIGHT], tn_mul(s, gain, inverse)), -0.5);
+    return tn_scope_status(s);
+}
+
+#define SOFTMAX_CASES                                                                              \
+    "[3,N]; [N,5] dim=0; [2,3,4] dim=1; [2,N]:-300..300; [2,9]:10000..10010; [] dim=0; [0,3]; "    \
+    "[3,0]"
+#define SOFTMAX_REASON "an approximate exponential, and a sum in any order"
+#define STATISTICS_REASON "sums in any order, and an approximate root"
+
+const tn_op_def *const normalization_ops[] = {
+    OPERATOR(.name = "softmax", .summary = "exp(x) over the sum of exp(x) along dim.",
+             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
+             .shapes = rule_same_shape_along_dim, .decompose = softmax_decompose,
+             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
+             .flags = TN_OP_AUTOCAST_WIDE, .gradient = softmax_gradient, .saves = "result"),
+    OPERATOR(.name = "log_softmax",
+             .summary = "The logarithm of softmax, computed without its underflow.",
+             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
+             .shapes = rule_same_shape_along_dim, .decompose = log_softmax_decompose,
+             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
+             .flags = TN_OP_AUTOCAST_WIDE, .gradient = log_softmax_gradient, .saves = "result"),
+    OPERATOR(.name = "layer_norm",
+             .summary = "(x - mean) / sqrt(variance + eps) * weight + bias, over the last `dims` "
+                        "dimensions, whose shape weight and bias have.",
+             .inputs = "input weight? bias?",
+             ATTRIBUTES(INT_ATTR("dims", 1), FLOAT_ATTR("eps", 1e-5)), .dtypes = TN_DTYPES_FLOAT,
+             .types = norm_types, .shapes = trailing_shapes, .decompose = layer_norm_decompose,
+             .cases = "[3,N]:-2..2 [N]:-2..2 [N]:-2..2; [N,7]:-2..2; [3,9] [9]:-2..2;"
+                      "[2,3,5]:-2..2 - [3,5]:-2..2 dims=2 eps=0.1; [2,33]:10..12; [0,4]; [2,0]",
+             .tolerance = 64, .tolerance_reason = STATISTICS_REASON, .flags = TN_OP_AUTOCAST_WIDE,
+             .gradient = trailing_gradient, .saves = "input input:weight",
+             .gradient_name = "NativeLayerNormBackward0"),
+    OPERATOR(.name = "rms_norm",
+             .summary = "x / sqrt(mean(x^2) + eps) * weight, over the last `dims` dimensions.",
+             .inputs = "input weight?", ATTRIBUTES(INT_ATTR("dims", 1), FLOAT_ATTR("eps", 1e-5)),
+             .dtypes = TN_DTYPES_FLOAT, .types = norm_types, .shapes = trailing_shapes,
+             .decompose = rms_norm_decompose,
+             .cases =
+                 "[3,N]:-2..2 [N]:-2..2; [N,7]:-2..2; [2,3,5] [3,5]:-2..2 dims=2 eps=0.1; [0,4]",
+             .tolerance = 32, .tolerance_reason = STATISTICS_REASON, .flags = TN_OP_AUTOCAST_WIDE,
+             .gradient = trailing_gradient, .saves = "input input:weight",
+             .gradient_name = "MulBackward0"),
+    OPERATOR(.name = "batch_norm",
+             .summary = "(x - mean) / sqrt(var + eps) * weight + bias for input [N, C, ...], with "
+                        "the given statistics; every parameter is [C].",
+             .inputs = "input mean var weight? bias?", ATTRIBUTES(FLOAT_ATTR("eps", 1e-5)),
+             .dtypes = TN_DTYPES_FLOAT, .types = norm_types, .shapes = batch_norm_shapes,
+             .decompose = batch_norm_decompose,
+             .cases =
+                 "[2,3,2,N] [3]:-1..1 [3]:0.5..2 [3]:0.5..2 [3]:-1..1;"
+                 "[2,N] [N]:-1..1 [N]:0.5..2 eps=0.1; [1,4,5] [4]:-1..1 [4]:0.5..2 - [4]:-1..1;"
+                 "[0,2,3] [2] [2]:1..2",
+             .tolerance = 16,
+             .tolerance_reason = "the parameters may be merged into one product and one sum",
+             .gradient = batch_norm_gradient,
+             .saves = "var weight var:input var:mean weight:input weight:mean",
+             .gradient_name = "NativeBatchNormBackward0"),
+    NULL};

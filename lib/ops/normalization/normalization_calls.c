@@ -1,0 +1,146 @@
+/* PyTorch's calls that normalise, several of which are a few steps round one operator. */
+#include "lib/ops/gradient.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+tn_tensor *tn_softmax(tn_scope *s, tn_tensor *x, int dim) {
+    return tn_apply(s, "softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
+}
+
+tn_tensor *tn_log_softmax(tn_scope *s, tn_tensor *x, int dim) {
+    return tn_apply(s, "log_softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
+}
+
+static tn_tensor *vector_norm(tn_scope *s, tn_tensor *x, double p, tn_dims dim) {
+    if (p == 2) return root_flat_at_zero(s, tn_sum(s, tn_mul(s, x, x), dim, true), 2);
+    if (p == 0) return tn_sum(s, tn_ne(s, x, tn_float(s, 0)), dim, true);
+    if (isinf(p)) return layer_reduce(s, p > 0 ? "amax" : "amin", tn_abs(s, x), dim, true);
+    tn_tensor *total = tn_sum(s, root_flat_at_zero(s, tn_abs(s, x), 1 / p), dim, true);
+    return root_flat_at_zero(s, total, p);
+}
+
+tn_tensor *tn_normalize(tn_scope *s, tn_tensor *x, double p, int dim, double eps) {
+    if (x && !tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT))
+        tn_fail(s, TN_ERROR_DTYPE, "normalize: takes floats, not %s",
+                tn_dtype_name(tn_dtype_of(x)));
+    uint64_t mark = tn_mark(s);
+    tn_tensor *wide = compose_widen(s, x);
+    tn_tensor *norm = tn_clamp(s, vector_norm(s, wide, p, TN_DIMS(dim)), tn_float(s, eps), TN_NONE);
+    return tn_drop_since(s, mark, tn_to(s, tn_div(s, wide, norm), tn_dtype_of(x), NULL));
+}
+
+static void expect_ending(tn_scope *s, const char *call, tn_tensor *x, const tn_dims *ending) {
+    tn_dims shape = tn_shape(x);
+    if (!x || shape.rank == TN_UNKNOWN) return;
+    bool fits = ending->rank > 0 && ending->rank <= shape.rank;
+    for (int i = 1; fits && i <= ending->rank; i++)
+        fits = !rule_sizes_differ(shape.size[shape.rank - i], ending->size[ending->rank - i]);
+    if (!fits)
+        tn_fail(s, TN_ERROR_SHAPE, "%s: the input %s does not end in normalized_shape %s", call,
+                tn_dims_text(&shape).text, tn_dims_text(ending).text);
+}
+
+static tn_tensor *normalize_last(tn_scope *s, tn_tensor *x, int dims, tn_tensor *weight,
+                                 tn_tensor *bias, double eps) {
+    return tn_apply(s, "layer_norm", INPUTS(x, weight, bias),
+                    ATTRS(tn_attr_int("dims", dims), tn_attr_float("eps", eps)));
+}
+
+tn_tensor *tn_layer_norm(tn_scope *s, tn_tensor *x, tn_dims normalized_shape, tn_tensor *weight,
+                         tn_tensor *bias, double eps) {
+    expect_ending(s, "layer_norm", x, &normalized_shape);
+    return normalize_last(s, x, normalized_shape.rank, weight, bias, eps);
+}
+
+tn_tensor *tn_rms_norm(tn_scope *s, tn_tensor *x, tn_dims normalized_shape, tn_tensor *weight,
+                       double eps) {
+    expect_ending(s, "rms_norm", x, &normalized_shape);
+    return tn_apply(s, "rms_norm", INPUTS(x, weight),
+                    ATTRS(tn_attr_int("dims", normalized_shape.rank), tn_attr_float("eps", eps)));
+}
+
+static void expect_channels(tn_scope *s, const char *call, tn_tensor *x, tn_tensor *parameter) {
+    if (parameter != TN_NONE && layer_rank(s, call, parameter, 1, 1, "a parameter [C]") == 1 &&
+        rule_sizes_differ(tn_size(parameter, 0), tn_size(x, 1)))
+        tn_fail(s, TN_ERROR_SHAPE,
+                "%s: a parameter has %" PRId64 " values for %" PRId64 " channels", call,
+                tn_size(parameter, 0), tn_size(x, 1));
+}
+
+static void move_towards(tn_scope *s, tn_tensor *running, tn_tensor *value, double momentum) {
+    tn_tensor *kept = layer_with_number(s, "mul", compose_widen(s, running), 1 - momentum);
+    tn_copy_(s, running,
+             tn_add(s, kept, layer_with_number(s, "mul", tn_detach(s, value), momentum)));
+}
+
+static tn_tensor *normalize_batch(tn_scope *s, tn_tensor *x, tn_tensor *mean, tn_tensor *variance,
+                                  tn_tensor *weight, tn_tensor *bias, double eps) {
+    return tn_apply(s, "batch_norm", INPUTS(x, mean, variance, weight, bias),
+                    ATTRS(tn_attr_float("eps", eps)));
+}
+
+tn_tensor *tn_batch_norm(tn_scope *s, tn_tensor *x, tn_tensor *running_mean, tn_tensor *running_var,
+                         tn_tensor *weight, tn_tensor *bias, bool training, double momentum,
+                         double eps) {
+    if (!training) return normalize_batch(s, x, running_mean, running_var, weight, bias, eps);
+    int rank = layer_rank(s, "batch_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
+    expect_channels(s, "batch_norm", x, running_mean);
+    expect_channels(s, "batch_norm", x, running_var);
+    tn_dims others = tn_shape(x), dims = dims_joined(TN_DIMS(0), dims_range(2, rank));
+    others.size[1] = 1;
+    if (rank > 0 && tn_dims_product(&others) == 1)
+        tn_fail(s, TN_ERROR_SHAPE, "batch_norm: training needs more than one value a channel");
+
+    uint64_t mark = tn_mark(s);
+    tn_tensor *wide = compose_widen(s, x), *mean = tn_mean(s, wide, dims, false);
+    tn_tensor *y = normalize_batch(s, x, mean, tn_var(s, wide, dims, 0, false), weight, bias, eps);
+    if (tn_numel(x) != 0 && running_mean != TN_NONE) move_towards(s, running_mean, mean, momentum);
+    if (tn_numel(x) != 0 && running_var != TN_NONE)
+        move_towards(s, running_var, tn_var(s, wide, dims, 1, false), momentum);
+    return tn_drop_since(s, mark, y);
+}
+
+/* `normalized` is `x`, widened and normalised; the result has the dtype of `x` again. */
+static tn_tensor *scale_channels(tn_scope *s, const char *call, tn_tensor *x, tn_tensor *normalized,
+                                 tn_tensor *weight, tn_tensor *bias) {
+    expect_channels(s, call, x, weight);
+    expect_channels(s, call, x, bias);
+    tn_tensor *y = layer_affine(s, normalized, layer_per_channel(s, weight, tn_ndim(x)),
+                                layer_per_channel(s, bias, tn_ndim(x)));
+    return tn_to(s, y, tn_dtype_of(x), NULL);
+}
+
+tn_tensor *tn_group_norm(tn_scope *s, tn_tensor *x, int64_t groups, tn_tensor *weight,
+                         tn_tensor *bias, double eps) {
+    int rank = layer_rank(s, "group_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
+    if (rank < 0) return NULL;
+    int64_t channels = tn_size(x, 1);
+    if (groups < 1 || (channels != TN_UNKNOWN && channels % groups != 0)) {
+        tn_fail(s, TN_ERROR_SHAPE,
+                "group_norm: %" PRId64 " channels do not divide into %" PRId64 " groups", channels,
+                groups);
+        return NULL;
+    }
+    uint64_t mark = tn_mark(s);
+    tn_tensor *group = channels == TN_UNKNOWN
+                           ? tn_trunc_divide(s, layer_sizes(s, x, 1, 2), tn_int(s, groups))
+                           : layer_ints(s, TN_DIMS(channels / groups));
+    tn_tensor *y = tn_flatten(s, tn_unsqueeze(s, compose_widen(s, x), -1), 2, -1);
+    tn_tensor *sizes[] = {layer_sizes(s, y, 0, 1), layer_ints(s, TN_DIMS(groups)), group,
+                          layer_sizes(s, y, 2, 3)};
+    y = compose_binary(s, "reshape", y, tn_cat(s, sizes, 4, 0));
+    y = normalize_last(s, y, 2, TN_NONE, TN_NONE, eps);
+    y = compose_binary(s, "reshape", y, layer_sizes(s, x, 0, rank));
+    y = scale_channels(s, "group_norm", x, y, weight, bias);
+    return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeGroupNormBackward0"));
+}
+
+tn_tensor *tn_instance_norm(tn_scope *s, tn_tensor *x, tn_tensor *weight, tn_tensor *bias,
+                            double eps) {
+    int rank = layer_rank(s, "instance_norm", x, 3, TN_MAX_RANK, "an input [N, C, spatial...]");
+    uint64_t mark = tn_mark(s);
+    tn_tensor *y = normalize_last(s, compose_widen(s, x), rank - 2, TN_NONE, TN_NONE, eps);
+    y = scale_channels(s, "instance_norm", x, y, weight, bias);
+    return tn_drop_since(s, mark, with_gradient_name(s, y, "ViewBackward0"));
+}

@@ -1,0 +1,150 @@
+/* Sampling pictures and volumes at given points. */
+#include "lib/ops/gradient.h"
+
+enum { INPUT, GRID };
+
+static const char *const modes[] = {"nearest", "bilinear", "bicubic", NULL};
+enum { NEAREST, LINEAR, CUBIC };
+
+static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
+enum { ZEROS, BORDER, REFLECTION };
+
+static tn_status grid_sample_shapes(tn_job *job) {
+    const tn_dims *input = &job->inputs[INPUT]->shape, *grid = &job->inputs[GRID]->shape;
+    rule_choice(job, "mode", modes);
+    rule_choice(job, "padding_mode", paddings);
+    if (rule_expect_rank(job, INPUT, 3, 7, "an input [N, C, ...] with 1 to 5 spatial dimensions"))
+        return tn_scope_status(job->scope);
+    int rank = input->rank - 2;
+    tn_dims points = dims_joined(TN_DIMS(input->size[0]), dims_filled(rank, TN_UNKNOWN));
+    if (rule_expect_shape(job, GRID, "the grid", dims_joined(points, TN_DIMS(rank))))
+        return tn_scope_status(job->scope);
+    for (int d = 2; d < input->rank; d++)
+        if (input->size[d] == 0)
+            return tn_fail(job->scope, TN_ERROR_SHAPE, "the input %s has nothing to sample",
+                           tn_dims_text(input).text);
+    job->outputs[0]->shape =
+        dims_joined(TN_DIMS(rule_known_size(input->size[0], grid->size[0]), input->size[1]),
+                    dims_part(grid, 1, 1 + rank));
+    return TN_OK;
+}
+
+static tn_tensor *to_pixels(tn_scope *s, tn_tensor *x, double size, bool aligned) {
+    x = layer_with_number(s, "mul", layer_with_number(s, "add", x, 1),
+                          (aligned ? size - 1 : size) / 2);
+    return aligned ? x : layer_with_number(s, "sub", x, 0.5);
+}
+
+/* Brings coordinates into [0, size - 1], unless the padding is zeros. */
+static tn_tensor *padded(tn_scope *s, const tn_job *job, tn_tensor *x, double size) {
+    int padding = rule_choice(job, "padding_mode", paddings);
+    if (padding == ZEROS) return x;
+    double margin = tn_job_int(job, "align_corners") ? 0 : 0.5, span = size - 1 + 2 * margin;
+    if (padding == REFLECTION && span > 0) {
+        x = layer_with_number(s, "fmod", tn_abs(s, layer_with_number(s, "add", x, margin)),
+                              2 * span);
+        x = layer_with_number(s, "sub", tn_minimum(s, x, tn_sub(s, tn_float(s, 2 * span), x)),
+                              margin);
+    }
+    return tn_hardtanh(s, x, 0, size - 1);
+}
+
+/* ((c[0] * t + c[1]) * t + c[2]) * t + c[3] */
+static tn_tensor *cubic(tn_scope *s, tn_tensor *t, const double *c) {
+    tn_tensor *y = tn_float(s, c[0]);
+    for (int i = 1; i < 4; i++) y = layer_with_number(s, "add", tn_mul(s, y, t), c[i]);
+    return y;
+}
+
+/* For the coordinates [..., 1] along one dimension: the places and weights [..., taps]. */
+static tn_tensor *find_taps(tn_scope *s, const tn_job *job, tn_tensor *x, double size,
+                            tn_tensor **weights) {
+    int mode = rule_choice(job, "mode", modes);
+    tn_dtype dtype = tn_dtype_of(x);
+    if (!tn_job_int(job, "in_pixels")) x = to_pixels(s, x, size, tn_job_int(job, "align_corners"));
+    if (mode != CUBIC) x = padded(s, job, x, size);
+    tn_tensor *places = mode == NEAREST ? tn_round(s, x) : tn_floor(s, x);
+    if (mode != NEAREST)
+        places =
+            tn_add(s, places, layer_counting(s, mode == CUBIC ? -1 : 0, 1, mode == CUBIC ? 4 : 2));
+    /* Unlike abs, this has a slope on a pixel's centre: that towards the next pixel. */
+    tn_tensor *distance =
+        tn_where(s, tn_lt(s, x, places), tn_sub(s, places, x), tn_sub(s, x, places));
+    if (mode == CUBIC) {
+        *weights = tn_where(s, layer_with_number(s, "le", distance, 1),
+                            cubic(s, distance, (const double[]){1.25, -2.25, 0, 1}),
+                            cubic(s, distance, (const double[]){-0.75, 3.75, -6, 3}));
+        places = padded(s, job, places, size);
+    } else {
+        *weights = mode == LINEAR ? tn_sub(s, tn_float(s, 1), distance) : tn_scalar(s, 1, dtype);
+    }
+    tn_tensor *inside = tn_logical_and(s, layer_with_number(s, "ge", places, 0),
+                                       layer_with_number(s, "lt", places, size));
+    *weights = tn_where(s, inside, *weights, tn_float(s, 0));
+    return tn_to(s, tn_where(s, inside, places, tn_float(s, 0)), TN_I64, NULL);
+}
+
+/* Every pair of a tap from `a` [..., m] and one from `b` [..., n], combined: [..., m * n]. */
+static tn_tensor *pairs(tn_scope *s, const char *op, tn_tensor *a, tn_tensor *b) {
+    return tn_flatten(s, compose_binary(s, op, tn_unsqueeze(s, a, -1), tn_unsqueeze(s, b, -2)), -2,
+                      -1);
+}
+
+static tn_status grid_sample_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                       tn_tensor **outputs) {
+    const tn_dims *shape = &job->outputs[0]->shape;
+    int rank = shape->rank - 2;
+    tn_tensor *points = tn_flatten(s, compose_widen(s, inputs[GRID]), 1, rank); /* [N, P, rank] */
+    tn_tensor *places = NULL, *weights = NULL;                                  /* [N, P, taps] */
+    for (int d = 0; d < rank; d++) {
+        int64_t size = tn_size(inputs[INPUT], 2 + d);
+        tn_tensor *x = tn_slice(s, points, 2, rank - 1 - d, rank - d, 1), *own_weights;
+        tn_tensor *own = find_taps(s, job, x, (double)size, &own_weights);
+        places = d ? pairs(s, "add", tn_mul(s, places, tn_int(s, size)), own) : own;
+        weights = d ? pairs(s, "mul", weights, own_weights) : own_weights;
+    }
+    tn_dims planes = dims_part(shape, 0, 2);
+    tn_tensor *index = tn_unsqueeze(s, tn_flatten(s, places, 1, 2), 1);
+    index = tn_expand(s, index, dims_joined(planes, TN_DIMS(-1)));
+    tn_tensor *taps = tn_gather(s, tn_flatten(s, inputs[INPUT], 2, -1), 2, index);
+    taps =
+        tn_reshape(s, taps, dims_joined(planes, TN_DIMS(tn_size(places, 1), tn_size(places, 2))));
+    tn_tensor *y = tn_sum(s, tn_mul(s, taps, tn_unsqueeze(s, weights, 1)), TN_DIMS(-1), false);
+    return compose_finish(s, job, tn_reshape(s, y, *shape), outputs);
+}
+
+tn_tensor *tn_grid_sample(tn_scope *s, tn_tensor *x, tn_tensor *grid, const char *mode,
+                          const char *padding_mode, bool align_corners) {
+    tn_tensor *y =
+        tn_apply(s, "grid_sample", INPUTS(x, grid),
+                 ATTRS(tn_attr_string("mode", mode ? mode : "bilinear"),
+                       tn_attr_string("padding_mode", padding_mode ? padding_mode : "zeros"),
+                       tn_attr_int("align_corners", align_corners)));
+    return with_formatted_name(s, y, "GridSampler%dDBackward0", tn_ndim(x) - 2);
+}
+
+const tn_op_def *const grid_sample_ops[] = {
+    OPERATOR(.name = "grid_sample",
+             .summary =
+                 "Samples input [N, C, spatial...] at the points of grid [N, out..., "
+                 "coordinates], last dimension first. -1 and 1 are the outer edges of the "
+                 "input or, with align_corners, the centres of its outer elements. mode is "
+                 "nearest, bilinear or bicubic, for any number of dimensions; padding_mode "
+                 "is zeros, border or reflection. With in_pixels the grid holds indices instead.",
+             .inputs = "input grid",
+             ATTRIBUTES(STRING_ATTR("mode", "bilinear"), STRING_ATTR("padding_mode", "zeros"),
+                        INT_ATTR("align_corners", 0), INT_ATTR("in_pixels", 0)),
+             .dtypes = TN_DTYPES_FLOAT, .shapes = grid_sample_shapes,
+             .decompose = grid_sample_decompose,
+             .cases =
+                 "[1,2,5]:-1..1 [1,N,1]:-2..6 in_pixels=1;"
+                 "[2,3,4,5]:-1..1 [2,3,N,2]:-1.3..1.3;"
+                 "[1,N,3,4]:-1..1 [1,2,3,2]:-3..3 padding_mode=reflection align_corners=1;"
+                 "[1,2,4,4]:-1..1 [1,3,3,2]:-2..2 mode=bicubic padding_mode=reflection;"
+                 "[1,2,4,1]:-1..1 [1,3,3,2]:-1.5..1.5 mode=bicubic;"
+                 "[1,2,4,8]:-1..1 [1,3,3,2]:-1.5..1.5 mode=nearest padding_mode=border;"
+                 "[1,2,2,3,4]:-1..1 [1,2,2,2,3]:-1.2..1.2 padding_mode=border; [0,1,2] [0,3,1]",
+             .tolerance = 256,
+             .tolerance_reason = "a coordinate's rounding error is multiplied by the input's size",
+             .gradient_name = "GridSampler2DBackward0"),
+    NULL};

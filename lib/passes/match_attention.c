@@ -1,0 +1,106 @@
+/* Attention: softmax(masks(scale * query @ key)) @ value, with the scale wherever it was put. */
+#include <math.h>
+
+#include "lib/passes/match.h"
+
+enum { MOST_MASKS = 4 };
+
+typedef struct scores {
+    const tn_node *product;
+    double scale;
+    int mask_count;
+    struct {
+        const tn_node *node; /* add or where */
+        int side;            /* its input that is the scores */
+    } masks[MOST_MASKS];     /* the last one applied comes first */
+} scores;
+
+static bool find_scores(const tn_graph *graph, int index, int depth, scores *found) {
+    if (!has_one_use(graph, index)) return false;
+    found->scale = 1;
+    found->mask_count = depth;
+    int unscaled = without_factors(graph, index, &found->scale);
+    if ((found->product = made_by(graph, unscaled, "matmul"))) return has_one_use(graph, unscaled);
+
+    const tn_node *sum = made_by(graph, index, "add"), *chooser = made_by(graph, index, "where");
+    const tn_node *mask = sum ? sum : chooser;
+    if (!mask || mask->attr_count || depth == MOST_MASKS) return false;
+    for (int side = chooser ? 1 : 0; side < mask->input_count; side++) {
+        found->masks[depth].node = mask;
+        found->masks[depth].side = side;
+        if (find_scores(graph, mask->inputs[side], depth + 1, found)) return true;
+    }
+    return false;
+}
+
+/* PyTorch's exporter writes where(isnan(p), 0, p) for the queries that see no key. */
+static const tn_node *find_softmax(const tn_graph *graph, int weights, bool *nan_to_zero) {
+    const tn_node *guard = made_by(graph, weights, "where");
+    const tn_node *test = guard ? made_by(graph, guard->inputs[0], "isnan") : NULL;
+    double zero;
+    if (!has_one_use(graph, weights)) return NULL;
+    *nan_to_zero = test && test->inputs[0] == guard->inputs[2] &&
+                   number_input(graph, guard, 1, &zero) && zero == 0;
+    if (*nan_to_zero) weights = guard->inputs[2];
+    const tn_node *softmax = made_by(graph, weights, "softmax");
+    int rank = tn_ndim(graph_tensor(graph, weights));
+    return softmax && (node_int(softmax, "dim") + rank) % rank == rank - 1 ? softmax : NULL;
+}
+
+/* The `where` of a mask, with `kept` in place of the scores and `hidden` on its other side. */
+static tn_tensor *choose(replay *r, const tn_node *node, int side, tn_tensor *kept,
+                         tn_tensor *hidden) {
+    tn_tensor *condition = replay_get(r, node->inputs[0]);
+    return side == 1 ? tn_apply(r->scope, "where", INPUTS(condition, kept, hidden), NO_ATTRS)
+                     : tn_apply(r->scope, "where", INPUTS(condition, hidden, kept), NO_ATTRS);
+}
+
+/* Any chain of masks amounts to where(keep, scores, 0) + mask. The mask is what the chain makes of
+ * scores that are all 0, and `keep` is 0 wherever some `where` has replaced the score. */
+static void record_masks(replay *r, const scores *found, tn_dtype dtype, tn_tensor **mask,
+                         tn_tensor **keep) {
+    tn_scope *s = r->scope;
+    *mask = *keep = TN_NONE;
+    for (int i = found->mask_count - 1; i >= 0; i--) {
+        const tn_node *node = found->masks[i].node;
+        int side = found->masks[i].side;
+        if (node->input_count == 2) {
+            tn_tensor *term = replay_get(r, node->inputs[1 - side]);
+            *mask = *mask == TN_NONE ? term : tn_apply(s, "add", INPUTS(*mask, term), NO_ATTRS);
+            continue;
+        }
+        tn_tensor *zero = tn_scalar(s, 0, dtype), *fill = replay_get(r, node->inputs[3 - side]);
+        *mask = choose(r, node, side, *mask == TN_NONE ? zero : *mask, fill);
+        *keep = choose(r, node, side, *keep == TN_NONE ? tn_scalar(s, 1, dtype) : *keep, zero);
+    }
+}
+
+static bool multiplies_matrices(const tn_graph *graph, const tn_node *product) {
+    return tn_ndim(graph_tensor(graph, product->inputs[0])) >= 2 &&
+           tn_ndim(graph_tensor(graph, product->inputs[1])) >= 2;
+}
+
+tn_tensor *match_attention(replay *r, int result) {
+    const tn_graph *graph = r->graph;
+    const tn_node *blend = made_by(graph, result, "matmul");
+    if (!blend || !multiplies_matrices(graph, blend)) return NULL;
+    bool nan_to_zero;
+    const tn_node *softmax = find_softmax(graph, blend->inputs[0], &nan_to_zero);
+    scores found;
+    if (!softmax || !find_scores(graph, softmax->inputs[0], 0, &found) ||
+        !multiplies_matrices(graph, found.product))
+        return NULL;
+    int query = without_factors(graph, found.product->inputs[0], &found.scale);
+    int key = without_factors(graph, found.product->inputs[1], &found.scale);
+    if (!isnormal((float)found.scale)) return NULL;
+
+    tn_tensor *inputs[] = {replay_get(r, query), tn_transpose(r->scope, replay_get(r, key), -2, -1),
+                           replay_get(r, blend->inputs[1]), TN_NONE, TN_NONE};
+    tn_attr attrs[] = {tn_attr_float("scale", found.scale), tn_attr_int("nan_to_zero", 1)};
+    /* The two operators agree where there is no mask, and more backends have PyTorch's. */
+    if (!found.mask_count && !nan_to_zero)
+        return tn_apply(r->scope, "scaled_dot_product_attention", inputs, 3, attrs, 1);
+    record_masks(r, &found, graph_tensor(graph, result)->operand.dtype, &inputs[3], &inputs[4]);
+    return tn_apply(r->scope, "masked_scaled_dot_product_attention", inputs, 5, attrs,
+                    nan_to_zero ? 2 : 1);
+}

@@ -1,0 +1,23 @@
+/* The passes that depend on no device. Each gives a graph that the scope owns, and NULL
+ * for NULL. */
+#ifndef TENON_LIB_PASSES_PASSES_H
+#define TENON_LIB_PASSES_PASSES_H
+
+#include "lib/graph/replay.h"
+
+/* Applies the options' outputs and fixed dimensions. With `prune`, it also leaves out the nodes
+ * that those outputs do not need. */
+tn_graph *graph_specialise(tn_scope *s, tn_graph *graph, const tn_plan_options *options,
+                           bool prune);
+
+/* Removes the nodes that no output needs. */
+tn_graph *graph_prune(tn_scope *s, tn_graph *graph);
+
+/* Computes what depends only on constants and known sizes. */
+tn_graph *graph_fold(tn_scope *s, tn_graph *graph);
+
+/* Replaces the ways that exporters spell attention, layer norm and GELU by those operators. The old
+ * nodes stay, unused, for graph_prune. */
+tn_graph *graph_recognise(tn_scope *s, tn_graph *graph);
+
+#endif

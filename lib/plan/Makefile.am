@@ -1,0 +1,12 @@
+libtenon_la_SOURCES += lib/plan/claim.c
+libtenon_la_SOURCES += lib/plan/device_replay.c
+libtenon_la_SOURCES += lib/plan/pins.c
+libtenon_la_SOURCES += lib/plan/place.c
+libtenon_la_SOURCES += lib/plan/plan.c
+libtenon_la_SOURCES += lib/plan/plan.h
+libtenon_la_SOURCES += lib/plan/prepare.c
+libtenon_la_SOURCES += lib/plan/run.c
+libtenon_la_SOURCES += lib/plan/schedule.c
+libtenon_la_SOURCES += lib/plan/step.c
+libtenon_la_SOURCES += lib/plan/workspace.c
+libtenon_la_SOURCES += lib/plan/workspace.h

@@ -1,0 +1,168 @@
+/* Deciding what runs each node, and on which device. */
+#include "lib/passes/passes.h"
+#include "lib/plan/plan.h"
+
+enum { MOST_ON_HOST = 64, MOST_ROUNDS = 16 };
+
+bool node_takes_kernels(const tn_graph *graph, const tn_node *node) {
+    if (node->op->def.view || node->op->def.flags & TN_OP_EVALUATED) return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (tn_ndim(graph_tensor(graph, node->inputs[i])) < 0) return false;
+    return true;
+}
+
+static bool is_few(const tn_tensor *t) { return tn_numel(t) >= 0 && tn_numel(t) <= MOST_ON_HOST; }
+
+/* Small results of shapes and small constants. A device would only have to hand them back. */
+static bool is_size_arithmetic(const draft *d, const tn_node *node) {
+    const tn_graph *graph = d->plan->graph;
+    if (node->op == tn_op_find("shape")) return true;
+    bool reads_a_size = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const tn_value *input = tn_graph_value(graph, node->inputs[i]);
+        if (!input || (input->constant && is_few(input->constant))) continue;
+        if (input->producer < 0 || !d->on_host[input->producer]) return false;
+        reads_a_size = true;
+    }
+    for (int i = 0; i < node->output_count; i++)
+        if (!is_few(graph_tensor(graph, node->outputs[i]))) return false;
+    for (int i = 0; i < node->attr_count; i++)
+        if (node->attrs[i].kind == TN_ATTR_GRAPH) return false;
+    return reads_a_size;
+}
+
+/* Where a transfer that the node follows from has put its operands; else NULL. As in eager calls,
+ * a scalar takes nothing with it. */
+static device *moved_to(const draft *d, const tn_node *node, device *const *moved) {
+    if (node->op == tn_op_find("transfer")) {
+        const tn_attr *target = tn_attr_find(node->attrs, node->attr_count, "device");
+        return target ? device_find(d->scope, word_of(target->as.string)) : &cpu_device;
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        const tn_value *input = tn_graph_value(d->plan->graph, node->inputs[i]);
+        if (input && input->producer >= 0 && moved[input->producer] && input->shape.rank != 0 &&
+            !(node->op->host_inputs >> op_slot(node->op, i) & 1))
+            return moved[input->producer];
+    }
+    return NULL;
+}
+
+static void choose_devices(draft *d) {
+    tn_scope *s = d->scope;
+    const tn_graph *graph = d->plan->graph;
+    device **moved = tn_scope_alloc(s, graph->nodes.count, sizeof *moved);
+    for (size_t i = 0; i < graph->nodes.count && scope_ok(s); i++) {
+        const tn_node *node = &graph->nodes.at[i];
+        d->on_host[i] = is_size_arithmetic(d, node);
+        d->step_of[i] = -1;
+        d->devices[i] = d->on_host[i] ? &cpu_device : pins_device(s, d->plan, node);
+        if (!d->devices[i]) d->devices[i] = moved[i] = moved_to(d, node, moved);
+        if (!d->devices[i]) d->devices[i] = d->plan->device;
+        node_blame(s, node);
+    }
+}
+
+/* Such a call runs nothing, so decompositions need not cope with it. */
+static bool gives_nothing(const call *c) {
+    for (int i = 0; i < c->job.output_count; i++)
+        if (tn_numel(c->outputs[i]) != 0) return false;
+    return true;
+}
+
+/* Fills in the step's kind and kernel. Gives the decomposition, if the node should be replaced by
+ * that now. */
+static tn_decomposition *choose(const draft *d, step *own) {
+    tn_scope *s = d->scope;
+    const tn_graph *graph = d->plan->graph;
+    const tn_op_def *def = &own->node->op->def;
+    own->info.kind = def->view || def->flags & TN_OP_EVALUATED ? TN_STEP_CORE : TN_STEP_DISPATCHED;
+    call c;
+    if (!node_takes_kernels(graph, own->node) || !node_describe(&c, s, graph, own->node, NULL))
+        return NULL;
+    c.device = own->device;
+    choice chosen = dispatch(&c);
+    if (chosen.verdict == VERDICT_DECOMPOSE)
+        return !gives_nothing(&c) && (!chosen.needs_shapes || call_is_fully_known(&c))
+                   ? chosen.decompose
+                   : NULL;
+    own->info.kind = TN_STEP_KERNEL;
+    if (chosen.verdict == VERDICT_FALLBACK) {
+        own->info.kind = TN_STEP_FALLBACK;
+        c.device = own->device = &cpu_device;
+        chosen = dispatch(&c);
+    }
+    if (chosen.verdict == VERDICT_KERNEL)
+        own->site = (site){chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
+    tn_fail_context(s, "%s", def->name);
+    return NULL;
+}
+
+static tn_decomposition *add_step(draft *d, int index) {
+    tn_scope *s = d->scope;
+    const tn_node *node = &d->plan->graph->nodes.at[index];
+    int32_t number = index;
+    step own = {.info = {.size = sizeof own.info,
+                         .name = node->op->def.name,
+                         .node_count = 1,
+                         .nodes = pile_copy(s, &d->plan->memory, &number, 1, sizeof number)},
+                .node = node,
+                .attrs = node->attrs,
+                .input_count = node->input_count,
+                .output_count = node->output_count,
+                .inputs = node->inputs,
+                .outputs = node->outputs,
+                .device = d->devices[index]};
+    uint64_t mark = tn_mark(s);
+    tn_decomposition *decompose = choose(d, &own);
+    tn_drop_since(s, mark, NULL);
+    own.info.backend = own.site.backend ? own.site.backend->table.name : "";
+    own.info.device = own.device->info.name;
+    d->step_of[index] = (int32_t)d->plan->steps.count;
+    if (node_blame(s, node) == TN_OK) (void)LIST_ADD(s, d->plan->steps, own);
+    return decompose;
+}
+
+static bool decompose_node(replay *r, int index) {
+    tn_decomposition *decompose = ((tn_decomposition **)r->context)[index];
+    const tn_node *node = &r->graph->nodes.at[index];
+    call c;
+    if (!decompose) return false;
+    if (!node_describe(&c, r->scope, r->graph, node, r->values)) return true;
+    if (call_decompose(&c, decompose)) replay_set_outputs(r, node, c.outputs);
+    tn_fail_context(r->scope, "%s", node->op->def.name);
+    return true;
+}
+
+/* Starts the plan again from its graph with these nodes decomposed. */
+static void lower(tn_scope *s, tn_plan *plan, tn_decomposition **decompositions) {
+    plan_drop_steps(plan);
+    tn_graph *graph = graph_rewrite(
+        s, plan->graph, &(rewriting){.visit = decompose_node, .context = decompositions});
+    if (plan_runs_pass(plan, PASS_FOLD)) graph = graph_fold(s, graph);
+    if (plan_runs_pass(plan, PASS_PRUNE)) graph = graph_prune(s, graph);
+    if (!graph) return;
+    object_release(plan->graph);
+    plan->graph = object_retain(graph);
+}
+
+bool plan_place(tn_scope *s, tn_plan *plan) {
+    for (int round = 0; scope_ok(s); round++) {
+        uint64_t mark = tn_mark(s);
+        size_t count = plan->graph->nodes.count;
+        draft d = {s, plan, tn_scope_alloc(s, count, sizeof *d.on_host),
+                   tn_scope_alloc(s, count, sizeof *d.devices),
+                   tn_scope_alloc(s, count, sizeof *d.step_of)};
+        tn_decomposition **decompositions = tn_scope_alloc(s, count, sizeof *decompositions);
+        choose_devices(&d);
+        if (scope_ok(s) && plan_runs_pass(plan, PASS_CLAIM)) draft_gather_claims(&d);
+        bool lowers = false;
+        for (size_t i = 0; i < count && scope_ok(s); i++)
+            if (d.step_of[i] < 0 && (decompositions[i] = add_step(&d, (int)i)))
+                lowers = plan_runs_pass(plan, PASS_DECOMPOSE) && round < MOST_ROUNDS;
+        if (scope_ok(s) && lowers) lower(s, plan, decompositions);
+        if (scope_ok(s) && !lowers) draft_schedule(&d);
+        tn_drop_since(s, mark, NULL);
+        if (!lowers) break;
+    }
+    return s->status == TN_OK;
+}

@@ -1,0 +1,113 @@
+/* The inside of a plan. */
+#ifndef TENON_LIB_PLAN_PLAN_H
+#define TENON_LIB_PLAN_PLAN_H
+
+#include "lib/graph/graph.h"
+#include "lib/plan/workspace.h"
+
+typedef enum pass {
+    PASS_FOLD,
+    PASS_RECOGNISE,
+    PASS_PRUNE,
+    PASS_CLAIM,
+    PASS_DECOMPOSE,
+    PASS_REUSE,
+    PASS_COUNT
+} pass;
+
+typedef struct step {
+    tn_step_info info;
+    const tn_node *node;  /* for a claim, its model or NULL */
+    const tn_attr *attrs; /* the node's, with its graphs replaced by stand-ins that run plans */
+    int input_count, output_count, release_count;
+    const int32_t *inputs, *outputs; /* values */
+    int32_t *releases;               /* the values that no later step reads */
+    tn_tensor **constants;           /* for each input: as the kernel wants it, or NULL */
+    bool *host_inputs;               /* of a claim */
+    tn_tensor **variables; /* NULL, or for each output the variable whose new value it is */
+    device *device;
+    site site;           /* its `kernel` is NULL if the step is dispatched on each run */
+    generator generator; /* for a random node with a seed of its own */
+    bool escapes;        /* gives an output of the plan, or what one is a reshaping of */
+} step;
+
+struct tn_plan {
+    object object;
+    pile memory;
+    tn_graph *graph;
+    device *device;
+    struct routing *routing;
+    const char *pins; /* from the options; only while the plan is being made */
+    unsigned skipped; /* a bit for each pass */
+    LIST(step) steps;
+    LIST(void *) held;   /* objects that the steps point to */
+    bool *stays_on_host; /* for each input */
+    int most_inputs;
+    size_t light_from; /* the steps from this one on are all light, as op_is_light has it */
+    workspace_pool workspaces;
+    fork_safe_lock turn; /* held through a run that writes variables */
+};
+
+static inline bool plan_runs_pass(const tn_plan *plan, pass which) {
+    return !(plan->skipped >> which & 1);
+}
+
+/* A plan that is being made. Its steps are not yet in order. */
+typedef struct draft {
+    tn_scope *scope;
+    tn_plan *plan;
+    bool *on_host;    /* for each node: it is arithmetic on sizes, which stays on the CPU */
+    device **devices; /* for each node */
+    int32_t *step_of; /* for each node, or -1 */
+} draft;
+
+/* Fails unless each entry of the option `pins` names a device and matches a node. */
+bool pins_check(tn_scope *s, const tn_graph *graph, const char *pins);
+
+/* The device that the options or the graph pin a node to. NULL if none, or on failure. */
+device *pins_device(tn_scope *s, const tn_plan *plan, const tn_node *node);
+
+/* Whether kernels are for this node: it is no view and not evaluated, and its ranks are known. */
+bool node_takes_kernels(const tn_graph *graph, const tn_node *node);
+
+/* Gives each node a step, and decomposes the graph as far as the backends need. */
+bool plan_place(tn_scope *s, tn_plan *plan);
+
+/* Offers the graph to each backend in turn, and makes a step of each claim. */
+bool draft_gather_claims(draft *d);
+
+/* Puts the steps in an order that can run, and works out when each value dies. */
+bool draft_schedule(draft *d);
+
+/* Gives each step its constants, its subplans, and its kernel's prepared state. */
+bool plan_prepare(tn_scope *s, tn_plan *plan);
+
+/* Releases the steps and their kernels' state. */
+void plan_drop_steps(tn_plan *plan);
+
+/* Makes the plan an owner of the object, and gives it back. */
+void *plan_hold(tn_scope *s, tn_plan *plan, void *self);
+
+tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options, unsigned skipped);
+
+/* The call that a claim's kernel sees, with its inputs still absent. */
+bool claim_call_init(call *c, tn_scope *s, const tn_plan *plan, const step *claim);
+
+/* Runs one step, from and into the workspace's values. */
+void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index);
+
+/* Runs every step. Leaves the outputs in the scope, wherever and however they lie. */
+void plan_run_steps(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,
+                    tn_tensor **outputs, bool nested);
+
+/* The same by the device's replay of an earlier run. False, with nothing done, if there is none. */
+bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,
+                 tn_tensor **outputs);
+
+void plan_forget_replay(const tn_plan *plan, workspace *w);
+
+/* A graph_runner: runs a subplan within the run of its parent. */
+tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,
+                          tn_tensor **outputs);
+
+#endif

@@ -1,0 +1,177 @@
+/* Running one step of a plan. */
+#include "lib/plan/plan.h"
+
+static void set_value(workspace *w, int index, tn_tensor *t) {
+    object_release(w->values[index]);
+    w->values[index] = object_retain(t);
+}
+
+static tn_tensor *get_value(const tn_plan *plan, const workspace *w, int index) {
+    return index >= 0 && w->values[index] ? w->values[index] : graph_tensor(plan->graph, index);
+}
+
+/* Later kernels were chosen and packed for what the graph says, so a run must not differ
+ * from it. */
+static void keep_output(tn_scope *s, const tn_plan *plan, workspace *w, int index, tn_tensor *t) {
+    const tn_value *said = &plan->graph->values.at[index].info;
+    if (t != &tensor_none &&
+        (t->operand.dtype != said->dtype || !shapes_agree(&said->shape, &t->operand.shape)))
+        tn_fail(s, TN_ERROR_SHAPE, "it gave %s %s where the graph has %s %s",
+                tn_dtype_name(t->operand.dtype), tn_dims_text(&t->operand.shape).text,
+                tn_dtype_name(said->dtype), tn_dims_text(&said->shape).text);
+    set_value(w, index, t);
+}
+
+/* Whether the step's own kernel did it. If not, and the scope has not failed, it declined. */
+static bool try_kernel(call *c, const step *own, struct step_memory *memory) {
+    site at = own->site;
+    at.shaping = &memory->shaping;
+    return launch_if_empty(c) || launch(c, &at);
+}
+
+static void aim(call *c, const step *own) {
+    c->device = own->device;
+    c->free_layout = !own->escapes;
+    c->off_arena = own->escapes;
+}
+
+static bool dies_at(const step *own, size_t index) {
+    for (int i = 0; i < own->release_count; i++)
+        if ((size_t)own->releases[i] == index) return true;
+    return false;
+}
+
+/* Whether nothing after this step can see its variables' old values. Any value might be a view of
+ * one, since a decomposition may hand its input back, so the live ones are looked at. */
+static bool may_overwrite(const tn_plan *plan, const workspace *w, const step *own) {
+    for (size_t i = 0; i < plan->graph->values.count; i++) {
+        const tn_tensor *live = w->values[i];
+        for (int j = 0; live && j < own->output_count; j++)
+            if ((live->items || live->storage == own->variables[j]->storage) && !dies_at(own, i))
+                return false;
+    }
+    return true;
+}
+
+/* A seeded node neither moves the stream of the scope that runs it, nor depends on that. */
+static void execute_seeded(call *c, generator *own) {
+    settings *of_scope = &c->job.scope->settings;
+    generator *usual = of_scope->generator;
+    of_scope->generator = own;
+    call_execute(c);
+    of_scope->generator = usual;
+}
+
+static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
+    const step *own = &plan->steps.at[index];
+    const tn_node *node = own->node;
+    for (int i = 0; i < own->input_count; i++)
+        w->operands[i] = own->constants[i] ? own->constants[i] : get_value(plan, w, own->inputs[i]);
+    if (own->info.kind == TN_STEP_FALLBACK) plan->device->fallbacks++;
+    call c;
+    if (call_begin(&c, s, node->op, w->operands, own->input_count, own->attrs, node->attr_count,
+                   own->output_count) &&
+        call_check(&c)) {
+        aim(&c, own);
+        if (own->variables && op_is_light(node->op) && kernel_may_write(&c, own->variables) &&
+            may_overwrite(plan, w, own))
+            c.targets = own->variables;
+        /* So that an optimiser's step updates all of its variables or none. */
+        if (c.targets && (size_t)index >= plan->light_from) scope_begin_finishing(s);
+        for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
+        if (node->op->def.flags & TN_OP_IMPURE &&
+            tn_attr_find(node->attrs, node->attr_count, "seed")) {
+            execute_seeded(&c, &plan->steps.at[index].generator);
+        } else if (!own->site.kernel) {
+            call_execute(&c);
+        } else if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
+            for (int i = 0; i < own->input_count; i++)
+                if (!c.inputs[i]->storage)
+                    call_set_input(&c, i, get_value(plan, w, own->inputs[i]));
+            c.declines[c.decline_count++] = own->site.kernel;
+            call_execute(&c);
+        }
+    }
+    for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
+        keep_output(s, plan, w, own->outputs[i], c.outputs[i]);
+    if (s->status == TN_OK) return;
+    tn_fail_context(s, "%s", node->op->def.name);
+    node_blame(s, node);
+}
+
+/* Goes through a claim's nodes with their rules alone, or really running them. Its inner values
+ * borrow their places in the workspace until forget_inner_values. */
+static void walk_claim(tn_scope *s, tn_plan *plan, workspace *w, const step *own, bool runs) {
+    for (int i = 0; i < own->info.node_count && scope_ok(s); i++) {
+        const tn_node *node = &plan->graph->nodes.at[own->info.nodes[i]];
+        uint64_t mark = tn_mark(s);
+        call c;
+        if (node_describe(&c, s, plan->graph, node, w->values) && runs) {
+            c.device = own->device;
+            if (!call_execute(&c)) tn_fail_context(s, "%s", node->op->def.name);
+        }
+        for (int j = 0; j < node->output_count && s->status == TN_OK; j++)
+            keep_output(s, plan, w, node->outputs[j], c.outputs[j]);
+        node_blame(s, node);
+        tn_drop_since(s, mark, NULL);
+    }
+}
+
+static void forget_inner_values(const tn_plan *plan, workspace *w, const step *own) {
+    for (int i = 0; i < own->info.node_count; i++) {
+        const tn_node *node = &plan->graph->nodes.at[own->info.nodes[i]];
+        for (int j = 0; j < node->output_count; j++) set_value(w, node->outputs[j], NULL);
+    }
+}
+
+static bool find_claim_shapes(call *c, tn_plan *plan, workspace *w, int index) {
+    tn_scope *s = c->job.scope;
+    const step *own = &plan->steps.at[index];
+    struct step_memory *memory = &w->steps[index];
+    if (signature_update(&memory->claim_inputs, c)) {
+        if (!memory->claim_shapes)
+            memory->claim_shapes = tn_alloc(s, (size_t)own->output_count, sizeof(tn_dims));
+        walk_claim(s, plan, w, own, false);
+        for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
+            memory->claim_shapes[i] = tn_shape(w->values[own->outputs[i]]);
+        forget_inner_values(plan, w, own);
+        if (s->status != TN_OK) memory->claim_inputs.count = 0;
+    }
+    for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
+        c->job.outputs[i]->shape = memory->claim_shapes[i];
+    return s->status == TN_OK;
+}
+
+static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
+    const step *own = &plan->steps.at[index];
+    call c;
+    if (!claim_call_init(&c, s, plan, own)) return;
+    for (int i = 0; i < own->input_count; i++) {
+        tn_tensor *t = own->constants[i] ? own->constants[i] : get_value(plan, w, own->inputs[i]);
+        call_set_input(&c, i, own->host_inputs[i] && t->storage ? adapt(s, t, &cpu_device, 0) : t);
+    }
+    aim(&c, own);
+    if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
+    if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
+        walk_claim(s, plan, w, own, true);
+        for (int i = 0; i < own->output_count && scope_ok(s); i++)
+            c.outputs[i] = tn_keep(s, w->values[own->outputs[i]]);
+        forget_inner_values(plan, w, own);
+    } else if (tn_fail_context(s, "%s", own->info.name) != TN_OK) {
+        node_blame(s, &plan->graph->nodes.at[own->info.nodes[0]]);
+    }
+    for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
+        keep_output(s, plan, w, own->outputs[i], c.outputs[i]);
+}
+
+void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index) {
+    const step *own = &plan->steps.at[index];
+    uint64_t mark = tn_mark(s);
+    s->activity.label = plan->graph->nodes.at[own->info.nodes[0]].label;
+    if (own->info.kind == TN_STEP_CLAIM)
+        run_claim(s, plan, w, index);
+    else
+        run_node(s, plan, w, index);
+    tn_drop_since(s, mark, NULL);
+    for (int i = 0; i < own->release_count; i++) set_value(w, own->releases[i], NULL);
+}

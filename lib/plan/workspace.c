@@ -1,0 +1,150 @@
+/* Keeping workspaces between a plan's runs, for as long as runs need them.
+ *
+ * A run that needs far more memory than any recent one gives it back at once. If such a run comes
+ * again, its workspace stays until some runs have gone by without needing it; so do the extra ones
+ * after a burst of concurrent runs. Each time that this proves too hasty, the plan waits longer. */
+#include "lib/plan/plan.h"
+
+enum {
+    NEGLIGIBLE_BYTES = 4 << 20,
+    SURPRISING_BYTES = 64 << 20,
+    FIRST_PATIENCE = 32,
+    MOST_PATIENCE = 256,
+    REMEMBERED_RUNS = 1024
+};
+
+static void workspace_free(const tn_plan *plan, workspace *w) {
+    plan_forget_replay(plan, w);
+    for (size_t i = 0; w->steps && i < plan->steps.count; i++) {
+        shaping_free(&w->steps[i].shaping, &plan->steps.at[i].site, plan->steps.at[i].device);
+        tn_free(w->steps[i].claim_inputs.at);
+        tn_free(w->steps[i].claim_shapes);
+    }
+    arena_free(&w->arena);
+    tn_free(w->steps);
+    tn_free(w->operands);
+    tn_free(w->values);
+    tn_free(w);
+}
+
+static void free_list(const tn_plan *plan, workspace *list) {
+    for (workspace *next; list; list = next) {
+        next = list->next;
+        workspace_free(plan, list);
+    }
+}
+
+static void push(workspace **list, workspace *w) {
+    w->next = *list;
+    *list = w;
+}
+
+static bool uses_device(const tn_plan *plan, const device *d) {
+    bool uses = plan->device == d;
+    for (size_t i = 0; i < plan->steps.count && !uses; i++) uses = plan->steps.at[i].device == d;
+    return uses;
+}
+
+static void release_idle(idle_holder *holder, device *d, idle_part part) {
+    tn_plan *plan = (tn_plan *)((char *)holder - offsetof(tn_plan, workspaces.holder));
+    workspace_pool *pool = &plan->workspaces;
+    lock_take(&pool->lock);
+    /* One that has not run yet may still be in the making, and its steps must not be looked at. */
+    bool releases = pool->idle && (part == IDLE_ALL ? uses_device(plan, d) : plan->device == d);
+    workspace *list = releases ? pool->idle : NULL;
+    if (releases) pool->idle = NULL;
+    lock_release(&pool->lock);
+    if (part == IDLE_ALL) {
+        free_list(plan, list);
+        return;
+    }
+    for (workspace *next; list; list = next) {
+        next = list->next;
+        plan_forget_replay(plan, list);
+        arena_free(&list->arena);
+        list->sized_for = 0;
+        lock_take(&pool->lock);
+        push(&pool->idle, list);
+        lock_release(&pool->lock);
+    }
+}
+
+void workspaces_init(tn_plan *plan) {
+    workspace_pool *pool = &plan->workspaces;
+    lock_init(&pool->lock);
+    pool->patience = FIRST_PATIENCE;
+    pool->holder.release = release_idle;
+    idle_add(&pool->holder);
+}
+
+void workspaces_free(tn_plan *plan) {
+    idle_remove(&plan->workspaces.holder);
+    free_list(plan, plan->workspaces.idle);
+}
+
+workspace *workspace_take(tn_scope *s, tn_plan *plan) {
+    workspace_pool *pool = &plan->workspaces;
+    lock_take(&pool->lock);
+    workspace *w = pool->idle;
+    if (w) pool->idle = w->next;
+    lock_release(&pool->lock);
+    if (w || !(w = tn_alloc(s, 1, sizeof *w))) return w;
+    w->arena.device = plan->device;
+    w->values = tn_alloc(s, plan->graph->values.count, sizeof *w->values);
+    w->operands = tn_alloc(s, (size_t)plan->most_inputs, sizeof *w->operands);
+    w->steps = tn_alloc(s, plan->steps.count, sizeof *w->steps);
+    if (s->status == TN_OK) return w;
+    workspace_free(plan, w);
+    return NULL;
+}
+
+static bool dwarfs(size_t bytes, size_t others, size_t margin) {
+    return bytes > 2 * others + margin;
+}
+
+/* Counts a run that needed so many bytes of `w`, and says whether it was out of the ordinary. */
+static bool note_run(workspace_pool *pool, workspace *w, size_t needed) {
+    uint64_t run = ++pool->runs;
+    if (run - pool->last_expected > REMEMBERED_RUNS) {
+        pool->expected = 0;
+        pool->has_discarded = false;
+    }
+    bool surprises = dwarfs(needed, pool->expected, SURPRISING_BYTES);
+    if (!dwarfs(pool->expected, needed, NEGLIGIBLE_BYTES)) pool->last_expected = run;
+    if (needed > pool->expected) pool->expected = needed;
+
+    if (pool->has_discarded && dwarfs(needed, w->sized_for, NEGLIGIBLE_BYTES) &&
+        pool->last_expected == run) {
+        pool->has_discarded = false;
+        if (pool->patience < MOST_PATIENCE) pool->patience *= 2;
+    }
+    if (!dwarfs(w->sized_for, needed, NEGLIGIBLE_BYTES)) w->last_needed = run;
+    if (needed > w->sized_for) w->sized_for = needed;
+    return surprises;
+}
+
+static void move_unneeded(workspace_pool *pool, workspace **to) {
+    for (workspace **link = &pool->idle; *link;) {
+        workspace *w = *link;
+        if (w->sized_for <= NEGLIGIBLE_BYTES || pool->runs - w->last_needed <= pool->patience) {
+            link = &w->next;
+            continue;
+        }
+        *link = w->next;
+        push(to, w);
+        pool->has_discarded = true;
+    }
+}
+
+void workspace_return(tn_plan *plan, workspace *w) {
+    workspace_pool *pool = &plan->workspaces;
+    size_t needed = arena_end_run(&w->arena);
+    workspace *discarded = NULL;
+    lock_take(&pool->lock);
+    push(note_run(pool, w, needed) ? &discarded : &pool->idle, w);
+    move_unneeded(pool, &discarded);
+    lock_release(&pool->lock);
+    if (!discarded) return;
+    free_list(plan, discarded);
+    device_empty_cache(&scope_without_memory, plan->device);
+}

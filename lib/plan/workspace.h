@@ -1,0 +1,45 @@
+/* What a plan's runs work in, and how long the plan keeps that between them. */
+#ifndef TENON_LIB_PLAN_WORKSPACE_H
+#define TENON_LIB_PLAN_WORKSPACE_H
+
+#include "core/device/arena.h"
+#include "core/device/idle.h"
+#include "core/registry/call.h"
+
+/* What one run at a time needs. */
+typedef struct workspace {
+    struct workspace *next;
+    arena arena;
+    tn_tensor **values;   /* retained while they are live */
+    tn_tensor **operands; /* room for any step's inputs */
+    struct step_memory {
+        shaping shaping;
+        signature claim_inputs; /* for which `claim_shapes` holds */
+        tn_dims *claim_shapes;
+    } * steps;
+    struct device_replay *replay; /* where the device can: the last run's inputs and recording */
+    size_t sized_for;             /* the most bytes that a run has had from the arena at once */
+    uint64_t last_needed;         /* the last run, by number, that had anything like so many */
+} workspace;
+
+/* A plan's workspaces that no run is using. */
+typedef struct workspace_pool {
+    idle_holder holder;
+    fork_safe_lock lock;
+    workspace *idle;
+    uint64_t runs;
+    size_t expected;        /* the most bytes that recent runs have needed, */
+    uint64_t last_expected; /* and the last run that came near that */
+    uint64_t patience;      /* the runs for which a workspace is kept without being needed */
+    bool has_discarded;     /* one whose patience ran out, and none has grown since */
+} workspace_pool;
+
+void workspaces_init(tn_plan *plan);
+void workspaces_free(tn_plan *plan);
+
+workspace *workspace_take(tn_scope *s, tn_plan *plan);
+
+/* Every piece of its arena must have been given back, but for those of a replay. */
+void workspace_return(tn_plan *plan, workspace *w);
+
+#endif
