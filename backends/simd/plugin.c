@@ -1,5 +1,5 @@
 /* The simd backend: its options, its choice of instruction set, and its list of kernels. */
-#include "backends/simd/layer.h"
+#include "backends/simd/gemm/layer.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_SIMD_H
 #define TENON_SIMD_SIMD_H
 
-#include "backends/simd/cpu.h"
+#include "backends/simd/isa/cpu.h"
 
 #include <math.h>
 #include <tenon/plugin.h>

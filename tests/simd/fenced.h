@@ -2,7 +2,7 @@
 #ifndef TENON_TESTS_SIMD_FENCED_H
 #define TENON_TESTS_SIMD_FENCED_H
 
-#include "backends/simd/cpu.h"
+#include "backends/simd/isa/cpu.h"
 #include "tests/tap.h"
 
 #include <math.h>

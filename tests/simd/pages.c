@@ -1,5 +1,5 @@
 /* Filling fresh memory, with either size of page, keeps to its range. */
-#include "backends/simd/pages.h"
+#include "backends/simd/gemm/pages.h"
 #include "tests/tap.h"
 
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 /* Times each micro-kernel alone, on one thread and from the cache, and prints a Markdown table.
  * It is not a test. With --peak it prints only each level's measured GFLOP/s. */
-#include "backends/simd/cpu.h"
+#include "backends/simd/isa/cpu.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,0 +1,262 @@
+/* Convolution on f32, channels-last: by sliding windows, by Winograd's method, or else as a product
+ * whose rows are pixels and whose segments are the kernel's taps or rows. */
+#include "backends/simd/conv/image.h"
+#include "backends/simd/gemm/lifting.h"
+
+static const int64_t zeros[TN_MAX_RANK];
+
+/* Whether it is depthwise, or has groups that a product's vectors would be too wide for. */
+static bool slides(const tn_job *job) {
+    const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
+    const int64_t group = weight->size[1], groups = tn_job_int(job, "groups");
+    return groups > 1 && group > 0 && group < simd.isa.lanes && simd.isa.lanes % group == 0 &&
+           weight->size[0] == times(groups, group);
+}
+
+/* Describes the weights. Gives false if their strides do not fit that description, in which case
+ * it is of a contiguous copy that the caller must make. */
+static bool describe_weights(weight_source *source, const tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    const layer *l = job->prepared;
+    sweep filter;
+    sweep_init(&filter, weight->shape.rank - 1, weight->shape.size + 1, 2,
+               (const int64_t *[]){zeros, weight->strides + 1});
+    const bool widened = l && l->widened, fits = filter.rank == 1 && !widened;
+    *source = (weight_source){.data = widened ? l->widened : weight->data,
+                              .groups = tn_job_int(job, "groups"),
+                              .channels = weight->shape.size[1],
+                              .taps = 1,
+                              .column_stride = fits ? weight->strides[0] : filter.total,
+                              .step = fits ? filter.stride[0][1] : 1,
+                              .scale = l ? l->scale : NULL,
+                              .side = l ? l->side : 0,
+                              .kind = l ? l->kind : WORD_F32};
+    source->columns = weight->shape.size[0] / source->groups;
+    for (int d = 2; d < weight->shape.rank; d++) {
+        source->taps = times(source->taps, weight->shape.size[d]);
+    }
+    return fits || widened;
+}
+
+static int64_t packed_size(const tn_job *job, const weight_source *source) {
+    return slides(job) ? numel(job->inputs[LAYER_WEIGHT])
+                       : times(source->groups, packed_group_words(source));
+}
+
+/* As [turn, tap, channel], for WINDOW_GROUPED. */
+static void pack_turns(float *packed, const weight_source *source) {
+    const int64_t group = source->channels, channels = source->groups * group;
+    for (int64_t filter = 0; filter < channels; filter++) {
+        const float *weights = source->data + filter * source->column_stride;
+        const float scale = source->scale ? source->scale[filter] : 1;
+        for (int64_t turn = 0; turn < group; turn++) {
+            const int64_t input = (filter + turn) % group;
+            float *out = packed + turn * source->taps * channels + filter - filter % group + input;
+            for (int64_t tap = 0; tap < source->taps; tap++) {
+                out[tap * channels] =
+                    scale * read_float(weights + (input * source->taps + tap) * source->step);
+            }
+        }
+    }
+}
+
+/* `spare` has room for the weights as they are, if describe_weights asks for a copy. */
+static void pack_filters(const tn_job *job, float *packed, float *spare) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    weight_source source;
+    if (!describe_weights(&source, job)) {
+        int64_t strides[TN_MAX_RANK];
+        dense_strides(strides, &weight->shape, NULL);
+        copy_strided(job, &weight->shape, sizeof *spare, spare, strides, weight->data,
+                     weight->strides);
+        source.data = spare;
+    }
+    if (slides(job))
+        pack_turns(packed, &source);
+    else
+        pack_weights(job, packed, &source);
+}
+
+/* Whether the method may pass over taps that lie in the padding, for some size of input. */
+static bool may_skip_padding(const tn_job *job, const weight_source *source) {
+    return layer_input(job, LAYER_PADS) && !source->side && source->kind == WORD_F32 &&
+           (slides(job) || (source->taps > 1 && source->channels >= LEAST_SKIPPED));
+}
+
+tn_status prepare_filters(tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    if (!(weight->flags & TN_OPERAND_CONSTANT)) return TN_OK;
+    layer *l = layer_prepare(job, weight->shape.size[0]);
+    if (!l || numel(weight) == 0) return tn_scope_status(job->scope);
+    l->side = winograd_side(job);
+    weight_source source;
+    float *spare = NULL;
+    if (!describe_weights(&source, job)) {
+        spare = tn_alloc_aligned(job->scope, (size_t)numel(weight), sizeof *spare);
+    }
+    l->kind = source.kind = kind_for_weights(&source);
+    if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
+        pack_filters(job, l->weights, spare);
+        l->spoilt = !l->widened && may_skip_padding(job, &source) &&
+                    survey_floats(job, l->weights, packed_size(job, &source)) & SURVEY_NOT_FINITE;
+        const bool run_may_read = !l->widened && (l->side || l->spoilt);
+        if (!run_may_read && (spare || slides(job)))
+            tn_job_consume(job, LAYER_WEIGHT);
+        else if (!run_may_read)
+            consume_packed(job, LAYER_WEIGHT, l, &source);
+    }
+    tn_free(spare);
+    if (!l->side) {
+        tn_free(l->widened);
+        l->widened = NULL;
+    }
+    return tn_scope_status(job->scope);
+}
+
+static tn_status prepare_convolution(tn_job *job) {
+    if (prepare_filters(job) != TN_OK || !job->prepared) return tn_scope_status(job->scope);
+    weight_source source;
+    describe_weights(&source, job);
+    return lift_weights(job, job->prepared, packed_size(job, &source));
+}
+
+typedef enum method { BY_PRODUCT, BY_SLIDING, BY_WINOGRAD } method;
+
+typedef struct convolution_plan {
+    method method;
+    geometry geometry;
+    image image;
+    target target;
+    float *packed, *spare; /* for weights that are packed on each run */
+    union {
+        product product;
+        sliding sliding;
+        winograd winograd;
+    } as;
+} convolution_plan;
+
+static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) {
+    const layer *l = job->prepared;
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    const int64_t filters = weight->shape.size[0];
+    geometry *g = &plan->geometry;
+    plan->method = slides(job) ? BY_SLIDING : l && l->side ? BY_WINOGRAD : BY_PRODUCT;
+    geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
+    const bool pads = plan->method == BY_PRODUCT && !skips_padding(g, tn_job_int(job, "groups"));
+    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], WORD_F32, pads, memory);
+    const tn_dims shape = geometry_result(g, filters);
+    target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_SLIDING,
+                   memory);
+    plan->packed = plan->spare = NULL;
+    if (!(l && l->weights) && numel(weight) > 0) {
+        weight_source source;
+        if (!describe_weights(&source, job)) plan->spare = scratch_take(memory, numel(weight));
+        plan->packed = scratch_take(memory, packed_size(job, &source));
+    }
+    const float *weights = l && l->weights ? l->weights : plan->packed;
+    const float *bias = layer_bias(job, filters, memory);
+
+    if (plan->method == BY_SLIDING) {
+        const int group = (int)weight->shape.size[1];
+        plan->as.sliding = (sliding){.kind = group > 1 ? WINDOW_GROUPED : WINDOW_WEIGHTED,
+                                     .group = group,
+                                     .geometry = g,
+                                     .image = &plan->image,
+                                     .weights = weights,
+                                     .bias = bias,
+                                     .out = plan->target.operand.data,
+                                     .epilogue = plan->target.epilogue};
+        sliding_lay_out(&plan->as.sliding, job->threads, memory);
+    } else if (plan->method == BY_WINOGRAD) {
+        plan->as.winograd = (winograd){.side = l->side,
+                                       .geometry = g,
+                                       .image = &plan->image,
+                                       .weights = weights,
+                                       .bias = bias,
+                                       .filters = filters,
+                                       .out = plan->target.operand.data,
+                                       .epilogue = plan->target.epilogue};
+        winograd_lay_out(&plan->as.winograd, job->threads, memory);
+    } else {
+        product *p = &plan->as.product;
+        product_of_windows(p, g, &plan->image, tn_job_int(job, "groups"), filters, memory);
+        p->out = plan->target.operand.data;
+        p->kind = l ? l->kind : WORD_F32;
+        p->right = weights;
+        p->bias = bias;
+        p->epilogue = plan->target.epilogue;
+        if (p->depth == 0) p->left = p->right = p->out; /* never read, but the base of addresses */
+        product_lay_out(p, job->threads, memory);
+    }
+}
+
+static tn_status reshape_convolution(tn_job *job) {
+    convolution_plan plan;
+    lifted_job lifted;
+    scratch memory = {0};
+    tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
+    if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
+    return scratch_request(job, &memory);
+}
+
+/* Packs the filters as for a product, for the squares that Winograd's method has left. */
+static void finish_winograd(const tn_job *job, const winograd *work) {
+    if (!winograd_distrusts_any(work)) return;
+    layer direct = *(const layer *)job->prepared;
+    tn_job direct_job = *job;
+    direct.side = 0;
+    direct_job.prepared = &direct;
+    weight_source source;
+    const int64_t spare =
+        describe_weights(&source, &direct_job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
+    const int64_t words = packed_size(job, &source);
+    float *filters = tn_alloc_aligned(job->scope, (size_t)(words + spare), sizeof *filters);
+    if (!filters) return;
+    const uint64_t mode = cpu_keep_subnormals();
+    pack_filters(&direct_job, filters, filters + words);
+    if (direct.weights == direct.lifted) {
+        simd.isa.map[MAP_affine](filters, filters, NULL, words, LIFT, -0.0f);
+    }
+    cpu_restore_mode(mode);
+    winograd_run_directly(job, work, filters);
+    tn_free(filters);
+}
+
+static bool has_spoilt_padding(const convolution_plan *plan, const tn_job *job) {
+    if (plan->image.padded || !geometry_is_padded(&plan->geometry)) return false;
+    if (!plan->packed) return job->prepared && ((const layer *)job->prepared)->spoilt;
+    weight_source source;
+    describe_weights(&source, job);
+    return survey_floats(job, plan->packed, packed_size(job, &source)) & SURVEY_NOT_FINITE;
+}
+
+static void convolution_sums(const tn_job *job, scratch memory, target *result) {
+    convolution_plan plan;
+    lay_out(&plan, job, &memory);
+    if (plan.packed) pack_filters(job, plan.packed, plan.spare);
+    image_fill(&plan.image, job, &plan.geometry, job->inputs[LAYER_INPUT]);
+    switch (plan.method) {
+    case BY_PRODUCT: product_run(job, &plan.as.product); break;
+    case BY_SLIDING: sliding_run(job, &plan.as.sliding); break;
+    case BY_WINOGRAD:
+        winograd_run(job, &plan.as.winograd);
+        finish_winograd(job, &plan.as.winograd);
+        break;
+    }
+    if (has_spoilt_padding(&plan, job)) {
+        multiply_padding(plan.target.operand.data, &plan.geometry, job->inputs[LAYER_WEIGHT]);
+    }
+    *result = plan.target;
+}
+
+static tn_status run_convolution(tn_job *job) { return lifting_run(job, convolution_sums); }
+
+#define CONVOLUTION_FIELDS                                                                         \
+    .dtypes = F32, .attributes = "stride dilation groups", .flags = ANY_LAYOUT,                    \
+    .prepare = prepare_convolution, .reshape = reshape_convolution, .run = run_convolution,        \
+    .release_prepared = layer_release
+
+const tn_kernel fused_convolution = {sizeof(tn_kernel), "fused_convolution", CONVOLUTION_FIELDS};
+
+const tn_kernel *const convolution_kernels[] = {KERNEL(.op = "convolution", CONVOLUTION_FIELDS),
+                                                NULL};

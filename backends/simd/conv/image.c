@@ -1,0 +1,233 @@
+/* Reading a window's geometry, and bringing an input into channels-last form. */
+#include "backends/simd/conv/image.h"
+
+static int64_t read_pad(const tn_operand *pads, int index) {
+    int64_t value = 0;
+    if (pads) memcpy(&value, (const char *)pads->data + index * pads->strides[0] * 8, sizeof value);
+    return value;
+}
+
+void geometry_read(geometry *g, const tn_job *job, const int64_t *kernel, const tn_operand *pads) {
+    const tn_dims *shape = &job->inputs[0]->shape;
+    const tn_dims stride = tn_job_dims(job, "stride"), dilation = tn_job_dims(job, "dilation");
+    g->rank = shape->rank - 2;
+    g->batch = shape->size[0];
+    g->channels = shape->size[1];
+    g->taps = 1;
+    for (int d = 0; d < 3; d++) {
+        const int own = d - (3 - g->rank);
+        g->in[d] = own < 0 ? 1 : shape->size[2 + own];
+        g->kernel[d] = own < 0 ? 1 : kernel[own];
+        g->stride[d] = own < 0 || stride.rank == 0 ? 1 : stride.size[own];
+        g->dilation[d] = own < 0 || dilation.rank == 0 ? 1 : dilation.size[own];
+        g->begin[d] = own < 0 ? 0 : read_pad(pads, own);
+        g->end[d] = own < 0 ? 0 : read_pad(pads, g->rank + own);
+        const int64_t span = (g->kernel[d] - 1) * g->dilation[d] + 1;
+        g->out[d] = (g->in[d] + g->begin[d] + g->end[d] - span) / g->stride[d] + 1;
+        g->taps = times(g->taps, g->kernel[d]);
+    }
+}
+
+tn_dims geometry_result(const geometry *g, int64_t channels) {
+    tn_dims shape = {g->rank + 2, {g->batch, channels}};
+    for (int d = 0; d < g->rank; d++) shape.size[2 + d] = g->out[3 - g->rank + d];
+    return shape;
+}
+
+const int32_t *channels_last(int spatial_rank) {
+    static const int32_t orders[3][5] = {{0, 2, 1}, {0, 2, 3, 1}, {0, 2, 3, 4, 1}};
+    return orders[spatial_rank - 1];
+}
+
+bool geometry_is_padded(const geometry *g) {
+    bool any = false;
+    for (int d = 0; d < 3; d++) any |= g->begin[d] + g->end[d] > 0;
+    return any;
+}
+
+static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d) {
+    return d < 3 - g->rank ? 0 : stride_at(input, d - 3);
+}
+
+void image_lay_out(image *view, const geometry *g, const tn_operand *input, word_kind kind,
+                   bool padded, scratch *memory) {
+    const int unit = word_elements(kind);
+    *view = (image){.data = input->data,
+                    .kind = kind,
+                    .words = divide_up(g->channels, unit),
+                    .batch_stride = input->strides[0] / unit,
+                    .padded = padded && geometry_is_padded(g),
+                    .flip = input->dtype == TN_I8 ? 128 : 0};
+    bool whole_words = g->channels % unit == 0 && input->strides[0] % unit == 0;
+    for (int d = 0; d < 3; d++) {
+        view->stride[d] = spatial_stride(g, input, d) / unit;
+        whole_words &= spatial_stride(g, input, d) % unit == 0;
+    }
+    view->staged = view->padded || (g->channels > 1 && input->strides[1] != 1) || !whole_words ||
+                   view->flip || tn_dtype_bits(input->dtype) * unit != 32;
+    if (!view->staged) return;
+    view->batch_stride = view->words;
+    for (int d = 2; d >= 0; d--) {
+        view->stride[d] = view->batch_stride;
+        view->batch_stride = times(view->batch_stride, image_size(view, g, d));
+    }
+    view->data = scratch_take(memory, times(g->batch, view->batch_stride));
+}
+
+typedef struct fill_work {
+    const image *view;
+    const geometry *geometry;
+    const tn_operand *input;
+
+} fill_work;
+
+static void fill_zeros(const image *view, float *out, int64_t words) {
+    if (view->kind != WORD_I16) {
+        memset(out, view->zero, (size_t)words * sizeof *out);
+        return;
+    }
+    const uint16_t pair[2] = {view->zero, view->zero};
+    for (int64_t i = 0; i < words; i++) memcpy(out + i, pair, sizeof pair);
+}
+
+/* Fixed lengths let the compiler use vectors. */
+static void copy_bytes(const image *view, void *out, const uint8_t *restrict in, int64_t step,
+                       int64_t count) {
+    enum { RUN = 16 };
+    uint8_t *restrict bytes = out;
+    uint16_t *restrict halves = out;
+    const uint8_t flip = view->flip;
+    int64_t at = 0;
+    if (view->kind != WORD_I16) {
+        for (; step == 1 && at + RUN <= count; at += RUN) {
+            for (int i = 0; i < RUN; i++) bytes[at + i] = in[at + i] ^ flip;
+        }
+        for (; at < count; at++) bytes[at] = in[at * step] ^ flip;
+    } else {
+        for (; step == 1 && at + RUN <= count; at += RUN) {
+            for (int i = 0; i < RUN; i++) halves[at + i] = in[at + i] ^ flip;
+        }
+        for (; at < count; at++) halves[at] = in[at * step] ^ flip;
+    }
+}
+
+static void fill_row(const fill_work *work, int64_t row) {
+    const image *view = work->view;
+    const geometry *g = work->geometry;
+    const int64_t depth = image_size(view, g, 0), height = image_size(view, g, 1);
+    const int64_t z = row / height % depth - (view->padded ? g->begin[0] : 0);
+    const int64_t y = row % height - (view->padded ? g->begin[1] : 0);
+    float *out = (float *)view->data + row * view->stride[1];
+    if (z < 0 || z >= g->in[0] || y < 0 || y >= g->in[1] || g->in[2] == 0) {
+        fill_zeros(view, out, view->stride[1]);
+        return;
+    }
+    if (view->padded) {
+        fill_zeros(view, out, g->begin[2] * view->words);
+        out += g->begin[2] * view->words;
+        fill_zeros(view, out + g->in[2] * view->words, g->end[2] * view->words);
+    }
+    const tn_operand *input = work->input;
+    const int64_t start = row / height / depth * input->strides[0] +
+                          z * spatial_stride(g, input, 0) + y * spatial_stride(g, input, 1);
+    const int64_t pixel_step = spatial_stride(g, input, 2);
+    if (view->kind == WORD_F32) {
+        copy_matrix(out, g->channels, (const float *)input->data + start, pixel_step,
+                    input->strides[1], g->in[2], g->channels, g->channels);
+        return;
+    }
+    if (g->channels % word_elements(view->kind)) fill_zeros(view, out, g->in[2] * view->words);
+    for (int64_t x = 0; x < g->in[2]; x++) {
+        copy_bytes(view, out + x * view->words,
+                   (const uint8_t *)input->data + start + x * pixel_step, input->strides[1],
+                   g->channels);
+    }
+}
+
+static void fill_rows(const void *context, int64_t first, int64_t end) {
+    for (int64_t row = first; row < end; row++) fill_row(context, row);
+}
+
+void image_fill(const image *view, const tn_job *job, const geometry *g, const tn_operand *input) {
+    if (!view->staged || view->batch_stride == 0) return;
+    const int64_t rows = g->batch * image_size(view, g, 0) * image_size(view, g, 1);
+    for_each_range(job, rows, view->stride[1], fill_rows, &(fill_work){view, g, input});
+}
+
+bool skips_padding(const geometry *g, int64_t groups) {
+    double pixels = 1, padded = 1;
+    for (int d = 0; d < 3; d++) {
+        pixels *= (double)g->in[d];
+        padded *= (double)(g->begin[d] + g->in[d] + g->end[d]);
+    }
+    return pixels > 0 && padded >= 1.5 * pixels && g->channels / groups >= LEAST_SKIPPED &&
+           g->taps > 1 && g->taps <= 32;
+}
+
+/* A bit for each tap that lies in the input, when the window is at this pixel of the output. */
+static uint32_t taps_present(const geometry *g, const int64_t pixel[3]) {
+    uint32_t bits = 1;
+    int64_t taps = 1;
+    for (int d = 2; d >= 0; taps *= g->kernel[d--]) {
+        uint32_t joined = 0;
+        for (int64_t k = 0; k < g->kernel[d]; k++) {
+            const int64_t place = pixel[d] * g->stride[d] + k * g->dilation[d] - g->begin[d];
+            if (place >= 0 && place < g->in[d]) joined |= bits << (k * taps);
+        }
+        bits = joined;
+    }
+    return bits;
+}
+
+static void mark_padding(product *p, const geometry *g, scratch *memory) {
+    p->pixels = times(g->out[0], times(g->out[1], g->out[2]));
+    uint32_t *present = scratch_take(memory, p->pixels);
+    float *zeros = scratch_take(memory, p->depth);
+    p->present = present;
+    p->zeros = zeros;
+    if (!present) return;
+    memset(zeros, 0, (size_t)p->depth * sizeof *zeros);
+    int64_t at[3];
+    for (at[0] = 0; at[0] < g->out[0]; at[0]++) {
+        for (at[1] = 0; at[1] < g->out[1]; at[1]++) {
+            for (at[2] = 0; at[2] < g->out[2]; at[2]++) *present++ = taps_present(g, at);
+        }
+    }
+}
+
+void product_of_windows(product *p, const geometry *g, const image *in, int64_t groups,
+                        int64_t filters, scratch *memory) {
+    const int64_t channels = in->words / groups;
+    p->kind = in->kind;
+    p->packed = true;
+    p->columns = filters / groups;
+    p->out_stride = filters;
+    p->left = in->data;
+    p->requantiser = NULL;
+
+    /* Where a row of the kernel covers adjacent memory, it is one segment. */
+    const bool skips = !in->padded && geometry_is_padded(g);
+    const int64_t joined = !skips && g->dilation[2] * in->stride[2] == channels ? g->kernel[2] : 1;
+    p->segments = g->taps / joined;
+    p->depth = channels * joined;
+    int64_t *offsets = scratch_take(memory, 2 * p->segments);
+    for (int64_t i = 0; offsets && i < p->segments; i++) {
+        offsets[i] = 0;
+        for (int64_t d = 2, tap = i * joined; d >= 0; tap /= g->kernel[d--]) {
+            offsets[i] +=
+                (tap % g->kernel[d] * g->dilation[d] - skips * g->begin[d]) * in->stride[d];
+        }
+    }
+    p->offsets = offsets;
+    p->present = NULL;
+    if (skips) mark_padding(p, g, memory);
+
+    const tn_dims pixels = TN_DIMS(g->batch, g->out[0], g->out[1], g->out[2]);
+    int64_t out_strides[4], in_strides[4] = {in->batch_stride};
+    dense_strides(out_strides, &pixels, NULL);
+    for (int d = 0; d < 3; d++) in_strides[d + 1] = times(g->stride[d], in->stride[d]);
+    sweep_init(&p->rows, 4, pixels.size, 2, (const int64_t *[]){out_strides, in_strides});
+    const int64_t group_words = packed_words(times(channels, g->taps), p->columns);
+    sweep_init(&p->batches, 1, &groups, BATCH_OPERANDS,
+               (const int64_t *[]){&p->columns, &channels, &group_words, &p->columns});
+}

@@ -1,0 +1,43 @@
+/* Images in any layout, read and written a block of channels-last pixels at a time. A block stays
+ * in the cache, where changing the layout of the whole tensor would be another pass over memory. */
+#ifndef TENON_SIMD_CONV_PLANES_H
+#define TENON_SIMD_CONV_PLANES_H
+
+#include "backends/simd/conv/image.h"
+
+/* An operand [batch, channels, spatial...] whose pixels have one stride: the operand itself if it
+ * will do, else a copy in scratch. */
+typedef struct planes {
+    float *data;
+    int64_t channels, pixels; /* of one image */
+    int64_t batch_stride, channel_stride, pixel_stride;
+    bool staged;
+} planes;
+
+void planes_lay_out(planes *view, const tn_operand *operand, scratch *memory);
+void planes_fill(const planes *view, const tn_job *job, const tn_operand *operand);
+
+static inline float *planes_at(const planes *view, int64_t batch, int64_t channel, int64_t pixel) {
+    return view->data + batch * view->batch_stride + channel * view->channel_stride +
+           pixel * view->pixel_stride;
+}
+
+/* Whether each image is channels-last, without gaps. */
+static inline bool planes_are_interleaved(const planes *view) {
+    return view->channel_stride == 1 && view->pixel_stride == view->channels;
+}
+
+/* Copies `count` pixels from `first`, counted through the whole batch, into rows of `width`: the
+ * `channels` from `channel`, and then zeros. */
+void planes_read(const planes *view, float *rows, int64_t width, int64_t first, int64_t count,
+                 int64_t channel, int64_t channels);
+
+/* The reverse, for one whole image of an output and rows without padding. */
+void planes_write(const planes *view, const float *rows, int64_t batch, int64_t channel,
+                  int64_t channels);
+
+/* A pool or its gradient, block by block. The job's operands are those of that operator. */
+tn_status reshape_pooling_by_blocks(tn_job *job);
+tn_status run_pooling_by_blocks(tn_job *job);
+
+#endif

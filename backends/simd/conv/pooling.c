@@ -1,0 +1,64 @@
+/* max_pool and avg_pool on f32, channels-last. */
+#include "backends/simd/conv/planes.h"
+
+static const window_kind largest = WINDOW_MAX, mean = WINDOW_SUM;
+
+typedef struct pooling_plan {
+    geometry geometry;
+    image image;
+    target target;
+    sliding sliding;
+} pooling_plan;
+
+static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
+    geometry *g = &plan->geometry;
+    const tn_operand *out = job->outputs[0];
+    geometry_read(g, job, tn_job_dims(job, "kernel").size,
+                  tn_operand_present(job->inputs[1]) ? job->inputs[1] : NULL);
+    for (int d = 1; d <= g->rank; d++) g->out[3 - d] = size_at(out, -d); /* with ceil_mode */
+    image_lay_out(&plan->image, g, job->inputs[0], WORD_F32, false, memory);
+    target_lay_out(&plan->target, job, &out->shape, channels_last(g->rank), false, memory);
+    plan->sliding = (sliding){.kind = *(const window_kind *)job->data,
+                              .geometry = g,
+                              .image = &plan->image,
+                              .padding_counts = tn_job_int(job, "count_include_pad") != 0,
+                              .out = plan->target.operand.data};
+    sliding_lay_out(&plan->sliding, job->threads, memory);
+}
+
+/* A call outside a plan gets planes and must give planes. */
+static bool is_planar(const tn_job *job) {
+    const tn_operand *in = job->inputs[0], *out = job->outputs[0];
+    return in->strides[1] > 1 && out->strides[1] > 1 && in->shape.size[1] > 1 &&
+           in->shape.size[0] * divide_up(in->shape.size[1], MAX_LANES) >= job->threads;
+}
+
+static tn_status reshape_pooling(tn_job *job) {
+    if (numel(job->outputs[0]) == 0 || numel(job->inputs[0]) == 0) return TN_ERROR_UNSUPPORTED;
+    pooling_plan plan;
+    scratch memory = {0};
+    tn_job_order_output(job, 0, channels_last(job->inputs[0]->shape.rank - 2));
+    if (is_planar(job)) return reshape_pooling_by_blocks(job);
+    lay_out(&plan, job, &memory);
+    return scratch_request(job, &memory);
+}
+
+static tn_status run_pooling(tn_job *job) {
+    if (is_planar(job)) return run_pooling_by_blocks(job);
+    pooling_plan plan;
+    scratch memory = scratch_of(job);
+    lay_out(&plan, job, &memory);
+    image_fill(&plan.image, job, &plan.geometry, job->inputs[0]);
+    sliding_run(job, &plan.sliding);
+    target_finish(&plan.target, job);
+    return TN_OK;
+}
+
+const tn_kernel *const pooling_kernels[] = {
+    KERNEL(.op = "max_pool", .dtypes = F32, .attributes = "kernel stride dilation ceil_mode",
+           .flags = ANY_LAYOUT, .data = &largest, .reshape = reshape_pooling, .run = run_pooling),
+    KERNEL(.op = "avg_pool", .dtypes = F32,
+           .attributes = "kernel stride dilation ceil_mode count_include_pad", .flags = ANY_LAYOUT,
+           .data = &mean, .reshape = reshape_pooling, .run = run_pooling),
+    NULL,
+};

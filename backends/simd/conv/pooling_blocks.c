@@ -1,0 +1,140 @@
+/* The pools' gradients, and pools of planar images. A task takes some channels of one image at a
+ * time, so overlapping windows are never added to by two threads. */
+#include "backends/simd/conv/planes.h"
+
+enum { ENOUGH_IMAGES = 32, BLOCK_WORDS = 1 << 16 };
+
+/* What the windows slide over, its gradient, and the pooled result or its gradient. */
+enum { INPUT, SPREAD, POOLED, PARTS };
+
+typedef struct block_plan {
+    const tn_job *job;
+    sliding sliding; /* all but what differs from block to block */
+    geometry geometry;
+    const tn_operand *operands[PARTS]; /* NULL for those that the kind lacks */
+    planes parts[PARTS];
+    int written;
+    int64_t block, blocks, tasks;
+    float *buffers[PARTS]; /* a block for each worker, unless that part is used where it lies */
+} block_plan;
+
+static void find_operands(block_plan *plan, const tn_job *job) {
+    const window_kind kind = *(const window_kind *)job->data;
+    const bool spreads = kind == WINDOW_MAX_GRADIENT || kind == WINDOW_SUM_GRADIENT;
+    plan->job = job;
+    plan->written = spreads ? SPREAD : POOLED;
+    plan->operands[INPUT] = kind == WINDOW_SUM_GRADIENT ? NULL : job->inputs[0];
+    plan->operands[SPREAD] = spreads ? job->outputs[0] : NULL;
+    plan->operands[POOLED] = spreads ? job->inputs[kind == WINDOW_MAX_GRADIENT] : job->outputs[0];
+}
+
+static int64_t block_words(const block_plan *plan, int part) {
+    return round_up(times(plan->parts[part].pixels, plan->block), MAX_LANES);
+}
+
+static void lay_out(block_plan *plan, const tn_job *job, scratch *memory) {
+    geometry *g = &plan->geometry;
+    find_operands(plan, job);
+    const tn_operand *whole = plan->operands[plan->operands[INPUT] ? INPUT : SPREAD];
+    geometry_read(g, job, tn_job_dims(job, "kernel").size, layer_input(job, job->input_count - 1));
+    for (int d = 1; d <= g->rank; d++) {
+        g->in[3 - d] = size_at(whole, -d);
+        g->out[3 - d] = size_at(plan->operands[POOLED], -d);
+    }
+    plan->sliding = (sliding){.kind = *(const window_kind *)job->data,
+                              .geometry = g,
+                              .padding_counts = tn_job_int(job, "count_include_pad") != 0};
+    sliding_lay_out(&plan->sliding, job->threads, memory);
+    const bool takes_all = g->batch >= ENOUGH_IMAGES || numel(whole) <= GRAIN;
+    plan->block = takes_all && numel(whole) / g->batch <= BLOCK_WORDS
+                      ? g->channels
+                      : least(g->channels, MAX_LANES);
+    plan->blocks = divide_up(g->channels, plan->block);
+    plan->tasks =
+        task_count(g->batch * plan->blocks, numel(whole) / g->batch / plan->blocks, job->threads);
+    const int64_t workers = least(plan->tasks, job->threads);
+    for (int i = 0; i < PARTS; i++) {
+        plan->buffers[i] = NULL;
+        if (!plan->operands[i]) continue;
+        planes_lay_out(&plan->parts[i], plan->operands[i], memory);
+        if (plan->blocks == 1 && planes_are_interleaved(&plan->parts[i])) continue;
+        plan->buffers[i] = scratch_take(memory, times(block_words(plan, i), workers));
+    }
+}
+
+static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, int worker) {
+    geometry g = plan->geometry;
+    g.batch = 1;
+    g.channels = least(plan->block, g.channels - channel);
+    float *blocks[PARTS] = {NULL};
+    for (int i = 0; i < PARTS; i++) {
+        const planes *part = &plan->parts[i];
+        if (!plan->operands[i]) continue;
+        blocks[i] = plan->buffers[i] ? plan->buffers[i] + worker * block_words(plan, i)
+                                     : planes_at(part, batch, 0, 0);
+        if (i == SPREAD) memset(blocks[i], 0, (size_t)(part->pixels * g.channels) * sizeof(float));
+        if (i == plan->written || !plan->buffers[i]) continue;
+        planes_read(part, blocks[i], g.channels, batch * part->pixels, part->pixels, channel,
+                    g.channels);
+    }
+    const image in = {.data = blocks[blocks[INPUT] ? INPUT : SPREAD],
+                      .stride = {g.in[1] * g.in[2] * g.channels, g.in[2] * g.channels, g.channels}};
+    sliding work = plan->sliding;
+    work.geometry = &g;
+    work.image = &in;
+    work.out = blocks[POOLED];
+    work.spread = blocks[SPREAD];
+    for (int64_t row = 0; row < g.out[0] * g.out[1] && !tn_job_cancelled(plan->job); row++) {
+        sliding_row(&work, row, worker);
+    }
+    if (!plan->buffers[plan->written]) return;
+    planes_write(&plan->parts[plan->written], blocks[plan->written], batch, channel, g.channels);
+}
+
+static void pool_task(void *context, int64_t index, int worker) {
+    const block_plan *plan = context;
+    const int64_t items = plan->geometry.batch * plan->blocks;
+    const int64_t end = part_start(items, plan->tasks, index + 1);
+    for (int64_t item = part_start(items, plan->tasks, index);
+         item < end && !tn_job_cancelled(plan->job); item++) {
+        pool_block(plan, item / plan->blocks, item % plan->blocks * plan->block, worker);
+    }
+}
+
+tn_status reshape_pooling_by_blocks(tn_job *job) {
+    block_plan plan;
+    scratch memory = {0};
+    find_operands(&plan, job);
+    if (numel(job->outputs[0]) == 0 || numel(plan.operands[POOLED]) == 0)
+        return TN_ERROR_UNSUPPORTED;
+    tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
+    lay_out(&plan, job, &memory);
+    return scratch_request(job, &memory);
+}
+
+tn_status run_pooling_by_blocks(tn_job *job) {
+    block_plan plan;
+    scratch memory = scratch_of(job);
+    lay_out(&plan, job, &memory);
+    for (int i = 0; i < PARTS; i++) {
+        if (plan.operands[i] && i != plan.written)
+            planes_fill(&plan.parts[i], job, plan.operands[i]);
+    }
+    run_tasks(job, plan.tasks, pool_task, &plan);
+    return TN_OK;
+}
+
+static const window_kind of_largest = WINDOW_MAX_GRADIENT, of_mean = WINDOW_SUM_GRADIENT;
+
+#define BY_BLOCKS                                                                                  \
+    .dtypes = F32, .flags = ANY_LAYOUT, .reshape = reshape_pooling_by_blocks,                      \
+    .run = run_pooling_by_blocks
+
+const tn_kernel *const pooling_gradient_kernels[] = {
+    KERNEL(.op = "max_pool_backward", .attributes = "kernel stride dilation ceil_mode",
+           .data = &of_largest, BY_BLOCKS),
+    KERNEL(.op = "avg_pool_backward",
+           .attributes = "kernel stride dilation ceil_mode count_include_pad", .data = &of_mean,
+           BY_BLOCKS),
+    NULL,
+};

@@ -1,0 +1,117 @@
+/* Depthwise convolution and pooling: cutting rows into runs of pixels whose taps all exist. */
+#include "backends/simd/conv/image.h"
+
+/* The taps along one dimension that lie in the input, and how many a mean divides by. */
+typedef struct reach {
+    int64_t start, first, end, counted;
+} reach;
+
+static int64_t taps_before(const geometry *g, int d, int64_t start, int64_t limit) {
+    if (limit <= start) return 0;
+    const int64_t dilation = g->dilation[d];
+    return least(g->kernel[d], dilation == 1 ? limit - start : divide_up(limit - start, dilation));
+}
+
+static reach reach_of(const sliding *work, int d, int64_t position) {
+    const geometry *g = work->geometry;
+    reach r = {.start = position * g->stride[d] - g->begin[d]};
+    r.first = taps_before(g, d, r.start, 0);
+    r.end = taps_before(g, d, r.start, g->in[d]);
+    r.counted =
+        work->padding_counts ? taps_before(g, d, r.start, g->in[d] + g->end[d]) : r.end - r.first;
+    return r;
+}
+
+/* The most taps that a window can have inside the input. */
+static int64_t list_length(const geometry *g) {
+    int64_t taps = 1;
+    for (int d = 0; d < 3; d++) taps = times(taps, least(g->kernel[d], g->in[d]));
+    return round_up(taps, 8);
+}
+
+static void list_taps(window *w, int64_t *offsets, const sliding *work, const reach r[3]) {
+    const geometry *g = work->geometry;
+    const int64_t *stride = work->image->stride;
+    int64_t *weight_offsets = offsets + list_length(g);
+    w->offsets = offsets;
+    w->weight_offsets = weight_offsets;
+    w->taps = 0;
+    for (int64_t z = r[0].first; z < r[0].end; z++) {
+        for (int64_t y = r[1].first; y < r[1].end; y++) {
+            const int64_t down = r[1].start + y * g->dilation[1], ring = work->image->ring;
+            const int64_t row = (r[0].start + z * g->dilation[0]) * stride[0] +
+                                (ring ? down % ring : down) * stride[1];
+            for (int64_t x = r[2].first; x < r[2].end; x++, w->taps++) {
+                offsets[w->taps] = row + (r[2].start + x * g->dilation[2]) * stride[2];
+                if (!work->weights) continue;
+                weight_offsets[w->taps] = ((z * g->kernel[1] + y) * g->kernel[2] + x) * g->channels;
+            }
+        }
+    }
+    const double counted = (double)r[0].counted * (double)r[1].counted * (double)r[2].counted;
+    w->scale = counted > 0 ? (float)(1 / counted) : 0;
+}
+
+static void slide_piece(const sliding *work, int worker, int64_t row, int64_t first, int64_t end) {
+    const geometry *g = work->geometry;
+    const int64_t before = work->one_row ? 0 : row * g->out[2];
+    int64_t *offsets = work->tap_lists + 2 * list_length(g) * worker;
+    window w = {.channels = g->channels,
+                .in = work->image->data + row / g->out[1] / g->out[0] * work->image->batch_stride,
+                .weights = work->weights,
+                .bias = work->bias,
+                .spread = work->spread,
+                .in_step = g->stride[2] * work->image->stride[2],
+                .out_step = g->channels,
+                .group = work->group,
+                .turn_stride = g->taps * g->channels};
+    epilogue_bounds(&work->epilogue, &w.low, &w.high);
+    reach r[3] = {reach_of(work, 0, row / g->out[1] % g->out[0]),
+                  reach_of(work, 1, row % g->out[1])};
+    for (int64_t x = first; x < end; x += w.pixels) {
+        r[2] = reach_of(work, 2, x);
+        w.pixels = 1;
+        if (r[2].first == 0 && r[2].end == g->kernel[2]) {
+            const int64_t room = g->in[2] - 1 - r[2].start - (g->kernel[2] - 1) * g->dilation[2];
+            w.pixels = least(end - x, room / g->stride[2] + 1);
+        }
+        list_taps(&w, offsets, work, r);
+        w.in_threes = r[2].end - r[2].first == 3 && g->dilation[2] == g->stride[2];
+        w.out = work->out + (before + x) * g->channels;
+        simd.isa.window[work->kind](&w);
+    }
+    epilogue_finish(&work->epilogue, work->out, (before + first) * g->channels,
+                    (end - first) * g->channels);
+}
+
+void sliding_row(const sliding *work, int64_t row, int worker) {
+    slide_piece(work, worker, row, 0, work->geometry->out[2]);
+}
+
+static int64_t row_count(const geometry *g) { return g->batch * g->out[0] * g->out[1]; }
+
+static void sliding_task(void *context, int64_t index, int worker) {
+    const sliding *work = context;
+    const int64_t items = row_count(work->geometry) * work->pieces;
+    const int64_t end = part_start(items, work->tasks, index + 1);
+    for (int64_t item = part_start(items, work->tasks, index); item < end; item++) {
+        const int64_t width = work->geometry->out[2], piece = item % work->pieces;
+        slide_piece(work, worker, item / work->pieces, part_start(width, work->pieces, piece),
+                    part_start(width, work->pieces, piece + 1));
+    }
+}
+
+void sliding_lay_out(sliding *work, int threads, scratch *memory) {
+    const geometry *g = work->geometry;
+    const int64_t rows = row_count(g);
+    const int64_t cost = times(g->channels, divide_up(times(g->taps, most(work->group, 1)), 4));
+    work->tasks = task_count(rows * g->out[2], cost, threads);
+    const bool has_enough = rows >= threads && times(g->out[2], cost) <= LONGEST_TASK;
+    work->pieces = has_enough ? 1 : least(g->out[2], divide_up(work->tasks, rows));
+    work->tasks = least(work->tasks, rows * work->pieces);
+    work->tap_lists = scratch_take(memory, times(4 * list_length(g), threads));
+}
+
+void sliding_run(const tn_job *job, const sliding *work) {
+    run_pure_tasks(job, work->tasks, sliding_task, work);
+}

@@ -1,0 +1,79 @@
+/* The squares that Winograd's method could not be trusted with, by the definition of convolution.
+ * There are seldom any, so the filters are packed for this only when a run needs them. */
+#include "backends/simd/conv/image.h"
+
+typedef struct direct_work {
+    const winograd *method;
+    const float *filters; /* packed, [9 * channels, filters] */
+    float *patches;       /* [side, side, channels] for each worker */
+} direct_work;
+
+static int64_t patch_words(const winograd *work) {
+    return work->side * work->side * work->image->words;
+}
+
+/* The inputs of a square, with zeros for its padding. */
+static void gather_patch(float *patch, const winograd *work, int64_t number) {
+    const square q = winograd_inputs(work, number);
+    const int64_t channels = work->image->words;
+    memset(patch, 0, (size_t)patch_words(work) * sizeof *patch);
+    for (int y = q.top; y < q.bottom && q.left < q.right; y++) {
+        simd.isa.copy_rows(patch + (y * work->side + q.left) * channels, channels,
+                           q.in + (y - q.top) * q.row_stride, q.pixel_stride, q.right - q.left,
+                           channels, channels);
+    }
+}
+
+/* A tile is one row of the square's outputs, and its segments are the rows of the kernel. */
+static void convolve_panel(const direct_work *direct, const float *patch, int64_t number,
+                           int64_t column) {
+    const winograd *work = direct->method;
+    const int64_t channels = work->image->words, line = work->side * channels;
+    const int64_t offsets[] = {0, line, 2 * line};
+    int64_t offset;
+    const square q = winograd_outputs(work, number, column, &offset);
+    tile t = {.rows = q.right,
+              .columns = (int)q.channels,
+              .offsets = offsets,
+              .segments = 3,
+              .depth = 3 * channels,
+              .start = q.bias,
+              .residual_stride = q.pixel_stride,
+              .out_stride = q.pixel_stride,
+              .low = q.low,
+              .high = q.high};
+    tile_aim(&t, direct->filters, 9 * channels, work->filters, column, 0);
+    for (int y = 0; y < q.bottom; y++) {
+        for (int x = 0; x < q.right; x++) t.left[x] = patch + y * line + x * channels;
+        t.residual = q.residual ? q.residual + y * q.row_stride : NULL;
+        t.out = q.out + y * q.row_stride;
+        simd.isa.multiply[WORD_F32](&t);
+    }
+    winograd_finish(work, &q, offset);
+}
+
+static void direct_task(void *context, int64_t number, int worker) {
+    const direct_work *direct = context;
+    const winograd *work = direct->method;
+    const int64_t panels = divide_up(work->filters, PANEL);
+    const uint8_t *distrusted = work->distrusted + number * panels;
+    if (!memchr(distrusted, 1, (size_t)panels)) return;
+    float *patch = direct->patches + worker * patch_words(work);
+    gather_patch(patch, work, number);
+    for (int64_t panel = 0; panel < panels; panel++) {
+        if (distrusted[panel]) convolve_panel(direct, patch, number, panel * PANEL);
+    }
+}
+
+bool winograd_distrusts_any(const winograd *work) {
+    const int64_t flags = winograd_squares(work) * divide_up(work->filters, PANEL);
+    return memchr(work->distrusted, 1, (size_t)flags) != NULL;
+}
+
+void winograd_run_directly(const tn_job *job, const winograd *work, const float *filters) {
+    const int64_t words = times(patch_words(work), job->threads);
+    const direct_work direct = {work, filters,
+                                tn_alloc_aligned(job->scope, (size_t)words, sizeof(float))};
+    if (direct.patches) run_pure_tasks(job, winograd_squares(work), direct_task, &direct);
+    tn_free(direct.patches);
+}

@@ -1,0 +1,154 @@
+/* A layer: a matrix product or convolution with the operators that follow it fused in. */
+#ifndef TENON_SIMD_GEMM_LAYER_H
+#define TENON_SIMD_GEMM_LAYER_H
+
+#include "backends/simd/ops/program.h"
+#include "backends/simd/quant/excess.h"
+
+/* A layer's inputs. A plain operator has only the first few; a claim has all, if only as absent. */
+enum {
+    LAYER_INPUT,
+    LAYER_WEIGHT,
+    LAYER_BIAS,
+    LAYER_PADS,
+    LAYER_RESIDUAL,
+    LAYER_INPUT_ZERO, /* of an integer layer: one zero point, where that is not constant, */
+    LAYER_FACTOR,     /* and likewise a scale for the sums, or one for each channel */
+    LAYER_INPUTS
+};
+
+/* A separable convolution has its depthwise layer's, and then each pointwise one's weight
+ * and bias. */
+enum {
+    SEPARABLE_EXPAND = LAYER_INPUTS,
+    SEPARABLE_PROJECT = SEPARABLE_EXPAND + 2,
+    SEPARABLE_INPUTS = SEPARABLE_PROJECT + 2
+};
+
+static inline const tn_operand *layer_input(const tn_job *job, int index) {
+    return index < job->input_count && tn_operand_present(job->inputs[index]) ? job->inputs[index]
+                                                                              : NULL;
+}
+
+/* What follows the bias: the activation, with a residual added before it or after. */
+typedef struct epilogue {
+    function activation; /* MAP_copy for none */
+    bool residual_last;
+    const float *residual; /* laid out as the output; or NULL */
+} epilogue;
+
+typedef struct weight_store weight_store;
+
+/* job->prepared, where there is one. */
+typedef struct layer {
+    struct layer *earlier; /* in the same claim, which this one owns; or NULL */
+    epilogue epilogue;
+    float *scale, *shift; /* for each channel, from a claim; `prepare` folds them in */
+    float *weights;       /* packed; NULL unless they are constant */
+    weight_store *store;  /* owns `weights`, unless it is NULL */
+    int64_t expected_bytes;
+    float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
+    bool spoilt;   /* some weight that could meet the padding is not finite */
+    float *bias;
+    word_kind kind; /* of the packed weights */
+    int side;       /* of Winograd's squares, if the weights are transformed */
+    float *widened; /* contiguous weights to pack instead of quantised ones */
+
+    /* For an integer layer, which applies `scale` and `shift` on each run. */
+    int32_t *weight_zeros;
+    uint32_t *weight_totals;
+    excess_list *excess; /* for each panel of each group */
+    int64_t panel_count;
+    uint8_t input_zero;
+    byte_code out_code;
+} layer;
+
+/* The fastest way that this level has to multiply quantised bytes. */
+static inline word_kind kind_for_bytes(void) {
+    if (simd.isa.multiply[WORD_BYTES]) return WORD_BYTES;
+    return simd.isa.multiply[WORD_TAME_BYTES] ? WORD_TAME_BYTES : WORD_I16;
+}
+
+/* Gives the job a layer if it has none, with a constant bias and the shift folded into layer->bias.
+ * Gives NULL on failure. */
+layer *layer_prepare(tn_job *job, int64_t channels);
+bool layer_fold_bias(tn_scope *s, layer *l, const tn_operand *bias, int64_t channels);
+void layer_release(void *prepared);
+
+/* Sets l->weights to so many unset words. */
+tn_status layer_allocate(const tn_job *job, layer *l, int64_t words);
+
+/* A store has its maker as an owner, and each layer whose weights it has been told to expect. */
+weight_store *store_new(tn_scope *s);
+void store_expect(weight_store *store, layer *l, int64_t bytes);
+weight_store *store_retain(weight_store *store);
+void store_release(weight_store *store);
+
+/* The bias as a contiguous vector, or NULL. Where it must be copied, `memory` has the copy. */
+const float *layer_bias(const tn_job *job, int64_t channels, scratch *memory);
+
+/* Micro-kernels add an early residual and clamp; epilogue_finish does the rest, on `count` elements
+ * from `offset`. */
+static inline const float *early_residual(const epilogue *e, int64_t offset) {
+    return e->residual && !e->residual_last ? e->residual + offset : NULL;
+}
+
+static inline void epilogue_bounds(const epilogue *e, float *low, float *high) {
+    *low = e->activation.kind == MAP_clamp ? e->activation.p : -INFINITY;
+    *high = e->activation.kind == MAP_clamp ? e->activation.q : INFINITY;
+}
+
+static inline bool activation_is_late(const epilogue *e) {
+    return e->activation.kind != MAP_copy && e->activation.kind != MAP_clamp;
+}
+
+static inline bool epilogue_has_finish(const epilogue *e) {
+    return activation_is_late(e) || e->residual_last;
+}
+
+static inline void epilogue_finish(const epilogue *e, float *out, int64_t offset, int64_t count) {
+    out += offset;
+    if (activation_is_late(e)) apply(&e->activation, out, out, out, count);
+    if (e->residual && e->residual_last) {
+        simd.isa.map[MAP_add](out, out, e->residual + offset, count, 0, 0);
+    }
+}
+
+/* Where a kernel writes, which is always without gaps and in the order that suits it. That is the
+ * job's output if it can be. If not, or if the residual lies otherwise, a second pass follows. */
+typedef struct target {
+    tn_operand operand;
+    epilogue epilogue; /* what the kernel itself applies */
+    bool staged, deferred;
+    float scale; /* for the sums of a lifted layer, whose bias is left to the second pass */
+} target;
+
+/* `shape` is the result's before a residual broadcasts it; `order` is as for dense_strides.
+ * `adds_early` says whether the kernel can add a residual before the activation. */
+void target_lay_out(target *t, const tn_job *job, const tn_dims *shape, const int32_t *order,
+                    bool adds_early, scratch *memory);
+void target_finish(const target *t, const tn_job *job);
+
+static inline bool convolves(const tn_job *job) {
+    return job->inputs[LAYER_WEIGHT]->shape.rank > 2;
+}
+
+/* An integer kernel has `data` if its weights are [out, in, ...], and none if they are
+ * [in, out]. */
+static inline int filter_dim(const tn_job *job) { return job->data ? 0 : 1; }
+
+tn_status prepare_integer(tn_job *job);
+
+/* A convolution's `prepare`, without lifting. */
+tn_status prepare_filters(tn_job *job);
+
+/* The kernels that claims use. */
+extern const tn_kernel integer_convolution, integer_matmul, integer_linear;
+extern const tn_kernel fused_convolution, fused_matmul, fused_linear, separable_convolution;
+
+/* Claims every layer that has something to fuse or to pack, and then chains of elementwise
+ * operators. */
+tn_status claim_layers(tn_scope *s, tn_offer *offer);
+tn_status claim_chains(tn_scope *s, tn_offer *offer);
+
+#endif

@@ -1,0 +1,170 @@
+/* matmul and linear on f32: their shapes and strides as a product. */
+#include "backends/simd/gemm/gemm.h"
+#include "backends/simd/gemm/lifting.h"
+
+static const bool transposed = true; /* the `data` of the kernels for linear */
+static const int64_t zeros[TN_MAX_RANK];
+
+/* Operands as stacks of matrices: a vector gains the dimension that it lacks. */
+static tn_operand as_matrices(const tn_operand *operand, bool is_column, bool transpose) {
+    tn_operand view = {.data = operand->data, .shape = operand->shape};
+    memcpy(view.strides, operand->strides, (size_t)view.shape.rank * sizeof *view.strides);
+    const int last = view.shape.rank - 1;
+    if (last == 0) {
+        view.shape = is_column ? TN_DIMS(view.shape.size[0], 1) : TN_DIMS(1, view.shape.size[0]);
+        view.strides[1] = view.strides[0];
+    } else if (transpose) {
+        view.shape.size[last] = size_at(operand, -2);
+        view.shape.size[last - 1] = size_at(operand, -1);
+        view.strides[last] = stride_at(operand, -2);
+        view.strides[last - 1] = stride_at(operand, -1);
+    }
+    return view;
+}
+
+static tn_operand right_of(const tn_job *job) {
+    return as_matrices(job->inputs[LAYER_WEIGHT], true, job->data == &transposed);
+}
+
+static tn_status prepare_matmul(tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    const bool packs = (weight->flags & TN_OPERAND_CONSTANT) && weight->shape.rank == 2;
+    if (!packs) return TN_OK;
+    const tn_operand right = right_of(job);
+    layer *l = layer_prepare(job, size_at(&right, -1));
+    if (!l) return tn_scope_status(job->scope);
+    weight_source source = {.data = right.data,
+                            .groups = 1,
+                            .columns = size_at(&right, -1),
+                            .channels = size_at(&right, -2),
+                            .taps = 1,
+                            .column_stride = stride_at(&right, -1),
+                            .step = stride_at(&right, -2),
+                            .scale = l->scale};
+    l->kind = source.kind = kind_for_weights(&source);
+    if (packed_group_words(&source) == 0) return TN_OK;
+    if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
+    pack_weights(job, l->weights, &source);
+    consume_packed(job, LAYER_WEIGHT, l, &source);
+    return lift_weights(job, l, packed_group_words(&source));
+}
+
+typedef struct matmul_plan {
+    product product;
+    target target;
+    tn_operand left, staged; /* `staged` is `left` with contiguous rows, if it needs a copy */
+    bool stages;
+} matmul_plan;
+
+/* The result's shape with both matrix dimensions, and as the operator gives it. */
+static void result_shapes(const tn_job *job, const tn_operand *left, const tn_operand *right,
+                          tn_dims *full, tn_dims *given) {
+    full->rank = (int32_t)most(left->shape.rank, right->shape.rank);
+    for (int d = -full->rank; d < -2; d++) {
+        int64_t size = -d <= left->shape.rank ? size_at(left, d) : 1;
+        if (size == 1 && -d <= right->shape.rank) size = size_at(right, d);
+        full->size[full->rank + d] = size;
+    }
+    full->size[full->rank - 2] = size_at(left, -2);
+    full->size[full->rank - 1] = size_at(right, -1);
+    *given = *full;
+    given->rank -= 2;
+    if (job->inputs[LAYER_INPUT]->shape.rank > 1) given->size[given->rank++] = size_at(left, -2);
+    if (job->inputs[LAYER_WEIGHT]->shape.rank > 1) given->size[given->rank++] = size_at(right, -1);
+}
+
+/* A matrix times a vector is computed as its transpose, in which the matrix is read only once and
+ * along its own rows or columns. */
+static bool swaps_sides(const tn_job *job, const tn_operand *left, const tn_operand *right) {
+    const layer *l = job->prepared;
+    return size_at(right, -1) == 1 && size_at(left, -2) > 1 && !(l && (l->weights || l->bias)) &&
+           !layer_input(job, LAYER_BIAS);
+}
+
+static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
+    const layer *l = job->prepared;
+    product *p = &plan->product;
+    tn_operand right = right_of(job);
+    plan->left = as_matrices(job->inputs[LAYER_INPUT], false, false);
+    tn_dims full, given;
+    result_shapes(job, &plan->left, &right, &full, &given);
+    target_lay_out(&plan->target, job, &given, NULL, true, memory);
+    if (swaps_sides(job, &plan->left, &right)) {
+        const tn_operand matrix = as_matrices(&plan->left, false, true);
+        plan->left = as_matrices(&right, false, true);
+        right = matrix;
+        full.size[full.rank - 1] = full.size[full.rank - 2];
+        full.size[full.rank - 2] = 1;
+    }
+
+    p->depth = size_at(&plan->left, -1);
+    plan->staged = plan->left;
+    plan->stages = p->depth > 1 && stride_at(&plan->left, -1) != 1;
+    if (plan->stages) {
+        dense_strides(plan->staged.strides, &plan->staged.shape, NULL);
+        plan->staged.data = scratch_take(memory, numel(&plan->staged));
+    }
+    p->kind = l ? l->kind : WORD_F32;
+    p->requantiser = NULL;
+    p->present = NULL;
+    p->packed = l && l->weights;
+    p->segments = 1;
+    p->offsets = zeros;
+    p->columns = p->out_stride = full.size[full.rank - 1];
+    p->out = plan->target.operand.data;
+    p->left = plan->staged.data;
+    p->right = p->packed ? l->weights : right.data;
+    p->right_step = stride_at(&right, -2);
+    p->right_column_step = stride_at(&right, -1);
+    p->bias = layer_bias(job, p->columns, memory);
+    p->epilogue = plan->target.epilogue;
+
+    /* Batch dimensions along which the right-hand side stays the same are just more rows. */
+    int64_t strides[3][TN_MAX_RANK];
+    dense_strides(strides[BATCH_OUT], &full, NULL);
+    broadcast_strides(strides[BATCH_LEFT], &plan->staged, full.rank);
+    broadcast_strides(strides[BATCH_RIGHT], &right, full.rank);
+    int batch_rank = full.rank - 2;
+    while (batch_rank > 0 && strides[BATCH_RIGHT][batch_rank - 1] == 0) batch_rank--;
+    sweep_init(&p->batches, batch_rank, full.size, BATCH_OPERANDS,
+               (const int64_t *[]){strides[0], strides[1], strides[2], zeros});
+    sweep_init(&p->rows, full.rank - 1 - batch_rank, full.size + batch_rank, 2,
+               (const int64_t *[]){strides[0] + batch_rank, strides[1] + batch_rank});
+    if (p->depth == 0) p->left = p->right = p->out; /* never read, but the base of addresses */
+    product_lay_out(p, job->threads, memory);
+}
+
+static tn_status reshape_matmul(tn_job *job) {
+    matmul_plan plan;
+    lifted_job lifted;
+    scratch memory = {0};
+    if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
+    return scratch_request(job, &memory);
+}
+
+static void matmul_sums(const tn_job *job, scratch memory, target *result) {
+    matmul_plan plan;
+    lay_out(&plan, job, &memory);
+    if (plan.stages) {
+        copy_strided(job, &plan.left.shape, sizeof(float), plan.staged.data, plan.staged.strides,
+                     plan.left.data, plan.left.strides);
+    }
+    product_run(job, &plan.product);
+    *result = plan.target;
+}
+
+static tn_status run_matmul(tn_job *job) { return lifting_run(job, matmul_sums); }
+
+#define MATMUL_FIELDS                                                                              \
+    .dtypes = F32, .flags = ANY_LAYOUT, .prepare = prepare_matmul, .reshape = reshape_matmul,      \
+    .run = run_matmul, .release_prepared = layer_release
+
+const tn_kernel fused_matmul = {sizeof(tn_kernel), "fused_matmul", MATMUL_FIELDS};
+const tn_kernel fused_linear = {sizeof(tn_kernel), "fused_linear", .data = &transposed,
+                                MATMUL_FIELDS};
+
+const tn_kernel *const matmul_kernels[] = {
+    KERNEL(.op = "matmul", MATMUL_FIELDS),
+    KERNEL(.op = "linear", .data = &transposed, MATMUL_FIELDS),
+    NULL,
+};

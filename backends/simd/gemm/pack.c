@@ -1,0 +1,132 @@
+/* Packing weights of any layout and alignment into strips, on all threads. */
+#include "backends/simd/gemm/gemm.h"
+
+enum { CHUNK = 144 }; /* values of each channel in a task: whole vectors, and whole 3 x 3 kernels */
+
+typedef struct pack_work {
+    const weight_source *source;
+    float *packed;
+    int64_t panels, chunks;
+} pack_work;
+
+static int64_t packed_depth(const weight_source *source) {
+    return times(source->channels / word_elements(source->kind),
+                 source->side ? source->side * source->side : source->taps);
+}
+
+int64_t packed_group_words(const weight_source *source) {
+    return packed_words(packed_depth(source), source->columns);
+}
+
+/* CHUNK values from `start` of each channel of the strip that begins with channel `first`. */
+static void pack_strip(const pack_work *work, int64_t group, int64_t first, int64_t start) {
+    const weight_source *source = work->source;
+    const int64_t count = least(CHUNK, source->channels * source->taps - start);
+    const int64_t width = strip_width(source->columns, first);
+    const int64_t columns = least(width, source->columns - first);
+    const int64_t channel = group * source->columns + first;
+    float *strip = work->packed + group * packed_group_words(source) + first * packed_depth(source);
+
+    _Alignas(64) float buffer[CHUNK * PANEL];
+    const bool narrows = source->kind == WORD_BF16;
+    float *rows = source->taps == 1 && !narrows ? strip + start * width : buffer;
+    copy_matrix(rows, width, source->data + channel * source->column_stride + start * source->step,
+                source->step, source->column_stride, count, columns, width);
+    for (int64_t k = 0; source->scale && k < count; k++) {
+        float *row = rows + k * width;
+        simd.isa.map[MAP_mul](row, row, source->scale + channel, columns, 0, 0);
+    }
+    for (int64_t k = 0; narrows && k < count; k += 2) {
+        simd.isa.narrow_pair(strip + (start + k) / 2 * width, rows + k * width,
+                             rows + (k + 1) * width, width);
+    }
+    if (source->taps == 1) return;
+
+    for (int64_t k = 0; k < count; k += source->side ? source->taps : 1) {
+        const int64_t tap = (start + k) % source->taps, input = (start + k) / source->taps;
+        float *out = strip + (tap * source->channels + input) * width;
+        if (!source->side) {
+            simd.isa.copy_rows(out, 0, rows + k * width, 0, 1, width, width);
+            continue;
+        }
+        simd.isa.winograd_weights(&(square){.side = source->side,
+                                            .channels = width,
+                                            .row_stride = 3 * width,
+                                            .pixel_stride = width,
+                                            .plane_stride = source->channels * width,
+                                            .in = rows + k * width,
+                                            .out = out});
+    }
+}
+
+static void pack_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const pack_work *work = context;
+    /* Consecutive tasks read on where the last one stopped. */
+    const int64_t all_panels = work->source->groups * work->panels;
+    const bool across = work->source->column_stride == 1;
+    const int64_t panel = across ? index % all_panels : index / work->chunks;
+    const int64_t chunk = across ? index / all_panels : index % work->chunks;
+    const int64_t first = panel % work->panels * PANEL;
+    const int64_t end = least(first + PANEL, work->source->columns);
+    for (int64_t column = first; column < end; column += simd.isa.strip) {
+        pack_strip(work, panel / work->panels, column, chunk * CHUNK);
+    }
+}
+
+void pack_weights(const tn_job *job, float *packed, const weight_source *source) {
+    pack_work work = {source, packed, divide_up(source->columns, PANEL),
+                      divide_up(source->channels * source->taps, CHUNK)};
+    run_tasks(job, source->groups * work.panels * work.chunks, pack_task, &work);
+}
+
+typedef struct packed_weights {
+    weight_source source; /* but for its `data` */
+    const float *packed;
+    weight_store *store;
+} packed_weights;
+
+static void unpack_strip(const packed_weights *weights, char *data, int64_t group, int64_t first) {
+    const weight_source *source = &weights->source;
+    const int64_t width = strip_width(source->columns, first);
+    const int64_t columns = least(width, source->columns - first);
+    const float *strip =
+        weights->packed + group * packed_group_words(source) + first * packed_depth(source);
+    for (int64_t k = 0; k < source->channels * source->taps; k++) {
+        const float *row = strip + (k % source->taps * source->channels + k / source->taps) * width;
+        for (int64_t column = 0; column < columns; column++) {
+            const int64_t channel = group * source->columns + first + column;
+            const int64_t place = channel * source->column_stride + k * source->step;
+            memcpy(data + place * (int64_t)sizeof *row, row + column, sizeof *row);
+        }
+    }
+}
+
+static void unpack_weights(void *context, void *data) {
+    const packed_weights *weights = context;
+    for (int64_t group = 0; group < weights->source.groups; group++) {
+        for (int64_t first = 0; first < weights->source.columns; first += simd.isa.strip) {
+            unpack_strip(weights, data, group, first);
+        }
+    }
+}
+
+static void release_weights(void *context) {
+    packed_weights *weights = context;
+    store_release(weights->store);
+    tn_free(weights);
+}
+
+void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source) {
+    const bool only_moved = source->data == job->inputs[input]->data && !source->scale &&
+                            !source->side && source->kind == WORD_F32;
+    packed_weights *weights =
+        only_moved && l->store ? tn_alloc(job->scope, 1, sizeof *weights) : NULL;
+    if (!weights) {
+        tn_job_consume(job, input);
+        return;
+    }
+    *weights = (packed_weights){*source, l->weights, store_retain(l->store)};
+    tn_job_consume_packed(
+        job, input, &(tn_packing){sizeof(tn_packing), weights, unpack_weights, release_weights});
+}

@@ -1,0 +1,47 @@
+/* Faulting memory in, and choosing the size of its pages by how long that takes. */
+#include "backends/simd/gemm/pages.h"
+
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* from Linux 5.14 */
+#endif
+
+enum {
+    SLOW_NS = 2 * 1000 * 1000,
+    SMALL_TURNS = 16, /* but only one after the first slow try, which may have been chance */
+    /* Each CPU has its own stock of small pages. In a long turn, the quickest does the most. */
+    SMALL_ROUNDS = 8
+};
+
+static void touch_huge(void *context, int64_t index, int worker) {
+    (void)worker;
+    ((char *)context)[index * HUGE_PAGE] = 0;
+}
+
+static void touch_small(void *context, int64_t index, int worker) {
+    (void)worker;
+    char *start = (char *)context + index * HUGE_PAGE;
+    if (madvise(start, HUGE_PAGE, MADV_POPULATE_WRITE) != 0) memset(start, 0, HUGE_PAGE);
+}
+
+int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t most_pages) {
+    const int64_t rounds = supply->small_turns ? SMALL_ROUNDS : 1;
+    const int64_t pages = least(rounds * job->threads, most_pages), began = nanoseconds();
+    if (!supply->small_turns) {
+        tn_parallel(job->scope, pages, touch_huge, start);
+        supply->huge_ns = nanoseconds() - began;
+        supply->slow_tries = supply->huge_ns > SLOW_NS ? supply->slow_tries + 1 : 0;
+        if (supply->slow_tries && !supply->small_failed) {
+            supply->small_turns = supply->slow_tries == 1 ? 1 : SMALL_TURNS;
+        }
+        return pages;
+    }
+    madvise(start, (size_t)pages * HUGE_PAGE, MADV_NOHUGEPAGE);
+    tn_parallel(job->scope, pages, touch_small, start);
+    madvise(start, (size_t)pages * HUGE_PAGE, MADV_HUGEPAGE);
+    const int64_t each_round = (nanoseconds() - began) / divide_up(pages, job->threads);
+    supply->small_failed = each_round > supply->huge_ns * 3 / 4;
+    supply->small_turns = supply->small_failed ? 0 : supply->small_turns - 1;
+    return pages;
+}

@@ -1,0 +1,167 @@
+/* Kernels on one contiguous row: sums, extremes, and the passes of softmax and normalisation. */
+#ifndef TENON_SIMD_ISA_KERNELS_ROWS_H
+#define TENON_SIMD_ISA_KERNELS_ROWS_H
+
+#include "backends/simd/isa/kernels/functions.h"
+
+/* Rows are read at several places at once. That hides each instruction's latency, and brings more
+ * from memory than one stream does. This many elements lie between the places. */
+INLINE int64_t stream_length(int64_t count) { return count / (STREAMS * LANES) * LANES; }
+
+INLINE vec add_term(vec total, vec x, float centre, bool squared) {
+    return squared ? vec_fma(x - centre, x - centre, total) : total + x;
+}
+
+INLINE float add_terms(const float *x, int64_t count, float centre, bool squared) {
+    enum { RUN = 32 * LANES }; /* short chains round less */
+    const int64_t length = stream_length(count);
+    vec total = vec_zero();
+    for (int64_t first = 0; first < length; first += RUN) {
+        const int64_t end = first + RUN < length ? first + RUN : length;
+        vec sums[STREAMS] = {vec_zero(), vec_zero(), vec_zero(), vec_zero()};
+        for (int64_t at = first; at < end; at += LANES) {
+            UNROLL for (int i = 0; i < STREAMS; i++) {
+                sums[i] = add_term(sums[i], vec_load(x + i * length + at), centre, squared);
+            }
+        }
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    x += STREAMS * length, count -= STREAMS * length;
+    EACH_VECTOR(count, total = add_term(total, vec_get_or(x + at, lanes, centre), centre, squared));
+    return vec_sum(total);
+}
+
+static float sum_row(const float *x, int64_t count) { return add_terms(x, count, 0, false); }
+
+static float squares(const float *x, int64_t count, float centre) {
+    return add_terms(x, count, centre, true);
+}
+
+static void extremes(const float *x, int64_t count, float range[2]) {
+    const float first = read_float(x);
+    const int64_t length = stream_length(count);
+    vec low[2] = {vec_all(first), vec_all(first)}, high[2] = {low[0], low[0]};
+    vec nans[2] = {vec_zero(), vec_zero()};
+    for (int64_t at = 0; at < length; at += LANES) {
+        UNROLL for (int i = 0; i < STREAMS; i++) {
+            vec value = vec_load(x + i * length + at);
+            low[i % 2] = vec_min(value, low[i % 2]);
+            high[i % 2] = vec_max(value, high[i % 2]);
+            nans[i % 2] = vec_if_nan(value, value, nans[i % 2]);
+        }
+    }
+    x += STREAMS * length, count -= STREAMS * length;
+    EACH_VECTOR(count, {
+        vec value = vec_get_or(x + at, lanes, first);
+        low[0] = vec_min(value, low[0]);
+        high[0] = vec_max(value, high[0]);
+        nans[0] = vec_if_nan(value, value, nans[0]);
+    });
+    bool ordered = vec_all_at_most(nans[0] + nans[1], vec_zero());
+    range[0] = ordered ? -vec_largest(-vec_min(low[0], low[1])) : NAN;
+    range[1] = ordered ? vec_largest(vec_max(high[0], high[1])) : NAN;
+}
+
+static unsigned survey(const float *x, int64_t count) {
+    const uint32_t tiny_below = (uint32_t)(127 - 112) << 23; /* the bits of 2^-112 */
+    ivec found = {0};
+    EACH_VECTOR(count, {
+        const uvec size = (uvec)vec_abs(vec_get(x + at, lanes));
+        found |= (((ivec)size >= 0x7f800000) & SURVEY_NOT_FINITE) |
+                 ((size - 1 < tiny_below) & SURVEY_TINY);
+    });
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++) bits |= (unsigned)found[i];
+    return bits;
+}
+
+INLINE vec combine_vectors(map_kind kind, vec a, vec b) {
+    if (kind == MAP_add) return a + b;
+    return vec_if_nan(b, b, kind == MAP_maximum ? vec_max(b, a) : vec_min(b, a));
+}
+
+INLINE void fold_rows_by(map_kind kind, float *out, const float *start,
+                         const float *const shared[STREAMS], int64_t count) {
+    const float *const rows[STREAMS] = {shared[0], shared[1], shared[2], shared[3]};
+    EACH_VECTOR(count, {
+        vec value = vec_get(rows[0] + at, lanes);
+        UNROLL for (int i = 1; i < STREAMS; i++) {
+            value = combine_vectors(kind, value, vec_get(rows[i] + at, lanes));
+        }
+        if (start) value = combine_vectors(kind, vec_get(start + at, lanes), value);
+        vec_put(out + at, value, lanes);
+    });
+}
+
+static void fold_rows(map_kind kind, float *out, const float *start,
+                      const float *const rows[STREAMS], int64_t count) {
+    if (kind == MAP_add)
+        fold_rows_by(MAP_add, out, start, rows, count);
+    else if (kind == MAP_maximum)
+        fold_rows_by(MAP_maximum, out, start, rows, count);
+    else
+        fold_rows_by(MAP_minimum, out, start, rows, count);
+}
+
+static float mask_scores(float *x, const float *keep, const float *mask, int64_t count) {
+    vec largest = vec_all(-INFINITY);
+    EACH_VECTOR(count, {
+        vec value = vec_get(x + at, lanes);
+        if (keep) value = (vec)((ivec)value & (vec_get(keep + at, lanes) != 0));
+        if (mask) value += vec_get(mask + at, lanes);
+        vec_put(x + at, value, lanes);
+        largest = vec_max(lanes == LANES ? value : vec_get_or(x + at, lanes, -INFINITY), largest);
+    });
+    return vec_largest(largest);
+}
+
+static bool scale_finite(float *x, int64_t count, float factor) {
+    vec probe = vec_zero();
+    EACH_VECTOR(count, {
+        const vec value = vec_get(x + at, lanes) * factor;
+        vec_put(x + at, value, lanes);
+        probe = vec_probe_finite(probe, value);
+    });
+    return vec_probe_passed(probe);
+}
+
+static void hiding_mask(float *out, const uint8_t *flags, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        vec_store(out + at, (vec)((vec_widen_bytes(flags + at) == 0) & (ivec)vec_all(-INFINITY)));
+    }
+    for (; at < count; at++) out[at] = flags[at] ? 0 : -INFINITY;
+}
+
+static float exponentials(float *out, const float *x, int64_t count, float shift) {
+    vec total = vec_zero();
+    EACH_VECTOR(count, {
+        vec exponent = vec_get_or(x + at, lanes, -INFINITY) - shift;
+        vec value = vec_exp_scaled(vec_max(vec_all(-105), exponent), EXPONENTIAL_LIFT);
+        value = vec_if_less(exponent, vec_all(-104), vec_zero(), value); /* as exp underflows */
+        vec_put(out + at, value, lanes);
+        total += value;
+    });
+    return vec_sum(total);
+}
+
+static void normalise(float *out, const float *x, int64_t count, float centre, float scale,
+                      const float *weight, const float *bias) {
+    EACH_VECTOR(count, {
+        vec value = (vec_get(x + at, lanes) - centre) * scale;
+        if (weight) value *= vec_get(weight + at, lanes);
+        if (bias) value += vec_get(bias + at, lanes);
+        vec_put(out + at, value, lanes);
+    });
+}
+
+static int64_t find_above(const float *x, int64_t count, float sign, float bound) {
+    int64_t at = 0;
+    while (at + LANES <= count && vec_all_at_most(vec_load(x + at) * sign, vec_all(bound))) {
+        at += LANES;
+    }
+    while (at < count && read_float(x + at) * sign <= bound) at++;
+    return at;
+}
+
+#endif

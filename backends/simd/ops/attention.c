@@ -1,0 +1,286 @@
+/* Scaled dot-product attention on f32. A task packs one head's keys and values, and then takes a
+ * few queries at a time through both products and the softmax, so scores never leave the cache. */
+#include "backends/simd/gemm/gemm.h"
+
+enum { QUERY, KEY, VALUE, MASK, KEEP, INPUT_COUNT };
+enum {
+    QUERY_BLOCK = 4 * TILE_ROWS,
+    LEAST_TILES = 3, /* of a part, each of which packs the keys and values again */
+    FEW_QUERIES = 3  /* do not repay packing */
+};
+
+/* What becomes of a query whose softmax is NaN. */
+typedef enum nan_rule {
+    NAN_STAYS,
+    NAN_WEIGHTS_ARE_ZERO,
+    ZEROS_IF_ALL_HIDDEN /* PyTorch's, given a mask; other NaNs stay */
+} nan_rule;
+
+typedef struct attention {
+    const tn_job *job;
+    const tn_operand *inputs[INPUT_COUNT]; /* NULL where absent */
+    const tn_operand *out;
+    sweep heads; /* operands: the output, then the inputs */
+    int64_t queries, keys, depth, width;
+    int64_t row_stride[INPUT_COUNT], step[INPUT_COUNT]; /* along the last two dimensions */
+    float scale;
+    nan_rule nan_rule;
+    bool causal, packs_keys, packs_values;
+    int64_t blocks, parts; /* of each head's queries; a task has one part, of as many blocks */
+    int64_t score_stride, query_words, key_words, value_words, worker_words;
+    float *buffers;
+} attention;
+
+/* The mask or `keep` of one head, with room for one row as contiguous floats. */
+typedef struct mask_rows {
+    const char *data;
+    float *buffer;
+    const char *converted; /* the row that `buffer` holds */
+} mask_rows;
+
+/* One task's operands and its part of the scratch memory. */
+typedef struct head {
+    const float *query, *key, *value;
+    mask_rows masks[2]; /* from MASK on */
+    float *out;
+    float *packed_keys, *packed_values;
+    float *scaled_queries; /* [QUERY_BLOCK, depth] */
+    float *scores;         /* [QUERY_BLOCK, score_stride] */
+    bool skips_later_keys;
+} head;
+
+static const bool spelt_out = true; /* the `data` of the kernel for the masked operator */
+
+static nan_rule nan_rule_of(const tn_job *job) {
+    if (job->data == &spelt_out)
+        return tn_job_int(job, "nan_to_zero") ? NAN_WEIGHTS_ARE_ZERO : NAN_STAYS;
+    return layer_input(job, MASK) ? ZEROS_IF_ALL_HIDDEN : NAN_STAYS;
+}
+
+static void lay_out(attention *a, const tn_job *job, scratch *memory) {
+    const tn_operand *out = job->outputs[0], *key = job->inputs[KEY], *value = job->inputs[VALUE];
+    const int rank = out->shape.rank;
+    *a = (attention){.out = out,
+                     .queries = size_at(out, -2),
+                     .keys = size_at(value, -2),
+                     .depth = size_at(key, -1),
+                     .width = size_at(out, -1),
+                     .nan_rule = nan_rule_of(job),
+                     .causal = tn_job_int(job, "is_causal") != 0};
+    const double scale = tn_job_float(job, "scale");
+    a->scale = (float)(isnan(scale) ? 1 / sqrt((double)a->depth) : scale);
+    int64_t strides[INPUT_COUNT][TN_MAX_RANK] = {{0}};
+    const int64_t *operand_strides[1 + INPUT_COUNT] = {out->strides};
+    for (int i = 0; i < INPUT_COUNT; i++) {
+        a->inputs[i] = layer_input(job, i);
+        if (a->inputs[i]) broadcast_strides(strides[i], a->inputs[i], rank);
+        a->row_stride[i] = strides[i][rank - 2];
+        a->step[i] = strides[i][rank - 1];
+        operand_strides[1 + i] = strides[i];
+    }
+    sweep_init(&a->heads, rank - 2, out->shape.size, 1 + INPUT_COUNT, operand_strides);
+
+    const bool few = a->queries <= FEW_QUERIES;
+    a->packs_keys = !few || stride_at(key, -1) != 1;
+    a->packs_values = !few || stride_at(value, -1) != 1 || a->width % MAX_LANES != 0;
+    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    a->parts = even_parts(a->heads.total, 1, tiles / LEAST_TILES, job->threads);
+    a->blocks = least(tiles, round_up(divide_up(a->queries, QUERY_BLOCK), a->parts));
+    a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES; /* odd lines spread over the sets */
+    a->key_words = a->packs_keys ? packed_words(a->depth, a->keys) : 0;
+    a->value_words = a->packs_values ? packed_words(a->keys, a->width) : 0;
+    a->query_words = round_up(times(QUERY_BLOCK, a->depth), MAX_LANES);
+    a->worker_words =
+        a->key_words + a->value_words + a->query_words + times(QUERY_BLOCK + 2, a->score_stride);
+    a->buffers = scratch_take(memory, times(a->worker_words, job->threads));
+}
+
+static void pack_matrix(float *packed, const float *in, int64_t depth, int64_t step,
+                        int64_t columns, int64_t column_step) {
+    for (int64_t first = 0; first < columns; first += PANEL) {
+        const int64_t width = panel_width(columns, first);
+        copy_matrix(packed + first * depth, width, in + first * column_step, step, column_step,
+                    depth, least(PANEL, columns - first), width);
+    }
+}
+
+static int64_t element_bytes(const tn_operand *mask) { return mask->dtype == TN_BOOL ? 1 : 4; }
+
+/* One query's row of MASK or KEEP, as contiguous floats; NULL if there is no such input. */
+static const float *mask_row(const attention *a, head *h, int input, int64_t query) {
+    if (!a->inputs[input]) return NULL;
+    mask_rows *rows = &h->masks[input - MASK];
+    const bool flags = a->inputs[input]->dtype == TN_BOOL;
+    const int64_t step = a->step[input];
+    const char *row = rows->data + query * a->row_stride[input] * element_bytes(a->inputs[input]);
+    if (!flags && step == 1) return (const void *)row;
+    if (row == rows->converted) return rows->buffer;
+    rows->converted = row;
+    if (flags && step == 1) {
+        simd.isa.hiding_mask(rows->buffer, (const uint8_t *)row, a->keys);
+        return rows->buffer;
+    }
+    for (int64_t k = 0; k < a->keys; k++) {
+        const int64_t at = k * step;
+        rows->buffer[k] = !flags ? read_float(row + at * 4) : row[at] ? 0 : -INFINITY;
+    }
+    return rows->buffer;
+}
+
+/* scores [rows, keys] = (scale * queries [rows, depth]) @ keys^T. The scale comes first, so that
+ * no product overflows unless the score does. */
+static void score(const attention *a, const head *h, int64_t first, int64_t rows, int64_t keys) {
+    float *queries = h->scaled_queries;
+    copy_matrix(queries, a->depth, h->query + first * a->row_stride[QUERY], a->row_stride[QUERY],
+                a->step[QUERY], rows, a->depth, a->depth);
+    simd.isa.map[MAP_affine](queries, queries, NULL, rows * a->depth, a->scale, -0.0f);
+    for (int64_t r = 0; !a->packs_keys && r < rows; r++) {
+        simd.isa.dots(h->scores + r * a->score_stride, queries + r * a->depth, h->key,
+                      a->row_stride[KEY], keys, a->depth);
+    }
+    for (int64_t column = 0; a->packs_keys && column < keys; column += PANEL) {
+        tile t = plain_tile(queries, a->depth, h->scores + column, a->score_stride);
+        t.columns = (int)panel_width(keys, column);
+        t.panel = h->packed_keys + column * a->depth;
+        t.panel_stride = panel_width(a->keys, column);
+        multiply_strided(&t, WORD_F32, rows, a->depth, NULL, 0);
+    }
+}
+
+/* Masks one query's `keys` scores in place. Gives the largest, NaNs aside. */
+static float mask_scores(const attention *a, head *h, int64_t query, float *row, int64_t keys) {
+    if (a->causal && query + 1 < keys) {
+        float *later = row + query + 1;
+        simd.isa.map[MAP_affine](later, later, NULL, keys - query - 1, 1, -INFINITY);
+    }
+    return simd.isa.mask_scores(row, mask_row(a, h, KEEP, query), mask_row(a, h, MASK, query),
+                                keys);
+}
+
+/* out [rows, width] = weights [rows, keys] @ values. */
+static void weigh_values(const attention *a, const head *h, const float *weights, int64_t rows,
+                         int64_t keys, float *out) {
+    for (int64_t column = 0; column < a->width; column += PANEL) {
+        tile t = plain_tile(weights, keys, out + column, stride_at(a->out, -2));
+        t.columns = (int)least(PANEL, a->width - column);
+        t.panel = a->packs_values ? h->packed_values + column * a->keys : h->value + column;
+        t.panel_stride = a->packs_values ? panel_width(a->width, column) : a->row_stride[VALUE];
+        multiply_strided(&t, WORD_F32, rows, a->score_stride, NULL, 0);
+    }
+}
+
+/* Dividing by the total last is quicker, but the sums may overflow before that. So a result that
+ * is not finite is computed again, in the order of the definition. */
+static void finish_query(const attention *a, const head *h, float *weights, int64_t keys,
+                         float total, float *out) {
+    if (simd.isa.scale_finite(out, a->width, 1 / total)) return;
+    if (total == 0 && a->nan_rule == ZEROS_IF_ALL_HIDDEN) {
+        memset(out, 0, (size_t)a->width * sizeof *out);
+    } else if (total > 0) {
+        simd.isa.map[MAP_affine](weights, weights, NULL, keys, 1 / total, 0);
+        weigh_values(a, h, weights, 1, keys, out);
+    }
+}
+
+static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
+    const int64_t keys = h->skips_later_keys ? least(a->keys, first + rows) : a->keys;
+    score(a, h, first, rows, keys);
+
+    float largest[QUERY_BLOCK], totals[QUERY_BLOCK];
+    for (int64_t r = 0; r < rows; r++) {
+        largest[r] = mask_scores(a, h, first + r, h->scores + r * a->score_stride, keys);
+    }
+    for (int64_t r = 0; r < rows; r++) {
+        float *row = h->scores + r * a->score_stride;
+        totals[r] = simd.isa.exponentials(row, row, keys, largest[r] == -INFINITY ? 0 : largest[r]);
+        if (a->nan_rule == NAN_WEIGHTS_ARE_ZERO && !(totals[r] > 0)) {
+            memset(row, 0, (size_t)keys * sizeof *row);
+            totals[r] = 1;
+        }
+    }
+
+    const int64_t out_stride = stride_at(a->out, -2);
+    float *out = h->out + first * out_stride;
+    weigh_values(a, h, h->scores, rows, keys, out);
+    for (int64_t r = 0; r < rows; r++) {
+        finish_query(a, h, h->scores + r * a->score_stride, keys, totals[r], out + r * out_stride);
+    }
+}
+
+static int64_t first_query(const attention *a, int64_t block) {
+    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    return part_start(a->queries, tiles, part_start(tiles, a->blocks, block));
+}
+
+static void attention_task(void *context, int64_t index, int worker) {
+    const attention *a = context;
+    const tn_operand *key = a->inputs[KEY], *value = a->inputs[VALUE];
+    cursor at;
+    sweep_seek(&a->heads, &at, index / a->parts);
+    head h = {.query = (const float *)a->inputs[QUERY]->data + at.offset[1 + QUERY],
+              .key = (const float *)key->data + at.offset[1 + KEY],
+              .value = (const float *)value->data + at.offset[1 + VALUE],
+              .out = (float *)a->out->data + at.offset[0],
+              .packed_keys = a->buffers + worker * a->worker_words};
+    h.packed_values = h.packed_keys + a->key_words;
+    h.scaled_queries = h.packed_values + a->value_words;
+    h.scores = h.scaled_queries + a->query_words;
+    for (int i = MASK; i < INPUT_COUNT; i++) {
+        const tn_operand *mask = a->inputs[i];
+        if (!mask) continue;
+        h.masks[i - MASK] =
+            (mask_rows){.data = (const char *)mask->data + at.offset[1 + i] * element_bytes(mask),
+                        .buffer = h.scores + (QUERY_BLOCK + i - MASK) * a->score_stride};
+    }
+    if (a->packs_keys) {
+        pack_matrix(h.packed_keys, h.key, a->depth, stride_at(key, -1), a->keys,
+                    a->row_stride[KEY]);
+    }
+    if (a->packs_values) {
+        pack_matrix(h.packed_values, h.value, a->keys, stride_at(value, -2), a->width,
+                    stride_at(value, -1));
+    }
+
+    /* A hidden key has no effect, unless it or its value is infinite or NaN. */
+    h.skips_later_keys = a->causal && a->packs_keys && a->packs_values &&
+                         isfinite(simd.isa.sum(h.packed_keys, a->key_words + a->value_words));
+
+    /* Parts take blocks in turn, which evens out the causal triangle. */
+    for (int64_t block = index % a->parts; block < a->blocks && !tn_job_cancelled(a->job);
+         block += a->parts) {
+        const int64_t first = first_query(a, block);
+        attend(a, &h, first, first_query(a, block + 1) - first);
+    }
+}
+
+static tn_status reshape_attention(tn_job *job) {
+    if (numel(job->outputs[0]) == 0 || numel(job->inputs[KEY]) == 0 ||
+        numel(job->inputs[VALUE]) == 0) {
+        return TN_ERROR_UNSUPPORTED;
+    }
+    /* Models go on to swap heads and positions and to merge the heads, which is then free. */
+    if (job->outputs[0]->shape.rank == 4)
+        tn_job_order_output(job, 0, (const int32_t[]){0, 2, 1, 3});
+    attention a;
+    scratch memory = {0};
+    lay_out(&a, job, &memory);
+    return scratch_request(job, &memory);
+}
+
+static tn_status run_attention(tn_job *job) {
+    attention a;
+    scratch memory = scratch_of(job);
+    lay_out(&a, job, &memory);
+    a.job = job;
+    run_pure_tasks(job, a.heads.total * a.parts, attention_task, &a);
+    return TN_OK;
+}
+
+const tn_kernel *const attention_kernels[] = {
+    KERNEL(.op = "scaled_dot_product_attention", .dtypes = F32, .attributes = "scale is_causal",
+           .flags = ANY_LAYOUT, .reshape = reshape_attention, .run = run_attention),
+    KERNEL(.op = "masked_scaled_dot_product_attention", .dtypes = F32,
+           .attributes = "scale nan_to_zero", .flags = ANY_LAYOUT, .data = &spelt_out,
+           .reshape = reshape_attention, .run = run_attention),
+    NULL,
+};

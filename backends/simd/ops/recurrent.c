@@ -1,0 +1,264 @@
+/* LSTM, GRU and plain recurrent layers on f32, with their usual activations.
+ *
+ * The inputs of all steps are multiplied at once. In each step a task then has the same run of
+ * hidden units in every gate, so its part of the feedback weights stays in one core's cache. */
+#include "backends/simd/gemm/gemm.h"
+#include "backends/simd/gemm/lifting.h"
+
+enum { INPUT, WEIGHT, HIDDEN_WEIGHT, BIAS, HIDDEN_BIAS, HIDDEN, CELL, PEEPHOLE, LENGTHS };
+enum { RNN = 1, GRU = 3, LSTM = 4 }; /* each kind is its number of gates */
+enum {
+    BLOCK_ROWS = 4 * TILE_ROWS,
+    SHARED_PRODUCTS = 1 << 17 /* a step with fewer takes less time than handing it over */
+};
+
+typedef struct recurrence {
+    int gates;
+    function candidate;
+    int64_t batch, width, row_blocks;
+    bool shared;
+    const float *weights, *bias; /* of the feedback; each gate's weights are packed apart */
+    const float *lifted;         /* those weights times LIFT, or NULL */
+    const int64_t *lengths;
+    product inputs;   /* gives [steps, batch, gates, width] */
+    float *packed;    /* for weights that are packed on each run */
+    float *states[2]; /* the hidden one before and after the step, each [batch, width] */
+    float *cell, *out;
+    int64_t time;
+} recurrence;
+
+static int gates_of(const tn_job *job) {
+    const char *kind = tn_job_string(job, "kind");
+    return strcmp(kind, "lstm") == 0 ? LSTM : strcmp(kind, "gru") == 0 ? GRU : RNN;
+}
+
+static bool has_candidate(const tn_job *job, const char *name) {
+    return strcmp(tn_job_string(job, "candidate_activation"), name) == 0;
+}
+
+static bool accepts_recurrent(const tn_job *job) {
+    return !layer_input(job, PEEPHOLE) &&
+           (has_candidate(job, "tanh") || has_candidate(job, "relu")) &&
+           (gates_of(job) != GRU || tn_job_int(job, "linear_before_reset"));
+}
+
+static weight_source source_of(const tn_job *job, int input) {
+    const tn_operand *weight = job->inputs[input];
+    const int64_t groups = input == HIDDEN_WEIGHT ? gates_of(job) : 1;
+    return (weight_source){.data = weight->data,
+                           .groups = groups,
+                           .columns = weight->shape.size[0] / groups,
+                           .channels = weight->shape.size[1],
+                           .taps = 1,
+                           .column_stride = weight->shape.size[1],
+                           .step = 1};
+}
+
+static int64_t words_of(const tn_job *job, int input) {
+    const weight_source source = source_of(job, input);
+    return times(source.groups, packed_group_words(&source));
+}
+
+/* The feedback's weights follow the input's. */
+static void pack_both(const tn_job *job, float *packed) {
+    for (int input = WEIGHT; input <= HIDDEN_WEIGHT; input++) {
+        const weight_source source = source_of(job, input);
+        pack_weights(job, packed + (input == WEIGHT ? 0 : words_of(job, WEIGHT)), &source);
+    }
+}
+
+static tn_status prepare_recurrent(tn_job *job) {
+    const tn_operand *feedback = job->inputs[HIDDEN_WEIGHT];
+    if (!(job->inputs[WEIGHT]->flags & feedback->flags & TN_OPERAND_CONSTANT) ||
+        numel(feedback) == 0) {
+        return TN_OK;
+    }
+    layer *l = job->prepared = tn_alloc(job->scope, 1, sizeof *l);
+    const int64_t words = words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT);
+    if (!l || layer_allocate(job, l, words)) return tn_scope_status(job->scope);
+    pack_both(job, l->weights);
+    tn_job_consume(job, WEIGHT);
+    tn_job_consume(job, HIDDEN_WEIGHT);
+    return lift_weights(job, l, words);
+}
+
+static const void *data_of(const tn_job *job, int input) {
+    return layer_input(job, input) ? job->inputs[input]->data : NULL;
+}
+
+static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
+    static const int64_t zero = 0;
+    const layer *l = job->prepared;
+    const int64_t *size = job->inputs[INPUT]->shape.size, rows = times(size[0], size[1]);
+    r->gates = gates_of(job);
+    r->candidate = has_candidate(job, "relu") ? (function){MAP_clamp, 0, INFINITY}
+                                              : (function){MAP_tanh, 0, 0};
+    r->batch = size[1];
+    r->width = job->inputs[HIDDEN_WEIGHT]->shape.size[1];
+    r->shared = times(words_of(job, HIDDEN_WEIGHT), r->batch) >= SHARED_PRODUCTS;
+    r->row_blocks = even_parts(divide_up(r->width, PANEL), divide_up(r->batch, BLOCK_ROWS),
+                               r->batch / TILE_ROWS, r->shared ? job->threads : 1);
+    r->packed =
+        l ? NULL : scratch_take(memory, words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT));
+    for (int i = 0; i < 2; i++) r->states[i] = scratch_take(memory, times(r->batch, r->width));
+
+    product *p = &r->inputs;
+    const int64_t columns = r->gates * r->width;
+    *p = (product){.columns = columns,
+                   .out_stride = columns,
+                   .segments = 1,
+                   .depth = size[2],
+                   .offsets = &zero,
+                   .left = job->inputs[INPUT]->data,
+                   .right = l ? l->weights : r->packed,
+                   .bias = data_of(job, BIAS),
+                   .out = scratch_take(memory, times(rows, columns)),
+                   .packed = true};
+    sweep_init(&p->batches, 0, &zero, BATCH_OPERANDS,
+               (const int64_t *[]){&zero, &zero, &zero, &zero});
+    sweep_init(&p->rows, 1, &rows, 2, (const int64_t *[]){&columns, &size[2]});
+    if (p->depth == 0) p->left = p->out; /* never read, but the base of addresses */
+    if (rows > 0) product_lay_out(p, job->threads, memory);
+}
+
+static tn_status reshape_recurrent(tn_job *job) {
+    recurrence r;
+    scratch memory = {0};
+    if (numel(job->outputs[1]) > 0) lay_out(&r, job, &memory);
+    return scratch_request(job, &memory);
+}
+
+static void combine(map_kind kind, float *x, const float *y, int64_t count) {
+    simd.isa.map[kind](x, x, y, count, 0, 0);
+}
+
+/* One sequence's `count` units from `unit`. `sums` has their feedback for each gate. */
+static void advance(const recurrence *r, int64_t row, int64_t unit, int64_t count,
+                    float sums[LSTM][PANEL]) {
+    const int64_t at = row * r->width + unit;
+    const float *given = r->inputs.out + (r->time * r->batch + row) * r->inputs.columns + unit;
+    const float *before = r->states[0] + at;
+    float *after = r->states[1] + at, *out = r->out + r->time * r->batch * r->width + at;
+    if (r->lengths && r->time >= r->lengths[row]) {
+        memcpy(after, before, (size_t)count * sizeof *after);
+        memset(out, 0, (size_t)count * sizeof *out);
+        return;
+    }
+    for (int gate = 0; gate < r->gates; gate++) {
+        if (r->gates == GRU && gate == 2) combine(MAP_mul, sums[2], sums[0], count);
+        combine(MAP_add, sums[gate], given + gate * r->width, count);
+        if (r->gates == RNN || gate == 2)
+            apply(&r->candidate, sums[gate], sums[gate], sums[gate], count);
+        else
+            combine(MAP_sigmoid, sums[gate], sums[gate], count);
+    }
+    if (r->gates == LSTM) { /* the gates are input, forget, cell and output */
+        combine(MAP_mul, sums[0], sums[2], count);
+        combine(MAP_mul, r->cell + at, sums[1], count);
+        combine(MAP_add, r->cell + at, sums[0], count);
+        simd.isa.map[MAP_tanh](sums[0], r->cell + at, NULL, count, 0, 0);
+        combine(MAP_mul, sums[0], sums[3], count);
+    } else if (r->gates == GRU) { /* reset, update and new */
+        simd.isa.map[MAP_sub](sums[0], before, sums[2], count, 0, 0);
+        combine(MAP_mul, sums[0], sums[1], count);
+        combine(MAP_add, sums[0], sums[2], count);
+    }
+    simd.isa.map[MAP_copy](after, sums[0], NULL, count, 0, 0);
+    simd.isa.map[MAP_copy](out, sums[0], NULL, count, 0, 0);
+}
+
+/* Scales rows of sums over lifted weights back, and adds the bias. Gives false if one overflowed.
+ */
+static bool lower_sums(float *sums, int64_t rows, int64_t stride, int64_t count,
+                       const float *bias) {
+    for (int64_t i = 0; i < rows; i++, sums += stride) {
+        if (!simd.isa.scale_finite(sums, count, 1 / LIFT)) return false;
+        if (bias) combine(MAP_add, sums, bias, count);
+    }
+    return true;
+}
+
+static void step_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const recurrence *r = context;
+    const int64_t unit = index / r->row_blocks * PANEL, count = least(PANEL, r->width - unit);
+    const int64_t first = part_start(r->batch, r->row_blocks, index % r->row_blocks);
+    const int64_t rows = part_start(r->batch, r->row_blocks, index % r->row_blocks + 1) - first;
+    const int64_t gate_words = packed_words(r->width, r->width);
+    _Alignas(64) float sums[BLOCK_ROWS][LSTM][PANEL];
+    for (int gate = 0; gate < r->gates; gate++) {
+        tile t = plain_tile(r->states[0] + first * r->width, r->width, sums[0][gate], LSTM * PANEL);
+        t.columns = (int)count;
+        const float *bias = r->bias ? r->bias + gate * r->width + unit : NULL;
+        if (r->lifted) {
+            tile_aim(&t, r->lifted + gate * gate_words, r->width, r->width, unit, 0);
+            multiply_strided(&t, WORD_F32, rows, r->width, NULL, 0);
+            if (lower_sums(t.out, rows, t.out_stride, count, bias)) continue;
+        }
+        t.start = bias;
+        tile_aim(&t, r->weights + gate * gate_words, r->width, r->width, unit, 0);
+        const float *ahead = gate + 1 < r->gates && rows > TILE_ROWS ? t.panel + gate_words : NULL;
+        multiply_strided(&t, WORD_F32, rows, r->width, ahead, r->width * t.panel_stride);
+    }
+    for (int64_t i = 0; i < rows; i++) advance(r, first + i, unit, count, sums[i]);
+}
+
+static void start_state(float *state, const float *given, size_t bytes) {
+    if (given)
+        memcpy(state, given, bytes);
+    else
+        memset(state, 0, bytes);
+}
+
+static void multiply_inputs(const tn_job *job, const product *p, const float *lifted_weights) {
+    if (lifted_weights) {
+        product lifted = *p;
+        lifted.right = lifted_weights;
+        lifted.bias = NULL;
+        product_run(job, &lifted);
+        if (lower_sums(p->out, p->rows.total, p->out_stride, p->columns, p->bias)) return;
+    }
+    product_run(job, p);
+}
+
+static tn_status run_recurrent(tn_job *job) {
+    recurrence r;
+    scratch memory = scratch_of(job);
+    lay_out(&r, job, &memory);
+    if (r.packed) pack_both(job, r.packed);
+    const int64_t steps = job->inputs[INPUT]->shape.size[0];
+    const float *lifted = job->prepared ? ((const layer *)job->prepared)->lifted : NULL;
+    if (steps > 0) multiply_inputs(job, &r.inputs, lifted);
+
+    const size_t state_bytes = (size_t)(r.batch * r.width) * sizeof(float);
+    r.weights = r.inputs.right + words_of(job, WEIGHT);
+    r.lifted = lifted ? lifted + words_of(job, WEIGHT) : NULL;
+    r.bias = data_of(job, HIDDEN_BIAS);
+    r.lengths = data_of(job, LENGTHS);
+    r.out = job->outputs[0]->data;
+    r.cell = job->outputs[2]->data;
+    start_state(r.states[0], data_of(job, HIDDEN), state_bytes);
+    start_state(r.cell, data_of(job, CELL), state_bytes);
+    const int64_t tasks = divide_up(r.width, PANEL) * r.row_blocks;
+    const bool reverse = tn_job_int(job, "reverse");
+    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
+    for (int64_t step = 0; step < steps && !tn_job_cancelled(job); step++) {
+        r.time = reverse ? steps - 1 - step : step;
+        if (r.shared) run_tasks(job, tasks, step_task, &r);
+        for (int64_t i = 0; !r.shared && i < tasks; i++) step_task(&r, i, 0);
+        float *latest = r.states[1];
+        r.states[1] = r.states[0];
+        r.states[0] = latest;
+    }
+    if (simd.flushes) cpu_restore_mode(mode);
+    memcpy(job->outputs[1]->data, r.states[0], state_bytes);
+    return TN_OK;
+}
+
+const tn_kernel *const recurrent_kernels[] = {
+    KERNEL(.op = "recurrent", .dtypes = F32,
+           .attributes = "kind reverse candidate_activation linear_before_reset alphas betas",
+           .accepts = accepts_recurrent, .prepare = prepare_recurrent, .reshape = reshape_recurrent,
+           .run = run_recurrent, .release_prepared = layer_release),
+    NULL,
+};

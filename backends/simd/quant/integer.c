@@ -1,0 +1,130 @@
+/* Products and convolutions of quantised bytes with constant weights, summed exactly in i32. The
+ * input's zero point comes out of each sum as a multiple of the weights' total. */
+#include "backends/simd/conv/image.h"
+
+static const bool by_rows = true; /* see filter_dim */
+
+typedef struct integer_plan {
+    geometry geometry;
+    tn_operand input;
+    image image;
+    target target;
+    product product;
+    winograd winograd; /* instead, if the layer has a `side` */
+    requantiser requantiser;
+    uint32_t *starts;
+    float *scales, *biases;
+} integer_plan;
+
+/* A product is the convolution of a line of pixels with a kernel of one tap. */
+static tn_dims read_shapes(integer_plan *plan, const tn_job *job, int64_t filters) {
+    const int64_t channels = job->inputs[LAYER_WEIGHT]->shape.size[1 - filter_dim(job)];
+    geometry *g = &plan->geometry;
+    plan->input = *job->inputs[LAYER_INPUT];
+    if (convolves(job)) {
+        geometry_read(g, job, job->inputs[LAYER_WEIGHT]->shape.size + 2,
+                      layer_input(job, LAYER_PADS));
+        return geometry_result(g, filters);
+    }
+    tn_dims shape = plan->input.shape;
+    shape.size[shape.rank - 1] = filters;
+    const int64_t rows = numel(&plan->input) / channels;
+    *g = (geometry){1,         1,         channels,  1,   {1, 1, rows}, {1, 1, rows},
+                    {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {0}, {0}};
+    plan->input.shape = TN_DIMS(1, channels, rows);
+    plan->input.strides[0] = 0;
+    plan->input.strides[1] = 1;
+    plan->input.strides[2] = channels;
+    return shape;
+}
+
+static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
+    const layer *l = job->prepared;
+    const int64_t filters = job->inputs[LAYER_WEIGHT]->shape.size[filter_dim(job)];
+    const tn_dims shape = read_shapes(plan, job, filters);
+    image_lay_out(&plan->image, &plan->geometry, &plan->input, l->kind, true, memory);
+    target_lay_out(&plan->target, job, &shape,
+                   convolves(job) ? channels_last(plan->geometry.rank) : NULL, true, memory);
+    plan->starts = scratch_take(memory, filters);
+    plan->scales = scratch_take(memory, filters);
+    plan->biases = scratch_take(memory, filters);
+    plan->requantiser =
+        requantiser_of(&plan->target, job->outputs[0]->dtype, &l->out_code, filters);
+    plan->requantiser.scale = plan->scales;
+    plan->requantiser.bias = plan->biases;
+    if (l->side) {
+        plan->winograd = (winograd){.side = l->side,
+                                    .geometry = &plan->geometry,
+                                    .image = &plan->image,
+                                    .weights = l->weights,
+                                    .bias = (const void *)plan->starts,
+                                    .filters = filters,
+                                    .out = plan->target.operand.data,
+                                    .epilogue = plan->target.epilogue,
+                                    .requantiser = &plan->requantiser};
+        winograd_lay_out(&plan->winograd, job->threads, memory);
+        return;
+    }
+    product *p = &plan->product;
+    product_of_windows(p, &plan->geometry, &plan->image,
+                       convolves(job) ? tn_job_int(job, "groups") : 1, filters, memory);
+    p->out = plan->target.operand.data;
+    p->right = l->weights;
+    p->bias = (const void *)plan->starts;
+    p->epilogue = plan->target.epilogue;
+    p->requantiser = &plan->requantiser;
+    p->excess = l->excess;
+    product_lay_out(p, job->threads, memory);
+}
+
+static tn_status reshape_integer(tn_job *job) {
+    integer_plan plan;
+    scratch memory = {0};
+    if (convolves(job)) tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
+    if (numel(job->outputs[0]) > 0) lay_out(&plan, job, &memory);
+    return scratch_request(job, &memory);
+}
+
+/* The terms for each filter, which depend on what was quantised in this very run. */
+static void fill_terms(const integer_plan *plan, const tn_job *job, int64_t filters) {
+    const layer *l = job->prepared;
+    const uint32_t zero = plan->image.zero;
+    for (int64_t c = 0; c < filters; c++) plan->starts[c] = 0U - zero * l->weight_totals[c];
+    if (!l->scale) return;
+    const tn_operand *factor = layer_input(job, LAYER_FACTOR);
+    const bool single = !factor || numel(factor) == 1;
+    const float divisor = job->outputs[0]->dtype == TN_F32 ? 1 : l->out_code.scale;
+    const float common = (factor && single ? read_float(factor->data) : 1) / divisor;
+    simd.isa.map[MAP_affine](plan->scales, l->scale, NULL, filters, common, 0);
+    simd.isa.map[MAP_affine](plan->biases, l->shift, NULL, filters, 1 / divisor, 0);
+    if (!single) simd.isa.map[MAP_mul](plan->scales, plan->scales, factor->data, filters, 0, 0);
+}
+
+static tn_status run_integer(tn_job *job) {
+    const layer *l = job->prepared;
+    const tn_operand *zero = layer_input(job, LAYER_INPUT_ZERO);
+    integer_plan plan;
+    scratch memory = scratch_of(job);
+    lay_out(&plan, job, &memory);
+    plan.image.zero =
+        (uint8_t)((zero ? *(const uint8_t *)zero->data : l->input_zero) ^ plan.image.flip);
+    fill_terms(&plan, job, plan.requantiser.out_stride);
+    image_fill(&plan.image, job, &plan.geometry, &plan.input);
+    if (l->side)
+        winograd_run(job, &plan.winograd);
+    else
+        product_run(job, &plan.product);
+    target_finish(&plan.target, job);
+    return TN_OK;
+}
+
+#define INTEGER_FIELDS                                                                             \
+    .prepare = prepare_integer, .reshape = reshape_integer, .run = run_integer,                    \
+    .release_prepared = layer_release
+
+const tn_kernel integer_matmul = {sizeof(tn_kernel), "integer_matmul", .flags = TN_KERNEL_UNALIGNED,
+                                  INTEGER_FIELDS};
+const tn_kernel integer_linear = {sizeof(tn_kernel), "integer_linear", .flags = TN_KERNEL_UNALIGNED,
+                                  .data = &by_rows, INTEGER_FIELDS};
+const tn_kernel integer_convolution = {sizeof(tn_kernel), "integer_convolution",
+                                       .flags = ANY_LAYOUT, .data = &by_rows, INTEGER_FIELDS};
