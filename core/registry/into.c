@@ -139,7 +139,7 @@ static void write_results(call *c, tn_tensor *const *targets) {
 /* A write to a leaf's gradient is not taped: a history that led back to the leaf would keep both
  * alive for ever. */
 static bool is_in_gradient(const tn_tensor *t) {
-    return t && (t->is_gradient || (t->base && t->base->is_gradient));
+    return t && (t->is_gradient || (t->base && t->base->is_gradient && !t->detached));
 }
 
 tn_status tn_call_into(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int input_count,

@@ -111,14 +111,6 @@ static void write_with_history(tn_scope *s, tn_tensor *target, tn_tensor *result
     tensor_set_history(root, whole->history, whole->history_output);
     root->rewrites++;
     if (target->base && root->history) name_for_good(root->history, "CopySlices");
-    if (!target->base || !result->history) return;
-    /* A node of its own, since what the base passes back to the result is no gradient of the view.
-     */
-    tn_tensor *own = tape_as_made(s, tensor_alias(s, result), "copy", &result, 1);
-    if (!own) return;
-    name_for_good(own->history, "AsStridedBackward0");
-    tensor_set_history(target, own->history, own->history_output);
-    target->rewrites = root->rewrites;
 }
 
 void tape_call_into(call *c, tn_tensor *const *targets) {

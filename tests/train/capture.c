@@ -221,8 +221,10 @@ static tn_status by_written_view(tn_scope *s, void *context, tn_tensor *const *i
                                  tn_tensor **out) {
     (void)context;
     tn_tensor *whole = tn_clone(s, in[0]), *part = tn_neg_(s, tn_index(s, whole, ":1"));
-    return tn_gradients(s, tn_sum(s, tn_add(s, whole, part), TN_DIMS(), false), &part, 1, NULL,
-                        out);
+    tn_tensor *total = tn_sum(s, tn_add(s, whole, part), TN_DIMS(), false), *gradients[2];
+    tn_gradients(s, total, (tn_tensor *[]){part, whole}, 2, NULL, gradients);
+    *out = tn_cat(s, gradients, 2, 0);
+    return tn_scope_status(s);
 }
 
 static tn_status by_older_view(tn_scope *s, void *context, tn_tensor *const *in, tn_tensor **out) {
@@ -251,8 +253,8 @@ static void test_taped_outputs(tn_scope *s) {
     tn_tensor *leaf = tn_require_grad(s, FLOATS(s, TN_DIMS(2), 1, 2)), *both[2];
     by_written_view(s, NULL, &leaf, &both[0]);
     both[1] = call(s, tn_capture(s, by_written_view, NULL, 1, 1), leaf);
-    tap_tensor(s, tn_cat(s, both, 2, 0), TN_DIMS(2), VALUES(2, 2), 0,
-               "a written view's gradient is from its own uses, as in PyTorch");
+    tap_tensor(s, tn_cat(s, both, 2, 0), TN_DIMS(6), VALUES(2, 3, 1, 2, 3, 1), 0,
+               "a written view's gradient passes through its base, as in PyTorch");
     tn_tensor *gradient = call(s, tn_capture(s, by_older_view, NULL, 1, 1), leaf);
     tap_tensor(s, gradient, TN_DIMS(2), VALUES(5, 5), 0, "untaped writes leave a view on the tape");
     tap_ok(!tn_requires_grad(gradient), "and a gradient stays off it");
