@@ -11,7 +11,7 @@
 #include "core/base/process.h"
 #include "core/base/scope.h"
 
-enum { HUGE_PAGE = 2 << 20, PILE_BLOCK = 16 << 10, ALWAYS_ALLOWED = 1 << 20 };
+enum { HUGE_PAGE = 2 << 20, BUMP_BLOCK = 16 << 10, ALWAYS_ALLOWED = 1 << 20 };
 
 uint64_t memory_limit(const tn_scope *s, uint64_t total) {
     if (s->settings.memory_limit) return s->settings.memory_limit;
@@ -121,41 +121,41 @@ bool memory_read_options(tn_scope *s, void *ours, size_t our_size, const void *t
     return false;
 }
 
-struct pile_block {
-    struct pile_block *next;
+struct bump_block {
+    struct bump_block *next;
     alignas(max_align_t) char bytes[];
 };
 
 /* Each block is handed out from its end, so `left` is also the place of the last allocation. */
-void *pile_alloc(tn_scope *s, pile *p, size_t count, size_t size) {
+void *bump_alloc(tn_scope *s, bump_arena *a, size_t count, size_t size) {
     size_t bytes = byte_count(s, count, size);
     if (!bytes) return NULL;
     bytes = (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
-    if (bytes > p->left) {
-        size_t capacity = bytes > PILE_BLOCK ? bytes : PILE_BLOCK;
-        struct pile_block *block = memory_new(s, sizeof *block + capacity);
+    if (bytes > a->left) {
+        size_t capacity = bytes > BUMP_BLOCK ? bytes : BUMP_BLOCK;
+        struct bump_block *block = memory_new(s, sizeof *block + capacity);
         if (!block) return NULL;
-        block->next = p->blocks;
-        *p = (pile){block, capacity};
+        block->next = a->blocks;
+        *a = (bump_arena){block, capacity};
     }
-    p->left -= bytes;
-    return memset(p->blocks->bytes + p->left, 0, bytes);
+    a->left -= bytes;
+    return memset(a->blocks->bytes + a->left, 0, bytes);
 }
 
-void *pile_copy(tn_scope *s, pile *p, const void *data, size_t count, size_t size) {
-    void *copy = pile_alloc(s, p, count, size);
+void *bump_copy(tn_scope *s, bump_arena *a, const void *data, size_t count, size_t size) {
+    void *copy = bump_alloc(s, a, count, size);
     return copy && count ? memcpy(copy, data, count * size) : copy;
 }
 
-const char *pile_text(tn_scope *s, pile *p, const char *text) {
-    return pile_copy(s, p, text, strlen(text) + 1, 1);
+const char *bump_copy_text(tn_scope *s, bump_arena *a, const char *text) {
+    return bump_copy(s, a, text, strlen(text) + 1, 1);
 }
 
-void pile_free(pile *p) {
-    while (p->blocks) {
-        struct pile_block *next = p->blocks->next;
-        tn_free(p->blocks);
-        p->blocks = next;
+void bump_free(bump_arena *a) {
+    while (a->blocks) {
+        struct bump_block *next = a->blocks->next;
+        tn_free(a->blocks);
+        a->blocks = next;
     }
-    p->left = 0;
+    a->left = 0;
 }

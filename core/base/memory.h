@@ -39,15 +39,15 @@ bool memory_read_options(tn_scope *s, void *ours, size_t our_size, const void *t
       memory_reserve(s, &(list).at, &(list).capacity, (list).count + 1, sizeof *(list).at)) &&     \
      ((list).at[(list).count++] = (__VA_ARGS__), true))
 
-/* Many small allocations that are freed together. Starts zeroed. */
-typedef struct pile {
-    struct pile_block *blocks;
+/* A bump allocator, for many small objects that are freed together. Starts zeroed. */
+typedef struct bump_arena {
+    struct bump_block *blocks;
     size_t left;
-} pile;
+} bump_arena;
 
-void *pile_alloc(tn_scope *s, pile *p, size_t count, size_t size); /* zeroed */
-void *pile_copy(tn_scope *s, pile *p, const void *data, size_t count, size_t size);
-const char *pile_text(tn_scope *s, pile *p, const char *text);
-void pile_free(pile *p);
+void *bump_alloc(tn_scope *s, bump_arena *a, size_t count, size_t size); /* zeroed */
+void *bump_copy(tn_scope *s, bump_arena *a, const void *data, size_t count, size_t size);
+const char *bump_copy_text(tn_scope *s, bump_arena *a, const char *text);
+void bump_free(bump_arena *a);
 
 #endif

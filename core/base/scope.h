@@ -36,11 +36,11 @@ typedef struct settings {
 
 /* What the call in progress tells the calls that it makes. Whoever changes it puts it back. */
 typedef struct activity {
-    struct device *device;     /* overrides the scope's */
-    struct routing *routing;   /* likewise: that of the running plan */
-    struct arena *arena;       /* where new storage comes from */
-    struct noted_run *noting;  /* while a device records its replay */
-    struct fault_watch *watch; /* while a device's backend queues kernels */
+    struct device *device;                 /* overrides the scope's */
+    struct routing *routing;               /* likewise: that of the running plan */
+    struct arena *arena;                   /* where new storage comes from */
+    struct stream_capture *stream_capture; /* while a device records a run, to replay it */
+    struct fault_watch *watch;             /* while a device's backend queues kernels */
     bool in_plan;       /* layouts are nobody's concern, and tensors move to where they are used */
     bool adapting;      /* a copy that the core needs for itself, whatever the fallback setting */
     int depth;          /* of decompositions within decompositions */

@@ -42,7 +42,7 @@ bool words_contain(const char *list, word w) {
     return false;
 }
 
-void listing_add(listing *list, const char *format, ...) {
+void comma_list_add(comma_list *list, const char *format, ...) {
     size_t used = strlen(list->text), capacity = sizeof list->text;
     if (used) used += (size_t)snprintf(list->text + used, capacity - used, ", ");
     va_list arguments;
@@ -53,7 +53,7 @@ void listing_add(listing *list, const char *format, ...) {
     if (used >= capacity) memcpy(list->text + capacity - 4, "...", 4);
 }
 
-const char *listing_text(const listing *list) { return *list->text ? list->text : "none"; }
+const char *comma_list_text(const comma_list *list) { return *list->text ? list->text : "none"; }
 
 void text_make_plain(char *text) {
     for (unsigned char *c = (unsigned char *)text; *c; c++) {

@@ -25,14 +25,14 @@ bool words_contain(const char *list, word w);
 word word_of(const char *text);
 
 /* "a, b, c" for a message; ends in "..." if it grows too long. Starts zeroed. */
-typedef struct listing {
+typedef struct comma_list {
     char text[1024];
-} listing;
+} comma_list;
 
-void listing_add(listing *list, const char *format, ...) TN_PRINTF(2, 3);
+void comma_list_add(comma_list *list, const char *format, ...) TN_PRINTF(2, 3);
 
 /* The text, or "none". */
-const char *listing_text(const listing *list);
+const char *comma_list_text(const comma_list *list);
 
 /* Replaces control characters. Names come from files, and must not steer a terminal. */
 void text_make_plain(char *text);

@@ -12,15 +12,15 @@ enum { MAX_OPTIONS = 64 };
 static const char *program_options = "";
 
 backend *backend_find(tn_scope *s, word name) {
-    listing known = {""}, problems = {""};
+    comma_list known = {""}, problems = {""};
     for (backend *b = loader_backends(); b; b = b->next) {
         if (word_is(name, b->table.name)) return b;
-        listing_add(&known, "%s", b->table.name);
+        comma_list_add(&known, "%s", b->table.name);
     }
     loader_list_problems(&problems);
     tn_fail(s, TN_ERROR_PLUGIN, "unknown backend \"%.*s\"; the backends are: %s%s%s", name.length,
-            name.text, listing_text(&known), *problems.text ? "; plugins that did not load: " : "",
-            problems.text);
+            name.text, comma_list_text(&known),
+            *problems.text ? "; plugins that did not load: " : "", problems.text);
     return NULL;
 }
 

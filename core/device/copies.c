@@ -2,7 +2,8 @@
 #include "core/device/device.h"
 
 tn_status device_refuse_replay(tn_scope *s, const char *what) {
-    return s->activity.noting ? tn_fail(s, TN_ERROR_UNSUPPORTED, "it needs %s", what) : TN_OK;
+    return s->activity.stream_capture ? tn_fail(s, TN_ERROR_UNSUPPORTED, "it needs %s", what)
+                                      : TN_OK;
 }
 
 tn_status device_upload(tn_scope *s, device *d, void *buffer, size_t offset, const void *host,

@@ -72,8 +72,8 @@ device *device_find(tn_scope *s, word name) {
         for (int i = 0; i < b->device_count; i++)
             if (!numbered || word_is(name, b->devices[i].name)) return &b->devices[i];
     }
-    listing known = {""}, problems = {""};
-    for (int i = 0; device_at(i); i++) listing_add(&known, "%s", device_at(i)->info.name);
+    comma_list known = {""}, problems = {""};
+    for (int i = 0; device_at(i); i++) comma_list_add(&known, "%s", device_at(i)->info.name);
     loader_list_problems(&problems);
     tn_fail(s, TN_ERROR_DEVICE, "unknown device \"%.*s\"; the devices are: %s, auto%s%s",
             name.length, name.text, known.text,

@@ -230,7 +230,7 @@ tn_status tn_fault_record(tn_scope *s, void **buffer, size_t *offset) {
         return tn_scope_status(s);
     *buffer = NULL;
     *offset = 0;
-    if (s->activity.noting) return TN_OK;
+    if (s->activity.stream_capture) return TN_OK;
     fault_watch *watch = s->activity.watch;
     if (!watch || !watch->device->faults.buffer)
         return tn_fail(s, TN_ERROR_PLUGIN,
@@ -284,7 +284,7 @@ static void report(tn_scope *s, device *d, suspicion *place, bool is_own) {
 
 /* The errors of a run that is only noted are forgotten, so it takes no fault. */
 tn_status faults_report(tn_scope *s, device *d, suspicion *data) {
-    if (!d->owner || s->activity.noting || device_is_inherited(d)) return s->status;
+    if (!d->owner || s->activity.stream_capture || device_is_inherited(d)) return s->status;
     account *own = account_of(s, d);
     if (own) report(s, d, &own->suspects, true);
     report(s, d, data, false);

@@ -197,9 +197,9 @@ backend *loader_backends(void) {
     return backends;
 }
 
-void loader_list_problems(listing *list) {
+void loader_list_problems(comma_list *list) {
     for (plugin *p = loader_plugins(); p; p = p->next)
-        if (p->info.problem) listing_add(list, "%s (%s)", p->info.path, p->info.problem);
+        if (p->info.problem) comma_list_add(list, "%s (%s)", p->info.path, p->info.problem);
 }
 
 /* Loaded before the folders are looked through, a new build hides its installed self. */

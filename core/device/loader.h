@@ -43,7 +43,7 @@ typedef struct plugin {
     tn_op_def *ops;
     tn_group *groups;
     int backend_count, format_count, op_count, group_count;
-    pile memory;
+    bump_arena memory;
     _Atomic(struct plugin *) next;
 } plugin;
 
@@ -58,7 +58,7 @@ bool loader_ready(tn_scope *s);
 extern atomic_int loader_generation;
 
 /* Adds "path (reason)" for each plugin that did not load. */
-void loader_list_problems(listing *list);
+void loader_list_problems(comma_list *list);
 
 /* Checks a plugin's table against itself and against the plugins from `others` on, and copies it
  * into `p`. On failure, `p` brings nothing. */

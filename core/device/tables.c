@@ -12,7 +12,7 @@ static void *copy_list(tn_scope *s, plugin *p, const void *list, const char *wha
     const void *const *entries = list;
     *count = 0;
     while (entries && entries[*count]) ++*count;
-    char *copies = pile_alloc(s, &p->memory, (size_t)*count, stride);
+    char *copies = bump_alloc(s, &p->memory, (size_t)*count, stride);
     for (int i = 0; copies && i < *count; i++) {
         if (*(const size_t *)entries[i] < least)
             tn_fail(s, TN_ERROR_PLUGIN, "%s %d gives its size as %zu; set it to sizeof its struct",
@@ -200,7 +200,7 @@ tn_status plugin_accept(tn_scope *s, plugin *p, const tn_plugin *given, const pl
     for (const plugin *other = others; other && scope_ok(s); other = other->next)
         check_twins(s, p, other);
     if (scope_ok(s)) return TN_OK;
-    pile_free(&p->memory);
+    bump_free(&p->memory);
     *p = (plugin){.info = {sizeof p->info, p->info.path, "", "", NULL}, .handle = p->handle};
     return s->status;
 }

@@ -65,10 +65,10 @@ const tn_attr *attr_accept(tn_scope *s, tn_attr *given, const tn_attr *known, in
                            const char *noun) {
     const tn_attr *match = tn_attr_find(known, known_count, given->name);
     if (!match) {
-        listing names = {""};
-        for (int i = 0; i < known_count; i++) listing_add(&names, "%s", known[i].name);
+        comma_list names = {""};
+        for (int i = 0; i < known_count; i++) comma_list_add(&names, "%s", known[i].name);
         tn_fail(s, TN_ERROR_ARGUMENT, "there is no %s \"%s\"; the %ss are: %s", noun,
-                given->name ? given->name : "", noun, listing_text(&names));
+                given->name ? given->name : "", noun, comma_list_text(&names));
         return NULL;
     }
     if (given->kind == TN_ATTR_INT && match->kind == TN_ATTR_FLOAT)

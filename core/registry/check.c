@@ -78,10 +78,10 @@ static bool run_rule(call *c, tn_rule *rule) {
 }
 
 static bool refuse_dtype(call *c) {
-    listing allowed = {""};
+    comma_list allowed = {""};
     for (int dtype = TN_BOOL; tn_dtype_bits((tn_dtype)dtype); dtype++)
         if (tn_dtype_in((tn_dtype)dtype, c->job.op->def.dtypes))
-            listing_add(&allowed, "%s", tn_dtype_name((tn_dtype)dtype));
+            comma_list_add(&allowed, "%s", tn_dtype_name((tn_dtype)dtype));
     tn_fail(c->job.scope, TN_ERROR_DTYPE, "it does not take %s; expected one of %s",
             tn_dtype_name(c->job.dtype), allowed.text);
     return false;

@@ -83,11 +83,11 @@ static bool is_worth_widening(const call *c, const route *way) {
 
 static choice refuse(call *c, const route *way, int asked) {
     tn_scope *s = c->job.scope;
-    listing backends = {""}, problems = {""};
-    for (int i = 0; i < asked; i++) listing_add(&backends, "%s", way->backends[i]->table.name);
+    comma_list backends = {""}, problems = {""};
+    for (int i = 0; i < asked; i++) comma_list_add(&backends, "%s", way->backends[i]->table.name);
     if (c->device == &cpu_device && way->count == way->preferred) loader_list_problems(&problems);
     tn_fail(s, TN_ERROR_UNSUPPORTED, "no backend takes this call in %s on %s (asked: %s)%s%s%s",
-            tn_dtype_name(c->job.dtype), c->device->info.name, listing_text(&backends),
+            tn_dtype_name(c->job.dtype), c->device->info.name, comma_list_text(&backends),
             c->device->owner ? ", and falling back to the CPU is off (TENON_STRICT)" : "",
             *problems.text ? "; plugins that did not load: " : "", problems.text);
     return (choice){VERDICT_NONE, NULL, NULL, false};

@@ -34,11 +34,11 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     if (c->device->owner && device_stream(job->scope, c->device, &job->stream) != TN_OK)
         return job->scope->status;
     bool queues = c->device->owner && callback == at->kernel->run;
-    noted_run *noting = job->scope->activity.noting;
-    if (queues && noting) job->stream = noting->stream;
+    stream_capture *capture = job->scope->activity.stream_capture;
+    if (queues && capture) job->stream = capture->stream;
     call_expose_inputs(c);
     backend_enter(at->backend);
-    tn_status status = queues && !noting ? run_on_device(c, at) : callback(job);
+    tn_status status = queues && !capture ? run_on_device(c, at) : callback(job);
     backend_leave(at->backend);
     if (c->device->owner && !queues) device_note_work(job->scope, c->device);
     /* The kernel may have stopped short. */
@@ -134,7 +134,7 @@ bool tn_job_order_output(tn_job *job, int output, const int32_t *order) {
 static bool allocate(call *c, tn_tensor *output) {
     tn_scope *s = c->job.scope;
     struct arena *arena = s->activity.arena;
-    if (c->off_arena && !s->activity.noting) s->activity.arena = NULL;
+    if (c->off_arena && !s->activity.stream_capture) s->activity.arena = NULL;
     bool allocated = tensor_allocate(s, output, c->device);
     s->activity.arena = arena;
     return allocated;

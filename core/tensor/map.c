@@ -72,10 +72,10 @@ tn_tensor *tn_map_get(tn_scope *s, const tn_map *map, const char *name) {
         return NULL;
     int at = tn_map_find(map, name);
     if (at >= 0) return tn_keep(s, map->entries.at[at].tensor);
-    listing names = {""};
-    for (int i = 0; i < tn_map_count(map); i++) listing_add(&names, "%s", tn_map_name(map, i));
+    comma_list names = {""};
+    for (int i = 0; i < tn_map_count(map); i++) comma_list_add(&names, "%s", tn_map_name(map, i));
     tn_fail(s, TN_ERROR_ARGUMENT, "there is no tensor named \"%s\"; the names are: %s", name,
-            listing_text(&names));
+            comma_list_text(&names));
     return NULL;
 }
 

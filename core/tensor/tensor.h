@@ -150,11 +150,11 @@ tn_tensor *tensor_wrap(tn_scope *s, foreign_memory from, tn_dtype dtype, const t
 /* A contiguous, aligned copy on the host of a tensor there, by the core's own plain loop. */
 tn_tensor *tensor_pack_on_host(tn_scope *s, const tn_tensor *t, tn_dtype dtype);
 
-/* A plan's run that a device is recording. */
-typedef struct noted_run {
+/* A plan's run that a device is capturing from its stream, to replay it later. */
+typedef struct stream_capture {
     void *stream;              /* the one that kernels get */
     LIST(tn_tensor *) uploads; /* retained */
-} noted_run;
+} stream_capture;
 
 /* After a write to a tensor on a device: it depends on `sources`, which may be NULL, and on what it
  * did before, unless its whole storage was written. */

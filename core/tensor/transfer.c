@@ -64,10 +64,10 @@ tn_tensor *tensor_pack_on_host(tn_scope *s, const tn_tensor *t, tn_dtype dtype) 
 static tn_tensor *upload_once(tn_scope *s, const tn_tensor *t, device *d) {
     activity before = s->activity;
     s->activity.arena = NULL;
-    s->activity.noting = NULL;
+    s->activity.stream_capture = NULL;
     tn_tensor *copy = tensor_copy_span(s, t, d);
     s->activity = before;
-    if (!copy || !LIST_ADD(s, before.noting->uploads, copy)) return NULL;
+    if (!copy || !LIST_ADD(s, before.stream_capture->uploads, copy)) return NULL;
     copy->storage->read_only = true;
     return object_retain(copy);
 }
@@ -95,7 +95,8 @@ static void copy_between_devices(tn_scope *s, tn_tensor *to, const tn_tensor *fr
 }
 
 tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d) {
-    if (s->activity.noting && d->owner && !tensor_device(t)->owner) return upload_once(s, t, d);
+    if (s->activity.stream_capture && d->owner && !tensor_device(t)->owner)
+        return upload_once(s, t, d);
     tn_dims span = TN_DIMS(t ? tensor_span(t) : 0);
     tn_tensor *copy = t ? tensor_empty(s, d, t->operand.dtype, &span) : NULL;
     if (!copy) return NULL;

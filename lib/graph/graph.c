@@ -19,7 +19,7 @@ static void destroy(void *self) {
     tn_free(graph->updated.at);
     tn_free(graph->metadata.at);
     name_index_free(&graph->names);
-    pile_free(&graph->memory);
+    bump_free(&graph->memory);
     tn_free(graph);
 }
 
@@ -63,7 +63,7 @@ bool graph_link(tn_scope *s, tn_graph *graph) {
                 values[graph->nodes.at[i].inputs[j]].info.user_count++;
     for (size_t i = 0; i < graph->values.count; i++) {
         tn_value *info = &values[i].info;
-        info->users = pile_alloc(s, &graph->memory, (size_t)info->user_count, sizeof *info->users);
+        info->users = bump_alloc(s, &graph->memory, (size_t)info->user_count, sizeof *info->users);
         if (!info->users) return false;
         info->user_count = 0;
     }
@@ -80,15 +80,15 @@ bool graph_link(tn_scope *s, tn_graph *graph) {
     return true;
 }
 
-static listing named_sizes(const tn_value *port) {
-    listing sizes = {""};
+static comma_list named_sizes(const tn_value *port) {
+    comma_list sizes = {""};
     for (int i = 0; i < port->shape.rank; i++)
         if (port->shape.size[i] != TN_UNKNOWN)
-            listing_add(&sizes, "%lld", (long long)port->shape.size[i]);
+            comma_list_add(&sizes, "%lld", (long long)port->shape.size[i]);
         else
-            listing_add(&sizes, "%s",
-                        port->dim_names && port->dim_names[i] ? port->dim_names[i] : "?");
-    if (port->shape.rank < 0) listing_add(&sizes, "...");
+            comma_list_add(&sizes, "%s",
+                           port->dim_names && port->dim_names[i] ? port->dim_names[i] : "?");
+    if (port->shape.rank < 0) comma_list_add(&sizes, "...");
     return sizes;
 }
 
@@ -118,10 +118,10 @@ bool graph_check_input(tn_scope *s, const tn_graph *graph, int index, const tn_t
 static void check_count(tn_scope *s, const char *what, const tn_value *ports, int expected,
                         int given) {
     if (given == expected) return;
-    listing names = {""};
-    for (int i = 0; i < expected; i++) listing_add(&names, "%s", ports[i].name);
+    comma_list names = {""};
+    for (int i = 0; i < expected; i++) comma_list_add(&names, "%s", ports[i].name);
     tn_fail(s, TN_ERROR_ARGUMENT, "the graph has %d %s%s (%s), not %d", expected, what,
-            expected == 1 ? "" : "s", listing_text(&names), given);
+            expected == 1 ? "" : "s", comma_list_text(&names), given);
 }
 
 bool graph_check_counts(tn_scope *s, const tn_graph *graph, int input_count, int output_count) {

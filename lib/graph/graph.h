@@ -18,7 +18,7 @@ typedef tn_status graph_runner(tn_scope *s, void *context, tn_tensor *const *inp
 
 struct tn_graph {
     object object;
-    pile memory;
+    bump_arena memory;
     LIST(tn_node) nodes;
     LIST(value) values;
     LIST(tn_value) inputs;      /* the declared ones, then one for each capture */

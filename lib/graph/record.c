@@ -38,7 +38,7 @@ static tn_scope *begin(tn_scope *parent, recorder *outer) {
     r->outer = object_retain(outer);
     r->depth = outer ? outer->depth + 1 : 0;
     r->label = "";
-    r->device = outer ? pile_text(s, &r->graph->memory, outer->device) : "";
+    r->device = outer ? bump_copy_text(s, &r->graph->memory, outer->device) : "";
     s->recorder = r;
     s->owns_recorder = true;
     if (!outer) s->recording = r->id;
@@ -154,12 +154,12 @@ bool record_call(call *c) {
     tn_graph *graph = r->graph;
     if (shadow_draw(c)) return true;
     settle_outputs(c);
-    int32_t *values = pile_alloc(
+    int32_t *values = bump_alloc(
         s, &graph->memory, (size_t)job->input_count + (size_t)job->output_count, sizeof *values);
     for (int i = 0; i < job->input_count && scope_ok(s); i++)
         values[i] = c->inputs[i] == &tensor_none ? -1 : recorder_value_of(s, r, c->inputs[i]);
     const tn_attr *attrs =
-        attrs_copy(pile_alloc(s, &graph->memory, attrs_bytes(job->attrs, job->attr_count), 1),
+        attrs_copy(bump_alloc(s, &graph->memory, attrs_bytes(job->attrs, job->attr_count), 1),
                    job->attrs, job->attr_count);
     size_t first_output = graph->values.count;
     for (int i = 0; i < job->output_count && scope_ok(s); i++)
@@ -180,7 +180,7 @@ bool record_call(call *c) {
 
 /* Gives the graph's copy of the name. */
 static const char *name_value(tn_scope *s, recorder *r, int index, const char *name) {
-    const char *copy = index >= 0 ? pile_text(s, &r->graph->memory, name) : NULL;
+    const char *copy = index >= 0 ? bump_copy_text(s, &r->graph->memory, name) : NULL;
     if (!copy || (*copy && !name_index_set(s, &r->graph->names, copy, index))) return NULL;
     tn_value *info = &r->graph->values.at[index].info;
     if (!*info->name) info->name = copy;
@@ -227,18 +227,18 @@ tn_status tn_name_dim(tn_scope *s, tn_tensor *t, int dim, const char *name) {
     if (!r || t->recording != r->id || tn_ndim(t) <= 0) return tn_scope_status(s);
     if ((dim = tn_wrap_dim(s, dim, tn_ndim(t))) < 0) return tn_fail_context(s, "name_dim");
     tn_value *info = &r->graph->values.at[t->value].info;
-    pile *memory = &r->graph->memory;
+    bump_arena *memory = &r->graph->memory;
     if (!info->dim_names)
-        info->dim_names = pile_alloc(s, memory, (size_t)tn_ndim(t), sizeof(char *));
+        info->dim_names = bump_alloc(s, memory, (size_t)tn_ndim(t), sizeof(char *));
     if (info->dim_names && !info->dim_names[dim] && tn_size(t, dim) == TN_UNKNOWN)
-        ((const char **)info->dim_names)[dim] = pile_text(s, memory, name);
+        ((const char **)info->dim_names)[dim] = bump_copy_text(s, memory, name);
     return s->status;
 }
 
 tn_status tn_label_nodes(tn_scope *s, const char *label) {
     recorder *r = recorder_of(s, label, "label_nodes");
     const char *copy =
-        r && strcmp(label, r->label) != 0 ? pile_text(s, &r->graph->memory, label) : NULL;
+        r && strcmp(label, r->label) != 0 ? bump_copy_text(s, &r->graph->memory, label) : NULL;
     if (copy) r->label = copy;
     return tn_scope_status(s);
 }
@@ -246,7 +246,7 @@ tn_status tn_label_nodes(tn_scope *s, const char *label) {
 tn_status tn_pin_nodes(tn_scope *s, const char *name) {
     recorder *r = recorder_of(s, name, "pin_nodes");
     const char *copy =
-        r && strcmp(name, r->device) != 0 ? pile_text(s, &r->graph->memory, name) : NULL;
+        r && strcmp(name, r->device) != 0 ? bump_copy_text(s, &r->graph->memory, name) : NULL;
     if (copy) r->device = copy;
     return tn_scope_status(s);
 }
@@ -254,8 +254,8 @@ tn_status tn_pin_nodes(tn_scope *s, const char *name) {
 tn_status tn_set_metadata(tn_scope *s, const char *key, const char *text) {
     recorder *r = recorder_of(s, key ? text : NULL, "set_metadata");
     if (!r) return tn_scope_status(s);
-    metadata_entry entry = {pile_text(s, &r->graph->memory, key),
-                            pile_text(s, &r->graph->memory, text)};
+    metadata_entry entry = {bump_copy_text(s, &r->graph->memory, key),
+                            bump_copy_text(s, &r->graph->memory, text)};
     if (scope_ok(s)) (void)LIST_ADD(s, r->graph->metadata, entry);
     return s->status;
 }

@@ -38,11 +38,11 @@ static const tn_value *choose_values(tn_scope *s, const tn_graph *graph, const c
     for (int i = 0; values && i < count; i++) {
         const tn_value *found = tn_graph_find_value(graph, wanted[i]);
         if (!found) {
-            listing names = {""};
+            comma_list names = {""};
             for (int j = 0; j < tn_graph_output_count(graph); j++)
-                listing_add(&names, "%s", graph->outputs.at[j].name);
+                comma_list_add(&names, "%s", graph->outputs.at[j].name);
             tn_fail(s, TN_ERROR_ARGUMENT, "the graph has no value \"%s\"; its outputs are: %s",
-                    wanted[i] ? wanted[i] : "", listing_text(&names));
+                    wanted[i] ? wanted[i] : "", comma_list_text(&names));
             return NULL;
         }
         values[i] = *found;
@@ -71,7 +71,7 @@ static void fix_dim(tn_scope *s, const tn_graph *graph, tn_dims *shapes, word en
                 entry.text);
         return;
     }
-    listing known = {""};
+    comma_list known = {""};
     name_index listed = {0};
     bool found = false;
     for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -81,14 +81,14 @@ static void fix_dim(tn_scope *s, const tn_graph *graph, tn_dims *shapes, word en
             if (own && word_is(name, own)) shapes[i].size[j] = size;
             found |= own && word_is(name, own);
             if (own && name_index_find(&listed, own) < 0 && name_index_set(s, &listed, own, 0))
-                listing_add(&known, "%s", own);
+                comma_list_add(&known, "%s", own);
         }
     }
     name_index_free(&listed);
     if (!found)
         tn_fail(s, TN_ERROR_ARGUMENT,
                 "no input has a dimension \"%.*s\"; the symbolic ones are: %s", name.length,
-                name.text, listing_text(&known));
+                name.text, comma_list_text(&known));
 }
 
 static const tn_dims *fix_dims(tn_scope *s, const tn_graph *graph, const char *list) {

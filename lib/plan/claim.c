@@ -156,7 +156,7 @@ static bool is_valid(tn_offer *offer, const tn_claim *claim) {
 
 static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
     const tn_graph *graph = tn_offer_graph(offer);
-    bool *host = pile_alloc(offer->draft->scope, &offer->draft->plan->memory,
+    bool *host = bump_alloc(offer->draft->scope, &offer->draft->plan->memory,
                             (size_t)claim->input_count, sizeof *host);
     for (int i = 0; host && i < claim->node_count; i++) {
         const tn_node *node = &graph->nodes.at[claim->nodes[i]];
@@ -171,21 +171,21 @@ static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
 static bool add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *given) {
     draft *d = offer->draft;
     tn_scope *s = d->scope;
-    pile *memory = &d->plan->memory;
+    bump_arena *memory = &d->plan->memory;
     backend *b = offer->route->backends[offer->position];
-    tn_kernel *kernel = pile_copy(s, memory, given, 1, sizeof *given);
-    if (kernel) kernel->op = pile_text(s, memory, given->op ? given->op : "claim");
+    tn_kernel *kernel = bump_copy(s, memory, given, 1, sizeof *given);
+    if (kernel) kernel->op = bump_copy_text(s, memory, given->op ? given->op : "claim");
     if (!scope_ok(s)) return false;
     step own = {
         .info = {sizeof own.info, TN_STEP_CLAIM, kernel->op, b->table.name,
                  offer->route->device->info.name, claim->node_count,
-                 pile_copy(s, memory, claim->nodes, (size_t)claim->node_count, sizeof(int32_t))},
+                 bump_copy(s, memory, claim->nodes, (size_t)claim->node_count, sizeof(int32_t))},
         .node = claim->model,
         .input_count = claim->input_count,
         .output_count = claim->output_count,
-        .inputs = pile_copy(s, memory, claim->inputs, (size_t)claim->input_count, sizeof(int32_t)),
+        .inputs = bump_copy(s, memory, claim->inputs, (size_t)claim->input_count, sizeof(int32_t)),
         .outputs =
-            pile_copy(s, memory, claim->outputs, (size_t)claim->output_count, sizeof(int32_t)),
+            bump_copy(s, memory, claim->outputs, (size_t)claim->output_count, sizeof(int32_t)),
         .host_inputs = find_host_inputs(offer, claim),
         .device = offer->route->device,
         .site = {b, kernel, claim->prepared, NULL}};

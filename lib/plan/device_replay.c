@@ -14,7 +14,7 @@ typedef struct device_replay {
     void *handle; /* the device's */
     bool refused;
     int pause, runs_to_wait; /* after a recording that failed for a passing reason */
-    noted_run noted;
+    stream_capture noted;
     tn_tensor **outputs;
     struct replay_input {
         tn_dtype dtype;
@@ -40,7 +40,7 @@ static void release_recording(const tn_plan *plan, workspace *w) {
     }
     for (size_t i = 0; i < r->noted.uploads.count; i++) object_release(r->noted.uploads.at[i]);
     tn_free(r->noted.uploads.at);
-    r->noted = (noted_run){0};
+    r->noted = (stream_capture){0};
     for (size_t i = 0; r->outputs && i < plan->graph->outputs.count; i++)
         object_release(r->outputs[i]);
     tn_free(r->outputs);
@@ -121,10 +121,10 @@ static void note_run(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const 
     backend_leave(b);
     if (backend_result(s, b, status) != TN_OK) return;
 
-    s->activity.noting = &r->noted;
+    s->activity.stream_capture = &r->noted;
     w->arena.pinned = true;
     plan_run_steps(s, plan, w, inputs, r->outputs, false);
-    s->activity.noting = NULL;
+    s->activity.stream_capture = NULL;
     for (size_t i = 0; i < plan->graph->outputs.count; i++)
         if (object_retain(r->outputs[i]) && !r->outputs[i]->storage)
             tn_fail(s, TN_ERROR_UNSUPPORTED, "an output is not a tensor");

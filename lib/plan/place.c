@@ -104,7 +104,7 @@ static tn_decomposition *add_step(draft *d, int index) {
     step own = {.info = {.size = sizeof own.info,
                          .name = node->op->def.name,
                          .node_count = 1,
-                         .nodes = pile_copy(s, &d->plan->memory, &number, 1, sizeof number)},
+                         .nodes = bump_copy(s, &d->plan->memory, &number, 1, sizeof number)},
                 .node = node,
                 .attrs = node->attrs,
                 .input_count = node->input_count,

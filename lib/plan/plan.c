@@ -15,10 +15,10 @@ static unsigned parse_skipped(tn_scope *s, const char *list) {
     unsigned skipped = 0;
     for (word name; word_next(&list, ',', &name);) {
         unsigned named = word_is(name, "all") ? (1U << PASS_COUNT) - 1 : 0;
-        listing known = {""};
+        comma_list known = {""};
         for (int i = 0; i < PASS_COUNT; i++) {
             named |= (unsigned)word_is(name, pass_names[i]) << i;
-            listing_add(&known, "%s", pass_names[i]);
+            comma_list_add(&known, "%s", pass_names[i]);
         }
         if (!named)
             tn_fail(s, TN_ERROR_ARGUMENT, "unknown pass \"%.*s\"; the passes are: %s, all",
@@ -45,7 +45,7 @@ static void destroy(void *self) {
     object_release(plan->graph);
     tn_free(plan->held.at);
     tn_free(plan->steps.at);
-    pile_free(&plan->memory);
+    bump_free(&plan->memory);
     tn_free(plan);
 }
 

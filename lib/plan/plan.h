@@ -33,7 +33,7 @@ typedef struct step {
 
 struct tn_plan {
     object object;
-    pile memory;
+    bump_arena memory;
     tn_graph *graph;
     device *device;
     struct routing *routing;

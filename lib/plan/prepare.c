@@ -117,7 +117,7 @@ static void plan_subgraphs(tn_scope *s, tn_plan *plan, step *own) {
     for (int i = 0; i < own->node->attr_count; i++) {
         if (own->node->attrs[i].kind != TN_ATTR_GRAPH) continue;
         if (!attrs)
-            attrs = pile_copy(s, &plan->memory, own->node->attrs, (size_t)own->node->attr_count,
+            attrs = bump_copy(s, &plan->memory, own->node->attrs, (size_t)own->node->attr_count,
                               sizeof *attrs);
         tn_graph *graph = own->node->attrs[i].as.graph;
         tn_plan *subplan =
@@ -132,7 +132,7 @@ static void prepare_step(preparation *p, step *own) {
     tn_scope *s = p->scope;
     bool is_claim = own->info.kind == TN_STEP_CLAIM;
     own->constants =
-        pile_alloc(s, &p->plan->memory, (size_t)own->input_count, sizeof *own->constants);
+        bump_alloc(s, &p->plan->memory, (size_t)own->input_count, sizeof *own->constants);
     for (int i = 0; i < own->input_count && scope_ok(s); i++) {
         if (!graph_tensor(p->plan->graph, own->inputs[i])->storage) continue;
         bool is_host_input = is_claim ? own->host_inputs[i]

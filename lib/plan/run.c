@@ -188,12 +188,12 @@ static void match_feeds(tn_scope *s, const tn_graph *graph, const tn_map *feeds,
     for (int i = 0; i < count; i++) inputs[i] = &tensor_none;
     for (int i = 0; i < tn_map_count(feeds) && scope_ok(s); i++) {
         int input = input_called(graph, tn_map_name(feeds, i));
-        listing names = {""};
+        comma_list names = {""};
         for (int j = 0; input < 0 && j < count; j++)
-            listing_add(&names, "%s", graph->inputs.at[j].name);
+            comma_list_add(&names, "%s", graph->inputs.at[j].name);
         if (input < 0)
             tn_fail(s, TN_ERROR_ARGUMENT, "there is no input \"%s\"; the inputs are: %s",
-                    tn_map_name(feeds, i), listing_text(&names));
+                    tn_map_name(feeds, i), comma_list_text(&names));
         else if (inputs[input] != &tensor_none)
             tn_fail(s, TN_ERROR_ARGUMENT, "input \"%s\" is fed twice, by two of its names",
                     graph->inputs.at[input].name);

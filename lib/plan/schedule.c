@@ -65,7 +65,7 @@ static bool find_lifetimes(tn_scope *s, tn_plan *plan) {
     for (size_t i = plan->steps.count; i-- > 0;) {
         step *own = &plan->steps.at[i];
         int count = own->input_count + own->output_count;
-        if (!(own->releases = pile_alloc(s, &plan->memory, (size_t)count, sizeof *own->releases)))
+        if (!(own->releases = bump_alloc(s, &plan->memory, (size_t)count, sizeof *own->releases)))
             return false;
         for (int j = 0; j < count && plan_runs_pass(plan, PASS_REUSE); j++) {
             int32_t index =
@@ -88,7 +88,7 @@ static bool find_lifetimes(tn_scope *s, tn_plan *plan) {
 /* An input that some operator reads as a size would only have to come back from the device. */
 static bool find_host_inputs(tn_scope *s, tn_plan *plan) {
     const tn_graph *graph = plan->graph;
-    plan->stays_on_host = pile_alloc(s, &plan->memory, graph->inputs.count, sizeof(bool));
+    plan->stays_on_host = bump_alloc(s, &plan->memory, graph->inputs.count, sizeof(bool));
     for (size_t i = 0; plan->stays_on_host && i < graph->inputs.count; i++) {
         const tn_value *input = &graph->inputs.at[i];
         plan->stays_on_host[i] = input->user_count == 0;
@@ -118,7 +118,7 @@ static bool find_updates(tn_scope *s, tn_plan *plan) {
             only_updates &= variable_of[own->outputs[j]] != NULL;
         if (only_updates)
             own->variables =
-                pile_alloc(s, &plan->memory, (size_t)own->output_count, sizeof *own->variables);
+                bump_alloc(s, &plan->memory, (size_t)own->output_count, sizeof *own->variables);
         for (int j = 0; own->variables && j < own->output_count; j++)
             own->variables[j] = variable_of[own->outputs[j]];
     }

@@ -44,17 +44,17 @@ static int score(const format *f, const tn_source *source, purpose use) {
 }
 
 static void refuse(tn_scope *s, const char *problem, const char *name, purpose use) {
-    listing known = {""}, problems = {""};
+    comma_list known = {""}, problems = {""};
     const format *f;
     for (int i = 0; (f = format_at(i)); i++)
-        if (serves(f, use)) listing_add(&known, "%s (%s)", f->info.name, f->info.extensions);
+        if (serves(f, use)) comma_list_add(&known, "%s (%s)", f->info.name, f->info.extensions);
     loader_list_problems(&problems);
     tn_fail(s, TN_ERROR_FORMAT, "%s%s; the formats %s are: %s%s%s", problem, name,
             use == FOR_SAVING         ? "that can be written"
             : use == FOR_SAVING_GRAPH ? "that hold a graph"
             : use == FOR_GRAPH        ? "of models"
                                       : "that can be read",
-            listing_text(&known), *problems.text ? "; plugins that did not load: " : "",
+            comma_list_text(&known), *problems.text ? "; plugins that did not load: " : "",
             problems.text);
 }
 

@@ -70,12 +70,12 @@ static tn_tensor *pick(tn_scope *s, const tn_map *tensors, const origin *from) {
     if (!tensors) return NULL;
     if (name) return tn_map_get(s, tensors, name->kind == TN_ATTR_STRING ? name->as.string : NULL);
     if (tn_map_count(tensors) == 1) return tn_keep(s, tn_map_tensor(tensors, 0));
-    listing names = {""};
+    comma_list names = {""};
     for (int i = 0; i < tn_map_count(tensors); i++)
-        listing_add(&names, "%s", tn_map_name(tensors, i));
+        comma_list_add(&names, "%s", tn_map_name(tensors, i));
     tn_fail(s, TN_ERROR_ARGUMENT,
             "it holds %d tensors (%s); pick one with the option \"name\", or use tn_load_map",
-            tn_map_count(tensors), listing_text(&names));
+            tn_map_count(tensors), comma_list_text(&names));
     return NULL;
 }
 

@@ -6,15 +6,15 @@
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
 static tn_group *find_group(tn_scope *s, const char *name) {
-    listing known = {""}, problems = {""};
+    comma_list known = {""}, problems = {""};
     for (plugin *p = loader_plugins(); p; p = p->next)
         for (int i = 0; i < p->group_count; i++) {
             if (word_is(word_of(name), p->groups[i].table.name)) return &p->groups[i];
-            listing_add(&known, "%s", p->groups[i].table.name);
+            comma_list_add(&known, "%s", p->groups[i].table.name);
         }
     loader_list_problems(&problems);
     tn_fail(s, TN_ERROR_PLUGIN, "there is no transport \"%s\"; the installed ones are: %s%s%s",
-            name, listing_text(&known), *problems.text ? "; plugins that did not load: " : "",
+            name, comma_list_text(&known), *problems.text ? "; plugins that did not load: " : "",
             problems.text);
     return NULL;
 }
