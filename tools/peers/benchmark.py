@@ -1,17 +1,17 @@
 #!/usr/bin/env python3
-"""Times tenon beside ONNX Runtime on real models, and prints Markdown tables.
+"""Times tenon beside ONNX Runtime and OpenVINO on real models, and prints Markdown tables.
 
     tools/peers/benchmark.py [--build DIR] [--models NAME,...] [--avx2] [SECTION...]
 
-The two run alternately, each round in fresh processes, on the same files with the same threads.
-Every row's outputs are compared, and the exit status is 1 if any disagree.
+They take turns, each round in fresh processes, on the same files with the same threads. A ratio is
+to the better peer of its row. Outputs are compared with ONNX Runtime's, and the exit status is
+1 if any disagree.
 """
 
 import argparse
 import json
 import math
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -34,7 +34,6 @@ SECTIONS = {
     "batch": "the suite at batch 8",
     "workloads": "changing lengths, decoding with a cache, and int8",
     "others": "PyTorch eager, the openblas backend, AVX2 and bf16",
-    "balance": "how evenly the work would split over more threads",
 }
 TOLERANCE = 1e-4  # of the largest output
 INT8_TOLERANCE = 0.1  # one code that rounds the other way spreads through all the later layers
@@ -42,8 +41,7 @@ SECONDS_PER_ROUND = 0.25
 IDLE_SECONDS = 5
 START = ("load_ms", "first_ms")
 TORCH, OPENBLAS = "PyTorch eager", "tenon on openblas"
-
-SIMULATION = re.compile(r"tasks took (\d+) ns, the busiest of \d+ threads (\d+) ns")
+PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
 
 Timing = dict[str, float]
 
@@ -54,13 +52,18 @@ class Pair:
 
     name: str
     ours: list[Timing] = field(default_factory=list)
-    theirs: list[Timing] = field(default_factory=list)
+    peers: dict[str, list[Timing]] = field(default_factory=lambda: {peer: [] for peer in PEERS})
     error: float = math.nan
 
+    @property
+    def sides(self) -> list[list[Timing]]:
+        return [self.ours, *self.peers.values()]
+
     def ratios(self, *keys: str) -> list[float]:
+        best = min(self.peers.values(), key=lambda rounds: middle(rounds, *keys))
         return [
             sum(theirs[key] for key in keys) / sum(ours[key] for key in keys)
-            for ours, theirs in zip(self.ours, self.theirs, strict=True)
+            for ours, theirs in zip(self.ours, best, strict=True)
         ]
 
 
@@ -144,13 +147,6 @@ def largest_error(ours: Path, theirs: Path) -> float:
     return float(np.max(errors))
 
 
-def last_run(log: str) -> str:
-    """The part of a debug log after the previous run's last kernel, which is known by its label."""
-    last = list(re.finditer(r"(\w+ by \w+ on cpu: .* in )\d+( ns.*)", log))[-1]
-    ends = re.finditer(rf"{re.escape(last[1])}\d+{re.escape(last[2])}$", log, re.MULTILINE)
-    return log[list(ends)[-2].end() :]
-
-
 class Benchmark:
     def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
         self.build: Path = arguments.build
@@ -213,8 +209,10 @@ class Benchmark:
                 pair.ours.append(self.bench(name, threads, runs, batch))
             else:
                 pair.ours.append(self.worker("tenon", *settings, outputs=self.our_outputs))
-            before()
-            pair.theirs.append(self.worker("onnxruntime", *settings, outputs=self.their_outputs))
+            for peer, engine in PEERS.items():
+                before()
+                outputs = self.their_outputs if engine == "onnxruntime" else None
+                pair.peers[peer].append(self.worker(engine, *settings, outputs=outputs))
         if workload == "fixed":
             self.tenon("run", name, threads, batch, "-o", self.our_outputs)
         pair.error = largest_error(self.our_outputs, self.their_outputs)
@@ -235,7 +233,7 @@ class Benchmark:
             for pair in pairs
         ]
         mean = statistics.geometric_mean(statistics.median(p.ratios("median_ms")) for p in pairs)
-        rows.append(["geometric mean", "", "", f"**{mean:.2f}**", "", ""])
+        rows.append(["geometric mean", "", "", "", f"**{mean:.2f}**", "", ""])
         print_table(title, [*PAIR_HEADER, "share of peak"], rows)
         return pairs
 
@@ -243,18 +241,18 @@ class Benchmark:
         pairs = self.suite(f"Latency, {self.threads} threads", self.threads, 1)
         rows = []
         for pair in pairs:
-            speed = statistics.median(pair.ratios("median_ms"))
-            self.speeds[pair.name] |= {"tenon": speed, "ONNX Runtime": 1}
-            sides = (pair.ours, pair.theirs)
-            memory = [f"{middle(side, 'peak_rss_kb') / 1024:.0f}" for side in sides]
+            times = [middle(side, "median_ms") for side in pair.sides]
+            speeds = (times[1] / time for time in times)
+            self.speeds[pair.name] |= zip(("tenon", *PEERS), speeds, strict=True)
+            memory = [f"{middle(side, 'peak_rss_kb') / 1024:.0f}" for side in pair.sides]
             rows.append([*start_cells(pair), *memory])
-        header = [*PAIR_HEADER[:4], "tenon MiB", "ONNX Runtime MiB"]
+        header = [*PAIR_HEADER[:-1], *(f"{engine} MiB" for engine in ("tenon", *PEERS))]
         print_table("From opening the file to the first result, and peak memory", header, rows)
 
     def cold(self) -> None:
         pairs = (self.compare(name, self.threads, before=let_memory_go_cold) for name in self.names)
         title = f"To the first result, after {IDLE_SECONDS} idle seconds"
-        print_table(title, PAIR_HEADER[:4], map(start_cells, pairs))
+        print_table(title, PAIR_HEADER[:-1], map(start_cells, pairs))
 
     def one_thread(self) -> None:
         self.suite("One thread", 1, 1)
@@ -324,31 +322,6 @@ class Benchmark:
             (self.other_engines(name, modes) for name in self.names),
         )
 
-    def simulated(self, name: str, threads: int) -> tuple[int, int]:
-        """The nanoseconds of all the tasks of one run, and of the busiest threads' alone. Each step
-        counts by its quickest round, since one interruption outlasts a small step's every task."""
-        flags = ("--option", "simd.balance=1", "--runs", 1)
-
-        def one_round() -> list[tuple[int, int]]:
-            log = self.tenon("bench", name, threads, 1, *flags, TENON_LOG="debug").stderr
-            return [(int(most), int(total)) for total, most in SIMULATION.findall(last_run(log))]
-
-        rounds = [one_round() for _ in range(self.rounds)]
-        steps = [min(step) for step in zip(*rounds, strict=True)]
-        return sum(total for _, total in steps), sum(most for most, _ in steps)
-
-    def balance(self) -> None:
-        counts = (3, 8, 16, 64)
-
-        def row(name: str) -> list[str]:
-            times = {count: self.simulated(name, count) for count in counts}
-            return [name, *(f"{all / (n * longest):.0%}" for n, (all, longest) in times.items())]
-
-        header = ["model", *(f"{count} threads" for count in counts)]
-        print_table(
-            "Balance: the mean thread's work over the busiest's", header, map(row, self.names)
-        )
-
     def chart(self, path: Path) -> None:
         import matplotlib
 
@@ -370,16 +343,16 @@ class Benchmark:
         figure.savefig(path, metadata={"Date": None})
 
 
-PAIR_HEADER = ["model", "tenon ms", "ONNX Runtime ms", "times as fast", "error"]
+PAIR_HEADER = ["model", "tenon ms", *(f"{peer} ms" for peer in PEERS), "times as fast", "error"]
 
 
 def cells(pair: Pair) -> list[str]:
-    times = [f"{middle(side, 'median_ms'):.2f}" for side in (pair.ours, pair.theirs)]
+    times = [f"{middle(side, 'median_ms'):.2f}" for side in pair.sides]
     return [pair.name, *times, spread(pair.ratios("median_ms")), f"{pair.error:.0e}"]
 
 
 def start_cells(pair: Pair) -> list[str]:
-    times = [f"{middle(side, *START):.0f}" for side in (pair.ours, pair.theirs)]
+    times = [f"{middle(side, *START):.0f}" for side in pair.sides]
     return [pair.name, *times, spread(pair.ratios(*START))]
 
 
@@ -395,7 +368,7 @@ def main() -> None:
     parser.add_argument("--models", default=",".join(SUITE), help="default: %(default)s")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--avx2", action="store_true", help="hides AVX-512 and VNNI from both")
+    parser.add_argument("--avx2", action="store_true", help="hides AVX-512 and VNNI from all")
     parser.add_argument("--chart", type=Path, help="draws the latencies into this SVG file")
     arguments = parser.parse_args()
     sections = arguments.sections or list(SECTIONS)

@@ -4,7 +4,7 @@
 
 The workloads are `fixed` (the same inputs each time), `lengths` (a new length on every run) and
 `decoding` (each step is fed the cache that the last one gave). `tenon bench` has only the first, so
-for the others tenon is driven through ctypes by the same loop as ONNX Runtime.
+for the others tenon is driven through ctypes by the same loop as the peers.
 """
 
 import ctypes
@@ -55,6 +55,27 @@ class OnnxRuntime(Engine):
         )
         names = [value.name for value in session.get_inputs()]
         return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+class OpenVino(Engine):
+    """In f32: by default it would compute in bf16 where the CPU can."""
+
+    def __init__(self) -> None:
+        # Importing it would otherwise report to its makers.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        import openvino
+
+        self.core = openvino.Core()
+
+    def load(self, name: str, threads: int) -> Run:
+        settings = {
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+        }
+        model = self.core.compile_model(models.model_path(name), "CPU", settings)
+        request = model.create_infer_request()
+        return lambda inputs: list(request.infer(inputs, share_inputs=True).values())
 
 
 class PyTorch(Engine):
@@ -177,7 +198,8 @@ def decoding(engine: Engine, run: Run, name: str, runs: int) -> tuple[list[float
 
 def main() -> None:
     kind, workload, name, threads, runs, batch, library, *saved = sys.argv[1:]
-    engine = Tenon(library) if kind == "tenon" else PyTorch() if kind == "torch" else OnnxRuntime()
+    peers = {"onnxruntime": OnnxRuntime, "openvino": OpenVino, "torch": PyTorch}
+    engine = Tenon(library) if kind == "tenon" else peers[kind]()
     resident = status_kb("VmRSS")
     inputs = inputs_of(engine, name, int(batch), 128)
     load_ms, run = timed(engine.load, name, int(threads))
