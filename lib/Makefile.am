@@ -7,7 +7,9 @@ libtenon_la_LDFLAGS = -version-info 2:0:1 -Wl,--version-script=$(srcdir)/lib/lib
 libtenon_la_LIBADD = $(DL_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = lib/libtenon.map
 EXTRA_DIST += lib/libtenon.map
-libtenon_la_SOURCES =
+
+# First, so that a static link finds it before the core's empty default.
+libtenon_la_SOURCES = lib/api/builtins.c
 
 include core/Makefile.am
 include lib/ops/Makefile.am

@@ -46,7 +46,7 @@ tn_status tn_fail(tn_scope *s, tn_status code, const char *format, ...) {
     va_start(arguments, format);
     set_error(s, code == TN_OK ? TN_ERROR_STATE : code, format, arguments, NULL);
     va_end(arguments);
-    if (s->recorder) record_give_up(s, s->message);
+    trace_give_up(s, s->message);
     return s->status;
 }
 

@@ -7,6 +7,7 @@ libtenon_la_SOURCES += core/registry/execute.c
 libtenon_la_SOURCES += core/registry/into.c
 libtenon_la_SOURCES += core/registry/launch.c
 libtenon_la_SOURCES += core/registry/layout.c
+libtenon_la_SOURCES += core/registry/no_builtins.c
 libtenon_la_SOURCES += core/registry/shortcut.c
 libtenon_la_SOURCES += core/registry/table.c
 libtenon_la_SOURCES += core/registry/table.h

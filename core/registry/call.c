@@ -74,10 +74,11 @@ bool call_resolve(call *c) {
     tn_scope *s = c->job.scope;
     bool casts = s->settings.autocast && !s->activity.depth && !s->activity.in_plan;
     for (int i = 0; i < c->job.input_count && s->status == TN_OK; i++) {
+        tn_tensor *t = c->inputs[i];
         if (s->recorder)
-            call_set_input(c, i, record_current(s, c->inputs[i]));
-        else if (tensor_is_stale(c->inputs[i]) && scope_tapes(s))
-            tape_refresh(s, c->inputs[i]);
+            call_set_input(c, i, scope_recorder(s)->current(s, t));
+        else if (tensor_is_stale(t) && t->base->history && scope_tapes(s))
+            tensor_tape(t)->refresh(s, t);
         if (casts) call_set_input(c, i, autocast(s, c->job.op, c->inputs[i]));
     }
     return s->status == TN_OK;
@@ -88,7 +89,7 @@ static void note_view(const call *c, tn_tensor *parent) {
     tn_scope *s = c->job.scope;
     tn_tensor *view = c->outputs[0];
     if (s->recorder) {
-        record_view(s, view, parent);
+        scope_recorder(s)->view(s, view, parent);
         view->detached = parent->detached || c->job.op->def.flags & TN_OP_STOPS_GRADIENT;
     } else if (view->storage == parent->storage && !s->activity.untaped && !s->activity.in_plan &&
                !(c->job.op->def.flags & TN_OP_STOPS_GRADIENT)) {
@@ -123,8 +124,7 @@ tn_status tn_call(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int in
     if (call_begin(&c, s, op, inputs, input_count, attrs, attr_count, output_count) &&
         call_resolve(&c) && call_check(&c)) {
         if (plain) shortcut_learn(&c, plain, inputs);
-        if (scope_ok(s) && (call_wants_tape(&c) ? tape_call(&c) : call_perform(&c)) && op->def.view)
-            note_view(&c, inputs[0]);
+        if (scope_ok(s) && call_route(&c) && op->def.view) note_view(&c, inputs[0]);
     }
     return call_finish(&c, mark, outputs, output_count);
 }

@@ -5,8 +5,9 @@
 #ifndef TENON_CORE_REGISTRY_CALL_H
 #define TENON_CORE_REGISTRY_CALL_H
 
+#include "core/base/recording.h"
 #include "core/registry/table.h"
-#include "core/tensor/tensor.h"
+#include "core/tensor/history.h"
 #include "core/tensor/weights.h"
 
 enum { INLINE_OPERANDS = 10, MAX_DECLINES = 8 };
@@ -100,29 +101,25 @@ bool check_fit(const call *c, const tn_tensor *target, const tn_tensor *result);
 /* Whether a kernel on c->device can write these in place of the outputs of a checked call. */
 bool kernel_may_write(const call *c, tn_tensor *const *targets);
 
-/* Hooks, filled by graph/. */
-bool record_call(call *c); /* appends a checked call */
-tn_tensor *record_current(tn_scope *s,
-                          tn_tensor *t); /* what `t` stands for, after the writes so far */
-void record_view(tn_scope *s, tn_tensor *view, tn_tensor *parent);
-void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result);
-
-/* Hooks, filled by autograd/. */
-bool tape_call(call *c); /* performs a checked call, and tapes it */
-void tape_call_into(call *c, tn_tensor *const *targets);
-bool tape_refresh(tn_scope *s, tn_tensor *view); /* brings a stale view's history up to date */
-
-/* Tapes `copy` as having been made from `source`, if that requires a gradient, and gives it. */
-tn_tensor *tape_copy(tn_scope *s, tn_tensor *copy, tn_tensor *source);
-
-static inline bool call_wants_tape(const call *c) {
+/* The tape that the call goes on, or NULL. */
+static inline const tape_interface *call_tape(const call *c) {
     for (int i = 0; i < c->job.input_count; i++)
-        if (c->inputs[i]->history) return scope_tapes(c->job.scope);
-    return false;
+        if (c->inputs[i]->history)
+            return scope_tapes(c->job.scope) ? c->inputs[i]->history->tape : NULL;
+    return NULL;
 }
 
+/* Records or executes a checked call, off the tape. */
 static inline bool call_perform(call *c) {
-    return c->job.scope->recorder ? record_call(c) : call_execute(c);
+    const tn_scope *s = c->job.scope;
+    return s->recorder ? scope_recorder(s)->call(c) : call_execute(c);
+}
+
+/* A checked call goes to the first of these that it concerns, and each passes it on to the next:
+ * the tape, the recorder, the kernels. */
+static inline bool call_route(call *c) {
+    const tape_interface *tape = call_tape(c);
+    return tape ? tape->call(c) : call_perform(c);
 }
 
 typedef enum verdict {

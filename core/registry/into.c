@@ -117,20 +117,20 @@ static void compute_into(call *c, tn_tensor *const *targets) {
 
 static void write_results(call *c, tn_tensor *const *targets) {
     tn_scope *s = c->job.scope;
-    bool has_history = false;
+    const tape_interface *tape = call_tape(c);
     for (int i = 0; i < c->job.output_count; i++) {
         const tn_tensor *target = targets[i];
         if ((!(s->recorder && tn_is_symbolic(target)) && !check_writable(s, target)) ||
             !check_fit(c, target, c->outputs[i]))
             return;
-        has_history |= target->history || (target->base && target->base->history);
+        if (!tape && scope_tapes(s)) tape = tensor_tape(target);
     }
     if (s->recorder) {
-        if (!(call_wants_tape(c) ? tape_call(c) : record_call(c))) return;
+        if (!call_route(c)) return;
         for (int i = 0; i < c->job.output_count && scope_ok(s); i++)
-            record_write(s, targets[i], c->outputs[i]);
-    } else if (call_wants_tape(c) || (has_history && scope_tapes(s))) {
-        tape_call_into(c, targets);
+            scope_recorder(s)->write(s, targets[i], c->outputs[i]);
+    } else if (tape) {
+        tape->call_into(c, targets);
     } else {
         compute_into(c, targets);
     }

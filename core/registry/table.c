@@ -53,8 +53,8 @@ static void define_missing(bool from_plugins) {
     static int generation = -1;
     process_lock();
     if (!all_built_in) {
-        bool built_in = define_family(control_ops);
-        for (int i = 0; builtin_families[i]; i++) built_in &= define_family(builtin_families[i]);
+        bool built_in = true;
+        for (int i = 0; builtin_operators[i]; i++) built_in &= define_family(builtin_operators[i]);
         all_built_in = built_in;
     }
     if (from_plugins && generation != loader_generation) {

@@ -24,9 +24,9 @@ struct tn_op {
     _Atomic(tn_op *) next, next_in_bucket;
 };
 
-/* Hooks, filled by the layers above: lists of lists of operators, each ending with NULL. */
-extern const tn_op_def *const *const builtin_families[];
-extern const tn_op_def *const control_ops[];
+/* The operators that need no plugin: a list of lists, each ending with NULL. Whoever links the core
+ * defines it, as lib/api/builtins.c does for libtenon. By default it is empty. */
+extern const tn_op_def *const *const builtin_operators[];
 
 /* tn_op_find; a missing one fails the scope. */
 const tn_op *op_require(tn_scope *s, const char *name);

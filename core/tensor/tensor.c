@@ -201,7 +201,7 @@ void tensor_rebind(tn_tensor *t, const tn_tensor *view) {
 bool tensor_check_real(tn_scope *s, const tn_tensor *t, const char *call) {
     if (!scope_needs(s, t, call ? call : "a call", "the tensor")) return false;
     if (t->storage) return true;
-    if (s->recorder) record_read(s, (tn_tensor *)t);
+    trace_note(s, TRACE_READ, (tn_tensor *)t);
     if (t == &tensor_none)
         tn_fail(s, TN_ERROR_ARGUMENT, "expected a tensor, not TN_NONE");
     else if (t->recording)
@@ -303,4 +303,12 @@ void *tn_data_ptr(const tn_tensor *t) {
     if (!t || !t->storage || !t->operand.data) return NULL;
     weights_expose(NULL, t->storage);
     return storage_lend(t->storage, t->operand.data);
+}
+
+tn_tensor *tn_known_value(tn_scope *s, tn_tensor *t) {
+    if (!scope_needs(s, t, "known_value", "the tensor")) return NULL;
+    if (s->recorder && !(t = scope_recorder(s)->current(s, t))) return NULL;
+    tn_tensor *real = t->items ? t : settled_value(t);
+    if (real) trace_note(s, TRACE_SPECIALISE, t);
+    return real ? tn_keep(s, real) : &tensor_none;
 }

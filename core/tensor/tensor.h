@@ -102,6 +102,11 @@ void tensor_rebind(tn_tensor *t, const tn_tensor *view);
 /* Whether `t` has elements to read; else fails with what it is instead. `call` may be NULL. */
 bool tensor_check_real(tn_scope *s, const tn_tensor *t, const char *call);
 
+/* The real tensor that `t` is or is known to equal; else NULL. */
+static inline tn_tensor *settled_value(tn_tensor *t) {
+    return t->storage ? t : t->known && !t->partly_known ? t->known : NULL;
+}
+
 static inline device *tensor_device(const tn_tensor *t) {
     return t->storage ? t->storage->device : NULL;
 }

@@ -155,7 +155,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
 }
 
 tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_dtype dtype) {
-    if (tensor_check_real(s, t, "to_host") && s->recorder) record_read(s, t);
+    if (tensor_check_real(s, t, "to_host")) trace_note(s, TRACE_READ, t);
     if (!scope_ok(s)) return tn_scope_status(s);
     if (dtype == TN_DTYPE_DEFAULT) dtype = t->operand.dtype;
     size_t needed = dtype_bytes(dtype, tn_numel(t));
@@ -187,7 +187,7 @@ tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_d
 void *tn_data(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
     static max_align_t nothing;
     if (!tensor_check_real(s, t, "data")) return NULL;
-    if (s->recorder) record_lend(s, t);
+    trace_note(s, TRACE_LEND, t);
     if (dtype != t->operand.dtype)
         tn_fail(s, TN_ERROR_DTYPE, "data: the tensor is %s, not %s; convert it with tn_to",
                 tn_dtype_name(t->operand.dtype), tn_dtype_name(dtype));
@@ -207,7 +207,7 @@ void *tn_device_buffer(tn_scope *s, tn_tensor *t, size_t *offset) {
     if (!tensor_check_real(s, t, "device_buffer") ||
         !scope_needs(s, offset, "device_buffer", "the offset"))
         return NULL;
-    if (s->recorder) record_lend(s, t);
+    trace_note(s, TRACE_LEND, t);
     void *handle;
     if (!tensor_device(t)->owner)
         tn_fail(s, TN_ERROR_DEVICE, "the tensor is on cpu; use tn_data_ptr");

@@ -246,7 +246,8 @@ static tn_tensor *make_seed(tn_scope *s, tn_tensor *t, const tn_backward_options
 /* Leaves the goals' gradients in the walk. Nothing else has changed if it fails. */
 static void run_walk(walk *w, tn_tensor *t) {
     tn_scope *s = w->scope;
-    record_backward(s, !w->options->retain_graph && !w->options->create_graph);
+    bool retains = w->options->retain_graph || w->options->create_graph;
+    trace_note(s, retains ? TRACE_BACKWARD_RETAINED : TRACE_BACKWARD, NULL);
     activity before = s->activity;
     s->activity.untaped = !w->options->create_graph;
     s->activity.tapes_anyway = w->options->create_graph;
@@ -303,7 +304,7 @@ tn_status tn_gradients(tn_scope *s, tn_tensor *t, tn_tensor *const *inputs, int 
     tn_tensor **goals = tn_scope_alloc(s, count > 0 ? (size_t)count : 0, sizeof *goals);
     for (int i = 0; i < count && scope_ok(s); i++) {
         goals[i] = tape_current(s, inputs[i]);
-        record_identify(s, goals[i]);
+        trace_note(s, TRACE_IDENTIFY, goals[i]);
         if (!goals[i] || !goals[i]->history)
             tn_fail(s, TN_ERROR_STATE, "input %d requires no gradient; see tn_require_grad", i);
         else

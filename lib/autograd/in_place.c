@@ -126,7 +126,7 @@ void tape_call_into(call *c, tn_tensor *const *targets) {
                 (!def->gradient || tape_reads(c, j)))
                 call_set_input(c, j, tn_clone(s, c->inputs[j]));
     }
-    if (!scope_ok(s) || !(call_wants_tape(c) ? tape_call(c) : call_perform(c))) return;
+    if (!scope_ok(s) || !call_route(c)) return;
     for (int i = 0; i < c->job.output_count && scope_ok(s); i++)
         if (check_fit(c, targets[i], c->outputs[i]))
             write_with_history(s, targets[i], c->outputs[i]);

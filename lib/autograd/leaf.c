@@ -1,8 +1,4 @@
 /* Leaves and their gradients, and what a tensor or a scope says about taping. */
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "core/base/process.h"
 #include "lib/autograd/tape.h"
 #include "lib/ops/gradient.h"
 
@@ -16,73 +12,19 @@ tn_tensor *tn_require_grad(tn_scope *s, tn_tensor *t) {
                 tn_dtype_name(t->operand.dtype));
     tn_tensor *current = !scope_ok(s) ? NULL : t->recording ? tape_current(s, t) : t;
     if (!current || tn_requires_grad(current)) return current ? t : NULL;
-    if (t->recording) record_identify(s, t);
+    if (t->recording) trace_note(s, TRACE_IDENTIFY, t);
     tape_node *leaf = tape_new_leaf(s);
     if (!leaf) return NULL;
     tensor_set_history(current, leaf, 0);
     object_release(leaf);
     current->operand.flags &= ~(uint32_t)TN_OPERAND_NUMBER;
-    if (t->recording && t->base) record_share(s, t); /* a view that is made again is no leaf */
+    if (t->recording && t->base)
+        trace_note(s, TRACE_SHARE, t); /* a view that is made again is no leaf */
     if (!t->recording) {
         object_release(t->base);
         t->base = NULL;
     }
     return t;
-}
-
-/* A recorded view catches up with a write to its base only when it is next used. */
-static bool is_behind_its_base(const tn_tensor *t) {
-    return t->recording && t->base && t->base->latest &&
-           t->taped_rewrites != t->base->taped_rewrites;
-}
-
-bool tn_requires_grad(const tn_tensor *t) {
-    if (t && is_behind_its_base(t)) return !t->detached && t->base->latest->history;
-    if (t && t->latest) t = t->latest;
-    return t && (t->history || (tensor_is_stale(t) && t->base->history));
-}
-
-const char *tn_grad_fn_name(const tn_tensor *t) {
-    if (!tn_requires_grad(t)) return NULL;
-    if (is_behind_its_base(t) || tensor_is_stale(t)) return "AsStridedBackward0";
-    if (t->latest) t = t->latest;
-    return tape_name_of(t->history->op, t->history->name);
-}
-
-const char *tape_name_of(const tn_op *op, const char *given) {
-    if (given) return given;
-    const tn_op_def *def = tn_op_definition(op);
-    if (!def || def->gradient_name) return def ? def->gradient_name : NULL;
-    char name[128];
-    size_t length = 0;
-    for (const char *c = def->name; *c && length < sizeof name - 16; c++) {
-        bool starts_word = (c == def->name || c[-1] == '_') && *c >= 'a' && *c <= 'z';
-        if (*c != '_') name[length++] = (char)(starts_word ? *c - 'a' + 'A' : *c);
-    }
-    snprintf(name + length, sizeof name - length, "Backward0");
-    return intern(NULL, name);
-}
-
-bool is_taped(const tn_scope *s, const tn_tensor *x) {
-    return s && scope_tapes(s) && tn_requires_grad(x);
-}
-
-tn_tensor *with_gradient_name(tn_scope *s, tn_tensor *result, const char *name) {
-    const tn_tensor *t = result && result->latest ? result->latest : result;
-    if (t && t->history && t->history->op && scope_tapes(s) && !tensor_is_stale(t) &&
-        !t->history->keeps_name)
-        t->history->name = name;
-    return result;
-}
-
-tn_tensor *with_formatted_name(tn_scope *s, tn_tensor *result, const char *pattern, ...) {
-    if (!is_taped(s, result)) return result;
-    char name[64];
-    va_list arguments;
-    va_start(arguments, pattern);
-    vsnprintf(name, sizeof name, pattern, arguments);
-    va_end(arguments);
-    return with_gradient_name(s, result, intern(NULL, name));
 }
 
 static void replace_gradient(tape_node *leaf, tn_tensor *gradient) {
@@ -96,7 +38,7 @@ static void replace_gradient(tape_node *leaf, tn_tensor *gradient) {
 static tn_tensor *record_first(tn_scope *s, tn_tensor *gradient) {
     tn_tensor *first = tn_is_symbolic(gradient) ? tensor_alias(s, tape_current(s, gradient))
                                                 : tn_clone(s, gradient);
-    record_new_memory(s, first);
+    trace_note(s, TRACE_NEW_MEMORY, first);
     return first;
 }
 
@@ -148,7 +90,7 @@ tn_status tn_set_grad(tn_scope *s, tn_tensor *t, tn_tensor *gradient) {
                        tn_dims_text(&given->shape).text);
     uint64_t mark = tn_mark(s);
     tn_tensor *alias = clears ? NULL : tensor_alias(s, tape_current(s, gradient));
-    record_share(s, alias);
+    trace_note(s, TRACE_SHARE, alias);
     lock_take(&accumulating);
     if (scope_ok(s)) replace_gradient(leaf, alias);
     lock_release(&accumulating);

@@ -23,10 +23,20 @@ static void destroy(void *self) {
     }
 }
 
+static tn_tensor *tape_as_copy(tn_scope *s, tn_tensor *copy, tn_tensor *source) {
+    source = tape_current(s, source);
+    return source ? tape_as_made(s, copy, "copy", &source, 1) : copy;
+}
+
+static const tape_interface the_tape = {
+    .call = tape_call, .call_into = tape_call_into, .refresh = tape_refresh, .copy = tape_as_copy};
+
 static tape_node *new_node(tn_scope *s, size_t operand_count, size_t extra_bytes) {
     tape_node *node =
         tn_alloc(s, 1, sizeof *node + operand_count * sizeof(tape_operand) + extra_bytes);
-    if (node) object_init(&node->object, destroy);
+    if (!node) return NULL;
+    object_init(&node->object, destroy);
+    node->tape = &the_tape;
     return node;
 }
 
@@ -210,17 +220,10 @@ tn_tensor *tape_as_made(tn_scope *s, tn_tensor *result, const char *op, tn_tenso
         return NULL;
     c.job.dtype = inputs[0]->operand.dtype;
     call_set_output(&c, 0, result);
-    return !call_wants_tape(&c) || add_node(&c) ? result : NULL;
-}
-
-tn_tensor *tape_copy(tn_scope *s, tn_tensor *copy, tn_tensor *source) {
-    if (!copy || !scope_tapes(s) || !tn_requires_grad(source) ||
-        !(source = tape_current(s, source)))
-        return copy;
-    return tape_as_made(s, copy, "copy", &source, 1);
+    return !call_tape(&c) || add_node(&c) ? result : NULL;
 }
 
 tn_tensor *tape_current(tn_scope *s, tn_tensor *t) {
-    if (t && s->recorder) return record_current(s, t);
+    if (t && s->recorder) return scope_recorder(s)->current(s, t);
     return t && tensor_is_stale(t) && !tape_refresh(s, t) ? NULL : t;
 }

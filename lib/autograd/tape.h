@@ -5,30 +5,12 @@
 #include "core/base/recording.h"
 #include "core/registry/call.h"
 
-typedef struct tape_operand {
-    tn_tensor *kept;  /* an alias off the tape if it is saved, else a bare description */
-    uint64_t version; /* of its storage, when it was saved */
-    device *device;
-    struct tape_node *source; /* for an input that requires a gradient: where that goes */
-    int source_output;
-    bool saved;
-    bool is_bare; /* `kept` is a description, which other nodes may have too */
-} tape_operand;
+/* These implement tape_interface. */
+bool tape_call(call *c);
+void tape_call_into(call *c, tn_tensor *const *targets);
+bool tape_refresh(tn_scope *s, tn_tensor *view);
 
-/* A tensor points to the node that made it, and a node to those before it, never the other way. */
-typedef struct tape_node {
-    object object;
-    const tn_op *op;        /* NULL for a leaf */
-    const char *name;       /* in place of the operator's `gradient_name` */
-    tn_tensor *accumulated; /* a leaf's gradient */
-    struct tape_node *next_to_free;
-    bool keeps_name; /* it stands for a write through a view, whichever call that was */
-    bool spent;      /* a backward pass has freed what it saved */
-    int input_count, output_count, attr_count;
-    const tn_attr *attrs;
-    tn_dtype dtype;
-    tape_operand operands[]; /* inputs, then outputs */
-} tape_node;
+extern const tn_op_def *const autograd_ops[];
 
 tape_node *tape_new_leaf(tn_scope *s); /* owned by the caller */
 
@@ -37,11 +19,8 @@ tape_node *tape_new_leaf(tn_scope *s); /* owned by the caller */
 tape_node *tape_new_spent(tn_scope *s, const tape_node *like);
 
 static inline uint64_t tape_version_of(tn_scope *s, tn_tensor *t) {
-    return s->recorder ? record_version(s, t) : tn_storage_version(t);
+    return s->recorder ? scope_recorder(s)->version(s, t) : tn_storage_version(t);
 }
-
-/* `given`, unless that is NULL: then what the operator's gradient is called. */
-const char *tape_name_of(const tn_op *op, const char *given);
 
 /* Whether a gradient that will be asked of this call reads that operand: an input, or from
  * input_count on an output. */

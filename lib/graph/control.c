@@ -1,5 +1,7 @@
 /* Control flow: the operators whose attributes are graphs. Each takes its subgraphs' captures as
  * its last inputs, so to the rest of the core it is a node like any other. */
+#include <stdio.h>
+
 #include "lib/graph/graph.h"
 #include "lib/ops/view/view.h"
 
@@ -215,4 +217,27 @@ tn_status tn_loop(tn_scope *s, tn_tensor *limit, tn_tensor *condition, tn_graph 
                   int output_count) {
     return call_with_captures(s, "loop", INPUTS(limit, condition), carried, carried_count,
                               ATTRS(tn_attr_graph("body", body)), outputs, output_count);
+}
+
+tn_tensor *record_scan(tn_scope *s, const scan_loop *loop) {
+    const int count = loop->state_count;
+    tn_tensor *states[MAX_SCAN_STATES + 1] = {NULL}; /* and then the output */
+    tn_scope *body = tn_record(s);
+    tn_tensor *step = tn_input(body, "step", TN_I64, TN_DIMS(), 0);
+    tn_output(body, "goes_on", tn_input(body, "condition", TN_BOOL, TN_DIMS(), 0));
+    for (int i = 0; i < count; i++)
+        states[i] = tn_input(body, loop->names[i], loop->dtype, loop->shape, 0);
+    tn_tensor *output = loop->body(body, loop->context, step, states);
+    for (int i = 0; i < count; i++) {
+        char name[64];
+        snprintf(name, sizeof name, "next_%s", loop->names[i]);
+        tn_output(body, name, states[i]);
+    }
+    tn_output(body, "output", output);
+
+    tn_graph *graph = tn_graph_finish(s, body);
+    if (tn_loop(s, loop->steps, TN_NONE, graph, loop->states, count, states, count + 1) != TN_OK)
+        return NULL;
+    for (int i = 0; i < count; i++) loop->states[i] = states[i];
+    return states[count];
 }

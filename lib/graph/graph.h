@@ -76,10 +76,14 @@ bool compute_ahead(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int i
 /* Gives the symbolic outputs of a checked call their values, if those are small and settled. */
 void settle_outputs(call *c);
 
-/* The real tensor that `t` is or is known to equal; else NULL. */
-static inline tn_tensor *settled_value(tn_tensor *t) {
-    return t->storage ? t : t->known && !t->partly_known ? t->known : NULL;
-}
+extern const tn_op_def *const control_ops[];
+
+/* These implement recorder_interface. */
+bool record_call(call *c);
+tn_tensor *record_scan(tn_scope *s, const scan_loop *loop);
+void record_view(tn_scope *s, tn_tensor *view, tn_tensor *parent);
+void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result);
+tn_tensor *record_current(tn_scope *s, tn_tensor *t);
 
 /* Starts a recording that is no subgraph, whatever `parent` is. */
 tn_scope *record_apart(tn_scope *parent);

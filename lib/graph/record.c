@@ -22,6 +22,16 @@ static void destroy(void *self) {
     tn_free(r);
 }
 
+static const recorder_interface methods = {.call = record_call,
+                                           .scan = record_scan,
+                                           .view = record_view,
+                                           .write = record_write,
+                                           .current = record_current,
+                                           .is_tracing = record_is_tracing,
+                                           .trace = record_event,
+                                           .version = record_version,
+                                           .give_up = record_give_up};
+
 static tn_scope *begin(tn_scope *parent, recorder *outer) {
     static _Atomic uint64_t last_id;
     tn_scope *s = tn_scope_new(parent);
@@ -29,7 +39,8 @@ static tn_scope *begin(tn_scope *parent, recorder *outer) {
         tn_fail(s, TN_ERROR_UNSUPPORTED, "subgraphs nest over %d deep", MAX_NESTING);
     recorder *r = scope_ok(s) ? tn_alloc(s, 1, sizeof *r) : NULL;
     if (!r) return s;
-    object_init(&r->object, destroy);
+    object_init(&r->base.object, destroy);
+    r->base.methods = &methods;
     if (!(r->graph = graph_new(s))) {
         object_release(r);
         return s;

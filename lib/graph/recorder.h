@@ -21,7 +21,7 @@ typedef struct variable {
 } variable;
 
 typedef struct recorder {
-    object object;
+    recorder_base base;
     uint64_t id;
     tn_graph *graph;
     struct recorder *outer;

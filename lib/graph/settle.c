@@ -103,11 +103,3 @@ void settle_outputs(call *c) {
         set_known(c->outputs[i], tensor_pack_on_host(s, outputs[i], outputs[i]->operand.dtype),
                   partly);
 }
-
-tn_tensor *tn_known_value(tn_scope *s, tn_tensor *t) {
-    if (!scope_needs(s, t, "known_value", "the tensor")) return NULL;
-    if (s->recorder && !(t = record_current(s, t))) return NULL;
-    tn_tensor *real = t->items ? t : settled_value(t);
-    if (real) shadow_bake(s, t);
-    return real ? tn_keep(s, real) : &tensor_none;
-}

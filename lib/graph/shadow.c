@@ -146,7 +146,7 @@ void shadow_bake(tn_scope *s, tn_tensor *t) {
     if (sources_of(s, t) & FROM_OUTSIDE) tracer_of(s)->bakes_values = true;
 }
 
-void record_read(tn_scope *s, tn_tensor *t) {
+static void record_read(tn_scope *s, tn_tensor *t) {
     uint64_t mark = tn_mark(s);
     const tn_tensor *holder = t->storage ? recorder_holder(s, t, false) : NULL;
     if (holder && holder->latest)
@@ -160,7 +160,7 @@ void record_read(tn_scope *s, tn_tensor *t) {
         traced->reads_input = sources_of(s, t) & FROM_INPUT;
 }
 
-void record_lend(tn_scope *s, tn_tensor *real) {
+static void record_lend(tn_scope *s, tn_tensor *real) {
     const tracer *t = tracer_of(s);
     if (t && (real->storage->recording != s->recording ||
               address_index_find(&t->by_storage, real->storage) >= 0))
@@ -172,14 +172,14 @@ uint64_t record_version(tn_scope *s, tn_tensor *t) {
     return number ? shadow_at(tracer_of(s), number)->version : 0;
 }
 
-void record_backward(tn_scope *s, bool frees_tape) {
+static void record_backward(tn_scope *s, bool frees_tape) {
     tracer *t = tracer_of(s);
     if (!t) return;
     t->differentiates = true;
     t->frees_tape = frees_tape;
 }
 
-void record_new_memory(tn_scope *s, tn_tensor *t) {
+static void record_new_memory(tn_scope *s, tn_tensor *t) {
     tracer *traced = tracer_of(s);
     if (!traced || !t || t->recording != s->recording) return;
     int32_t old = t->shadow;
@@ -196,15 +196,28 @@ static int32_t group_of(tracer *t, int32_t number) {
     return memory->group;
 }
 
-void record_share(tn_scope *s, tn_tensor *t) {
+static void record_share(tn_scope *s, tn_tensor *t) {
     int32_t number = shadow_of(s, t);
     if (number) group_of(tracer_of(s), number);
 }
 
-void record_identify(tn_scope *s, tn_tensor *t) {
+static void record_identify(tn_scope *s, tn_tensor *t) {
     int32_t number = shadow_of(s, t), group = number ? shadow_at(tracer_of(s), number)->group : 0;
     if (group && group != number)
         record_give_up(s, "it asks for the gradient of what may be another tensor");
+}
+
+void record_event(tn_scope *s, trace_event event, tn_tensor *t) {
+    switch (event) {
+    case TRACE_READ: record_read(s, t); break;
+    case TRACE_SPECIALISE: shadow_bake(s, t); break;
+    case TRACE_LEND: record_lend(s, t); break;
+    case TRACE_NEW_MEMORY: record_new_memory(s, t); break;
+    case TRACE_SHARE: record_share(s, t); break;
+    case TRACE_IDENTIFY: record_identify(s, t); break;
+    case TRACE_BACKWARD: record_backward(s, true); break;
+    case TRACE_BACKWARD_RETAINED: record_backward(s, false); break;
+    }
 }
 
 void shadow_write(tn_scope *s, tn_tensor *holder, tn_tensor *result) {

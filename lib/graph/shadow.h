@@ -89,4 +89,10 @@ void shadow_call(call *c);
 
 void shadow_write(tn_scope *s, tn_tensor *holder, tn_tensor *result);
 
+/* The tracing half of recorder_interface. */
+bool record_is_tracing(const tn_scope *s);
+void record_event(tn_scope *s, trace_event event, tn_tensor *t);
+uint64_t record_version(tn_scope *s, tn_tensor *t);
+void record_give_up(tn_scope *s, const char *reason);
+
 #endif

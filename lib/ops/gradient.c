@@ -1,6 +1,12 @@
 /* What the gradients of the built-in operators share. */
 #include "lib/ops/gradient.h"
 
+#include "core/base/scope.h"
+
+bool is_taped(const tn_scope *s, const tn_tensor *x) {
+    return s && scope_tapes(s) && tn_requires_grad(x);
+}
+
 tn_status give_gradient(tn_scope *s, const tn_derivation *d, tn_tensor *gradient) {
     d->input_gradients[0] = gradient;
     return tn_scope_status(s);

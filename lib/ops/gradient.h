@@ -30,10 +30,11 @@ tn_tensor *root_flat_at_zero(tn_scope *s, tn_tensor *x, double degree);
  * the index, which may count from the end, says. */
 tn_tensor *add_at_indices(tn_scope *s, tn_tensor *like, int dim, tn_tensor *index, tn_tensor *x);
 
-/* Hooks, filled by autograd/. */
-
 /* Whether calls on `x` are being taped, for a wrapper whose gradient needs other steps. */
 bool is_taped(const tn_scope *s, const tn_tensor *x);
+
+/* `given`, unless that is NULL: then what the operator's gradient is called. */
+const char *tape_name_of(const tn_op *op, const char *given);
 
 /* Gives `result`, which a call of this scope has just made or written, with PyTorch's name for its
  * gradient function. The name must be a literal. */

@@ -79,7 +79,7 @@ bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype) {
     return scope_ok(s);
 }
 
-bool can_check_values(const tn_scope *s) { return !s->recorder || record_is_tracing(s); }
+bool can_check_values(const tn_scope *s) { return !s->recorder || scope_is_tracing(s); }
 
 void require_all(tn_scope *s, tn_tensor *truths, const char *message) {
     tn_tensor *holds = tn_all(s, truths, TN_DIMS(), false);

@@ -33,7 +33,7 @@ tn_status tn_restore(tn_scope *s, const tn_map *state, const tn_map *saved) {
 
 tn_tensor *tn_get_rng_state(tn_scope *s) {
     if (!scope_ok(s)) return NULL;
-    record_give_up(s, "it reads the state of the random generator");
+    trace_give_up(s, "it reads the state of the random generator");
     uint64_t seed, position;
     random_reserve(s, 0, &seed, &position);
     return tn_ints(s, (int64_t[]){(int64_t)seed, (int64_t)position}, 2);

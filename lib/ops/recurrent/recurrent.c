@@ -1,4 +1,5 @@
 /* One direction of a recurrent layer: a plain RNN, a GRU or an LSTM. */
+#include "core/base/recording.h"
 #include "lib/ops/gradient.h"
 
 #include <math.h>
@@ -169,29 +170,40 @@ static tn_tensor *run_steps(layer *l, tn_tensor *x, tn_tensor *active) {
     return tn_stack(s, results, (int)steps, 0);
 }
 
+typedef struct step_inputs {
+    layer layer;
+    tn_tensor *x, *active;
+} step_inputs;
+
+static tn_tensor *record_step(tn_scope *s, void *context, tn_tensor *t, tn_tensor **states) {
+    step_inputs *all = context;
+    layer *l = &all->layer;
+    l->s = s;
+    l->in[HIDDEN] = states[0];
+    l->in[CELL] = states[1];
+    tn_tensor *active = all->active == TN_NONE ? TN_NONE : layer_index_select(s, all->active, 0, t);
+    tn_tensor *y = step(l, layer_index_select(s, all->x, 0, t), active);
+    states[0] = l->in[HIDDEN];
+    states[1] = l->in[CELL];
+    return y;
+}
+
 /* In a graph the steps are a loop, whose one body packs the hidden weight once. */
 static tn_tensor *record_steps(layer *l, tn_tensor *x, tn_tensor *active) {
     tn_scope *s = l->s;
-    layer body = *l;
-    tn_scope *r = body.s = tn_record(s);
-    tn_tensor *t = tn_input(r, "step", TN_I64, TN_DIMS(), 0);
-    tn_output(r, "goes_on", tn_input(r, "condition", TN_BOOL, TN_DIMS(), 0));
-    body.in[HIDDEN] = tn_input(r, "hidden", tn_dtype_of(x), l->job->outputs[1]->shape, 0);
-    body.in[CELL] = tn_input(r, "cell", tn_dtype_of(x), l->job->outputs[1]->shape, 0);
-    tn_tensor *y = step(&body, layer_index_select(r, x, 0, t),
-                        active == TN_NONE ? active : layer_index_select(r, active, 0, t));
-    tn_output(r, "next_hidden", body.in[HIDDEN]);
-    tn_output(r, "next_cell", body.in[CELL]);
-    tn_output(r, "output", y);
-
-    tn_tensor *results[3] = {NULL, NULL, NULL};
-    tn_loop(s, layer_sizes(s, x, 0, 1), TN_NONE, tn_graph_finish(s, r), &l->in[HIDDEN], 2, results,
-            3);
-    l->in[HIDDEN] = results[0];
-    l->in[CELL] = results[1];
+    step_inputs all = {*l, x, active};
+    scan_loop loop = {.steps = layer_sizes(s, x, 0, 1),
+                      .state_count = 2,
+                      .names = {"hidden", "cell"},
+                      .states = &l->in[HIDDEN],
+                      .dtype = tn_dtype_of(x),
+                      .shape = l->job->outputs[1]->shape,
+                      .body = record_step,
+                      .context = &all};
+    tn_tensor *y = scope_recorder(s)->scan(s, &loop);
     /* A loop of no steps does not know the size of the batch. */
     tn_tensor *sizes[] = {layer_sizes(s, x, 0, 2), layer_ints(s, TN_DIMS(l->width))};
-    return compose_binary(s, "reshape", results[2], tn_cat(s, sizes, 2, 0));
+    return compose_binary(s, "reshape", y, tn_cat(s, sizes, 2, 0));
 }
 
 static tn_tensor *in_order(const layer *l, tn_tensor *x) {

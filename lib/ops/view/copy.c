@@ -68,7 +68,7 @@ static tn_tensor *record_contiguous(tn_scope *s, tn_tensor *x) {
     if (!x->shadow && !x->storage && !x->base) return tn_keep(s, x);
     uint64_t mark = tn_mark(s);
     tn_tensor *y = x->shadow && !x->has_layout ? reshape_like(s, x, x) : tn_clone(s, x);
-    record_new_memory(s, y);
+    trace_note(s, TRACE_NEW_MEMORY, y);
     return tn_drop_since(s, mark, y);
 }
 

@@ -122,7 +122,7 @@ const tn_op_def *const regroup_ops[] = {
 /* A graph has no layouts, so there a view is whatever a reshape is. */
 tn_tensor *tn_view(tn_scope *s, tn_tensor *x, tn_dims shape) {
     tn_tensor *y = view_with_sizes(s, s && s->recorder ? "reshape" : "view", x, &shape);
-    if (y && y->shadow && !y->base) record_give_up(s, "the strides may not allow its tn_view");
+    if (y && y->shadow && !y->base) trace_give_up(s, "the strides may not allow its tn_view");
     return y;
 }
 
