@@ -3,9 +3,9 @@ check_LTLIBRARIES += tests/simd/libfenced.la
 tests_simd_libfenced_la_SOURCES = tests/simd/fenced.c tests/simd/fenced.h
 MICRO_KERNEL_LDADD = tests/simd/libfenced.la backends/simd/liblevels.la $(LDADD)
 
-check_PROGRAMS += tests/simd/multiply tests/simd/rows tests/simd/functions
-TESTS += tests/simd/multiply tests/simd/rows tests/simd/functions
-tests_simd_multiply_LDADD = $(MICRO_KERNEL_LDADD)
+check_PROGRAMS += tests/simd/gemm tests/simd/rows tests/simd/functions
+TESTS += tests/simd/gemm tests/simd/rows tests/simd/functions
+tests_simd_gemm_LDADD = $(MICRO_KERNEL_LDADD)
 tests_simd_rows_LDADD = $(MICRO_KERNEL_LDADD)
 tests_simd_functions_LDADD = $(MICRO_KERNEL_LDADD)
 

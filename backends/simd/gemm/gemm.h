@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_GEMM_GEMM_H
 #define TENON_SIMD_GEMM_GEMM_H
 
-#include "backends/simd/quant/requantiser.h"
+#include "backends/simd/quant/requantize.h"
 
 /* The columns of a matrix's panel, from `first`, with zeros up to a multiple of MAX_LANES. */
 static inline int64_t panel_width(int64_t columns, int64_t first) {

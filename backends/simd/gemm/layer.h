@@ -3,7 +3,7 @@
 #define TENON_SIMD_GEMM_LAYER_H
 
 #include "backends/simd/ops/program.h"
-#include "backends/simd/quant/excess.h"
+#include "backends/simd/quant/outliers.h"
 
 /* A layer's inputs. A plain operator has only the first few; a claim has all, if only as absent. */
 enum {

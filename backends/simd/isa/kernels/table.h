@@ -2,11 +2,11 @@
 #ifndef TENON_SIMD_ISA_KERNELS_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 
-#include "backends/simd/isa/kernels/bytes.h"
+#include "backends/simd/isa/kernels/quantize.h"
 #include "backends/simd/isa/kernels/maps.h"
 #include "backends/simd/isa/kernels/masks.h"
 #include "backends/simd/isa/kernels/move.h"
-#include "backends/simd/isa/kernels/multiply.h"
+#include "backends/simd/isa/kernels/gemm.h"
 #include "backends/simd/isa/kernels/random.h"
 #include "backends/simd/isa/kernels/rows.h"
 #include "backends/simd/isa/kernels/training.h"

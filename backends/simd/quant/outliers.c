@@ -1,5 +1,5 @@
 /* Cutting integer weights down to bytes, and making up for it. */
-#include "backends/simd/quant/excess.h"
+#include "backends/simd/quant/outliers.h"
 
 static void note(excess_list *list, excess item) {
     if (list->count == list->capacity) {
