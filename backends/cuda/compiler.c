@@ -3,12 +3,12 @@
 
 #include "backends/cuda/cuda.h"
 
-enum { MOST_TARGETS = 256 };
+enum { MAX_TARGETS = 256 };
 
 /* Machine code runs on later devices of its own major version, and PTX on all later ones. */
 cuda_target cuda_target_for(version capability) {
-    int targets[MOST_TARGETS], count = 0, best = 0;
-    if (cuda.nvrtcGetNumSupportedArchs(&count) || count > MOST_TARGETS ||
+    int targets[MAX_TARGETS], count = 0, best = 0;
+    if (cuda.nvrtcGetNumSupportedArchs(&count) || count > MAX_TARGETS ||
         cuda.nvrtcGetSupportedArchs(targets))
         count = 0;
     for (int i = 0; i < count; i++)

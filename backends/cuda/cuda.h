@@ -43,8 +43,8 @@ typedef struct cuda_device {
     atomic_bool is_capturing;
     CUgreenCtx green; /* from the first capture; under `is_capturing` */
 
-    pthread_mutex_t lanes_lock;
-    struct lane *lanes;
+    pthread_mutex_t streams_lock;
+    struct cuda_stream *streams;
 
     /* A product may be several kernels that share a workspace, so one is queued at a time. */
     pthread_mutex_t product_lock;
@@ -116,7 +116,7 @@ void cuda_leave(void);
 /* Leaves, and checks the result of what was done inside. */
 tn_status cuda_finish(tn_scope *s, int device, const char *action, CUresult code);
 
-/* lane.c */
+/* stream.c */
 
 enum { STAGING_SLOTS = 4, SLOT_BYTES = 2 << 20 };
 
@@ -131,40 +131,41 @@ typedef struct staging {
     size_t used;
 } staging;
 
-typedef enum lane_kind {
-    LANE_OWN,
-    LANE_LENT,   /* the program's, which it may capture whenever no call of ours is using it */
-    LANE_CAPTURE /* for one capture of ours */
-} lane_kind;
+typedef enum stream_kind {
+    STREAM_OWNED,
+    STREAM_BORROWED, /* the program's, which it may capture whenever no call of ours is using it */
+    STREAM_CAPTURE   /* for one capture of ours */
+} stream_kind;
 
 /* What the backend keeps for a stream. */
-typedef struct lane {
-    struct lane *next;
-    CUstream stream;
-    lane_kind kind;
+typedef struct cuda_stream {
+    struct cuda_stream *next;
+    CUstream handle;
+    stream_kind kind;
     CUevent last_work; /* of a lent one: follows all that we have queued on it */
     staging uploads, downloads;
     CUdeviceptr workspace; /* for cuBLAS, from its first use; under the device's product_lock */
     CUdeviceptr faults;    /* while it is captured: the record of its kernels' faults */
-} lane;
+} cuda_stream;
 
-/* The device's context must be current for these, and a stream idle when its lane closes. */
-CUresult cuda_open_lane(int device, CUstream stream, lane_kind kind);
-lane *cuda_lane(int device, CUstream stream);
-void cuda_close_lane(int device, CUstream stream);
+/* The device's context must be current for these, and a stream idle when it is closed. */
+CUresult cuda_open_stream(int device, CUstream stream, stream_kind kind);
+cuda_stream *cuda_find_stream(int device, CUstream stream);
+void cuda_close_stream(int device, CUstream stream);
 
 /* Whether the program is capturing a stream, or another that makes this one unusable. */
 bool cuda_is_captured(CUstream stream);
 
 /* Round all that is queued on a stream; they enter and leave as well. The first gives NULL, with
  * the scope failed, while the program captures the stream. */
-lane *cuda_start_work(tn_scope *s, int device, CUstream stream);
-tn_status cuda_finish_work(tn_scope *s, int device, lane *l, const char *action, CUresult code);
+cuda_stream *cuda_start_work(tn_scope *s, int device, CUstream stream);
+tn_status cuda_finish_work(tn_scope *s, int device, cuda_stream *state, const char *action,
+                           CUresult code);
 
 /* staging.c: both have finished with `host` when they return. */
 
-CUresult cuda_stage_upload(lane *l, CUdeviceptr to, const char *host, size_t bytes);
-CUresult cuda_stage_download(lane *l, char *host, CUdeviceptr from, size_t bytes);
+CUresult cuda_stage_upload(cuda_stream *state, CUdeviceptr to, const char *host, size_t bytes);
+CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, size_t bytes);
 
 /* device.c, replay.c, program.c and product.c: the entries of the plugin's tables. */
 

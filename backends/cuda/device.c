@@ -38,29 +38,29 @@ static void release(int device, void *buffer) {
 
 static tn_status upload(tn_scope *s, int device, void *stream, void *buffer, size_t offset,
                         const void *host, size_t bytes) {
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
-    return cuda_finish_work(s, device, l, "an upload",
-                            cuda_stage_upload(l, address_of(buffer, offset), host, bytes));
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
+    return cuda_finish_work(s, device, state, "an upload",
+                            cuda_stage_upload(state, address_of(buffer, offset), host, bytes));
 }
 
 /* It has finished when it returns, so it leaves no work to follow. */
 static tn_status download(tn_scope *s, int device, void *stream, void *buffer, size_t offset,
                           void *host, size_t bytes) {
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
     return cuda_finish(s, device, "a download",
-                       cuda_stage_download(l, host, address_of(buffer, offset), bytes));
+                       cuda_stage_download(state, host, address_of(buffer, offset), bytes));
 }
 
 /* The context is current for this. */
-static tn_status adopt(tn_scope *s, int device, CUstream stream, lane_kind kind) {
+static tn_status adopt(tn_scope *s, int device, CUstream stream, stream_kind kind) {
     if (!cuda_devices[device].target.number) {
         char reason[256];
         cuda_explain_old_device(&cuda_devices[device], reason, sizeof reason);
         return tn_fail(s, TN_ERROR_DEVICE, "cuda:%d: %s", device, reason);
     }
-    return cuda_check(s, device, "taking a stream", cuda_open_lane(device, stream, kind));
+    return cuda_check(s, device, "taking a stream", cuda_open_stream(device, stream, kind));
 }
 
 /* It does not wait for the default stream, where other libraries put their work. */
@@ -69,7 +69,7 @@ static tn_status stream_new(tn_scope *s, int device, void **stream) {
     CUstream fresh = NULL;
     tn_status status = cuda_check(s, device, "making a stream",
                                   cuda.cuStreamCreate(&fresh, CU_STREAM_NON_BLOCKING));
-    if (status == TN_OK && (status = adopt(s, device, fresh, LANE_OWN)) != TN_OK)
+    if (status == TN_OK && (status = adopt(s, device, fresh, STREAM_OWNED)) != TN_OK)
         cuda.cuStreamDestroy_v2(fresh);
     cuda_leave();
     *stream = fresh;
@@ -77,8 +77,8 @@ static tn_status stream_new(tn_scope *s, int device, void **stream) {
 }
 
 /* Makes `follower`, or without one the host, wait for an event. */
-static CUresult await(const lane *follower, CUevent event) {
-    return follower ? cuda.cuStreamWaitEvent(follower->stream, event, 0)
+static CUresult await(const cuda_stream *follower, CUevent event) {
+    return follower ? cuda.cuStreamWaitEvent(follower->handle, event, 0)
                     : cuda.cuEventSynchronize(event);
 }
 
@@ -87,30 +87,31 @@ static CUresult await(const lane *follower, CUevent event) {
  * A capture may begin at any moment: an event that falls into one is harmless until it is waited
  * for, and once that capture is over the wait only fails. A destroyed event lasts until the work
  * that waits for it has started. */
-static CUresult await_lane(const lane *follower, const lane *l) {
+static CUresult await_stream(const cuda_stream *follower, const cuda_stream *state) {
     CUresult code = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     CUevent end;
-    if (!cuda_is_captured(l->stream) &&
+    if (!cuda_is_captured(state->handle) &&
         !(code = cuda.cuEventCreate(&end, CU_EVENT_DISABLE_TIMING))) {
-        code = cuda.cuEventRecord(end, l->stream);
-        if (!code && cuda_is_captured(l->stream)) code = CUDA_ERROR_CAPTURED_EVENT;
+        code = cuda.cuEventRecord(end, state->handle);
+        if (!code && cuda_is_captured(state->handle)) code = CUDA_ERROR_CAPTURED_EVENT;
         if (!code) code = await(follower, end);
         cuda.cuEventDestroy_v2(end);
     }
-    return code && l->last_work ? await(follower, l->last_work) : code;
+    return code && state->last_work ? await(follower, state->last_work) : code;
 }
 
 static tn_status stream_wait(tn_scope *s, int device, void *stream) {
     ENTER(s, device);
-    const lane *l = cuda_lane(device, stream);
-    bool is_ours_alone = l->kind == LANE_OWN && !cuda_is_captured(stream);
+    const cuda_stream *state = cuda_find_stream(device, stream);
+    bool is_ours_alone = state->kind == STREAM_OWNED && !cuda_is_captured(stream);
     return cuda_finish(s, device, "queued work",
-                       is_ours_alone ? cuda.cuStreamSynchronize(stream) : await_lane(NULL, l));
+                       is_ours_alone ? cuda.cuStreamSynchronize(stream)
+                                     : await_stream(NULL, state));
 }
 
 static void stream_return(int device, void *stream) {
     if (cuda_enter(device)) return;
-    cuda_close_lane(device, stream);
+    cuda_close_stream(device, stream);
     cuda_leave();
 }
 
@@ -122,10 +123,10 @@ static void stream_free(int device, void *stream) {
 }
 
 static tn_status stream_order(tn_scope *s, int device, void *stream, void *earlier) {
-    const lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
+    const cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
     return cuda_finish(s, device, "ordering two streams",
-                       await_lane(l, cuda_lane(device, earlier)));
+                       await_stream(state, cuda_find_stream(device, earlier)));
 }
 
 static tn_status stream_borrow(tn_scope *s, int device, void *stream) {
@@ -140,7 +141,7 @@ static tn_status stream_borrow(tn_scope *s, int device, void *stream) {
                       "the stream is not of the primary context of cuda:%d, which is the one that "
                       "the CUDA runtime uses",
                       device)
-            : adopt(s, device, stream, LANE_LENT);
+            : adopt(s, device, stream, STREAM_BORROWED);
     cuda_leave();
     return status;
 }
@@ -169,9 +170,9 @@ static tn_status check_buffer(tn_scope *s, int device, void *buffer, size_t byte
 
 static tn_status copy_from_peer(tn_scope *s, int device, void *stream, void *buffer, size_t offset,
                                 int peer, void *peer_buffer, size_t peer_offset, size_t bytes) {
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
-    return cuda_finish_work(s, device, l, "a copy between devices",
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
+    return cuda_finish_work(s, device, state, "a copy between devices",
                             cuda.cuMemcpyPeerAsync(address_of(buffer, offset),
                                                    cuda_devices[device].context,
                                                    address_of(peer_buffer, peer_offset),

@@ -68,7 +68,7 @@ static CUresult describe(cuda_device *d, int index) {
     if (!code) code = ASK(d->capability.major, COMPUTE_CAPABILITY_MAJOR);
     if (!code) code = ASK(d->capability.minor, COMPUTE_CAPABILITY_MINOR);
     if (!code) code = ASK(d->multiprocessors, MULTIPROCESSOR_COUNT);
-    pthread_mutex_init(&d->lanes_lock, NULL);
+    pthread_mutex_init(&d->streams_lock, NULL);
     pthread_mutex_init(&d->product_lock, NULL);
     return code;
 }

@@ -5,8 +5,8 @@
 #include "backends/cuda/cuda.h"
 
 enum {
-    MOST_BATCHES = 65535, /* the depth of a grid */
-    FIRST_WITH_BF16 = 8,  /* compute capabilities */
+    MAX_BATCHES = 65535, /* the depth of a grid */
+    FIRST_WITH_BF16 = 8, /* compute capabilities */
     FIRST_WITH_LARGE_WORKSPACE = 9,
     FUSED_ALIGNMENT = 16,
     BEST_ALIGNMENT = 256
@@ -73,18 +73,18 @@ static product product_of(const gpu_gemm *g) {
 
 /* Making a handle is not work for a capture, which is given up until a run has made it. Workspaces
  * have the sizes that NVIDIA recommends. */
-static cublasStatus_t prepare(cuda_device *d, lane *l, product *p) {
+static cublasStatus_t prepare(cuda_device *d, cuda_stream *state, product *p) {
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-    if (l->kind == LANE_CAPTURE && !d->cublaslt) return CUBLAS_STATUS_NOT_INITIALIZED;
+    if (state->kind == STREAM_CAPTURE && !d->cublaslt) return CUBLAS_STATUS_NOT_INITIALIZED;
     if (!d->cublas && (status = cuda.cublasCreate_v2(&d->cublas))) d->cublas = NULL;
     if (!status && !d->cublaslt && (status = cuda.cublasLtCreate(&d->cublaslt))) d->cublaslt = NULL;
-    p->stream = l->stream;
+    p->stream = state->handle;
     p->workspace_bytes = d->capability.major >= FIRST_WITH_LARGE_WORKSPACE ? 32 << 20 : 4 << 20;
-    if (!status && !l->workspace && cuda.cuMemAlloc_v2(&l->workspace, p->workspace_bytes)) {
-        l->workspace = 0;
+    if (!status && !state->workspace && cuda.cuMemAlloc_v2(&state->workspace, p->workspace_bytes)) {
+        state->workspace = 0;
         status = CUBLAS_STATUS_ALLOC_FAILED;
     }
-    p->workspace = pointer_to(l->workspace);
+    p->workspace = pointer_to(state->workspace);
     return status;
 }
 
@@ -196,15 +196,15 @@ static cublasStatus_t queue_product(tn_scope *s, int device, CUstream stream, co
     cuda_device *d = &cuda_devices[device];
     product p = product_of(g);
     uint32_t epilogue = epilogue_for(g, &p);
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return CUBLAS_STATUS_SUCCESS;
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return CUBLAS_STATUS_SUCCESS;
     pthread_mutex_lock(&d->product_lock);
-    cublasStatus_t status = prepare(d, l, &p);
+    cublasStatus_t status = prepare(d, state, &p);
     if (!status && epilogue) *fused = !multiply_fused(d->cublaslt, &p, epilogue);
     if (!status && !*fused) status = multiply(d->cublas, &p);
     if (d->cublas) cuda.cublasSetStream_v2(d->cublas, NULL); /* it outlives streams */
     pthread_mutex_unlock(&d->product_lock);
-    cuda_finish_work(s, device, l, "a product", CUDA_SUCCESS);
+    cuda_finish_work(s, device, state, "a product", CUDA_SUCCESS);
     return status;
 }
 
@@ -216,11 +216,11 @@ static bool may_lack_memory(cublasStatus_t status) {
 
 tn_status cuda_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bool *fused) {
     *fused = false;
-    if (!*cuda_cublas.path || g->batch > MOST_BATCHES ||
+    if (!*cuda_cublas.path || g->batch > MAX_BATCHES ||
         (g->dtype == TN_BF16 && cuda_devices[device].capability.major < FIRST_WITH_BF16))
         return TN_ERROR_UNSUPPORTED;
     cublasStatus_t status = queue_product(s, device, stream, g, fused);
-    if (may_lack_memory(status) && cuda_lane(device, stream)->kind == LANE_CAPTURE)
+    if (may_lack_memory(status) && cuda_find_stream(device, stream)->kind == STREAM_CAPTURE)
         /* A graph would keep the slower kernel for good. */
         return tn_fail(s, TN_ERROR_MEMORY, "cuBLAS has no room on cuda:%d (%s)", device,
                        cuda.cublasGetStatusString(status));

@@ -52,9 +52,9 @@ tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *l
     for (int i = 0; i < GPU_BUFFERS; i++) parameters[i] = (void *)&launch->buffers[i];
     parameters[GPU_BUFFERS] = (void *)&launch->offsets;
     parameters[GPU_BUFFERS + 1] = (void *)launch->arguments;
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
-    return cuda_finish_work(s, device, l, "queueing a kernel",
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
+    return cuda_finish_work(s, device, state, "queueing a kernel",
                             cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
                                                 GROUP_SIZE, 1, 1, 0, stream, parameters, NULL));
 }

@@ -7,7 +7,7 @@
 
 typedef struct graph {
     CUgraphExec executable;
-    CUdeviceptr workspace, faults; /* taken over from the lane that it was captured in */
+    CUdeviceptr workspace, faults; /* taken over from the stream that it was captured in */
 } graph;
 
 static CUresult make_green_context(cuda_device *d) {
@@ -36,9 +36,9 @@ static CUresult begin_capture(int device, CUstream *stream) {
     CUresult code = cuda_enter(device);
     if (code) return code;
     if (!(code = make_stream(&cuda_devices[device], stream))) {
-        code = cuda_open_lane(device, *stream, LANE_CAPTURE);
+        code = cuda_open_stream(device, *stream, STREAM_CAPTURE);
         if (!code) code = cuda.cuStreamBeginCapture_v2(*stream, CU_STREAM_CAPTURE_MODE_RELAXED);
-        if (code) cuda_close_lane(device, *stream);
+        if (code) cuda_close_stream(device, *stream);
         if (code) cuda.cuStreamDestroy_v2(*stream);
     }
     cuda_leave();
@@ -63,15 +63,15 @@ tn_status cuda_replay_begin(tn_scope *s, int device, void **stream) {
 
 /* Clearing it is captured too. */
 tn_status cuda_replay_record(tn_scope *s, int device, void *stream, size_t bytes, void **record) {
-    lane *l = cuda_lane(device, stream);
+    cuda_stream *state = cuda_find_stream(device, stream);
     CUresult code = CUDA_SUCCESS;
     ENTER(s, device);
-    if (!l->faults) {
+    if (!state->faults) {
         CUdeviceptr fresh = 0;
         code = cuda.cuMemAlloc_v2(&fresh, bytes);
-        if (!code) code = cuda.cuMemsetD8Async(l->faults = fresh, 0, bytes, stream);
+        if (!code) code = cuda.cuMemsetD8Async(state->faults = fresh, 0, bytes, stream);
     }
-    *record = pointer_to(l->faults);
+    *record = pointer_to(state->faults);
     return cuda_finish(s, device, "capturing a graph", code);
 }
 
@@ -82,16 +82,16 @@ tn_status cuda_replay_end(tn_scope *s, int device, void *stream, void **replay) 
     graph *g = !code && tn_scope_status(s) == TN_OK ? tn_alloc(s, 1, sizeof *g) : NULL;
     if (g) code = cuda.cuGraphInstantiateWithFlags(&g->executable, captured, 0);
     if (g && !code) {
-        lane *l = cuda_lane(device, stream);
-        g->workspace = l->workspace;
-        g->faults = l->faults;
-        l->workspace = l->faults = 0;
+        cuda_stream *state = cuda_find_stream(device, stream);
+        g->workspace = state->workspace;
+        g->faults = state->faults;
+        state->workspace = state->faults = 0;
         *replay = g;
     } else {
         tn_free(g);
     }
     if (captured) cuda.cuGraphDestroy(captured);
-    cuda_close_lane(device, stream);
+    cuda_close_stream(device, stream);
     cuda.cuStreamDestroy_v2(stream);
     cuda_devices[device].is_capturing = false;
     cuda_finish(s, device, "capturing a graph", code);
@@ -100,9 +100,9 @@ tn_status cuda_replay_end(tn_scope *s, int device, void *stream, void **replay) 
 
 tn_status cuda_replay_run(tn_scope *s, int device, void *stream, void *replay) {
     const graph *g = replay;
-    lane *l = cuda_start_work(s, device, stream);
-    if (!l) return tn_scope_status(s);
-    tn_status status = cuda_finish_work(s, device, l, "queueing a graph",
+    cuda_stream *state = cuda_start_work(s, device, stream);
+    if (!state) return tn_scope_status(s);
+    tn_status status = cuda_finish_work(s, device, state, "queueing a graph",
                                         cuda.cuGraphLaunch(g->executable, stream));
     return status == TN_OK && g->faults
                ? gpu_forward_fault(s, device, stream, pointer_to(g->faults))

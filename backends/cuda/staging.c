@@ -21,8 +21,8 @@ static CUresult provide(struct slot *slot) {
 }
 
 /* Uploads share a slot until it is full, and the host waits only when it has come full circle. */
-static CUresult upload_piece(lane *l, CUdeviceptr to, const char *host, size_t bytes) {
-    staging *ring = &l->uploads;
+static CUresult upload_piece(cuda_stream *state, CUdeviceptr to, const char *host, size_t bytes) {
+    staging *ring = &state->uploads;
     if (ring->used + bytes > SLOT_BYTES) {
         ring->current = (ring->current + 1) % STAGING_SLOTS;
         ring->used = 0;
@@ -33,42 +33,42 @@ static CUresult upload_piece(lane *l, CUdeviceptr to, const char *host, size_t b
     if (code) return code;
     char *piece = memcpy((char *)slot->memory + ring->used, host, bytes);
     ring->used += (bytes + PIECE_ALIGNMENT - 1) / PIECE_ALIGNMENT * PIECE_ALIGNMENT;
-    code = cuda.cuMemcpyHtoDAsync_v2(to, piece, bytes, l->stream);
-    return code ? code : cuda.cuEventRecord(slot->done, l->stream);
+    code = cuda.cuMemcpyHtoDAsync_v2(to, piece, bytes, state->handle);
+    return code ? code : cuda.cuEventRecord(slot->done, state->handle);
 }
 
-CUresult cuda_stage_upload(lane *l, CUdeviceptr to, const char *host, size_t bytes) {
+CUresult cuda_stage_upload(cuda_stream *state, CUdeviceptr to, const char *host, size_t bytes) {
     CUresult code = CUDA_SUCCESS;
-    pthread_mutex_lock(&l->uploads.lock);
+    pthread_mutex_lock(&state->uploads.lock);
     for (size_t at = 0; at < bytes && !code; at += UPLOAD_PIECE)
-        code = upload_piece(l, to + at, host + at, lesser(bytes - at, UPLOAD_PIECE));
-    pthread_mutex_unlock(&l->uploads.lock);
+        code = upload_piece(state, to + at, host + at, lesser(bytes - at, UPLOAD_PIECE));
+    pthread_mutex_unlock(&state->uploads.lock);
     return code;
 }
 
-static struct slot *slot_for(lane *l, size_t at) {
-    return &l->downloads.slots[at / SLOT_BYTES % STAGING_SLOTS];
+static struct slot *slot_for(cuda_stream *state, size_t at) {
+    return &state->downloads.slots[at / SLOT_BYTES % STAGING_SLOTS];
 }
 
-CUresult cuda_stage_download(lane *l, char *host, CUdeviceptr from, size_t bytes) {
+CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, size_t bytes) {
     CUresult code = CUDA_SUCCESS;
-    pthread_mutex_lock(&l->downloads.lock);
+    pthread_mutex_lock(&state->downloads.lock);
     for (size_t asked = 0, taken = 0; taken < bytes && !code;) {
         if (asked < bytes && asked - taken < (size_t)STAGING_SLOTS * SLOT_BYTES) {
-            struct slot *slot = slot_for(l, asked);
+            struct slot *slot = slot_for(state, asked);
             size_t piece = lesser(bytes - asked, SLOT_BYTES);
             code = provide(slot);
             if (!code)
-                code = cuda.cuMemcpyDtoHAsync_v2(slot->memory, from + asked, piece, l->stream);
-            if (!code) code = cuda.cuEventRecord(slot->done, l->stream);
+                code = cuda.cuMemcpyDtoHAsync_v2(slot->memory, from + asked, piece, state->handle);
+            if (!code) code = cuda.cuEventRecord(slot->done, state->handle);
             asked += SLOT_BYTES;
         } else {
-            struct slot *slot = slot_for(l, taken);
+            struct slot *slot = slot_for(state, taken);
             code = cuda.cuEventSynchronize(slot->done);
             if (!code) memcpy(host + taken, slot->memory, lesser(bytes - taken, SLOT_BYTES));
             taken += SLOT_BYTES;
         }
     }
-    pthread_mutex_unlock(&l->downloads.lock);
+    pthread_mutex_unlock(&state->downloads.lock);
     return code;
 }

@@ -1,38 +1,39 @@
-/* Lanes: what the backend keeps for each stream that it uses, its own or the program's. */
+/* The state that the backend keeps for each stream that it uses, its own or the program's. */
 #include "backends/cuda/cuda.h"
 
-/* The caller holds the device's lanes_lock. */
-static lane **link_to(cuda_device *d, CUstream stream) {
-    lane **link = &d->lanes;
-    while (*link && (*link)->stream != stream) link = &(*link)->next;
+/* The caller holds the device's streams_lock. */
+static cuda_stream **link_to(cuda_device *d, CUstream stream) {
+    cuda_stream **link = &d->streams;
+    while (*link && (*link)->handle != stream) link = &(*link)->next;
     return link;
 }
 
-CUresult cuda_open_lane(int device, CUstream stream, lane_kind kind) {
+CUresult cuda_open_stream(int device, CUstream stream, stream_kind kind) {
     cuda_device *d = &cuda_devices[device];
-    lane *l = tn_alloc(NULL, 1, sizeof *l);
-    if (!l) return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult code = kind == LANE_LENT ? cuda.cuEventCreate(&l->last_work, CU_EVENT_DISABLE_TIMING)
-                                      : CUDA_SUCCESS;
+    cuda_stream *state = tn_alloc(NULL, 1, sizeof *state);
+    if (!state) return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult code = kind == STREAM_BORROWED
+                        ? cuda.cuEventCreate(&state->last_work, CU_EVENT_DISABLE_TIMING)
+                        : CUDA_SUCCESS;
     if (code) {
-        tn_free(l);
+        tn_free(state);
         return code;
     }
-    l->stream = stream;
-    l->kind = kind;
-    pthread_mutex_init(&l->uploads.lock, NULL);
-    pthread_mutex_init(&l->downloads.lock, NULL);
-    pthread_mutex_lock(&d->lanes_lock);
-    *link_to(d, stream) = l;
-    pthread_mutex_unlock(&d->lanes_lock);
+    state->handle = stream;
+    state->kind = kind;
+    pthread_mutex_init(&state->uploads.lock, NULL);
+    pthread_mutex_init(&state->downloads.lock, NULL);
+    pthread_mutex_lock(&d->streams_lock);
+    *link_to(d, stream) = state;
+    pthread_mutex_unlock(&d->streams_lock);
     return CUDA_SUCCESS;
 }
 
-lane *cuda_lane(int device, CUstream stream) {
+cuda_stream *cuda_find_stream(int device, CUstream stream) {
     cuda_device *d = &cuda_devices[device];
-    pthread_mutex_lock(&d->lanes_lock);
-    lane *found = *link_to(d, stream);
-    pthread_mutex_unlock(&d->lanes_lock);
+    pthread_mutex_lock(&d->streams_lock);
+    cuda_stream *found = *link_to(d, stream);
+    pthread_mutex_unlock(&d->streams_lock);
     return found;
 }
 
@@ -45,19 +46,19 @@ static void free_staging(staging *ring) {
     pthread_mutex_destroy(&ring->lock);
 }
 
-void cuda_close_lane(int device, CUstream stream) {
+void cuda_close_stream(int device, CUstream stream) {
     cuda_device *d = &cuda_devices[device];
-    pthread_mutex_lock(&d->lanes_lock);
-    lane **link = link_to(d, stream), *l = *link;
-    if (l) *link = l->next;
-    pthread_mutex_unlock(&d->lanes_lock);
-    if (!l) return;
-    if (l->last_work) cuda.cuEventDestroy_v2(l->last_work);
-    free_staging(&l->uploads);
-    free_staging(&l->downloads);
-    if (l->workspace) cuda.cuMemFree_v2(l->workspace);
-    if (l->faults) cuda.cuMemFree_v2(l->faults);
-    tn_free(l);
+    pthread_mutex_lock(&d->streams_lock);
+    cuda_stream **link = link_to(d, stream), *state = *link;
+    if (state) *link = state->next;
+    pthread_mutex_unlock(&d->streams_lock);
+    if (!state) return;
+    if (state->last_work) cuda.cuEventDestroy_v2(state->last_work);
+    free_staging(&state->uploads);
+    free_staging(&state->downloads);
+    if (state->workspace) cuda.cuMemFree_v2(state->workspace);
+    if (state->faults) cuda.cuMemFree_v2(state->faults);
+    tn_free(state);
 }
 
 bool cuda_is_captured(CUstream stream) {
@@ -68,10 +69,10 @@ bool cuda_is_captured(CUstream stream) {
 }
 
 /* Work that went into the program's graph would not be done now, and later on freed memory. */
-lane *cuda_start_work(tn_scope *s, int device, CUstream stream) {
+cuda_stream *cuda_start_work(tn_scope *s, int device, CUstream stream) {
     if (cuda_check(s, device, "using the device", cuda_enter(device)) != TN_OK) return NULL;
-    lane *l = cuda_lane(device, stream);
-    if (l->kind == LANE_CAPTURE || !cuda_is_captured(stream)) return l;
+    cuda_stream *state = cuda_find_stream(device, stream);
+    if (state->kind == STREAM_CAPTURE || !cuda_is_captured(stream)) return state;
     cuda_leave();
     tn_fail(s, TN_ERROR_STATE,
             "cuda:%d: the program is capturing the scope's stream; end the capture, or give the "
@@ -82,7 +83,9 @@ lane *cuda_start_work(tn_scope *s, int device, CUstream stream) {
 
 /* Once the program captures a stream, only an earlier event can tell when our work on it is done.
  */
-tn_status cuda_finish_work(tn_scope *s, int device, lane *l, const char *action, CUresult code) {
-    CUresult marked = l->last_work ? cuda.cuEventRecord(l->last_work, l->stream) : CUDA_SUCCESS;
+tn_status cuda_finish_work(tn_scope *s, int device, cuda_stream *state, const char *action,
+                           CUresult code) {
+    CUresult marked =
+        state->last_work ? cuda.cuEventRecord(state->last_work, state->handle) : CUDA_SUCCESS;
     return cuda_finish(s, device, action, code ? code : marked);
 }

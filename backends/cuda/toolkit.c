@@ -10,10 +10,10 @@
 #endif
 
 /* The major versions whose interfaces api.h describes. */
-enum { NEWEST_TOOLKIT = 13, OLDEST_TOOLKIT = 12, MOST_PLACES = 4 };
+enum { NEWEST_TOOLKIT = 13, OLDEST_TOOLKIT = 12, MAX_PLACES = 4 };
 
 typedef struct search {
-    const char *places[MOST_PLACES]; /* "" is the loader's path */
+    const char *places[MAX_PLACES]; /* "" is the loader's path */
     int count;
     char problem[1024]; /* with the first NVRTC that was passed over */
 } search;

@@ -35,7 +35,7 @@ tn_status run_attention(tn_job *job) {
                              .nan_rule = nan_rule_of(job),
                              .is_causal = tn_job_int(job, "is_causal") != 0};
     double scale = tn_job_float(job, "scale");
-    a.scale = number_bits(job->dtype, isnan(scale) ? 1 / sqrt((double)most(a.depth, 1)) : scale);
+    a.scale = number_bits(job->dtype, isnan(scale) ? 1 / sqrt((double)max(a.depth, 1)) : scale);
 
     space batch = {0};
     for (int back = 3; back <= y->shape.rank; back++) {

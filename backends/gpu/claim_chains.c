@@ -2,11 +2,11 @@
 #include "backends/gpu/claim.h"
 #include "backends/gpu/formula.h"
 
-enum { MOST_NODES = 12 };
+enum { MAX_NODES = 12 };
 
 typedef struct chain {
     const matcher *m;
-    int32_t nodes[MOST_NODES], inputs[MAP_INPUTS]; /* the nodes in graph order */
+    int32_t nodes[MAX_NODES], inputs[MAP_INPUTS]; /* the nodes in graph order */
     int node_count, input_count;
     const tn_value *saved[MAP_SAVED];
     formula formula;
@@ -77,8 +77,8 @@ static bool compile(chain *c) {
         bool is_bound = job_kind(&call) == FORMULA_CLAMP && input_of(c->m, node, 2) == previous;
         if (previous && (last_user(previous) > c->nodes[n] || is_bound))
             save(c, previous, c->nodes[n]);
-        int sources[MOST_SOURCES];
-        for (int i = 0; i < MOST_SOURCES; i++)
+        int sources[MAX_SOURCES];
+        for (int i = 0; i < MAX_SOURCES; i++)
             sources[i] = source_of(c, input_of(c->m, node, i), is_bound ? NULL : previous);
         formula_apply(&c->formula, &call, sources);
         if (n < c->node_count - 1) formula_round(&c->formula);
@@ -112,7 +112,7 @@ void claim_chain(const matcher *m, int last) {
     chain c = {.m = m, .nodes = {last}, .node_count = 1, .formula.dtype = dtype_of_member(m, last)};
     if (!c.formula.dtype || !compile(&c)) return;
     const tn_value *result = output_of(m, tn_graph_node(m->graph, last));
-    for (int next; c.node_count < MOST_NODES && (next = next_member(&c, result)) >= 0;) {
+    for (int next; c.node_count < MAX_NODES && (next = next_member(&c, result)) >= 0;) {
         chain longer = c;
         longer.nodes[0] = next;
         for (int i = 0; i < c.node_count; i++) longer.nodes[i + 1] = c.nodes[i];

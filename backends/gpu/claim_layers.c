@@ -6,11 +6,11 @@
 #include "backends/gpu/claim.h"
 #include "backends/gpu/layer.h"
 
-enum { MOST_NODES = 5 };
+enum { MAX_NODES = 5 };
 
 typedef struct draft {
     const matcher *m;
-    int32_t nodes[MOST_NODES], inputs[LAYER_INPUTS];
+    int32_t nodes[MAX_NODES], inputs[LAYER_INPUTS];
     int node_count;
     const tn_value *result; /* of the last node taken */
     fusion fusion;

@@ -7,7 +7,7 @@ static copy_arguments arguments_of(const sweep *piece, const space *all) {
     return (copy_arguments){.count = (uint32_t)space_count(all, 0, all->rank),
                             .to = piece->dtypes[0],
                             .from = piece->dtypes[1],
-                            .packed = (int32_t)most(8 / tn_dtype_bits(piece->dtypes[0]), 1),
+                            .packed = (int32_t)max(8 / tn_dtype_bits(piece->dtypes[0]), 1),
                             .walk = walk_of(all)};
 }
 

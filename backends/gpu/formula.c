@@ -37,7 +37,7 @@ static void add_unary(formula *f, int op, int source) {
     formula_step(f, op, SOURCE_RESULT);
 }
 
-void formula_apply(formula *f, const tn_job *call, const int sources[MOST_SOURCES]) {
+void formula_apply(formula *f, const tn_job *call, const int sources[MAX_SOURCES]) {
     int op = job_kind(call), first = sources[0], second = sources[1], third = sources[2];
     switch (op) {
     case FORMULA_CLAMP:
@@ -172,14 +172,14 @@ tn_status formula_run(const tn_job *job, const formula *f, const tn_operand *out
 
 tn_status run_elementwise(tn_job *job) {
     formula f = {.dtype = job->dtype};
-    const tn_operand *inputs[MOST_SOURCES];
-    int sources[MOST_SOURCES];
-    for (int i = 0; i < MOST_SOURCES; i++) {
+    const tn_operand *inputs[MAX_SOURCES];
+    int sources[MAX_SOURCES];
+    for (int i = 0; i < MAX_SOURCES; i++) {
         inputs[i] = optional_input(job, i);
         sources[i] = inputs[i] ? SOURCE_INPUT + i : SOURCE_ABSENT;
     }
     formula_apply(&f, job, sources);
-    return formula_run(job, &f, job->outputs[0], inputs, MOST_SOURCES);
+    return formula_run(job, &f, job->outputs[0], inputs, MAX_SOURCES);
 }
 
 tn_status run_batch_norm(tn_job *job) {

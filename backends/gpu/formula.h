@@ -13,7 +13,7 @@ typedef struct formula {
     uint64_t constants[MAP_CONSTANTS];
 } formula;
 
-enum { SOURCE_ABSENT = -1, MOST_SOURCES = 3 };
+enum { SOURCE_ABSENT = -1, MAX_SOURCES = 3 };
 
 void formula_step(formula *f, int op, int source);
 
@@ -25,7 +25,7 @@ int formula_constant(formula *f, double value);
 
 /* Adds the steps of an elementwise operator, given as a job with its attributes and its kernel's
  * `data`. The third source of `clamp` must not be the result so far. */
-void formula_apply(formula *f, const tn_job *call, const int sources[MOST_SOURCES]);
+void formula_apply(formula *f, const tn_job *call, const int sources[MAX_SOURCES]);
 
 /* Inputs broadcast to the output, and may be NULL, or the output itself. */
 tn_status formula_run(const tn_job *job, const formula *f, const tn_operand *output,

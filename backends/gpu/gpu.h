@@ -37,8 +37,8 @@ tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments
 tn_status gpu_check_sizes(const tn_job *job);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t count_of(const tn_operand *x) { return tn_dims_product(&x->shape); }
 static inline size_t bytes_of(tn_dtype dtype) { return (size_t)tn_dtype_bits(dtype) / 8; }
 

@@ -47,7 +47,7 @@ tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record)
 static bool is_too_large(const tn_operand *x) {
     int64_t last = 0;
     for (int d = 0; d < x->shape.rank; d++) last += (x->shape.size[d] - 1) * x->strides[d];
-    return count_of(x) > 0 && most(count_of(x), last) > GPU_MOST_ELEMENTS;
+    return count_of(x) > 0 && max(count_of(x), last) > GPU_MOST_ELEMENTS;
 }
 
 tn_status gpu_check_sizes(const tn_job *job) {

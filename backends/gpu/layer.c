@@ -6,7 +6,7 @@
 enum {
     TILES_PER_UNIT = 4, /* enough to keep a compute unit busy while some wait at a barrier */
     SHALLOWEST_PART = 4 * TILE_DEPTH,
-    MOST_PARTS = 64
+    MAX_PARTS = 64
 };
 
 static const fusion *fusion_of(const tn_job *job) {
@@ -18,8 +18,8 @@ layer layer_of(const tn_job *job, int64_t batch, int64_t rows, int64_t columns, 
     const fusion *fused = fusion_of(job);
     int64_t tiles = batch * divide_up(rows, TILE) * divide_up(columns, TILE);
     int64_t wanted = (int64_t)TILES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
-    int64_t parts = least(least(wanted / most(tiles, 1), depth / SHALLOWEST_PART), MOST_PARTS);
-    int64_t part_depth = most(divide_up(depth, most(parts, 1) * TILE_DEPTH), 1) * TILE_DEPTH;
+    int64_t parts = min(min(wanted / max(tiles, 1), depth / SHALLOWEST_PART), MAX_PARTS);
+    int64_t part_depth = max(divide_up(depth, max(parts, 1) * TILE_DEPTH), 1) * TILE_DEPTH;
     gpu_epilogue epilogue = {.dtype = job->dtype,
                              .has_bias = optional_input(job, LAYER_BIAS) != NULL,
                              .activation = fused->activation,
@@ -34,7 +34,7 @@ layer layer_of(const tn_job *job, int64_t batch, int64_t rows, int64_t columns, 
                               .rows = (int32_t)rows,
                               .columns = (int32_t)columns,
                               .depth = (int32_t)depth,
-                              .parts = (int32_t)most(divide_up(depth, part_depth), 1),
+                              .parts = (int32_t)max(divide_up(depth, part_depth), 1),
                               .part_depth = (int32_t)part_depth,
                               .count = (int32_t)(batch * rows * columns)},
                    .tiles = tiles};

@@ -28,7 +28,7 @@ static int64_t batch_size(const tn_operand *x, int back) {
 }
 
 static bool is_thin(const product *p) {
-    return least(p->left.size, p->right.size) <= THIN || p->left.size * p->right.size <= FEW;
+    return min(p->left.size, p->right.size) <= THIN || p->left.size * p->right.size <= FEW;
 }
 
 static product product_of(const tn_job *job) {
@@ -40,8 +40,8 @@ static product product_of(const tn_job *job) {
     /* Batch dimensions that share the right factor and continue the rows become more rows. */
     space outer = {0};
     space_add(&outer, (axis){p.left.size, {p.left.stride, 0}});
-    for (int back = 3; back <= most(a->shape.rank, b->shape.rank); back++)
-        space_add(&outer, (axis){most(batch_size(a, back), batch_size(b, back)),
+    for (int back = 3; back <= max(a->shape.rank, b->shape.rank); back++)
+        space_add(&outer, (axis){max(batch_size(a, back), batch_size(b, back)),
                                  {stride_from_end(a, back), stride_from_end(b, back)}});
     bool has_rows = outer.rank > 0 && outer.axes[0].strides[1] == 0;
     if (has_rows) p.left.size = outer.axes[0].size, p.left.stride = outer.axes[0].strides[0];

@@ -4,8 +4,8 @@
 enum {
     GROUPS_PER_UNIT = 8, /* enough to keep a compute unit busy while some wait for memory */
     FEWEST_TERMS = 32,   /* for each work-item, below which cutting lines does not pay */
-    MOST_TERMS = 1024,   /* and above which a serial sum would lose precision */
-    MOST_PARTS = 1024
+    MAX_TERMS = 1024,    /* and above which a serial sum would lose precision */
+    MAX_PARTS = 1024
 };
 
 /* Lines along the dimensions in the set `along`. Operand 0 has the strides of `y`, if given. */
@@ -63,8 +63,8 @@ static tn_status launch_lines(const tn_job *job, gpu_program program, const line
 static line_arguments in_parts(const tn_job *job, line_arguments a) {
     int64_t terms = a.length / a.team.size;
     int64_t wanted = (int64_t)GROUPS_PER_UNIT * gpu_traits_of(job->device)->compute_units;
-    int64_t parts = most(wanted / groups_for_teams(a.team, a.lines), divide_up(terms, MOST_TERMS));
-    parts = least(least(parts, terms / FEWEST_TERMS), MOST_PARTS);
+    int64_t parts = max(wanted / groups_for_teams(a.team, a.lines), divide_up(terms, MAX_TERMS));
+    parts = min(min(parts, terms / FEWEST_TERMS), MAX_PARTS);
     if (parts > 1) {
         a.part_length = (uint32_t)(divide_up(a.length, parts * a.team.size) * a.team.size);
         a.parts = (uint32_t)divide_up(a.length, a.part_length);

@@ -25,7 +25,7 @@ int64_t stride_from_end(const tn_operand *x, int back) {
 }
 
 gpu_divisor divisor_of(int64_t size) {
-    uint64_t by = (uint64_t)least(most(size, 1), INT32_MAX);
+    uint64_t by = (uint64_t)min(max(size, 1), INT32_MAX);
     uint32_t shift = 31;
     while (UINT64_C(1) << (shift - 31) < by) shift++;
     return (gpu_divisor){(uint32_t)by, (uint32_t)(((UINT64_C(1) << shift) + by - 1) / by), shift};
@@ -64,7 +64,7 @@ gpu_walk walk_of(const space *whole) {
 }
 
 gpu_team choose_team(int64_t lines, int64_t length, bool lines_are_adjacent) {
-    int64_t fewest_teams = lines_are_adjacent ? least(lines, COALESCED_READS) : 1;
+    int64_t fewest_teams = lines_are_adjacent ? min(lines, COALESCED_READS) : 1;
     int size = 1;
     while (size * ELEMENTS_PER_MEMBER < length && GROUP_SIZE / size / 2 >= fewest_teams) size *= 2;
     return (gpu_team){size, lines_are_adjacent};

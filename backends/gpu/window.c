@@ -22,7 +22,7 @@ static tn_status window_of(const tn_job *job, const tn_dims *taps, const tn_oper
         int64_t dilation = d < 0 || !dilations.rank ? 1 : dilations.size[d];
         int64_t begin = d < 0 || !pads ? 0 : ((const int64_t *)pads->data)[d];
         int64_t end = d < 0 || !pads ? 0 : ((const int64_t *)pads->data)[rank + d];
-        if (most(most(llabs(begin), llabs(end)), most(size * dilation, stride)) > LONGEST_REACH ||
+        if (max(max(llabs(begin), llabs(end)), max(size * dilation, stride)) > LONGEST_REACH ||
             length > GPU_MOST_ELEMENTS - 8 * LONGEST_REACH)
             return tn_fail(job->scope, TN_ERROR_UNSUPPORTED,
                            "its window, stride or padding is too large for %s", gpu_driver.name);

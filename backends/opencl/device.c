@@ -7,7 +7,7 @@
 
 /* An upload up to this size is staged, so that the host need not wait for the queue to reach it.
  * After so many bytes one waits all the same, or a fast host would fill the memory with copies. */
-enum { LARGEST_STAGED = 8 << 20, MOST_STAGED = 64 << 20 };
+enum { LARGEST_STAGED = 8 << 20, MAX_STAGED = 64 << 20 };
 
 static int count_devices(void) { return opencl_device_count; }
 
@@ -60,7 +60,7 @@ static tn_status upload(tn_scope *s, int device, void *queue, void *buffer, size
                         const void *host, size_t bytes) {
     opencl_device *d = &opencl_devices[device];
     cl_mem staged = NULL;
-    if (bytes <= LARGEST_STAGED && atomic_fetch_add(&d->staged_bytes, bytes) < MOST_STAGED)
+    if (bytes <= LARGEST_STAGED && atomic_fetch_add(&d->staged_bytes, bytes) < MAX_STAGED)
         staged = cl.CreateBuffer(d->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes,
                                  (void *)host, NULL);
     if (!staged) d->staged_bytes = 0;

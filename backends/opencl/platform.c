@@ -8,7 +8,7 @@
 
 #define LIBRARY "libOpenCL.so.1"
 
-enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, LOCAL_MEMORY_NEEDED = 32 << 10 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LOCAL_MEMORY_NEEDED = 32 << 10 };
 
 struct opencl_functions cl;
 opencl_device *opencl_devices;
@@ -121,19 +121,19 @@ static void add_device(cl_platform_id platform, cl_device_id id) {
 }
 
 tn_status opencl_find_devices(tn_scope *s, char *skipped, size_t capacity) {
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint platform_count = 0;
     if (open_loader(s) != TN_OK) return tn_scope_status(s);
-    if (cl.GetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count) || !platform_count)
+    if (cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) || !platform_count)
         return tn_fail(s, TN_ERROR_DEVICE,
                        "no OpenCL driver is installed; install the GPU vendor's, or PoCL for the "
                        "CPU (Debian: pocl-opencl-icd)");
-    opencl_devices = tn_alloc(s, MOST_DEVICES, sizeof *opencl_devices);
-    for (cl_uint p = 0; opencl_devices && p < platform_count && p < MOST_PLATFORMS; p++) {
-        cl_device_id ids[MOST_DEVICES];
+    opencl_devices = tn_alloc(s, MAX_DEVICES, sizeof *opencl_devices);
+    for (cl_uint p = 0; opencl_devices && p < platform_count && p < MAX_PLATFORMS; p++) {
+        cl_device_id ids[MAX_DEVICES];
         cl_uint count = 0;
-        if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &count)) continue;
-        for (cl_uint i = 0; i < count && i < MOST_DEVICES && opencl_device_count < MOST_DEVICES;
+        if (cl.GetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_DEVICES, ids, &count)) continue;
+        for (cl_uint i = 0; i < count && i < MAX_DEVICES && opencl_device_count < MAX_DEVICES;
              i++) {
             const char *shortfall = shortfall_of(ids[i]);
             if (!shortfall)

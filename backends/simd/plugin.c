@@ -51,15 +51,14 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
     simd.lifts =
         read_switch(s, startup, "lift_subnormals", cpu_is_slow_on_subnormals()) && !simd.flushes;
     if (tn_scope_status(s) || choose_level(s, option(startup, "isa"))) return tn_scope_status(s);
-    if (simd.bf16 && !simd.isa.multiply[WORD_BF16]) {
+    if (simd.bf16 && !simd.isa.gemm[GEMM_BF16]) {
         simd.bf16 = false;
         startup->warning = "simd.bf16=1 has no effect without AVX-512 BF16";
     }
     if (simd.bf16) startup->precision_bits = 8;
     snprintf(description, sizeof description, "%s%s%s, L1 %d KiB, L2 %d KiB", simd.isa.name,
-             simd.isa.multiply[WORD_BYTES] ? " VNNI" : "",
-             simd.isa.multiply[WORD_BF16] ? " BF16" : "", (int)(simd.l1_bytes >> 10),
-             (int)(simd.l2_bytes >> 10));
+             simd.isa.gemm[GEMM_U8S8_VNNI] ? " VNNI" : "", simd.isa.gemm[GEMM_BF16] ? " BF16" : "",
+             (int)(simd.l1_bytes >> 10), (int)(simd.l2_bytes >> 10));
     startup->description = description;
     return TN_OK;
 }

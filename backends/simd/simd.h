@@ -30,7 +30,7 @@ extern settings simd;
     X(pooling)                                                                                     \
     X(attention)                                                                                   \
     X(softmax)                                                                                     \
-    X(normalisation)                                                                               \
+    X(normalization)                                                                               \
     X(random)                                                                                      \
     X(scatter)                                                                                     \
     X(reduction)                                                                                   \
@@ -38,12 +38,12 @@ extern settings simd;
     X(cat)                                                                                         \
     X(lookup)                                                                                      \
     X(loop)                                                                                        \
-    X(quantisation)                                                                                \
+    X(quantization)                                                                                \
     X(mask)                                                                                        \
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
     X(recurrent)                                                                                   \
-    X(optimiser)
+    X(optimizer)
 #define DECLARE_FAMILY(name) extern const tn_kernel *const name##_kernels[];
 KERNEL_FAMILIES(DECLARE_FAMILY)
 
@@ -51,15 +51,15 @@ KERNEL_FAMILIES(DECLARE_FAMILY)
 enum { GRAIN = 8192 };
 
 /* And so many take a few milliseconds, which a cancellation may have to wait. */
-enum { LONGEST_TASK = 1 << 22 };
+enum { MAX_TASK_WORK = 1 << 22 };
 
-static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 static inline int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 /* a * b for sizes, stopping at one that no allocation can satisfy. */
-static inline int64_t times(int64_t a, int64_t b) {
+static inline int64_t mul_sat(int64_t a, int64_t b) {
     const int64_t limit = INT64_C(1) << 56;
     int64_t product;
     return __builtin_mul_overflow(a, b, &product) || product > limit ? limit : product;
@@ -67,16 +67,16 @@ static inline int64_t times(int64_t a, int64_t b) {
 
 /* Where part `index` begins when `total` is cut into `parts` that differ by at most 1. */
 static inline int64_t part_start(int64_t total, int64_t parts, int64_t index) {
-    return total / parts * index + least(index, total % parts);
+    return total / parts * index + min(index, total % parts);
 }
 
 /* How many tasks to make of `items` that each cost `cost` elements: enough that threads can even
- * out their work, none too small to be worth handing over, and none much over LONGEST_TASK. */
+ * out their work, none too small to be worth handing over, and none much over MAX_TASK_WORK. */
 static inline int64_t task_count(int64_t items, int64_t cost, int threads) {
-    const int64_t work = times(items, cost), shared = threads == 1 ? 1 : INT64_C(8) * threads;
-    int64_t count = most(least(work / GRAIN, shared), work / LONGEST_TASK);
+    const int64_t work = mul_sat(items, cost), shared = threads == 1 ? 1 : INT64_C(8) * threads;
+    int64_t count = max(min(work / GRAIN, shared), work / MAX_TASK_WORK);
     if (count > threads) count -= count % threads;
-    return most(1, least(count, items));
+    return max(1, min(count, items));
 }
 
 static inline int64_t nanoseconds(void) {
@@ -99,7 +99,7 @@ void for_each_range(const tn_job *job, int64_t items, int64_t cost, range_visito
 
 static inline int64_t numel(const tn_operand *operand) {
     int64_t count = 1;
-    for (int d = 0; d < operand->shape.rank; d++) count = times(count, operand->shape.size[d]);
+    for (int d = 0; d < operand->shape.rank; d++) count = mul_sat(count, operand->shape.size[d]);
     return count;
 }
 
@@ -128,7 +128,7 @@ static inline scratch scratch_of(const tn_job *job) {
 /* `count` 32-bit words, on a cache line of their own. */
 static inline void *scratch_take(scratch *memory, int64_t count) {
     void *taken = memory->base ? memory->base + memory->bytes : NULL;
-    memory->bytes += round_up(times(count, 4), 64);
+    memory->bytes += round_up(mul_sat(count, 4), 64);
     return taken;
 }
 

@@ -32,11 +32,11 @@ void sweep_init(sweep *walk, int rank, const int64_t *sizes, int operands,
         int d = order[place];
         bool merges = walk->rank > 0;
         for (int i = 0; merges && i < operands; i++) {
-            merges = walk->stride[walk->rank - 1][i] == times(strides[i][d], sizes[d]);
+            merges = walk->stride[walk->rank - 1][i] == mul_sat(strides[i][d], sizes[d]);
         }
         if (!merges) walk->size[walk->rank++] = 1;
-        walk->size[walk->rank - 1] = times(walk->size[walk->rank - 1], sizes[d]);
-        walk->total = times(walk->total, sizes[d]);
+        walk->size[walk->rank - 1] = mul_sat(walk->size[walk->rank - 1], sizes[d]);
+        walk->total = mul_sat(walk->total, sizes[d]);
         for (int i = 0; i < operands; i++) walk->stride[walk->rank - 1][i] = strides[i][d];
     }
     if (walk->rank == 0) make_single(walk);
@@ -50,7 +50,7 @@ void sweep_remove(sweep *walk, int dim) {
     }
     if (walk->rank == 0) make_single(walk);
     walk->total = 1;
-    for (int d = 0; d < walk->rank; d++) walk->total = times(walk->total, walk->size[d]);
+    for (int d = 0; d < walk->rank; d++) walk->total = mul_sat(walk->total, walk->size[d]);
 }
 
 void sweep_seek(const sweep *walk, cursor *at, int64_t element) {
@@ -74,12 +74,12 @@ static void visit_range(const void *context, int64_t first, int64_t stop) {
     const run_work *work = context;
     const sweep *walk = work->walk;
     const int last = walk->rank - 1;
-    const int64_t end = least(stop * MAX_LANES, walk->total);
+    const int64_t end = min(stop * MAX_LANES, walk->total);
     int64_t done = first * MAX_LANES;
     cursor at;
     sweep_seek(walk, &at, done);
     while (done < end) {
-        int64_t count = least(end - done, walk->size[last] - at.index[last]);
+        int64_t count = min(end - done, walk->size[last] - at.index[last]);
         work->visit(work->context, at.offset, walk->stride[last], count);
         done += count;
         at.index[last] += count - 1;
@@ -117,7 +117,7 @@ void dense_strides(int64_t *strides, const tn_dims *shape, const int32_t *order)
     for (int place = shape->rank - 1; place >= 0; place--) {
         int d = order ? order[place] : place;
         strides[d] = stride;
-        stride = times(stride, most(shape->size[d], 1));
+        stride = mul_sat(stride, max(shape->size[d], 1));
     }
 }
 

@@ -8,7 +8,7 @@ enum { MAX_SIMULATED = 256, TRIES = 3 };
 /* Runs the tasks one by one, and books each one's time to the thread that would be free first. The
  * least of several `tries` leaves out that the first of them fills the cache for all the others. */
 static void simulate(const tn_job *job, int64_t count, tn_task *task, void *context, int tries) {
-    const int threads = (int)least(job->threads, MAX_SIMULATED);
+    const int threads = (int)min(job->threads, MAX_SIMULATED);
     int64_t busy[MAX_SIMULATED] = {0}, total = 0, longest = 0;
     for (int64_t index = 0; index < count && !tn_job_cancelled(job); index++) {
         int idlest = 0;
@@ -17,11 +17,11 @@ static void simulate(const tn_job *job, int64_t count, tn_task *task, void *cont
         for (int i = 0; i < tries; i++) {
             const int64_t start = nanoseconds();
             task(context, index, 0);
-            spent = least(spent, nanoseconds() - start);
+            spent = min(spent, nanoseconds() - start);
         }
         total += spent;
         busy[idlest] += spent;
-        longest = most(longest, busy[idlest]);
+        longest = max(longest, busy[idlest]);
     }
     tn_log_message(job->scope, TN_LOG_INFO,
                    "simd: %" PRId64 " tasks took %" PRId64 " ns, the busiest of %d threads %" PRId64

@@ -1,10 +1,10 @@
 /* The matrix and Winograd micro-kernels against plain C, at every edge size and on every level. */
 #include "tests/simd/fenced.h"
 
-static double word_product(word_kind kind, const float *left, const float *right) {
-    if (kind == WORD_F32) return (double)*left * *right;
+static double word_product(gemm_type kind, const float *left, const float *right) {
+    if (kind == GEMM_F32) return (double)*left * *right;
     double sum = 0;
-    if (word_elements(kind) == 4) {
+    if (elements_per_word(kind) == 4) {
         for (int i = 0; i < 4; i++) sum += ((const uint8_t *)left)[i] * ((const int8_t *)right)[i];
         return sum;
     }
@@ -12,28 +12,28 @@ static double word_product(word_kind kind, const float *left, const float *right
     memcpy(a, left, sizeof a);
     memcpy(b, right, sizeof b);
     for (int i = 0; i < 2; i++) {
-        sum += kind == WORD_I16 ? (double)(int16_t)a[i] * (int16_t)b[i]
+        sum += kind == GEMM_I16 ? (double)(int16_t)a[i] * (int16_t)b[i]
                                 : (double)tn_bf16_to_float(a[i]) * tn_bf16_to_float(b[i]);
     }
     return sum;
 }
 
-static float *words_of(word_kind kind, int64_t count) {
-    if (word_elements(kind) == 4) {
+static float *words_of(gemm_type kind, int64_t count) {
+    if (elements_per_word(kind) == 4) {
         int8_t *bytes = (int8_t *)fenced_bytes(4 * count);
-        for (int64_t i = 0; kind == WORD_TAME_BYTES && i < 4 * count; i += 2) {
+        for (int64_t i = 0; kind == GEMM_U8S8_MADDUBS && i < 4 * count; i += 2) {
             const int sum = bytes[i] + bytes[i + 1];
-            if (sum > TAME_SUM) bytes[i] = (int8_t)(TAME_SUM - bytes[i + 1]);
-            if (sum < -TAME_SUM) bytes[i] = (int8_t)(-TAME_SUM - bytes[i + 1]);
+            if (sum > MAX_PAIR_SUM) bytes[i] = (int8_t)(MAX_PAIR_SUM - bytes[i + 1]);
+            if (sum < -MAX_PAIR_SUM) bytes[i] = (int8_t)(-MAX_PAIR_SUM - bytes[i + 1]);
         }
         return (void *)bytes;
     }
     float *words = fenced(count);
-    for (int64_t i = 0; kind != WORD_F32 && i < count; i++) {
+    for (int64_t i = 0; kind != GEMM_F32 && i < count; i++) {
         uint16_t pair[2];
         for (int half = 0; half < 2; half++) {
             const int value = (int)(random_bits() % 511) - 255;
-            pair[half] = kind == WORD_I16 ? (uint16_t)value : tn_bf16_from_float((float)value);
+            pair[half] = kind == GEMM_I16 ? (uint16_t)value : tn_bf16_from_float((float)value);
         }
         memcpy(&words[i], pair, sizeof pair);
     }
@@ -46,54 +46,54 @@ static double sum_at(const float *word, bool real) {
     return real ? (double)*word : whole;
 }
 
-static bool tile_is_right(const isa *level, word_kind kind, int rows, int columns, int depth) {
+static bool tile_is_right(const isa *level, gemm_type kind, int rows, int columns, int depth) {
     static const int64_t offsets[] = {0, 11};
-    const bool real = kind == WORD_F32 || kind == WORD_BF16, extras = depth % 2;
+    const bool real = kind == GEMM_F32 || kind == GEMM_BF16, extras = depth % 2;
     const int width = (columns + level->lanes - 1) / level->lanes * level->lanes;
     const int stride = columns + 1, count = rows * stride - 1;
     const float *left = words_of(kind, (rows - 1) * 23 + 11 + depth);
-    const int strip = depth % 2 ? PANEL : level->strip, strips = (columns + strip - 1) / strip;
+    const int strip = depth % 2 ? NC : level->nr, strips = (columns + strip - 1) / strip;
     const int row = strips == 1 ? width : strip; /* in strips of its own for even depths */
-    tile t = {.rows = rows,
-              .columns = columns,
-              .offsets = offsets,
-              .segments = 2,
-              .depth = depth,
-              .panel = words_of(kind, 2 * depth * row * strips),
-              .panel_stride = row,
-              .strip_stride = depth % 2 ? 0 : 2 * depth * row,
-              .start = extras ? fenced(count) : NULL,
-              .residual = extras && real ? fenced(count) : NULL,
-              .out = fenced(count),
-              .start_stride = stride,
-              .residual_stride = stride,
-              .out_stride = stride,
-              .low = extras ? -40 : -INFINITY,
-              .high = extras ? 90 : INFINITY};
-    for (int r = 0; r < rows; r++) t.left[r] = left + r * 23;
-    for (int r = 0; r + 1 < rows; r++) t.out[r * stride + columns] = 77;
-    level->multiply[kind](&t);
+    gemm_tile t = {.m = rows,
+                   .n = columns,
+                   .a_offsets = offsets,
+                   .segments = 2,
+                   .k = depth,
+                   .b = words_of(kind, 2 * depth * row * strips),
+                   .ldb = row,
+                   .micropanel_stride = depth % 2 ? 0 : 2 * depth * row,
+                   .init = extras ? fenced(count) : NULL,
+                   .residual = extras && real ? fenced(count) : NULL,
+                   .c = fenced(count),
+                   .ld_init = stride,
+                   .ld_residual = stride,
+                   .ldc = stride,
+                   .low = extras ? -40 : -INFINITY,
+                   .high = extras ? 90 : INFINITY};
+    for (int r = 0; r < rows; r++) t.a[r] = left + r * 23;
+    for (int r = 0; r + 1 < rows; r++) t.c[r * stride + columns] = 77;
+    level->gemm[kind](&t);
     for (int i = 0; i < count; i++) {
         const int r = i / stride, c = i % stride;
         if (c == columns) {
-            if (!close_to(t.out[i], 77, 0)) return false;
+            if (!close_to(t.c[i], 77, 0)) return false;
             continue;
         }
-        double sum = (t.start ? sum_at(t.start + i, real) : 0) + (t.residual ? t.residual[i] : 0);
+        double sum = (t.init ? sum_at(t.init + i, real) : 0) + (t.residual ? t.residual[i] : 0);
         for (int k = 0; k < 2 * depth; k++) {
-            sum += word_product(kind, t.left[r] + offsets[k / depth] + k % depth,
-                                t.panel + (c / strip * 2 * depth + k) * row + c % strip);
+            sum += word_product(kind, t.a[r] + offsets[k / depth] + k % depth,
+                                t.b + (c / strip * 2 * depth + k) * row + c % strip);
         }
         if (real) sum = fmin(fmax(sum, t.low), t.high);
-        if (!close_to(sum_at(t.out + i, real), sum, 0)) return false;
+        if (!close_to(sum_at(t.c + i, real), sum, 0)) return false;
     }
     return true;
 }
 
 static bool tiles(const isa *level) {
-    for (word_kind kind = 0; kind < WORD_KINDS; kind++) {
-        for (int rows = 1; level->multiply[kind] && rows <= TILE_ROWS; rows++) {
-            for (int columns = 1; columns <= PANEL; columns++) {
+    for (gemm_type kind = 0; kind < GEMM_TYPES; kind++) {
+        for (int rows = 1; level->gemm[kind] && rows <= MR; rows++) {
+            for (int columns = 1; columns <= NC; columns++) {
                 for (int depth = 0; depth <= 9; depth += 3) {
                     if (tile_is_right(level, kind, rows, columns, depth)) continue;
                     tap_note("kind %d, %d x %d, depth %d", kind, rows, columns, depth);
@@ -110,7 +110,7 @@ static bool dots(const isa *level) {
         for (int depth = 0; depth <= 35; depth++) {
             const float *a = fenced(depth), *b = fenced((rows - 1) * 37 + depth);
             float *out = fenced(rows);
-            level->dots(out, a, b, 37, rows, depth);
+            level->gemv(out, a, b, 37, rows, depth);
             for (int r = 0; r < rows; r++) {
                 double sum = 0;
                 for (int k = 0; k < depth; k++) sum += a[k] * b[r * 37 + k];
@@ -129,9 +129,10 @@ static bool square_is_right(const isa *level, int side, int channels, int cut) {
     const float *bias = fenced(channels), *residual = fenced(outputs * outputs * channels);
     float *inputs = fenced(planes), *weights = fenced(planes);
     float *out = fenced(outputs * outputs * channels);
-    square q = {side,     cut,      side - cut, cut,    side - cut, channels, present * channels,
-                channels, channels, pixels,     inputs, bias,       residual, -200,
-                150,      WORD_F32};
+    winograd_tile q = {
+        side,     cut,      side - cut, cut,    side - cut, channels, present * channels,
+        channels, channels, pixels,     inputs, bias,       residual, -200,
+        150,      GEMM_F32};
     level->winograd_input(&q);
     q.in = taps, q.out = weights, q.row_stride = 3 * channels, q.top = q.left = 0;
     level->winograd_weights(&q);
@@ -175,8 +176,8 @@ static bool integer_square_is_right(const isa *level, int words) {
     float *inputs = fenced(16 * words), *weights = fenced(16 * words);
     float *bias = fenced(words), *out = fenced(4 * words);
     for (int32_t c = 0; c < words; c++) memcpy(bias + c, &c, sizeof c);
-    square q = {4,     0,      4,      0,    4,    words, 4 * words, words,
-                words, pixels, inputs, bias, NULL, 0,     0,         WORD_I16};
+    winograd_tile q = {4,     0,      4,      0,    4,    words, 4 * words, words,
+                       words, pixels, inputs, bias, NULL, 0,     0,         GEMM_I16};
     level->winograd_input(&q);
     q.in = taps, q.out = weights, q.row_stride = 3 * words;
     level->winograd_weights(&q);

@@ -93,8 +93,8 @@ static bool statistics(const isa *level) {
     for (int count = 1; count <= LONGEST; count++) {
         const float *x = fenced(count), *weight = fenced(count), *bias = fenced(count);
         float *out = fenced(count), *bare = fenced(count);
-        level->normalise(out, x, count, 3, 0.5f, weight, bias);
-        level->normalise(bare, x, count, 3, 0.5f, NULL, NULL);
+        level->normalize(out, x, count, 3, 0.5f, weight, bias);
+        level->normalize(bare, x, count, 3, 0.5f, NULL, NULL);
         double sum = 0, squares = 0;
         for (int i = 0; i < count; i++) {
             sum += x[i];
@@ -103,7 +103,7 @@ static bool statistics(const isa *level) {
             right &= close_to(out[i], bare[i] * weight[i] + bias[i], 0);
         }
         right &= close_to(level->sum(x, count), sum, 0);
-        right &= close_to(level->squares(x, count, 3), squares, 0);
+        right &= close_to(level->sum_squares(x, count, 3), squares, 0);
     }
     return right;
 }
@@ -117,15 +117,15 @@ static bool searches(const isa *level) {
             for (int i = 0; i < count; i++) x[i] = -5;
             right &= level->find_above(x, count, 1, -5) == count;
             x[place] = -2;
-            level->extremes(x, count, range);
+            level->minmax(x, count, range);
             right &= close_to(range[0], -5, 0) && close_to(range[1], -2, 0);
             right &= level->find_above(x, count, 1, -5) == place;
             x[place] = -INFINITY;
-            level->extremes(x, count, range);
+            level->minmax(x, count, range);
             right &= close_to(range[0], -INFINITY, 0) && close_to(range[1], -5, 0);
             right &= level->find_above(x, count, -1, 5) == place;
             x[place] = NAN;
-            level->extremes(x, count, range);
+            level->minmax(x, count, range);
             right &= isnan(range[0]) && isnan(range[1]);
             right &= level->find_above(x, count, 1, INFINITY) == place;
         }
@@ -142,13 +142,13 @@ static bool folds(const isa *level) {
             for (int i = 0; i < count; i++) rows[r][i] = (float)(i + (i + r) % STREAMS);
         }
         const float *const *given = (const float *const *)rows;
-        level->fold_rows(MAP_add, out, NULL, given, count);
-        level->fold_rows(MAP_add, out, out, given, count);
+        level->reduce_rows(MAP_add, out, NULL, given, count);
+        level->reduce_rows(MAP_add, out, out, given, count);
         for (int i = 0; i < count; i++) right &= close_to(out[i], 8 * i + 12, 0);
-        level->fold_rows(MAP_minimum, out, out, given, count);
+        level->reduce_rows(MAP_minimum, out, out, given, count);
         for (int i = 0; i < count; i++) right &= close_to(out[i], i, 0);
         rows[count % STREAMS][0] = NAN;
-        level->fold_rows(MAP_maximum, out, out, given, count);
+        level->reduce_rows(MAP_maximum, out, out, given, count);
         for (int i = 0; i < count; i++) right &= i ? close_to(out[i], i + 3, 0) : isnan(out[i]);
     }
     return right;
@@ -167,9 +167,9 @@ static bool softmax_passes(const isa *level) {
             keep[i] = i % 3 != 1;
             x[i] *= keep[i];
         }
-        level->hiding_mask(mask, flags, count);
+        level->bool_to_mask(mask, flags, count);
         const float largest = level->mask_scores(scores, keep, mask, count);
-        const float total = level->exponentials(powers, scores, count, largest);
+        const float total = level->exp_sum(powers, scores, count, largest);
         double best = -INFINITY, sum = 0;
         for (int i = 0; i < count; i++) {
             const double power =
@@ -191,22 +191,22 @@ static bool softmax_passes(const isa *level) {
 static bool conversions(const isa *level) {
     bool right = true;
     for (int count = 1; count <= LONGEST; count++) {
-        const byte_code code = {0x1p-4f, count % 2 ? -9 : 201, count % 2};
-        const int low = lowest_byte(&code);
+        const quant_params code = {0x1p-4f, count % 2 ? -9 : 201, count % 2};
+        const int low = quant_min(&code);
         float *x = fenced(count), *back = fenced(count), *pairs = fenced(count);
         for (int i = 0; i < count; i++) x[i] += (float)(random_bits() % 8192) * 0x1p-10f;
         x[count / 2] = NAN;
         uint8_t *bytes = fenced_bytes(count);
         uint16_t *halves = (void *)fenced_bytes(2 * count), pair[2];
-        level->quantise(bytes, x, count, &code);
-        level->dequantise(back, bytes, count, &code);
-        level->narrow(halves, x, count);
-        level->narrow_pair(pairs, x, back, count);
+        level->quantize(bytes, x, count, &code);
+        level->dequantize(back, bytes, count, &code);
+        level->to_bf16(halves, x, count);
+        level->to_bf16_pairs(pairs, x, back, count);
         for (int i = 0; i < count; i++) {
             const double quotient = isnan(x[i]) ? 0 : nearbyintf(x[i] / code.scale);
-            const double whole = fmin(fmax(quotient + code.zero, low), low + 255);
+            const double whole = fmin(fmax(quotient + code.zero_point, low), low + 255);
             right &= close_to(code.is_signed ? (int8_t)bytes[i] : bytes[i], whole, 0);
-            right &= close_to(back[i], (whole - code.zero) * code.scale, 0);
+            right &= close_to(back[i], (whole - code.zero_point) * code.scale, 0);
             memcpy(pair, &pairs[i], sizeof pair);
             right &= close_to(tn_bf16_to_float(halves[i]),
                               tn_bf16_to_float(tn_bf16_from_float(x[i])), 0);
@@ -217,12 +217,12 @@ static bool conversions(const isa *level) {
 }
 
 static bool byte_sums(const isa *level) {
-    static const byte_code codes[] = {{0.5f, 99, false}, {0.25f, -7, true}, {0.5f, 130, false}};
+    static const quant_params codes[] = {{0.5f, 99, false}, {0.25f, -7, true}, {0.5f, 130, false}};
     bool right = true;
     for (int count = 1; count <= LONGEST; count++) {
         const uint8_t *a = fenced_bytes(count), *b = fenced_bytes(count);
         uint8_t *out = fenced_bytes(count);
-        level->add_bytes(out, a, b, count, codes);
+        level->quantized_add(out, a, b, count, codes);
         for (int i = 0; i < count; i++) {
             const double sum = nearbyint(((int8_t)a[i] + 7) * 0.5 + (b[i] - 130)) + 99;
             right &= close_to(out[i], fmin(fmax(sum, 0), 255), 0);
@@ -233,31 +233,31 @@ static bool byte_sums(const isa *level) {
 
 static bool rescalings(const isa *level) {
     bool right = true;
-    for (int size = 0; size < TILE_ROWS * PANEL; size++) {
-        const int rows = size / PANEL + 1, columns = size % PANEL + 1, count = rows * columns;
-        int32_t *sums = (void *)fenced((rows - 1) * PANEL + columns);
-        for (int i = 0; i < (rows - 1) * PANEL + columns; i++) sums[i] = i % 23 - 11;
-        rescaling r = {rows,
-                       columns,
-                       60,
-                       (const void *)sums,
-                       fenced(columns),
-                       fenced(columns),
-                       fenced(count),
-                       fenced(count),
-                       NULL,
-                       columns,
-                       -50,
-                       70};
-        level->rescale(&r);
+    for (int size = 0; size < MR * NC; size++) {
+        const int rows = size / NC + 1, columns = size % NC + 1, count = rows * columns;
+        int32_t *sums = (void *)fenced((rows - 1) * NC + columns);
+        for (int i = 0; i < (rows - 1) * NC + columns; i++) sums[i] = i % 23 - 11;
+        requantize_tile r = {rows,
+                             columns,
+                             60,
+                             (const void *)sums,
+                             fenced(columns),
+                             fenced(columns),
+                             fenced(count),
+                             fenced(count),
+                             NULL,
+                             columns,
+                             -50,
+                             70};
+        level->requantize(&r);
         r.bytes = fenced_bytes(count);
-        level->rescale(&r);
+        level->requantize(&r);
         for (int i = 0; i < count; i++) {
             const int c = i % columns;
-            const int32_t sum = sums[i / columns * PANEL + c];
+            const int32_t sum = sums[i / columns * NC + c];
             const double value = (double)sum * r.scale[c] + r.bias[c];
             right &= close_to(r.out[i], fmin(fmax(value + r.residual[i], r.low), r.high), 0);
-            right &= close_to(r.bytes[i], fmin(fmax(value, r.low), r.high) + r.zero, 0);
+            right &= close_to(r.bytes[i], fmin(fmax(value, r.low), r.high) + r.zero_point, 0);
         }
     }
     return right;
@@ -265,11 +265,11 @@ static bool rescalings(const isa *level) {
 
 int main(void) {
     check_levels(conversions, "bytes and bf16 round to even, and bytes saturate");
-    check_levels(byte_sums, "quantised bytes add as the numbers that they stand for");
+    check_levels(byte_sums, "quantized bytes add as the numbers that they stand for");
     check_levels(rescalings, "tiles of sums of every size are rescaled to floats and to bytes");
     check_levels(moves, "transposes and row copies move every word");
     check_levels(windows, "windows of every size give their sums and maxima, and keep NaN");
-    check_levels(statistics, "sums, squares and normalising are exact on small whole numbers");
+    check_levels(statistics, "sums, squares and normalizing are exact on small whole numbers");
     check_levels(folds, "rows fold into their sum, minimum and maximum");
     check_levels(searches, "the extremes and the first large element are found at every place");
     check_levels(softmax_passes, "masking, scaling and exponentials ignore the lanes past the end");

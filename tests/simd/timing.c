@@ -31,26 +31,26 @@ static double rate(trial *run, const isa *level, int variant) {
     return best;
 }
 
-static double peak(const isa *level, int variant) { return level->spin(1000 + variant); }
+static double peak(const isa *level, int variant) { return level->peak_flops(1000 + variant); }
 
 static double multiply(const isa *level, int kind) {
     static const int64_t offset = 0;
-    if (!level->multiply[kind]) return 0;
-    tile t = {.rows = TILE_ROWS,
-              .columns = PANEL,
-              .offsets = &offset,
-              .segments = 1,
-              .depth = DEPTH,
-              .panel = second,
-              .panel_stride = level->strip,
-              .strip_stride = DEPTH * level->strip,
-              .out = result,
-              .out_stride = PANEL,
-              .high = 1,
-              .ahead = (uintptr_t)second};
-    for (int r = 0; r < TILE_ROWS; r++) t.left[r] = first + r * DEPTH;
-    level->multiply[kind](&t);
-    return 2.0 * TILE_ROWS * PANEL * DEPTH * word_elements(kind);
+    if (!level->gemm[kind]) return 0;
+    gemm_tile t = {.m = MR,
+                   .n = NC,
+                   .a_offsets = &offset,
+                   .segments = 1,
+                   .k = DEPTH,
+                   .b = second,
+                   .ldb = level->nr,
+                   .micropanel_stride = DEPTH * level->nr,
+                   .c = result,
+                   .ldc = NC,
+                   .high = 1,
+                   .prefetch = (uintptr_t)second};
+    for (int r = 0; r < MR; r++) t.a[r] = first + r * DEPTH;
+    level->gemm[kind](&t);
+    return 2.0 * MR * NC * DEPTH * elements_per_word(kind);
 }
 
 static double map(const isa *level, int kind) {
@@ -67,8 +67,9 @@ static double slide(const isa *level, int kind) {
 }
 
 static double transform(const isa *level, int which) {
-    const square q = {6,     0,      6,    0,    6, CHANNELS, 6 * CHANNELS, CHANNELS, CHANNELS,
-                      first, result, NULL, NULL, 0, 6,        WORD_F32};
+    const winograd_tile q = {6,        0,        6,     0,      6,    CHANNELS, 6 * CHANNELS,
+                             CHANNELS, CHANNELS, first, result, NULL, NULL,     0,
+                             6,        GEMM_F32};
     if (which == 0) level->winograd_input(&q);
     if (which == 1) level->winograd_output(&q);
     if (which == 2) level->winograd_weights(&q);
@@ -76,28 +77,28 @@ static double transform(const isa *level, int which) {
 }
 
 static double row(const isa *level, int which) {
-    static const byte_code code = {0.25f, 3, false};
-    static const rescaling tile_to_bytes = {
-        TILE_ROWS, PANEL, 3, first, second, second, NULL, NULL, (uint8_t *)result, PANEL, 0, 200};
+    static const quant_params code = {0.25f, 3, false};
+    static const requantize_tile tile_to_bytes = {
+        MR, NC, 3, first, second, second, NULL, NULL, (uint8_t *)result, NC, 0, 200};
     switch (which) {
-    case 0: level->dots(result, first, second, COUNT / 8, 8, COUNT / 8); break;
+    case 0: level->gemv(result, first, second, COUNT / 8, 8, COUNT / 8); break;
     case 1: level->transpose(result, SIDE, first, SIDE, SIDE, SIDE); return SIDE * SIDE;
     case 2: level->copy_rows(result, 64, first, 64, COUNT / 64, 64, 64); break;
     case 3: level->sum(first, COUNT); break;
-    case 4: level->squares(first, COUNT, 1); break;
-    case 5: level->extremes(first, COUNT, result); break;
+    case 4: level->sum_squares(first, COUNT, 1); break;
+    case 5: level->minmax(first, COUNT, result); break;
     case 6: level->mask_scores(result, NULL, first, COUNT); break;
-    case 7: level->hiding_mask(result, (const uint8_t *)first, COUNT); break;
-    case 8: level->exponentials(result, first, COUNT, 2); break;
-    case 9: level->normalise(result, first, COUNT, 1, 2, second, second); break;
-    case 10: level->quantise((uint8_t *)result, first, COUNT, &code); break;
-    case 11: level->dequantise(result, (const uint8_t *)first, COUNT, &code); break;
-    case 12: level->rescale(&tile_to_bytes); return TILE_ROWS * PANEL;
-    case 13: level->narrow((void *)result, first, COUNT); break;
-    case 14: level->narrow_pair(result, first, second, COUNT); break;
+    case 7: level->bool_to_mask(result, (const uint8_t *)first, COUNT); break;
+    case 8: level->exp_sum(result, first, COUNT, 2); break;
+    case 9: level->normalize(result, first, COUNT, 1, 2, second, second); break;
+    case 10: level->quantize((uint8_t *)result, first, COUNT, &code); break;
+    case 11: level->dequantize(result, (const uint8_t *)first, COUNT, &code); break;
+    case 12: level->requantize(&tile_to_bytes); return MR * NC;
+    case 13: level->to_bf16((void *)result, first, COUNT); break;
+    case 14: level->to_bf16_pairs(result, first, second, COUNT); break;
     case 15:
-        level->add_bytes((void *)result, (void *)first, (void *)second, COUNT,
-                         (const byte_code[]){code, code, code});
+        level->quantized_add((void *)result, (void *)first, (void *)second, COUNT,
+                             (const quant_params[]){code, code, code});
         break;
     default: level->find_above(first, COUNT, 1, 2); break;
     }
@@ -141,7 +142,7 @@ int main(int argc, char **argv) {
                NAMES("winograd_input", "winograd_output", "winograd_weights", ));
     print_rows(levels, count, row, "elements",
                NAMES("dots", "transpose", "copy_rows", "sum", "squares", "extremes", "mask_scores",
-                     "hiding_mask", "exponentials", "normalise", "quantise", "dequantise",
+                     "hiding_mask", "exponentials", "normalize", "quantize", "dequantize",
                      "rescale", "narrow", "narrow_pair", "add_bytes", "find_above", ));
     print_rows(levels, count, map, "elements", NAMES(MAPS(MAP_TEXT)));
     return 0;

@@ -10,7 +10,7 @@ static bool slides(const tn_job *job) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
     const int64_t group = weight->size[1], groups = tn_job_int(job, "groups");
     return groups > 1 && group > 0 && group < simd.isa.lanes && simd.isa.lanes % group == 0 &&
-           weight->size[0] == times(groups, group);
+           weight->size[0] == mul_sat(groups, group);
 }
 
 /* Describes the weights. Gives false if their strides do not fit that description, in which case
@@ -29,18 +29,18 @@ static bool describe_weights(weight_source *source, const tn_job *job) {
                               .column_stride = fits ? weight->strides[0] : filter.total,
                               .step = fits ? filter.stride[0][1] : 1,
                               .scale = l ? l->scale : NULL,
-                              .side = l ? l->side : 0,
-                              .kind = l ? l->kind : WORD_F32};
+                              .winograd_size = l ? l->winograd_size : 0,
+                              .type = l ? l->type : GEMM_F32};
     source->columns = weight->shape.size[0] / source->groups;
     for (int d = 2; d < weight->shape.rank; d++) {
-        source->taps = times(source->taps, weight->shape.size[d]);
+        source->taps = mul_sat(source->taps, weight->shape.size[d]);
     }
     return fits || widened;
 }
 
 static int64_t packed_size(const tn_job *job, const weight_source *source) {
     return slides(job) ? numel(job->inputs[LAYER_WEIGHT])
-                       : times(source->groups, packed_group_words(source));
+                       : mul_sat(source->groups, packed_group_words(source));
 }
 
 /* As [turn, tap, channel], for WINDOW_GROUPED. */
@@ -79,8 +79,8 @@ static void pack_filters(const tn_job *job, float *packed, float *spare) {
 
 /* Whether the method may pass over taps that lie in the padding, for some size of input. */
 static bool may_skip_padding(const tn_job *job, const weight_source *source) {
-    return layer_input(job, LAYER_PADS) && !source->side && source->kind == WORD_F32 &&
-           (slides(job) || (source->taps > 1 && source->channels >= LEAST_SKIPPED));
+    return layer_input(job, LAYER_PADS) && !source->winograd_size && source->type == GEMM_F32 &&
+           (slides(job) || (source->taps > 1 && source->channels >= MIN_SKIPPED));
 }
 
 tn_status prepare_filters(tn_job *job) {
@@ -88,25 +88,26 @@ tn_status prepare_filters(tn_job *job) {
     if (!(weight->flags & TN_OPERAND_CONSTANT)) return TN_OK;
     layer *l = layer_prepare(job, weight->shape.size[0]);
     if (!l || numel(weight) == 0) return tn_scope_status(job->scope);
-    l->side = winograd_side(job);
+    l->winograd_size = winograd_tile_size(job);
     weight_source source;
     float *spare = NULL;
     if (!describe_weights(&source, job)) {
         spare = tn_alloc_aligned(job->scope, (size_t)numel(weight), sizeof *spare);
     }
-    l->kind = source.kind = kind_for_weights(&source);
+    l->type = source.type = gemm_type_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
         pack_filters(job, l->weights, spare);
-        l->spoilt = !l->widened && may_skip_padding(job, &source) &&
-                    survey_floats(job, l->weights, packed_size(job, &source)) & SURVEY_NOT_FINITE;
-        const bool run_may_read = !l->widened && (l->side || l->spoilt);
+        l->has_nonfinite_weights =
+            !l->widened && may_skip_padding(job, &source) &&
+            classify_floats(job, l->weights, packed_size(job, &source)) & FLOATS_NOT_FINITE;
+        const bool run_may_read = !l->widened && (l->winograd_size || l->has_nonfinite_weights);
         if (!run_may_read && (spare || slides(job)))
             tn_job_consume(job, LAYER_WEIGHT);
         else if (!run_may_read)
             consume_packed(job, LAYER_WEIGHT, l, &source);
     }
     tn_free(spare);
-    if (!l->side) {
+    if (!l->winograd_size) {
         tn_free(l->widened);
         l->widened = NULL;
     }
@@ -120,7 +121,7 @@ static tn_status prepare_convolution(tn_job *job) {
     return lift_weights(job, job->prepared, packed_size(job, &source));
 }
 
-typedef enum method { BY_PRODUCT, BY_SLIDING, BY_WINOGRAD } method;
+typedef enum method { BY_GEMM, BY_DEPTHWISE, BY_WINOGRAD } method;
 
 typedef struct convolution_plan {
     method method;
@@ -129,8 +130,8 @@ typedef struct convolution_plan {
     target target;
     float *packed, *spare; /* for weights that are packed on each run */
     union {
-        product product;
-        sliding sliding;
+        gemm_problem product;
+        depthwise_op depthwise;
         winograd winograd;
     } as;
 } convolution_plan;
@@ -140,12 +141,12 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const int64_t filters = weight->shape.size[0];
     geometry *g = &plan->geometry;
-    plan->method = slides(job) ? BY_SLIDING : l && l->side ? BY_WINOGRAD : BY_PRODUCT;
+    plan->method = slides(job) ? BY_DEPTHWISE : l && l->winograd_size ? BY_WINOGRAD : BY_GEMM;
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
-    const bool pads = plan->method == BY_PRODUCT && !skips_padding(g, tn_job_int(job, "groups"));
-    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], WORD_F32, pads, memory);
+    const bool pads = plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups"));
+    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], GEMM_F32, pads, memory);
     const tn_dims shape = geometry_result(g, filters);
-    target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_SLIDING,
+    target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_DEPTHWISE,
                    memory);
     plan->packed = plan->spare = NULL;
     if (!(l && l->weights) && numel(weight) > 0) {
@@ -156,19 +157,19 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     const float *weights = l && l->weights ? l->weights : plan->packed;
     const float *bias = layer_bias(job, filters, memory);
 
-    if (plan->method == BY_SLIDING) {
+    if (plan->method == BY_DEPTHWISE) {
         const int group = (int)weight->shape.size[1];
-        plan->as.sliding = (sliding){.kind = group > 1 ? WINDOW_GROUPED : WINDOW_WEIGHTED,
-                                     .group = group,
-                                     .geometry = g,
-                                     .image = &plan->image,
-                                     .weights = weights,
-                                     .bias = bias,
-                                     .out = plan->target.operand.data,
-                                     .epilogue = plan->target.epilogue};
-        sliding_lay_out(&plan->as.sliding, job->threads, memory);
+        plan->as.depthwise = (depthwise_op){.kind = group > 1 ? WINDOW_GROUPED : WINDOW_WEIGHTED,
+                                            .group = group,
+                                            .geometry = g,
+                                            .image = &plan->image,
+                                            .weights = weights,
+                                            .bias = bias,
+                                            .out = plan->target.operand.data,
+                                            .epilogue = plan->target.epilogue};
+        depthwise_lay_out(&plan->as.depthwise, job->threads, memory);
     } else if (plan->method == BY_WINOGRAD) {
-        plan->as.winograd = (winograd){.side = l->side,
+        plan->as.winograd = (winograd){.tile_size = l->winograd_size,
                                        .geometry = g,
                                        .image = &plan->image,
                                        .weights = weights,
@@ -178,15 +179,15 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
                                        .epilogue = plan->target.epilogue};
         winograd_lay_out(&plan->as.winograd, job->threads, memory);
     } else {
-        product *p = &plan->as.product;
-        product_of_windows(p, g, &plan->image, tn_job_int(job, "groups"), filters, memory);
-        p->out = plan->target.operand.data;
-        p->kind = l ? l->kind : WORD_F32;
-        p->right = weights;
+        gemm_problem *p = &plan->as.product;
+        describe_implicit_gemm(p, g, &plan->image, tn_job_int(job, "groups"), filters, memory);
+        p->c = plan->target.operand.data;
+        p->type = l ? l->type : GEMM_F32;
+        p->b = weights;
         p->bias = bias;
         p->epilogue = plan->target.epilogue;
-        if (p->depth == 0) p->left = p->right = p->out; /* never read, but the base of addresses */
-        product_lay_out(p, job->threads, memory);
+        if (p->k == 0) p->a = p->b = p->c; /* never read, but the base of addresses */
+        gemm_lay_out(p, job->threads, memory);
     }
 }
 
@@ -201,10 +202,10 @@ static tn_status reshape_convolution(tn_job *job) {
 
 /* Packs the filters as for a product, for the squares that Winograd's method has left. */
 static void finish_winograd(const tn_job *job, const winograd *work) {
-    if (!winograd_distrusts_any(work)) return;
+    if (!winograd_needs_direct(work)) return;
     layer direct = *(const layer *)job->prepared;
     tn_job direct_job = *job;
-    direct.side = 0;
+    direct.winograd_size = 0;
     direct_job.prepared = &direct;
     weight_source source;
     const int64_t spare =
@@ -224,10 +225,11 @@ static void finish_winograd(const tn_job *job, const winograd *work) {
 
 static bool has_spoilt_padding(const convolution_plan *plan, const tn_job *job) {
     if (plan->image.padded || !geometry_is_padded(&plan->geometry)) return false;
-    if (!plan->packed) return job->prepared && ((const layer *)job->prepared)->spoilt;
+    if (!plan->packed)
+        return job->prepared && ((const layer *)job->prepared)->has_nonfinite_weights;
     weight_source source;
     describe_weights(&source, job);
-    return survey_floats(job, plan->packed, packed_size(job, &source)) & SURVEY_NOT_FINITE;
+    return classify_floats(job, plan->packed, packed_size(job, &source)) & FLOATS_NOT_FINITE;
 }
 
 static void convolution_sums(const tn_job *job, scratch memory, target *result) {
@@ -236,15 +238,15 @@ static void convolution_sums(const tn_job *job, scratch memory, target *result) 
     if (plan.packed) pack_filters(job, plan.packed, plan.spare);
     image_fill(&plan.image, job, &plan.geometry, job->inputs[LAYER_INPUT]);
     switch (plan.method) {
-    case BY_PRODUCT: product_run(job, &plan.as.product); break;
-    case BY_SLIDING: sliding_run(job, &plan.as.sliding); break;
+    case BY_GEMM: gemm_run(job, &plan.as.product); break;
+    case BY_DEPTHWISE: depthwise_run(job, &plan.as.depthwise); break;
     case BY_WINOGRAD:
         winograd_run(job, &plan.as.winograd);
         finish_winograd(job, &plan.as.winograd);
         break;
     }
     if (has_spoilt_padding(&plan, job)) {
-        multiply_padding(plan.target.operand.data, &plan.geometry, job->inputs[LAYER_WEIGHT]);
+        propagate_padding_nans(plan.target.operand.data, &plan.geometry, job->inputs[LAYER_WEIGHT]);
     }
     *result = plan.target;
 }

@@ -9,10 +9,10 @@ typedef struct reach {
 static int64_t taps_before(const geometry *g, int d, int64_t start, int64_t limit) {
     if (limit <= start) return 0;
     const int64_t dilation = g->dilation[d];
-    return least(g->kernel[d], dilation == 1 ? limit - start : divide_up(limit - start, dilation));
+    return min(g->kernel[d], dilation == 1 ? limit - start : divide_up(limit - start, dilation));
 }
 
-static reach reach_of(const sliding *work, int d, int64_t position) {
+static reach reach_of(const depthwise_op *work, int d, int64_t position) {
     const geometry *g = work->geometry;
     reach r = {.start = position * g->stride[d] - g->begin[d]};
     r.first = taps_before(g, d, r.start, 0);
@@ -25,11 +25,11 @@ static reach reach_of(const sliding *work, int d, int64_t position) {
 /* The most taps that a window can have inside the input. */
 static int64_t list_length(const geometry *g) {
     int64_t taps = 1;
-    for (int d = 0; d < 3; d++) taps = times(taps, least(g->kernel[d], g->in[d]));
+    for (int d = 0; d < 3; d++) taps = mul_sat(taps, min(g->kernel[d], g->in[d]));
     return round_up(taps, 8);
 }
 
-static void list_taps(window *w, int64_t *offsets, const sliding *work, const reach r[3]) {
+static void list_taps(window *w, int64_t *offsets, const depthwise_op *work, const reach r[3]) {
     const geometry *g = work->geometry;
     const int64_t *stride = work->image->stride;
     int64_t *weight_offsets = offsets + list_length(g);
@@ -52,7 +52,8 @@ static void list_taps(window *w, int64_t *offsets, const sliding *work, const re
     w->scale = counted > 0 ? (float)(1 / counted) : 0;
 }
 
-static void slide_piece(const sliding *work, int worker, int64_t row, int64_t first, int64_t end) {
+static void slide_piece(const depthwise_op *work, int worker, int64_t row, int64_t first,
+                        int64_t end) {
     const geometry *g = work->geometry;
     const int64_t before = work->one_row ? 0 : row * g->out[2];
     int64_t *offsets = work->tap_lists + 2 * list_length(g) * worker;
@@ -60,7 +61,7 @@ static void slide_piece(const sliding *work, int worker, int64_t row, int64_t fi
                 .in = work->image->data + row / g->out[1] / g->out[0] * work->image->batch_stride,
                 .weights = work->weights,
                 .bias = work->bias,
-                .spread = work->spread,
+                .in_gradient = work->in_gradient,
                 .in_step = g->stride[2] * work->image->stride[2],
                 .out_step = g->channels,
                 .group = work->group,
@@ -73,7 +74,7 @@ static void slide_piece(const sliding *work, int worker, int64_t row, int64_t fi
         w.pixels = 1;
         if (r[2].first == 0 && r[2].end == g->kernel[2]) {
             const int64_t room = g->in[2] - 1 - r[2].start - (g->kernel[2] - 1) * g->dilation[2];
-            w.pixels = least(end - x, room / g->stride[2] + 1);
+            w.pixels = min(end - x, room / g->stride[2] + 1);
         }
         list_taps(&w, offsets, work, r);
         w.in_threes = r[2].end - r[2].first == 3 && g->dilation[2] == g->stride[2];
@@ -84,14 +85,14 @@ static void slide_piece(const sliding *work, int worker, int64_t row, int64_t fi
                     (end - first) * g->channels);
 }
 
-void sliding_row(const sliding *work, int64_t row, int worker) {
+void depthwise_row(const depthwise_op *work, int64_t row, int worker) {
     slide_piece(work, worker, row, 0, work->geometry->out[2]);
 }
 
 static int64_t row_count(const geometry *g) { return g->batch * g->out[0] * g->out[1]; }
 
-static void sliding_task(void *context, int64_t index, int worker) {
-    const sliding *work = context;
+static void depthwise_task(void *context, int64_t index, int worker) {
+    const depthwise_op *work = context;
     const int64_t items = row_count(work->geometry) * work->pieces;
     const int64_t end = part_start(items, work->tasks, index + 1);
     for (int64_t item = part_start(items, work->tasks, index); item < end; item++) {
@@ -101,17 +102,17 @@ static void sliding_task(void *context, int64_t index, int worker) {
     }
 }
 
-void sliding_lay_out(sliding *work, int threads, scratch *memory) {
+void depthwise_lay_out(depthwise_op *work, int threads, scratch *memory) {
     const geometry *g = work->geometry;
     const int64_t rows = row_count(g);
-    const int64_t cost = times(g->channels, divide_up(times(g->taps, most(work->group, 1)), 4));
+    const int64_t cost = mul_sat(g->channels, divide_up(mul_sat(g->taps, max(work->group, 1)), 4));
     work->tasks = task_count(rows * g->out[2], cost, threads);
-    const bool has_enough = rows >= threads && times(g->out[2], cost) <= LONGEST_TASK;
-    work->pieces = has_enough ? 1 : least(g->out[2], divide_up(work->tasks, rows));
-    work->tasks = least(work->tasks, rows * work->pieces);
-    work->tap_lists = scratch_take(memory, times(4 * list_length(g), threads));
+    const bool has_enough = rows >= threads && mul_sat(g->out[2], cost) <= MAX_TASK_WORK;
+    work->pieces = has_enough ? 1 : min(g->out[2], divide_up(work->tasks, rows));
+    work->tasks = min(work->tasks, rows * work->pieces);
+    work->tap_lists = scratch_take(memory, mul_sat(4 * list_length(g), threads));
 }
 
-void sliding_run(const tn_job *job, const sliding *work) {
-    run_pure_tasks(job, work->tasks, sliding_task, work);
+void depthwise_run(const tn_job *job, const depthwise_op *work) {
+    run_pure_tasks(job, work->tasks, depthwise_task, work);
 }

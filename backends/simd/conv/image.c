@@ -24,7 +24,7 @@ void geometry_read(geometry *g, const tn_job *job, const int64_t *kernel, const 
         g->end[d] = own < 0 ? 0 : read_pad(pads, g->rank + own);
         const int64_t span = (g->kernel[d] - 1) * g->dilation[d] + 1;
         g->out[d] = (g->in[d] + g->begin[d] + g->end[d] - span) / g->stride[d] + 1;
-        g->taps = times(g->taps, g->kernel[d]);
+        g->taps = mul_sat(g->taps, g->kernel[d]);
     }
 }
 
@@ -49,11 +49,11 @@ static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d)
     return d < 3 - g->rank ? 0 : stride_at(input, d - 3);
 }
 
-void image_lay_out(image *view, const geometry *g, const tn_operand *input, word_kind kind,
+void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm_type kind,
                    bool padded, scratch *memory) {
-    const int unit = word_elements(kind);
+    const int unit = elements_per_word(kind);
     *view = (image){.data = input->data,
-                    .kind = kind,
+                    .type = kind,
                     .words = divide_up(g->channels, unit),
                     .batch_stride = input->strides[0] / unit,
                     .padded = padded && geometry_is_padded(g),
@@ -69,9 +69,9 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, word
     view->batch_stride = view->words;
     for (int d = 2; d >= 0; d--) {
         view->stride[d] = view->batch_stride;
-        view->batch_stride = times(view->batch_stride, image_size(view, g, d));
+        view->batch_stride = mul_sat(view->batch_stride, image_size(view, g, d));
     }
-    view->data = scratch_take(memory, times(g->batch, view->batch_stride));
+    view->data = scratch_take(memory, mul_sat(g->batch, view->batch_stride));
 }
 
 typedef struct fill_work {
@@ -82,11 +82,11 @@ typedef struct fill_work {
 } fill_work;
 
 static void fill_zeros(const image *view, float *out, int64_t words) {
-    if (view->kind != WORD_I16) {
-        memset(out, view->zero, (size_t)words * sizeof *out);
+    if (view->type != GEMM_I16) {
+        memset(out, view->zero_point, (size_t)words * sizeof *out);
         return;
     }
-    const uint16_t pair[2] = {view->zero, view->zero};
+    const uint16_t pair[2] = {view->zero_point, view->zero_point};
     for (int64_t i = 0; i < words; i++) memcpy(out + i, pair, sizeof pair);
 }
 
@@ -98,7 +98,7 @@ static void copy_bytes(const image *view, void *out, const uint8_t *restrict in,
     uint16_t *restrict halves = out;
     const uint8_t flip = view->flip;
     int64_t at = 0;
-    if (view->kind != WORD_I16) {
+    if (view->type != GEMM_I16) {
         for (; step == 1 && at + RUN <= count; at += RUN) {
             for (int i = 0; i < RUN; i++) bytes[at + i] = in[at + i] ^ flip;
         }
@@ -131,12 +131,12 @@ static void fill_row(const fill_work *work, int64_t row) {
     const int64_t start = row / height / depth * input->strides[0] +
                           z * spatial_stride(g, input, 0) + y * spatial_stride(g, input, 1);
     const int64_t pixel_step = spatial_stride(g, input, 2);
-    if (view->kind == WORD_F32) {
+    if (view->type == GEMM_F32) {
         copy_matrix(out, g->channels, (const float *)input->data + start, pixel_step,
                     input->strides[1], g->in[2], g->channels, g->channels);
         return;
     }
-    if (g->channels % word_elements(view->kind)) fill_zeros(view, out, g->in[2] * view->words);
+    if (g->channels % elements_per_word(view->type)) fill_zeros(view, out, g->in[2] * view->words);
     for (int64_t x = 0; x < g->in[2]; x++) {
         copy_bytes(view, out + x * view->words,
                    (const uint8_t *)input->data + start + x * pixel_step, input->strides[1],
@@ -160,7 +160,7 @@ bool skips_padding(const geometry *g, int64_t groups) {
         pixels *= (double)g->in[d];
         padded *= (double)(g->begin[d] + g->in[d] + g->end[d]);
     }
-    return pixels > 0 && padded >= 1.5 * pixels && g->channels / groups >= LEAST_SKIPPED &&
+    return pixels > 0 && padded >= 1.5 * pixels && g->channels / groups >= MIN_SKIPPED &&
            g->taps > 1 && g->taps <= 32;
 }
 
@@ -179,14 +179,14 @@ static uint32_t taps_present(const geometry *g, const int64_t pixel[3]) {
     return bits;
 }
 
-static void mark_padding(product *p, const geometry *g, scratch *memory) {
-    p->pixels = times(g->out[0], times(g->out[1], g->out[2]));
+static void mark_padding(gemm_problem *p, const geometry *g, scratch *memory) {
+    p->pixels = mul_sat(g->out[0], mul_sat(g->out[1], g->out[2]));
     uint32_t *present = scratch_take(memory, p->pixels);
-    float *zeros = scratch_take(memory, p->depth);
-    p->present = present;
+    float *zeros = scratch_take(memory, p->k);
+    p->taps_present = present;
     p->zeros = zeros;
     if (!present) return;
-    memset(zeros, 0, (size_t)p->depth * sizeof *zeros);
+    memset(zeros, 0, (size_t)p->k * sizeof *zeros);
     int64_t at[3];
     for (at[0] = 0; at[0] < g->out[0]; at[0]++) {
         for (at[1] = 0; at[1] < g->out[1]; at[1]++) {
@@ -195,21 +195,21 @@ static void mark_padding(product *p, const geometry *g, scratch *memory) {
     }
 }
 
-void product_of_windows(product *p, const geometry *g, const image *in, int64_t groups,
-                        int64_t filters, scratch *memory) {
+void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in, int64_t groups,
+                            int64_t filters, scratch *memory) {
     const int64_t channels = in->words / groups;
-    p->kind = in->kind;
+    p->type = in->type;
     p->packed = true;
-    p->columns = filters / groups;
-    p->out_stride = filters;
-    p->left = in->data;
-    p->requantiser = NULL;
+    p->n = filters / groups;
+    p->ldc = filters;
+    p->a = in->data;
+    p->requantization = NULL;
 
     /* Where a row of the kernel covers adjacent memory, it is one segment. */
     const bool skips = !in->padded && geometry_is_padded(g);
     const int64_t joined = !skips && g->dilation[2] * in->stride[2] == channels ? g->kernel[2] : 1;
     p->segments = g->taps / joined;
-    p->depth = channels * joined;
+    p->k = channels * joined;
     int64_t *offsets = scratch_take(memory, 2 * p->segments);
     for (int64_t i = 0; offsets && i < p->segments; i++) {
         offsets[i] = 0;
@@ -218,16 +218,16 @@ void product_of_windows(product *p, const geometry *g, const image *in, int64_t 
                 (tap % g->kernel[d] * g->dilation[d] - skips * g->begin[d]) * in->stride[d];
         }
     }
-    p->offsets = offsets;
-    p->present = NULL;
+    p->a_offsets = offsets;
+    p->taps_present = NULL;
     if (skips) mark_padding(p, g, memory);
 
     const tn_dims pixels = TN_DIMS(g->batch, g->out[0], g->out[1], g->out[2]);
     int64_t out_strides[4], in_strides[4] = {in->batch_stride};
     dense_strides(out_strides, &pixels, NULL);
-    for (int d = 0; d < 3; d++) in_strides[d + 1] = times(g->stride[d], in->stride[d]);
+    for (int d = 0; d < 3; d++) in_strides[d + 1] = mul_sat(g->stride[d], in->stride[d]);
     sweep_init(&p->rows, 4, pixels.size, 2, (const int64_t *[]){out_strides, in_strides});
-    const int64_t group_words = packed_words(times(channels, g->taps), p->columns);
-    sweep_init(&p->batches, 1, &groups, BATCH_OPERANDS,
-               (const int64_t *[]){&p->columns, &channels, &group_words, &p->columns});
+    const int64_t group_words = packed_words(mul_sat(channels, g->taps), p->n);
+    sweep_init(&p->batches, 1, &groups, MATRIX_COUNT,
+               (const int64_t *[]){&p->n, &channels, &group_words, &p->n});
 }

@@ -20,7 +20,7 @@ static bool tap_is_in_padding(const geometry *g, int64_t pixel, const int64_t ta
     return false;
 }
 
-void multiply_padding(float *out, const geometry *g, const tn_operand *weight) {
+void propagate_padding_nans(float *out, const geometry *g, const tn_operand *weight) {
     const int64_t filters = weight->shape.size[0];
     const int64_t pixels = g->batch * g->out[0] * g->out[1] * g->out[2];
     for (int64_t t = 0; t < g->taps; t++) {

@@ -11,14 +11,14 @@ void planes_lay_out(planes *view, const tn_operand *operand, scratch *memory) {
     for (int d = operand->shape.rank - 1; d >= 2; d--) {
         if (operand->shape.size[d] == 1) continue;
         if (view->pixels == 1) view->pixel_stride = operand->strides[d];
-        view->staged |= operand->strides[d] != times(view->pixels, view->pixel_stride);
-        view->pixels = times(view->pixels, operand->shape.size[d]);
+        view->staged |= operand->strides[d] != mul_sat(view->pixels, view->pixel_stride);
+        view->pixels = mul_sat(view->pixels, operand->shape.size[d]);
     }
     if (!view->staged) return;
     view->data = scratch_take(memory, numel(operand));
     view->channel_stride = 1;
     view->pixel_stride = view->channels;
-    view->batch_stride = times(view->pixels, view->channels);
+    view->batch_stride = mul_sat(view->pixels, view->channels);
 }
 
 void planes_fill(const planes *view, const tn_job *job, const tn_operand *operand) {
@@ -33,7 +33,7 @@ void planes_read(const planes *view, float *rows, int64_t width, int64_t first, 
                  int64_t channel, int64_t channels) {
     for (int64_t done = 0, run; done < count; done += run) {
         const int64_t pixel = (first + done) % view->pixels;
-        run = least(count - done, view->pixels - pixel);
+        run = min(count - done, view->pixels - pixel);
         copy_matrix(rows + done * width, width,
                     planes_at(view, (first + done) / view->pixels, channel, pixel),
                     view->pixel_stride, view->channel_stride, run, channels, width);

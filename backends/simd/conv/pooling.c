@@ -7,7 +7,7 @@ typedef struct pooling_plan {
     geometry geometry;
     image image;
     target target;
-    sliding sliding;
+    depthwise_op depthwise;
 } pooling_plan;
 
 static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
@@ -16,14 +16,14 @@ static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
     geometry_read(g, job, tn_job_dims(job, "kernel").size,
                   tn_operand_present(job->inputs[1]) ? job->inputs[1] : NULL);
     for (int d = 1; d <= g->rank; d++) g->out[3 - d] = size_at(out, -d); /* with ceil_mode */
-    image_lay_out(&plan->image, g, job->inputs[0], WORD_F32, false, memory);
+    image_lay_out(&plan->image, g, job->inputs[0], GEMM_F32, false, memory);
     target_lay_out(&plan->target, job, &out->shape, channels_last(g->rank), false, memory);
-    plan->sliding = (sliding){.kind = *(const window_kind *)job->data,
-                              .geometry = g,
-                              .image = &plan->image,
-                              .padding_counts = tn_job_int(job, "count_include_pad") != 0,
-                              .out = plan->target.operand.data};
-    sliding_lay_out(&plan->sliding, job->threads, memory);
+    plan->depthwise = (depthwise_op){.kind = *(const window_kind *)job->data,
+                                     .geometry = g,
+                                     .image = &plan->image,
+                                     .padding_counts = tn_job_int(job, "count_include_pad") != 0,
+                                     .out = plan->target.operand.data};
+    depthwise_lay_out(&plan->depthwise, job->threads, memory);
 }
 
 /* A call outside a plan gets planes and must give planes. */
@@ -49,7 +49,7 @@ static tn_status run_pooling(tn_job *job) {
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
     image_fill(&plan.image, job, &plan.geometry, job->inputs[0]);
-    sliding_run(job, &plan.sliding);
+    depthwise_run(job, &plan.depthwise);
     target_finish(&plan.target, job);
     return TN_OK;
 }

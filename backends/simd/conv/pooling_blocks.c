@@ -9,7 +9,7 @@ enum { INPUT, SPREAD, POOLED, PARTS };
 
 typedef struct block_plan {
     const tn_job *job;
-    sliding sliding; /* all but what differs from block to block */
+    depthwise_op depthwise; /* all but what differs from block to block */
     geometry geometry;
     const tn_operand *operands[PARTS]; /* NULL for those that the kind lacks */
     planes parts[PARTS];
@@ -29,7 +29,7 @@ static void find_operands(block_plan *plan, const tn_job *job) {
 }
 
 static int64_t block_words(const block_plan *plan, int part) {
-    return round_up(times(plan->parts[part].pixels, plan->block), MAX_LANES);
+    return round_up(mul_sat(plan->parts[part].pixels, plan->block), MAX_LANES);
 }
 
 static void lay_out(block_plan *plan, const tn_job *job, scratch *memory) {
@@ -41,31 +41,30 @@ static void lay_out(block_plan *plan, const tn_job *job, scratch *memory) {
         g->in[3 - d] = size_at(whole, -d);
         g->out[3 - d] = size_at(plan->operands[POOLED], -d);
     }
-    plan->sliding = (sliding){.kind = *(const window_kind *)job->data,
-                              .geometry = g,
-                              .padding_counts = tn_job_int(job, "count_include_pad") != 0};
-    sliding_lay_out(&plan->sliding, job->threads, memory);
+    plan->depthwise = (depthwise_op){.kind = *(const window_kind *)job->data,
+                                     .geometry = g,
+                                     .padding_counts = tn_job_int(job, "count_include_pad") != 0};
+    depthwise_lay_out(&plan->depthwise, job->threads, memory);
     const bool takes_all = g->batch >= ENOUGH_IMAGES || numel(whole) <= GRAIN;
-    plan->block = takes_all && numel(whole) / g->batch <= BLOCK_WORDS
-                      ? g->channels
-                      : least(g->channels, MAX_LANES);
+    plan->block = takes_all && numel(whole) / g->batch <= BLOCK_WORDS ? g->channels
+                                                                      : min(g->channels, MAX_LANES);
     plan->blocks = divide_up(g->channels, plan->block);
     plan->tasks =
         task_count(g->batch * plan->blocks, numel(whole) / g->batch / plan->blocks, job->threads);
-    const int64_t workers = least(plan->tasks, job->threads);
+    const int64_t workers = min(plan->tasks, job->threads);
     for (int i = 0; i < PARTS; i++) {
         plan->buffers[i] = NULL;
         if (!plan->operands[i]) continue;
         planes_lay_out(&plan->parts[i], plan->operands[i], memory);
         if (plan->blocks == 1 && planes_are_interleaved(&plan->parts[i])) continue;
-        plan->buffers[i] = scratch_take(memory, times(block_words(plan, i), workers));
+        plan->buffers[i] = scratch_take(memory, mul_sat(block_words(plan, i), workers));
     }
 }
 
 static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, int worker) {
     geometry g = plan->geometry;
     g.batch = 1;
-    g.channels = least(plan->block, g.channels - channel);
+    g.channels = min(plan->block, g.channels - channel);
     float *blocks[PARTS] = {NULL};
     for (int i = 0; i < PARTS; i++) {
         const planes *part = &plan->parts[i];
@@ -79,13 +78,13 @@ static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, i
     }
     const image in = {.data = blocks[blocks[INPUT] ? INPUT : SPREAD],
                       .stride = {g.in[1] * g.in[2] * g.channels, g.in[2] * g.channels, g.channels}};
-    sliding work = plan->sliding;
+    depthwise_op work = plan->depthwise;
     work.geometry = &g;
     work.image = &in;
     work.out = blocks[POOLED];
-    work.spread = blocks[SPREAD];
+    work.in_gradient = blocks[SPREAD];
     for (int64_t row = 0; row < g.out[0] * g.out[1] && !tn_job_cancelled(plan->job); row++) {
-        sliding_row(&work, row, worker);
+        depthwise_row(&work, row, worker);
     }
     if (!plan->buffers[plan->written]) return;
     planes_write(&plan->parts[plan->written], blocks[plan->written], batch, channel, g.channels);

@@ -54,7 +54,7 @@ typedef struct separable {
     geometry narrow, wide; /* with the input's channels, and with the depthwise layer's */
     image image;
     target target;
-    sliding sliding;
+    depthwise_op depthwise;
     int64_t filters, bands, ring, ring_words, worker_words;
     float *buffers;
 } separable;
@@ -67,26 +67,26 @@ static void lay_out(separable *work, const tn_job *job, scratch *memory) {
     geometry_read(&work->narrow, job, weight->size + 2, layer_input(job, LAYER_PADS));
     *g = work->narrow;
     g->channels = weight->size[0];
-    image_lay_out(&work->image, &work->narrow, job->inputs[LAYER_INPUT], WORD_F32, false, memory);
+    image_lay_out(&work->image, &work->narrow, job->inputs[LAYER_INPUT], GEMM_F32, false, memory);
     work->filters = all.project ? job->inputs[SEPARABLE_PROJECT]->shape.size[0] : g->channels;
     const tn_dims shape = geometry_result(g, work->filters);
     target_lay_out(&work->target, job, &shape, channels_last(g->rank), all.project, memory);
-    work->sliding =
-        (sliding){.kind = WINDOW_WEIGHTED,
-                  .geometry = g,
-                  .weights = all.filter->weights,
-                  .bias = all.filter->bias,
-                  .out = work->target.operand.data,
-                  .one_row = all.project,
-                  .epilogue = all.project ? all.filter->epilogue : work->target.epilogue};
-    sliding_lay_out(&work->sliding, job->threads, memory);
+    work->depthwise =
+        (depthwise_op){.kind = WINDOW_WEIGHTED,
+                       .geometry = g,
+                       .weights = all.filter->weights,
+                       .bias = all.filter->bias,
+                       .out = work->target.operand.data,
+                       .one_row = all.project,
+                       .epilogue = all.project ? all.filter->epilogue : work->target.epilogue};
+    depthwise_lay_out(&work->depthwise, job->threads, memory);
 
     const int64_t least_bands = job->threads == 1 ? 1 : divide_up(g->out[1], BAND_ROWS);
     work->bands = even_parts(g->batch, least_bands, g->out[1], job->threads);
-    work->ring = all.expand ? least(g->in[1], (g->kernel[1] - 1) * g->dilation[1] + 1) : 0;
-    work->ring_words = round_up(times(work->ring, times(g->in[2], g->channels)), MAX_LANES);
-    work->worker_words = work->ring_words + round_up(times(g->out[2], g->channels), MAX_LANES);
-    work->buffers = scratch_take(memory, times(work->worker_words, job->threads));
+    work->ring = all.expand ? min(g->in[1], (g->kernel[1] - 1) * g->dilation[1] + 1) : 0;
+    work->ring_words = round_up(mul_sat(work->ring, mul_sat(g->in[2], g->channels)), MAX_LANES);
+    work->worker_words = work->ring_words + round_up(mul_sat(g->out[2], g->channels), MAX_LANES);
+    work->buffers = scratch_take(memory, mul_sat(work->worker_words, job->threads));
 }
 
 /* A row of pixels, `step` apart, that have `depth` channels and get `filters`. */
@@ -97,16 +97,16 @@ typedef struct pixel_row {
 
 static void pointwise(const layer *l, const epilogue *e, const pixel_row *row, float *out,
                       int64_t offset) {
-    tile t = plain_tile(row->in, row->depth, out, row->filters);
-    t.residual_stride = row->filters;
+    gemm_tile t = plain_tile(row->in, row->depth, out, row->filters);
+    t.ld_residual = row->filters;
     epilogue_bounds(e, &t.low, &t.high);
-    for (int64_t column = 0; column < row->filters; column += PANEL) {
-        tile_aim(&t, l->weights, row->depth, row->filters, column, 0);
-        t.columns = (int)least(PANEL, row->filters - column);
-        t.start = l->bias ? l->bias + column : NULL;
+    for (int64_t column = 0; column < row->filters; column += NC) {
+        tile_set_packed_b(&t, l->weights, row->depth, row->filters, column, 0);
+        t.n = (int)min(NC, row->filters - column);
+        t.init = l->bias ? l->bias + column : NULL;
         t.residual = early_residual(e, offset + column);
-        t.out = out + offset + column;
-        multiply_strided(&t, WORD_F32, row->pixels, row->step, NULL, 0);
+        t.c = out + offset + column;
+        gemm_macrokernel(&t, GEMM_F32, row->pixels, row->step, NULL, 0);
     }
     epilogue_finish(e, out, offset, row->pixels * row->filters);
 }
@@ -117,9 +117,9 @@ static int64_t expand_rows(const separable *work, int64_t batch, int64_t y, int6
     const geometry *g = &work->wide;
     const layer *l = work->stages.expand;
     const int64_t top = y * g->stride[1] - g->begin[1];
-    const int64_t end = least(g->in[1], top + (g->kernel[1] - 1) * g->dilation[1] + 1);
+    const int64_t end = min(g->in[1], top + (g->kernel[1] - 1) * g->dilation[1] + 1);
     pixel_row row = {NULL, g->in[2], work->image.stride[2], work->narrow.channels, g->channels};
-    for (done = most(done, top); done < end && g->in[2] > 0; done++) {
+    for (done = max(done, top); done < end && g->in[2] > 0; done++) {
         row.in = work->image.data + batch * work->image.batch_stride + done * work->image.stride[1];
         pointwise(l, &l->epilogue, &row, ring, done % work->ring * g->in[2] * g->channels);
     }
@@ -133,7 +133,7 @@ static void separable_task(void *context, int64_t index, int worker) {
     float *ring = work->buffers + worker * work->worker_words;
     const image expanded = {
         .data = ring, .stride = {0, g->in[2] * g->channels, g->channels}, .ring = work->ring};
-    sliding filter = work->sliding;
+    depthwise_op filter = work->depthwise;
     filter.image = work->stages.expand ? &expanded : &work->image;
     if (filter.one_row) filter.out = ring + work->ring_words;
     const pixel_row filtered = {filter.out, g->out[2], g->channels, g->channels, work->filters};
@@ -143,7 +143,7 @@ static void separable_task(void *context, int64_t index, int worker) {
          y < end && !tn_job_cancelled(work->job); y++) {
         const int64_t row = batch * g->out[1] + y;
         if (work->stages.expand) done = expand_rows(work, batch, y, done, ring);
-        sliding_row(&filter, row, worker);
+        depthwise_row(&filter, row, worker);
         if (!work->stages.project) continue;
         pointwise(work->stages.project, &work->target.epilogue, &filtered,
                   work->target.operand.data, row * g->out[2] * work->filters);

@@ -10,7 +10,7 @@ enum { INPUT, GRADIENT, SIZES, PADS };
 
 enum {
     STRETCH = 192, /* pixels whose gradients stay in the cache while all of a block's rows pass */
-    BLOCK_ROWS = 48 * TILE_ROWS,
+    BLOCK_ROWS = 48 * MR,
     ENOUGH_TASKS = 32,
     TASK_PRODUCTS = 1 << 18
 };
@@ -25,11 +25,11 @@ typedef struct weight_plan {
     int64_t pixels, pieces, row_blocks, panels;
     int64_t width;  /* of a row of sums */
     float *sums;    /* [pieces, groups, rows, width] */
-    float *buffers; /* [workers, STRETCH, PANEL] */
+    float *buffers; /* [workers, STRETCH, NC] */
 } weight_plan;
 
 static int64_t piece_words(const weight_plan *plan) {
-    return times(times(plan->groups, plan->rows), plan->width);
+    return mul_sat(mul_sat(plan->groups, plan->rows), plan->width);
 }
 
 static int64_t tasks_of_a_piece(const weight_plan *plan) {
@@ -40,7 +40,7 @@ static void lay_out(weight_plan *plan, const tn_job *job, scratch *memory) {
     const tn_dims *weight = &job->outputs[0]->shape;
     geometry *g = &plan->geometry;
     geometry_read(g, job, weight->size + 2, layer_input(job, PADS));
-    image_lay_out(&plan->image, g, job->inputs[INPUT], WORD_F32, true, memory);
+    image_lay_out(&plan->image, g, job->inputs[INPUT], GEMM_F32, true, memory);
     planes_lay_out(&plan->gradient, job->inputs[GRADIENT], memory);
     const int64_t groups = tn_job_int(job, "groups");
     plan->by_channel = groups > 1 && weight->size[0] == groups && weight->size[1] == 1;
@@ -49,50 +49,48 @@ static void lay_out(weight_plan *plan, const tn_job *job, scratch *memory) {
     plan->rows = g->taps * plan->channels;
     plan->columns = weight->size[0] / plan->groups;
     plan->width = round_up(plan->columns, MAX_LANES);
-    plan->pixels = times(g->batch, plan->gradient.pixels);
+    plan->pixels = mul_sat(g->batch, plan->gradient.pixels);
     plan->row_blocks = divide_up(plan->rows, BLOCK_ROWS);
-    plan->panels = divide_up(plan->columns, PANEL);
+    plan->panels = divide_up(plan->columns, NC);
     const int64_t tasks = tasks_of_a_piece(plan);
-    const int64_t worthwhile = times(plan->pixels, piece_words(plan)) / tasks / TASK_PRODUCTS;
+    const int64_t worthwhile = mul_sat(plan->pixels, piece_words(plan)) / tasks / TASK_PRODUCTS;
     plan->pieces =
-        most(1, least(divide_up(ENOUGH_TASKS, tasks), least(worthwhile, plan->pixels / STRETCH)));
-    plan->sums = scratch_take(memory, times(plan->pieces, piece_words(plan)));
-    plan->buffers =
-        scratch_take(memory, least(job->threads, tasks * plan->pieces) * STRETCH * PANEL);
+        max(1, min(divide_up(ENOUGH_TASKS, tasks), min(worthwhile, plan->pixels / STRETCH)));
+    plan->sums = scratch_take(memory, mul_sat(plan->pieces, piece_words(plan)));
+    plan->buffers = scratch_take(memory, min(job->threads, tasks * plan->pieces) * STRETCH * NC);
 }
 
 /* Points the tile at the windows from pixel `first` on: whole lines of them, or a part of one. */
-static void find_windows(correlation *t, int64_t *offsets, const weight_plan *plan, int64_t first,
-                         int64_t end) {
+static void find_windows(weight_gradient_tile *t, int64_t *offsets, const weight_plan *plan,
+                         int64_t first, int64_t end) {
     const geometry *g = &plan->geometry;
     const image *in = &plan->image;
-    const int64_t x = first % g->out[2], most_pixels = least(STRETCH, end - first);
-    t->depth = least(most_pixels, g->out[2] - x);
-    t->segments = t->depth == g->out[2] ? most_pixels / t->depth : 1;
+    const int64_t x = first % g->out[2], most_pixels = min(STRETCH, end - first);
+    t->k = min(most_pixels, g->out[2] - x);
+    t->segments = t->k == g->out[2] ? most_pixels / t->k : 1;
     const int64_t line = first / g->out[2];
     int64_t y = line % g->out[1], z = line / g->out[1] % g->out[0],
             batch = line / g->out[1] / g->out[0];
     for (int64_t i = 0; i < t->segments; i++) {
         offsets[i] = batch * in->batch_stride + z * g->stride[0] * in->stride[0] +
-                     y * g->stride[1] * in->stride[1] + x * t->step;
+                     y * g->stride[1] * in->stride[1] + x * t->a_step;
         if (++y == g->out[1]) y = 0, z++;
         if (z == g->out[0]) z = 0, batch++;
     }
 }
 
-static void find_panel(correlation *t, const weight_plan *plan, int64_t first, int64_t filter,
-                       int worker) {
+static void find_panel(weight_gradient_tile *t, const weight_plan *plan, int64_t first,
+                       int64_t filter, int worker) {
     const planes *gradient = &plan->gradient;
-    t->panel_stride = round_up(t->columns, MAX_LANES);
-    if (planes_are_interleaved(gradient) && gradient->channels == t->panel_stride &&
-        t->columns == t->panel_stride && gradient->batch_stride == gradient->pixels * t->columns) {
-        t->panel = planes_at(gradient, 0, 0, first);
+    t->ldb = round_up(t->n, MAX_LANES);
+    if (planes_are_interleaved(gradient) && gradient->channels == t->ldb && t->n == t->ldb &&
+        gradient->batch_stride == gradient->pixels * t->n) {
+        t->b = planes_at(gradient, 0, 0, first);
         return;
     }
-    float *buffer = plan->buffers + (int64_t)worker * STRETCH * PANEL;
-    planes_read(gradient, buffer, t->panel_stride, first, t->segments * t->depth, filter,
-                t->columns);
-    t->panel = buffer;
+    float *buffer = plan->buffers + (int64_t)worker * STRETCH * NC;
+    planes_read(gradient, buffer, t->ldb, first, t->segments * t->k, filter, t->n);
+    t->b = buffer;
 }
 
 /* Where a row's tap and channel lie in the first window. */
@@ -108,38 +106,37 @@ static int64_t row_offset(const weight_plan *plan, int64_t row) {
 static void correlate_task(void *context, int64_t index, int worker) {
     const weight_plan *plan = context;
     const int64_t block = index % plan->row_blocks;
-    const int64_t column = index / plan->row_blocks % plan->panels * PANEL;
+    const int64_t column = index / plan->row_blocks % plan->panels * NC;
     const int64_t group = index / plan->row_blocks / plan->panels % plan->groups;
     const int64_t piece = index / tasks_of_a_piece(plan);
-    const int64_t tiles = divide_up(plan->rows, TILE_ROWS);
-    const int64_t top = part_start(tiles, plan->row_blocks, block) * TILE_ROWS;
-    const int64_t rows =
-        least(plan->rows, part_start(tiles, plan->row_blocks, block + 1) * TILE_ROWS) - top;
+    const int64_t tiles = divide_up(plan->rows, MR);
+    const int64_t top = part_start(tiles, plan->row_blocks, block) * MR;
+    const int64_t rows = min(plan->rows, part_start(tiles, plan->row_blocks, block + 1) * MR) - top;
     int64_t offsets[STRETCH];
-    correlation t = {.columns = (int)least(PANEL, plan->columns - column),
-                     .by_channel = plan->by_channel,
-                     .offsets = offsets,
-                     .step = plan->geometry.stride[2] * plan->image.stride[2],
-                     .sums_stride = plan->width};
+    weight_gradient_tile t = {.n = (int)min(NC, plan->columns - column),
+                              .depthwise = plan->by_channel,
+                              .a_offsets = offsets,
+                              .a_step = plan->geometry.stride[2] * plan->image.stride[2],
+                              .ldc = plan->width};
     float *sums =
         plan->sums + piece * piece_words(plan) + (group * plan->rows + top) * plan->width + column;
     const float *left[BLOCK_ROWS];
     for (int64_t r = 0; r < rows; r++) {
         left[r] = plan->image.data + (plan->by_channel ? column : group * plan->channels) +
                   row_offset(plan, top + r);
-        memset(sums + r * plan->width, 0, (size_t)round_up(t.columns, MAX_LANES) * sizeof *sums);
+        memset(sums + r * plan->width, 0, (size_t)round_up(t.n, MAX_LANES) * sizeof *sums);
     }
 
     const int64_t end = part_start(plan->pixels, plan->pieces, piece + 1);
     for (int64_t first = part_start(plan->pixels, plan->pieces, piece);
-         first < end && !tn_job_cancelled(plan->job); first += t.segments * t.depth) {
+         first < end && !tn_job_cancelled(plan->job); first += t.segments * t.k) {
         find_windows(&t, offsets, plan, first, end);
         find_panel(&t, plan, first, group * plan->columns + column, worker);
-        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            t.rows = (int)least(TILE_ROWS, rows - row);
-            t.left = left + row;
-            t.sums = sums + row * plan->width;
-            simd.isa.correlate(&t);
+        for (int64_t row = 0; row < rows; row += MR) {
+            t.m = (int)min(MR, rows - row);
+            t.a = left + row;
+            t.c = sums + row * plan->width;
+            simd.isa.weight_gradient(&t);
         }
     }
 }

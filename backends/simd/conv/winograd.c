@@ -6,15 +6,15 @@
 #include "backends/simd/conv/image.h"
 
 enum {
-    LEAST_CHANNELS = 16,
+    MIN_CHANNELS = 16,
     /* What a core multiplies in the time that it takes one weight from memory. */
     PRODUCTS_PER_WEIGHT = 24,
     /* And in the time that it transforms one value of a plane. */
     PRODUCTS_PER_TRANSFORM = 10,
-    LEAST_SQUARES = 3, /* of a tile */
-    LEAST_SHARE = 2 * TILE_ROWS,
-    LEAST_BLOCK = 3 * TILE_ROWS,
-    MOST_BLOCK = 8 * TILE_ROWS
+    MIN_SQUARES = 3, /* of a tile */
+    MIN_SHARE = 2 * MR,
+    MIN_BLOCK = 3 * MR,
+    MAX_BLOCK = 8 * MR
 };
 
 static bool all_ones(const tn_job *job, const char *name) {
@@ -22,7 +22,7 @@ static bool all_ones(const tn_job *job, const char *name) {
     return values.rank == 0 || tn_dims_product(&values) == 1;
 }
 
-int winograd_side(const tn_job *job) {
+int winograd_tile_size(const tn_job *job) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape, *out = &job->outputs[0]->shape;
     if (!simd.winograd || weight->rank != 4 || weight->size[2] != 3 || weight->size[3] != 3 ||
         out->rank != 4 || !all_ones(job, "stride") || !all_ones(job, "dilation") ||
@@ -31,12 +31,12 @@ int winograd_side(const tn_job *job) {
     }
     const int64_t filters = weight->size[0], channels = weight->size[1];
     const int64_t batch = out->size[0], height = out->size[2], width = out->size[3];
-    if (least(channels, filters) < LEAST_CHANNELS) return 0;
+    if (min(channels, filters) < MIN_CHANNELS) return 0;
     /* Without sizes, count on the usual network, whose pictures shrink as its channels grow. */
-    const double usual = 4096.0 / (double)most(channels, filters) + 4;
+    const double usual = 4096.0 / (double)max(channels, filters) + 4;
     const double down = height < 0 ? usual : (double)height,
                  across = width < 0 ? usual : (double)width;
-    const double images = (double)most(batch, 1);
+    const double images = (double)max(batch, 1);
     const double transform = PRODUCTS_PER_TRANSFORM * (1 / (double)channels + 1 / (double)filters);
     /* Larger weights must buy a clear gain. */
     double best = 0.85 * 9 * fmax(images * down * across, PRODUCTS_PER_WEIGHT);
@@ -53,10 +53,10 @@ int winograd_side(const tn_job *job) {
     return best_side;
 }
 
-static int64_t plane_count(const winograd *work) { return work->side * work->side; }
+static int64_t plane_count(const winograd *work) { return work->tile_size * work->tile_size; }
 
-int64_t winograd_squares(const winograd *work) {
-    return work->geometry->batch * work->down * work->across;
+int64_t winograd_tile_count(const winograd *work) {
+    return work->geometry->batch * work->tiles_y * work->tiles_x;
 }
 
 /* An extra cache line keeps the planes out of each other's cache sets. */
@@ -64,38 +64,39 @@ static void lay_out_planes(winograd *work, int64_t squares, int64_t columns, int
                            scratch *memory) {
     work->input_row = round_up(work->image->words, MAX_LANES);
     work->output_row = columns;
-    work->input_plane = times(squares, work->input_row) | MAX_LANES;
-    work->output_plane = times(squares, columns) | MAX_LANES;
-    work->worker_words = times(plane_count(work), work->input_plane + work->output_plane);
-    work->buffers = scratch_take(memory, times(work->worker_words, sets));
+    work->input_plane = mul_sat(squares, work->input_row) | MAX_LANES;
+    work->output_plane = mul_sat(squares, columns) | MAX_LANES;
+    work->worker_words = mul_sat(plane_count(work), work->input_plane + work->output_plane);
+    work->buffers = scratch_take(memory, mul_sat(work->worker_words, sets));
 }
 
 void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     const geometry *g = work->geometry;
-    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
-    work->down = divide_up(g->out[1], work->side - 2);
-    work->across = divide_up(g->out[2], work->side - 2);
-    const int64_t squares = winograd_squares(work), row = round_up(work->image->words, MAX_LANES);
-    work->distrusted = scratch_take(memory, divide_up(times(squares, panels), 4));
-    work->in_stages = threads > 2 && squares < (int64_t)threads * LEAST_SHARE;
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
+    work->tiles_y = divide_up(g->out[1], work->tile_size - 2);
+    work->tiles_x = divide_up(g->out[2], work->tile_size - 2);
+    const int64_t squares = winograd_tile_count(work),
+                  row = round_up(work->image->words, MAX_LANES);
+    work->needs_direct = scratch_take(memory, divide_up(mul_sat(squares, panels), 4));
+    work->in_stages = threads > 2 && squares < (int64_t)threads * MIN_SHARE;
     if (work->in_stages) {
-        work->blocks = even_parts(planes * panels, 1, squares / LEAST_SQUARES, threads);
-        lay_out_planes(work, squares, panels * PANEL, 1, memory);
+        work->blocks = even_parts(planes * panels, 1, squares / MIN_SQUARES, threads);
+        lay_out_planes(work, squares, panels * NC, 1, memory);
         return;
     }
-    const int64_t fitting = simd.l2_bytes * 2 / 3 / (planes * (row + PANEL) * 4);
-    const int64_t block = least(MOST_BLOCK, most(LEAST_BLOCK, fitting / TILE_ROWS * TILE_ROWS));
+    const int64_t fitting = simd.l2_bytes * 2 / 3 / (planes * (row + NC) * 4);
+    const int64_t block = min(MAX_BLOCK, max(MIN_BLOCK, fitting / MR * MR));
 
     /* Threads that share squares each transform them; threads that share panels each read those
      * from memory, which costs more unless the blocks are large. */
     work->blocks = divide_up(squares, block);
     work->column_blocks = 1;
-    if (squares < (int64_t)threads * LEAST_BLOCK) {
+    if (squares < (int64_t)threads * MIN_BLOCK) {
         work->column_blocks = even_parts(work->blocks, 1, panels, threads);
     }
     work->blocks =
-        even_parts(work->column_blocks, work->blocks, divide_up(squares, LEAST_SQUARES), threads);
-    lay_out_planes(work, divide_up(squares, work->blocks), PANEL, threads, memory);
+        even_parts(work->column_blocks, work->blocks, divide_up(squares, MIN_SQUARES), threads);
+    lay_out_planes(work, divide_up(squares, work->blocks), NC, threads, memory);
 }
 
 typedef struct place {
@@ -103,30 +104,29 @@ typedef struct place {
 } place;
 
 static place place_of(const winograd *work, int64_t number) {
-    const int64_t row = number / work->across;
-    return (place){row / work->down, row % work->down * (work->side - 2),
-                   number % work->across * (work->side - 2)};
+    const int64_t row = number / work->tiles_x;
+    return (place){row / work->tiles_y, row % work->tiles_y * (work->tile_size - 2),
+                   number % work->tiles_x * (work->tile_size - 2)};
 }
 
-square winograd_inputs(const winograd *work, int64_t number) {
+winograd_tile winograd_input_tile(const winograd *work, int64_t number) {
     const geometry *g = work->geometry;
     const image *in = work->image;
     const place at = place_of(work, number);
     const int64_t y = at.y - (in->padded ? 0 : g->begin[1]), height = image_size(in, g, 1);
     const int64_t x = at.x - (in->padded ? 0 : g->begin[2]), width = image_size(in, g, 2);
-    square q = {.side = work->side,
-                .top = (int)least(most(-y, 0), work->side),
-                .bottom = (int)most(least(height - y, work->side), 0),
-                .left = (int)least(most(-x, 0), work->side),
-                .right = (int)most(least(width - x, work->side), 0),
-                .row_stride = in->stride[1],
-                .pixel_stride = in->stride[2],
-                .plane_stride = work->input_plane,
-                .in = in->data,
-                .kind = in->kind};
+    winograd_tile q = {.size = work->tile_size,
+                       .top = (int)min(max(-y, 0), work->tile_size),
+                       .bottom = (int)max(min(height - y, work->tile_size), 0),
+                       .left = (int)min(max(-x, 0), work->tile_size),
+                       .right = (int)max(min(width - x, work->tile_size), 0),
+                       .row_stride = in->stride[1],
+                       .pixel_stride = in->stride[2],
+                       .plane_stride = work->input_plane,
+                       .in = in->data,
+                       .type = in->type};
     if (q.top < q.bottom && q.left < q.right) {
-        q.in +=
-            at.image * in->batch_stride + most(y, 0) * q.row_stride + most(x, 0) * q.pixel_stride;
+        q.in += at.image * in->batch_stride + max(y, 0) * q.row_stride + max(x, 0) * q.pixel_stride;
     }
     return q;
 }
@@ -134,46 +134,47 @@ square winograd_inputs(const winograd *work, int64_t number) {
 /* At most `channels` of one square, from `channel` on. */
 static void transform_input(const winograd *work, int64_t number, float *planes, int64_t channel,
                             int64_t channels) {
-    square q = winograd_inputs(work, number);
-    q.channels = least(channels, work->image->words - channel);
+    winograd_tile q = winograd_input_tile(work, number);
+    q.channels = min(channels, work->image->words - channel);
     q.in += channel;
     q.out = planes + channel;
     simd.isa.winograd_input(&q);
 }
 
-static void output_integers(const winograd *work, square q, int64_t offset, int64_t column) {
-    _Alignas(64) float sums[2][2 * PANEL];
+static void output_integers(const winograd *work, winograd_tile q, int64_t offset, int64_t column) {
+    _Alignas(64) float sums[2][2 * NC];
     const int64_t row_stride = q.row_stride;
-    q.kind = WORD_I16;
+    q.type = GEMM_I16;
     q.out = sums[0];
-    q.row_stride = 2 * PANEL;
-    q.pixel_stride = PANEL;
+    q.row_stride = 2 * NC;
+    q.pixel_stride = NC;
     simd.isa.winograd_output(&q);
     for (int y = 0; y < q.bottom; y++) {
-        requantise(work->requantiser, sums[y], q.right, (int)q.channels, offset + y * row_stride,
+        requantize(work->requantization, sums[y], q.right, (int)q.channels, offset + y * row_stride,
                    column);
     }
 }
 
-square winograd_outputs(const winograd *work, int64_t number, int64_t column, int64_t *offset) {
+winograd_tile winograd_output_tile(const winograd *work, int64_t number, int64_t column,
+                                   int64_t *offset) {
     const geometry *g = work->geometry;
     const place at = place_of(work, number);
     *offset = ((at.image * g->out[1] + at.y) * g->out[2] + at.x) * work->filters + column;
-    square q = {.side = work->side,
-                .bottom = (int)least(g->out[1] - at.y, work->side - 2),
-                .right = (int)least(g->out[2] - at.x, work->side - 2),
-                .channels = least(PANEL, work->filters - column),
-                .row_stride = g->out[2] * work->filters,
-                .pixel_stride = work->filters,
-                .plane_stride = work->output_plane,
-                .out = work->requantiser ? NULL : work->out + *offset,
-                .bias = work->bias ? work->bias + column : NULL,
-                .residual = early_residual(&work->epilogue, *offset)};
+    winograd_tile q = {.size = work->tile_size,
+                       .bottom = (int)min(g->out[1] - at.y, work->tile_size - 2),
+                       .right = (int)min(g->out[2] - at.x, work->tile_size - 2),
+                       .channels = min(NC, work->filters - column),
+                       .row_stride = g->out[2] * work->filters,
+                       .pixel_stride = work->filters,
+                       .plane_stride = work->output_plane,
+                       .out = work->requantization ? NULL : work->out + *offset,
+                       .bias = work->bias ? work->bias + column : NULL,
+                       .residual = early_residual(&work->epilogue, *offset)};
     epilogue_bounds(&work->epilogue, &q.low, &q.high);
     return q;
 }
 
-void winograd_finish(const winograd *work, const square *q, int64_t offset) {
+void winograd_finish(const winograd *work, const winograd_tile *q, int64_t offset) {
     if (!epilogue_has_finish(&work->epilogue)) return;
     for (int y = 0; y < q->bottom; y++) {
         for (int x = 0; x < q->right; x++) {
@@ -186,14 +187,14 @@ void winograd_finish(const winograd *work, const square *q, int64_t offset) {
 static void transform_output(const winograd *work, int64_t number, const float *planes,
                              int64_t column) {
     int64_t offset;
-    square q = winograd_outputs(work, number, column, &offset);
+    winograd_tile q = winograd_output_tile(work, number, column, &offset);
     q.in = planes;
     bool trusted = true;
-    if (work->requantiser)
+    if (work->requantization)
         output_integers(work, q, offset, column);
     else
         trusted = simd.isa.winograd_output(&q);
-    work->distrusted[number * divide_up(work->filters, PANEL) + column / PANEL] = !trusted;
+    work->needs_direct[number * divide_up(work->filters, NC) + column / NC] = !trusted;
     if (trusted) winograd_finish(work, &q, offset);
 }
 
@@ -202,39 +203,39 @@ static void transform_output(const winograd *work, int64_t number, const float *
 static void multiply_plane(const winograd *work, const float *in, float *out, int64_t squares,
                            int64_t plane, int64_t column, const float *ahead) {
     const int64_t channels = work->image->words;
-    tile t = plain_tile(in + plane * work->input_plane, channels, out + plane * work->output_plane,
-                        work->output_row);
-    t.columns = (int)panel_width(work->filters, column);
-    tile_aim(&t, work->weights, plane_count(work) * channels, work->filters, column,
-             plane * channels);
-    const int64_t words = channels * t.panel_stride;
-    multiply_strided(&t, work->image->kind, squares, work->input_row,
-                     ahead ? ahead : t.panel + words, words);
+    gemm_tile t = plain_tile(in + plane * work->input_plane, channels,
+                             out + plane * work->output_plane, work->output_row);
+    t.n = (int)panel_width(work->filters, column);
+    tile_set_packed_b(&t, work->weights, plane_count(work) * channels, work->filters, column,
+                      plane * channels);
+    const int64_t words = channels * t.ldb;
+    gemm_macrokernel(&t, work->image->type, squares, work->input_row, ahead ? ahead : t.b + words,
+                     words);
 }
 
 static void block_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
     const int64_t channels = work->image->words;
-    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
     const int64_t down = index % work->blocks, across = index / work->blocks;
-    const int64_t first = part_start(winograd_squares(work), work->blocks, down);
-    const int64_t squares = part_start(winograd_squares(work), work->blocks, down + 1) - first;
+    const int64_t first = part_start(winograd_tile_count(work), work->blocks, down);
+    const int64_t squares = part_start(winograd_tile_count(work), work->blocks, down + 1) - first;
     float *inputs = work->buffers + worker * work->worker_words;
     float *outputs = inputs + planes * work->input_plane;
 
     for (int64_t i = 0; i < squares; i++) {
         transform_input(work, first + i, inputs + i * work->input_row, 0, channels);
     }
-    const int64_t end = part_start(panels, work->column_blocks, across + 1) * PANEL;
-    for (int64_t column = part_start(panels, work->column_blocks, across) * PANEL; column < end;
-         column += PANEL) {
-        const int64_t next = column + PANEL < end ? column + PANEL : 0;
+    const int64_t end = part_start(panels, work->column_blocks, across + 1) * NC;
+    for (int64_t column = part_start(panels, work->column_blocks, across) * NC; column < end;
+         column += NC) {
+        const int64_t next = column + NC < end ? column + NC : 0;
         for (int64_t plane = 0; plane < planes; plane++) {
             multiply_plane(work, inputs, outputs, squares, plane, column,
                            plane + 1 < planes ? NULL : work->weights + next * planes * channels);
         }
         for (int64_t i = 0; i < squares; i++) {
-            transform_output(work, first + i, outputs + i * PANEL, column);
+            transform_output(work, first + i, outputs + i * NC, column);
         }
     }
 }
@@ -244,13 +245,13 @@ static float *staged_outputs(const winograd *work, int64_t number, int64_t colum
            column;
 }
 
-/* The items of the first stage and of the last are each square's runs of PANEL channels. */
+/* The items of the first stage and of the last are each square's runs of NC channels. */
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
-    const int64_t runs = divide_up(work->image->words, PANEL);
+    const int64_t runs = divide_up(work->image->words, NC);
     for (int64_t i = first; i < end; i++) {
-        transform_input(work, i / runs, work->buffers + i / runs * work->input_row,
-                        i % runs * PANEL, PANEL);
+        transform_input(work, i / runs, work->buffers + i / runs * work->input_row, i % runs * NC,
+                        NC);
     }
 }
 
@@ -258,19 +259,19 @@ static void product_stage(void *context, int64_t index, int worker) {
     (void)worker;
     const winograd *work = context;
     const int64_t down = index % work->blocks, unit = index / work->blocks;
-    const int64_t first = part_start(winograd_squares(work), work->blocks, down);
-    const int64_t column = unit / plane_count(work) * PANEL;
+    const int64_t first = part_start(winograd_tile_count(work), work->blocks, down);
+    const int64_t column = unit / plane_count(work) * NC;
     multiply_plane(work, work->buffers + first * work->input_row,
                    staged_outputs(work, first, column),
-                   part_start(winograd_squares(work), work->blocks, down + 1) - first,
+                   part_start(winograd_tile_count(work), work->blocks, down + 1) - first,
                    unit % plane_count(work), column, NULL);
 }
 
 static void output_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
-    const int64_t runs = divide_up(work->filters, PANEL);
+    const int64_t runs = divide_up(work->filters, NC);
     for (int64_t i = first; i < end; i++) {
-        const int64_t column = i % runs * PANEL;
+        const int64_t column = i % runs * NC;
         transform_output(work, i / runs, staged_outputs(work, i / runs, column), column);
     }
 }
@@ -280,9 +281,9 @@ void winograd_run(const tn_job *job, const winograd *work) {
         run_pure_tasks(job, work->blocks * work->column_blocks, block_task, work);
         return;
     }
-    const int64_t planes = plane_count(work), panels = divide_up(work->filters, PANEL);
-    const int64_t runs = divide_up(work->image->words, PANEL), cost = 2 * planes * PANEL;
-    for_each_range(job, winograd_squares(work) * runs, cost, input_stage, work);
+    const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
+    const int64_t runs = divide_up(work->image->words, NC), cost = 2 * planes * NC;
+    for_each_range(job, winograd_tile_count(work) * runs, cost, input_stage, work);
     run_pure_tasks(job, planes * panels * work->blocks, product_stage, work);
-    for_each_range(job, winograd_squares(work) * panels, cost, output_stage, work);
+    for_each_range(job, winograd_tile_count(work) * panels, cost, output_stage, work);
 }

@@ -1,4 +1,4 @@
-/* Claims trees of elementwise operators, with what dequantises their leaves and quantises their
+/* Claims trees of elementwise operators, with what dequantizes their leaves and quantizes their
  * root, and runs each as one program. */
 #include "backends/simd/fuse/match.h"
 #include "backends/simd/gemm/layer.h"
@@ -74,7 +74,7 @@ static bool compile(chain *c, const matcher *m) {
 
 static bool is_member(const matcher *m, int node) {
     function f;
-    byte_code code;
+    quant_params code;
     return function_of_node(m, node, &f) || code_of_node(m, node, "dequantize", &code);
 }
 
@@ -133,7 +133,7 @@ static void fuse_chain(const matcher *m, int root) {
 tn_status claim_chains(tn_scope *s, tn_offer *offer) {
     const matcher m = {s, offer, tn_offer_graph(offer)};
     for (int node = tn_graph_node_count(m.graph) - 1; node >= 0 && !tn_scope_status(s); node--) {
-        byte_code code;
+        quant_params code;
         if (is_member(&m, node) || code_of_node(&m, node, "quantize", &code)) fuse_chain(&m, node);
     }
     return tn_scope_status(s);

@@ -41,12 +41,12 @@ void fuse_separable(const matcher *m, int node, weight_store *store);
 /* Gives the layer a shift and, if `scales`, a scale that so far change nothing. */
 bool start_affine(fusion *f, bool scales);
 
-/* Given a fusion of only a layer's own node, these also take what dequantises its operands, and the
+/* Given a fusion of only a layer's own node, these also take what dequantizes its operands, and the
  * conversion and scale that follow matmul_integer. The latter gives false if it has no kernel. */
-void take_dequantised_operands(fusion *f);
+void take_dequantized_operands(fusion *f);
 bool take_integer_product(fusion *f);
 
 /* Takes a quantize of the result, where an integer kernel can do that. */
-void take_quantisation(fusion *f);
+void take_quantization(fusion *f);
 
 #endif

@@ -1,4 +1,4 @@
-/* Finds quantised layers: matmul_integer, and float layers between dequantize and quantize. */
+/* Finds quantized layers: matmul_integer, and float layers between dequantize and quantize. */
 #include "backends/simd/fuse/fusion.h"
 
 static bool is_single(const tn_value *value) { return tn_dims_product(&value->shape) == 1; }
@@ -33,11 +33,11 @@ static double zero_at(const tn_value *zero, int64_t channel) {
 static bool read_weight_zeros(fusion *f, const tn_value *zero) {
     int32_t *zeros = tn_alloc(f->m->scope, (size_t)f->channels, sizeof *zeros);
     for (int64_t c = 0; zeros && c < f->channels; c++) zeros[c] = (int32_t)zero_at(zero, c);
-    f->layer->weight_zeros = zeros;
+    f->layer->weight_zero_points = zeros;
     return zeros != NULL;
 }
 
-/* Moves a bias that is constant, or dequantised from constants, into the shift. */
+/* Moves a bias that is constant, or dequantized from constants, into the shift. */
 static void take_bias(fusion *f, const coded *bias) {
     const tn_value *plain = value_at(f->m, f->inputs[LAYER_BIAS]);
     for (int64_t c = 0; plain && c < f->channels; c++) {
@@ -73,9 +73,9 @@ static bool suits_words(const fusion *f, const tn_value *weight) {
 
 /* Whether no input can take a filter's sum past an i32, which the layer on floats would not mind.
  * The weights are read only if the filters are so long that their number alone does not tell. */
-static bool sums_fit(const fusion *f, const coded *weight, const byte_code *input) {
-    const int64_t lowest = lowest_byte(input) - input->zero;
-    const int64_t limit = INT32_MAX / most(-lowest, lowest + 255);
+static bool sums_fit(const fusion *f, const coded *weight, const quant_params *input) {
+    const int64_t lowest = quant_min(input) - input->zero_point;
+    const int64_t limit = INT32_MAX / max(-lowest, lowest + 255);
     tn_tensor *codes = weight->codes->constant;
     const int64_t count = tn_numel(codes), depth = count / f->channels;
     if (depth <= limit / 255) return true;
@@ -89,7 +89,7 @@ static bool sums_fit(const fusion *f, const coded *weight, const byte_code *inpu
         int64_t total = 0;
         for (int64_t k = 0; k < depth; k++) {
             const int64_t value = values[by_columns ? k * f->channels + c : c * depth + k] - zero;
-            total += most(value, -value);
+            total += max(value, -value);
         }
         fits = total <= limit;
     }
@@ -97,7 +97,7 @@ static bool sums_fit(const fusion *f, const coded *weight, const byte_code *inpu
     return fits;
 }
 
-void take_dequantised_operands(fusion *f) {
+void take_dequantized_operands(fusion *f) {
     const matcher *m = f->m;
     const tn_value *plain_bias = value_at(m, f->inputs[LAYER_BIAS]);
     coded weight, bias;
@@ -109,12 +109,12 @@ void take_dequantised_operands(fusion *f) {
     const bool coded_bias = find_coded(f, f->inputs[LAYER_BIAS], 0, &bias);
     if (plain_bias && !plain_bias->constant && !coded_bias) return;
     const int source = value_at(m, f->inputs[LAYER_INPUT])->producer;
-    byte_code input = {1, 0, false};
+    quant_params input = {1, 0, false};
     const bool in_integers =
         only_user(m, f->inputs[LAYER_INPUT]) >= 0 && suits_words(f, weight.codes) &&
         code_of_node(m, source, "dequantize", &input) && sums_fit(f, &weight, &input);
     if (!in_integers) input.scale = 1;
-    /* Other convolutions, such as depthwise ones, at least dequantise their weights only once. */
+    /* Other convolutions, such as depthwise ones, at least dequantize their weights only once. */
     if (!in_integers && f->kernel != &fused_convolution) return;
     if (!start_affine(f, true) ||
         !(in_integers ? read_weight_zeros(f, weight.zero) : widen_weights(f, &weight))) {
@@ -130,13 +130,13 @@ void take_dequantised_operands(fusion *f) {
     if (!in_integers) return;
     f->nodes[f->node_count++] = source;
     f->inputs[LAYER_INPUT] = node_at(m, source)->inputs[0];
-    f->layer->input_zero = (uint8_t)input.zero;
+    f->layer->input_zero_point = (uint8_t)input.zero_point;
     f->kernel = f->kernel == &fused_convolution ? &integer_convolution
                 : f->kernel == &fused_linear    ? &integer_linear
                                                 : &integer_matmul;
 }
 
-/* The product of the two operands' scales, which a dynamically quantised model computes. */
+/* The product of the two operands' scales, which a dynamically quantized model computes. */
 static void take_factor(fusion *f) {
     const int node = only_user(f->m, f->value);
     if (!is_open(f->m, node, "mul") || !is_all_f32(f->m, node)) return;
@@ -171,11 +171,11 @@ bool take_integer_product(fusion *f) {
     return start_affine(f, true);
 }
 
-void take_quantisation(fusion *f) {
+void take_quantization(fusion *f) {
     const int node = only_user(f->m, f->value);
     layer *l = f->layer;
-    if (l->weight_zeros && f->inputs[LAYER_RESIDUAL] < 0 && !activation_is_late(&l->epilogue) &&
-        code_of_node(f->m, node, "quantize", &l->out_code)) {
+    if (l->weight_zero_points && f->inputs[LAYER_RESIDUAL] < 0 &&
+        !activation_is_late(&l->epilogue) && code_of_node(f->m, node, "quantize", &l->out_quant)) {
         take(f, node);
     }
 }

@@ -137,7 +137,7 @@ static void take_followers(fusion *f) {
     }
     const bool adds_first = take_residual(f);
     if (take_activation(f) && !adds_first) f->layer->epilogue.residual_last = take_residual(f);
-    take_quantisation(f);
+    take_quantization(f);
 }
 
 /* Gives whether there is anything to claim. */
@@ -152,7 +152,7 @@ static bool grow(fusion *f) {
         return false;
     f->folds = weight->constant && (f->kernel == &fused_convolution || weight->shape.rank == 2) &&
                f->channels > 0 && is_constant_or_absent(f->m, f->inputs[LAYER_BIAS]);
-    take_dequantised_operands(f);
+    take_dequantized_operands(f);
     take_followers(f);
     return f->node_count > 1 || f->folds;
 }
@@ -162,8 +162,9 @@ static int64_t packed_bytes(const fusion *f) {
     const tn_value *weight = value_at(f->m, f->inputs[LAYER_WEIGHT]);
     const int64_t words =
         tn_numel(weight->constant) / f->channels * round_up(f->channels, MAX_LANES);
-    if (f->layer->weight_zeros) return times(words, 4 / word_elements(kind_for_bytes()));
-    return times(words, simd.bf16 ? 2 : 4);
+    if (f->layer->weight_zero_points)
+        return mul_sat(words, 4 / elements_per_word(gemm_type_for_bytes()));
+    return mul_sat(words, simd.bf16 ? 2 : 4);
 }
 
 void fusion_expect(const fusion *f, weight_store *store) {

@@ -84,7 +84,7 @@ int function_of_node(const matcher *m, int node, function *f) {
     return function_of(n->op, n->attrs, n->attr_count, f);
 }
 
-bool code_of_node(const matcher *m, int node, const char *op, byte_code *code) {
+bool code_of_node(const matcher *m, int node, const char *op, quant_params *code) {
     if (!is_open(m, node, op)) return false;
     const tn_node *n = node_at(m, node);
     const tn_value *in = value_at(m, n->inputs[0]), *out = value_at(m, n->outputs[0]);
@@ -95,7 +95,7 @@ bool code_of_node(const matcher *m, int node, const char *op, byte_code *code) {
         (zero && !is_per_channel(zero, TN_MAX_RANK, 0, 1))) {
         return false;
     }
-    *code = (byte_code){scale, zero ? (int)channel_value(zero, 0) : 0, bytes->dtype == TN_I8};
+    *code = (quant_params){scale, zero ? (int)channel_value(zero, 0) : 0, bytes->dtype == TN_I8};
     return true;
 }
 

@@ -56,7 +56,7 @@ int function_of_node(const matcher *m, int node, function *f);
 /* Whether the node is an open `op`, quantize or dequantize, between f32 and bytes, with one
  * constant zero point and one constant scale that is positive and finite. Those are then put in
  * `code`. */
-bool code_of_node(const matcher *m, int node, const char *op, byte_code *code);
+bool code_of_node(const matcher *m, int node, const char *op, quant_params *code);
 
 /* Sorts nodes into graph order and claims them. */
 bool claim_nodes(const matcher *m, tn_claim claim, int32_t *nodes, int node_count);

@@ -4,7 +4,7 @@
 
 enum {
     CACHED_BYTES = 256 << 10, /* of an image, for each thread */
-    LEAST_ROWS = 4            /* for each thread, or too many are expanded twice */
+    MIN_ROWS = 4              /* for each thread, or too many are expanded twice */
 };
 
 static const tn_dims *weight_shape(const matcher *m, int node) {
@@ -28,7 +28,7 @@ static bool is_depthwise(const matcher *m, int node) {
 static bool is_small_pointwise(const matcher *m, int node) {
     const tn_dims *weight = weight_shape(m, node);
     if (weight->rank != 4 || weight->size[1] < 1 ||
-        times(weight->size[0], weight->size[1]) * 4 > simd.l2_bytes / 4)
+        mul_sat(weight->size[0], weight->size[1]) * 4 > simd.l2_bytes / 4)
         return false;
     const tn_node *n = node_at(m, node);
     const tn_attr *stride = attribute_of(n->op, n->attrs, n->attr_count, "stride");
@@ -45,10 +45,11 @@ static bool repays_fusing(const matcher *m, const tn_node *depthwise) {
     const tn_dims *out = &value_at(m, depthwise->outputs[0])->shape;
     if (in->rank != 4 || out->rank != 4) return false;
     if (in->size[2] < 0 || in->size[3] < 0) return true;
-    const int64_t threads = most(2, tn_scope_threads(m->scope)), batch = most(in->size[0], 1);
-    const int64_t elements = times(times(batch, out->size[1]), times(in->size[2], in->size[3]));
+    const int64_t threads = max(2, tn_scope_threads(m->scope)), batch = max(in->size[0], 1);
+    const int64_t elements =
+        mul_sat(mul_sat(batch, out->size[1]), mul_sat(in->size[2], in->size[3]));
     return elements * 4 > threads * CACHED_BYTES &&
-           times(batch, out->size[2]) >= threads * LEAST_ROWS;
+           mul_sat(batch, out->size[2]) >= threads * MIN_ROWS;
 }
 
 /* The nearest convolution above a value, along the inputs that are computed; else -1. */
@@ -69,16 +70,16 @@ static bool has_usual_weights(const fusion *f) {
     if (weight->dtype != TN_F32 || !(simd.lifts || weight->shape.size[1] == 1)) return true;
     const int64_t count = tn_numel(weight->constant), each = count / f->channels;
     float *values = tn_alloc_aligned(f->m->scope, (size_t)count, sizeof *values);
-    unsigned found = SURVEY_NOT_FINITE;
+    unsigned found = FLOATS_NOT_FINITE;
     if (values && !tn_to_host(f->m->scope, weight->constant, values, (size_t)count * 4, TN_F32)) {
         for (int64_t c = 0; f->layer->scale && c < f->channels; c++) {
             float *filter = values + c * each;
             simd.isa.map[MAP_affine](filter, filter, NULL, each, f->layer->scale[c], 0);
         }
-        found = simd.isa.survey(values, count);
+        found = simd.isa.classify(values, count);
     }
     tn_free(values);
-    return !(found & (simd.lifts ? SURVEY_NOT_FINITE | SURVEY_TINY : SURVEY_NOT_FINITE));
+    return !(found & (simd.lifts ? FLOATS_NOT_FINITE | FLOATS_TINY : FLOATS_NOT_FINITE));
 }
 
 /* Grows a layer on constant f32 weights; without one, f->layer is NULL. */

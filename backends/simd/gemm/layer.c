@@ -11,10 +11,10 @@ void layer_release(void *prepared) {
     tn_free(l->lifted);
     tn_free(l->bias);
     tn_free(l->widened);
-    tn_free(l->weight_zeros);
-    tn_free(l->weight_totals);
-    for (int64_t i = 0; l->excess && i < l->panel_count; i++) tn_free(l->excess[i].at);
-    tn_free(l->excess);
+    tn_free(l->weight_zero_points);
+    tn_free(l->weight_sums);
+    for (int64_t i = 0; l->outliers && i < l->panel_count; i++) tn_free(l->outliers[i].at);
+    tn_free(l->outliers);
     tn_free(l);
 }
 

@@ -48,25 +48,25 @@ typedef struct layer {
     weight_store *store;  /* owns `weights`, unless it is NULL */
     int64_t expected_bytes;
     float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
-    bool spoilt;   /* some weight that could meet the padding is not finite */
+    bool has_nonfinite_weights; /* some weight that could meet the padding is not finite */
     float *bias;
-    word_kind kind; /* of the packed weights */
-    int side;       /* of Winograd's squares, if the weights are transformed */
-    float *widened; /* contiguous weights to pack instead of quantised ones */
+    gemm_type type;    /* of the packed weights */
+    int winograd_size; /* of Winograd's squares, if the weights are transformed */
+    float *widened;    /* contiguous weights to pack instead of quantized ones */
 
     /* For an integer layer, which applies `scale` and `shift` on each run. */
-    int32_t *weight_zeros;
-    uint32_t *weight_totals;
-    excess_list *excess; /* for each panel of each group */
+    int32_t *weight_zero_points;
+    uint32_t *weight_sums;
+    outlier_list *outliers; /* for each panel of each group */
     int64_t panel_count;
-    uint8_t input_zero;
-    byte_code out_code;
+    uint8_t input_zero_point;
+    quant_params out_quant;
 } layer;
 
-/* The fastest way that this level has to multiply quantised bytes. */
-static inline word_kind kind_for_bytes(void) {
-    if (simd.isa.multiply[WORD_BYTES]) return WORD_BYTES;
-    return simd.isa.multiply[WORD_TAME_BYTES] ? WORD_TAME_BYTES : WORD_I16;
+/* The fastest way that this level has to multiply quantized bytes. */
+static inline gemm_type gemm_type_for_bytes(void) {
+    if (simd.isa.gemm[GEMM_U8S8_VNNI]) return GEMM_U8S8_VNNI;
+    return simd.isa.gemm[GEMM_U8S8_MADDUBS] ? GEMM_U8S8_MADDUBS : GEMM_I16;
 }
 
 /* Gives the job a layer if it has none, with a constant bias and the shift folded into layer->bias.

@@ -11,18 +11,18 @@ typedef struct survey_work {
 
 static void survey_range(const void *context, int64_t first, int64_t end) {
     const survey_work *work = context;
-    atomic_fetch_or(work->found, simd.isa.survey(work->weights + first, end - first));
+    atomic_fetch_or(work->found, simd.isa.classify(work->weights + first, end - first));
 }
 
-unsigned survey_floats(const tn_job *job, const float *weights, int64_t count) {
+unsigned classify_floats(const tn_job *job, const float *weights, int64_t count) {
     atomic_uint found = 0;
     for_each_range(job, count, 1, survey_range, &(survey_work){weights, &found});
     return found;
 }
 
 tn_status lift_weights(const tn_job *job, layer *l, int64_t words) {
-    if (!simd.lifts || !l->weights || l->kind != WORD_F32 ||
-        !(survey_floats(job, l->weights, words) & SURVEY_TINY)) {
+    if (!simd.lifts || !l->weights || l->type != GEMM_F32 ||
+        !(classify_floats(job, l->weights, words) & FLOATS_TINY)) {
         return tn_scope_status(job->scope);
     }
     l->lifted = tn_alloc_aligned(job->scope, (size_t)words, sizeof *l->lifted);
@@ -68,7 +68,7 @@ tn_status lifting_run(const tn_job *job, layer_sums *sums) {
         sums(&lifted.job, memory, &result);
         cpu_restore_mode(mode);
         result.scale = 1 / (LIFT * LIFT);
-        if (survey_floats(job, result.operand.data, numel(&result.operand)) & SURVEY_NOT_FINITE) {
+        if (classify_floats(job, result.operand.data, numel(&result.operand)) & FLOATS_NOT_FINITE) {
             lifted.layer.weights = ((const layer *)job->prepared)->weights;
             scale_input(job, &lifted.input, 1);
             sums(&lifted.job, memory, &result);

@@ -11,8 +11,8 @@
 /* Takes the least subnormal number, 2^-149, to a normal one. */
 #define LIFT 0x1p24f
 
-/* The SURVEY_ bits of so many floats, found on all threads. */
-unsigned survey_floats(const tn_job *job, const float *weights, int64_t count);
+/* The FLOATS_ bits of so many floats, found on all threads. */
+unsigned classify_floats(const tn_job *job, const float *weights, int64_t count);
 
 /* Sets l->lifted if this CPU needs that for the layer's `words` of packed weights. */
 tn_status lift_weights(const tn_job *job, layer *l, int64_t words);

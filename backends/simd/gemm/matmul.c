@@ -41,7 +41,7 @@ static tn_status prepare_matmul(tn_job *job) {
                             .column_stride = stride_at(&right, -1),
                             .step = stride_at(&right, -2),
                             .scale = l->scale};
-    l->kind = source.kind = kind_for_weights(&source);
+    l->type = source.type = gemm_type_for_weights(&source);
     if (packed_group_words(&source) == 0) return TN_OK;
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
     pack_weights(job, l->weights, &source);
@@ -50,7 +50,7 @@ static tn_status prepare_matmul(tn_job *job) {
 }
 
 typedef struct matmul_plan {
-    product product;
+    gemm_problem product;
     target target;
     tn_operand left, staged; /* `staged` is `left` with contiguous rows, if it needs a copy */
     bool stages;
@@ -59,7 +59,7 @@ typedef struct matmul_plan {
 /* The result's shape with both matrix dimensions, and as the operator gives it. */
 static void result_shapes(const tn_job *job, const tn_operand *left, const tn_operand *right,
                           tn_dims *full, tn_dims *given) {
-    full->rank = (int32_t)most(left->shape.rank, right->shape.rank);
+    full->rank = (int32_t)max(left->shape.rank, right->shape.rank);
     for (int d = -full->rank; d < -2; d++) {
         int64_t size = -d <= left->shape.rank ? size_at(left, d) : 1;
         if (size == 1 && -d <= right->shape.rank) size = size_at(right, d);
@@ -83,7 +83,7 @@ static bool swaps_sides(const tn_job *job, const tn_operand *left, const tn_oper
 
 static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
-    product *p = &plan->product;
+    gemm_problem *p = &plan->product;
     tn_operand right = right_of(job);
     plan->left = as_matrices(job->inputs[LAYER_INPUT], false, false);
     tn_dims full, given;
@@ -97,41 +97,41 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
         full.size[full.rank - 2] = 1;
     }
 
-    p->depth = size_at(&plan->left, -1);
+    p->k = size_at(&plan->left, -1);
     plan->staged = plan->left;
-    plan->stages = p->depth > 1 && stride_at(&plan->left, -1) != 1;
+    plan->stages = p->k > 1 && stride_at(&plan->left, -1) != 1;
     if (plan->stages) {
         dense_strides(plan->staged.strides, &plan->staged.shape, NULL);
         plan->staged.data = scratch_take(memory, numel(&plan->staged));
     }
-    p->kind = l ? l->kind : WORD_F32;
-    p->requantiser = NULL;
-    p->present = NULL;
+    p->type = l ? l->type : GEMM_F32;
+    p->requantization = NULL;
+    p->taps_present = NULL;
     p->packed = l && l->weights;
     p->segments = 1;
-    p->offsets = zeros;
-    p->columns = p->out_stride = full.size[full.rank - 1];
-    p->out = plan->target.operand.data;
-    p->left = plan->staged.data;
-    p->right = p->packed ? l->weights : right.data;
-    p->right_step = stride_at(&right, -2);
-    p->right_column_step = stride_at(&right, -1);
-    p->bias = layer_bias(job, p->columns, memory);
+    p->a_offsets = zeros;
+    p->n = p->ldc = full.size[full.rank - 1];
+    p->c = plan->target.operand.data;
+    p->a = plan->staged.data;
+    p->b = p->packed ? l->weights : right.data;
+    p->rs_b = stride_at(&right, -2);
+    p->cs_b = stride_at(&right, -1);
+    p->bias = layer_bias(job, p->n, memory);
     p->epilogue = plan->target.epilogue;
 
     /* Batch dimensions along which the right-hand side stays the same are just more rows. */
     int64_t strides[3][TN_MAX_RANK];
-    dense_strides(strides[BATCH_OUT], &full, NULL);
-    broadcast_strides(strides[BATCH_LEFT], &plan->staged, full.rank);
-    broadcast_strides(strides[BATCH_RIGHT], &right, full.rank);
+    dense_strides(strides[MATRIX_C], &full, NULL);
+    broadcast_strides(strides[MATRIX_A], &plan->staged, full.rank);
+    broadcast_strides(strides[MATRIX_B], &right, full.rank);
     int batch_rank = full.rank - 2;
-    while (batch_rank > 0 && strides[BATCH_RIGHT][batch_rank - 1] == 0) batch_rank--;
-    sweep_init(&p->batches, batch_rank, full.size, BATCH_OPERANDS,
+    while (batch_rank > 0 && strides[MATRIX_B][batch_rank - 1] == 0) batch_rank--;
+    sweep_init(&p->batches, batch_rank, full.size, MATRIX_COUNT,
                (const int64_t *[]){strides[0], strides[1], strides[2], zeros});
     sweep_init(&p->rows, full.rank - 1 - batch_rank, full.size + batch_rank, 2,
                (const int64_t *[]){strides[0] + batch_rank, strides[1] + batch_rank});
-    if (p->depth == 0) p->left = p->right = p->out; /* never read, but the base of addresses */
-    product_lay_out(p, job->threads, memory);
+    if (p->k == 0) p->a = p->b = p->c; /* never read, but the base of addresses */
+    gemm_lay_out(p, job->threads, memory);
 }
 
 static tn_status reshape_matmul(tn_job *job) {
@@ -149,7 +149,7 @@ static void matmul_sums(const tn_job *job, scratch memory, target *result) {
         copy_strided(job, &plan.left.shape, sizeof(float), plan.staged.data, plan.staged.strides,
                      plan.left.data, plan.left.strides);
     }
-    product_run(job, &plan.product);
+    gemm_run(job, &plan.product);
     *result = plan.target;
 }
 

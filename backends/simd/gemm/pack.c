@@ -10,8 +10,9 @@ typedef struct pack_work {
 } pack_work;
 
 static int64_t packed_depth(const weight_source *source) {
-    return times(source->channels / word_elements(source->kind),
-                 source->side ? source->side * source->side : source->taps);
+    return mul_sat(source->channels / elements_per_word(source->type),
+                   source->winograd_size ? source->winograd_size * source->winograd_size
+                                         : source->taps);
 }
 
 int64_t packed_group_words(const weight_source *source) {
@@ -21,14 +22,14 @@ int64_t packed_group_words(const weight_source *source) {
 /* CHUNK values from `start` of each channel of the strip that begins with channel `first`. */
 static void pack_strip(const pack_work *work, int64_t group, int64_t first, int64_t start) {
     const weight_source *source = work->source;
-    const int64_t count = least(CHUNK, source->channels * source->taps - start);
-    const int64_t width = strip_width(source->columns, first);
-    const int64_t columns = least(width, source->columns - first);
+    const int64_t count = min(CHUNK, source->channels * source->taps - start);
+    const int64_t width = micropanel_width(source->columns, first);
+    const int64_t columns = min(width, source->columns - first);
     const int64_t channel = group * source->columns + first;
     float *strip = work->packed + group * packed_group_words(source) + first * packed_depth(source);
 
-    _Alignas(64) float buffer[CHUNK * PANEL];
-    const bool narrows = source->kind == WORD_BF16;
+    _Alignas(64) float buffer[CHUNK * NC];
+    const bool narrows = source->type == GEMM_BF16;
     float *rows = source->taps == 1 && !narrows ? strip + start * width : buffer;
     copy_matrix(rows, width, source->data + channel * source->column_stride + start * source->step,
                 source->step, source->column_stride, count, columns, width);
@@ -37,25 +38,25 @@ static void pack_strip(const pack_work *work, int64_t group, int64_t first, int6
         simd.isa.map[MAP_mul](row, row, source->scale + channel, columns, 0, 0);
     }
     for (int64_t k = 0; narrows && k < count; k += 2) {
-        simd.isa.narrow_pair(strip + (start + k) / 2 * width, rows + k * width,
-                             rows + (k + 1) * width, width);
+        simd.isa.to_bf16_pairs(strip + (start + k) / 2 * width, rows + k * width,
+                               rows + (k + 1) * width, width);
     }
     if (source->taps == 1) return;
 
-    for (int64_t k = 0; k < count; k += source->side ? source->taps : 1) {
+    for (int64_t k = 0; k < count; k += source->winograd_size ? source->taps : 1) {
         const int64_t tap = (start + k) % source->taps, input = (start + k) / source->taps;
         float *out = strip + (tap * source->channels + input) * width;
-        if (!source->side) {
+        if (!source->winograd_size) {
             simd.isa.copy_rows(out, 0, rows + k * width, 0, 1, width, width);
             continue;
         }
-        simd.isa.winograd_weights(&(square){.side = source->side,
-                                            .channels = width,
-                                            .row_stride = 3 * width,
-                                            .pixel_stride = width,
-                                            .plane_stride = source->channels * width,
-                                            .in = rows + k * width,
-                                            .out = out});
+        simd.isa.winograd_weights(&(winograd_tile){.size = source->winograd_size,
+                                                   .channels = width,
+                                                   .row_stride = 3 * width,
+                                                   .pixel_stride = width,
+                                                   .plane_stride = source->channels * width,
+                                                   .in = rows + k * width,
+                                                   .out = out});
     }
 }
 
@@ -67,15 +68,15 @@ static void pack_task(void *context, int64_t index, int worker) {
     const bool across = work->source->column_stride == 1;
     const int64_t panel = across ? index % all_panels : index / work->chunks;
     const int64_t chunk = across ? index / all_panels : index % work->chunks;
-    const int64_t first = panel % work->panels * PANEL;
-    const int64_t end = least(first + PANEL, work->source->columns);
-    for (int64_t column = first; column < end; column += simd.isa.strip) {
+    const int64_t first = panel % work->panels * NC;
+    const int64_t end = min(first + NC, work->source->columns);
+    for (int64_t column = first; column < end; column += simd.isa.nr) {
         pack_strip(work, panel / work->panels, column, chunk * CHUNK);
     }
 }
 
 void pack_weights(const tn_job *job, float *packed, const weight_source *source) {
-    pack_work work = {source, packed, divide_up(source->columns, PANEL),
+    pack_work work = {source, packed, divide_up(source->columns, NC),
                       divide_up(source->channels * source->taps, CHUNK)};
     run_tasks(job, source->groups * work.panels * work.chunks, pack_task, &work);
 }
@@ -88,8 +89,8 @@ typedef struct packed_weights {
 
 static void unpack_strip(const packed_weights *weights, char *data, int64_t group, int64_t first) {
     const weight_source *source = &weights->source;
-    const int64_t width = strip_width(source->columns, first);
-    const int64_t columns = least(width, source->columns - first);
+    const int64_t width = micropanel_width(source->columns, first);
+    const int64_t columns = min(width, source->columns - first);
     const float *strip =
         weights->packed + group * packed_group_words(source) + first * packed_depth(source);
     for (int64_t k = 0; k < source->channels * source->taps; k++) {
@@ -105,7 +106,7 @@ static void unpack_strip(const packed_weights *weights, char *data, int64_t grou
 static void unpack_weights(void *context, void *data) {
     const packed_weights *weights = context;
     for (int64_t group = 0; group < weights->source.groups; group++) {
-        for (int64_t first = 0; first < weights->source.columns; first += simd.isa.strip) {
+        for (int64_t first = 0; first < weights->source.columns; first += simd.isa.nr) {
             unpack_strip(weights, data, group, first);
         }
     }
@@ -119,7 +120,7 @@ static void release_weights(void *context) {
 
 void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source) {
     const bool only_moved = source->data == job->inputs[input]->data && !source->scale &&
-                            !source->side && source->kind == WORD_F32;
+                            !source->winograd_size && source->type == GEMM_F32;
     packed_weights *weights =
         only_moved && l->store ? tn_alloc(job->scope, 1, sizeof *weights) : NULL;
     if (!weights) {

@@ -27,7 +27,7 @@ static void touch_small(void *context, int64_t index, int worker) {
 
 int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t most_pages) {
     const int64_t rounds = supply->small_turns ? SMALL_ROUNDS : 1;
-    const int64_t pages = least(rounds * job->threads, most_pages), began = nanoseconds();
+    const int64_t pages = min(rounds * job->threads, most_pages), began = nanoseconds();
     if (!supply->small_turns) {
         tn_parallel(job->scope, pages, touch_huge, start);
         supply->huge_ns = nanoseconds() - began;

@@ -3,7 +3,7 @@
 #include "backends/simd/gemm/layer.h"
 #include "backends/simd/gemm/pages.h"
 
-enum { LEAST_SHARED = 4 * HUGE_PAGE };
+enum { MIN_SHARED = 4 * HUGE_PAGE };
 
 typedef struct block {
     struct block *previous;
@@ -60,20 +60,20 @@ static block *block_with_room(tn_scope *s, weight_store *store, int64_t bytes) {
 
 tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
     weight_store *store = l->store;
-    if (!store || (!store->last && store->expected < LEAST_SHARED)) {
+    if (!store || (!store->last && store->expected < MIN_SHARED)) {
         store_release(store);
         l->store = NULL;
         l->weights = tn_alloc_aligned(job->scope, (size_t)words, sizeof(float));
         return tn_scope_status(job->scope);
     }
-    const int64_t bytes = round_up(times(words, sizeof(float)), 64);
+    const int64_t bytes = round_up(mul_sat(words, sizeof(float)), 64);
     store->expected -= l->expected_bytes;
     block *b = block_with_room(job->scope, store, bytes);
     if (!b) return tn_scope_status(job->scope);
     l->weights = (void *)(b->memory + b->used);
     b->used += bytes;
-    const int64_t pages = least(b->bytes, b->used + store->expected) / HUGE_PAGE;
-    while (b->filled < least(pages, divide_up(b->used, HUGE_PAGE)) && !tn_job_cancelled(job)) {
+    const int64_t pages = min(b->bytes, b->used + store->expected) / HUGE_PAGE;
+    while (b->filled < min(pages, divide_up(b->used, HUGE_PAGE)) && !tn_job_cancelled(job)) {
         b->filled +=
             pages_fill(job, &store->supply, b->memory + b->filled * HUGE_PAGE, pages - b->filled);
     }

@@ -46,15 +46,15 @@ int cpu_levels(isa levels[MAX_LEVELS]) {
 #ifdef HAVE_AVX512
     if (found.avx512) {
         levels[count] = avx512_isa;
-        if (!found.avx512_vnni) levels[count].multiply[WORD_BYTES] = NULL;
-        if (!found.avx512_bf16) levels[count].multiply[WORD_BF16] = NULL;
+        if (!found.avx512_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
+        if (!found.avx512_bf16) levels[count].gemm[GEMM_BF16] = NULL;
         count++;
     }
 #endif
 #ifdef HAVE_AVX2
     if (found.avx2) {
         levels[count] = avx2_isa;
-        if (!found.avx_vnni) levels[count].multiply[WORD_BYTES] = NULL;
+        if (!found.avx_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
         count++;
     }
 #endif

@@ -4,9 +4,9 @@
 
 enum { QUERY, KEY, VALUE, MASK, KEEP, INPUT_COUNT };
 enum {
-    QUERY_BLOCK = 4 * TILE_ROWS,
-    LEAST_TILES = 3, /* of a part, each of which packs the keys and values again */
-    FEW_QUERIES = 3  /* do not repay packing */
+    QUERY_BLOCK = 4 * MR,
+    MIN_TILES = 3,  /* of a part, each of which packs the keys and values again */
+    FEW_QUERIES = 3 /* do not repay packing */
 };
 
 /* What becomes of a query whose softmax is NaN. */
@@ -83,24 +83,24 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
     const bool few = a->queries <= FEW_QUERIES;
     a->packs_keys = !few || stride_at(key, -1) != 1;
     a->packs_values = !few || stride_at(value, -1) != 1 || a->width % MAX_LANES != 0;
-    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
-    a->parts = even_parts(a->heads.total, 1, tiles / LEAST_TILES, job->threads);
-    a->blocks = least(tiles, round_up(divide_up(a->queries, QUERY_BLOCK), a->parts));
+    const int64_t tiles = divide_up(a->queries, MR);
+    a->parts = even_parts(a->heads.total, 1, tiles / MIN_TILES, job->threads);
+    a->blocks = min(tiles, round_up(divide_up(a->queries, QUERY_BLOCK), a->parts));
     a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES; /* odd lines spread over the sets */
     a->key_words = a->packs_keys ? packed_words(a->depth, a->keys) : 0;
     a->value_words = a->packs_values ? packed_words(a->keys, a->width) : 0;
-    a->query_words = round_up(times(QUERY_BLOCK, a->depth), MAX_LANES);
+    a->query_words = round_up(mul_sat(QUERY_BLOCK, a->depth), MAX_LANES);
     a->worker_words =
-        a->key_words + a->value_words + a->query_words + times(QUERY_BLOCK + 2, a->score_stride);
-    a->buffers = scratch_take(memory, times(a->worker_words, job->threads));
+        a->key_words + a->value_words + a->query_words + mul_sat(QUERY_BLOCK + 2, a->score_stride);
+    a->buffers = scratch_take(memory, mul_sat(a->worker_words, job->threads));
 }
 
 static void pack_matrix(float *packed, const float *in, int64_t depth, int64_t step,
                         int64_t columns, int64_t column_step) {
-    for (int64_t first = 0; first < columns; first += PANEL) {
+    for (int64_t first = 0; first < columns; first += NC) {
         const int64_t width = panel_width(columns, first);
         copy_matrix(packed + first * depth, width, in + first * column_step, step, column_step,
-                    depth, least(PANEL, columns - first), width);
+                    depth, min(NC, columns - first), width);
     }
 }
 
@@ -117,7 +117,7 @@ static const float *mask_row(const attention *a, head *h, int input, int64_t que
     if (row == rows->converted) return rows->buffer;
     rows->converted = row;
     if (flags && step == 1) {
-        simd.isa.hiding_mask(rows->buffer, (const uint8_t *)row, a->keys);
+        simd.isa.bool_to_mask(rows->buffer, (const uint8_t *)row, a->keys);
         return rows->buffer;
     }
     for (int64_t k = 0; k < a->keys; k++) {
@@ -135,15 +135,15 @@ static void score(const attention *a, const head *h, int64_t first, int64_t rows
                 a->step[QUERY], rows, a->depth, a->depth);
     simd.isa.map[MAP_affine](queries, queries, NULL, rows * a->depth, a->scale, -0.0f);
     for (int64_t r = 0; !a->packs_keys && r < rows; r++) {
-        simd.isa.dots(h->scores + r * a->score_stride, queries + r * a->depth, h->key,
+        simd.isa.gemv(h->scores + r * a->score_stride, queries + r * a->depth, h->key,
                       a->row_stride[KEY], keys, a->depth);
     }
-    for (int64_t column = 0; a->packs_keys && column < keys; column += PANEL) {
-        tile t = plain_tile(queries, a->depth, h->scores + column, a->score_stride);
-        t.columns = (int)panel_width(keys, column);
-        t.panel = h->packed_keys + column * a->depth;
-        t.panel_stride = panel_width(a->keys, column);
-        multiply_strided(&t, WORD_F32, rows, a->depth, NULL, 0);
+    for (int64_t column = 0; a->packs_keys && column < keys; column += NC) {
+        gemm_tile t = plain_tile(queries, a->depth, h->scores + column, a->score_stride);
+        t.n = (int)panel_width(keys, column);
+        t.b = h->packed_keys + column * a->depth;
+        t.ldb = panel_width(a->keys, column);
+        gemm_macrokernel(&t, GEMM_F32, rows, a->depth, NULL, 0);
     }
 }
 
@@ -160,12 +160,12 @@ static float mask_scores(const attention *a, head *h, int64_t query, float *row,
 /* out [rows, width] = weights [rows, keys] @ values. */
 static void weigh_values(const attention *a, const head *h, const float *weights, int64_t rows,
                          int64_t keys, float *out) {
-    for (int64_t column = 0; column < a->width; column += PANEL) {
-        tile t = plain_tile(weights, keys, out + column, stride_at(a->out, -2));
-        t.columns = (int)least(PANEL, a->width - column);
-        t.panel = a->packs_values ? h->packed_values + column * a->keys : h->value + column;
-        t.panel_stride = a->packs_values ? panel_width(a->width, column) : a->row_stride[VALUE];
-        multiply_strided(&t, WORD_F32, rows, a->score_stride, NULL, 0);
+    for (int64_t column = 0; column < a->width; column += NC) {
+        gemm_tile t = plain_tile(weights, keys, out + column, stride_at(a->out, -2));
+        t.n = (int)min(NC, a->width - column);
+        t.b = a->packs_values ? h->packed_values + column * a->keys : h->value + column;
+        t.ldb = a->packs_values ? panel_width(a->width, column) : a->row_stride[VALUE];
+        gemm_macrokernel(&t, GEMM_F32, rows, a->score_stride, NULL, 0);
     }
 }
 
@@ -183,7 +183,7 @@ static void finish_query(const attention *a, const head *h, float *weights, int6
 }
 
 static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
-    const int64_t keys = h->skips_later_keys ? least(a->keys, first + rows) : a->keys;
+    const int64_t keys = h->skips_later_keys ? min(a->keys, first + rows) : a->keys;
     score(a, h, first, rows, keys);
 
     float largest[QUERY_BLOCK], totals[QUERY_BLOCK];
@@ -192,7 +192,7 @@ static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
     }
     for (int64_t r = 0; r < rows; r++) {
         float *row = h->scores + r * a->score_stride;
-        totals[r] = simd.isa.exponentials(row, row, keys, largest[r] == -INFINITY ? 0 : largest[r]);
+        totals[r] = simd.isa.exp_sum(row, row, keys, largest[r] == -INFINITY ? 0 : largest[r]);
         if (a->nan_rule == NAN_WEIGHTS_ARE_ZERO && !(totals[r] > 0)) {
             memset(row, 0, (size_t)keys * sizeof *row);
             totals[r] = 1;
@@ -208,7 +208,7 @@ static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
 }
 
 static int64_t first_query(const attention *a, int64_t block) {
-    const int64_t tiles = divide_up(a->queries, TILE_ROWS);
+    const int64_t tiles = divide_up(a->queries, MR);
     return part_start(a->queries, tiles, part_start(tiles, a->blocks, block));
 }
 

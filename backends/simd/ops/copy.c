@@ -83,8 +83,8 @@ static void copy_tile_range(const void *context, int64_t first, int64_t end) {
         sweep_seek(&work->stack, &at, t / each);
         int64_t top = t % each / work->tiles_across * work->tile_rows;
         int64_t left = t % work->tiles_across * work->tile_columns;
-        int64_t rows = least(work->tile_rows, work->rows - top);
-        int64_t columns = least(work->tile_columns, work->columns - left);
+        int64_t rows = min(work->tile_rows, work->rows - top);
+        int64_t columns = min(work->tile_columns, work->columns - left);
         void *out = work->ends.out + (at.offset[0] + top * work->out_stride + left) * bytes;
         const void *in = work->ends.in + (at.offset[1] + left * work->in_stride + top) * bytes;
         if (bytes == 4) {
@@ -109,8 +109,8 @@ static void copy_tiles(const tn_job *job, const copy_work *ends, const sweep *wa
     sweep_remove(&work.stack, last);
     sweep_remove(&work.stack, across);
     /* Where one side is short, the tile is longer on the other. */
-    work.tile_rows = TILE_SIDE * (TILE_SIDE / least(work.columns, TILE_SIDE));
-    work.tile_columns = TILE_SIDE * (TILE_SIDE / least(work.rows, TILE_SIDE));
+    work.tile_rows = TILE_SIDE * (TILE_SIDE / min(work.columns, TILE_SIDE));
+    work.tile_columns = TILE_SIDE * (TILE_SIDE / min(work.rows, TILE_SIDE));
     work.tiles_down = divide_up(work.rows, work.tile_rows);
     work.tiles_across = divide_up(work.columns, work.tile_columns);
     const int64_t tiles = work.tiles_down * work.tiles_across * work.stack.total;
@@ -137,7 +137,7 @@ static void cast_run(const void *context, const int64_t *offsets, const int64_t 
     const copy_work *work = context;
     int64_t gathered[CAST_BLOCK], converted[CAST_BLOCK];
     for (int64_t done = 0; done < count; done += CAST_BLOCK) {
-        int64_t block = least(CAST_BLOCK, count - done);
+        int64_t block = min(CAST_BLOCK, count - done);
         void *out = work->out + (offsets[0] + done * steps[0]) * work->out_bytes;
         const void *in = work->in + (offsets[1] + done * steps[1]) * work->in_bytes;
         if (steps[1] != 1) {

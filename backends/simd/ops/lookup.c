@@ -25,7 +25,7 @@ static tn_operand dense_operand(const tn_operand *operand, bool in_any_order, sc
     }
     dense_strides(dense.strides, &dense.shape, NULL);
     dense.data =
-        scratch_take(memory, divide_up(times(numel(operand), tn_dtype_bits(operand->dtype)), 32));
+        scratch_take(memory, divide_up(mul_sat(numel(operand), tn_dtype_bits(operand->dtype)), 32));
     return dense;
 }
 
@@ -44,7 +44,7 @@ static void lay_out(lookup *work, const tn_job *job, scratch *memory) {
     work->dim = dim_attribute(job, rank);
     work->size = rank ? in->shape.size[work->dim] : 1;
     work->taps = job->input_count > WEIGHT ? size_at(job->inputs[INDEX], -1) : 1;
-    work->count = numel(job->inputs[INDEX]) / most(work->taps, 1);
+    work->count = numel(job->inputs[INDEX]) / max(work->taps, 1);
     work->out = out->data;
 
     /* The output has been asked for the input's order; whether it has it shows in its strides. */
@@ -54,7 +54,7 @@ static void lay_out(lookup *work, const tn_job *job, scratch *memory) {
     }
     work->slice = reordered ? out->strides[work->dim] : size_between(in, work->dim + 1, rank);
     work->slice_bytes = work->slice * (tn_dtype_bits(in->dtype) / 8);
-    work->outer = numel(out) / most(1, times(work->count, work->slice));
+    work->outer = numel(out) / max(1, mul_sat(work->count, work->slice));
 }
 
 static tn_status reshape_lookup(tn_job *job) {
@@ -64,7 +64,7 @@ static tn_status reshape_lookup(tn_job *job) {
     dense_operand(in, true, &memory);
     const int dim = dim_attribute(job, in->shape.rank);
     if (memory.bytes == 0 && in->shape.rank > 1 && in->shape.rank == out->shape.rank &&
-        least(in->shape.size[dim], out->shape.size[dim]) > 1) {
+        min(in->shape.size[dim], out->shape.size[dim]) > 1) {
         order_output_like(job, in->strides);
     }
     memory.bytes = 0;
@@ -107,16 +107,16 @@ static void select_slices(const void *context, int64_t first, int64_t end) {
 
 static void blend_slices(const void *context, int64_t first, int64_t end) {
     const lookup *work = context;
-    blend b = {.taps = work->taps, .slice = work->slice};
+    resampling b = {.taps = work->taps, .slice = work->slice};
     for (; first < end; first += b.slices) {
         const int64_t i = first % work->count;
-        b.slices = least(end - first, work->count - i);
+        b.slices = min(end - first, work->count - i);
         b.in =
             (const float *)work->operands[INPUT].data + first / work->count * work->size * b.slice;
         b.indices = (const int64_t *)work->operands[INDEX].data + i * b.taps;
         b.weights = (const float *)work->operands[WEIGHT].data + i * b.taps;
         b.out = (float *)work->out + first * b.slice;
-        simd.isa.blend(&b);
+        simd.isa.resample(&b);
     }
 }
 

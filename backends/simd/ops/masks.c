@@ -4,7 +4,7 @@
 enum { BLOCK = 512 };
 
 typedef struct comparison {
-    relation kind;
+    compare_kind kind;
     bool swaps;
 } comparison;
 
@@ -21,7 +21,7 @@ static void compare_run(const void *context, const int64_t *offsets, const int64
     const comparison *how = job->data;
     _Alignas(64) float buffers[2][BLOCK];
     for (int64_t done = 0; done < count; done += BLOCK) {
-        const int64_t block = least(BLOCK, count - done);
+        const int64_t block = min(BLOCK, count - done);
         const float *sides[2];
         for (int i = 0; i < 2; i++) {
             sides[i] =
@@ -38,13 +38,13 @@ static void choose_run(const void *context, const int64_t *offsets, const int64_
     _Alignas(64) float yes[BLOCK], no[BLOCK];
     uint8_t gathered[BLOCK];
     for (int64_t done = 0; done < count; done += BLOCK) {
-        const int64_t block = least(BLOCK, count - done);
+        const int64_t block = min(BLOCK, count - done);
         const uint8_t *flags = (const uint8_t *)job->inputs[0]->data + offsets[1] + done * steps[1];
         for (int64_t i = 0; steps[1] != 1 && i < block; i++) gathered[i] = flags[i * steps[1]];
-        simd.isa.choose((float *)job->outputs[0]->data + offsets[0] + done,
-                        steps[1] == 1 ? flags : gathered,
-                        gather(yes, job->inputs[1], offsets[2], steps[2], done, block),
-                        gather(no, job->inputs[2], offsets[3], steps[3], done, block), block);
+        simd.isa.where((float *)job->outputs[0]->data + offsets[0] + done,
+                       steps[1] == 1 ? flags : gathered,
+                       gather(yes, job->inputs[1], offsets[2], steps[2], done, block),
+                       gather(no, job->inputs[2], offsets[3], steps[3], done, block), block);
     }
 }
 
@@ -58,8 +58,8 @@ static tn_status run_masks(tn_job *job) {
     KERNEL(.op = (name), MASK_FIELDS, .data = &(const comparison){__VA_ARGS__})
 
 const tn_kernel *const mask_kernels[] = {
-    COMPARISON("eq", RELATION_EQUAL, false),   COMPARISON("ne", RELATION_UNEQUAL, false),
-    COMPARISON("lt", RELATION_LESS, false),    COMPARISON("gt", RELATION_LESS, true),
-    COMPARISON("le", RELATION_AT_MOST, false), COMPARISON("ge", RELATION_AT_MOST, true),
-    KERNEL(.op = "where", MASK_FIELDS),        NULL,
+    COMPARISON("eq", COMPARE_EQ, false), COMPARISON("ne", COMPARE_NE, false),
+    COMPARISON("lt", COMPARE_LT, false), COMPARISON("gt", COMPARE_LT, true),
+    COMPARISON("le", COMPARE_LE, false), COMPARISON("ge", COMPARE_LE, true),
+    KERNEL(.op = "where", MASK_FIELDS),  NULL,
 };

@@ -25,7 +25,7 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
     const int64_t length = work->length;
     const double share = 1 / (double)length;
     for (; first < end; first += GROUP) {
-        const int64_t rows = least(GROUP, end - first);
+        const int64_t rows = min(GROUP, end - first);
         const float *in = work->in + first * length;
         float means[GROUP] = {0}, scales[GROUP];
         for (int64_t r = 0; work->centred && r < rows; r++) {
@@ -34,13 +34,13 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
         for (int64_t r = 0; r < rows; r++) {
             double total = 0;
             for (int64_t at = 0; at < length; at += SUM_BLOCK) {
-                total +=
-                    simd.isa.squares(in + r * length + at, least(SUM_BLOCK, length - at), means[r]);
+                total += simd.isa.sum_squares(in + r * length + at, min(SUM_BLOCK, length - at),
+                                              means[r]);
             }
             scales[r] = (float)(1 / sqrt(total * share + work->eps));
         }
         for (int64_t r = 0; r < rows; r++) {
-            simd.isa.normalise(work->out + (first + r) * length, in + r * length, length, means[r],
+            simd.isa.normalize(work->out + (first + r) * length, in + r * length, length, means[r],
                                scales[r], work->weight, work->bias);
         }
     }
@@ -64,7 +64,7 @@ enum { NORM_INPUT, NORM_MEAN, NORM_VARIANCE, NORM_WEIGHT, NORM_BIAS };
 
 static tn_status reshape_batch_norm(tn_job *job) {
     order_output_like(job, job->inputs[NORM_INPUT]->strides);
-    job->scratch_bytes = (size_t)times(job->inputs[NORM_INPUT]->shape.size[1], sizeof(float));
+    job->scratch_bytes = (size_t)mul_sat(job->inputs[NORM_INPUT]->shape.size[1], sizeof(float));
     return TN_OK;
 }
 
@@ -100,7 +100,7 @@ static tn_status run_batch_norm(tn_job *job) {
     return TN_OK;
 }
 
-const tn_kernel *const normalisation_kernels[] = {
+const tn_kernel *const normalization_kernels[] = {
     KERNEL(.op = "layer_norm", .dtypes = F32, .attributes = "dims eps",
            .flags = TN_KERNEL_UNALIGNED, .data = &centred, .run = run_trailing_norm),
     KERNEL(.op = "rms_norm", .dtypes = F32, .attributes = "dims eps", .flags = TN_KERNEL_UNALIGNED,

@@ -18,10 +18,10 @@ typedef struct program_work {
 } program_work;
 
 static void decode(float *out, const uint8_t *in, int64_t stride, int64_t count,
-                   const byte_code *code) {
+                   const quant_params *code) {
     uint8_t gathered[BLOCK];
     for (int64_t i = 0; stride != 1 && i < count; i++) gathered[i] = in[i * stride];
-    simd.isa.dequantise(out, stride == 1 ? in : gathered, count, code);
+    simd.isa.dequantize(out, stride == 1 ? in : gathered, count, code);
 }
 
 static void program_visit(const void *context, const int64_t *offsets, const int64_t *steps,
@@ -32,7 +32,7 @@ static void program_visit(const void *context, const int64_t *offsets, const int
     const float *values[MAX_INPUTS + MAX_STEPS];
     const int64_t most_groups = work->group == 1 ? BLOCK : BLOCK / work->group;
     for (int64_t done = 0; done < count; done += most_groups) {
-        const int64_t groups = least(most_groups, count - done), block = groups * work->group;
+        const int64_t groups = min(most_groups, count - done), block = groups * work->group;
         for (int i = 0; i < code->input_count; i++) {
             const int64_t stride = steps[i + 1], start = offsets[i + 1] + done * stride;
             if (work->coded[i + 1]) {
@@ -54,14 +54,14 @@ static void program_visit(const void *context, const int64_t *offsets, const int
             values[MAX_INPUTS + i] = result;
         }
         if (work->coded[0]) {
-            simd.isa.quantise((uint8_t *)work->out + offsets[0] + done,
+            simd.isa.quantize((uint8_t *)work->out + offsets[0] + done,
                               values[code->step_count ? MAX_INPUTS + code->step_count - 1 : 0],
                               block, &code->codes[0]);
         }
     }
 }
 
-/* The residual sum of a quantised network, which has a micro-kernel of its own. */
+/* The residual sum of a quantized network, which has a micro-kernel of its own. */
 static bool adds_bytes(const program_work *work, const sweep *walk) {
     const instruction *only = &work->code->steps[0];
     const int64_t *steps = walk->stride[walk->rank - 1];
@@ -69,13 +69,13 @@ static bool adds_bytes(const program_work *work, const sweep *walk) {
            work->coded[0] && work->coded[1] && work->coded[2] && steps[1] == 1 && steps[2] == 1;
 }
 
-static void add_bytes(const void *context, const int64_t *offsets, const int64_t *steps,
-                      int64_t count) {
+static void quantized_add(const void *context, const int64_t *offsets, const int64_t *steps,
+                          int64_t count) {
     (void)steps;
     const program_work *work = context;
-    simd.isa.add_bytes((uint8_t *)work->out + offsets[0],
-                       (const uint8_t *)work->inputs[0] + offsets[1],
-                       (const uint8_t *)work->inputs[1] + offsets[2], count, work->code->codes);
+    simd.isa.quantized_add((uint8_t *)work->out + offsets[0],
+                           (const uint8_t *)work->inputs[0] + offsets[1],
+                           (const uint8_t *)work->inputs[1] + offsets[2], count, work->code->codes);
 }
 
 static void form_groups(program_work *work, sweep *walk) {
@@ -105,5 +105,5 @@ void program_run(const tn_job *job, const program *code, const tn_operand *out,
     sweep_init(&walk, out->shape.rank, out->shape.size, code->input_count + 1, all_strides);
     form_groups(&work, &walk);
     sweep_runs(job, &walk, (code->step_count + work.coded[0]) * work.group,
-               adds_bytes(&work, &walk) ? add_bytes : program_visit, &work);
+               adds_bytes(&work, &walk) ? quantized_add : program_visit, &work);
 }

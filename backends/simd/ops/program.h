@@ -25,8 +25,8 @@ typedef struct instruction {
 
 typedef struct program {
     int input_count, step_count;
-    instruction steps[MAX_STEPS];  /* the last gives the output */
-    byte_code codes[MAX_OPERANDS]; /* of the output, then the inputs, where those are bytes */
+    instruction steps[MAX_STEPS];     /* the last gives the output */
+    quant_params codes[MAX_OPERANDS]; /* of the output, then the inputs, where those are bytes */
 } program;
 
 /* Gives the number of the new step's result. */

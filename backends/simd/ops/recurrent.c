@@ -8,7 +8,7 @@
 enum { INPUT, WEIGHT, HIDDEN_WEIGHT, BIAS, HIDDEN_BIAS, HIDDEN, CELL, PEEPHOLE, LENGTHS };
 enum { RNN = 1, GRU = 3, LSTM = 4 }; /* each kind is its number of gates */
 enum {
-    BLOCK_ROWS = 4 * TILE_ROWS,
+    BLOCK_ROWS = 4 * MR,
     SHARED_PRODUCTS = 1 << 17 /* a step with fewer takes less time than handing it over */
 };
 
@@ -20,9 +20,9 @@ typedef struct recurrence {
     const float *weights, *bias; /* of the feedback; each gate's weights are packed apart */
     const float *lifted;         /* those weights times LIFT, or NULL */
     const int64_t *lengths;
-    product inputs;   /* gives [steps, batch, gates, width] */
-    float *packed;    /* for weights that are packed on each run */
-    float *states[2]; /* the hidden one before and after the step, each [batch, width] */
+    gemm_problem inputs; /* gives [steps, batch, gates, width] */
+    float *packed;       /* for weights that are packed on each run */
+    float *states[2];    /* the hidden one before and after the step, each [batch, width] */
     float *cell, *out;
     int64_t time;
 } recurrence;
@@ -56,7 +56,7 @@ static weight_source source_of(const tn_job *job, int input) {
 
 static int64_t words_of(const tn_job *job, int input) {
     const weight_source source = source_of(job, input);
-    return times(source.groups, packed_group_words(&source));
+    return mul_sat(source.groups, packed_group_words(&source));
 }
 
 /* The feedback's weights follow the input's. */
@@ -89,36 +89,36 @@ static const void *data_of(const tn_job *job, int input) {
 static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
     static const int64_t zero = 0;
     const layer *l = job->prepared;
-    const int64_t *size = job->inputs[INPUT]->shape.size, rows = times(size[0], size[1]);
+    const int64_t *size = job->inputs[INPUT]->shape.size, rows = mul_sat(size[0], size[1]);
     r->gates = gates_of(job);
     r->candidate = has_candidate(job, "relu") ? (function){MAP_clamp, 0, INFINITY}
                                               : (function){MAP_tanh, 0, 0};
     r->batch = size[1];
     r->width = job->inputs[HIDDEN_WEIGHT]->shape.size[1];
-    r->shared = times(words_of(job, HIDDEN_WEIGHT), r->batch) >= SHARED_PRODUCTS;
-    r->row_blocks = even_parts(divide_up(r->width, PANEL), divide_up(r->batch, BLOCK_ROWS),
-                               r->batch / TILE_ROWS, r->shared ? job->threads : 1);
+    r->shared = mul_sat(words_of(job, HIDDEN_WEIGHT), r->batch) >= SHARED_PRODUCTS;
+    r->row_blocks = even_parts(divide_up(r->width, NC), divide_up(r->batch, BLOCK_ROWS),
+                               r->batch / MR, r->shared ? job->threads : 1);
     r->packed =
         l ? NULL : scratch_take(memory, words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT));
-    for (int i = 0; i < 2; i++) r->states[i] = scratch_take(memory, times(r->batch, r->width));
+    for (int i = 0; i < 2; i++) r->states[i] = scratch_take(memory, mul_sat(r->batch, r->width));
 
-    product *p = &r->inputs;
+    gemm_problem *p = &r->inputs;
     const int64_t columns = r->gates * r->width;
-    *p = (product){.columns = columns,
-                   .out_stride = columns,
-                   .segments = 1,
-                   .depth = size[2],
-                   .offsets = &zero,
-                   .left = job->inputs[INPUT]->data,
-                   .right = l ? l->weights : r->packed,
-                   .bias = data_of(job, BIAS),
-                   .out = scratch_take(memory, times(rows, columns)),
-                   .packed = true};
-    sweep_init(&p->batches, 0, &zero, BATCH_OPERANDS,
+    *p = (gemm_problem){.n = columns,
+                        .ldc = columns,
+                        .segments = 1,
+                        .k = size[2],
+                        .a_offsets = &zero,
+                        .a = job->inputs[INPUT]->data,
+                        .b = l ? l->weights : r->packed,
+                        .bias = data_of(job, BIAS),
+                        .c = scratch_take(memory, mul_sat(rows, columns)),
+                        .packed = true};
+    sweep_init(&p->batches, 0, &zero, MATRIX_COUNT,
                (const int64_t *[]){&zero, &zero, &zero, &zero});
     sweep_init(&p->rows, 1, &rows, 2, (const int64_t *[]){&columns, &size[2]});
-    if (p->depth == 0) p->left = p->out; /* never read, but the base of addresses */
-    if (rows > 0) product_lay_out(p, job->threads, memory);
+    if (p->k == 0) p->a = p->c; /* never read, but the base of addresses */
+    if (rows > 0) gemm_lay_out(p, job->threads, memory);
 }
 
 static tn_status reshape_recurrent(tn_job *job) {
@@ -134,9 +134,9 @@ static void combine(map_kind kind, float *x, const float *y, int64_t count) {
 
 /* One sequence's `count` units from `unit`. `sums` has their feedback for each gate. */
 static void advance(const recurrence *r, int64_t row, int64_t unit, int64_t count,
-                    float sums[LSTM][PANEL]) {
+                    float sums[LSTM][NC]) {
     const int64_t at = row * r->width + unit;
-    const float *given = r->inputs.out + (r->time * r->batch + row) * r->inputs.columns + unit;
+    const float *given = r->inputs.c + (r->time * r->batch + row) * r->inputs.n + unit;
     const float *before = r->states[0] + at;
     float *after = r->states[1] + at, *out = r->out + r->time * r->batch * r->width + at;
     if (r->lengths && r->time >= r->lengths[row]) {
@@ -181,24 +181,25 @@ static bool lower_sums(float *sums, int64_t rows, int64_t stride, int64_t count,
 static void step_task(void *context, int64_t index, int worker) {
     (void)worker;
     const recurrence *r = context;
-    const int64_t unit = index / r->row_blocks * PANEL, count = least(PANEL, r->width - unit);
+    const int64_t unit = index / r->row_blocks * NC, count = min(NC, r->width - unit);
     const int64_t first = part_start(r->batch, r->row_blocks, index % r->row_blocks);
     const int64_t rows = part_start(r->batch, r->row_blocks, index % r->row_blocks + 1) - first;
     const int64_t gate_words = packed_words(r->width, r->width);
-    _Alignas(64) float sums[BLOCK_ROWS][LSTM][PANEL];
+    _Alignas(64) float sums[BLOCK_ROWS][LSTM][NC];
     for (int gate = 0; gate < r->gates; gate++) {
-        tile t = plain_tile(r->states[0] + first * r->width, r->width, sums[0][gate], LSTM * PANEL);
-        t.columns = (int)count;
+        gemm_tile t =
+            plain_tile(r->states[0] + first * r->width, r->width, sums[0][gate], LSTM * NC);
+        t.n = (int)count;
         const float *bias = r->bias ? r->bias + gate * r->width + unit : NULL;
         if (r->lifted) {
-            tile_aim(&t, r->lifted + gate * gate_words, r->width, r->width, unit, 0);
-            multiply_strided(&t, WORD_F32, rows, r->width, NULL, 0);
-            if (lower_sums(t.out, rows, t.out_stride, count, bias)) continue;
+            tile_set_packed_b(&t, r->lifted + gate * gate_words, r->width, r->width, unit, 0);
+            gemm_macrokernel(&t, GEMM_F32, rows, r->width, NULL, 0);
+            if (lower_sums(t.c, rows, t.ldc, count, bias)) continue;
         }
-        t.start = bias;
-        tile_aim(&t, r->weights + gate * gate_words, r->width, r->width, unit, 0);
-        const float *ahead = gate + 1 < r->gates && rows > TILE_ROWS ? t.panel + gate_words : NULL;
-        multiply_strided(&t, WORD_F32, rows, r->width, ahead, r->width * t.panel_stride);
+        t.init = bias;
+        tile_set_packed_b(&t, r->weights + gate * gate_words, r->width, r->width, unit, 0);
+        const float *ahead = gate + 1 < r->gates && rows > MR ? t.b + gate_words : NULL;
+        gemm_macrokernel(&t, GEMM_F32, rows, r->width, ahead, r->width * t.ldb);
     }
     for (int64_t i = 0; i < rows; i++) advance(r, first + i, unit, count, sums[i]);
 }
@@ -210,15 +211,15 @@ static void start_state(float *state, const float *given, size_t bytes) {
         memset(state, 0, bytes);
 }
 
-static void multiply_inputs(const tn_job *job, const product *p, const float *lifted_weights) {
+static void multiply_inputs(const tn_job *job, const gemm_problem *p, const float *lifted_weights) {
     if (lifted_weights) {
-        product lifted = *p;
-        lifted.right = lifted_weights;
+        gemm_problem lifted = *p;
+        lifted.b = lifted_weights;
         lifted.bias = NULL;
-        product_run(job, &lifted);
-        if (lower_sums(p->out, p->rows.total, p->out_stride, p->columns, p->bias)) return;
+        gemm_run(job, &lifted);
+        if (lower_sums(p->c, p->rows.total, p->ldc, p->n, p->bias)) return;
     }
-    product_run(job, p);
+    gemm_run(job, p);
 }
 
 static tn_status run_recurrent(tn_job *job) {
@@ -231,7 +232,7 @@ static tn_status run_recurrent(tn_job *job) {
     if (steps > 0) multiply_inputs(job, &r.inputs, lifted);
 
     const size_t state_bytes = (size_t)(r.batch * r.width) * sizeof(float);
-    r.weights = r.inputs.right + words_of(job, WEIGHT);
+    r.weights = r.inputs.b + words_of(job, WEIGHT);
     r.lifted = lifted ? lifted + words_of(job, WEIGHT) : NULL;
     r.bias = data_of(job, HIDDEN_BIAS);
     r.lengths = data_of(job, LENGTHS);
@@ -239,7 +240,7 @@ static tn_status run_recurrent(tn_job *job) {
     r.cell = job->outputs[2]->data;
     start_state(r.states[0], data_of(job, HIDDEN), state_bytes);
     start_state(r.cell, data_of(job, CELL), state_bytes);
-    const int64_t tasks = divide_up(r.width, PANEL) * r.row_blocks;
+    const int64_t tasks = divide_up(r.width, NC) * r.row_blocks;
     const bool reverse = tn_job_int(job, "reverse");
     const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
     for (int64_t step = 0; step < steps && !tn_job_cancelled(job); step++) {

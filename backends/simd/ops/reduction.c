@@ -5,7 +5,7 @@
  * threads never changes a result. */
 #include "backends/simd/ops/rows.h"
 
-enum { COLUMN_BLOCK = 4096, LEAST_COLUMNS = 128, ROW_BLOCK = 64, BLOCKS_IN_F32 = 16 };
+enum { COLUMN_BLOCK = 4096, MIN_COLUMNS = 128, ROW_BLOCK = 64, BLOCKS_IN_F32 = 16 };
 enum { ENOUGH_ITEMS = 64, PIECE_ELEMENTS = 1 << 16 };
 enum { IN, OUT };
 
@@ -32,7 +32,7 @@ static double combine(map_kind kind, double a, double b) {
 static double reduce_run(map_kind kind, const float *x, int64_t count) {
     if (kind == MAP_add) return row_sum(x, count);
     float range[2];
-    simd.isa.extremes(x, count, range);
+    simd.isa.minmax(x, count, range);
     return range[kind == MAP_maximum];
 }
 
@@ -43,7 +43,7 @@ static double reduce_rows(const reduction *r, const float *in, int64_t first, in
     for (int64_t done = first; done < end;) {
         cursor at;
         sweep_seek(&r->reduced, &at, done);
-        const int64_t count = least(end - done, r->reduced.size[last] - at.index[last]);
+        const int64_t count = min(end - done, r->reduced.size[last] - at.index[last]);
         const double value = reduce_run(r->how.combine, in + at.offset[IN], count);
         result = done == first ? value : combine(r->how.combine, result, value);
         done += count;
@@ -60,7 +60,7 @@ static void reduce_row_block(const reduction *r, const float *in, cursor *at, in
     for (int64_t i = 0; i < each; i++) {
         const float *const apart[STREAMS] = {row[i], row[i + each], row[i + 2 * each],
                                              row[i + 3 * each]};
-        simd.isa.fold_rows(r->how.combine, out, i ? out : NULL, apart, count);
+        simd.isa.reduce_rows(r->how.combine, out, i ? out : NULL, apart, count);
     }
     for (int64_t i = each * STREAMS; i < rows; i++) {
         simd.isa.map[i ? r->how.combine : MAP_copy](out, row[i], out, count, 0, 0);
@@ -74,7 +74,7 @@ static void reduce_columns(const reduction *r, const float *in, int64_t first, i
     cursor at;
     sweep_seek(&r->reduced, &at, first);
     for (int64_t block = 0; first < end; block++, first += ROW_BLOCK) {
-        reduce_row_block(r, in, &at, least(ROW_BLOCK, end - first), count,
+        reduce_row_block(r, in, &at, min(ROW_BLOCK, end - first), count,
                          block % BLOCKS_IN_F32 ? part : sums);
         if (block % BLOCKS_IN_F32) simd.isa.map[kind](sums, part, sums, count, 0, 0);
         if (first + ROW_BLOCK < end && (block + 1) % BLOCKS_IN_F32 != 0) continue;
@@ -95,7 +95,7 @@ static item item_at(const reduction *r, int64_t index) {
     sweep_seek(&r->kept, &at, index / r->blocks);
     const int64_t column = index % r->blocks * r->block;
     return (item){r->in + at.offset[IN] + column, r->out + at.offset[OUT] + column * r->column_step,
-                  least(r->block, r->columns - column)};
+                  min(r->block, r->columns - column)};
 }
 
 static void store_results(const reduction *r, const item *it, const double *results) {
@@ -169,14 +169,14 @@ static bool lay_out(reduction *r, const tn_job *job, scratch *memory) {
         if (all.stride[d][OUT] == 0 || d == last) sweep_remove(&r->kept, d);
         if (all.stride[d][OUT] != 0) sweep_remove(&r->reduced, d);
     }
-    r->block = least(r->columns, COLUMN_BLOCK);
+    r->block = min(r->columns, COLUMN_BLOCK);
     r->blocks = divide_up(r->columns, r->block);
     r->items = r->kept.total * r->blocks;
-    r->pieces = most(1, least(divide_up(ENOUGH_ITEMS, r->items),
-                              r->reduced.total / most(PIECE_ELEMENTS / r->block, 64)));
+    r->pieces = max(1, min(divide_up(ENOUGH_ITEMS, r->items),
+                           r->reduced.total / max(PIECE_ELEMENTS / r->block, 64)));
     if (r->pieces == 1 && r->items < job->threads) { /* columns are summed apart in any case */
         const int64_t share = divide_up(r->columns, divide_up(job->threads, r->kept.total));
-        r->block = least(r->block, round_up(share, LEAST_COLUMNS));
+        r->block = min(r->block, round_up(share, MIN_COLUMNS));
         r->blocks = divide_up(r->columns, r->block);
         r->items = r->kept.total * r->blocks;
     }

@@ -10,7 +10,7 @@ enum { SUM_BLOCK = 16384 };
 static inline double row_sum(const float *x, int64_t count) {
     double total = 0;
     for (int64_t at = 0; at < count; at += SUM_BLOCK) {
-        total += simd.isa.sum(x + at, least(SUM_BLOCK, count - at));
+        total += simd.isa.sum(x + at, min(SUM_BLOCK, count - at));
     }
     return total;
 }
@@ -18,14 +18,14 @@ static inline double row_sum(const float *x, int64_t count) {
 /* The product of the sizes of dimensions [first, end). */
 static inline int64_t size_between(const tn_operand *operand, int first, int end) {
     int64_t count = 1;
-    for (int d = first; d < end; d++) count = times(count, operand->shape.size[d]);
+    for (int d = first; d < end; d++) count = mul_sat(count, operand->shape.size[d]);
     return count;
 }
 
 /* An attribute that names a dimension, counted from the front. */
 static inline int dim_attribute(const tn_job *job, int rank) {
     const int64_t dim = tn_job_int(job, "dim");
-    return (int)(dim < 0 ? dim + most(rank, 1) : dim);
+    return (int)(dim < 0 ? dim + max(rank, 1) : dim);
 }
 
 #endif

@@ -19,12 +19,11 @@ static void softmax_rows(const void *context, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         const float *in = work->in + row * length;
         float *out = work->out + row * length, range[2];
-        simd.isa.extremes(in, length, range);
+        simd.isa.minmax(in, length, range);
         double total = 0;
         for (int64_t at = 0; at < length; at += SUM_BLOCK) {
             if (at && tn_job_cancelled(work->job)) return;
-            total +=
-                simd.isa.exponentials(out + at, in + at, least(SUM_BLOCK, length - at), range[1]);
+            total += simd.isa.exp_sum(out + at, in + at, min(SUM_BLOCK, length - at), range[1]);
         }
         if (work->logarithmic) {
             simd.isa.map[MAP_affine](out, in, in, length, 1, -range[1]);
@@ -42,7 +41,7 @@ static void softmax_columns(const void *context, int64_t first, int64_t end) {
     const int64_t inner = work->inner;
     for (int64_t item = first; item < end; item++) {
         const int64_t left = item % work->blocks * COLUMN_BLOCK;
-        const int64_t count = least(COLUMN_BLOCK, inner - left);
+        const int64_t count = min(COLUMN_BLOCK, inner - left);
         const float *in = work->in + item / work->blocks * work->length * inner + left;
         float *out = work->out + (in - work->in);
         float largest[COLUMN_BLOCK], part[COLUMN_BLOCK] = {0}, spare[COLUMN_BLOCK];
@@ -79,7 +78,7 @@ static tn_status run_softmax(tn_job *job) {
                          .logarithmic = job->data == &logarithmic};
     work.blocks = divide_up(work.inner, COLUMN_BLOCK);
     for_each_range(job, size_between(in, 0, dim) * work.blocks,
-                   4 * work.length * least(work.inner, COLUMN_BLOCK),
+                   4 * work.length * min(work.inner, COLUMN_BLOCK),
                    work.inner == 1 ? softmax_rows : softmax_columns, &work);
     return TN_OK;
 }

@@ -105,8 +105,8 @@ static bool lay_out(selection *work, const tn_job *job, scratch *memory) {
                         .k = is_topk ? job->outputs[0]->shape.size[dim] : 1,
                         .sign = largest ? 1 : -1,
                         .nan_wins = largest || !is_topk};
-    const int64_t longest = work->length / most(4 * GRAIN, 8 * work->k);
-    work->pieces = most(1, least(divide_up(job->threads, work->rows), longest));
+    const int64_t longest = work->length / max(4 * GRAIN, 8 * work->k);
+    work->pieces = max(1, min(divide_up(job->threads, work->rows), longest));
     work->heaps = scratch_take(memory, 2 * work->rows * work->pieces * work->k);
     return true;
 }

@@ -1,4 +1,4 @@
-/* Products and convolutions of quantised bytes with constant weights, summed exactly in i32. The
+/* Products and convolutions of quantized bytes with constant weights, summed exactly in i32. The
  * input's zero point comes out of each sum as a multiple of the weights' total. */
 #include "backends/simd/conv/image.h"
 
@@ -9,9 +9,9 @@ typedef struct integer_plan {
     tn_operand input;
     image image;
     target target;
-    product product;
+    gemm_problem product;
     winograd winograd; /* instead, if the layer has a `side` */
-    requantiser requantiser;
+    requantization requantization;
     uint32_t *starts;
     float *scales, *biases;
 } integer_plan;
@@ -42,18 +42,18 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
     const int64_t filters = job->inputs[LAYER_WEIGHT]->shape.size[filter_dim(job)];
     const tn_dims shape = read_shapes(plan, job, filters);
-    image_lay_out(&plan->image, &plan->geometry, &plan->input, l->kind, true, memory);
+    image_lay_out(&plan->image, &plan->geometry, &plan->input, l->type, true, memory);
     target_lay_out(&plan->target, job, &shape,
                    convolves(job) ? channels_last(plan->geometry.rank) : NULL, true, memory);
     plan->starts = scratch_take(memory, filters);
     plan->scales = scratch_take(memory, filters);
     plan->biases = scratch_take(memory, filters);
-    plan->requantiser =
-        requantiser_of(&plan->target, job->outputs[0]->dtype, &l->out_code, filters);
-    plan->requantiser.scale = plan->scales;
-    plan->requantiser.bias = plan->biases;
-    if (l->side) {
-        plan->winograd = (winograd){.side = l->side,
+    plan->requantization =
+        requantization_of(&plan->target, job->outputs[0]->dtype, &l->out_quant, filters);
+    plan->requantization.scale = plan->scales;
+    plan->requantization.bias = plan->biases;
+    if (l->winograd_size) {
+        plan->winograd = (winograd){.tile_size = l->winograd_size,
                                     .geometry = &plan->geometry,
                                     .image = &plan->image,
                                     .weights = l->weights,
@@ -61,20 +61,20 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
                                     .filters = filters,
                                     .out = plan->target.operand.data,
                                     .epilogue = plan->target.epilogue,
-                                    .requantiser = &plan->requantiser};
+                                    .requantization = &plan->requantization};
         winograd_lay_out(&plan->winograd, job->threads, memory);
         return;
     }
-    product *p = &plan->product;
-    product_of_windows(p, &plan->geometry, &plan->image,
-                       convolves(job) ? tn_job_int(job, "groups") : 1, filters, memory);
-    p->out = plan->target.operand.data;
-    p->right = l->weights;
+    gemm_problem *p = &plan->product;
+    describe_implicit_gemm(p, &plan->geometry, &plan->image,
+                           convolves(job) ? tn_job_int(job, "groups") : 1, filters, memory);
+    p->c = plan->target.operand.data;
+    p->b = l->weights;
     p->bias = (const void *)plan->starts;
     p->epilogue = plan->target.epilogue;
-    p->requantiser = &plan->requantiser;
-    p->excess = l->excess;
-    product_lay_out(p, job->threads, memory);
+    p->requantization = &plan->requantization;
+    p->outliers = l->outliers;
+    gemm_lay_out(p, job->threads, memory);
 }
 
 static tn_status reshape_integer(tn_job *job) {
@@ -85,15 +85,15 @@ static tn_status reshape_integer(tn_job *job) {
     return scratch_request(job, &memory);
 }
 
-/* The terms for each filter, which depend on what was quantised in this very run. */
+/* The terms for each filter, which depend on what was quantized in this very run. */
 static void fill_terms(const integer_plan *plan, const tn_job *job, int64_t filters) {
     const layer *l = job->prepared;
-    const uint32_t zero = plan->image.zero;
-    for (int64_t c = 0; c < filters; c++) plan->starts[c] = 0U - zero * l->weight_totals[c];
+    const uint32_t zero = plan->image.zero_point;
+    for (int64_t c = 0; c < filters; c++) plan->starts[c] = 0U - zero * l->weight_sums[c];
     if (!l->scale) return;
     const tn_operand *factor = layer_input(job, LAYER_FACTOR);
     const bool single = !factor || numel(factor) == 1;
-    const float divisor = job->outputs[0]->dtype == TN_F32 ? 1 : l->out_code.scale;
+    const float divisor = job->outputs[0]->dtype == TN_F32 ? 1 : l->out_quant.scale;
     const float common = (factor && single ? read_float(factor->data) : 1) / divisor;
     simd.isa.map[MAP_affine](plan->scales, l->scale, NULL, filters, common, 0);
     simd.isa.map[MAP_affine](plan->biases, l->shift, NULL, filters, 1 / divisor, 0);
@@ -106,14 +106,14 @@ static tn_status run_integer(tn_job *job) {
     integer_plan plan;
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
-    plan.image.zero =
-        (uint8_t)((zero ? *(const uint8_t *)zero->data : l->input_zero) ^ plan.image.flip);
-    fill_terms(&plan, job, plan.requantiser.out_stride);
+    plan.image.zero_point =
+        (uint8_t)((zero ? *(const uint8_t *)zero->data : l->input_zero_point) ^ plan.image.flip);
+    fill_terms(&plan, job, plan.requantization.out_stride);
     image_fill(&plan.image, job, &plan.geometry, &plan.input);
-    if (l->side)
+    if (l->winograd_size)
         winograd_run(job, &plan.winograd);
     else
-        product_run(job, &plan.product);
+        gemm_run(job, &plan.product);
     target_finish(&plan.target, job);
     return TN_OK;
 }

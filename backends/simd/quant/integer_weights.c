@@ -1,5 +1,5 @@
 /* Packing the weights of an integer layer, less their zero points: as bytes where nearly all fit
- * (see excess.h), else as i16. */
+ * (see outliers.h), else as i16. */
 #include "backends/simd/conv/image.h"
 
 /* The weights as they lie: [filters, channels, taps...]. */
@@ -29,11 +29,11 @@ static void describe(byte_weights *w, const tn_job *job) {
 }
 
 static int64_t depth_of(const byte_weights *w) {
-    return w->taps.total * divide_up(w->channels, word_elements(w->layer->kind));
+    return w->taps.total * divide_up(w->channels, elements_per_word(w->layer->type));
 }
 
 /* With more, four times a sum of 3 x 3 taps might not fit an i32. */
-enum { MOST_WINOGRAD_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255) };
+enum { MAX_WINOGRAD_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255) };
 
 enum { CHUNK_WORDS = 64, CHUNK_BYTES = 4 * CHUNK_WORDS, SAMPLED_FILTERS = 64 };
 
@@ -42,56 +42,55 @@ static int32_t read_filter(int16_t *restrict out, const byte_weights *w, int64_t
                            int64_t tap_offset, int64_t first, int64_t count) {
     const uint8_t *restrict in =
         w->data + filter * w->column_stride + tap_offset + first * w->channel_stride;
-    const int flip = w->flip, zero = w->layer->weight_zeros[filter] + flip;
+    const int flip = w->flip, zero = w->layer->weight_zero_points[filter] + flip;
     const int64_t stride = w->channel_stride;
     int32_t total = 0;
     int64_t i = 0;
-    for (; stride == 1 && i + EXCESS_RUN <= count; i += EXCESS_RUN) {
-        for (int j = 0; j < EXCESS_RUN; j++)
+    for (; stride == 1 && i + OUTLIER_RUN <= count; i += OUTLIER_RUN) {
+        for (int j = 0; j < OUTLIER_RUN; j++)
             total += out[i + j] = (int16_t)((in[i + j] ^ flip) - zero);
     }
     for (; i < count; i++) total += out[i] = (int16_t)((in[i * stride] ^ flip) - zero);
-    for (; i % EXCESS_RUN; i++) out[i] = 0;
+    for (; i % OUTLIER_RUN; i++) out[i] = 0;
     return total;
 }
 
 /* By a sample, since the sums are the same either way. */
-static word_kind choose_kind(const byte_weights *w) {
-    const word_kind kind = kind_for_bytes();
-    const int64_t count = least(CHUNK_BYTES, w->channels),
-                  filters = least(SAMPLED_FILTERS, w->filters);
+static gemm_type choose_kind(const byte_weights *w) {
+    const gemm_type kind = gemm_type_for_bytes();
+    const int64_t count = min(CHUNK_BYTES, w->channels), filters = min(SAMPLED_FILTERS, w->filters);
     int64_t cuts = 0;
-    for (int64_t i = 0; kind != WORD_I16 && i < filters; i++) {
+    for (int64_t i = 0; kind != GEMM_I16 && i < filters; i++) {
         int16_t wide[CHUNK_BYTES];
         int8_t bytes[CHUNK_BYTES];
         cursor tap;
         sweep_seek(&w->taps, &tap, i % w->taps.total);
         read_filter(wide, w, part_start(w->filters, filters, i), tap.offset[1], 0, count);
-        cuts += excess_cut(bytes, wide, round_up(count, EXCESS_RUN), kind, NULL, (excess){0});
+        cuts += split_outliers(bytes, wide, round_up(count, OUTLIER_RUN), kind, NULL, (outlier){0});
     }
-    return cuts * EXCESS_RARITY > filters * count ? WORD_I16 : kind;
+    return cuts * MIN_WEIGHTS_PER_OUTLIER > filters * count ? GEMM_I16 : kind;
 }
 
-static void pack_strip(const byte_weights *w, int64_t group, int64_t first, excess_list *list) {
+static void pack_strip(const byte_weights *w, int64_t group, int64_t first, outlier_list *list) {
     const layer *l = w->layer;
     const int64_t columns = w->filters / w->groups, filter = group * columns + first;
-    const int64_t width = strip_width(columns, first), unit = word_elements(l->kind);
+    const int64_t width = micropanel_width(columns, first), unit = elements_per_word(l->type);
     float *out = w->packed + group * packed_words(depth_of(w), columns) + first * depth_of(w);
     int64_t word = 0;
     cursor tap;
     sweep_seek(&w->taps, &tap, 0);
     for (int64_t t = 0; t < w->taps.total; t++, sweep_next(&w->taps, &tap)) {
         for (int64_t channel = 0; channel < w->channels; channel += CHUNK_WORDS * unit) {
-            const int64_t count = least(CHUNK_WORDS * unit, w->channels - channel);
-            _Alignas(64) int16_t rows[PANEL][2 * CHUNK_WORDS], wide[CHUNK_BYTES];
+            const int64_t count = min(CHUNK_WORDS * unit, w->channels - channel);
+            _Alignas(64) int16_t rows[NC][2 * CHUNK_WORDS], wide[CHUNK_BYTES];
             memset(rows, 0, (size_t)width * sizeof *rows);
-            for (int64_t c = 0; c < least(width, columns - first); c++) {
-                int16_t *values = l->kind == WORD_I16 ? rows[c] : wide;
-                l->weight_totals[filter + c] +=
+            for (int64_t c = 0; c < min(width, columns - first); c++) {
+                int16_t *values = l->type == GEMM_I16 ? rows[c] : wide;
+                l->weight_sums[filter + c] +=
                     (uint32_t)read_filter(values, w, filter + c, tap.offset[1], channel, count);
-                if (l->kind == WORD_I16) continue;
-                excess_cut((int8_t *)rows[c], wide, round_up(count, EXCESS_RUN), l->kind, list,
-                           (excess){word * 4, (int32_t)(first % PANEL + c), 0});
+                if (l->type == GEMM_I16) continue;
+                split_outliers((int8_t *)rows[c], wide, round_up(count, OUTLIER_RUN), l->type, list,
+                               (outlier){word * 4, (int32_t)(first % NC + c), 0});
             }
             simd.isa.transpose(out + word * width, width, (const void *)rows, CHUNK_WORDS, width,
                                divide_up(count, unit));
@@ -101,32 +100,33 @@ static void pack_strip(const byte_weights *w, int64_t group, int64_t first, exce
 }
 
 static void transform_strip(const byte_weights *w, int64_t first) {
-    const int64_t words = divide_up(w->channels, 2), each = words * strip_width(w->filters, first);
-    simd.isa.winograd_weights(&(square){.side = 4,
-                                        .channels = each,
-                                        .row_stride = 3 * each,
-                                        .pixel_stride = each,
-                                        .plane_stride = each,
-                                        .in = w->packed + first * 9 * words,
-                                        .out = w->layer->weights + first * 16 * words,
-                                        .kind = WORD_I16});
+    const int64_t words = divide_up(w->channels, 2),
+                  each = words * micropanel_width(w->filters, first);
+    simd.isa.winograd_weights(&(winograd_tile){.size = 4,
+                                               .channels = each,
+                                               .row_stride = 3 * each,
+                                               .pixel_stride = each,
+                                               .plane_stride = each,
+                                               .in = w->packed + first * 9 * words,
+                                               .out = w->layer->weights + first * 16 * words,
+                                               .type = GEMM_I16});
 }
 
 static void pack_panel(void *context, int64_t index, int worker) {
     (void)worker;
     const byte_weights *w = context;
-    const int64_t columns = w->filters / w->groups, panels = divide_up(columns, PANEL);
-    const int64_t first = index % panels * PANEL;
-    for (int64_t at = first; at < least(first + PANEL, columns); at += simd.isa.strip) {
-        pack_strip(w, index / panels, at, &w->layer->excess[index]);
-        if (w->layer->side) transform_strip(w, at);
+    const int64_t columns = w->filters / w->groups, panels = divide_up(columns, NC);
+    const int64_t first = index % panels * NC;
+    for (int64_t at = first; at < min(first + NC, columns); at += simd.isa.nr) {
+        pack_strip(w, index / panels, at, &w->layer->outliers[index]);
+        if (w->layer->winograd_size) transform_strip(w, at);
     }
 }
 
 /* Without VNNI, bytes multiply no faster than i16, so Winograd's smaller squares pay. */
 static bool takes_squares(const tn_job *job, const byte_weights *w) {
-    return !simd.isa.multiply[WORD_BYTES] && w->channels <= MOST_WINOGRAD_CHANNELS &&
-           winograd_side(job) > 0;
+    return !simd.isa.gemm[GEMM_U8S8_VNNI] && w->channels <= MAX_WINOGRAD_CHANNELS &&
+           winograd_tile_size(job) > 0;
 }
 
 tn_status prepare_integer(tn_job *job) {
@@ -134,20 +134,20 @@ tn_status prepare_integer(tn_job *job) {
     layer *l = job->prepared;
     byte_weights w;
     describe(&w, job);
-    l->side = takes_squares(job, &w) ? 4 : 0;
-    l->kind = l->side ? WORD_I16 : choose_kind(&w);
+    l->winograd_size = takes_squares(job, &w) ? 4 : 0;
+    l->type = l->winograd_size ? GEMM_I16 : choose_kind(&w);
     const int64_t columns = w.filters / w.groups;
-    const int64_t words = times(w.groups, packed_words(depth_of(&w), columns));
-    layer_allocate(job, l, l->side ? words / 9 * 16 : words);
-    w.packed = l->side ? tn_alloc_aligned(s, (size_t)words, sizeof(float)) : l->weights;
-    l->weight_totals = tn_alloc(s, (size_t)w.filters, sizeof *l->weight_totals);
-    l->panel_count = w.groups * divide_up(columns, PANEL);
-    l->excess = tn_alloc(s, (size_t)l->panel_count, sizeof *l->excess);
+    const int64_t words = mul_sat(w.groups, packed_words(depth_of(&w), columns));
+    layer_allocate(job, l, l->winograd_size ? words / 9 * 16 : words);
+    w.packed = l->winograd_size ? tn_alloc_aligned(s, (size_t)words, sizeof(float)) : l->weights;
+    l->weight_sums = tn_alloc(s, (size_t)w.filters, sizeof *l->weight_sums);
+    l->panel_count = w.groups * divide_up(columns, NC);
+    l->outliers = tn_alloc(s, (size_t)l->panel_count, sizeof *l->outliers);
     if (tn_scope_status(s) == TN_OK) run_tasks(job, l->panel_count, pack_panel, &w);
-    if (l->side) tn_free(w.packed);
+    if (l->winograd_size) tn_free(w.packed);
     if (tn_scope_status(s) != TN_OK) return tn_scope_status(s);
     for (int64_t i = 0; i < l->panel_count; i++) {
-        if (l->excess[i].failed) return tn_fail(s, TN_ERROR_MEMORY, "out of memory for weights");
+        if (l->outliers[i].failed) return tn_fail(s, TN_ERROR_MEMORY, "out of memory for weights");
     }
     tn_job_consume(job, LAYER_WEIGHT);
     return TN_OK;

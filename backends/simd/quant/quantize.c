@@ -1,36 +1,36 @@
-/* dynamic_quantize: one pass for the range, and one to quantise. */
+/* dynamic_quantize: one pass for the range, and one to quantize. */
 #include "backends/simd/simd.h"
 
 enum { MAX_PARTS = 256 };
 
-typedef struct quantise_work {
+typedef struct quantize_work {
     const float *in;
     uint8_t *out;
     int64_t count, parts;
     float ranges[MAX_PARTS][2];
-    byte_code code;
-} quantise_work;
+    quant_params code;
+} quantize_work;
 
 static void find_range(void *context, int64_t index, int worker) {
     (void)worker;
-    quantise_work *work = context;
+    quantize_work *work = context;
     const int64_t first = part_start(work->count, work->parts, index);
-    simd.isa.extremes(work->in + first, part_start(work->count, work->parts, index + 1) - first,
-                      work->ranges[index]);
+    simd.isa.minmax(work->in + first, part_start(work->count, work->parts, index + 1) - first,
+                    work->ranges[index]);
 }
 
-static void quantise_part(void *context, int64_t index, int worker) {
+static void quantize_part(void *context, int64_t index, int worker) {
     (void)worker;
-    const quantise_work *work = context;
+    const quantize_work *work = context;
     const int64_t first = part_start(work->count, work->parts, index);
-    simd.isa.quantise(work->out + first, work->in + first,
+    simd.isa.quantize(work->out + first, work->in + first,
                       part_start(work->count, work->parts, index + 1) - first, &work->code);
 }
 
 static tn_status run_dynamic_quantize(tn_job *job) {
-    quantise_work work = {job->inputs[0]->data, job->outputs[0]->data, numel(job->inputs[0]),
+    quantize_work work = {job->inputs[0]->data, job->outputs[0]->data, numel(job->inputs[0]),
                           .parts = 0};
-    if (work.count > 0) work.parts = least(task_count(work.count, 1, job->threads), MAX_PARTS);
+    if (work.count > 0) work.parts = min(task_count(work.count, 1, job->threads), MAX_PARTS);
     run_tasks(job, work.parts, find_range, &work);
     if (tn_job_cancelled(job)) return TN_ERROR_CANCELLED;
     float low = 0, high = 0;
@@ -41,14 +41,14 @@ static tn_status run_dynamic_quantize(tn_job *job) {
     work.code.scale = (high - low) / 255;
     if (work.code.scale == 0) work.code.scale = 1;
     uint8_t *zero = job->outputs[2]->data;
-    simd.isa.quantise(zero, &(const float){-low}, 1, &work.code);
-    work.code.zero = *zero;
+    simd.isa.quantize(zero, &(const float){-low}, 1, &work.code);
+    work.code.zero_point = *zero;
     *(float *)job->outputs[1]->data = work.code.scale;
-    run_tasks(job, work.parts, quantise_part, &work);
+    run_tasks(job, work.parts, quantize_part, &work);
     return TN_OK;
 }
 
-const tn_kernel *const quantisation_kernels[] = {
+const tn_kernel *const quantization_kernels[] = {
     KERNEL(.op = "dynamic_quantize", .dtypes = F32, .run = run_dynamic_quantize),
     NULL,
 };

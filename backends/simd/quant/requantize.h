@@ -1,54 +1,55 @@
 /* The way from an integer layer's sums to its output. */
-#ifndef TENON_SIMD_QUANT_REQUANTISER_H
-#define TENON_SIMD_QUANT_REQUANTISER_H
+#ifndef TENON_SIMD_QUANT_REQUANTIZE_H
+#define TENON_SIMD_QUANT_REQUANTIZE_H
 
 #include "backends/simd/gemm/layer.h"
 
-typedef struct requantiser {
+typedef struct requantization {
     tn_dtype dtype; /* i32 keeps the sums as they are */
     void *out;
     const float *residual;     /* an early one, or NULL */
     int64_t out_stride;        /* the residual's too */
     const float *scale, *bias; /* for each channel; for bytes, already over the code's scale */
-    int zero;
+    int zero_point;
     float low, high;
-} requantiser;
+} requantization;
 
 /* Leaves `scale` and `bias` to the caller. For bytes, the activation's bounds become quotients,
  * within those that the code can hold. */
-static inline requantiser requantiser_of(const target *t, tn_dtype dtype, const byte_code *code,
-                                         int64_t channels) {
-    requantiser q = {dtype, t->operand.data, early_residual(&t->epilogue, 0), channels,
-                     .zero = code->zero};
+static inline requantization requantization_of(const target *t, tn_dtype dtype,
+                                               const quant_params *code, int64_t channels) {
+    requantization q = {dtype, t->operand.data, early_residual(&t->epilogue, 0), channels,
+                        .zero_point = code->zero_point};
     epilogue_bounds(&t->epilogue, &q.low, &q.high);
     if (is_byte(dtype)) {
-        const float low = (float)(lowest_byte(code) - code->zero), high = low + 255;
+        const float low = (float)(quant_min(code) - code->zero_point), high = low + 255;
         q.low = fminf(fmaxf(q.low / code->scale, low), high);
         q.high = fminf(fmaxf(q.high / code->scale, low), high);
     }
     return q;
 }
 
-/* Takes rows of sums, PANEL apart, to the output at `offset`. `channel` is their first. */
-static inline void requantise(const requantiser *q, const float *sums, int rows, int columns,
+/* Takes rows of sums, NC apart, to the output at `offset`. `channel` is their first. */
+static inline void requantize(const requantization *q, const float *sums, int rows, int columns,
                               int64_t offset, int64_t channel) {
     if (q->dtype == TN_I32) {
-        simd.isa.copy_rows((float *)q->out + offset, q->out_stride, sums, PANEL, rows, columns,
+        simd.isa.copy_rows((float *)q->out + offset, q->out_stride, sums, NC, rows, columns,
                            columns);
         return;
     }
-    simd.isa.rescale(&(rescaling){.rows = rows,
-                                  .columns = columns,
-                                  .zero = q->zero,
-                                  .sums = sums,
-                                  .scale = q->scale + channel,
-                                  .bias = q->bias + channel,
-                                  .residual = q->residual ? q->residual + offset : NULL,
-                                  .out = q->dtype == TN_F32 ? (float *)q->out + offset : NULL,
-                                  .bytes = q->dtype == TN_F32 ? NULL : (uint8_t *)q->out + offset,
-                                  .out_stride = q->out_stride,
-                                  .low = q->low,
-                                  .high = q->high});
+    simd.isa.requantize(
+        &(requantize_tile){.m = rows,
+                           .n = columns,
+                           .zero_point = q->zero_point,
+                           .sums = sums,
+                           .scale = q->scale + channel,
+                           .bias = q->bias + channel,
+                           .residual = q->residual ? q->residual + offset : NULL,
+                           .out = q->dtype == TN_F32 ? (float *)q->out + offset : NULL,
+                           .bytes = q->dtype == TN_F32 ? NULL : (uint8_t *)q->out + offset,
+                           .out_stride = q->out_stride,
+                           .low = q->low,
+                           .high = q->high});
 }
 
 #endif

@@ -2,14 +2,14 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define TILE_VECTORS 2
+#define NR_VECTORS 2
 #include "backends/simd/isa/kernels/vector.h"
 
 INLINE __m256i first_lanes(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
-INLINE vec vec_all(float value) { return _mm256_set1_ps(value); }
+INLINE vec vec_splat(float value) { return _mm256_set1_ps(value); }
 
 INLINE vec vec_load_part(const void *address, int count) {
     if (count == LANES) return vec_load(address);
@@ -40,7 +40,7 @@ INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec vec_permute(vec x, ivec from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
-INLINE vec vec_scale(vec x, vec n) { return vec_scale_by_bits(x, n); }
+INLINE vec vec_ldexp(vec x, vec n) { return vec_ldexp_by_bits(x, n); }
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {
     return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
@@ -54,13 +54,13 @@ INLINE bool vec_all_at_most(vec a, vec b) {
     return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ)) == 0xff;
 }
 
-INLINE float vec_sum(vec x) {
+INLINE float vec_reduce_add(vec x) {
     x += _mm256_permute2f128_ps(x, x, 1);
     x += _mm256_permute_ps(x, 0x4e);
     return x[0] + x[1];
 }
 
-INLINE float vec_largest(vec x) {
+INLINE float vec_reduce_max(vec x) {
     x = vec_max(x, _mm256_permute2f128_ps(x, x, 1));
     x = vec_max(x, _mm256_permute_ps(x, 0x4e));
     return vec_max(x, _mm256_permute_ps(x, 0xb1))[0];
@@ -85,16 +85,17 @@ INLINE void vec_transpose(vec rows[LANES]) {
 
 /* In assembly for two reasons: left alone, GCC moves the sums from register to register until it
  * has to spill them; and it must not use AVX-VNNI anywhere else. */
-INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums) {
-    if (kind == WORD_F32) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
+    if (kind == GEMM_F32) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #ifdef HAVE_DOT_INSTRUCTIONS
-    if (kind == WORD_BYTES) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    if (kind == GEMM_U8S8_VNNI)
+        __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #endif
-    if (kind == WORD_TAME_BYTES) {
+    if (kind == GEMM_U8S8_MADDUBS) {
         a = (vec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
         b = (vec)_mm256_set1_epi16(1);
     }
-    if (kind == WORD_I16 || kind == WORD_TAME_BYTES) {
+    if (kind == GEMM_I16 || kind == GEMM_U8S8_MADDUBS) {
         vec products = (vec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
         __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
     }
@@ -103,15 +104,20 @@ INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums) {
 
 #include "backends/simd/isa/kernels/table.h"
 
-static void multiply_tame_bytes(const tile *t) { multiply_tile(t, WORD_TAME_BYTES); }
-
+static void gemm_f32_6x16_avx2(const gemm_tile *t) { gemm_ukernel(t, GEMM_F32); }
+static void gemm_i16_6x16_avx2(const gemm_tile *t) { gemm_ukernel(t, GEMM_I16); }
+static void gemm_u8s8_maddubs_6x16_avx2(const gemm_tile *t) { gemm_ukernel(t, GEMM_U8S8_MADDUBS); }
 #ifdef HAVE_DOT_INSTRUCTIONS
-static void multiply_bytes(const tile *t) { multiply_tile(t, WORD_BYTES); }
-#else
-#define multiply_bytes NULL
+static void gemm_u8s8_vnni_6x16_avx2(const gemm_tile *t) { gemm_ukernel(t, GEMM_U8S8_VNNI); }
 #endif
 
-const isa avx2_isa = {.name = "avx2",
-                      .multiply[WORD_BYTES] = multiply_bytes,
-                      .multiply[WORD_TAME_BYTES] = multiply_tame_bytes,
-                      COMMON_KERNELS};
+const isa avx2_isa = {
+    .name = "avx2",
+    .gemm[GEMM_F32] = gemm_f32_6x16_avx2,
+    .gemm[GEMM_I16] = gemm_i16_6x16_avx2,
+    .gemm[GEMM_U8S8_MADDUBS] = gemm_u8s8_maddubs_6x16_avx2,
+#ifdef HAVE_DOT_INSTRUCTIONS
+    .gemm[GEMM_U8S8_VNNI] = gemm_u8s8_vnni_6x16_avx2,
+#endif
+    COMMON_KERNELS,
+};

@@ -2,12 +2,12 @@
 #include <immintrin.h>
 
 #define LANES 16
-#define TILE_VECTORS 4
+#define NR_VECTORS 4
 #include "backends/simd/isa/kernels/vector.h"
 
 INLINE __mmask16 first_lanes(int count) { return (__mmask16)((1U << count) - 1); }
 
-INLINE vec vec_all(float value) { return _mm512_set1_ps(value); }
+INLINE vec vec_splat(float value) { return _mm512_set1_ps(value); }
 
 INLINE vec vec_load_part(const void *address, int count) {
     return _mm512_maskz_loadu_ps(first_lanes(count), address);
@@ -29,10 +29,10 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
 INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
-INLINE vec vec_scale(vec x, vec n) { return _mm512_scalef_ps(x, n); }
+INLINE vec vec_ldexp(vec x, vec n) { return _mm512_scalef_ps(x, n); }
 INLINE vec vec_permute(vec x, ivec from) { return _mm512_permutexvar_ps((__m512i)from, x); }
-INLINE float vec_sum(vec x) { return _mm512_reduce_add_ps(x); }
-INLINE float vec_largest(vec x) { return _mm512_reduce_max_ps(x); }
+INLINE float vec_reduce_add(vec x) { return _mm512_reduce_add_ps(x); }
+INLINE float vec_reduce_max(vec x) { return _mm512_reduce_max_ps(x); }
 INLINE bool vec_all_at_most(vec a, vec b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ) == 0xffff; }
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {
@@ -69,17 +69,17 @@ INLINE void vec_transpose(vec rows[LANES]) {
 }
 
 /* VNNI and BF16 are in assembly so that the compiler cannot use them anywhere else. */
-INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums) {
-    if (kind == WORD_F32) return vec_fma(a, b, sums);
+INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
+    if (kind == GEMM_F32) return vec_fma(a, b, sums);
 #ifdef HAVE_DOT_INSTRUCTIONS
-    if (kind == WORD_BYTES) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    if (kind == WORD_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    if (kind == GEMM_U8S8_VNNI) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    if (kind == GEMM_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
 #endif
-    if (kind == WORD_TAME_BYTES) {
+    if (kind == GEMM_U8S8_MADDUBS) {
         a = (vec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
         b = (vec)_mm512_set1_epi16(1);
     }
-    if (kind == WORD_I16 || kind == WORD_TAME_BYTES) {
+    if (kind == GEMM_I16 || kind == GEMM_U8S8_MADDUBS) {
         vec products = (vec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
         __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products)); /* keeps `sums` in place */
     }
@@ -88,18 +88,24 @@ INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums) {
 
 #include "backends/simd/isa/kernels/table.h"
 
-static void multiply_tame_bytes(const tile *t) { multiply_tile(t, WORD_TAME_BYTES); }
-
+static void gemm_f32_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_F32); }
+static void gemm_i16_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_I16); }
+static void gemm_u8s8_maddubs_6x64_avx512(const gemm_tile *t) {
+    gemm_ukernel(t, GEMM_U8S8_MADDUBS);
+}
 #ifdef HAVE_DOT_INSTRUCTIONS
-static void multiply_bytes(const tile *t) { multiply_tile(t, WORD_BYTES); }
-static void multiply_bf16(const tile *t) { multiply_tile(t, WORD_BF16); }
-#else
-#define multiply_bytes NULL
-#define multiply_bf16 NULL
+static void gemm_u8s8_vnni_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_U8S8_VNNI); }
+static void gemm_bf16_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_BF16); }
 #endif
 
-const isa avx512_isa = {.name = "avx512",
-                        .multiply[WORD_BYTES] = multiply_bytes,
-                        .multiply[WORD_TAME_BYTES] = multiply_tame_bytes,
-                        .multiply[WORD_BF16] = multiply_bf16,
-                        COMMON_KERNELS};
+const isa avx512_isa = {
+    .name = "avx512",
+    .gemm[GEMM_F32] = gemm_f32_6x64_avx512,
+    .gemm[GEMM_I16] = gemm_i16_6x64_avx512,
+    .gemm[GEMM_U8S8_MADDUBS] = gemm_u8s8_maddubs_6x64_avx512,
+#ifdef HAVE_DOT_INSTRUCTIONS
+    .gemm[GEMM_U8S8_VNNI] = gemm_u8s8_vnni_6x64_avx512,
+    .gemm[GEMM_BF16] = gemm_bf16_6x64_avx512,
+#endif
+    COMMON_KERNELS,
+};

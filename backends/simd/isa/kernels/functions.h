@@ -6,8 +6,8 @@
 #include "backends/simd/isa/kernels/vector.h"
 
 INLINE vec vec_horner(vec x, const float *terms, int count) {
-    vec value = vec_all(terms[0]);
-    UNROLL for (int i = 1; i < count; i++) value = vec_fma(value, x, vec_all(terms[i]));
+    vec value = vec_splat(terms[0]);
+    UNROLL for (int i = 1; i < count; i++) value = vec_fma(value, x, vec_splat(terms[i]));
     return value;
 }
 
@@ -15,7 +15,7 @@ INLINE vec vec_horner(vec x, const float *terms, int count) {
 
 /* x * factor to the nearest whole number, for results below 2^22 in size. */
 INLINE vec vec_nearest(vec x, float factor) {
-    return vec_fma(x, vec_all(factor), vec_all(12582912.0f)) - 12582912.0f;
+    return vec_fma(x, vec_splat(factor), vec_splat(12582912.0f)) - 12582912.0f;
 }
 
 /* ln 2 in two parts, the first so short that its product with an exponent is exact. */
@@ -27,37 +27,37 @@ INLINE vec vec_exp_scaled(vec x, int power) {
     static const float terms[] = {0.00138144311f, 0.00836879667f, 0.0416683964f, 0.166665196f,
                                   0.49999994f,    1.0f,           1.0f};
     vec n = vec_nearest(x, 1.44269504f);
-    vec rest = vec_fma(n, vec_all(-LN2_LOW), vec_fma(n, vec_all(-LN2_HIGH), x));
-    return vec_scale(POLYNOMIAL(rest, terms), power ? n + (float)power : n);
+    vec rest = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
+    return vec_ldexp(POLYNOMIAL(rest, terms), power ? n + (float)power : n);
 }
 
 INLINE vec vec_exp_bounded(vec x) { return vec_exp_scaled(x, 0); }
 
 /* Within 1.5 epsilons of the result. */
-INLINE vec vec_exp(vec x) { return vec_exp_bounded(vec_clamp(x, vec_all(-105), vec_all(89))); }
+INLINE vec vec_exp(vec x) { return vec_exp_bounded(vec_clamp(x, vec_splat(-105), vec_splat(89))); }
 
 /* 2^x for x in [-250, 0], or NaN. */
 INLINE vec vec_exp2_bounded(vec x) {
     static const float terms[] = {0.00132647238f, 0.00967151299f, 0.0555073358f,
                                   0.240222424f,   0.693147004f,   1.0f};
     vec n = vec_nearest(x, 1.0f);
-    return vec_scale(POLYNOMIAL(x - n, terms), n);
+    return vec_ldexp(POLYNOMIAL(x - n, terms), n);
 }
 
 /* Within 2 epsilons. With x = m * 2^e and s = (m - 1) / (m + 1), ln m = 2 atanh s. */
 INLINE vec vec_log(vec x) {
     static const float terms[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3};
-    const vec least_normal = vec_all(0x1p-126f);
+    const vec least_normal = vec_splat(0x1p-126f);
     uvec bits = (uvec)vec_if_less(x, least_normal, x * 0x1p23f, x);
     ivec exponent = (ivec)(bits - 0x3f3504f3U) >> 23; /* so that m is in [sqrt(1/2), sqrt(2)) */
     vec f = (vec)(bits - ((uvec)exponent << 23)) - 1.0f;
     vec e = __builtin_convertvector(exponent, vec) -
-            vec_if_less(x, least_normal, vec_all(23), vec_zero());
+            vec_if_less(x, least_normal, vec_splat(23), vec_zero());
     vec s = f / (f + 2.0f), s2 = s * s;
     vec value = vec_fma(s, vec_fma(s2, POLYNOMIAL(s2, terms), -f), e * LN2_LOW) + f;
-    value = vec_fma(e, vec_all(LN2_HIGH), value);
-    vec below = vec_if_less(x, vec_zero(), vec_all(NAN), vec_all(-INFINITY));
-    return vec_if_less(x, vec_all(INFINITY), vec_if_less(vec_zero(), x, value, below), x);
+    value = vec_fma(e, vec_splat(LN2_HIGH), value);
+    vec below = vec_if_less(x, vec_zero(), vec_splat(NAN), vec_splat(-INFINITY));
+    return vec_if_less(x, vec_splat(INFINITY), vec_if_less(vec_zero(), x, value, below), x);
 }
 
 /* Within 1.5 epsilons. */
@@ -67,23 +67,23 @@ INLINE vec vec_erf(vec x) {
     static const float log2_erfc[] = {0.000192112348f, -0.00346509251f, 0.0282461196f,
                                       -0.141765043f,   -0.928845346f,   -1.6210444f,
                                       -0.00173510145f};
-    vec t = vec_min(vec_all(4), vec_abs(x));
+    vec t = vec_min(vec_splat(4), vec_abs(x));
     vec small = vec_fma(t, POLYNOMIAL(t * t, near), t);
     vec large = 1.0f - vec_exp2_bounded(POLYNOMIAL(t, log2_erfc));
-    return vec_with_sign(vec_if_less(t, vec_all(1), small, large), x);
+    return vec_copysign(vec_if_less(t, vec_splat(1), small, large), x);
 }
 
 /* Within 2 epsilons. */
 INLINE vec vec_tanh(vec x) {
     static const float terms[] = {-0.00572081236f, 0.0206537992f, -0.0537444279f, 0.133315012f,
                                   -0.333332837f};
-    vec t = vec_min(vec_all(10), vec_abs(x)), t2 = t * t;
+    vec t = vec_min(vec_splat(10), vec_abs(x)), t2 = t * t;
     vec small = vec_fma(t * t2, POLYNOMIAL(t2, terms), t);
     vec large = 1.0f - 2.0f / (vec_exp_bounded(t + t) + 1.0f);
-    return vec_with_sign(vec_if_less(t, vec_all(0.624f), small, large), x);
+    return vec_copysign(vec_if_less(t, vec_splat(0.624f), small, large), x);
 }
 
-enum { MOST_REDUCED = 1 << 15 };
+enum { MAX_REDUCED = 1 << 15 };
 
 /* The sine or the cosine, within 2 epsilons. It takes off half turns in f64, by a first part of pi
  * so short that its products are exact, and leaves larger arguments to the C library. */
@@ -91,15 +91,16 @@ INLINE vec vec_sine(vec x, bool cosine) {
     typedef double wide __attribute__((vector_size(LANES * 8)));
     static const float terms[] = {2.60496154e-06f, -0.000198092093f, 0.00833305996f, -0.166666597f,
                                   1.0f};
-    const vec turns = vec_fma(x, vec_all(0.318309886f), vec_all(cosine ? 0.5f : 0)) + 12582912.0f;
+    const vec turns =
+        vec_fma(x, vec_splat(0.318309886f), vec_splat(cosine ? 0.5f : 0)) + 12582912.0f;
     const wide n = __builtin_convertvector((turns - 12582912.0f) - (cosine ? 0.5f : 0), wide);
     const wide exact =
         __builtin_convertvector(x, wide) - n * 0x1.921fb54400000p+1 - n * 0x1.0b4611a626331p-33;
     const vec rest = __builtin_convertvector(exact, vec);
     vec value = (vec)((uvec)(rest * POLYNOMIAL(rest * rest, terms)) ^ (uvec)turns << 31);
-    if (vec_all_at_most(vec_abs(x), vec_all(MOST_REDUCED))) return value;
+    if (vec_all_at_most(vec_abs(x), vec_splat(MAX_REDUCED))) return value;
     for (int i = 0; i < LANES; i++) {
-        if (!(fabsf(x[i]) <= MOST_REDUCED)) value[i] = cosine ? cosf(x[i]) : sinf(x[i]);
+        if (!(fabsf(x[i]) <= MAX_REDUCED)) value[i] = cosine ? cosf(x[i]) : sinf(x[i]);
     }
     return value;
 }
@@ -113,15 +114,15 @@ INLINE vec vec_gelu(vec x) {
     static const float log2_tail[] = {-9.93295316e-07f, 1.73486715e-05f, -8.43111775e-05f,
                                       -0.000369662914f, 0.00734154554f,  -0.0526650697f,
                                       -0.459162116f,    -1.15110922f,    -1.0f};
-    vec t = vec_min(vec_all(6), vec_abs(x));
+    vec t = vec_min(vec_splat(6), vec_abs(x));
     vec tail = vec_exp2_bounded(POLYNOMIAL(t, log2_tail));
-    tail = vec_if_less(t, vec_all(6), tail, vec_zero());
+    tail = vec_if_less(t, vec_splat(6), tail, vec_zero());
     return x * vec_if_less(x, vec_zero(), tail, 1.0f - tail);
 }
 
 /* The tanh form, within 1.5 epsilons of x: (1 + tanh u) / 2 is the logistic function of 2u. */
 INLINE vec vec_gelu_tanh(vec x) {
-    return vec_logistic(x, x * vec_fma(x * x, vec_all(0.0713548163f), vec_all(1.59576912f)));
+    return vec_logistic(x, x * vec_fma(x * x, vec_splat(0.0713548163f), vec_splat(1.59576912f)));
 }
 
 #endif

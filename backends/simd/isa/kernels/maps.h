@@ -8,16 +8,16 @@
 #define DEFINE_MAP(name, operands, expression)                                                     \
     static void map_##name(float *out, const float *first, const float *second, int64_t count,     \
                            float p_value, float q_value) {                                         \
-        const vec p = vec_all(p_value), q = vec_all(q_value);                                      \
+        const vec p = vec_splat(p_value), q = vec_splat(q_value);                                  \
         EACH_VECTOR(count, {                                                                       \
-            vec a = vec_get(first + at, lanes);                                                    \
-            vec b = (operands) == 2 ? vec_get(second + at, lanes) : a;                             \
+            vec a = vec_load_n(first + at, lanes);                                                 \
+            vec b = (operands) == 2 ? vec_load_n(second + at, lanes) : a;                          \
             (void)b, (void)p, (void)q;                                                             \
-            vec_put(out + at, expression, lanes);                                                  \
+            vec_store_n(out + at, expression, lanes);                                              \
         });                                                                                        \
     }
 
-INLINE vec vec_hard_gate(vec x) { return vec_clamp(x + 3.0f, vec_zero(), vec_all(6)) / 6.0f; }
+INLINE vec vec_hard_gate(vec x) { return vec_clamp(x + 3.0f, vec_zero(), vec_splat(6)) / 6.0f; }
 
 DEFINE_MAP(copy, 1, a)
 DEFINE_MAP(add, 2, a + b)
@@ -42,7 +42,7 @@ DEFINE_MAP(sin, 1, vec_sine(a, false))
 DEFINE_MAP(cos, 1, vec_sine(a, true))
 DEFINE_MAP(erf, 1, vec_erf(a))
 DEFINE_MAP(tanh, 1, vec_tanh(a))
-DEFINE_MAP(sigmoid, 1, vec_logistic(vec_all(1), a))
+DEFINE_MAP(sigmoid, 1, vec_logistic(vec_splat(1), a))
 DEFINE_MAP(silu, 1, vec_logistic(a, a))
 DEFINE_MAP(gelu, 1, vec_gelu(a))
 DEFINE_MAP(gelu_tanh, 1, vec_gelu_tanh(a))

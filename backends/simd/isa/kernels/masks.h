@@ -6,12 +6,13 @@
 
 /* For vectors and for numbers. */
 #define RELATES(kind, a, b)                                                                        \
-    ((kind) == RELATION_EQUAL     ? (a) == (b)                                                     \
-     : (kind) == RELATION_UNEQUAL ? (a) != (b)                                                     \
-     : (kind) == RELATION_LESS    ? (a) < (b)                                                      \
-                                  : (a) <= (b))
+    ((kind) == COMPARE_EQ   ? (a) == (b)                                                           \
+     : (kind) == COMPARE_NE ? (a) != (b)                                                           \
+     : (kind) == COMPARE_LT ? (a) < (b)                                                            \
+                            : (a) <= (b))
 
-INLINE void compare_by(relation kind, uint8_t *out, const float *a, const float *b, int64_t count) {
+INLINE void compare_by(compare_kind kind, uint8_t *out, const float *a, const float *b,
+                       int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
         vec_narrow_bytes(out + at, RELATES(kind, vec_load(a + at), vec_load(b + at)) & 1);
@@ -19,17 +20,18 @@ INLINE void compare_by(relation kind, uint8_t *out, const float *a, const float 
     for (; at < count; at++) out[at] = RELATES(kind, read_float(a + at), read_float(b + at));
 }
 
-static void compare(relation kind, uint8_t *out, const float *a, const float *b, int64_t count) {
+static void compare(compare_kind kind, uint8_t *out, const float *a, const float *b,
+                    int64_t count) {
     switch (kind) {
-    case RELATION_EQUAL: compare_by(RELATION_EQUAL, out, a, b, count); break;
-    case RELATION_UNEQUAL: compare_by(RELATION_UNEQUAL, out, a, b, count); break;
-    case RELATION_LESS: compare_by(RELATION_LESS, out, a, b, count); break;
-    case RELATION_AT_MOST: compare_by(RELATION_AT_MOST, out, a, b, count); break;
+    case COMPARE_EQ: compare_by(COMPARE_EQ, out, a, b, count); break;
+    case COMPARE_NE: compare_by(COMPARE_NE, out, a, b, count); break;
+    case COMPARE_LT: compare_by(COMPARE_LT, out, a, b, count); break;
+    case COMPARE_LE: compare_by(COMPARE_LE, out, a, b, count); break;
     }
 }
 
-static void choose(float *out, const uint8_t *flags, const float *yes, const float *no,
-                   int64_t count) {
+static void where(float *out, const uint8_t *flags, const float *yes, const float *no,
+                  int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
         const ivec fails = vec_widen_bytes(flags + at) == 0;

@@ -8,11 +8,11 @@ INLINE void transpose_block(float *out, int64_t out_stride, const float *in, int
                             int rows, int columns) {
     vec block[LANES];
     UNROLL for (int r = 0; r < LANES; r++) {
-        block[r] = r < rows ? vec_get(in + r * in_stride, columns) : vec_zero();
+        block[r] = r < rows ? vec_load_n(in + r * in_stride, columns) : vec_zero();
     }
     vec_transpose(block);
     UNROLL for (int c = 0; c < LANES; c++) {
-        if (c < columns) vec_put(out + c * out_stride, block[c], rows);
+        if (c < columns) vec_store_n(out + c * out_stride, block[c], rows);
     }
 }
 
@@ -43,7 +43,7 @@ static void copy_rows(float *out, int64_t out_stride, const float *in, int64_t i
         float *to = out + r * out_stride;
         const float *from = in + r * in_stride;
         if (width == columns) {
-            EACH_VECTOR(columns, vec_put(to + at, vec_get(from + at, lanes), lanes));
+            EACH_VECTOR(columns, vec_store_n(to + at, vec_load_n(from + at, lanes), lanes));
             continue;
         }
         for (int64_t at = 0; at < width; at += LANES) {

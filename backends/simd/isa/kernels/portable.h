@@ -5,7 +5,7 @@
 #define LANES 4
 #include "backends/simd/isa/kernels/vector.h"
 
-INLINE vec vec_all(float value) { return (vec){value, value, value, value}; }
+INLINE vec vec_splat(float value) { return (vec){value, value, value, value}; }
 
 INLINE vec vec_load_part(const void *address, int count) {
     const char *bytes = address;
@@ -31,22 +31,22 @@ INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x) {
     UNROLL for (int i = 0; i < LANES; i++) bytes[i] = (uint8_t)x[i];
 }
 
-INLINE vec vec_choose(ivec mask, vec yes, vec no) {
+INLINE vec vec_select(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
 
-INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) { return vec_choose(a < b, yes, no); }
-INLINE vec vec_max(vec a, vec b) { return vec_choose(a > b, a, b); }
-INLINE vec vec_min(vec a, vec b) { return vec_choose(a < b, a, b); }
-INLINE vec vec_scale(vec x, vec n) { return vec_scale_by_bits(x, n); }
-INLINE float vec_sum(vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) { return vec_select(a < b, yes, no); }
+INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
+INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
+INLINE vec vec_ldexp(vec x, vec n) { return vec_ldexp_by_bits(x, n); }
+INLINE float vec_reduce_add(vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
 INLINE vec vec_permute(vec x, ivec from) {
     return (vec){x[from[0]], x[from[1]], x[from[2]], x[from[3]]};
 }
 
 INLINE vec vec_if_nan(vec a, vec yes, vec no) {
-    return vec_choose(((ivec)a & INT32_MAX) > 0x7f800000, yes, no);
+    return vec_select(((ivec)a & INT32_MAX) > 0x7f800000, yes, no);
 }
 
 INLINE bool vec_all_at_most(vec a, vec b) {
@@ -54,7 +54,7 @@ INLINE bool vec_all_at_most(vec a, vec b) {
     return (holds[0] & holds[1] & holds[2] & holds[3]) != 0;
 }
 
-INLINE float vec_largest(vec x) {
+INLINE float vec_reduce_max(vec x) {
     vec pairs = vec_max(x, (vec){x[2], x[3], x[0], x[1]});
     return pairs[0] > pairs[1] ? pairs[0] : pairs[1];
 }
@@ -64,8 +64,8 @@ INLINE void vec_transpose(vec rows[LANES]) {
     UNROLL for (int i = 0; i < LANES; i++) rows[i] = (vec){a[i], b[i], c[i], d[i]};
 }
 
-INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums) {
-    if (kind == WORD_F32) return vec_fma(a, b, sums);
+INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
+    if (kind == GEMM_F32) return vec_fma(a, b, sums);
     ivec low = ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16);
     ivec high = ((ivec)a >> 16) * ((ivec)b >> 16);
     return (vec)((uvec)sums + (uvec)low + (uvec)high);

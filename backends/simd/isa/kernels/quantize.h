@@ -1,6 +1,6 @@
-/* Between f32 and narrower numbers: quantised bytes, and bf16. */
-#ifndef TENON_SIMD_ISA_KERNELS_BYTES_H
-#define TENON_SIMD_ISA_KERNELS_BYTES_H
+/* Between f32 and narrower numbers: quantized bytes, and bf16. */
+#ifndef TENON_SIMD_ISA_KERNELS_QUANTIZE_H
+#define TENON_SIMD_ISA_KERNELS_QUANTIZE_H
 
 #include "backends/simd/isa/kernels/vector.h"
 
@@ -12,86 +12,88 @@ INLINE void put_bytes(uint8_t *out, vec value, int zero, int lanes) {
     for (int i = 0; lanes < LANES && i < lanes; i++) out[i] = spare[i];
 }
 
-static void quantise(uint8_t *out, const float *x, int64_t count, const byte_code *code) {
-    const int zero = code->zero;
-    const vec scale = vec_all(code->scale);
-    const vec low = vec_all((float)(lowest_byte(code) - zero)), high = low + 255.0f;
+static void quantize(uint8_t *out, const float *x, int64_t count, const quant_params *code) {
+    const int zero = code->zero_point;
+    const vec scale = vec_splat(code->scale);
+    const vec low = vec_splat((float)(quant_min(code) - zero)), high = low + 255.0f;
     EACH_VECTOR(count, {
-        vec value = vec_get(x + at, lanes) / scale;
+        vec value = vec_load_n(x + at, lanes) / scale;
         put_bytes(out + at, vec_clamp(vec_if_nan(value, vec_zero(), value), low, high), zero,
                   lanes);
     });
 }
 
 /* Bytes less their zero point. */
-INLINE vec get_bytes(const uint8_t *bytes, const byte_code *code, int lanes) {
-    const int flip = -lowest_byte(code); /* makes them unsigned */
+INLINE vec get_bytes(const uint8_t *bytes, const quant_params *code, int lanes) {
+    const int flip = -quant_min(code); /* makes them unsigned */
     uint8_t spare[LANES] = {0};
     for (int i = 0; lanes < LANES && i < lanes; i++) spare[i] = bytes[i];
     const ivec whole = vec_widen_bytes(lanes == LANES ? bytes : spare) ^ flip;
-    return __builtin_convertvector(whole - (code->zero + flip), vec);
+    return __builtin_convertvector(whole - (code->zero_point + flip), vec);
 }
 
-static void dequantise(float *out, const uint8_t *bytes, int64_t count, const byte_code *shared) {
-    const byte_code code = *shared;
-    EACH_VECTOR(count, vec_put(out + at, get_bytes(bytes + at, &code, lanes) * code.scale, lanes));
+static void dequantize(float *out, const uint8_t *bytes, int64_t count,
+                       const quant_params *shared) {
+    const quant_params code = *shared;
+    EACH_VECTOR(count,
+                vec_store_n(out + at, get_bytes(bytes + at, &code, lanes) * code.scale, lanes));
 }
 
-static void add_bytes(uint8_t *out, const uint8_t *a, const uint8_t *b, int64_t count,
-                      const byte_code codes[3]) {
-    const byte_code sum = codes[0], first = codes[1], second = codes[2];
-    const vec a_scale = vec_all(first.scale / sum.scale),
-              b_scale = vec_all(second.scale / sum.scale);
-    const vec low = vec_all((float)(lowest_byte(&sum) - sum.zero)), high = low + 255.0f;
+static void quantized_add(uint8_t *out, const uint8_t *a, const uint8_t *b, int64_t count,
+                          const quant_params codes[3]) {
+    const quant_params sum = codes[0], first = codes[1], second = codes[2];
+    const vec a_scale = vec_splat(first.scale / sum.scale),
+              b_scale = vec_splat(second.scale / sum.scale);
+    const vec low = vec_splat((float)(quant_min(&sum) - sum.zero_point)), high = low + 255.0f;
     EACH_VECTOR(count, {
         vec value = vec_fma(get_bytes(a + at, &first, lanes), a_scale,
                             get_bytes(b + at, &second, lanes) * b_scale);
-        put_bytes(out + at, vec_clamp(value, low, high), sum.zero, lanes);
+        put_bytes(out + at, vec_clamp(value, low, high), sum.zero_point, lanes);
     });
 }
 
-INLINE void rescale_columns(const rescaling *r, int64_t at, int lanes, bool to_bytes) {
-    const vec scale = vec_get(r->scale + at, lanes), bias = vec_get(r->bias + at, lanes);
-    for (int row = 0; row < r->rows; row++) {
+INLINE void rescale_columns(const requantize_tile *r, int64_t at, int lanes, bool to_bytes) {
+    const vec scale = vec_load_n(r->scale + at, lanes), bias = vec_load_n(r->bias + at, lanes);
+    for (int row = 0; row < r->m; row++) {
         const int64_t place = row * r->out_stride + at;
-        vec value = __builtin_convertvector((ivec)vec_get(r->sums + row * PANEL + at, lanes), vec);
+        vec value = __builtin_convertvector((ivec)vec_load_n(r->sums + row * NC + at, lanes), vec);
         value = vec_fma(value, scale, bias);
-        if (!to_bytes && r->residual) value += vec_get(r->residual + place, lanes);
-        value = vec_clamp(value, vec_all(r->low), vec_all(r->high));
+        if (!to_bytes && r->residual) value += vec_load_n(r->residual + place, lanes);
+        value = vec_clamp(value, vec_splat(r->low), vec_splat(r->high));
         if (to_bytes)
-            put_bytes(r->bytes + place, value, r->zero, lanes);
+            put_bytes(r->bytes + place, value, r->zero_point, lanes);
         else
-            vec_put(r->out + place, value, lanes);
+            vec_store_n(r->out + place, value, lanes);
     }
 }
 
-static void rescale(const rescaling *shared) {
-    const rescaling r = *shared; /* a copy cannot be aliased by the stores */
+static void requantize(const requantize_tile *shared) {
+    const requantize_tile r = *shared; /* a copy cannot be aliased by the stores */
     if (r.bytes)
-        EACH_VECTOR(r.columns, rescale_columns(&r, at, lanes, true));
+        EACH_VECTOR(r.n, rescale_columns(&r, at, lanes, true));
     else
-        EACH_VECTOR(r.columns, rescale_columns(&r, at, lanes, false));
+        EACH_VECTOR(r.n, rescale_columns(&r, at, lanes, false));
 }
 
 /* The nearest bf16, in each word's low half. */
 INLINE uvec vec_bf16(vec x) {
     const vec rounded = (vec)((uvec)x + 0x7fff + ((uvec)x >> 16 & 1));
-    return (uvec)vec_if_nan(x, vec_all(NAN), rounded) >> 16;
+    return (uvec)vec_if_nan(x, vec_splat(NAN), rounded) >> 16;
 }
 
-static void narrow(uint16_t *out, const float *x, int64_t count) {
+static void to_bf16(uint16_t *out, const float *x, int64_t count) {
     typedef uint16_t halves __attribute__((vector_size(LANES * 2)));
     EACH_VECTOR(count, {
-        const halves value = __builtin_convertvector(vec_bf16(vec_get(x + at, lanes)), halves);
+        const halves value = __builtin_convertvector(vec_bf16(vec_load_n(x + at, lanes)), halves);
         memcpy(out + at, &value, (size_t)lanes * sizeof *out);
     });
 }
 
-static void narrow_pair(float *out, const float *first, const float *second, int64_t count) {
+static void to_bf16_pairs(float *out, const float *first, const float *second, int64_t count) {
     EACH_VECTOR(count, {
-        uvec word = vec_bf16(vec_get(first + at, lanes)) | vec_bf16(vec_get(second + at, lanes))
-                                                               << 16;
-        vec_put(out + at, (vec)word, lanes);
+        uvec word = vec_bf16(vec_load_n(first + at, lanes)) |
+                    vec_bf16(vec_load_n(second + at, lanes)) << 16;
+        vec_store_n(out + at, (vec)word, lanes);
     });
 }
 

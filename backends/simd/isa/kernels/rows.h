@@ -1,4 +1,4 @@
-/* Kernels on one contiguous row: sums, extremes, and the passes of softmax and normalisation. */
+/* Kernels on one contiguous row: sums, extremes, and the passes of softmax and normalization. */
 #ifndef TENON_SIMD_ISA_KERNELS_ROWS_H
 #define TENON_SIMD_ISA_KERNELS_ROWS_H
 
@@ -27,20 +27,21 @@ INLINE float add_terms(const float *x, int64_t count, float centre, bool squared
         total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
     x += STREAMS * length, count -= STREAMS * length;
-    EACH_VECTOR(count, total = add_term(total, vec_get_or(x + at, lanes, centre), centre, squared));
-    return vec_sum(total);
+    EACH_VECTOR(count,
+                total = add_term(total, vec_load_n_or(x + at, lanes, centre), centre, squared));
+    return vec_reduce_add(total);
 }
 
 static float sum_row(const float *x, int64_t count) { return add_terms(x, count, 0, false); }
 
-static float squares(const float *x, int64_t count, float centre) {
+static float sum_squares(const float *x, int64_t count, float centre) {
     return add_terms(x, count, centre, true);
 }
 
-static void extremes(const float *x, int64_t count, float range[2]) {
+static void minmax(const float *x, int64_t count, float range[2]) {
     const float first = read_float(x);
     const int64_t length = stream_length(count);
-    vec low[2] = {vec_all(first), vec_all(first)}, high[2] = {low[0], low[0]};
+    vec low[2] = {vec_splat(first), vec_splat(first)}, high[2] = {low[0], low[0]};
     vec nans[2] = {vec_zero(), vec_zero()};
     for (int64_t at = 0; at < length; at += LANES) {
         UNROLL for (int i = 0; i < STREAMS; i++) {
@@ -52,23 +53,23 @@ static void extremes(const float *x, int64_t count, float range[2]) {
     }
     x += STREAMS * length, count -= STREAMS * length;
     EACH_VECTOR(count, {
-        vec value = vec_get_or(x + at, lanes, first);
+        vec value = vec_load_n_or(x + at, lanes, first);
         low[0] = vec_min(value, low[0]);
         high[0] = vec_max(value, high[0]);
         nans[0] = vec_if_nan(value, value, nans[0]);
     });
     bool ordered = vec_all_at_most(nans[0] + nans[1], vec_zero());
-    range[0] = ordered ? -vec_largest(-vec_min(low[0], low[1])) : NAN;
-    range[1] = ordered ? vec_largest(vec_max(high[0], high[1])) : NAN;
+    range[0] = ordered ? -vec_reduce_max(-vec_min(low[0], low[1])) : NAN;
+    range[1] = ordered ? vec_reduce_max(vec_max(high[0], high[1])) : NAN;
 }
 
-static unsigned survey(const float *x, int64_t count) {
+static unsigned classify(const float *x, int64_t count) {
     const uint32_t tiny_below = (uint32_t)(127 - 112) << 23; /* the bits of 2^-112 */
     ivec found = {0};
     EACH_VECTOR(count, {
-        const uvec size = (uvec)vec_abs(vec_get(x + at, lanes));
-        found |= (((ivec)size >= 0x7f800000) & SURVEY_NOT_FINITE) |
-                 ((size - 1 < tiny_below) & SURVEY_TINY);
+        const uvec size = (uvec)vec_abs(vec_load_n(x + at, lanes));
+        found |= (((ivec)size >= 0x7f800000) & FLOATS_NOT_FINITE) |
+                 ((size - 1 < tiny_below) & FLOATS_TINY);
     });
     unsigned bits = 0;
     for (int i = 0; i < LANES; i++) bits |= (unsigned)found[i];
@@ -84,17 +85,17 @@ INLINE void fold_rows_by(map_kind kind, float *out, const float *start,
                          const float *const shared[STREAMS], int64_t count) {
     const float *const rows[STREAMS] = {shared[0], shared[1], shared[2], shared[3]};
     EACH_VECTOR(count, {
-        vec value = vec_get(rows[0] + at, lanes);
+        vec value = vec_load_n(rows[0] + at, lanes);
         UNROLL for (int i = 1; i < STREAMS; i++) {
-            value = combine_vectors(kind, value, vec_get(rows[i] + at, lanes));
+            value = combine_vectors(kind, value, vec_load_n(rows[i] + at, lanes));
         }
-        if (start) value = combine_vectors(kind, vec_get(start + at, lanes), value);
-        vec_put(out + at, value, lanes);
+        if (start) value = combine_vectors(kind, vec_load_n(start + at, lanes), value);
+        vec_store_n(out + at, value, lanes);
     });
 }
 
-static void fold_rows(map_kind kind, float *out, const float *start,
-                      const float *const rows[STREAMS], int64_t count) {
+static void reduce_rows(map_kind kind, float *out, const float *start,
+                        const float *const rows[STREAMS], int64_t count) {
     if (kind == MAP_add)
         fold_rows_by(MAP_add, out, start, rows, count);
     else if (kind == MAP_maximum)
@@ -104,60 +105,61 @@ static void fold_rows(map_kind kind, float *out, const float *start,
 }
 
 static float mask_scores(float *x, const float *keep, const float *mask, int64_t count) {
-    vec largest = vec_all(-INFINITY);
+    vec largest = vec_splat(-INFINITY);
     EACH_VECTOR(count, {
-        vec value = vec_get(x + at, lanes);
-        if (keep) value = (vec)((ivec)value & (vec_get(keep + at, lanes) != 0));
-        if (mask) value += vec_get(mask + at, lanes);
-        vec_put(x + at, value, lanes);
-        largest = vec_max(lanes == LANES ? value : vec_get_or(x + at, lanes, -INFINITY), largest);
+        vec value = vec_load_n(x + at, lanes);
+        if (keep) value = (vec)((ivec)value & (vec_load_n(keep + at, lanes) != 0));
+        if (mask) value += vec_load_n(mask + at, lanes);
+        vec_store_n(x + at, value, lanes);
+        largest =
+            vec_max(lanes == LANES ? value : vec_load_n_or(x + at, lanes, -INFINITY), largest);
     });
-    return vec_largest(largest);
+    return vec_reduce_max(largest);
 }
 
 static bool scale_finite(float *x, int64_t count, float factor) {
     vec probe = vec_zero();
     EACH_VECTOR(count, {
-        const vec value = vec_get(x + at, lanes) * factor;
-        vec_put(x + at, value, lanes);
+        const vec value = vec_load_n(x + at, lanes) * factor;
+        vec_store_n(x + at, value, lanes);
         probe = vec_probe_finite(probe, value);
     });
     return vec_probe_passed(probe);
 }
 
-static void hiding_mask(float *out, const uint8_t *flags, int64_t count) {
+static void bool_to_mask(float *out, const uint8_t *flags, int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
-        vec_store(out + at, (vec)((vec_widen_bytes(flags + at) == 0) & (ivec)vec_all(-INFINITY)));
+        vec_store(out + at, (vec)((vec_widen_bytes(flags + at) == 0) & (ivec)vec_splat(-INFINITY)));
     }
     for (; at < count; at++) out[at] = flags[at] ? 0 : -INFINITY;
 }
 
-static float exponentials(float *out, const float *x, int64_t count, float shift) {
+static float exp_sum(float *out, const float *x, int64_t count, float shift) {
     vec total = vec_zero();
     EACH_VECTOR(count, {
-        vec exponent = vec_get_or(x + at, lanes, -INFINITY) - shift;
-        vec value = vec_exp_scaled(vec_max(vec_all(-105), exponent), EXPONENTIAL_LIFT);
-        value = vec_if_less(exponent, vec_all(-104), vec_zero(), value); /* as exp underflows */
-        vec_put(out + at, value, lanes);
+        vec exponent = vec_load_n_or(x + at, lanes, -INFINITY) - shift;
+        vec value = vec_exp_scaled(vec_max(vec_splat(-105), exponent), EXPONENTIAL_LIFT);
+        value = vec_if_less(exponent, vec_splat(-104), vec_zero(), value); /* as exp underflows */
+        vec_store_n(out + at, value, lanes);
         total += value;
     });
-    return vec_sum(total);
+    return vec_reduce_add(total);
 }
 
-static void normalise(float *out, const float *x, int64_t count, float centre, float scale,
+static void normalize(float *out, const float *x, int64_t count, float centre, float scale,
                       const float *weight, const float *bias) {
     EACH_VECTOR(count, {
-        vec value = (vec_get(x + at, lanes) - centre) * scale;
-        if (weight) value *= vec_get(weight + at, lanes);
-        if (bias) value += vec_get(bias + at, lanes);
-        vec_put(out + at, value, lanes);
+        vec value = (vec_load_n(x + at, lanes) - centre) * scale;
+        if (weight) value *= vec_load_n(weight + at, lanes);
+        if (bias) value += vec_load_n(bias + at, lanes);
+        vec_store_n(out + at, value, lanes);
     });
 }
 
 static int64_t find_above(const float *x, int64_t count, float sign, float bound) {
     int64_t at = 0;
-    while (at + LANES <= count && vec_all_at_most(vec_load(x + at) * sign, vec_all(bound))) {
+    while (at + LANES <= count && vec_all_at_most(vec_load(x + at) * sign, vec_splat(bound))) {
         at += LANES;
     }
     while (at < count && read_float(x + at) * sign <= bound) at++;

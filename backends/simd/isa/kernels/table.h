@@ -2,11 +2,11 @@
 #ifndef TENON_SIMD_ISA_KERNELS_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 
-#include "backends/simd/isa/kernels/quantize.h"
+#include "backends/simd/isa/kernels/gemm.h"
 #include "backends/simd/isa/kernels/maps.h"
 #include "backends/simd/isa/kernels/masks.h"
 #include "backends/simd/isa/kernels/move.h"
-#include "backends/simd/isa/kernels/gemm.h"
+#include "backends/simd/isa/kernels/quantize.h"
 #include "backends/simd/isa/kernels/random.h"
 #include "backends/simd/isa/kernels/rows.h"
 #include "backends/simd/isa/kernels/training.h"
@@ -16,18 +16,18 @@
 #define MAP_ENTRY(name) map_##name,
 
 #define COMMON_KERNELS                                                                             \
-    .lanes = LANES, .strip = STORED_STRIP, .multiply[WORD_F32] = multiply_f32,                     \
-    .multiply[WORD_I16] = multiply_i16, .dots = dots, .transpose = transpose,                      \
-    .copy_rows = copy_rows, .map = {MAPS(MAP_ENTRY)},                                              \
+    .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
+    .map = {MAPS(MAP_ENTRY)},                                                                      \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
-    .blend = blend_slices, .winograd_input = winograd_input, .winograd_output = winograd_output,   \
-    .winograd_weights = winograd_weights, .survey = survey, .sum = sum_row, .squares = squares,    \
-    .extremes = extremes, .fold_rows = fold_rows, .mask_scores = mask_scores,                      \
-    .scale_finite = scale_finite, .exponentials = exponentials, .normalise = normalise,            \
-    .find_above = find_above, .quantise = quantise, .dequantise = dequantise, .rescale = rescale,  \
-    .narrow = narrow, .narrow_pair = narrow_pair, .add_bytes = add_bytes, .spin = spin,            \
-    .hiding_mask = hiding_mask, .compare = compare, .choose = choose, .correlate = correlate,      \
-    .adam = adam, .uniform = uniform
+    .resample = resample, .winograd_input = winograd_input, .winograd_output = winograd_output,    \
+    .winograd_weights = winograd_weights, .classify = classify, .sum = sum_row,                    \
+    .sum_squares = sum_squares, .minmax = minmax, .reduce_rows = reduce_rows,                      \
+    .mask_scores = mask_scores, .scale_finite = scale_finite, .exp_sum = exp_sum,                  \
+    .normalize = normalize, .find_above = find_above, .quantize = quantize,                        \
+    .dequantize = dequantize, .requantize = requantize, .to_bf16 = to_bf16,                        \
+    .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
+    .bool_to_mask = bool_to_mask, .compare = compare, .where = where,                              \
+    .weight_gradient = weight_gradient, .adam = adam, .uniform = uniform
 
 #endif

@@ -5,77 +5,77 @@
 #include "backends/simd/isa/kernels/vector.h"
 
 /* The columns of `t` from `first`. With `by_channel` there is one vector, of `lanes` channels. */
-INLINE void correlate_strip(const correlation *t, int first, int lanes, bool by_channel, int rows,
-                            int vectors) {
-    vec sums[TILE_ROWS][TILE_VECTORS];
-    const float *left[TILE_ROWS], *panel = t->panel + first;
+INLINE void correlate_strip(const weight_gradient_tile *t, int first, int lanes, bool by_channel,
+                            int rows, int vectors) {
+    vec sums[MR][NR_VECTORS];
+    const float *left[MR], *panel = t->b + first;
     UNROLL for (int r = 0; r < rows; r++) {
-        left[r] = t->left[r < t->rows ? r : 0] + (by_channel ? first : 0);
+        left[r] = t->a[r < t->m ? r : 0] + (by_channel ? first : 0);
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_zero();
     }
-    const int64_t step = t->step, stride = t->panel_stride;
+    const int64_t step = t->a_step, stride = t->ldb;
     for (int64_t segment = 0; segment < t->segments; segment++) {
-        int64_t k = t->offsets[segment];
-        for (int64_t count = t->depth; count > 0; count--, k += step, panel += stride) {
-            vec right[TILE_VECTORS];
+        int64_t k = t->a_offsets[segment];
+        for (int64_t count = t->k; count > 0; count--, k += step, panel += stride) {
+            vec right[NR_VECTORS];
             UNROLL for (int v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
             UNROLL for (int r = 0; r < rows; r++) {
-                const vec x =
-                    by_channel ? vec_get(left[r] + k, lanes) : vec_all(read_float(left[r] + k));
+                const vec x = by_channel ? vec_load_n(left[r] + k, lanes)
+                                         : vec_splat(read_float(left[r] + k));
                 UNROLL for (int v = 0; v < vectors; v++) {
-                    sums[r][v] = vec_multiply_words(WORD_F32, x, right[v], sums[r][v]);
+                    sums[r][v] = vec_dot_add(GEMM_F32, x, right[v], sums[r][v]);
                 }
             }
         }
     }
     UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) {
-        if (r >= t->rows) continue;
-        float *total = t->sums + r * t->sums_stride + first + v * LANES;
+        if (r >= t->m) continue;
+        float *total = t->c + r * t->ldc + first + v * LANES;
         vec_store(total, vec_load(total) + sums[r][v]);
     }
 }
 
-INLINE void correlate_rows(const correlation *t, int rows) {
-    if (t->by_channel) {
-        EACH_VECTOR(t->columns, correlate_strip(t, (int)at, lanes, true, rows, 1));
+INLINE void correlate_rows(const weight_gradient_tile *t, int rows) {
+    if (t->depthwise) {
+        EACH_VECTOR(t->n, correlate_strip(t, (int)at, lanes, true, rows, 1));
         return;
     }
     int first = 0;
-    for (; t->columns - first > (TILE_VECTORS - 1) * LANES; first += TILE_VECTORS * LANES) {
-        correlate_strip(t, first, LANES, false, rows, TILE_VECTORS);
+    for (; t->n - first > (NR_VECTORS - 1) * LANES; first += NR_VECTORS * LANES) {
+        correlate_strip(t, first, LANES, false, rows, NR_VECTORS);
     }
-    for (; TILE_VECTORS > 2 && t->columns - first > LANES; first += 2 * LANES) {
+    for (; NR_VECTORS > 2 && t->n - first > LANES; first += 2 * LANES) {
         correlate_strip(t, first, LANES, false, rows, 2);
     }
-    if (first < t->columns) correlate_strip(t, first, LANES, false, rows, 1);
+    if (first < t->n) correlate_strip(t, first, LANES, false, rows, 1);
 }
 
 /* Only the last tile of a block is short, so two heights will do: the spare rows repeat
  * the first. */
-static void correlate(const correlation *t) {
-    if (t->rows > TILE_ROWS / 2)
-        correlate_rows(t, TILE_ROWS);
+static void weight_gradient(const weight_gradient_tile *t) {
+    if (t->m > MR / 2)
+        correlate_rows(t, MR);
     else
-        correlate_rows(t, TILE_ROWS / 2);
+        correlate_rows(t, MR / 2);
 }
 
 INLINE void vec_add_to(float *total, vec x, int lanes) {
-    vec_put(total, vec_get(total, lanes) + x, lanes);
+    vec_store_n(total, vec_load_n(total, lanes) + x, lanes);
 }
 
 /* `place` is that of the window's channels, from `in` and from `spread` alike. */
 INLINE void give_to_largest(const window *w, int64_t place, vec gradient, int lanes, int64_t taps) {
-    vec best = vec_get(w->in + place + w->offsets[0], lanes);
+    vec best = vec_load_n(w->in + place + w->offsets[0], lanes);
     ivec winner = {0}, number = {0};
     for (int64_t tap = 1; tap < taps; tap++) {
-        const vec x = vec_get(w->in + place + w->offsets[tap], lanes);
+        const vec x = vec_load_n(w->in + place + w->offsets[tap], lanes);
         const ivec wins = (x > best) | (x != x); /* NOLINT(misc-redundant-expression): a NaN */
         number += 1;
         winner = (winner & ~wins) | (number & wins);
         best = vec_if_nan(x, x, vec_max(x, best));
     }
     for (int64_t tap = 0; tap < taps; tap++, winner -= 1) {
-        vec_add_to(w->spread + place + w->offsets[tap], (vec)((ivec)gradient & (winner == 0)),
+        vec_add_to(w->in_gradient + place + w->offsets[tap], (vec)((ivec)gradient & (winner == 0)),
                    lanes);
     }
 }
@@ -84,7 +84,7 @@ INLINE void spread_to_largest(const window *w, int64_t taps) {
     for (int64_t p = 0; p < w->pixels; p++) {
         const float *gradient = w->out + p * w->out_step;
         EACH_VECTOR(w->channels, give_to_largest(w, p * w->in_step + at,
-                                                 vec_get(gradient + at, lanes), lanes, taps));
+                                                 vec_load_n(gradient + at, lanes), lanes, taps));
     }
 }
 
@@ -102,9 +102,9 @@ static void window_sum_gradient(const window *shared) {
     const window w = *shared;
     for (int64_t p = 0; p < w.pixels; p++) {
         EACH_VECTOR(w.channels, {
-            const vec share = vec_get(w.out + p * w.out_step + at, lanes) * w.scale;
+            const vec share = vec_load_n(w.out + p * w.out_step + at, lanes) * w.scale;
             for (int64_t tap = 0; tap < w.taps; tap++) {
-                vec_add_to(w.spread + p * w.in_step + w.offsets[tap] + at, share, lanes);
+                vec_add_to(w.in_gradient + p * w.in_step + w.offsets[tap] + at, share, lanes);
             }
         });
     }
@@ -114,15 +114,15 @@ static void adam(const adam_update *shared, int64_t first, int64_t count) {
     const adam_update u = *shared;
     EACH_VECTOR(count, {
         const int64_t i = first + at;
-        const vec weight = vec_get(u.weight + i, lanes);
-        vec g = vec_get(u.gradient + i, lanes);
+        const vec weight = vec_load_n(u.weight + i, lanes);
+        vec g = vec_load_n(u.gradient + i, lanes);
         if (u.decay != 0) g += weight * u.decay;
-        const vec mean = vec_get(u.mean + i, lanes) * u.beta1 + g * u.rest1;
-        const vec power = vec_get(u.square + i, lanes) * u.beta2 + g * u.rest2 * g;
+        const vec mean = vec_load_n(u.exp_avg + i, lanes) * u.beta1 + g * u.one_minus_beta1;
+        const vec power = vec_load_n(u.exp_avg_sq + i, lanes) * u.beta2 + g * u.one_minus_beta2 * g;
         const vec change = mean * u.step_size / (vec_sqrt(power) * u.correction + u.eps);
-        vec_put(u.new_weight + i, weight * u.kept - change, lanes);
-        vec_put(u.new_mean + i, mean, lanes);
-        vec_put(u.new_square + i, power, lanes);
+        vec_store_n(u.new_weight + i, weight * u.weight_scale - change, lanes);
+        vec_store_n(u.new_exp_avg + i, mean, lanes);
+        vec_store_n(u.new_exp_avg_sq + i, power, lanes);
     });
 }
 

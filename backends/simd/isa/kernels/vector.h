@@ -1,4 +1,4 @@
-/* The vector layer's common half. A level defines LANES and TILE_VECTORS, includes this, and then
+/* The vector layer's common half. A level defines LANES and NR_VECTORS, includes this, and then
  * defines the functions declared here. Arithmetic is the compiler's own, on vector types. */
 #ifndef TENON_SIMD_ISA_KERNELS_VECTOR_H
 #define TENON_SIMD_ISA_KERNELS_VECTOR_H
@@ -16,7 +16,7 @@
                                  no_sanitize("pointer-overflow", "signed-integer-overflow",        \
                                              "null", "alignment", "object-size", "array-bounds")))
 #define UNROLL _Pragma("clang loop unroll(full)")
-#pragma clang diagnostic ignored "-Wpass-failed" /* as it does without optimisation */
+#pragma clang diagnostic ignored "-Wpass-failed" /* as it does without optimization */
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
 #define UNROLL _Pragma("GCC unroll 16")
@@ -26,7 +26,7 @@ typedef float vec __attribute__((vector_size(LANES * 4)));
 typedef int32_t ivec __attribute__((vector_size(LANES * 4)));
 typedef uint32_t uvec __attribute__((vector_size(LANES * 4)));
 
-INLINE vec vec_all(float value);
+INLINE vec vec_splat(float value);
 
 /* The first `count` lanes, 1 to LANES; the others load as zero. */
 INLINE vec vec_load_part(const void *address, int count);
@@ -48,15 +48,15 @@ INLINE vec vec_if_nan(vec a, vec yes, vec no);
 INLINE bool vec_all_at_most(vec a, vec b);
 
 /* x * 2^n, for a whole n of at most 250 in size. */
-INLINE vec vec_scale(vec x, vec n);
+INLINE vec vec_ldexp(vec x, vec n);
 
-INLINE float vec_sum(vec x);
-INLINE float vec_largest(vec x);
+INLINE float vec_reduce_add(vec x);
+INLINE float vec_reduce_max(vec x);
 INLINE void vec_transpose(vec rows[LANES]);
 INLINE vec vec_permute(vec x, ivec from); /* lane i is x[from[i]] */
 
 /* sums + the dot products of a's and b's words, lane by lane. */
-INLINE vec vec_multiply_words(word_kind kind, vec a, vec b, vec sums);
+INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums);
 
 INLINE vec vec_load(const void *address) {
     vec value;
@@ -67,24 +67,24 @@ INLINE vec vec_load(const void *address) {
 INLINE void vec_store(void *address, vec value) { memcpy(address, &value, sizeof value); }
 
 /* With a constant `count` of LANES, these are the plain forms. */
-INLINE vec vec_get(const void *address, int count) {
+INLINE vec vec_load_n(const void *address, int count) {
     if (__builtin_constant_p(count) && count == LANES) return vec_load(address);
     return vec_load_part(address, count);
 }
 
-INLINE void vec_put(void *address, vec value, int count) {
+INLINE void vec_store_n(void *address, vec value, int count) {
     if (__builtin_constant_p(count) && count == LANES)
         vec_store(address, value);
     else
         vec_store_part(address, value, count);
 }
 
-/* Like vec_get, with `filler` in the other lanes. */
-INLINE vec vec_get_or(const void *address, int count, float filler) {
+/* Like vec_load_n, with `filler` in the other lanes. */
+INLINE vec vec_load_n_or(const void *address, int count, float filler) {
     static const float index[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     if (__builtin_constant_p(count) && count == LANES) return vec_load(address);
-    return vec_if_less(vec_load(index), vec_all((float)count), vec_load_part(address, count),
-                       vec_all(filler));
+    return vec_if_less(vec_load(index), vec_splat((float)count), vec_load_part(address, count),
+                       vec_splat(filler));
 }
 
 INLINE int lanes_of(int64_t remaining) { return remaining < LANES ? (int)remaining : LANES; }
@@ -103,11 +103,9 @@ INLINE int lanes_of(int64_t remaining) { return remaining < LANES ? (int)remaini
         }                                                                                          \
     } while (0)
 
-INLINE vec vec_zero(void) { return vec_all(0.0f); }
+INLINE vec vec_zero(void) { return vec_splat(0.0f); }
 INLINE vec vec_abs(vec x) { return (vec)((ivec)x & INT32_MAX); }
-INLINE vec vec_with_sign(vec size, vec sign) {
-    return (vec)((ivec)size | ((ivec)sign & INT32_MIN));
-}
+INLINE vec vec_copysign(vec size, vec sign) { return (vec)((ivec)size | ((ivec)sign & INT32_MIN)); }
 
 /* A probe starts as zeros, and stays so for as long as all that it is shown is finite. */
 INLINE vec vec_probe_finite(vec probe, vec x) { return vec_fma(x, vec_zero(), probe); }
@@ -116,8 +114,8 @@ INLINE bool vec_probe_passed(vec probe) { return vec_all_at_most(probe, vec_zero
 /* Keeps a NaN, and the sign of a zero that lies on a bound. */
 INLINE vec vec_clamp(vec x, vec low, vec high) { return vec_min(high, vec_max(low, x)); }
 
-/* vec_scale for levels without an instruction. Two steps reach subnormals and infinity. */
-INLINE vec vec_scale_by_bits(vec x, vec n) {
+/* vec_ldexp for levels without an instruction. Two steps reach subnormals and infinity. */
+INLINE vec vec_ldexp_by_bits(vec x, vec n) {
     ivec whole = (ivec)((uvec)(n + 12582912.0f) - 0x4b400000U), half = whole >> 1;
     return x * (vec)(((uvec)half + 127) << 23) * (vec)(((uvec)whole - (uvec)half + 127) << 23);
 }

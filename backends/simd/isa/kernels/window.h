@@ -16,9 +16,9 @@ INLINE void window_taps(vec values[WINDOW_PIXELS], const window *w, const float 
         const float *from = in + w->offsets[tap];
         vec weights[3];
         UNROLL for (int i = 0; i < 3; i++) weights[i] =
-            vec_get(all_weights + w->weight_offsets[tap + i], lanes);
+            vec_load_n(all_weights + w->weight_offsets[tap + i], lanes);
         UNROLL for (int p = 0; p < pixels + 2; p++) {
-            const vec x = vec_get(from + p * in_step, lanes);
+            const vec x = vec_load_n(from + p * in_step, lanes);
             UNROLL for (int i = 0; i < 3; i++) {
                 if (p >= i && p - i < pixels) values[p - i] = vec_fma(x, weights[i], values[p - i]);
             }
@@ -27,10 +27,10 @@ INLINE void window_taps(vec values[WINDOW_PIXELS], const window *w, const float 
     for (int64_t tap = 0; !shares && tap < w->taps; tap++) {
         const float *from = in + w->offsets[tap];
         const vec weight = kind == WINDOW_WEIGHTED
-                               ? vec_get(all_weights + w->weight_offsets[tap], lanes)
+                               ? vec_load_n(all_weights + w->weight_offsets[tap], lanes)
                                : vec_zero();
         UNROLL for (int p = 0; p < pixels; p++) {
-            vec x = vec_get(from + p * in_step, lanes);
+            vec x = vec_load_n(from + p * in_step, lanes);
             if (kind == WINDOW_WEIGHTED) values[p] = vec_fma(x, weight, values[p]);
             if (kind == WINDOW_SUM) values[p] += x;
             if (kind == WINDOW_MAX) values[p] = vec_if_nan(x, x, vec_max(x, values[p]));
@@ -58,18 +58,18 @@ INLINE void window_block(const window *w, const float *in, float *out, int64_t a
     const int64_t out_step = w->out_step;
     const bool weighted = kind == WINDOW_WEIGHTED || kind == WINDOW_GROUPED;
     vec values[WINDOW_PIXELS];
-    vec first = kind == WINDOW_MAX ? vec_all(-INFINITY) : vec_zero();
-    if (weighted && w->bias) first = vec_get(w->bias + at, lanes);
+    vec first = kind == WINDOW_MAX ? vec_splat(-INFINITY) : vec_zero();
+    if (weighted && w->bias) first = vec_load_n(w->bias + at, lanes);
     UNROLL for (int p = 0; p < pixels; p++) values[p] = first;
     if (kind == WINDOW_GROUPED)
         window_turns(values, w, in, at, lanes, pixels);
     else
         window_taps(values, w, in + at, weighted ? w->weights + at : NULL, lanes, kind, pixels);
-    const vec low = vec_all(w->low), high = vec_all(w->high), scale = vec_all(w->scale);
+    const vec low = vec_splat(w->low), high = vec_splat(w->high), scale = vec_splat(w->scale);
     UNROLL for (int p = 0; p < pixels; p++) {
         if (weighted) values[p] = vec_clamp(values[p], low, high);
         if (kind == WINDOW_SUM) values[p] *= scale;
-        vec_put(out + p * out_step + at, values[p], lanes);
+        vec_store_n(out + p * out_step + at, values[p], lanes);
     }
 }
 
@@ -96,7 +96,7 @@ static void window_grouped(const window *w) { window_run(w, WINDOW_GROUPED); }
 static void window_sum(const window *w) { window_run(w, WINDOW_SUM); }
 static void window_max(const window *w) { window_run(w, WINDOW_MAX); }
 
-INLINE void blend_taps(blend b, int64_t taps) {
+INLINE void resample_taps(resampling b, int64_t taps) {
     for (int64_t i = 0; i < b.slices; i++, b.indices += taps, b.weights += taps, b.out += b.slice) {
         if (b.slice == 1) {
             float sum = 0;
@@ -107,16 +107,16 @@ INLINE void blend_taps(blend b, int64_t taps) {
         EACH_VECTOR(b.slice, {
             vec sum = vec_zero();
             for (int64_t k = 0; k < taps; k++) {
-                sum = vec_fma(vec_all(b.weights[k]),
-                              vec_get(b.in + b.indices[k] * b.slice + at, lanes), sum);
+                sum = vec_fma(vec_splat(b.weights[k]),
+                              vec_load_n(b.in + b.indices[k] * b.slice + at, lanes), sum);
             }
-            vec_put(b.out + at, sum, lanes);
+            vec_store_n(b.out + at, sum, lanes);
         });
     }
 }
 
-static void blend_slices(const blend *b) {
-    b->taps == 2 ? blend_taps(*b, 2) : blend_taps(*b, b->taps);
+static void resample(const resampling *b) {
+    b->taps == 2 ? resample_taps(*b, 2) : resample_taps(*b, b->taps);
 }
 
 #endif

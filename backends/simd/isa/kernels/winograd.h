@@ -14,7 +14,7 @@
 /* Hides a pointer's value, or the compiler works out all 36 addresses ahead and spills them. */
 #define OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-INLINE vec add_times(vec base, float factor, vec x) { return vec_fma(vec_all(factor), x, base); }
+INLINE vec add_times(vec base, float factor, vec x) { return vec_fma(vec_splat(factor), x, base); }
 
 /* `side` inputs to `side` values. */
 INLINE void spread_inputs(vec t[6], const vec d[6], int side) {
@@ -62,8 +62,8 @@ INLINE void spread_pairs(vec t[6], const vec d[6], int taps) {
     t[3] = (vec)(taps ? c + c : (pairs)d[3] - b);
 }
 
-INLINE void spread(vec t[6], const vec d[6], word_kind kind, int side, int taps) {
-    if (kind == WORD_I16)
+INLINE void spread(vec t[6], const vec d[6], gemm_type kind, int side, int taps) {
+    if (kind == GEMM_I16)
         spread_pairs(t, d, taps);
     else
         taps ? spread_taps(t, d, side) : spread_inputs(t, d, side);
@@ -87,18 +87,19 @@ INLINE void gather_outputs(vec y[4], const vec m[6], int side) {
 
 /* With `taps` 0, transforms inputs; with 3, weights. `pixels` has them row by row. */
 INLINE void to_planes(float *out, int64_t plane_stride, const float *const *pixels, int64_t at,
-                      int lanes, word_kind kind, int side, int taps) {
+                      int lanes, gemm_type kind, int side, int taps) {
     const int count = taps ? taps : side;
     vec half[6][6], line[6], result[6];
     UNROLL for (int c = 0; c < count; c++) {
-        UNROLL for (int r = 0; r < count; r++) line[r] = vec_get(pixels[r * count + c] + at, lanes);
+        UNROLL for (int r = 0; r < count; r++) line[r] =
+            vec_load_n(pixels[r * count + c] + at, lanes);
         spread(result, line, kind, side, taps);
         UNROLL for (int r = 0; r < side; r++) half[r][c] = result[r];
     }
     UNROLL for (int r = 0; r < side; r++) {
         spread(result, half[r], kind, side, taps);
         UNROLL for (int c = 0; c < side; c++) {
-            vec_put(out + at, result[c], lanes);
+            vec_store_n(out + at, result[c], lanes);
             out += plane_stride;
             OPAQUE(out);
         }
@@ -106,7 +107,7 @@ INLINE void to_planes(float *out, int64_t plane_stride, const float *const *pixe
 }
 
 /* Missing pixels are read from a row of zeros, which keeps branches out of the transform. */
-INLINE void square_to_planes(const square *q, word_kind kind, int side, int taps) {
+INLINE void square_to_planes(const winograd_tile *q, gemm_type kind, int side, int taps) {
     enum { CHUNK = 512 };
     static const _Alignas(64) float zeros[CHUNK];
     const int count = taps ? taps : side;
@@ -131,25 +132,25 @@ INLINE void square_to_planes(const square *q, word_kind kind, int side, int taps
 
 /* A pixel is trusted if one of its channels is above this share of the planes' size. Its error is
  * then within about 2e-5 of that channel. */
-#define LEAST_TRUSTED_SHARE (1.0f / 32)
+#define MIN_TRUSTED_SHARE (1.0f / 32)
 
 /* The size of a square's planes, or NaN if they are not finite. Every input but the four corners,
  * which reach one output each and no other, shows in plane (1, 1) or in the plane that has its edge
  * of the square. For a side of 4 the points are 1 and -1, where many a filter is 0, so both count.
  */
-INLINE float size_of_planes(const square *q, int side) {
+INLINE float size_of_planes(const winograd_tile *q, int side) {
     static const int of_6[] = {1 * 6 + 1, 0 * 6 + 1, 5 * 6 + 1, 1 * 6 + 0, 1 * 6 + 5};
     static const int of_4[] = {1, 2, 4, 5, 6, 7, 8, 9, 10, 11, 13, 14};
     vec size = vec_zero(), probe = vec_zero();
     const int *planes = side == 6 ? of_6 : of_4, count = side == 6 ? 5 : 12;
     EACH_VECTOR(q->channels, {
         UNROLL for (int i = 0; i < count; i++) {
-            const vec value = vec_get(q->in + planes[i] * q->plane_stride + at, lanes);
+            const vec value = vec_load_n(q->in + planes[i] * q->plane_stride + at, lanes);
             size = vec_max(vec_abs(value), size);
             probe = vec_probe_finite(probe, value);
         }
     });
-    return vec_probe_passed(probe) ? vec_largest(size) : NAN;
+    return vec_probe_passed(probe) ? vec_reduce_max(size) : NAN;
 }
 
 /* The pixels of a square that no channel has shown to be large enough so far. */
@@ -159,20 +160,20 @@ typedef struct doubts {
     vec probe;
 } doubts;
 
-INLINE void from_planes(const square *q, int64_t at, int lanes, int side, doubts *open) {
+INLINE void from_planes(const winograd_tile *q, int64_t at, int lanes, int side, doubts *open) {
     const bool checks = open->pixels != 0;
     vec half[4][6], line[6], result[4];
     const float *in = q->in + at;
     UNROLL for (int c = 0; c < side; c++) {
         UNROLL for (int r = 0; r < side; r++) {
-            line[r] = vec_get(in + r * side * q->plane_stride, lanes);
+            line[r] = vec_load_n(in + r * side * q->plane_stride, lanes);
         }
         in += q->plane_stride;
         OPAQUE(in);
         gather_outputs(result, line, side);
         UNROLL for (int r = 0; r < side - 2; r++) half[r][c] = result[r];
     }
-    const vec bias = q->bias ? vec_get(q->bias + at, lanes) : vec_zero();
+    const vec bias = q->bias ? vec_load_n(q->bias + at, lanes) : vec_zero();
     UNROLL for (int r = 0; r < side - 2; r++) {
         gather_outputs(result, half[r], side);
         UNROLL for (int c = 0; c < side - 2; c++) {
@@ -184,60 +185,61 @@ INLINE void from_planes(const square *q, int64_t at, int lanes, int side, doubts
                 open->pixels &= ~(large << (r * 4 + c));
                 open->probe = vec_probe_finite(open->probe, result[c]);
             }
-            if (q->residual) value += vec_get(q->residual + offset, lanes);
-            vec_put(q->out + offset, vec_clamp(value, vec_all(q->low), vec_all(q->high)), lanes);
+            if (q->residual) value += vec_load_n(q->residual + offset, lanes);
+            vec_store_n(q->out + offset, vec_clamp(value, vec_splat(q->low), vec_splat(q->high)),
+                        lanes);
         }
     }
 }
 
 /* Doubling the taps both ways has made the sums four times too large. */
-INLINE void sums_from_planes(const square *q, int64_t at, int lanes) {
+INLINE void sums_from_planes(const winograd_tile *q, int64_t at, int lanes) {
     uvec half[2][4];
     UNROLL for (int c = 0; c < 4; c++) {
         uvec m[4];
         UNROLL for (int r = 0; r < 4; r++) {
-            m[r] = (uvec)vec_get(q->in + (r * 4 + c) * q->plane_stride + at, lanes);
+            m[r] = (uvec)vec_load_n(q->in + (r * 4 + c) * q->plane_stride + at, lanes);
         }
         half[0][c] = m[0] + m[1] + m[2];
         half[1][c] = m[1] - m[2] + m[3];
     }
-    const uvec start = (uvec)vec_get(q->bias + at, lanes);
+    const uvec start = (uvec)vec_load_n(q->bias + at, lanes);
     UNROLL for (int r = 0; r < 2; r++) {
         const uvec *m = half[r], sums[2] = {m[0] + m[1] + m[2], m[1] - m[2] + m[3]};
         UNROLL for (int c = 0; c < 2; c++) {
-            vec_put(q->out + r * q->row_stride + c * q->pixel_stride + at,
-                    (vec)((uvec)((ivec)sums[c] >> 2) + start), lanes);
+            vec_store_n(q->out + r * q->row_stride + c * q->pixel_stride + at,
+                        (vec)((uvec)((ivec)sums[c] >> 2) + start), lanes);
         }
     }
 }
 
-INLINE void any_to_planes(const square *q, int taps) {
-    if (q->kind == WORD_I16)
-        square_to_planes(q, WORD_I16, 4, taps);
-    else if (q->side == 6)
-        square_to_planes(q, WORD_F32, 6, taps);
+INLINE void any_to_planes(const winograd_tile *q, int taps) {
+    if (q->type == GEMM_I16)
+        square_to_planes(q, GEMM_I16, 4, taps);
+    else if (q->size == 6)
+        square_to_planes(q, GEMM_F32, 6, taps);
     else
-        square_to_planes(q, WORD_F32, 4, taps);
+        square_to_planes(q, GEMM_F32, 4, taps);
 }
 
-static void winograd_input(const square *q) { any_to_planes(q, 0); }
-static void winograd_weights(const square *q) { any_to_planes(q, 3); }
+static void winograd_input(const winograd_tile *q) { any_to_planes(q, 0); }
+static void winograd_weights(const winograd_tile *q) { any_to_planes(q, 3); }
 
-static bool winograd_output(const square *shared) {
-    const square q = *shared;
-    if (q.kind == WORD_I16) {
+static bool winograd_output(const winograd_tile *shared) {
+    const winograd_tile q = *shared;
+    if (q.type == GEMM_I16) {
         EACH_VECTOR(q.channels, sums_from_planes(&q, at, lanes));
         return true;
     }
-    const float size = q.side == 6 ? size_of_planes(&q, 6) : size_of_planes(&q, 4);
+    const float size = q.size == 6 ? size_of_planes(&q, 6) : size_of_planes(&q, 4);
     if (!(size < 0x1p120f)) return false; /* the sums below could overflow */
-    doubts open = {.bound = vec_all(size * LEAST_TRUSTED_SHARE), .probe = vec_zero()};
+    doubts open = {.bound = vec_splat(size * MIN_TRUSTED_SHARE), .probe = vec_zero()};
     for (int r = 0; size > 0 && r < q.bottom; r++) open.pixels |= ((1U << q.right) - 1) << r * 4;
     for (int64_t at = 0; at < q.channels; at += LANES) {
         int lanes = lanes_of(q.channels - at);
-        if (q.side == 6 && lanes == LANES)
+        if (q.size == 6 && lanes == LANES)
             from_planes(&q, at, LANES, 6, &open);
-        else if (q.side == 6)
+        else if (q.size == 6)
             from_planes(&q, at, lanes, 6, &open);
         else
             from_planes(&q, at, lanes, 4, &open);
