@@ -1,6 +1,6 @@
 libtenon_la_SOURCES += lib/autograd/backward.c
-libtenon_la_SOURCES += lib/autograd/deferred.c
 libtenon_la_SOURCES += lib/autograd/in_place.c
+libtenon_la_SOURCES += lib/autograd/late_gradient.c
 libtenon_la_SOURCES += lib/autograd/leaf.c
 libtenon_la_SOURCES += lib/autograd/tape.c
 libtenon_la_SOURCES += lib/autograd/tape.h
