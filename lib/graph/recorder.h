@@ -18,6 +18,7 @@ typedef struct variable {
     tn_tensor *real, *proxy;
     int capture;  /* -1 if it was made during the recording, and so does not outlive a run */
     int gradient; /* the input that is fed its gradient, or -1 */
+    int previous; /* the one before it of the same storage, or -1 */
 } variable;
 
 typedef struct recorder {
@@ -30,9 +31,9 @@ typedef struct recorder {
     tracer *tracer;             /* of the outermost recording, if that is of a captured function */
     LIST(int) capture_values;
     LIST(import) imports;
-    address_index import_index; /* by tensor */
-    LIST(variable) variables;   /* of the outermost recording only */
-    address_index variable_storages;
+    address_index import_index;      /* by tensor */
+    LIST(variable) variables;        /* of the outermost recording only */
+    address_index variable_storages; /* the last of each storage */
 } recorder;
 
 static inline recorder *recorder_outermost(recorder *r) {

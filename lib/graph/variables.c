@@ -36,6 +36,11 @@ int recorder_feed_gradient(tn_scope *s, recorder *r, tn_tensor *proxy, const tn_
     return number;
 }
 
+/* The last variable in the storage of `real`, or -1. */
+static int last_sharing(const recorder *r, const tn_tensor *real) {
+    return address_index_find(&r->variable_storages, real->storage);
+}
+
 static tn_tensor *add_variable(tn_scope *s, recorder *r, tn_tensor *real) {
     bool is_local = real->storage->recording == r->id;
     if (!is_local) thaw(s, r, real);
@@ -50,17 +55,19 @@ static tn_tensor *add_variable(tn_scope *s, recorder *r, tn_tensor *real) {
     object_release(leaf);
     int capture = is_local ? -1 : (int)r->graph->captures.count - 1;
     int gradient = r->tracer && !is_local ? recorder_feed_gradient(s, r, proxy, real) : -1;
-    if (!address_index_set(s, &r->variable_storages, real->storage, 0) ||
-        !LIST_ADD(s, r->variables, (variable){real, proxy, capture, gradient}))
+    if (!LIST_ADD(s, r->variables,
+                  (variable){real, proxy, capture, gradient, last_sharing(r, real)}))
         return NULL;
     object_retain(real);
-    return object_retain(proxy);
+    object_retain(proxy);
+    int number = (int)r->variables.count - 1;
+    return address_index_set(s, &r->variable_storages, real->storage, number) ? proxy : NULL;
 }
 
 /* Handles on one view are one variable, unless the tape has to tell them apart. */
 static tn_tensor *find_proxy(const tn_scope *s, const recorder *r, const tn_tensor *real) {
     tn_tensor *untaped = NULL;
-    for (size_t i = 0; i < r->variables.count; i++) {
+    for (int i = last_sharing(r, real); i >= 0; i = r->variables.at[i].previous) {
         const variable *v = &r->variables.at[i];
         if (!tensors_are_same_view(v->real, real)) continue;
         if (v->real->history == real->history) return v->proxy;
@@ -71,7 +78,7 @@ static tn_tensor *find_proxy(const tn_scope *s, const recorder *r, const tn_tens
 
 static bool check_apart(tn_scope *s, const recorder *r, const tn_tensor *real,
                         const tn_tensor *proxy, bool writes) {
-    for (size_t i = 0; i < r->variables.count; i++) {
+    for (int i = last_sharing(r, real); i >= 0; i = r->variables.at[i].previous) {
         const variable *v = &r->variables.at[i];
         if (v->proxy != proxy && (writes || v->proxy->rewrites) && tensors_overlap(v->real, real))
             tn_fail(s, TN_ERROR_UNSUPPORTED,
@@ -83,11 +90,9 @@ static bool check_apart(tn_scope *s, const recorder *r, const tn_tensor *real,
 
 static tn_tensor *variable_for(tn_scope *s, tn_tensor *real, bool is_wanted, bool writes) {
     recorder *r = recorder_outermost(s->recorder);
-    bool shares_storage = address_index_find(&r->variable_storages, real->storage) >= 0;
-    tn_tensor *proxy = shares_storage ? find_proxy(s, r, real) : NULL;
-    if (shares_storage && (writes || !proxy) && !check_apart(s, r, real, proxy, writes))
-        return NULL;
-    is_wanted |= writes || shares_storage || tn_requires_grad(real);
+    tn_tensor *proxy = find_proxy(s, r, real);
+    if ((writes || !proxy) && !check_apart(s, r, real, proxy, writes)) return NULL;
+    is_wanted |= writes || last_sharing(r, real) >= 0 || tn_requires_grad(real);
     if (shadow_wants_variable(s, real, is_wanted)) return proxy ? proxy : add_variable(s, r, real);
     return NULL;
 }
@@ -275,6 +280,10 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     if (!chain || !scope_ok(s) || (taped && !check_not_leaf(s, old))) return;
     tn_tensor *fresh = fit_to_target(s, result, record_current(s, target));
     if (target != root) fresh = base_after(s, target, chain, old, fresh);
+    /* A base that is overwritten through a view gets a gradient of zeros, rather than none. */
+    if (taped && target != root && old->history && result->history &&
+        result->history->op == tn_op_find("copy"))
+        fresh = tn_where(s, tn_bool(s, true), fresh, old);
     if (taped) fresh = keep_on_tape(s, fresh, old);
     if (!fresh) return;
     stand_for(s, holder, fresh, taped ? fresh : old);

@@ -2,7 +2,7 @@
 #include "lib/api/capture/trace.h"
 
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "lib/graph/recorder.h"
 
@@ -244,14 +244,31 @@ static void note_effects(tracing *w) {
     if (t->seeds) random_reserve(s, 0, &t->seed, &t->position);
 }
 
-/* Two outside tensors are two values in the graph, and a write to one does not reach the other. */
-static void check_written(tracing *w, const sighting *written) {
-    bool is_sound = !tensor_overlaps_itself(written->then);
-    for (size_t i = 0; i < w->tracer.sightings.count && is_sound; i++) {
-        const sighting *other = &w->tracer.sightings.at[i];
-        is_sound = other->shadow == written->shadow || !tensors_overlap(other->then, written->then);
+static int by_place(const void *a, const void *b) {
+    const tn_tensor *both[] = {((const guard *)a)->seen.then, ((const guard *)b)->seen.then};
+    uintptr_t keys[2][3];
+    for (int i = 0; i < 2; i++) {
+        keys[i][0] = tn_numel(both[i]) ? (uintptr_t)tensor_device(both[i]) : 0;
+        keys[i][1] = (uintptr_t)both[i]->operand.buffer;
+        keys[i][2] = (uintptr_t)both[i]->operand.data + both[i]->operand.offset;
     }
-    if (!is_sound) record_give_up(w->scope, "it writes to memory that outside tensors share");
+    for (int i = 0; i < 3; i++)
+        if (keys[0][i] != keys[1][i]) return keys[0][i] < keys[1][i] ? -1 : 1;
+    return 0;
+}
+
+/* Two outside tensors are two values in the graph, and a write to one does not reach the other. In
+ * the order of their starts, those that overlap a tensor follow it directly. */
+static bool writes_shared_memory(guard *guards, size_t count) {
+    if (count) qsort(guards, count, sizeof *guards, by_place);
+    for (const guard *g = guards; count && g < guards + count; g++) {
+        if (g->is_written && tensor_overlaps_itself(g->seen.then)) return true;
+        for (const guard *next = g + 1;
+             next < guards + count && tensors_overlap(g->seen.then, next->seen.then); next++)
+            if ((g->is_written || next->is_written) && g->seen.shadow != next->seen.shadow)
+                return true;
+    }
+    return false;
 }
 
 /* Takes the caller's scope, since a body that has failed in the recording needs its guards too. */
@@ -261,7 +278,6 @@ static void note_guards(tn_scope *s, tracing *w) {
         const shadow *memory = shadow_at(&w->tracer, seen->shadow);
         if (!memory->is_outside) continue;
         bool is_written = memory->version > 0;
-        if (is_written) check_written(w, seen);
         if (seen->role != tape_role_of(seen->tensor))
             record_give_up(w->scope, "it makes an outside tensor require a gradient");
         if (seen->displacements != seen->tensor->displacements)
@@ -274,6 +290,8 @@ static void note_guards(tn_scope *s, tracing *w) {
         object_retain(g.seen.then);
         w->trace->writes_memory |= is_written;
     }
+    if (writes_shared_memory(w->trace->guards.at, w->trace->guards.count))
+        record_give_up(w->scope, "it writes to memory that outside tensors share");
 }
 
 static void record_body(tracing *w, const callee *f) {
