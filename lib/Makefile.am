@@ -15,6 +15,7 @@ include core/Makefile.am
 include lib/ops/Makefile.am
 include lib/autograd/Makefile.am
 include lib/graph/Makefile.am
+include backends/common/Makefile.am
 include lib/passes/Makefile.am
 include lib/plan/Makefile.am
 include lib/api/Makefile.am

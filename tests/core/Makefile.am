@@ -1,3 +1,5 @@
+check_PROGRAMS += tests/core/backend_common
+TESTS += tests/core/backend_common
 check_PROGRAMS += tests/core/dtype
 TESTS += tests/core/dtype
 check_PROGRAMS += tests/core/files
