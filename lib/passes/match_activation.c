@@ -50,7 +50,7 @@ static const tn_node *arithmetic_node(const tn_graph *graph, int index) {
     static const char *const ops[] = {"mul", "add", "div", "pow"};
     const tn_node *node = NULL;
     for (size_t i = 0; i < sizeof ops / sizeof *ops && !node; i++)
-        node = made_by(graph, index, ops[i]);
+        node = tn_match_producer(graph, index, ops[i]);
     return node && !node->attr_count ? node : NULL;
 }
 
@@ -59,7 +59,7 @@ static bool expand(const search *at, int index, int depth, polynomial *p) {
     p->of[0][1] = index == at->x;
     p->of[1][0] = index == at->gate;
     if (index == at->x || index == at->gate) return true;
-    const tn_node *negated = depth < DEEPEST ? made_by(at->graph, index, "neg") : NULL;
+    const tn_node *negated = depth < DEEPEST ? tn_match_producer(at->graph, index, "neg") : NULL;
     if (negated)
         return expand(at, negated->inputs[0], depth + 1, p) && multiply(p, &(polynomial){{{-1}}});
     const tn_node *node = depth < DEEPEST ? arithmetic_node(at->graph, index) : NULL;
@@ -72,10 +72,10 @@ static bool expand(const search *at, int index, int depth, polynomial *p) {
             return false;
     double number = operands[1].of[0][0];
     *p = operands[0];
-    if (made_by(at->graph, index, "mul")) return multiply(p, &operands[1]);
-    if (made_by(at->graph, index, "div"))
+    if (tn_match_producer(at->graph, index, "mul")) return multiply(p, &operands[1]);
+    if (tn_match_producer(at->graph, index, "div"))
         return is_number[1] && multiply(p, &(polynomial){{{1 / number}}});
-    if (made_by(at->graph, index, "pow"))
+    if (tn_match_producer(at->graph, index, "pow"))
         return is_number[1] && (number == 2 || (number == 3 && multiply(p, &operands[0]))) &&
                multiply(p, &operands[0]);
     for (int i = 0; i < 2 * DEGREES; i++)
@@ -105,10 +105,10 @@ static bool find_x(search *at, int index, int depth) {
     polynomial argument = {0}, result = {{{0, wanted->a}, {0, wanted->b}}};
     for (int i = 0; i < DEGREES; i++) argument.of[0][i] = wanted->argument[i];
     at->x = index;
-    if (equals(at, made_by(at->graph, at->gate, wanted->gate)->inputs[0], &argument) &&
+    if (equals(at, tn_match_producer(at->graph, at->gate, wanted->gate)->inputs[0], &argument) &&
         equals(at, at->result, &result))
         return true;
-    const tn_node *negated = depth < DEEPEST ? made_by(at->graph, index, "neg") : NULL;
+    const tn_node *negated = depth < DEEPEST ? tn_match_producer(at->graph, index, "neg") : NULL;
     if (negated) return find_x(at, negated->inputs[0], depth + 1);
     const tn_node *node = depth < DEEPEST ? arithmetic_node(at->graph, index) : NULL;
     return node &&
@@ -118,14 +118,15 @@ static bool find_x(search *at, int index, int depth) {
 /* The gate lies at most a product, a product, a sum and a product below the result. */
 static bool find_gate(search *at, int index, int depth) {
     for (size_t i = 0; i < sizeof activations / sizeof *activations; i++) {
-        const tn_node *gate = made_by(at->graph, index, activations[i].gate);
+        const tn_node *gate = tn_match_producer(at->graph, index, activations[i].gate);
         at->wanted = &activations[i];
         at->gate = index;
         if (gate) return find_x(at, gate->inputs[0], 0);
     }
     const tn_node *node = depth < 4 ? arithmetic_node(at->graph, index) : NULL;
     for (int i = 0; node && i < 2; i++)
-        if (has_one_use(at->graph, node->inputs[i]) && find_gate(at, node->inputs[i], depth + 1))
+        if (tn_match_sole_user(at->graph, node->inputs[i]) >= 0 &&
+            find_gate(at, node->inputs[i], depth + 1))
             return true;
     return false;
 }

@@ -16,13 +16,15 @@ typedef struct scores {
 } scores;
 
 static bool find_scores(const tn_graph *graph, int index, int depth, scores *found) {
-    if (!has_one_use(graph, index)) return false;
+    if (tn_match_sole_user(graph, index) < 0) return false;
     found->scale = 1;
     found->mask_count = depth;
     int unscaled = without_factors(graph, index, &found->scale);
-    if ((found->product = made_by(graph, unscaled, "matmul"))) return has_one_use(graph, unscaled);
+    if ((found->product = tn_match_producer(graph, unscaled, "matmul")))
+        return tn_match_sole_user(graph, unscaled) >= 0;
 
-    const tn_node *sum = made_by(graph, index, "add"), *chooser = made_by(graph, index, "where");
+    const tn_node *sum = tn_match_producer(graph, index, "add"),
+                  *chooser = tn_match_producer(graph, index, "where");
     const tn_node *mask = sum ? sum : chooser;
     if (!mask || mask->attr_count || depth == MOST_MASKS) return false;
     for (int side = chooser ? 1 : 0; side < mask->input_count; side++) {
@@ -35,16 +37,17 @@ static bool find_scores(const tn_graph *graph, int index, int depth, scores *fou
 
 /* PyTorch's exporter writes where(isnan(p), 0, p) for the queries that see no key. */
 static const tn_node *find_softmax(const tn_graph *graph, int weights, bool *nan_to_zero) {
-    const tn_node *guard = made_by(graph, weights, "where");
-    const tn_node *test = guard ? made_by(graph, guard->inputs[0], "isnan") : NULL;
+    const tn_node *guard = tn_match_producer(graph, weights, "where");
+    const tn_node *test = guard ? tn_match_producer(graph, guard->inputs[0], "isnan") : NULL;
     double zero;
-    if (!has_one_use(graph, weights)) return NULL;
+    if (tn_match_sole_user(graph, weights) < 0) return NULL;
     *nan_to_zero = test && test->inputs[0] == guard->inputs[2] &&
                    number_input(graph, guard, 1, &zero) && zero == 0;
     if (*nan_to_zero) weights = guard->inputs[2];
-    const tn_node *softmax = made_by(graph, weights, "softmax");
+    const tn_node *softmax = tn_match_producer(graph, weights, "softmax");
     int rank = tn_ndim(graph_tensor(graph, weights));
-    return softmax && (node_int(softmax, "dim") + rank) % rank == rank - 1 ? softmax : NULL;
+    return softmax && (tn_node_attr(softmax, "dim")->as.integer + rank) % rank == rank - 1 ? softmax
+                                                                                           : NULL;
 }
 
 /* The `where` of a mask, with `kept` in place of the scores and `hidden` on its other side. */
@@ -82,7 +85,7 @@ static bool multiplies_matrices(const tn_graph *graph, const tn_node *product) {
 
 tn_tensor *match_attention(replay *r, int result) {
     const tn_graph *graph = r->graph;
-    const tn_node *blend = made_by(graph, result, "matmul");
+    const tn_node *blend = tn_match_producer(graph, result, "matmul");
     if (!blend || !multiplies_matrices(graph, blend)) return NULL;
     bool nan_to_zero;
     const tn_node *softmax = find_softmax(graph, blend->inputs[0], &nan_to_zero);

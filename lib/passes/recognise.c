@@ -1,36 +1,22 @@
 /* Recognising composite operators in the simpler ones that exporters write. */
 #include <math.h>
-#include <string.h>
 
 #include "lib/passes/match.h"
 #include "lib/passes/passes.h"
 
-const tn_node *made_by(const tn_graph *graph, int index, const char *op) {
-    const tn_node *node =
-        index >= 0 ? tn_graph_node(graph, graph->values.at[index].info.producer) : NULL;
-    return node && strcmp(node->op->def.name, op) == 0 ? node : NULL;
-}
-
-bool has_one_use(const tn_graph *graph, int index) {
-    const tn_value *info = &graph->values.at[index].info;
-    return info->user_count == 1 && !info->is_output;
-}
-
 bool number_input(const tn_graph *graph, const tn_node *node, int input, double *number) {
-    const tn_tensor *t = graph_tensor(graph, node->inputs[input]);
     int other_rank = 0;
     for (int i = 0; i < node->input_count; i++) {
         int rank = tn_ndim(graph_tensor(graph, node->inputs[i]));
         if (i != input && rank > other_rank) other_rank = rank;
     }
-    return t->storage && tn_numel(t) == 1 && tn_ndim(t) <= other_rank &&
-           tn_convert(number, TN_F64, t->operand.data, t->operand.dtype, 1);
+    return tn_match_number(graph, node->inputs[input], other_rank, number);
 }
 
 int without_factors(const tn_graph *graph, int index, double *factor) {
     for (;;) {
-        const tn_node *product = made_by(graph, index, "mul"),
-                      *quotient = made_by(graph, index, "div");
+        const tn_node *product = tn_match_producer(graph, index, "mul"),
+                      *quotient = tn_match_producer(graph, index, "div");
         const tn_node *node = product ? product : quotient;
         double number;
         if (!node || node->attr_count) return index;
@@ -43,18 +29,13 @@ int without_factors(const tn_graph *graph, int index, double *factor) {
     }
 }
 
-int64_t node_int(const tn_node *node, const char *name) {
-    return tn_job_int(
-        &(tn_job){.op = node->op, .attrs = node->attrs, .attr_count = node->attr_count}, name);
-}
-
 /* A claim cannot share a node, and an integer kernel has to take in the dequantisation of its
- * input. So each reader after the first gets one of its own. */
+ * input. So each reader of a shared one gets one of its own. */
 static void dequantize_apart(replay *r, int reader) {
     const tn_node *node = &r->graph->nodes.at[reader];
     for (int i = 0; i < node->input_count; i++) {
-        const tn_node *source = made_by(r->graph, node->inputs[i], "dequantize");
-        if (source && r->graph->values.at[node->inputs[i]].info.users[0] != reader)
+        const tn_node *source = tn_match_producer(r->graph, node->inputs[i], "dequantize");
+        if (source && tn_match_sole_user(r->graph, node->inputs[i]) != reader)
             replay_node(r, source);
     }
 }
