@@ -1,4 +1,5 @@
 # The tensor ABI and the operator registry.
+include core/os/Makefile.am
 include core/base/Makefile.am
 include core/device/Makefile.am
 include core/tensor/Makefile.am

@@ -3,22 +3,18 @@
 #include "core/base/lock.h"
 
 #include <limits.h>
-#include <sched.h>
-#include <time.h>
 
-#include "core/base/scope.h"
+#include "core/os/process.h"
 
 /* How many forks lie between the library's loading and this process. */
 static unsigned generation;
 
 static void count_fork(void) { generation++; }
 
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, count_fork);
-}
+__attribute__((constructor)) static void watch_forks(void) { os_after_fork(count_fork); }
 
 void lock_init(fork_safe_lock *l) {
-    pthread_mutex_init(&l->mutex, NULL);
+    os_mutex_init(&l->mutex);
     atomic_store_explicit(&l->generation, generation, memory_order_release);
 }
 
@@ -29,24 +25,16 @@ static void mend(fork_safe_lock *l) {
         if (seen != mending && atomic_compare_exchange_strong(&l->generation, &seen, mending))
             lock_init(l);
         else
-            sched_yield();
+            os_yield();
     }
 }
 
 void lock_take(fork_safe_lock *l) {
     mend(l);
-    pthread_mutex_lock(&l->mutex);
+    os_mutex_lock(&l->mutex);
 }
 
-bool lock_take_unless_cancelled(tn_scope *s, fork_safe_lock *l) {
-    const long patience_ns = 10000000, second_ns = 1000000000;
+bool lock_take_within(fork_safe_lock *l, int64_t timeout_ns) {
     mend(l);
-    while (scope_ok(s)) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_sec += (deadline.tv_nsec + patience_ns) / second_ns;
-        deadline.tv_nsec = (deadline.tv_nsec + patience_ns) % second_ns;
-        if (pthread_mutex_timedlock(&l->mutex, &deadline) == 0) return true;
-    }
-    return false;
+    return os_mutex_lock_within(&l->mutex, timeout_ns);
 }

@@ -2,26 +2,21 @@
 #ifndef TENON_CORE_BASE_LOCK_H
 #define TENON_CORE_BASE_LOCK_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include <tenon/base.h>
+#include "core/os/thread.h"
 
 typedef struct fork_safe_lock {
-    pthread_mutex_t mutex;
+    os_mutex mutex;
     atomic_uint generation; /* of the process that last used it */
 } fork_safe_lock;
 
 #define LOCK_INITIALIZER                                                                           \
-    { PTHREAD_MUTEX_INITIALIZER, 0 }
+    { OS_MUTEX_INITIALIZER, 0 }
 
 /* There is nothing to destroy afterwards. */
 void lock_init(fork_safe_lock *l);
 void lock_take(fork_safe_lock *l);
+bool lock_take_within(fork_safe_lock *l, int64_t timeout_ns);
 
-/* For a lock that is held through long work. False, without it, if the scope has failed. */
-bool lock_take_unless_cancelled(tn_scope *s, fork_safe_lock *l);
-
-static inline void lock_release(fork_safe_lock *l) { pthread_mutex_unlock(&l->mutex); }
+static inline void lock_release(fork_safe_lock *l) { os_mutex_unlock(&l->mutex); }
 
 #endif

@@ -3,15 +3,13 @@
 
 #include <inttypes.h>
 #include <stdalign.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/base/process.h"
 #include "core/base/scope.h"
+#include "core/os/memory.h"
 
-enum { HUGE_PAGE = 2 << 20, BUMP_BLOCK = 16 << 10, ALWAYS_ALLOWED = 1 << 20 };
+enum { BUMP_BLOCK = 16 << 10, ALWAYS_ALLOWED = 1 << 20 };
 
 uint64_t memory_limit(const tn_scope *s, uint64_t total) {
     if (s->settings.memory_limit) return s->settings.memory_limit;
@@ -40,50 +38,37 @@ static void *checked(tn_scope *s, void *memory, size_t bytes) {
 /* count * size, at least 1 so that success is never NULL; 0 if that is too much. */
 static size_t byte_count(tn_scope *s, size_t count, size_t size) {
     size_t bytes;
-    if (!__builtin_mul_overflow(count, size, &bytes) && bytes <= PTRDIFF_MAX / 2)
-        return !bytes ? 1 : is_allowed(s, bytes) ? bytes : 0;
-    tn_fail(s, TN_ERROR_MEMORY, "out of memory: cannot allocate %zu times %zu bytes", count, size);
-    return 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) {
+        tn_fail(s, TN_ERROR_MEMORY, "out of memory: cannot allocate %zu times %zu bytes", count,
+                size);
+        return 0;
+    }
+    if (!bytes) return 1;
+    return is_allowed(s, bytes) ? bytes : 0;
 }
 
-void *memory_new(tn_scope *s, size_t bytes) { return checked(s, malloc(bytes), bytes); }
+void *memory_new(tn_scope *s, size_t bytes) { return checked(s, os_malloc(bytes), bytes); }
 
 void *tn_alloc(tn_scope *s, size_t count, size_t size) {
     size_t bytes = byte_count(s, count, size);
-    return bytes ? checked(s, calloc(1, bytes), bytes) : NULL;
+    return bytes ? checked(s, os_calloc(1, bytes), bytes) : NULL;
 }
 
 void *tn_alloc_aligned(tn_scope *s, size_t count, size_t size) {
     size_t bytes = byte_count(s, count, size);
-    if (!bytes) return NULL;
-    void *memory = NULL;
-    bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : MEMORY_ALIGNMENT, bytes) != 0)
-        return checked(s, NULL, bytes);
-    /* Whole huge pages only: one over the tail would be mostly waste. */
-    if (huge) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    return memory;
+    return bytes ? checked(s, os_malloc_aligned(bytes, MEMORY_ALIGNMENT), bytes) : NULL;
 }
 
 void *memory_map(tn_scope *s, size_t bytes) {
-    if (!byte_count(s, bytes, 1)) return NULL;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), pages = (bytes + page - 1) / page * page;
-    char *wider =
-        mmap(NULL, pages + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (wider == MAP_FAILED) return checked(s, NULL, bytes);
-    size_t before = -(uintptr_t)wider & (HUGE_PAGE - 1);
-    if (before) munmap(wider, before);
-    munmap(wider + before + pages, HUGE_PAGE - before);
-    madvise(wider + before, pages, MADV_HUGEPAGE);
-    return wider + before;
+    return byte_count(s, bytes, 1) ? checked(s, os_map_huge(bytes), bytes) : NULL;
 }
 
 void *tn_realloc(tn_scope *s, void *memory, size_t count, size_t size) {
     size_t bytes = byte_count(s, count, size);
-    return bytes ? checked(s, realloc(memory, bytes), bytes) : NULL;
+    return bytes ? checked(s, os_realloc(memory, bytes), bytes) : NULL;
 }
 
-void tn_free(void *memory) { free(memory); }
+void tn_free(void *memory) { os_free(memory); }
 
 char *memory_copy_text(tn_scope *s, const char *text) {
     size_t bytes = strlen(text) + 1;

@@ -12,7 +12,7 @@ uint64_t memory_limit(const tn_scope *s, uint64_t total);
 /* Unset memory for tn_free; NULL, with the scope failed, if there is none. `s` may be NULL. */
 void *memory_new(tn_scope *s, size_t bytes);
 
-/* Zeros for munmap, from the start of a huge page and on such pages where the system has them. */
+/* Zeros for os_unmap, from the start of a huge page and on such pages where the system has them. */
 void *memory_map(tn_scope *s, size_t bytes);
 
 char *memory_copy_text(tn_scope *s, const char *text);

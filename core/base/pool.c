@@ -4,13 +4,7 @@
  * and the caller waits only for those that did, so a helper that is asleep or descheduled delays
  * nobody. Helpers spin between the batches of a run, and sleep soon after it. */
 #include <fenv.h>
-#include <limits.h>
-#include <linux/futex.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "core/base/process.h"
 #include "core/base/scope.h"
@@ -67,12 +61,12 @@ static uint32_t wait_for_batch(uint32_t last, int64_t spin_until) {
     for (unsigned spins = 1;; spins++) {
         uint32_t gate = atomic_load_explicit(&pool.gate, memory_order_relaxed);
         if (gate / GATE_BATCH != last) return gate / GATE_BATCH;
-        if (spins % SPINS_PER_LOOK || clock_ns() < spin_until) {
+        if (spins % SPINS_PER_LOOK || os_clock_ns() < spin_until) {
             relax();
             continue;
         }
         atomic_fetch_add(&pool.sleepers, 1);
-        syscall(SYS_futex, &pool.gate, FUTEX_WAIT_PRIVATE, gate, NULL, NULL, 0);
+        os_futex_wait(&pool.gate, gate);
         atomic_fetch_sub(&pool.sleepers, 1);
     }
 }
@@ -90,7 +84,7 @@ static void *help(void *argument) {
             work(worker);
         }
         atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
-        if (wanted) spin_until = clock_ns() + patience;
+        if (wanted) spin_until = os_clock_ns() + patience;
     }
     return NULL;
 }
@@ -103,24 +97,11 @@ static void forget_helpers(void) {
     pool.helpers = 0;
 }
 
-/* A helper that cannot be started is done without. Helpers take none of the program's signals,
- * except those that their own faults raise. */
+/* A helper that cannot be started is done without. */
 static void start_helpers(int count) {
-    if (!pool.watches_fork) pool.watches_fork = pthread_atfork(NULL, NULL, forget_helpers) == 0;
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGFPE);
-    sigdelset(&blocked, SIGILL);
-    sigdelset(&blocked, SIGPROF);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    for (pthread_t thread; pool.helpers < count; pool.helpers++) {
-        if (pthread_create(&thread, NULL, help, &pool.shares[pool.helpers + 1]) != 0) break;
-        pthread_setname_np(thread, "tenon");
-        pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!pool.watches_fork) pool.watches_fork = os_after_fork(forget_helpers);
+    while (pool.helpers < count && os_thread_start(help, &pool.shares[pool.helpers + 1]))
+        pool.helpers++;
 }
 
 void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool cancellable) {
@@ -140,11 +121,11 @@ void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool can
     pool.workers = workers;
     for (int64_t i = 0, start = 0; i < workers; i++) {
         atomic_store_explicit(&pool.shares[i].next, start, memory_order_relaxed);
-        pool.shares[i].end = start += count / workers + (i < count % workers);
+        start += count / workers + (i < count % workers);
+        pool.shares[i].end = start;
     }
     atomic_fetch_add(&pool.gate, GATE_BATCH + GATE_OPEN);
-    if (atomic_load(&pool.sleepers))
-        syscall(SYS_futex, &pool.gate, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    if (atomic_load(&pool.sleepers)) os_futex_wake_all(&pool.gate);
 
     work(0);
 
@@ -153,7 +134,7 @@ void pool_run(tn_scope *s, int64_t count, tn_task *task, void *context, bool can
         if (spins % (16 * SPINS_PER_LOOK))
             relax();
         else
-            sched_yield();
+            os_yield();
         gate = atomic_load_explicit(&pool.gate, memory_order_acquire);
     }
     atomic_store_explicit(&pool.busy, false, memory_order_release);

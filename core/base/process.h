@@ -4,10 +4,7 @@
 
 #include <tenon/backend.h>
 
-/* Guards additions to the lists of plugins, devices and operators, which only ever grow and are
- * read without it. It is recursive, and survives fork. */
-void process_lock(void);
-void process_unlock(void);
+#include "core/os/thread.h"
 
 /* A copy that lasts for ever; equal texts give the same pointer. NULL without memory. */
 const char *intern(tn_scope *s, const char *text);

@@ -169,3 +169,10 @@ void *tn_scope_alloc(tn_scope *s, size_t count, size_t size) {
     object_init(&b->object, tn_free);
     return scope_adopt(s, b) ? b->bytes : NULL;
 }
+
+bool lock_take_unless_cancelled(tn_scope *s, fork_safe_lock *l) {
+    const int64_t poll_ns = 10000000;
+    while (scope_ok(s))
+        if (lock_take_within(l, poll_ns)) return true;
+    return false;
+}

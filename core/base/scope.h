@@ -2,11 +2,10 @@
 #ifndef TENON_CORE_BASE_SCOPE_H
 #define TENON_CORE_BASE_SCOPE_H
 
-#include <pthread.h>
-
 #include "core/base/lock.h"
 #include "core/base/memory.h"
 #include "core/base/object.h"
+#include "core/os/process.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -132,6 +131,7 @@ void settings_from_environment(tn_scope *s);
 /* Takes `count` positions of the scope's random stream. */
 void random_reserve(tn_scope *s, uint64_t count, uint64_t *seed, uint64_t *counter);
 
-int64_t clock_ns(void);
+/* For a lock that is held through long work. False, without it, if the scope has failed. */
+bool lock_take_unless_cancelled(tn_scope *s, fork_safe_lock *l);
 
 #endif

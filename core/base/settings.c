@@ -1,18 +1,17 @@
 /* A scope's settings: their defaults from the environment, and the calls that change them. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <time.h>
 
 #include "core/base/process.h"
 #include "core/base/scope.h"
+#include "core/base/text.h"
 
 /* PyTorch's own default. */
 static const uint64_t default_seed = 67280421310721;
 
 /* An empty variable counts as unset. */
 static const char *variable(const char *name) {
-    const char *value = secure_getenv(name);
+    const char *value = os_environment(name);
     return value && *value ? value : NULL;
 }
 
@@ -42,7 +41,7 @@ static void read_log(tn_scope *s) {
     const char *text = variable("TENON_LOG");
     if ((s->settings.log_level = log_chosen_level) || !text) return;
     for (int i = 0; i < 4; i++)
-        if (strcasecmp(text, levels[i]) == 0) s->settings.log_level = TN_LOG_ERROR + i;
+        if (text_equal_any_case(text, levels[i])) s->settings.log_level = TN_LOG_ERROR + i;
     if (!s->settings.log_level)
         tn_fail(s, TN_ERROR_ARGUMENT, "TENON_LOG is \"%s\"; expected error, warn, info or debug",
                 text);
@@ -63,7 +62,7 @@ static bool parse_memory_limit(const char *text, settings *into) {
     const char *unit = *text ? strchr(units, *text & ~0x20) : NULL;
     if (unit) amount *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
     if (unit) text += text[1] == 'i' ? 2 : 1;
-    if ((*text && strcasecmp(text, "B") != 0) || amount < 1 || amount > 0x1p62) return false;
+    if ((*text && !text_equal_any_case(text, "B")) || amount < 1 || amount > 0x1p62) return false;
     into->memory_limit = (uint64_t)amount;
     return true;
 }
@@ -129,10 +128,4 @@ tn_status tn_manual_seed(tn_scope *s, uint64_t seed) {
 void random_reserve(tn_scope *s, uint64_t count, uint64_t *seed, uint64_t *counter) {
     *seed = s->settings.generator->seed;
     *counter = atomic_fetch_add(&s->settings.generator->counter, count);
-}
-
-int64_t clock_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

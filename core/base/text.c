@@ -13,7 +13,8 @@ static word trimmed(const char *start, const char *end) {
 
 bool word_next(const char **list, char separator, word *next) {
     while (*list && **list) {
-        const char *end = strchrnul(*list, separator);
+        const char *end = *list;
+        while (*end && *end != separator) end++;
         *next = trimmed(*list, end);
         *list = *end ? end + 1 : end;
         if (next->length) return true;
@@ -54,6 +55,14 @@ void comma_list_add(comma_list *list, const char *format, ...) {
 }
 
 const char *comma_list_text(const comma_list *list) { return *list->text ? list->text : "none"; }
+
+static int lower_case(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
+
+bool text_equal_any_case(const char *a, const char *b) {
+    size_t i = 0;
+    while (a[i] && lower_case(a[i]) == lower_case(b[i])) i++;
+    return a[i] == b[i];
+}
 
 void text_make_plain(char *text) {
     for (unsigned char *c = (unsigned char *)text; *c; c++) {

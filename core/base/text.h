@@ -34,6 +34,9 @@ void comma_list_add(comma_list *list, const char *format, ...) TN_PRINTF(2, 3);
 /* The text, or "none". */
 const char *comma_list_text(const comma_list *list);
 
+/* ASCII letters match in either case, whatever the locale. */
+bool text_equal_any_case(const char *a, const char *b);
+
 /* Replaces control characters. Names come from files, and must not steer a terminal. */
 void text_make_plain(char *text);
 

@@ -25,9 +25,9 @@ backend *backend_find(tn_scope *s, word name) {
 }
 
 void backend_take_turn(backend *b) {
-    if (b->holder != pthread_self()) {
+    if (b->holder != os_thread_id()) {
         lock_take(&b->turn);
-        b->holder = pthread_self();
+        b->holder = os_thread_id();
         b->depth = 0;
     }
     b->depth++;
@@ -73,7 +73,7 @@ static void try_options(tn_scope *s, backend *b) {
 }
 
 tn_status backend_check_options(tn_scope *s) {
-    const char *lists[] = {secure_getenv("TENON_OPTIONS"), program_options};
+    const char *lists[] = {os_environment("TENON_OPTIONS"), program_options};
     for (int i = 0; i < 2 && scope_ok(s); i++)
         for (word entry; scope_ok(s) && word_next(&lists[i], ',', &entry);) {
             backend *b = check_option(s, entry);
@@ -115,7 +115,7 @@ static const char *copy_word(tn_scope *s, word w) {
 
 /* The backend's options, each once and with its last value. */
 static int gather_options(tn_scope *s, const backend *b, tn_attr options[MAX_OPTIONS]) {
-    const char *lists[] = {secure_getenv("TENON_OPTIONS"), program_options};
+    const char *lists[] = {os_environment("TENON_OPTIONS"), program_options};
     int count = 0;
     for (int i = 0; i < 2; i++)
         for (word entry; word_next(&lists[i], ',', &entry);) {

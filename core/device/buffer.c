@@ -37,7 +37,7 @@ static void return_to_driver(device *d, void *buffer) {
 
 /* The cache is in the order of freeing. Without memory for the list, all of it goes. */
 static tn_status return_freed_before(tn_scope *s, device *d, int64_t time_ns) {
-    pthread_mutex_lock(&d->lock);
+    os_mutex_lock(&d->lock);
     cached_buffer *cached = d->cache.at;
     size_t count = 0, all = d->cache.count;
     while (count < all && cached[count].freed_ns < time_ns) count++;
@@ -46,7 +46,7 @@ static tn_status return_freed_before(tn_scope *s, device *d, int64_t time_ns) {
         for (size_t i = count; i < all; i++) d->cache.at[d->cache.count++] = cached[i];
     else
         count = all;
-    pthread_mutex_unlock(&d->lock);
+    os_mutex_unlock(&d->lock);
 
     if (count) device_wait(s, d);
     for (size_t i = 0; i < count; i++) {
@@ -70,10 +70,10 @@ void device_free(device *d, void *buffer, size_t bytes) {
         host_free(buffer, bytes);
         return;
     }
-    pthread_mutex_lock(&d->lock);
-    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, clock_ns()});
+    os_mutex_lock(&d->lock);
+    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, os_clock_ns()});
     if (cached) d->bytes_cached += bytes;
-    pthread_mutex_unlock(&d->lock);
+    os_mutex_unlock(&d->lock);
     if (cached) return;
     device_wait_quietly(d);
     return_to_driver(d, buffer);
@@ -82,7 +82,7 @@ void device_free(device *d, void *buffer, size_t bytes) {
 /* The buffer of this size that was freed last, or NULL. */
 static void *take_cached(device *d, size_t bytes, bool *is_crowded, int64_t *oldest_ns) {
     void *buffer = NULL;
-    pthread_mutex_lock(&d->lock);
+    os_mutex_lock(&d->lock);
     for (size_t i = d->cache.count; i-- > 0 && !buffer;) {
         if (d->cache.at[i].bytes != bytes) continue;
         buffer = d->cache.at[i].buffer;
@@ -91,7 +91,7 @@ static void *take_cached(device *d, size_t bytes, bool *is_crowded, int64_t *old
     }
     *is_crowded = d->cache.count > MOST_CACHED;
     *oldest_ns = d->cache.count ? d->cache.at[0].freed_ns : INT64_MAX;
-    pthread_mutex_unlock(&d->lock);
+    os_mutex_unlock(&d->lock);
     return buffer;
 }
 
@@ -109,7 +109,7 @@ static void *ask_driver(tn_scope *s, device *d, size_t bytes) {
 /* `bytes` are already counted as in use. */
 static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
     bool is_crowded;
-    int64_t oldest_ns, now = clock_ns();
+    int64_t oldest_ns, now = os_clock_ns();
     void *buffer = take_cached(d, bytes, &is_crowded, &oldest_ns);
     /* This waits for the device, so it takes all that are half as old too. */
     if (oldest_ns < now - CACHE_PATIENCE_NS)

@@ -8,7 +8,7 @@
 
 device cpu_device = {.info = {sizeof(tn_device_info), "cpu", "the host's processors", 0},
                      .kind = "cpu",
-                     .lock = PTHREAD_MUTEX_INITIALIZER};
+                     .lock = OS_MUTEX_INITIALIZER};
 
 __attribute__((constructor)) static void measure_host_memory(void) {
     cpu_device.info.memory_bytes = host_memory_bytes();
@@ -25,10 +25,10 @@ tn_status devices_discover(tn_scope *s, backend *b) {
         d->kind = b->table.device_kind;
         d->index = i;
         d->owner = b;
-        d->process = getpid();
-        pthread_mutex_init(&d->lock, NULL);
-        pthread_mutex_init(&d->faults.launching, NULL);
-        pthread_mutex_init(&d->faults.lock, NULL);
+        d->process = os_process_id();
+        os_mutex_init(&d->lock);
+        os_mutex_init(&d->faults.launching);
+        os_mutex_init(&d->faults.lock);
         snprintf(d->name, sizeof d->name, "%s:%d", d->kind, i);
         if (b->device_ops.describe)
             b->device_ops.describe(i, d->description, sizeof d->description, &d->info.memory_bytes);

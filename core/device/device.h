@@ -2,8 +2,6 @@
 #ifndef TENON_CORE_DEVICE_DEVICE_H
 #define TENON_CORE_DEVICE_DEVICE_H
 
-#include <unistd.h>
-
 #include "core/device/faults.h"
 #include "core/device/loader.h"
 
@@ -20,11 +18,11 @@ typedef struct work_stream {
     struct work_stream *next;
     void *handle; /* the backend's */
     int loans, waiters;
-    pthread_cond_t deserted; /* of a lent one: its last waiter has gone */
-    bool is_shared;          /* the program may queue work of its own on it */
-    uint64_t last_work;      /* by the device's clock: when it last got work */
-    uint64_t caught_up;      /* and up to when it follows the others' */
-    uint64_t done;           /* and up to when its work is known to be done */
+    os_condition deserted; /* of a lent one: its last waiter has gone */
+    bool is_shared;        /* the program may queue work of its own on it */
+    uint64_t last_work;    /* by the device's clock: when it last got work */
+    uint64_t caught_up;    /* and up to when it follows the others' */
+    uint64_t done;         /* and up to when its work is known to be done */
 } work_stream;
 
 /* Devices last as long as the process. */
@@ -32,12 +30,12 @@ typedef struct device {
     tn_device_info info;
     const char *kind;
     int index;
-    backend *owner; /* NULL for the CPU */
-    pid_t process;  /* a driver's state does not survive fork */
+    backend *owner;  /* NULL for the CPU */
+    int64_t process; /* a driver's state does not survive fork */
     _Atomic uint64_t bytes_in_use, bytes_cached, peak_bytes, uploads, downloads, fallbacks;
     fault_records faults;
 
-    pthread_mutex_t lock;             /* for what follows */
+    os_mutex lock;                    /* for what follows */
     work_stream own_stream, *streams; /* all that are in use; its own is from its first need on */
     uint64_t clock;
     LIST(cached_buffer) cache; /* freed, though queued work may still use them */
@@ -48,7 +46,7 @@ extern device cpu_device;
 
 /* In a child after fork, whose driver must not be called even to free what the parent made. */
 static inline bool device_is_inherited(const device *d) {
-    return d->owner && d->process != getpid();
+    return d->owner && d->process != os_process_id();
 }
 
 tn_status device_refuse_inherited(tn_scope *s, const device *d);

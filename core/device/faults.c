@@ -111,9 +111,9 @@ static tn_fault take_fault(const suspects *set, bool is_own) {
 
 static bool add_locked(device *d, suspicion *to, suspicion *from) {
     if (!*from) return true;
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     bool added = add(to, from, false);
-    pthread_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.lock);
     return added;
 }
 
@@ -123,9 +123,9 @@ void suspicion_add(tn_scope *s, device *d, suspicion *to, suspicion *from) {
 
 void suspicion_clear(device *d, suspicion *old) {
     if (!*old) return;
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     replace(old, NULL);
-    pthread_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.lock);
 }
 
 tn_status faults_prepare(tn_scope *s, device *d) {
@@ -154,14 +154,14 @@ static tn_status download_records(tn_scope *s, device *d, tn_fault *faults, int 
  * before it clears them, and what is found here is passed over. */
 static tn_status read_records(tn_scope *s, device *d) {
     tn_fault faults[RECORDS];
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     ledger *l = object_retain(d->faults.open);
     int first = l ? l->read : 0, end = l ? l->used : 0;
-    pthread_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.lock);
     if (first < end && download_records(s, d, faults, first, end) == TN_OK) {
-        pthread_mutex_lock(&d->faults.lock);
+        os_mutex_lock(&d->faults.lock);
         keep_faults(l, faults, end);
-        pthread_mutex_unlock(&d->faults.lock);
+        os_mutex_unlock(&d->faults.lock);
     }
     object_release(l);
     return s->status;
@@ -178,10 +178,10 @@ static tn_status open_ledger(tn_scope *s, device *d) {
                    d->owner->device_ops.upload(s, d->index, stream, d->faults.buffer, 0,
                                                fresh->faults, sizeof fresh->faults));
     device_note_work(s, d);
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     object_release(s->status == TN_OK ? d->faults.open : fresh);
     if (s->status == TN_OK) d->faults.open = fresh;
-    pthread_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.lock);
     return s->status;
 }
 
@@ -214,9 +214,9 @@ static bool open_account(tn_scope *s, device *d) {
 static tn_status take_record(tn_scope *s, fault_watch *watch) {
     device *d = watch->device;
     if (!open_account(s, d)) return s->status;
-    pthread_mutex_lock(&d->faults.launching);
+    os_mutex_lock(&d->faults.launching);
     if ((!d->faults.open || d->faults.open->used == RECORDS) && open_ledger(s, d) != TN_OK) {
-        pthread_mutex_unlock(&d->faults.launching);
+        os_mutex_unlock(&d->faults.launching);
         return s->status;
     }
     watch->record = d->faults.open->used;
@@ -248,28 +248,28 @@ void faults_end_watch(tn_scope *s, fault_watch *watch) {
     device *d = watch->device;
     suspects *own = new_suspects(d->faults.open, watch->record + 1);
     if (own) own->records[watch->record / 64] = UINT64_C(1) << watch->record % 64;
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     d->faults.open->used++;
     watch->suspects = own;
     bool added = own && add(&account_of(s, d)->suspects, &watch->suspects, true);
-    pthread_mutex_unlock(&d->faults.lock);
-    pthread_mutex_unlock(&d->faults.launching);
+    os_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.launching);
     if (!added) fail_without_memory(s);
 }
 
 static void report(tn_scope *s, device *d, suspicion *place, bool is_own) {
     if (!*place || s->status != TN_OK) return;
-    pthread_mutex_lock(&d->faults.lock);
+    os_mutex_lock(&d->faults.lock);
     suspects *set = object_retain(*place);
     bool must_read = is_unread(set);
-    pthread_mutex_unlock(&d->faults.lock);
+    os_mutex_unlock(&d->faults.lock);
 
     tn_fault fault = {.kind = TN_FAULT_NONE};
     if (!must_read || read_records(s, d) == TN_OK) {
-        pthread_mutex_lock(&d->faults.lock);
+        os_mutex_lock(&d->faults.lock);
         fault = take_fault(set, is_own);
         if (is_own) replace(place, NULL);
-        pthread_mutex_unlock(&d->faults.lock);
+        os_mutex_unlock(&d->faults.lock);
     }
     object_release(set);
     if (fault.kind == TN_FAULT_DIVISION)

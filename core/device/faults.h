@@ -17,9 +17,9 @@ typedef _Atomic(struct suspects *) suspicion;
 
 /* What a device keeps. */
 typedef struct fault_records {
-    void *buffer;              /* from its first stream on, if its backend notes faults */
-    pthread_mutex_t launching; /* from taking a record until its kernel is queued */
-    pthread_mutex_t lock;      /* for ledgers, and to follow or change a suspicion */
+    void *buffer;       /* from its first stream on, if its backend notes faults */
+    os_mutex launching; /* from taking a record until its kernel is queued */
+    os_mutex lock;      /* for ledgers, and to follow or change a suspicion */
     struct ledger *open;
 } fault_records;
 

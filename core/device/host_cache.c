@@ -5,9 +5,8 @@
  * A freed buffer is kept only if one of its size was freed and then missed, so work that does not
  * repeat, such as loading a model, keeps nothing. Nobody waits for the lock: a thread that finds it
  * taken, or the child of a fork that did, goes to the C library. */
-#include <malloc.h>
-
 #include "core/device/device.h"
+#include "core/os/memory.h"
 
 enum { SLOTS = 128, SMALLEST = 64 << 10, MOST_BYTES = 256 << 20, SHARE_OF_MEMORY = 8 };
 
@@ -65,7 +64,7 @@ static size_t most_kept(void) {
 }
 
 static void forget_stale(void) {
-    int64_t stale_ns = clock_ns() - CACHE_PATIENCE_NS;
+    int64_t stale_ns = os_clock_ns() - CACHE_PATIENCE_NS;
     for (slot *next = cache.slots; next < cache.slots + SLOTS; next++)
         if (next->state == KEPT && next->freed_ns < stale_ns) forget(next);
 }
@@ -93,7 +92,7 @@ void host_free(void *buffer, size_t bytes) {
         while (cpu_device.bytes_cached + bytes > most_kept()) forget(oldest(true));
         wanted->state = KEPT;
         wanted->buffer = buffer;
-        wanted->freed_ns = clock_ns();
+        wanted->freed_ns = os_clock_ns();
         cpu_device.bytes_cached += bytes;
     } else {
         *forget(oldest(false)) = (slot){.state = SEEN, .bytes = bytes, .last_use = ++cache.clock};
@@ -106,7 +105,5 @@ void host_cache_empty(void) {
     if (!try_lock()) return;
     for (int i = 0; i < SLOTS; i++) forget(&cache.slots[i]);
     unlock();
-#ifdef __GLIBC__
-    malloc_trim(0); /* which keeps freed blocks of up to 32 MiB */
-#endif
+    os_trim_heap();
 }

@@ -14,8 +14,8 @@ typedef struct idle_holder {
     void (*release)(struct idle_holder *self, device *d, idle_part part);
 
     struct idle_holder *previous, *next;
-    int visitors;           /* threads that are in `release`, */
-    pid_t visitors_process; /* which a child after fork does not have */
+    int visitors;             /* threads that are in `release`, */
+    int64_t visitors_process; /* which a child after fork does not have */
 } idle_holder;
 
 void idle_add(idle_holder *holder);

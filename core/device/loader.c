@@ -1,31 +1,17 @@
 /* Finding plugin files and opening them. */
 #include "core/device/loader.h"
 
-#include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "core/base/process.h"
+#include "core/os/file.h"
+#include "core/os/library.h"
 
 atomic_int loader_generation;
 static _Atomic(plugin *) plugins;
 static _Atomic(backend *) backends;
-static char library_path[PATH_MAX];
-
-/* At load time, because the loader's path may be relative to a folder that the program leaves. */
-__attribute__((constructor)) static void locate_library(void) {
-    Dl_info found;
-    if (!dladdr(library_path, &found) || !realpath(found.dli_fname, library_path))
-        library_path[0] = '\0';
-}
 
 static void publish(plugin *p) {
     _Atomic(backend *) *last_backend = &backends;
@@ -40,51 +26,22 @@ static void publish(plugin *p) {
     loader_generation++;
 }
 
-/* The dynamic loader maps what the headers promise, and a missing page then kills the process. */
-static bool is_cut_short(int file, off_t size) {
-    ElfW(Ehdr) header;
-    if (pread(file, &header, sizeof header, 0) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(ElfW(Phdr)))
-        return false; /* dlopen says what it is instead */
-    for (unsigned i = 0; i < header.e_phnum; i++) {
-        ElfW(Phdr) part;
-        if (pread(file, &part, sizeof part, (off_t)(header.e_phoff + i * sizeof part)) !=
-                sizeof part ||
-            part.p_offset + part.p_filesz > (uint64_t)size)
-            return true;
-    }
-    return false;
-}
-
 static void *open_library(tn_scope *s, const char *path) {
-    struct stat status;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0 || fstat(file, &status) != 0)
-        tn_fail(s, TN_ERROR_PLUGIN, "%s", strerror(errno));
-    else if (!S_ISREG(status.st_mode))
-        tn_fail(s, TN_ERROR_PLUGIN, "not a regular file");
-    else if (is_cut_short(file, status.st_size))
-        tn_fail(s, TN_ERROR_PLUGIN, "the file is cut short");
-    if (file >= 0) close(file);
     if (!scope_ok(s)) return NULL;
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (handle) return handle;
-    const char *reason = dlerror();
-    size_t length = strlen(path);
-    if (strncmp(reason, path, length) == 0 && reason[length] == ':') reason += length + 2;
-    tn_fail(s, TN_ERROR_PLUGIN, "%s", reason);
-    return NULL;
+    const char *problem;
+    void *handle = os_library_open(path, &problem);
+    if (!handle) tn_fail(s, TN_ERROR_PLUGIN, "%s", problem);
+    return handle;
 }
 
 static const tn_plugin *table_of(tn_scope *s, void *handle) {
-    const tn_plugin *(*entry)(void);
-    void *symbol = dlsym(handle, "tn_plugin_entry");
-    memcpy(&entry, &symbol, sizeof entry);
-    const tn_plugin *table = symbol ? entry() : NULL;
+    typedef const tn_plugin *entry_point(void);
+    entry_point *entry = (entry_point *)os_library_function(handle, "tn_plugin_entry");
+    const tn_plugin *table = entry ? entry() : NULL;
     if (!table)
         tn_fail(s, TN_ERROR_PLUGIN, "%s",
-                symbol ? "its tn_plugin_entry gave NULL"
-                       : "not a tenon plugin: it does not export tn_plugin_entry");
+                entry ? "its tn_plugin_entry gave NULL"
+                      : "not a tenon plugin: it does not export tn_plugin_entry");
     return table;
 }
 
@@ -118,13 +75,9 @@ static plugin *load(tn_scope *s, const char *path) {
     return p;
 }
 
-static int is_plugin_name(const struct dirent *entry) {
-    const char *dot = strrchr(entry->d_name, '.');
-    return entry->d_name[0] != '.' && dot && strcmp(dot, ".so") == 0;
-}
-
-static int by_name(const struct dirent **a, const struct dirent **b) {
-    return strcmp((*a)->d_name, (*b)->d_name);
+static bool is_plugin_name(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return name[0] != '.' && dot && strcmp(dot, OS_LIBRARY_SUFFIX) == 0;
 }
 
 /* A working plugin hides files of its name in later folders, as a program does on PATH. */
@@ -136,31 +89,39 @@ static bool is_hidden(const char *file_name) {
     return false;
 }
 
+typedef struct folder_scan {
+    tn_scope *scope;
+    char folder[OS_PATH_BYTES];
+    bool out_of_memory;
+} folder_scan;
+
+static void load_entry(void *context, const char *name) {
+    folder_scan *scan = context;
+    if (scan->out_of_memory || !is_plugin_name(name) || is_hidden(name)) return;
+    char path[OS_PATH_BYTES];
+    int length = snprintf(path, sizeof path, "%s/%s", scan->folder, name);
+    if (length < (int)sizeof path) scan->out_of_memory = !load(scan->scope, path);
+    tn_scope_clear_error(scan->scope);
+}
+
 /* False if memory ran out. */
 static bool load_folder(tn_scope *s, word folder, const char *below) {
-    char path[PATH_MAX], real[PATH_MAX];
-    struct dirent **entries;
+    char path[OS_PATH_BYTES];
     snprintf(path, sizeof path, "%.*s%s", folder.length, folder.text, below);
-    int count = realpath(path, real) ? scandir(real, &entries, is_plugin_name, by_name) : -1;
-    bool complete = count >= 0 || errno != ENOMEM;
-    for (int i = 0; i < count; i++) {
-        int length = snprintf(path, sizeof path, "%s/%s", real, entries[i]->d_name);
-        if (complete && length < (int)sizeof path && !is_hidden(entries[i]->d_name))
-            complete = load(s, path);
-        tn_scope_clear_error(s);
-        free(entries[i]);
-    }
-    if (count >= 0) free(entries);
-    return complete;
+    folder_scan scan = {.scope = s};
+    if (!os_real_path(path, scan.folder) || !os_list_folder(scan.folder, load_entry, &scan))
+        return errno != ENOMEM;
+    return !scan.out_of_memory;
 }
 
 static bool load_folders(tn_scope *s) {
-    const char *folders = secure_getenv("TENON_PLUGIN_PATH"), *slash = strrchr(library_path, '/');
-    for (word folder; word_next(&folders, ':', &folder);)
+    const char *folders = os_environment("TENON_PLUGIN_PATH");
+    for (word folder; word_next(&folders, OS_PATH_LIST_SEPARATOR, &folder);)
         if (!load_folder(s, folder, "")) return false;
-    return (!slash ||
-            load_folder(s, (word){library_path, (int)(slash - library_path)}, "/tenon")) &&
-           load_folder(s, word_of(PLUGIN_FOLDER), "");
+    const char *library = os_own_library_path();
+    const char *slash = strrchr(library, '/');
+    if (slash && !load_folder(s, (word){library, (int)(slash - library)}, "/tenon")) return false;
+    return load_folder(s, word_of(PLUGIN_FOLDER), "");
 }
 
 /* Without memory it stops short, gives false, and goes on at the next call. */
@@ -205,9 +166,9 @@ void loader_list_problems(comma_list *list) {
 /* Loaded before the folders are looked through, a new build hides its installed self. */
 const char *tn_plugin_load(tn_scope *s, const char *path) {
     if (!scope_needs(s, path, "plugin_load", "the path")) return NULL;
-    char real[PATH_MAX];
+    char real[OS_PATH_BYTES];
     plugin *p = NULL;
-    if (realpath(path, real)) {
+    if (os_real_path(path, real)) {
         process_lock();
         p = load(s, real);
         process_unlock();

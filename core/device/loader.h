@@ -17,7 +17,7 @@ typedef struct backend {
     _Atomic backend_state state;
     bool lacks_device;         /* that is why it did not start */
     fork_safe_lock turn;       /* for TN_BACKEND_SERIALISED */
-    _Atomic(pthread_t) holder; /* of the turn, and how many times over */
+    _Atomic(uintptr_t) holder; /* of the turn, and how many times over */
     int depth;
     struct device *devices;
     int device_count;

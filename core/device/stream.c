@@ -25,11 +25,11 @@ static tn_status wait_for(tn_scope *s, device *d, void *handle) {
 /* A serialised backend's turn comes first, since its kernels allocate while they have it. */
 static void lock(device *d) {
     backend_enter(d->owner);
-    pthread_mutex_lock(&d->lock);
+    os_mutex_lock(&d->lock);
 }
 
 static void unlock(device *d) {
-    pthread_mutex_unlock(&d->lock);
+    os_mutex_unlock(&d->lock);
     backend_leave(d->owner);
 }
 
@@ -86,7 +86,7 @@ static work_stream *borrow(tn_scope *s, device *d, void *handle) {
             return NULL;
         }
         found->handle = handle;
-        pthread_cond_init(&found->deserted, NULL);
+        os_condition_init(&found->deserted);
         link_stream(d, found);
     }
     if (!found) return NULL;
@@ -104,15 +104,15 @@ static void finish(tn_scope *s, device *d, work_stream *stream) {
     lock(d);
     if (stream->done < now) stream->done = now;
     if (--stream->waiters == 0 && stream != &d->own_stream)
-        pthread_cond_broadcast(&stream->deserted);
+        os_condition_broadcast(&stream->deserted);
 }
 
 void device_suspect_shared_streams(device *d) {
     if (!d->owner || device_is_inherited(d)) return;
-    pthread_mutex_lock(&d->lock);
+    os_mutex_lock(&d->lock);
     for (work_stream *each = d->streams; each; each = each->next)
         if (each->is_shared) each->last_work = ++d->clock;
-    pthread_mutex_unlock(&d->lock);
+    os_mutex_unlock(&d->lock);
 }
 
 tn_status device_refuse_inherited(tn_scope *s, const device *d) {
@@ -153,8 +153,8 @@ static void leave(device *d, work_stream *old) {
             continue;
         }
         backend_leave(d->owner);
-        pthread_cond_wait(&old->deserted, &d->lock);
-        pthread_mutex_unlock(&d->lock);
+        os_condition_wait(&old->deserted, &d->lock);
+        os_mutex_unlock(&d->lock);
         lock(d);
     }
     if (--old->loans == 0) {
@@ -162,7 +162,7 @@ static void leave(device *d, work_stream *old) {
         while (*link != old) link = &(*link)->next;
         *link = old->next;
         d->owner->device_ops.stream_return(d->index, old->handle);
-        pthread_cond_destroy(&old->deserted);
+        os_condition_destroy(&old->deserted);
         tn_free(old);
     }
     unlock(d);

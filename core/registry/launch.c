@@ -210,10 +210,10 @@ static void run_and_report(call *c, const site *at) {
                       .label = s->activity.label ? s->activity.label : "",
                       .step = s->activity.step};
     device_wait(s, c->device);
-    event.start_ns = clock_ns();
+    event.start_ns = os_clock_ns();
     if (scope_ok(s)) launch_callback(c, at, at->kernel->run);
     if (device_wait(s, c->device) != TN_OK) return;
-    event.duration_ns = clock_ns() - event.start_ns;
+    event.duration_ns = os_clock_ns() - event.start_ns;
     if (c->job.output_count)
         tn_log_message(s, TN_LOG_DEBUG, "%s by %s on %s: %s %s in %lld ns %s", event.kernel,
                        event.backend, event.device, tn_dtype_name(c->job.outputs[0]->dtype),

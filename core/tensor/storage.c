@@ -1,10 +1,8 @@
 /* Storage: reference-counted bytes on one device. */
 #include "core/tensor/storage.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "core/device/arena.h"
+#include "core/os/memory.h"
 #include "core/tensor/weights.h"
 
 /* Up to this size one malloc serves the struct and its bytes, which no limit then counts. The
@@ -25,7 +23,7 @@ static void destroy(void *self) {
         weights_forget(old);
         cpu_device.bytes_in_use -= old->bytes;
     }
-    if (old->kind == STORAGE_MAPPED || old->kind == STORAGE_READ) munmap(old->buffer, old->bytes);
+    if (old->kind == STORAGE_MAPPED || old->kind == STORAGE_READ) os_unmap(old->buffer, old->bytes);
     if (old->kind == STORAGE_PART) object_release(old->context);
     if (old->deleter) device_wait_quietly(old->device);
     if (old->deleter) old->deleter(old->context);
@@ -84,13 +82,13 @@ storage *storage_for_file(tn_scope *s, size_t bytes) {
         device_note_peak(&cpu_device);
         return fresh;
     }
-    if (memory) munmap(memory, bytes);
+    if (memory) os_unmap(memory, bytes);
     cpu_device.bytes_in_use -= bytes;
     return NULL;
 }
 
-/* Or Linux would in time fill the gaps that packed weights leave, to make huge pages again. */
-void storage_filled(storage *file) { madvise(file->buffer, file->bytes, MADV_NOHUGEPAGE); }
+/* Or the system would in time fill the gaps that packed weights leave, to make huge pages again. */
+void storage_filled(storage *file) { os_avoid_huge_pages(file->buffer, file->bytes); }
 
 storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
     storage *part = storage_wrap(s, STORAGE_PART, start, bytes);
@@ -100,7 +98,7 @@ storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
     return part;
 }
 
-enum { LARGE = 256 << 10, SURROUNDINGS = 2 << 20 };
+enum { LARGE = 256 << 10, SURROUNDINGS = OS_HUGE_PAGE };
 
 typedef struct eviction {
     char *start;
@@ -111,7 +109,7 @@ static void evict_piece(void *context, int64_t index, int worker) {
     (void)worker;
     const eviction *all = context;
     size_t done = (size_t)index * SURROUNDINGS, left = all->bytes - done;
-    madvise(all->start + done, left < SURROUNDINGS ? left : SURROUNDINGS, MADV_DONTNEED);
+    os_discard_pages(all->start + done, left < SURROUNDINGS ? left : SURROUNDINGS);
 }
 
 /* Only of a read-only mapping: a private one would lose what was written to it. The pages at the
@@ -124,7 +122,7 @@ void storage_evict(tn_scope *s, storage *from, const void *start, size_t bytes) 
     size_t margin = bytes >= LARGE ? SURROUNDINGS : 0;
     first = first > margin ? first - margin : 0;
     end = from->bytes - end > margin ? end + margin : from->bytes;
-    first -= first % (size_t)sysconf(_SC_PAGESIZE);
+    first -= first % os_page_bytes();
     eviction all = {(char *)from->buffer + first, end - first};
     tn_parallel(s, (int64_t)((all.bytes - 1) / SURROUNDINGS + 1), evict_piece, &all);
 }

@@ -2,7 +2,8 @@
 #include "core/tensor/weights.h"
 
 #include <string.h>
-#include <sys/mman.h>
+
+#include "core/os/memory.h"
 
 /* Each replacement splits a mapping, and Linux allows a process 65,530 of those. */
 enum { SMALLEST_REPLACED = 64 << 10, MOST_REPLACED = 8192 };
@@ -50,7 +51,7 @@ static size_t bytes_of(const storage *file, page_range pages) {
 
 void weights_track(tn_scope *s, storage *file) {
     if (file->kind != STORAGE_READ || !file->read_only || file->weights) return;
-    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page_bytes = os_page_bytes();
     file->weights = tn_alloc(s, 1, sizeof(file_weights) + file->bytes / page_bytes + 1);
     if (!file->weights) return;
     lock_init(&file->weights->lock);
@@ -81,7 +82,7 @@ static void restore(storage *file, const char *start, size_t bytes) {
     for (size_t i = weights->replaced.count; i-- > 0;) {
         const replacement *r = &weights->replaced.at[i];
         if (!overlaps(r, start, start + bytes)) continue;
-        mprotect(address_of(file, r->pages), bytes_of(file, r->pages), PROT_READ | PROT_WRITE);
+        os_protect_pages(address_of(file, r->pages), bytes_of(file, r->pages), true);
         r->packing.unpack(r->packing.context, r->start);
         drop_replacement(file, i);
     }
@@ -135,8 +136,8 @@ static bool give_up_pages(storage *file, const replacement *r) {
     size_t bytes = bytes_of(file, r->pages);
     /* The huge pages at the two ends are freed only when memory runs short. Splitting them here
      * would make a load a fifth slower. */
-    madvise(start, bytes, MADV_DONTNEED);
-    mprotect(start, bytes, PROT_NONE);
+    os_discard_pages(start, bytes);
+    os_protect_pages(start, bytes, false);
     cpu_device.bytes_in_use -= bytes;
     return true;
 }

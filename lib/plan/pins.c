@@ -1,7 +1,7 @@
 /* Pins: nodes that run on another device than their plan's. */
-#include <fnmatch.h>
 #include <string.h>
 
+#include "core/os/file.h"
 #include "lib/plan/plan.h"
 
 typedef struct pin {
@@ -27,7 +27,7 @@ static bool next_pin(tn_scope *s, const char **list, pin *next) {
 static bool matches_a_node(const tn_graph *graph, const char *pattern) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const tn_node *node = &graph->nodes.at[i];
-        if (fnmatch(pattern, node->label, 0) == 0) return true;
+        if (os_glob_matches(pattern, node->label)) return true;
         for (int j = 0; j < node->attr_count; j++)
             if (node->attrs[j].kind == TN_ATTR_GRAPH &&
                 matches_a_node(node->attrs[j].as.graph, pattern))
@@ -46,6 +46,6 @@ bool pins_check(tn_scope *s, const tn_graph *graph, const char *pins) {
 device *pins_device(tn_scope *s, const tn_plan *plan, const tn_node *node) {
     const char *pins = plan->pins;
     for (pin each; next_pin(s, &pins, &each);)
-        if (fnmatch(each.pattern, node->label, 0) == 0) return device_find(s, each.device);
+        if (os_glob_matches(each.pattern, node->label)) return device_find(s, each.device);
     return *node->device ? device_find(s, word_of(node->device)) : NULL;
 }

@@ -2,16 +2,15 @@
 #include "lib/api/files/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
-#include <unistd.h>
+
+#include "core/os/memory.h"
 
 enum {
     SMALLEST_LARGE = 1 << 20, /* a file that gets pages of its own */
-    PIECE = 2 << 20,          /* of a large file, for one thread: a huge page */
+    PIECE = OS_HUGE_PAGE,     /* of a large file, for one thread: a huge page */
     END_BYTES = 512 << 10,
     COMPARED = 32 << 10,
     CUT_SHORT = -1, /* beside the values of errno */
@@ -30,10 +29,9 @@ static void fail_as_changed(tn_scope *s) {
     tn_fail(s, TN_ERROR_IO, "it changed while it was being loaded");
 }
 
-static bool is_unchanged(const struct stat *before, const struct stat *after) {
-    return before->st_ino == after->st_ino && before->st_size == after->st_size &&
-           before->st_mtim.tv_sec == after->st_mtim.tv_sec &&
-           before->st_mtim.tv_nsec == after->st_mtim.tv_nsec;
+static bool is_unchanged(const os_file_status *before, const os_file_status *after) {
+    return before->identity == after->identity && before->bytes == after->bytes &&
+           before->modified_s == after->modified_s && before->modified_ns == after->modified_ns;
 }
 
 /* Takes over the caller's reference to `pages`, which may be NULL. */
@@ -48,28 +46,26 @@ static tn_tensor *bytes_of(tn_scope *s, storage *pages) {
     return content;
 }
 
-/* With a `file` of -1, zeros. NULL without an error if the file cannot be mapped. */
-static tn_tensor *map_file(tn_scope *s, int file, size_t bytes, bool read_only) {
-    void *memory = mmap(NULL, bytes, read_only ? PROT_READ : PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
-    if (memory == MAP_FAILED) return errno == ENOMEM ? fail_with_errno(s) : NULL;
+/* Takes over a new mapping. NULL without an error if the file is one that cannot be mapped. */
+static tn_tensor *bytes_of_mapping(tn_scope *s, void *memory, size_t bytes) {
+    if (!memory) return errno == ENOMEM ? fail_with_errno(s) : NULL;
     storage *pages = storage_wrap(s, STORAGE_MAPPED, memory, bytes);
-    if (!pages) munmap(memory, bytes);
+    if (!pages) os_unmap(memory, bytes);
     return bytes_of(s, pages);
 }
 
 /* Gives 0, CUT_SHORT or the value of errno. */
-static int read_range(int file, char *to, size_t offset, size_t bytes) {
+static int read_range(os_file file, char *to, size_t offset, size_t bytes) {
     for (size_t done = 0; done < bytes;) {
-        ssize_t got = pread(file, to + done, bytes - done, (off_t)(offset + done));
+        int64_t got = os_file_read_at(file, to + done, bytes - done, offset + done);
         if (got == 0) return CUT_SHORT;
-        if (got < 0 && errno != EINTR) return errno;
-        if (got > 0) done += (size_t)got;
+        if (got < 0) return errno;
+        done += (size_t)got;
     }
     return 0;
 }
 
-static int compare_range(int file, const char *with, size_t offset, size_t bytes) {
+static int compare_range(os_file file, const char *with, size_t offset, size_t bytes) {
     char again[COMPARED];
     int problem = 0;
     for (size_t done = 0; done < bytes && !problem; done += COMPARED) {
@@ -89,7 +85,7 @@ static void report(tn_scope *s, int problem) {
 
 typedef struct file_pass {
     const tn_scope *scope;
-    int file;
+    os_file file;
     char *memory;
     size_t bytes;
     bool compares;
@@ -108,13 +104,13 @@ static void pass_over_piece(void *context, int64_t index, int worker) {
 }
 
 /* Reads the file into `content`, or compares the two. */
-static void pass_over_file(tn_scope *s, int file, tn_tensor *content, bool compares) {
+static void pass_over_file(tn_scope *s, os_file file, tn_tensor *content, bool compares) {
     file_pass pass = {s, file, content->operand.data, (size_t)tn_numel(content), compares, 0};
     tn_parallel(s, (int64_t)((pass.bytes + PIECE - 1) / PIECE), pass_over_piece, &pass);
     if (scope_ok(s)) report(s, pass.problem);
 }
 
-static tn_tensor *read_large(tn_scope *s, int file, size_t bytes) {
+static tn_tensor *read_large(tn_scope *s, os_file file, size_t bytes) {
     uint64_t memory_bytes = cpu_device.info.memory_bytes;
     if (memory_bytes && bytes > memory_bytes) {
         tn_fail(s, TN_ERROR_MEMORY,
@@ -130,8 +126,8 @@ static tn_tensor *read_large(tn_scope *s, int file, size_t bytes) {
     return content;
 }
 
-static tn_tensor *read_ends(tn_scope *s, int file, size_t bytes) {
-    tn_tensor *content = map_file(s, -1, bytes, false);
+static tn_tensor *read_ends(tn_scope *s, os_file file, size_t bytes) {
+    tn_tensor *content = bytes_of_mapping(s, os_map_sparse(bytes), bytes);
     if (!content) return NULL;
     char *memory = content->operand.data;
     report(s, read_range(file, memory, 0, END_BYTES));
@@ -140,17 +136,18 @@ static tn_tensor *read_ends(tn_scope *s, int file, size_t bytes) {
 }
 
 /* To the end, whatever size was promised. */
-static tn_tensor *read_stream(tn_scope *s, int file, int64_t expected) {
+static tn_tensor *read_stream(tn_scope *s, os_file file, int64_t expected) {
     tn_tensor *content = tn_empty_host(s, TN_U8, TN_DIMS(expected + 1));
     for (int64_t filled = 0; content;) {
-        ssize_t got = read(file, (char *)content->operand.data + filled,
-                           (size_t)(tn_numel(content) - filled));
-        if (got < 0 && errno != EINTR) return fail_with_errno(s);
+        int64_t got = os_file_read(file, (char *)content->operand.data + filled,
+                                   (size_t)(tn_numel(content) - filled));
+        if (got < 0) return fail_with_errno(s);
         if (got == 0) {
             content->operand.shape.size[0] = filled;
             break;
         }
-        if (got < 0 || (filled += got) < tn_numel(content)) continue;
+        filled += got;
+        if (filled < tn_numel(content)) continue;
         if (filled >= most_streamed)
             tn_fail(s, TN_ERROR_IO, "it does not end within 2 GiB; save it as a file first");
         tn_tensor *larger = tn_empty_host(s, TN_U8, TN_DIMS(filled < 32768 ? 65536 : 2 * filled));
@@ -163,16 +160,17 @@ static tn_tensor *read_stream(tn_scope *s, int file, int64_t expected) {
 
 /* A write stamps the file when it begins, and by a coarse clock. So the stamp does not show one
  * that was under way, and a file that is that fresh is read a second time. */
-static void check_unchanged(tn_scope *s, int file, const struct stat *before, tn_tensor *content) {
-    if (time(NULL) - before->st_mtim.tv_sec <= 1) pass_over_file(s, file, content, true);
-    struct stat after;
-    if (fstat(file, &after) != 0)
+static void check_unchanged(tn_scope *s, os_file file, const os_file_status *before,
+                            tn_tensor *content) {
+    if (time(NULL) - before->modified_s <= 1) pass_over_file(s, file, content, true);
+    os_file_status after;
+    if (!os_file_get_status(file, &after))
         fail_with_errno(s);
     else if (!is_unchanged(before, &after))
         fail_as_changed(s);
 }
 
-static void note_file(tn_scope *s, loading *load, const char *path, const struct stat *status) {
+static void note_file(tn_scope *s, loading *load, const char *path, const os_file_status *status) {
     char *copy = memory_copy_text(s, path);
     if (copy && !LIST_ADD(s, load->files, (read_file){copy, *status})) tn_free(copy);
 }
@@ -180,8 +178,8 @@ static void note_file(tn_scope *s, loading *load, const char *path, const struct
 void loading_finish(tn_scope *s, loading *load) {
     for (size_t i = 0; i < load->files.count; i++) {
         read_file *file = &load->files.at[i];
-        struct stat now;
-        if (load->files.count > 1 && s->status == TN_OK && stat(file->path, &now) == 0 &&
+        os_file_status now;
+        if (load->files.count > 1 && s->status == TN_OK && os_path_get_status(file->path, &now) &&
             !is_unchanged(&file->status, &now)) {
             fail_as_changed(s);
             if (i) tn_fail_context(s, "%s", file->path);
@@ -191,19 +189,20 @@ void loading_finish(tn_scope *s, loading *load) {
     tn_free(load->files.at);
 }
 
-tn_tensor *file_content(tn_scope *s, int file, const char *path, const struct stat *status,
+tn_tensor *file_content(tn_scope *s, os_file file, const char *path, const os_file_status *status,
                         bool read_only) {
     loading *load = s->settings.loading;
-    size_t size = S_ISREG(status->st_mode) ? (size_t)status->st_size : 0;
+    size_t size = status->is_regular ? (size_t)status->bytes : 0;
     file_access access = load && size >= SMALLEST_LARGE ? load->access : FILE_READ;
-    tn_tensor *content = access == FILE_MAPPED ? map_file(s, file, size, read_only)
-                         : access == FILE_ENDS ? read_ends(s, file, size)
-                                               : NULL;
+    tn_tensor *content = NULL;
+    if (access == FILE_MAPPED)
+        content = bytes_of_mapping(s, os_map_file(file, size, read_only), size);
+    if (access == FILE_ENDS) content = read_ends(s, file, size);
     if (!content && scope_ok(s)) {
         content = size >= SMALLEST_LARGE ? read_large(s, file, size)
                                          : read_stream(s, file, (int64_t)size);
-        /* The kernel's own files have no blocks, and sizes and times that mean nothing. */
-        if (content && (status->st_blocks || size >= SMALLEST_LARGE) && size)
+        /* The system's own files are not stored, and have sizes and times that mean nothing. */
+        if (content && (status->is_stored || size >= SMALLEST_LARGE) && size)
             check_unchanged(s, file, status, content);
     }
     if (content && load && size) note_file(s, load, path, status);
@@ -229,14 +228,14 @@ bool source_copy(tn_scope *s, tn_source *source, const void *data, size_t bytes,
 }
 
 bool source_read(tn_scope *s, tn_source *source, bool read_only) {
-    struct stat status;
-    int file = open(source->path, O_RDONLY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &status) != 0)
-        fail_with_errno(s);
-    else if ((source->is_folder = S_ISDIR(status.st_mode)))
+    os_file_status status;
+    os_file file = os_file_open(source->path, 0, &status);
+    if (file == OS_NO_FILE) return fail_with_errno(s);
+    source->is_folder = status.is_folder;
+    if (status.is_folder)
         source_copy(s, source, NULL, 0, read_only);
     else
         set_content(source, file_content(s, file, source->path, &status, read_only));
-    if (file >= 0) close(file);
+    os_file_close(file);
     return s->status == TN_OK;
 }

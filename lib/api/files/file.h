@@ -2,8 +2,7 @@
 #ifndef TENON_LIB_API_FILES_FILE_H
 #define TENON_LIB_API_FILES_FILE_H
 
-#include <sys/stat.h>
-
+#include "core/os/file.h"
 #include "core/registry/call.h"
 
 typedef enum purpose { FOR_ANYTHING, FOR_TENSORS, FOR_GRAPH, FOR_SAVING, FOR_SAVING_GRAPH } purpose;
@@ -23,7 +22,7 @@ typedef struct loading {
 
 typedef struct read_file {
     char *path;
-    struct stat status;
+    os_file_status status;
 } read_file;
 
 /* If the load has read several files, fails unless each is still what was read: a model must not
@@ -31,7 +30,7 @@ typedef struct read_file {
 void loading_finish(tn_scope *s, loading *load);
 
 /* The bytes of the open file at `path`, as a u8 vector. */
-tn_tensor *file_content(tn_scope *s, int file, const char *path, const struct stat *status,
+tn_tensor *file_content(tn_scope *s, os_file file, const char *path, const os_file_status *status,
                         bool read_only);
 
 /* Fails the scope with the text of errno, and gives NULL. */

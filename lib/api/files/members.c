@@ -1,9 +1,6 @@
 /* Opening the files that belong to a source, such as a model's external weights, and no others. */
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/api/files/file.h"
 
@@ -49,8 +46,10 @@ static bool is_blob_of(const char *path, const char *cache, ptrdiff_t length) {
 static bool is_blob_for_snapshot(const char *path, const char *folder) {
     for (const char *at = folder; (at = strstr(at, "/snapshots/")); at++) {
         size_t length = (size_t)(at - folder);
-        const char *repository = memrchr(folder, '/', length);
-        if (!repository || !memmem(repository, (size_t)(at - repository), "--", 2)) continue;
+        const char *repository = at == folder ? at : at - 1;
+        while (repository > folder && *repository != '/') repository--;
+        const char *dashes = strstr(repository, "--");
+        if (!dashes || dashes >= at) continue;
         if (is_blob_of(path, folder, repository - folder) ||
             (!strncmp(path, folder, length) && is_inside(path + length, "/blobs")))
             return true;
@@ -60,12 +59,14 @@ static bool is_blob_for_snapshot(const char *path, const char *folder) {
 
 /* Resolves `name` beside the source, and checks where that really is. */
 static bool resolve_member(tn_scope *s, const tn_source *source, const char *name,
-                           char real[PATH_MAX]) {
-    char named[PATH_MAX], folder[PATH_MAX], store[PATH_MAX], joined[2 * PATH_MAX];
+                           char real[OS_PATH_BYTES]) {
+    char named[OS_PATH_BYTES], folder[OS_PATH_BYTES], store[OS_PATH_BYTES],
+        joined[2 * OS_PATH_BYTES];
     snprintf(named, sizeof named, "%s", source->path);
     if (!source->is_folder) cut_to_folder(named);
     snprintf(joined, sizeof joined, "%s/%s", named, name);
-    if (!realpath(named, folder) || !realpath(source->path, store) || !realpath(joined, real))
+    if (!os_real_path(named, folder) || !os_real_path(source->path, store) ||
+        !os_real_path(joined, real))
         return fail_with_errno(s);
     if (is_blob_for_snapshot(real, folder) || is_blob_of(real, store, cache_of_blob(store)))
         return true;
@@ -75,26 +76,31 @@ static bool resolve_member(tn_scope *s, const tn_source *source, const char *nam
     return false;
 }
 
+static tn_tensor *read_member(tn_scope *s, const char *real) {
+    os_file_status status;
+    os_file file = os_file_open(real, OS_OPEN_NO_LINK | OS_OPEN_NO_WAIT, &status);
+    if (file == OS_NO_FILE) return fail_with_errno(s);
+    tn_tensor *content = NULL;
+    if (status.is_regular)
+        content = file_content(s, file, real, &status, true);
+    else
+        tn_fail(s, TN_ERROR_IO, "not a regular file");
+    os_file_close(file);
+    return content;
+}
+
 tn_tensor *tn_source_open(tn_scope *s, const tn_source *source, const char *name) {
     if (!scope_needs(s, source, "source_open", "the source") ||
         !scope_needs(s, name, "source_open", "the name"))
         return NULL;
-    char real[PATH_MAX];
+    char real[OS_PATH_BYTES];
     tn_tensor *content = NULL;
     if (!source->path) {
         tn_fail(s, TN_ERROR_IO, "a model that is loaded from memory has no folder to read it from");
-    } else if (climbs_out(name) || strlen(name) >= PATH_MAX) {
+    } else if (climbs_out(name) || strlen(name) >= OS_PATH_BYTES) {
         tn_fail(s, TN_ERROR_IO, "it lies outside the model's folder");
     } else if (resolve_member(s, source, name, real)) {
-        struct stat status;
-        int file = open(real, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-        if (file < 0 || fstat(file, &status) != 0)
-            fail_with_errno(s);
-        else if (!S_ISREG(status.st_mode))
-            tn_fail(s, TN_ERROR_IO, "not a regular file");
-        else
-            content = file_content(s, file, real, &status, true);
-        if (file >= 0) close(file);
+        content = read_member(s, real);
     }
     return tn_fail_context(s, "%s", name) == TN_OK ? content : NULL;
 }

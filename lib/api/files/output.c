@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,14 +15,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40, COPY_BYTES = 1 << 20 };
+enum { MOST_LINKS = 40 };
 
 #define ACCESS_ACL "system.posix_acl_access"
-
-static bool fail_to_write(tn_scope *s) {
-    tn_fail(s, TN_ERROR_IO, "cannot write: %s", strerror(errno ? errno : EIO));
-    return false;
-}
 
 /* With its last slash. */
 static int folder_length(const char *path) {
@@ -62,7 +58,7 @@ static int open_descriptor(const char *path, long owner) {
     return fcntl(number, F_DUPFD_CLOEXEC, 0);
 }
 
-static bool open_existing(output *out) {
+static bool open_existing(os_output *out) {
     long owner = descriptor_owner(out->target);
     out->existing =
         owner ? open_descriptor(out->target, owner) : open(out->target, O_WRONLY | O_CLOEXEC);
@@ -74,7 +70,7 @@ static bool open_existing(output *out) {
 }
 
 /* One that replaces a file is private until it has that file's permissions. */
-static int open_draft_beside(output *out) {
+static int open_draft_beside(os_output *out) {
     static atomic_uint serial;
     int file;
     do {
@@ -93,32 +89,28 @@ static int open_nameless_draft(void) {
     return file >= 0 ? file : memfd_create("tenon", MFD_CLOEXEC);
 }
 
-static int open_draft(output *out) {
+static int open_draft(os_output *out) {
     if (out->is_stream) return open_nameless_draft();
     int file = open_draft_beside(out);
     bool folder_is_closed = file < 0 && (errno == EACCES || errno == EPERM || errno == EROFS);
     return folder_is_closed && out->existing >= 0 ? open_nameless_draft() : file;
 }
 
-static void release(output *out) {
-    if (*out->draft_path) unlink(out->draft_path);
-    if (out->draft) fclose(out->draft);
-    if (out->existing >= 0) close(out->existing);
-}
-
-bool output_open(tn_scope *s, const char *path, output *out) {
-    *out = (output){.existing = -1};
-    out->draft_file = follow_links(path, out->target) && open_existing(out) ? open_draft(out) : -1;
+bool os_output_open(const char *path, os_output *out) {
+    *out = (os_output){.draft_file = -1, .existing = -1};
+    if (!follow_links(path, out->target) || !open_existing(out)) return false;
+    out->draft_file = open_draft(out);
     if (out->draft_file >= 0) out->draft = fdopen(out->draft_file, "wb");
-    if (out->draft) return true;
-    fail_to_write(s);
-    if (out->draft_file >= 0) close(out->draft_file);
-    release(out);
-    return false;
+    return out->draft != NULL;
 }
 
-void output_flush(tn_scope *s, output *out) {
-    if (ferror(out->draft) || fflush(out->draft) != 0) fail_to_write(s);
+void os_output_close(os_output *out) {
+    if (*out->draft_path && !out->is_half_written) unlink(out->draft_path);
+    if (out->draft)
+        fclose(out->draft);
+    else if (out->draft_file >= 0)
+        close(out->draft_file);
+    if (out->existing >= 0) close(out->existing);
 }
 
 static bool sync_file(int file) { return fsync(file) == 0 || errno == EINVAL; }
@@ -130,13 +122,13 @@ static bool describes_content(const char *attribute) {
 }
 
 /* ACLs and security labels are among these. */
-static bool copy_extended_attributes(tn_scope *s, int from, int to) {
+static bool copy_extended_attributes(int from, int to, char *scratch) {
     fremovexattr(to, ACCESS_ACL); /* the folder's default, which the old file may lack */
     ssize_t listed = flistxattr(from, NULL, 0);
     if (listed <= 0) return listed == 0 || errno == ENOTSUP;
 
-    char *names = tn_alloc(s, XATTR_LIST_MAX + XATTR_SIZE_MAX, 1);
-    if (!names) return false;
+    _Static_assert(XATTR_LIST_MAX + XATTR_SIZE_MAX <= OS_OUTPUT_SCRATCH_BYTES, "both must fit");
+    char *names = scratch;
     char *value = names + XATTR_LIST_MAX;
     listed = flistxattr(from, names, XATTR_LIST_MAX);
     bool copied = listed >= 0;
@@ -145,30 +137,17 @@ static bool copy_extended_attributes(tn_scope *s, int from, int to) {
         ssize_t size = fgetxattr(from, name, value, XATTR_SIZE_MAX);
         copied = size >= 0 && fsetxattr(to, name, value, (size_t)size, 0) == 0;
     }
-    tn_free(names);
     return copied;
 }
 
 /* Makes the draft like the old file in all but content; false if it cannot be. */
-static bool inherit_attributes(tn_scope *s, int old, int draft) {
+static bool inherit_attributes(int old, int draft, char *scratch) {
     struct stat wanted, own;
     if (fstat(old, &wanted) != 0 || fstat(draft, &own) != 0) return false;
     bool same_owner = own.st_uid == wanted.st_uid && own.st_gid == wanted.st_gid;
     return (same_owner || fchown(draft, wanted.st_uid, wanted.st_gid) == 0) &&
-           copy_extended_attributes(s, old, draft) && fchmod(draft, wanted.st_mode & 07777) == 0;
-}
-
-/* False, with the scope intact, if the draft has to be copied instead. */
-static bool rename_draft(tn_scope *s, output *out) {
-    int draft = out->draft_file;
-    bool replaces = out->existing >= 0;
-    if (!*out->draft_path || (replaces && !inherit_attributes(s, out->existing, draft)))
-        return false;
-    if (!sync_file(draft)) return fail_to_write(s);
-    if (rename(out->draft_path, out->target) != 0)
-        return replaces && errno == EBUSY ? false : fail_to_write(s); /* EBUSY: a bind mount */
-    *out->draft_path = '\0';
-    return true;
+           copy_extended_attributes(old, draft, scratch) &&
+           fchmod(draft, wanted.st_mode & 07777) == 0;
 }
 
 static bool write_all(int file, const char *bytes, size_t count) {
@@ -187,7 +166,7 @@ static bool write_all(int file, const char *bytes, size_t count) {
 
 static bool copy_bytes(int from, int to, char *buffer) {
     for (off_t done = 0;;) {
-        ssize_t got = pread(from, buffer, COPY_BYTES, done);
+        ssize_t got = pread(from, buffer, OS_OUTPUT_SCRATCH_BYTES, done);
         if (got == 0) return true;
         if (got < 0 || !write_all(to, buffer, (size_t)got)) return false;
         done += got;
@@ -195,35 +174,31 @@ static bool copy_bytes(int from, int to, char *buffer) {
 }
 
 /* Room is reserved first, so that a full disk leaves the old content as it was. */
-static void overwrite(tn_scope *s, output *out, char *buffer) {
+static bool overwrite(os_output *out, char *buffer) {
     int draft = out->draft_file;
     off_t size = lseek(draft, 0, SEEK_END);
-    if (size < 0 || !sync_file(draft) ||
-        (size > 0 && fallocate(out->existing, FALLOC_FL_KEEP_SIZE, 0, size) != 0 &&
-         errno != EOPNOTSUPP)) {
-        fail_to_write(s);
-        return;
+    if (size < 0 || !sync_file(draft)) return false;
+    if (size > 0 && fallocate(out->existing, FALLOC_FL_KEEP_SIZE, 0, size) != 0 &&
+        errno != EOPNOTSUPP)
+        return false;
+    bool written = copy_bytes(draft, out->existing, buffer) &&
+                   ftruncate(out->existing, size) == 0 && sync_file(out->existing);
+    out->is_half_written = !written;
+    return written;
+}
+
+bool os_output_commit(os_output *out, char *scratch) {
+    int draft = out->draft_file;
+    if (out->is_stream)
+        return copy_bytes(draft, out->existing, scratch) && sync_file(out->existing);
+    bool replaces = out->existing >= 0;
+    if (!*out->draft_path || (replaces && !inherit_attributes(out->existing, draft, scratch)))
+        return overwrite(out, scratch);
+    if (!sync_file(draft)) return false;
+    if (rename(out->draft_path, out->target) != 0) {
+        bool is_bind_mount = replaces && errno == EBUSY;
+        return is_bind_mount && overwrite(out, scratch);
     }
-    if (copy_bytes(draft, out->existing, buffer) && ftruncate(out->existing, size) == 0 &&
-        sync_file(out->existing))
-        return;
-    tn_fail(s, TN_ERROR_IO, "cannot write, and it is left half written: %s%s%s", strerror(errno),
-            *out->draft_path ? "; the new content is whole in " : "", out->draft_path);
     *out->draft_path = '\0';
-}
-
-static void copy_draft(tn_scope *s, output *out) {
-    char *buffer = tn_alloc(s, COPY_BYTES, 1);
-    if (!buffer) return;
-    if (!out->is_stream)
-        overwrite(s, out, buffer);
-    else if (!copy_bytes(out->draft_file, out->existing, buffer) || !sync_file(out->existing))
-        fail_to_write(s);
-    tn_free(buffer);
-}
-
-void output_close(tn_scope *s, output *out) {
-    bool in_place = tn_scope_status(s) == TN_OK && rename_draft(s, out);
-    if (tn_scope_status(s) == TN_OK && !in_place) copy_draft(s, out);
-    release(out);
+    return true;
 }

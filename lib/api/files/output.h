@@ -2,27 +2,29 @@
 #ifndef TENON_LIB_API_FILES_OUTPUT_H
 #define TENON_LIB_API_FILES_OUTPUT_H
 
-#include <limits.h>
 #include <stdio.h>
 
-#include <tenon/plugin.h>
+#include "core/os/os.h"
 
-typedef struct output {
-    FILE *draft;                    /* empty and seekable */
-    int draft_file;                 /* its descriptor */
-    char draft_path[PATH_MAX + 64]; /* beside the target; "" if the draft has no name */
-    char target[PATH_MAX];          /* with links followed */
-    int existing;                   /* what is there, open for writing; -1 for a new file */
-    bool is_stream;                 /* a pipe, a device or an open descriptor: it is added to */
-} output;
+enum { OS_OUTPUT_SCRATCH_BYTES = 1 << 20 };
 
-/* False after failing, with nothing left to close. */
-bool output_open(tn_scope *s, const char *path, output *out);
+typedef struct os_output {
+    FILE *draft;                         /* empty and seekable */
+    os_file draft_file;                  /* its descriptor */
+    char draft_path[OS_PATH_BYTES + 64]; /* beside the target; "" if the draft has no name */
+    char target[OS_PATH_BYTES];          /* with links followed */
+    os_file existing;                    /* what is there, open for writing; none for a new file */
+    bool is_stream;       /* a pipe, a device or an open descriptor: it is added to */
+    bool is_half_written; /* a failed commit has damaged the target, so the draft stays */
+} os_output;
 
-/* Fails if a write to the draft did. */
-void output_flush(tn_scope *s, output *out);
+/* To be closed, even if it fails. */
+bool os_output_open(const char *path, os_output *out);
 
-/* Puts the flushed draft in place or, if the scope has failed, discards it. */
-void output_close(tn_scope *s, output *out);
+/* Puts the flushed draft in place. `scratch` has OS_OUTPUT_SCRATCH_BYTES. */
+bool os_output_commit(os_output *out, char *scratch);
+
+/* Discards a draft that was not committed. */
+void os_output_close(os_output *out);
 
 #endif

@@ -1,5 +1,6 @@
 /* Saving tensors and graphs. */
 #include <errno.h>
+#include <string.h>
 
 #include "lib/api/files/file.h"
 #include "lib/api/files/output.h"
@@ -25,17 +26,42 @@ typedef struct content {
     const tn_graph *graph;
 } content;
 
-static void write_content(tn_scope *s, const char *path, const format *f, tn_sink *sink,
-                          content what) {
-    output out;
-    if (!output_open(s, path, &out)) return;
-    sink->file = out.draft;
+static void fail_to_write(tn_scope *s) {
+    tn_fail(s, TN_ERROR_IO, "cannot write: %s", strerror(errno ? errno : EIO));
+}
+
+static void write_draft(tn_scope *s, const format *f, tn_sink *sink, content what) {
     errno = 0;
     tn_status status = what.graph ? f->table.save_graph(s, sink, what.graph)
                                   : f->table.save(s, sink, what.tensors);
-    output_flush(s, &out);
+    if (ferror(sink->file) || fflush(sink->file) != 0) fail_to_write(s);
     if (status != TN_OK) tn_fail(s, status, "it cannot be written as %s", f->info.name);
-    output_close(s, &out);
+}
+
+static void commit_draft(tn_scope *s, os_output *out) {
+    char *scratch = memory_new(s, OS_OUTPUT_SCRATCH_BYTES);
+    if (scratch && !os_output_commit(out, scratch)) {
+        if (out->is_half_written)
+            tn_fail(s, TN_ERROR_IO, "cannot write, and it is left half written: %s%s%s",
+                    strerror(errno), *out->draft_path ? "; the new content is whole in " : "",
+                    out->draft_path);
+        else
+            fail_to_write(s);
+    }
+    tn_free(scratch);
+}
+
+static void write_content(tn_scope *s, const char *path, const format *f, tn_sink *sink,
+                          content what) {
+    os_output out;
+    if (os_output_open(path, &out)) {
+        sink->file = out.draft;
+        write_draft(s, f, sink, what);
+    } else {
+        fail_to_write(s);
+    }
+    if (s->status == TN_OK) commit_draft(s, &out);
+    os_output_close(&out);
 }
 
 static tn_status save(tn_scope *s, const char *path, content what, const tn_attr *options,

@@ -3,7 +3,7 @@
 
 #include "core/registry/call.h"
 
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex turn = OS_MUTEX_INITIALIZER;
 
 static tn_group *find_group(tn_scope *s, const char *name) {
     comma_list known = {""}, problems = {""};
@@ -21,7 +21,7 @@ static tn_group *find_group(tn_scope *s, const char *name) {
 
 /* Ends a turn, whether or not the transport remembered tn_fail. */
 static tn_status end_turn(tn_scope *s, const tn_group *group, tn_status status) {
-    pthread_mutex_unlock(&turn);
+    os_mutex_unlock(&turn);
     if (status != TN_OK) tn_fail(s, status, "it failed with status %d", (int)status);
     return tn_fail_context(s, "%s", group->table.name);
 }
@@ -30,7 +30,7 @@ const tn_group *tn_group_join(tn_scope *s, const char *transport) {
     tn_group *group =
         scope_needs(s, transport, "group_join", "the name") ? find_group(s, transport) : NULL;
     if (!group) return NULL;
-    pthread_mutex_lock(&turn);
+    os_mutex_lock(&turn);
     int rank = 0, size = 0;
     tn_status status = group->size ? TN_OK : group->table.join(s, &rank, &size);
     if (!group->size && status == TN_OK) {
@@ -83,7 +83,7 @@ static tn_status all_reduce(tn_scope *s, const tn_job *job, tn_tensor *const *in
     const tn_group *group = group_of(job);
     tn_tensor *staged = stage(s, inputs[0], wide);
     if (!staged) return s->status;
-    pthread_mutex_lock(&turn);
+    os_mutex_lock(&turn);
     end_turn(s, group,
              group->table.all_reduce(s, staged->operand.data, tn_numel(staged), wide,
                                      reduction == MEAN ? TN_REDUCE_SUM : (tn_reduction)reduction));
@@ -100,7 +100,7 @@ static tn_status broadcast(tn_scope *s, const tn_job *job, tn_tensor *const *inp
                 group->size);
     tn_tensor *staged = stage(s, inputs[0], job->dtype);
     if (!staged) return s->status;
-    pthread_mutex_lock(&turn);
+    os_mutex_lock(&turn);
     end_turn(s, group,
              group->table.broadcast(s, staged->operand.data,
                                     dtype_bytes(job->dtype, tn_numel(staged)), (int)root));
@@ -123,7 +123,7 @@ static tn_status all_gather(tn_scope *s, const tn_job *job, tn_tensor *const *in
     tn_tensor *staged = stage(s, inputs[0], job->dtype);
     tn_tensor *all = tn_empty_host(s, job->dtype, job->outputs[0]->shape);
     if (!all) return s->status;
-    pthread_mutex_lock(&turn);
+    os_mutex_lock(&turn);
     end_turn(s, group,
              group->table.all_gather(s, staged->operand.data, all->operand.data,
                                      dtype_bytes(job->dtype, tn_numel(staged))));

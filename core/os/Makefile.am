@@ -1,0 +1,12 @@
+libtenon_la_SOURCES += core/os/file.h
+libtenon_la_SOURCES += core/os/library.h
+libtenon_la_SOURCES += core/os/linux/file.c
+libtenon_la_SOURCES += core/os/linux/library.c
+libtenon_la_SOURCES += core/os/linux/memory.c
+libtenon_la_SOURCES += core/os/linux/process.c
+libtenon_la_SOURCES += core/os/linux/thread.c
+libtenon_la_SOURCES += core/os/linux/types.h
+libtenon_la_SOURCES += core/os/memory.h
+libtenon_la_SOURCES += core/os/os.h
+libtenon_la_SOURCES += core/os/process.h
+libtenon_la_SOURCES += core/os/thread.h
