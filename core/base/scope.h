@@ -2,9 +2,9 @@
 #ifndef TENON_CORE_BASE_SCOPE_H
 #define TENON_CORE_BASE_SCOPE_H
 
-#include "core/base/lock.h"
 #include "core/base/memory.h"
 #include "core/base/object.h"
+#include "core/os/lock.h"
 #include "core/os/process.h"
 
 enum { MAX_THREADS = 1024 };

@@ -30,7 +30,7 @@ tests_survival_idle_LDFLAGS = $(WRAPPED_FLAGS)
 
 check_PROGRAMS += tests/survival/cgroups
 TESTS += tests/survival/cgroups
-tests_survival_cgroups_LDADD = core/base/libtenon_la-cgroup.lo $(LDADD)
+tests_survival_cgroups_LDADD = core/os/linux/libtenon_la-cgroup.lo $(LDADD)
 
 survival_programs = tests/survival/cancel tests/survival/forks tests/survival/limits tests/survival/races
 survival_programs += tests/survival/overwritten tests/survival/scale tests/survival/weights

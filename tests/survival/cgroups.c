@@ -1,5 +1,5 @@
 /* The limits of control groups, read from made-up trees in the kernel's formats. */
-#include "core/base/cgroup.h"
+#include "core/os/linux/cgroup.h"
 
 #include <stdio.h>
 #include <string.h>

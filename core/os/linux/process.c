@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/base/cgroup.h"
+#include "core/os/linux/cgroup.h"
 
 int64_t os_process_id(void) { return getpid(); }
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "core/os/output.h"
 #include "lib/api/files/file.h"
-#include "lib/api/files/output.h"
 
 static tn_map *gather_on_host(tn_scope *s, const tn_map *tensors) {
     tn_map *ready = tn_map_new(s);

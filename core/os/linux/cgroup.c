@@ -1,5 +1,5 @@
 /* Reading the limits of control groups. */
-#include "core/base/cgroup.h"
+#include "core/os/linux/cgroup.h"
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* A draft takes a file's place by rename. Where that would change more than the content, as it
  * would for a pipe or for a file whose owner we may not give, the draft's bytes are copied instead.
  */
-#include "lib/api/files/output.h"
+#include "core/os/output.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The limits that the process's control groups and their ancestors set, in version 1 or 2. `root`
  * is the folder that has proc/ and sys/: "" for the system's own. */
-#ifndef TENON_CORE_BASE_CGROUP_H
-#define TENON_CORE_BASE_CGROUP_H
+#ifndef TENON_CORE_OS_LINUX_CGROUP_H
+#define TENON_CORE_OS_LINUX_CGROUP_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* Where a saved file goes. It is written as a draft, which reaches its place only when whole. */
-#ifndef TENON_LIB_API_FILES_OUTPUT_H
-#define TENON_LIB_API_FILES_OUTPUT_H
+#ifndef TENON_CORE_OS_OUTPUT_H
+#define TENON_CORE_OS_OUTPUT_H
 
 #include <stdio.h>
 

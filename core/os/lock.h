@@ -1,6 +1,6 @@
 /* A mutex that is free in a child after fork, whichever of the parent's threads held it. */
-#ifndef TENON_CORE_BASE_LOCK_H
-#define TENON_CORE_BASE_LOCK_H
+#ifndef TENON_CORE_OS_LOCK_H
+#define TENON_CORE_OS_LOCK_H
 
 #include "core/os/thread.h"
 

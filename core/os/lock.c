@@ -1,6 +1,6 @@
 /* Locks that mend themselves after fork. There are too many to list for a fork handler, so each is
  * made anew by the first thread that wants it in the child. */
-#include "core/base/lock.h"
+#include "core/os/lock.h"
 
 #include <limits.h>
 
