@@ -48,8 +48,8 @@ modules_simd_la_SOURCES += backends/simd/ops/loops.c
 modules_simd_la_SOURCES += backends/simd/ops/masks.c
 modules_simd_la_SOURCES += backends/simd/ops/normalization.c
 modules_simd_la_SOURCES += backends/simd/ops/optimizer.c
-modules_simd_la_SOURCES += backends/simd/ops/program.c
-modules_simd_la_SOURCES += backends/simd/ops/program.h
+modules_simd_la_SOURCES += backends/simd/ops/expression.c
+modules_simd_la_SOURCES += backends/simd/ops/expression.h
 modules_simd_la_SOURCES += backends/simd/ops/random.c
 modules_simd_la_SOURCES += backends/simd/ops/recurrent.c
 modules_simd_la_SOURCES += backends/simd/ops/reduction.c
@@ -65,8 +65,8 @@ modules_simd_la_SOURCES += backends/simd/quant/outliers.h
 modules_simd_la_SOURCES += backends/simd/quant/quantize.c
 modules_simd_la_SOURCES += backends/simd/quant/requantize.h
 modules_simd_la_SOURCES += backends/simd/simd.h
-modules_simd_la_SOURCES += backends/simd/sweep.c
-modules_simd_la_SOURCES += backends/simd/sweep.h
+modules_simd_la_SOURCES += backends/simd/strided.c
+modules_simd_la_SOURCES += backends/simd/strided.h
 modules_simd_la_SOURCES += backends/simd/tasks.c
 
 # The micro-kernels of all levels, which the tests also link.

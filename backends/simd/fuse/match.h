@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_FUSE_MATCH_H
 #define TENON_SIMD_FUSE_MATCH_H
 
-#include "backends/simd/ops/program.h"
+#include "backends/simd/ops/expression.h"
 
 typedef struct matcher {
     tn_scope *scope;

@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_GEMM_LAYER_H
 #define TENON_SIMD_GEMM_LAYER_H
 
-#include "backends/simd/ops/program.h"
+#include "backends/simd/ops/expression.h"
 #include "backends/simd/quant/outliers.h"
 
 /* A layer's inputs. A plain operator has only the first few; a claim has all, if only as absent. */

@@ -1,5 +1,5 @@
 /* Copies between layouts and dtypes: by rows where both sides have them, else by tiles. */
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 enum { TILE_SIDE = 64, CAST_BLOCK = 512 };
 

@@ -1,5 +1,5 @@
 /* The elementwise operators on f32, each a program of one or two steps. */
-#include "backends/simd/ops/program.h"
+#include "backends/simd/ops/expression.h"
 
 /* What a kernel's `data` points to. */
 typedef struct mapping {

@@ -1,6 +1,6 @@
 /* Elementwise operators that have no micro-kernel, as typed loops on all threads: the arithmetic of
  * indices and masks, f64, and the C library's functions. */
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 /* What a kernel's `data` points to. */
 typedef struct loop {

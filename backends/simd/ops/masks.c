@@ -1,5 +1,5 @@
 /* Comparisons of f32 and `where`, of which the gradients of functions with kinks are made. */
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 enum { BLOCK = 512 };
 

@@ -1,5 +1,5 @@
 /* layer_norm, rms_norm and batch_norm on f32. */
-#include "backends/simd/ops/program.h"
+#include "backends/simd/ops/expression.h"
 #include "backends/simd/ops/rows.h"
 
 static const bool centred = true;

@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_OPS_ROWS_H
 #define TENON_SIMD_OPS_ROWS_H
 
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 /* The micro-kernels add in f32, so long rows go to them in blocks that are added in f64. */
 enum { SUM_BLOCK = 16384 };

@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_OPS_PROGRAM_H
 #define TENON_SIMD_OPS_PROGRAM_H
 
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 enum { MAX_INPUTS = MAX_OPERANDS - 1, MAX_STEPS = 12 };
 

@@ -1,5 +1,5 @@
 /* Simplifying a strided walk, and sharing it between threads. */
-#include "backends/simd/sweep.h"
+#include "backends/simd/strided.h"
 
 /* Puts the dimensions above size 1 into `order`, by falling stride, and gives their number. */
 static int sort_dimensions(int32_t *order, int rank, const int64_t *sizes, const int64_t *strides) {

@@ -1,5 +1,5 @@
 /* Running an elementwise program over strided operands. */
-#include "backends/simd/ops/program.h"
+#include "backends/simd/ops/expression.h"
 
 enum {
     BLOCK = 512, /* all of a program's values fit the first-level cache together */
