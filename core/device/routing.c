@@ -18,7 +18,7 @@ typedef struct routing {
     struct routing *next;
 } routing;
 
-/* "openblas", "cuda=acme" or "cuda:1=acme". */
+/* "BACKEND", "KIND=BACKEND" or "KIND:INDEX=BACKEND". */
 static void add_preference(tn_scope *s, routing *r, word entry) {
     word place = {"", 0}, name = entry;
     word_split(entry, '=', &place, &name);

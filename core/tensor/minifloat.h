@@ -4,8 +4,8 @@
 
 #include <tenon/dtype.h>
 
-/* For the 8-bit floats and f4. Encoding rounds to nearest even and saturates, as ONNX's Cast does
- * by default; e8m0, which holds only powers of two, rounds up. */
+/* For the 8-bit floats and f4. Encoding rounds to nearest even and saturates; e8m0,
+ * which holds only powers of two, rounds up. */
 float minifloat_decode(tn_dtype dtype, unsigned bits);
 unsigned minifloat_encode(tn_dtype dtype, double value);
 

@@ -29,3 +29,16 @@ check_PROGRAMS += tests/core/derivatives
 TESTS += tests/core/derivatives
 check_PROGRAMS += tests/core/host_cache
 TESTS += tests/core/host_cache
+
+# The core's objects without lib/, and the reference backend without libtenon.
+core_objects = $(filter core/%,$(libtenon_la_OBJECTS))
+check_LTLIBRARIES += tests/core/reference.la
+tests_core_reference_la_SOURCES =
+tests_core_reference_la_LDFLAGS = $(TEST_MODULE_FLAGS)
+tests_core_reference_la_LIBADD = $(modules_reference_la_OBJECTS) -lm
+tests_core_reference_la_DEPENDENCIES = $(modules_reference_la_OBJECTS)
+check_PROGRAMS += tests/core/alone
+TESTS += tests/core/alone
+tests_core_alone_LDFLAGS = -export-dynamic
+tests_core_alone_LDADD = $(core_objects) $(DL_LIBS) -lm
+tests_core_alone_DEPENDENCIES = $(libtenon_la_OBJECTS) tests/core/reference.la

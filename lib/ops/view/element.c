@@ -1,7 +1,6 @@
-/* Reading and writing single elements, and the limits of dtypes. */
+/* Reading and writing single elements. */
 #include "lib/ops/wrapper.h"
 
-#include <float.h>
 #include <inttypes.h>
 
 #include "core/base/scope.h"
@@ -143,27 +142,4 @@ tn_status tn_set_from_double(tn_scope *s, tn_tensor *t, tn_dims indices, double 
 tn_status tn_set_from_int64(tn_scope *s, tn_tensor *t, tn_dims indices, int64_t value) {
     if (tn_dtype_of(t) != TN_I64) check_range(s, "set", (double)value, tn_dtype_of(t));
     return write_element(s, "set", t, &indices, &value, TN_I64);
-}
-
-tn_float_info tn_finfo(tn_scope *s, tn_dtype dtype) {
-    switch (scope_ok(s) ? dtype : TN_DTYPE_DEFAULT) {
-    case TN_F16: return (tn_float_info){16, 0x1p-10, -65504, 65504, 0x1p-14, 1e-3};
-    case TN_BF16: return (tn_float_info){16, 0x1p-7, -0x1.fep127, 0x1.fep127, FLT_MIN, 1e-2};
-    case TN_F32: return (tn_float_info){32, FLT_EPSILON, -FLT_MAX, FLT_MAX, FLT_MIN, 1e-6};
-    case TN_F64: return (tn_float_info){64, DBL_EPSILON, -DBL_MAX, DBL_MAX, DBL_MIN, 1e-15};
-    default:
-        tn_fail(s, TN_ERROR_DTYPE, "finfo: needs f16, bf16, f32 or f64, not %s",
-                tn_dtype_name(dtype));
-        return (tn_float_info){0};
-    }
-}
-
-tn_integer_info tn_iinfo(tn_scope *s, tn_dtype dtype) {
-    if (!tn_dtype_in(dtype, TN_DTYPES_INTEGER))
-        tn_fail(s, TN_ERROR_DTYPE, "iinfo: needs one of i8 to u64, not %s", tn_dtype_name(dtype));
-    if (!scope_ok(s)) return (tn_integer_info){0};
-    int bits = tn_dtype_bits(dtype);
-    uint64_t all_ones = UINT64_MAX >> (64 - bits);
-    if (tn_dtype_in(dtype, TN_DTYPES_UNSIGNED)) return (tn_integer_info){bits, 0, all_ones};
-    return (tn_integer_info){bits, -(int64_t)(all_ones / 2) - 1, all_ones / 2};
 }
