@@ -1,115 +1,29 @@
-/* Simplifying a strided walk, and sharing it between threads. */
+/* Sharing a strided walk between threads, and laying out outputs. */
 #include "backends/simd/strided.h"
 
-/* Puts the dimensions above size 1 into `order`, by falling stride, and gives their number. */
-static int sort_dimensions(int32_t *order, int rank, const int64_t *sizes, const int64_t *strides) {
-    int count = 0;
-    for (int d = 0; d < rank; d++) {
-        if (sizes[d] == 1) continue;
-        int place = count++;
-        for (; place > 0 && strides[order[place - 1]] < strides[d]; place--) {
-            order[place] = order[place - 1];
-        }
-        order[place] = d;
-    }
-    return count;
-}
-
-static void make_single(sweep *walk) {
-    walk->rank = 1;
-    walk->size[0] = 1;
-    for (int i = 0; i < walk->operands; i++) walk->stride[0][i] = 1;
-}
-
-void sweep_init(sweep *walk, int rank, const int64_t *sizes, int operands,
-                const int64_t *const *strides) {
-    int32_t order[TN_MAX_RANK];
-    int count = sort_dimensions(order, rank, sizes, strides[0]);
-    walk->rank = 0;
-    walk->operands = operands;
-    walk->total = 1;
-    for (int place = 0; place < count; place++) {
-        int d = order[place];
-        bool merges = walk->rank > 0;
-        for (int i = 0; merges && i < operands; i++) {
-            merges = walk->stride[walk->rank - 1][i] == mul_sat(strides[i][d], sizes[d]);
-        }
-        if (!merges) walk->size[walk->rank++] = 1;
-        walk->size[walk->rank - 1] = mul_sat(walk->size[walk->rank - 1], sizes[d]);
-        walk->total = mul_sat(walk->total, sizes[d]);
-        for (int i = 0; i < operands; i++) walk->stride[walk->rank - 1][i] = strides[i][d];
-    }
-    if (walk->rank == 0) make_single(walk);
-}
-
-void sweep_remove(sweep *walk, int dim) {
-    walk->rank--;
-    for (int d = dim; d < walk->rank; d++) {
-        walk->size[d] = walk->size[d + 1];
-        memcpy(walk->stride[d], walk->stride[d + 1], sizeof walk->stride[d]);
-    }
-    if (walk->rank == 0) make_single(walk);
-    walk->total = 1;
-    for (int d = 0; d < walk->rank; d++) walk->total = mul_sat(walk->total, walk->size[d]);
-}
-
-void sweep_seek(const sweep *walk, cursor *at, int64_t element) {
-    memset(at->offset, 0, sizeof at->offset);
-    for (int d = walk->rank - 1; d >= 0; d--) {
-        bool fits = element < walk->size[d];
-        at->index[d] = fits ? element : element % walk->size[d];
-        element = fits ? 0 : element / walk->size[d];
-        for (int i = 0; i < walk->operands; i++) at->offset[i] += at->index[d] * walk->stride[d][i];
-    }
-}
-
 typedef struct run_work {
-    const sweep *walk;
-    run_visitor *visit;
+    const tn_walk *walk;
+    tn_run_visitor *visit;
     const void *context;
 } run_work;
 
 /* Ranges count vectors, so that threads share no cache line. */
 static void visit_range(const void *context, int64_t first, int64_t stop) {
     const run_work *work = context;
-    const sweep *walk = work->walk;
-    const int last = walk->rank - 1;
-    const int64_t end = min(stop * MAX_LANES, walk->total);
-    int64_t done = first * MAX_LANES;
-    cursor at;
-    sweep_seek(walk, &at, done);
-    while (done < end) {
-        int64_t count = min(end - done, walk->size[last] - at.index[last]);
-        work->visit(work->context, at.offset, walk->stride[last], count);
-        done += count;
-        at.index[last] += count - 1;
-        for (int i = 0; i < walk->operands; i++) {
-            at.offset[i] += (count - 1) * walk->stride[last][i];
-        }
-        sweep_next(walk, &at);
-    }
+    const int64_t end = min(stop * MAX_LANES, work->walk->total);
+    tn_walk_range(work->walk, first * MAX_LANES, end, work->visit, work->context);
 }
 
-void sweep_runs(const tn_job *job, const sweep *walk, int64_t cost, run_visitor *visit,
-                const void *context) {
+void for_each_run(const tn_job *job, const tn_walk *walk, int64_t cost, tn_run_visitor *visit,
+                  const void *context) {
     const run_work work = {walk, visit, context};
     for_each_range(job, divide_up(walk->total, MAX_LANES), cost * MAX_LANES, visit_range, &work);
 }
 
-void sweep_job(const tn_job *job, int64_t cost, run_visitor *visit) {
-    const tn_operand *out = job->outputs[0];
-    const int64_t *strides[MAX_OPERANDS] = {out->strides};
-    for (int i = 0; i < job->input_count; i++) strides[i + 1] = job->inputs[i]->strides;
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, job->input_count + 1, strides);
-    sweep_runs(job, &walk, cost, visit, job);
-}
-
-void broadcast_strides(int64_t *strides, const tn_operand *operand, int rank) {
-    for (int d = 0; d < rank; d++) {
-        int own = d - (rank - operand->shape.rank);
-        strides[d] = own < 0 || operand->shape.size[own] == 1 ? 0 : operand->strides[own];
-    }
+void for_each_job_run(const tn_job *job, int64_t cost, tn_run_visitor *visit) {
+    tn_walk walk;
+    tn_walk_broadcast(&walk, job->outputs[0], job->inputs, job->input_count);
+    for_each_run(job, &walk, cost, visit, job);
 }
 
 void dense_strides(int64_t *strides, const tn_dims *shape, const int32_t *order) {
@@ -128,13 +42,26 @@ bool same_layout(const tn_dims *shape, const int64_t *a, const int64_t *b) {
     return true;
 }
 
+/* How many of the dimensions above size 1 lie outside `dim` in memory. */
+static int place_in_memory(const tn_dims *shape, const int64_t *strides, int dim) {
+    int place = 0;
+    for (int d = 0; d < shape->rank; d++) {
+        const bool is_outer = strides[d] > strides[dim] || (strides[d] == strides[dim] && d < dim);
+        place += shape->size[d] != 1 && is_outer;
+    }
+    return place;
+}
+
 void order_output_like(tn_job *job, const int64_t *strides) {
     const tn_dims *shape = &job->outputs[0]->shape;
     int32_t sorted[TN_MAX_RANK], order[TN_MAX_RANK];
-    sort_dimensions(sorted, shape->rank, shape->size, strides);
+    for (int d = 0; d < shape->rank; d++) {
+        if (shape->size[d] == 1) continue;
+        if (strides[d] == 0) return; /* an expansion has no order */
+        sorted[place_in_memory(shape, strides, d)] = d;
+    }
     bool moved = false;
     for (int d = 0, next = 0; d < shape->rank; d++) {
-        if (shape->size[d] != 1 && strides[d] == 0) return; /* an expansion has no order */
         order[d] = shape->size[d] == 1 ? d : sorted[next++];
         moved |= order[d] != d;
     }

@@ -18,9 +18,9 @@ static bool slides(const tn_job *job) {
 static bool describe_weights(weight_source *source, const tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const layer *l = job->prepared;
-    sweep filter;
-    sweep_init(&filter, weight->shape.rank - 1, weight->shape.size + 1, 2,
-               (const int64_t *[]){zeros, weight->strides + 1});
+    tn_walk filter;
+    tn_walk_init(&filter, weight->shape.rank - 1, weight->shape.size + 1, 2,
+                 (const int64_t *[]){zeros, weight->strides + 1});
     const bool widened = l && l->widened, fits = filter.rank == 1 && !widened;
     *source = (weight_source){.data = widened ? l->widened : weight->data,
                               .groups = tn_job_int(job, "groups"),
@@ -28,7 +28,7 @@ static bool describe_weights(weight_source *source, const tn_job *job) {
                               .taps = 1,
                               .column_stride = fits ? weight->strides[0] : filter.total,
                               .step = fits ? filter.stride[0][1] : 1,
-                              .scale = l ? l->scale : NULL,
+                              .scale = l ? l->epilogue.scale : NULL,
                               .winograd_size = l ? l->winograd_size : 0,
                               .type = l ? l->type : GEMM_F32};
     source->columns = weight->shape.size[0] / source->groups;

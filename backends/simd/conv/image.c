@@ -226,8 +226,8 @@ void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in,
     int64_t out_strides[4], in_strides[4] = {in->batch_stride};
     dense_strides(out_strides, &pixels, NULL);
     for (int d = 0; d < 3; d++) in_strides[d + 1] = mul_sat(g->stride[d], in->stride[d]);
-    sweep_init(&p->rows, 4, pixels.size, 2, (const int64_t *[]){out_strides, in_strides});
+    tn_walk_init(&p->rows, 4, pixels.size, 2, (const int64_t *[]){out_strides, in_strides});
     const int64_t group_words = packed_words(mul_sat(channels, g->taps), p->n);
-    sweep_init(&p->batches, 1, &groups, MATRIX_COUNT,
-               (const int64_t *[]){&p->n, &channels, &group_words, &p->n});
+    tn_walk_init(&p->batches, 1, &groups, MATRIX_COUNT,
+                 (const int64_t *[]){&p->n, &channels, &group_words, &p->n});
 }

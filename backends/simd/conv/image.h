@@ -71,7 +71,7 @@ typedef struct depthwise_op {
     float *
         in_gradient; /* for the gradients, as in a window; then there is one image, on one thread */
     bool one_row;    /* `out` holds only the latest */
-    epilogue epilogue; /* without an early residual */
+    bound_epilogue epilogue; /* without an early residual */
     int64_t *tap_lists, pieces, tasks;
 } depthwise_op;
 
@@ -89,7 +89,7 @@ typedef struct winograd {
     const float *weights, *bias;
     int64_t filters;
     float *out;
-    epilogue epilogue;
+    bound_epilogue epilogue;
     const requantization *requantization; /* for an image of i16, which is padded; else NULL */
 
     /* Set by winograd_lay_out. A task has one block of squares and one of panels. */

@@ -26,7 +26,7 @@ static void prepare_pointwise(tn_job *job, layer *l, int input) {
                                   .taps = 1,
                                   .column_stride = weight->strides[0],
                                   .step = weight->strides[1],
-                                  .scale = l->scale};
+                                  .scale = l->epilogue.scale};
     if (!layer_fold_bias(job->scope, l, layer_input(job, input + 1), source.columns) ||
         layer_allocate(job, l, packed_group_words(&source)) != TN_OK) {
         return;
@@ -71,14 +71,14 @@ static void lay_out(separable *work, const tn_job *job, scratch *memory) {
     work->filters = all.project ? job->inputs[SEPARABLE_PROJECT]->shape.size[0] : g->channels;
     const tn_dims shape = geometry_result(g, work->filters);
     target_lay_out(&work->target, job, &shape, channels_last(g->rank), all.project, memory);
-    work->depthwise =
-        (depthwise_op){.kind = WINDOW_WEIGHTED,
-                       .geometry = g,
-                       .weights = all.filter->weights,
-                       .bias = all.filter->bias,
-                       .out = work->target.operand.data,
-                       .one_row = all.project,
-                       .epilogue = all.project ? all.filter->epilogue : work->target.epilogue};
+    work->depthwise = (depthwise_op){.kind = WINDOW_WEIGHTED,
+                                     .geometry = g,
+                                     .weights = all.filter->weights,
+                                     .bias = all.filter->bias,
+                                     .out = work->target.operand.data,
+                                     .one_row = all.project,
+                                     .epilogue = all.project ? layer_epilogue(all.filter)
+                                                             : work->target.epilogue};
     depthwise_lay_out(&work->depthwise, job->threads, memory);
 
     const int64_t least_bands = job->threads == 1 ? 1 : divide_up(g->out[1], BAND_ROWS);
@@ -95,7 +95,7 @@ typedef struct pixel_row {
     int64_t pixels, step, depth, filters;
 } pixel_row;
 
-static void pointwise(const layer *l, const epilogue *e, const pixel_row *row, float *out,
+static void pointwise(const layer *l, const bound_epilogue *e, const pixel_row *row, float *out,
                       int64_t offset) {
     gemm_tile t = plain_tile(row->in, row->depth, out, row->filters);
     t.ld_residual = row->filters;
@@ -121,7 +121,8 @@ static int64_t expand_rows(const separable *work, int64_t batch, int64_t y, int6
     pixel_row row = {NULL, g->in[2], work->image.stride[2], work->narrow.channels, g->channels};
     for (done = max(done, top); done < end && g->in[2] > 0; done++) {
         row.in = work->image.data + batch * work->image.batch_stride + done * work->image.stride[1];
-        pointwise(l, &l->epilogue, &row, ring, done % work->ring * g->in[2] * g->channels);
+        const bound_epilogue e = layer_epilogue(l);
+        pointwise(l, &e, &row, ring, done % work->ring * g->in[2] * g->channels);
     }
     return done;
 }

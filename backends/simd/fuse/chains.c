@@ -1,6 +1,5 @@
 /* Claims trees of elementwise operators, with what dequantizes their leaves and quantizes their
- * root, and runs each as one program. */
-#include "backends/simd/fuse/match.h"
+ * root, and runs each as one expression. */
 #include "backends/simd/gemm/layer.h"
 
 /* The output follows the memory order of the first input that is as large. */
@@ -14,7 +13,7 @@ static tn_status reshape_chain(tn_job *job) {
 }
 
 static tn_status run_chain(tn_job *job) {
-    program_run(job, job->prepared, job->outputs[0], job->inputs);
+    expression_run(job, job->prepared, job->outputs[0], job->inputs);
     return TN_OK;
 }
 
@@ -25,116 +24,28 @@ static const tn_kernel fused_elementwise = {.size = sizeof(tn_kernel),
                                             .run = run_chain,
                                             .release_prepared = tn_free};
 
-/* The nodes are in falling order, so the root is first. */
-typedef struct chain {
-    int32_t nodes[MAX_STEPS], inputs[2 * MAX_STEPS];
-    int node_count;
-    int numbers[MAX_STEPS]; /* the program's, for each node's result */
-    program code;
-} chain;
-
-static int find(const int32_t *list, int count, int32_t wanted) {
-    for (int i = 0; i < count; i++) {
-        if (list[i] == wanted) return i;
-    }
-    return -1;
+/* A node alone gains only if its own kernel would not know that its parameters are constant. */
+static bool repays_claiming(const tn_expression *e) {
+    const tn_function_kind kind = e->instructions[0].function.kind;
+    return e->instruction_count > 1 || kind == TN_FUNCTION_SQUARE || kind == TN_FUNCTION_CUBE ||
+           kind == TN_FUNCTION_QUANTIZE || kind == TN_FUNCTION_DEQUANTIZE;
 }
 
-/* The program's number for a value, which becomes an input if the chain does not compute it. */
-static int number_of(chain *c, const matcher *m, int value) {
-    const int inside = find(c->nodes, c->node_count, value_at(m, value)->producer);
-    if (inside >= 0) return c->numbers[inside];
-    if (find(c->inputs, c->code.input_count, value) < 0) c->inputs[c->code.input_count++] = value;
-    return find(c->inputs, c->code.input_count, value);
-}
-
-/* Gives false if the program would have too many inputs. */
-static bool compile(chain *c, const matcher *m) {
-    program *code = &c->code;
-    code->input_count = code->step_count = 0;
-    for (int i = c->node_count - 1; i >= 0 && code->input_count <= MAX_INPUTS; i--) {
-        const tn_node *node = node_at(m, c->nodes[i]);
-        function f = {MAP_copy, 0, 0};
-        const int operands = function_of_node(m, c->nodes[i], &f);
-        if (operands) {
-            const int a = number_of(c, m, node->inputs[0]);
-            const int b = operands == 2 ? number_of(c, m, node->inputs[1]) : a;
-            c->numbers[i] = program_add(code, f, a, b);
-        } else if (code_of_node(m, c->nodes[i], "quantize", &code->codes[0])) {
-            number_of(c, m, node->inputs[0]);
-        } else {
-            if (code->input_count == MAX_INPUTS) return false;
-            c->inputs[c->numbers[i] = code->input_count++] = node->inputs[0];
-            code_of_node(m, c->nodes[i], "dequantize", &code->codes[code->input_count]);
-            if (i == 0) program_add(code, f, 0, 0);
-        }
-    }
-    return code->input_count <= MAX_INPUTS;
-}
-
-static bool is_member(const matcher *m, int node) {
-    function f;
-    quant_params code;
-    return function_of_node(m, node, &f) || code_of_node(m, node, "dequantize", &code);
-}
-
-/* A value that is broadcast would be computed again for each repeat, so it stays outside. */
-static bool can_join(const chain *c, const matcher *m, const tn_value *value) {
-    const tn_value *result = value_at(m, node_at(m, c->nodes[0])->outputs[0]);
-    if (value->is_output || !is_member(m, value->producer) ||
-        !tn_dims_equal(&value->shape, &result->shape)) {
-        return false;
-    }
-    for (int i = 0; i < value->user_count; i++) {
-        if (find(c->nodes, c->node_count, value->users[i]) < 0) return false;
-    }
-    return true;
-}
-
-/* The latest node that can join, before all that have; or -1. */
-static int next_member(const chain *c, const matcher *m) {
-    int best = -1;
-    for (int i = 0; i < c->code.input_count; i++) {
-        const tn_value *value = value_at(m, c->inputs[i]);
-        if (value->producer > best && value->producer < c->nodes[c->node_count - 1] &&
-            can_join(c, m, value)) {
-            best = value->producer;
-        }
-    }
-    return best;
-}
-
-static void fuse_chain(const matcher *m, int root) {
-    chain c = {.nodes = {root}, .node_count = 1};
-    compile(&c, m);
-    for (int next; c.node_count < MAX_STEPS && (next = next_member(&c, m)) >= 0;) {
-        c.nodes[c.node_count++] = next;
-        if (compile(&c, m)) continue;
-        c.node_count--;
-        compile(&c, m);
-        break;
-    }
-    /* A node alone gains only if its own kernel would not know that its parameters are constant. */
-    function f;
-    if (c.node_count == 1 && function_of_node(m, root, &f) && !is_open(m, root, "pow")) return;
-    program *code = tn_alloc(m->scope, 1, sizeof *code);
-    if (!code) return;
-    *code = c.code;
-    claim_nodes(m,
-                (tn_claim){.inputs = c.inputs,
-                           .input_count = code->input_count,
-                           .outputs = node_at(m, root)->outputs,
-                           .output_count = 1,
-                           .kernel = &fused_elementwise,
-                           .prepared = code},
-                c.nodes, c.node_count);
+static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {
+    static const tn_chain_rules rules = {.size = sizeof rules, .accepts = expression_is_supported};
+    tn_fusion chain = {.size = sizeof chain};
+    tn_expression e = {.size = sizeof e};
+    if (!tn_match_chain(m, last, &rules, &chain, &e) || !repays_claiming(&e)) return;
+    tn_expression *prepared = tn_alloc(s, 1, sizeof e);
+    if (!prepared) return;
+    *prepared = e;
+    tn_fusion_claim(&chain, m->offer, &fused_elementwise, NULL, prepared);
 }
 
 tn_status claim_chains(tn_scope *s, tn_offer *offer) {
-    const matcher m = {s, offer, tn_offer_graph(offer)};
+    const tn_matcher m = tn_matcher_of(offer);
     for (int node = tn_graph_node_count(m.graph) - 1; node >= 0 && !tn_scope_status(s); node--) {
-        quant_params code;
-        if (is_member(&m, node) || code_of_node(&m, node, "quantize", &code)) fuse_chain(&m, node);
+        claim_chain(s, &m, node);
     }
     return tn_scope_status(s);
 }

@@ -4,48 +4,47 @@
 
 enum {
     CACHED_BYTES = 256 << 10, /* of an image, for each thread */
-    MIN_ROWS = 4              /* for each thread, or too many are expanded twice */
+    MIN_ROWS = 4,             /* for each thread, or too many are expanded twice */
+    MAX_DISTANCE = 20         /* in nodes, from one convolution to the next */
 };
 
-static const tn_dims *weight_shape(const matcher *m, int node) {
+static const tn_dims *weight_shape(const claimer *c, int node) {
     static const tn_dims none = {0};
-    return is_open(m, node, "convolution")
-               ? &value_at(m, node_at(m, node)->inputs[LAYER_WEIGHT])->shape
+    return tn_match_node(&c->matcher, node, "convolution")
+               ? &value_at(c, node_at(c, node)->inputs[LAYER_WEIGHT])->shape
                : &none;
 }
 
-static int64_t groups_of(const tn_node *n) {
-    return attribute_of(n->op, n->attrs, n->attr_count, "groups")->as.integer;
-}
+static int64_t groups_of(const tn_node *n) { return tn_node_attr(n, "groups")->as.integer; }
 
-static bool is_depthwise(const matcher *m, int node) {
-    const tn_dims *weight = weight_shape(m, node);
+static bool is_depthwise(const claimer *c, int node) {
+    const tn_dims *weight = weight_shape(c, node);
     return weight->rank == 4 && weight->size[1] == 1 && weight->size[0] > 1 &&
-           weight->size[0] == groups_of(node_at(m, node));
+           weight->size[0] == groups_of(node_at(c, node));
 }
 
 /* Every row of pixels reads all the weights, so those must stay in the cache too. */
-static bool is_small_pointwise(const matcher *m, int node) {
-    const tn_dims *weight = weight_shape(m, node);
+static bool is_small_pointwise(const claimer *c, int node) {
+    const tn_dims *weight = weight_shape(c, node);
     if (weight->rank != 4 || weight->size[1] < 1 ||
         mul_sat(weight->size[0], weight->size[1]) * 4 > simd.l2_bytes / 4)
         return false;
-    const tn_node *n = node_at(m, node);
-    const tn_attr *stride = attribute_of(n->op, n->attrs, n->attr_count, "stride");
-    const tn_value *pads = value_at(m, input_of(n, LAYER_PADS));
+    const tn_node *n = node_at(c, node);
+    const tn_attr *stride = tn_node_attr(n, "stride");
+    const tn_value *pads = value_at(c, tn_node_input(n, LAYER_PADS));
     bool plain = weight->size[2] == 1 && weight->size[3] == 1 && groups_of(n) == 1 &&
                  (!pads || pads->constant);
     for (int i = 0; i < stride->count; i++) plain &= stride->as.ints[i] == 1;
-    for (int i = 0; plain && pads && i < 4; i++) plain = channel_value(pads, i) == 0;
+    for (int i = 0; plain && pads && i < 4; i++) plain = tn_channel_value(pads, i) == 0;
     return plain;
 }
 
-static bool repays_fusing(const matcher *m, const tn_node *depthwise) {
-    const tn_dims *in = &value_at(m, depthwise->inputs[LAYER_INPUT])->shape;
-    const tn_dims *out = &value_at(m, depthwise->outputs[0])->shape;
+static bool repays_fusing(const claimer *c, const tn_node *depthwise) {
+    const tn_dims *in = &value_at(c, depthwise->inputs[LAYER_INPUT])->shape;
+    const tn_dims *out = &value_at(c, depthwise->outputs[0])->shape;
     if (in->rank != 4 || out->rank != 4) return false;
     if (in->size[2] < 0 || in->size[3] < 0) return true;
-    const int64_t threads = max(2, tn_scope_threads(m->scope)), batch = max(in->size[0], 1);
+    const int64_t threads = max(2, tn_scope_threads(c->scope)), batch = max(in->size[0], 1);
     const int64_t elements =
         mul_sat(mul_sat(batch, out->size[1]), mul_sat(in->size[2], in->size[3]));
     return elements * 4 > threads * CACHED_BYTES &&
@@ -53,28 +52,29 @@ static bool repays_fusing(const matcher *m, const tn_node *depthwise) {
 }
 
 /* The nearest convolution above a value, along the inputs that are computed; else -1. */
-static int convolution_above(const matcher *m, int value) {
-    for (int steps = 0; steps < MAX_NODES; steps++) {
-        const int node = value_at(m, value)->producer;
-        if (node < 0 || is_open(m, node, "convolution")) return node;
-        const tn_node *n = node_at(m, node);
-        const bool second = input_of(n, 1) >= 0 && value_at(m, n->inputs[0])->constant;
-        if ((value = input_of(n, second)) < 0) break;
+static int convolution_above(const claimer *c, int value) {
+    for (int steps = 0; steps < MAX_DISTANCE; steps++) {
+        const int node = value_at(c, value)->producer;
+        if (node < 0 || tn_match_node(&c->matcher, node, "convolution")) return node;
+        const tn_node *n = node_at(c, node);
+        const bool second = tn_node_input(n, 1) >= 0 && value_at(c, n->inputs[0])->constant;
+        if ((value = tn_node_input(n, second)) < 0) break;
     }
     return -1;
 }
 
 /* Weights that are not finite, or that must be lifted, need what only a layer on its own does. */
-static bool has_usual_weights(const fusion *f) {
-    const tn_value *weight = value_at(f->m, f->inputs[LAYER_WEIGHT]);
+static bool has_usual_weights(const layer_fusion *f) {
+    const tn_value *weight = fusion_input(f, LAYER_WEIGHT);
     if (weight->dtype != TN_F32 || !(simd.lifts || weight->shape.size[1] == 1)) return true;
     const int64_t count = tn_numel(weight->constant), each = count / f->channels;
-    float *values = tn_alloc_aligned(f->m->scope, (size_t)count, sizeof *values);
+    float *values = tn_alloc_aligned(f->claimer->scope, (size_t)count, sizeof *values);
     unsigned found = FLOATS_NOT_FINITE;
-    if (values && !tn_to_host(f->m->scope, weight->constant, values, (size_t)count * 4, TN_F32)) {
-        for (int64_t c = 0; f->layer->scale && c < f->channels; c++) {
+    if (values &&
+        !tn_to_host(f->claimer->scope, weight->constant, values, (size_t)count * 4, TN_F32)) {
+        for (int64_t c = 0; f->layer->epilogue.scale && c < f->channels; c++) {
             float *filter = values + c * each;
-            simd.isa.map[MAP_affine](filter, filter, NULL, each, f->layer->scale[c], 0);
+            simd.isa.map[MAP_affine](filter, filter, NULL, each, f->layer->epilogue.scale[c], 0);
         }
         found = simd.isa.classify(values, count);
     }
@@ -83,58 +83,58 @@ static bool has_usual_weights(const fusion *f) {
 }
 
 /* Grows a layer on constant f32 weights; without one, f->layer is NULL. */
-static void grow_plain(fusion *f, const matcher *m, int node) {
-    if (fusion_grow(f, m, node) && !(f->folds && has_usual_weights(f))) fusion_abandon(f);
+static void grow_plain(layer_fusion *f, const claimer *c, int node) {
+    if (fusion_grow(f, c, node) && !(f->folds && has_usual_weights(f))) fusion_abandon(f);
 }
 
-static bool leads_only_to(const fusion *f, int node) {
-    return f->layer && f->inputs[LAYER_RESIDUAL] < 0 && only_user(f->m, f->value) == node &&
-           node_at(f->m, node)->inputs[LAYER_INPUT] == f->value;
+static bool leads_only_to(const layer_fusion *f, int node) {
+    return f->layer && f->taken.inputs[LAYER_RESIDUAL] < 0 && fusion_next(f) == node &&
+           node_at(f->claimer, node)->inputs[LAYER_INPUT] == f->taken.result;
 }
 
-static void claim_stages(const matcher *m, int node, fusion stages[3], weight_store *store) {
-    int32_t nodes[3 * MAX_NODES], inputs[SEPARABLE_INPUTS];
-    memset(inputs, -1, sizeof inputs);
-    memcpy(inputs, stages[1].inputs, sizeof stages[1].inputs);
-    if (stages[0].layer) inputs[LAYER_INPUT] = stages[0].inputs[LAYER_INPUT];
-    const fusion *last = NULL;
-    int count = 0;
-    for (fusion *f = stages; f < stages + 3; f++) {
-        if (!f->layer) continue;
-        memcpy(nodes + count, f->nodes, (size_t)f->node_count * sizeof *nodes);
-        count += f->node_count;
-        fusion_expect(f, store);
-        f->layer->earlier = last ? last->layer : NULL;
-        last = f;
-        if (f == &stages[1]) continue;
-        int32_t *own = inputs + (f == stages ? SEPARABLE_EXPAND : SEPARABLE_PROJECT);
-        own[0] = f->inputs[LAYER_WEIGHT];
-        own[1] = f->inputs[LAYER_BIAS];
+/* Adds a pointwise stage's nodes, and its weight and bias as the inputs from `first_input` on. */
+static void add_stage(tn_fusion *whole, const tn_fusion *stage, int first_input) {
+    for (int i = 0; i < stage->node_count; i++) tn_fusion_add(whole, stage->nodes[i]);
+    whole->inputs[first_input] = stage->inputs[LAYER_WEIGHT];
+    whole->inputs[first_input + 1] = stage->inputs[LAYER_BIAS];
+}
+
+static void claim_stages(const layer_fusion *expand, const layer_fusion *filter,
+                         const layer_fusion *project) {
+    tn_fusion whole = filter->taken;
+    whole.input_count = SEPARABLE_INPUTS;
+    layer *last = filter->layer;
+    if (expand->layer) {
+        fusion_expect(expand);
+        add_stage(&whole, &expand->taken, SEPARABLE_EXPAND);
+        whole.inputs[LAYER_INPUT] = expand->taken.inputs[LAYER_INPUT];
+        filter->layer->earlier = expand->layer;
     }
-    inputs[LAYER_RESIDUAL] = last->inputs[LAYER_RESIDUAL];
-    claim_nodes(m,
-                (tn_claim){.inputs = inputs,
-                           .input_count = SEPARABLE_INPUTS,
-                           .outputs = &last->value,
-                           .output_count = 1,
-                           .kernel = &separable_convolution,
-                           .model = node_at(m, node),
-                           .prepared = last->layer},
-                nodes, count);
+    fusion_expect(filter);
+    if (project->layer) {
+        fusion_expect(project);
+        add_stage(&whole, &project->taken, SEPARABLE_PROJECT);
+        whole.inputs[LAYER_RESIDUAL] = project->taken.inputs[LAYER_RESIDUAL];
+        whole.result = project->taken.result;
+        project->layer->earlier = filter->layer;
+        last = project->layer;
+    }
+    tn_fusion_claim(&whole, filter->claimer->matcher.offer, &separable_convolution, filter->node,
+                    last);
 }
 
-void fuse_separable(const matcher *m, int node, weight_store *store) {
-    if (simd.bf16 || !is_depthwise(m, node) || !repays_fusing(m, node_at(m, node))) return;
-    fusion stages[3] = {{0}}, *expand = stages, *filter = stages + 1, *project = stages + 2;
-    grow_plain(filter, m, node);
+void fuse_separable(const claimer *c, int node) {
+    if (simd.bf16 || !is_depthwise(c, node) || !repays_fusing(c, node_at(c, node))) return;
+    layer_fusion stages[3] = {{0}}, *expand = stages, *filter = stages + 1, *project = stages + 2;
+    grow_plain(filter, c, node);
     if (!filter->layer) return;
-    const int before = convolution_above(m, filter->inputs[LAYER_INPUT]);
-    if (is_small_pointwise(m, before)) grow_plain(expand, m, before);
+    const int before = convolution_above(c, filter->taken.inputs[LAYER_INPUT]);
+    if (is_small_pointwise(c, before)) grow_plain(expand, c, before);
     if (!leads_only_to(expand, node)) fusion_abandon(expand);
-    const int after = only_user(m, filter->value);
-    if (is_small_pointwise(m, after) && leads_only_to(filter, after)) grow_plain(project, m, after);
-    if ((expand->layer || project->layer) && tn_scope_status(m->scope) == TN_OK) {
-        claim_stages(m, node, stages, store);
+    const int after = fusion_next(filter);
+    if (is_small_pointwise(c, after) && leads_only_to(filter, after)) grow_plain(project, c, after);
+    if ((expand->layer || project->layer) && tn_scope_status(c->scope) == TN_OK) {
+        claim_stages(expand, filter, project);
         return;
     }
     for (int i = 0; i < 3; i++) fusion_abandon(&stages[i]);

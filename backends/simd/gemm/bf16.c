@@ -11,9 +11,9 @@ gemm_type gemm_type_for_weights(const weight_source *source) {
 
 static void narrow_rows(const void *context, int64_t first, int64_t end) {
     const gemm_problem *p = context;
-    cursor row;
-    sweep_seek(&p->rows, &row, first);
-    for (; first < end; first++, sweep_next(&p->rows, &row)) {
+    tn_cursor row;
+    tn_walk_seek(&p->rows, &row, first);
+    for (; first < end; first++, tn_walk_next(&p->rows, &row)) {
         simd.isa.to_bf16(p->a_bf16 + first * p->k, p->a + row.offset[MATRIX_A], p->k);
     }
 }
@@ -23,5 +23,5 @@ void gemm_round_to_bf16(gemm_problem *narrow, const tn_job *job, const gemm_prob
     *narrow = *p;
     narrow->a = (const void *)p->a_bf16;
     narrow->k = p->k / 2;
-    sweep_init(&narrow->rows, 1, &p->rows.total, 2, (const int64_t *[]){&p->ldc, &narrow->k});
+    tn_walk_init(&narrow->rows, 1, &p->rows.total, 2, (const int64_t *[]){&p->ldc, &narrow->k});
 }

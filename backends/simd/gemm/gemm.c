@@ -161,7 +161,7 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
 
 static void multiply_by_dots(const block *b) {
     const gemm_problem *p = b->p;
-    const epilogue *e = &p->epilogue;
+    const bound_epilogue *e = &p->epilogue;
     for (int64_t column = b->first_column; column < b->end_column; column += DOT_COLUMNS) {
         for (int64_t r = 0; r < b->rows; r++) {
             simd.isa.gemv(p->c + b->out_offset + r * p->ldc + column, b->left[r],
@@ -175,7 +175,7 @@ static void multiply_by_dots(const block *b) {
         float *out = p->c + offset;
         if (b->bias) simd.isa.map[MAP_add](out, out, b->bias + b->first_column, count, 0, 0);
         if (residual) simd.isa.map[MAP_add](out, out, residual, count, 0, 0);
-        if (e->activation.kind == MAP_clamp) apply(&e->activation, out, out, out, count);
+        if (epilogue_clamps(e)) apply(&e->steps.activation, out, out, out, count);
         epilogue_finish(e, p->c, offset, count);
     }
 }
@@ -195,10 +195,10 @@ static void find_block(block *b, const gemm_problem *p, int64_t index, int worke
     const int64_t down = by_columns ? within % p->m_blocks : within / p->n_blocks;
     const int64_t across = by_columns ? within / p->m_blocks : within % p->n_blocks;
     const int64_t top = b->top = first_row(p, down);
-    cursor batch, row;
+    tn_cursor batch, row;
     b->p = p;
     b->batch = p->order == SHARE_A_OF_ALL_BATCHES ? index % batches : index / each;
-    sweep_seek(&p->batches, &batch, b->batch);
+    tn_walk_seek(&p->batches, &batch, b->batch);
     b->rows = first_row(p, down + 1) - top;
     b->first_column = first_column(p, across);
     b->end_column = min(p->n, first_column(p, across + 1));
@@ -209,7 +209,7 @@ static void find_block(block *b, const gemm_problem *p, int64_t index, int worke
 
     const int last = p->rows.rank - 1;
     for (int64_t done = 0; done < b->rows;) {
-        sweep_seek(&p->rows, &row, top + done);
+        tn_walk_seek(&p->rows, &row, top + done);
         const float *left = p->a + batch.offset[MATRIX_A] + row.offset[MATRIX_A];
         const int64_t run = min(b->rows - done, p->rows.size[last] - row.index[last]);
         for (int64_t r = 0; r < run; r++) {

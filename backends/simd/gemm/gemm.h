@@ -89,8 +89,8 @@ typedef enum task_order {
 /* out = epilogue(left * right + bias), for each batch. */
 typedef struct gemm_problem {
     gemm_type type;
-    sweep batches;
-    sweep rows; /* operands MATRIX_C, which must advance by `out_stride`, and MATRIX_A */
+    tn_walk batches;
+    tn_walk rows; /* operands MATRIX_C, which must advance by `out_stride`, and MATRIX_A */
     int64_t n, ldc;
     int64_t segments, k; /* as in a tile */
     const int64_t *a_offsets;
@@ -105,7 +105,7 @@ typedef struct gemm_problem {
     float *c;
     bool packed;        /* else there is one segment, and `right` has strides: */
     int64_t rs_b, cs_b; /* along the depth, and from column to column */
-    epilogue epilogue;
+    bound_epilogue epilogue;
     const requantization *requantization; /* NULL unless `kind` is of integers, */
     const outlier_list *outliers;         /* and then one for each panel of each batch */
 

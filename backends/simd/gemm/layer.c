@@ -4,8 +4,8 @@
 void layer_release(void *prepared) {
     layer *l = prepared;
     if (l->earlier) layer_release(l->earlier);
-    tn_free(l->scale);
-    tn_free(l->shift);
+    tn_free(l->epilogue.scale);
+    tn_free(l->epilogue.shift);
     if (!l->store) tn_free(l->weights);
     store_release(l->store);
     tn_free(l->lifted);
@@ -23,12 +23,12 @@ static int64_t bias_stride(const tn_operand *bias) {
 }
 
 bool layer_fold_bias(tn_scope *s, layer *l, const tn_operand *bias, int64_t channels) {
-    if (bias ? !(bias->flags & TN_OPERAND_CONSTANT) : !l->shift) return true;
+    if (bias ? !(bias->flags & TN_OPERAND_CONSTANT) : !l->epilogue.shift) return true;
     l->bias = tn_alloc_aligned(s, (size_t)channels, sizeof(float));
     for (int64_t c = 0; l->bias && c < channels; c++) {
         float value = bias ? read_float((const float *)bias->data + c * bias_stride(bias)) : 0;
-        if (bias && l->scale) value *= l->scale[c];
-        l->bias[c] = l->shift ? value + l->shift[c] : value;
+        if (bias && l->epilogue.scale) value *= l->epilogue.scale[c];
+        l->bias[c] = l->epilogue.shift ? value + l->epilogue.shift[c] : value;
     }
     return l->bias != NULL;
 }
@@ -62,15 +62,12 @@ void target_lay_out(target *t, const tn_job *job, const tn_dims *shape, const in
     t->staged = lifted || !tn_dims_equal(shape, &out->shape) ||
                 !same_layout(shape, t->operand.strides, out->strides);
     t->operand.data = t->staged ? scratch_take(memory, numel(&t->operand)) : out->data;
-    t->epilogue = l ? l->epilogue : (epilogue){0};
-    t->deferred =
-        lifted || (residual && (!tn_dims_equal(shape, &residual->shape) ||
-                                !same_layout(shape, t->operand.strides, residual->strides) ||
-                                !(adds_early || t->epilogue.residual_last)));
-    if (t->deferred)
-        t->epilogue = (epilogue){0};
-    else if (residual)
-        t->epilogue.residual = residual->data;
+    const bool adds_in_kernel = residual && tn_dims_equal(shape, &residual->shape) &&
+                                same_layout(shape, t->operand.strides, residual->strides) &&
+                                (adds_early || (l && l->epilogue.residual == TN_RESIDUAL_LAST));
+    t->deferred = lifted || (residual && !adds_in_kernel);
+    t->epilogue = l && !t->deferred ? layer_epilogue(l) : (bound_epilogue){0};
+    if (residual && !t->deferred) t->epilogue.residual = residual->data;
 }
 
 /* A lifted layer's bias, as an operand that broadcasts over the result; without one, no data. */
@@ -88,24 +85,28 @@ static tn_operand late_bias(const tn_job *job) {
     return bias;
 }
 
+/* Makes `addend` the expression's next input, and adds it to `value`. */
+static int add_input(tn_expression *e, const tn_operand **inputs, int value,
+                     const tn_operand *addend) {
+    inputs[e->input_count] = addend;
+    return expression_binary(e, TN_FUNCTION_ADD, value, tn_expression_input(e, TN_F32));
+}
+
 static void finish_deferred(const target *t, const tn_job *job) {
-    const epilogue *e = &((const layer *)job->prepared)->epilogue;
+    const tn_epilogue *steps = &((const layer *)job->prepared)->epilogue;
     const tn_operand *residual = layer_input(job, LAYER_RESIDUAL), bias = late_bias(job);
-    const function add = {MAP_add, 0, 0};
     const tn_operand *inputs[3] = {&t->operand};
-    program code = {.input_count = 1};
-    int value = t->scale == 1 ? 0 : program_add(&code, (function){MAP_affine, t->scale, 0}, 0, 0);
-    if (bias.data) {
-        inputs[code.input_count] = &bias;
-        value = program_add(&code, add, value, code.input_count++);
+    tn_expression e;
+    expression_start(&e, 1);
+    int value = 0;
+    if (t->scale != 1) {
+        value = expression_unary(&e, (tn_function){TN_FUNCTION_AFFINE, t->scale, 0}, value);
     }
-    if (e->residual_last) value = program_add(&code, e->activation, value, value);
-    if (residual) {
-        inputs[code.input_count] = residual;
-        value = program_add(&code, add, value, code.input_count++);
-    }
-    if (!e->residual_last) program_add(&code, e->activation, value, value);
-    program_run(job, &code, job->outputs[0], inputs);
+    if (bias.data) value = add_input(&e, inputs, value, &bias);
+    if (steps->residual == TN_RESIDUAL_FIRST) value = add_input(&e, inputs, value, residual);
+    value = expression_unary(&e, steps->activation, value);
+    if (steps->residual == TN_RESIDUAL_LAST) add_input(&e, inputs, value, residual);
+    expression_run(job, &e, job->outputs[0], inputs);
 }
 
 void target_finish(const target *t, const tn_job *job) {

@@ -5,13 +5,15 @@
 #include "backends/simd/ops/expression.h"
 #include "backends/simd/quant/outliers.h"
 
+#include <tenon/epilogue.h>
+
 /* A layer's inputs. A plain operator has only the first few; a claim has all, if only as absent. */
 enum {
-    LAYER_INPUT,
-    LAYER_WEIGHT,
-    LAYER_BIAS,
-    LAYER_PADS,
-    LAYER_RESIDUAL,
+    LAYER_INPUT = TN_LAYER_INPUT,
+    LAYER_WEIGHT = TN_LAYER_WEIGHT,
+    LAYER_BIAS = TN_LAYER_BIAS,
+    LAYER_PADS = TN_LAYER_PADS,
+    LAYER_RESIDUAL = TN_LAYER_RESIDUAL,
     LAYER_INPUT_ZERO, /* of an integer layer: one zero point, where that is not constant, */
     LAYER_FACTOR,     /* and likewise a scale for the sums, or one for each channel */
     LAYER_INPUTS
@@ -30,22 +32,21 @@ static inline const tn_operand *layer_input(const tn_job *job, int index) {
                                                                               : NULL;
 }
 
-/* What follows the bias: the activation, with a residual added before it or after. */
-typedef struct epilogue {
-    function activation; /* MAP_copy for none */
-    bool residual_last;
+/* A layer's epilogue in one run. Kernels apply the activation and the residual; the scale and the
+ * shift are in the weights and the bias by then. */
+typedef struct bound_epilogue {
+    tn_epilogue steps;
     const float *residual; /* laid out as the output; or NULL */
-} epilogue;
+} bound_epilogue;
 
 typedef struct weight_store weight_store;
 
 /* job->prepared, where there is one. */
 typedef struct layer {
     struct layer *earlier; /* in the same claim, which this one owns; or NULL */
-    epilogue epilogue;
-    float *scale, *shift; /* for each channel, from a claim; `prepare` folds them in */
-    float *weights;       /* packed; NULL unless they are constant */
-    weight_store *store;  /* owns `weights`, unless it is NULL */
+    tn_epilogue epilogue;  /* from a claim; `prepare` folds its scale and shift in */
+    float *weights;        /* packed; NULL unless they are constant */
+    weight_store *store;   /* owns `weights`, unless it is NULL */
     int64_t expected_bytes;
     float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
     bool has_nonfinite_weights; /* some weight that could meet the padding is not finite */
@@ -54,7 +55,7 @@ typedef struct layer {
     int winograd_size; /* of Winograd's squares, if the weights are transformed */
     float *widened;    /* contiguous weights to pack instead of quantized ones */
 
-    /* For an integer layer, which applies `scale` and `shift` on each run. */
+    /* For an integer layer, which applies the scale and the shift on each run. */
     int32_t *weight_zero_points;
     uint32_t *weight_sums;
     outlier_list *outliers; /* for each panel of each group */
@@ -87,29 +88,39 @@ void store_release(weight_store *store);
 /* The bias as a contiguous vector, or NULL. Where it must be copied, `memory` has the copy. */
 const float *layer_bias(const tn_job *job, int64_t channels, scratch *memory);
 
-/* Micro-kernels add an early residual and clamp; epilogue_finish does the rest, on `count` elements
- * from `offset`. */
-static inline const float *early_residual(const epilogue *e, int64_t offset) {
-    return e->residual && !e->residual_last ? e->residual + offset : NULL;
+/* The epilogue of a layer that has no residual. */
+static inline bound_epilogue layer_epilogue(const layer *l) {
+    return (bound_epilogue){l->epilogue, NULL};
 }
 
-static inline void epilogue_bounds(const epilogue *e, float *low, float *high) {
-    *low = e->activation.kind == MAP_clamp ? e->activation.p : -INFINITY;
-    *high = e->activation.kind == MAP_clamp ? e->activation.q : INFINITY;
+/* Micro-kernels add a residual that comes first, and clamp. epilogue_finish does the rest, on
+ * `count` elements from `offset`. */
+static inline const float *early_residual(const bound_epilogue *e, int64_t offset) {
+    return e->residual && e->steps.residual == TN_RESIDUAL_FIRST ? e->residual + offset : NULL;
 }
 
-static inline bool activation_is_late(const epilogue *e) {
-    return e->activation.kind != MAP_copy && e->activation.kind != MAP_clamp;
+static inline bool epilogue_clamps(const bound_epilogue *e) {
+    return e->steps.activation.kind == TN_FUNCTION_CLAMP;
 }
 
-static inline bool epilogue_has_finish(const epilogue *e) {
-    return activation_is_late(e) || e->residual_last;
+static inline void epilogue_bounds(const bound_epilogue *e, float *low, float *high) {
+    *low = epilogue_clamps(e) ? (float)e->steps.activation.p : -INFINITY;
+    *high = epilogue_clamps(e) ? (float)e->steps.activation.q : INFINITY;
 }
 
-static inline void epilogue_finish(const epilogue *e, float *out, int64_t offset, int64_t count) {
+static inline bool activation_is_late(const tn_epilogue *e) {
+    return e->activation.kind != TN_FUNCTION_IDENTITY && e->activation.kind != TN_FUNCTION_CLAMP;
+}
+
+static inline bool epilogue_has_finish(const bound_epilogue *e) {
+    return activation_is_late(&e->steps) || e->steps.residual == TN_RESIDUAL_LAST;
+}
+
+static inline void epilogue_finish(const bound_epilogue *e, float *out, int64_t offset,
+                                   int64_t count) {
     out += offset;
-    if (activation_is_late(e)) apply(&e->activation, out, out, out, count);
-    if (e->residual && e->residual_last) {
+    if (activation_is_late(&e->steps)) apply(&e->steps.activation, out, out, out, count);
+    if (e->residual && e->steps.residual == TN_RESIDUAL_LAST) {
         simd.isa.map[MAP_add](out, out, e->residual + offset, count, 0, 0);
     }
 }
@@ -118,7 +129,7 @@ static inline void epilogue_finish(const epilogue *e, float *out, int64_t offset
  * job's output if it can be. If not, or if the residual lies otherwise, a second pass follows. */
 typedef struct target {
     tn_operand operand;
-    epilogue epilogue; /* what the kernel itself applies */
+    bound_epilogue epilogue; /* what the kernel itself applies */
     bool staged, deferred;
     float scale; /* for the sums of a lifted layer, whose bias is left to the second pass */
 } target;

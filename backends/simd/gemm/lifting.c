@@ -50,9 +50,10 @@ const tn_job *lifting_lay_out(lifted_job *lifted, const tn_job *job, scratch *me
 }
 
 static void scale_input(const tn_job *job, const tn_operand *scaled, float factor) {
-    program code = {.input_count = 1};
-    program_add(&code, (function){MAP_affine, factor, -0.0f}, 0, 0);
-    if (numel(scaled) > 0) program_run(job, &code, scaled, &job->inputs[LAYER_INPUT]);
+    tn_expression e;
+    expression_start(&e, 1);
+    expression_unary(&e, (tn_function){TN_FUNCTION_AFFINE, factor, -0.0}, 0);
+    if (numel(scaled) > 0) expression_run(job, &e, scaled, &job->inputs[LAYER_INPUT]);
 }
 
 tn_status lifting_run(const tn_job *job, layer_sums *sums) {

@@ -40,7 +40,7 @@ static tn_status prepare_matmul(tn_job *job) {
                             .taps = 1,
                             .column_stride = stride_at(&right, -1),
                             .step = stride_at(&right, -2),
-                            .scale = l->scale};
+                            .scale = l->epilogue.scale};
     l->type = source.type = gemm_type_for_weights(&source);
     if (packed_group_words(&source) == 0) return TN_OK;
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
@@ -122,14 +122,14 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     /* Batch dimensions along which the right-hand side stays the same are just more rows. */
     int64_t strides[3][TN_MAX_RANK];
     dense_strides(strides[MATRIX_C], &full, NULL);
-    broadcast_strides(strides[MATRIX_A], &plan->staged, full.rank);
-    broadcast_strides(strides[MATRIX_B], &right, full.rank);
+    tn_broadcast_strides(strides[MATRIX_A], &plan->staged, full.rank);
+    tn_broadcast_strides(strides[MATRIX_B], &right, full.rank);
     int batch_rank = full.rank - 2;
     while (batch_rank > 0 && strides[MATRIX_B][batch_rank - 1] == 0) batch_rank--;
-    sweep_init(&p->batches, batch_rank, full.size, MATRIX_COUNT,
-               (const int64_t *[]){strides[0], strides[1], strides[2], zeros});
-    sweep_init(&p->rows, full.rank - 1 - batch_rank, full.size + batch_rank, 2,
-               (const int64_t *[]){strides[0] + batch_rank, strides[1] + batch_rank});
+    tn_walk_init(&p->batches, batch_rank, full.size, MATRIX_COUNT,
+                 (const int64_t *[]){strides[0], strides[1], strides[2], zeros});
+    tn_walk_init(&p->rows, full.rank - 1 - batch_rank, full.size + batch_rank, 2,
+                 (const int64_t *[]){strides[0] + batch_rank, strides[1] + batch_rank});
     if (p->k == 0) p->a = p->b = p->c; /* never read, but the base of addresses */
     gemm_lay_out(p, job->threads, memory);
 }

@@ -20,7 +20,7 @@ typedef struct attention {
     const tn_job *job;
     const tn_operand *inputs[INPUT_COUNT]; /* NULL where absent */
     const tn_operand *out;
-    sweep heads; /* operands: the output, then the inputs */
+    tn_walk heads; /* operands: the output, then the inputs */
     int64_t queries, keys, depth, width;
     int64_t row_stride[INPUT_COUNT], step[INPUT_COUNT]; /* along the last two dimensions */
     float scale;
@@ -73,12 +73,12 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
     const int64_t *operand_strides[1 + INPUT_COUNT] = {out->strides};
     for (int i = 0; i < INPUT_COUNT; i++) {
         a->inputs[i] = layer_input(job, i);
-        if (a->inputs[i]) broadcast_strides(strides[i], a->inputs[i], rank);
+        if (a->inputs[i]) tn_broadcast_strides(strides[i], a->inputs[i], rank);
         a->row_stride[i] = strides[i][rank - 2];
         a->step[i] = strides[i][rank - 1];
         operand_strides[1 + i] = strides[i];
     }
-    sweep_init(&a->heads, rank - 2, out->shape.size, 1 + INPUT_COUNT, operand_strides);
+    tn_walk_init(&a->heads, rank - 2, out->shape.size, 1 + INPUT_COUNT, operand_strides);
 
     const bool few = a->queries <= FEW_QUERIES;
     a->packs_keys = !few || stride_at(key, -1) != 1;
@@ -215,8 +215,8 @@ static int64_t first_query(const attention *a, int64_t block) {
 static void attention_task(void *context, int64_t index, int worker) {
     const attention *a = context;
     const tn_operand *key = a->inputs[KEY], *value = a->inputs[VALUE];
-    cursor at;
-    sweep_seek(&a->heads, &at, index / a->parts);
+    tn_cursor at;
+    tn_walk_seek(&a->heads, &at, index / a->parts);
     head h = {.query = (const float *)a->inputs[QUERY]->data + at.offset[1 + QUERY],
               .key = (const float *)key->data + at.offset[1 + KEY],
               .value = (const float *)value->data + at.offset[1 + VALUE],

@@ -69,7 +69,7 @@ static void copy_run(const void *context, const int64_t *offsets, const int64_t 
 /* A stack of matrices whose rows are contiguous in the output, and columns in the input. */
 typedef struct tile_work {
     copy_work ends;
-    sweep stack;
+    tn_walk stack;
     int64_t rows, columns, out_stride, in_stride;
     int64_t tile_rows, tile_columns, tiles_down, tiles_across;
 } tile_work;
@@ -79,8 +79,8 @@ static void copy_tile_range(const void *context, int64_t first, int64_t end) {
     const int bytes = work->ends.in_bytes;
     const int64_t each = work->tiles_down * work->tiles_across;
     for (int64_t t = first; t < end; t++) {
-        cursor at;
-        sweep_seek(&work->stack, &at, t / each);
+        tn_cursor at;
+        tn_walk_seek(&work->stack, &at, t / each);
         int64_t top = t % each / work->tiles_across * work->tile_rows;
         int64_t left = t % work->tiles_across * work->tile_columns;
         int64_t rows = min(work->tile_rows, work->rows - top);
@@ -98,7 +98,7 @@ static void copy_tile_range(const void *context, int64_t first, int64_t end) {
     }
 }
 
-static void copy_tiles(const tn_job *job, const copy_work *ends, const sweep *walk, int across) {
+static void copy_tiles(const tn_job *job, const copy_work *ends, const tn_walk *walk, int across) {
     const int last = walk->rank - 1;
     tile_work work = {.ends = *ends,
                       .stack = *walk,
@@ -106,8 +106,8 @@ static void copy_tiles(const tn_job *job, const copy_work *ends, const sweep *wa
                       .columns = walk->size[last],
                       .out_stride = walk->stride[across][0],
                       .in_stride = walk->stride[last][1]};
-    sweep_remove(&work.stack, last);
-    sweep_remove(&work.stack, across);
+    tn_walk_remove(&work.stack, last);
+    tn_walk_remove(&work.stack, across);
     /* Where one side is short, the tile is longer on the other. */
     work.tile_rows = TILE_SIDE * (TILE_SIDE / min(work.columns, TILE_SIDE));
     work.tile_columns = TILE_SIDE * (TILE_SIDE / min(work.rows, TILE_SIDE));
@@ -119,8 +119,8 @@ static void copy_tiles(const tn_job *job, const copy_work *ends, const sweep *wa
 
 void copy_strided(const tn_job *job, const tn_dims *shape, int bytes, void *out,
                   const int64_t *out_strides, const void *in, const int64_t *in_strides) {
-    sweep walk;
-    sweep_init(&walk, shape->rank, shape->size, 2, (const int64_t *[]){out_strides, in_strides});
+    tn_walk walk;
+    tn_walk_init(&walk, shape->rank, shape->size, 2, (const int64_t *[]){out_strides, in_strides});
     if (walk.total == 0) return;
     const copy_work work = {.out = out, .in = in, .out_bytes = bytes, .in_bytes = bytes};
     const int last = walk.rank - 1;
@@ -129,7 +129,7 @@ void copy_strided(const tn_job *job, const tn_dims *shape, int bytes, void *out,
         copy_tiles(job, &work, &walk, d);
         return;
     }
-    sweep_runs(job, &walk, 1, copy_run, &work);
+    for_each_run(job, &walk, 1, copy_run, &work);
 }
 
 static void cast_run(const void *context, const int64_t *offsets, const int64_t *steps,
@@ -159,10 +159,10 @@ static tn_status run_copy(tn_job *job) {
                      in->strides);
         return TN_OK;
     }
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, 2,
-               (const int64_t *[]){out->strides, in->strides});
-    sweep_runs(job, &walk, 1, cast_run, &work);
+    tn_walk walk;
+    tn_walk_init(&walk, out->shape.rank, out->shape.size, 2,
+                 (const int64_t *[]){out->strides, in->strides});
+    for_each_run(job, &walk, 1, cast_run, &work);
     return TN_OK;
 }
 

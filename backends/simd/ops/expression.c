@@ -1,109 +1,180 @@
-/* Running an elementwise program over strided operands. */
+/* Running an expression over strided operands. */
 #include "backends/simd/ops/expression.h"
 
 enum {
-    BLOCK = 512, /* all of a program's values fit the first-level cache together */
-    LONGEST_GROUP = 31
+    BLOCK = 512, /* all of an expression's values fit the first-level cache together */
+    MAX_INSTRUCTIONS = 12,
+    MAX_GROUP = 31
 };
 
-typedef struct program_work {
-    const program *code;
+const uint8_t function_maps[KNOWN_FUNCTIONS] = {
+    [TN_FUNCTION_ABS] = MAP_abs,
+    [TN_FUNCTION_ADD] = MAP_add,
+    [TN_FUNCTION_AFFINE] = MAP_affine,
+    [TN_FUNCTION_CLAMP] = MAP_clamp,
+    [TN_FUNCTION_COS] = MAP_cos,
+    [TN_FUNCTION_CUBE] = MAP_cube,
+    [TN_FUNCTION_DIV] = MAP_div,
+    [TN_FUNCTION_ERF] = MAP_erf,
+    [TN_FUNCTION_EXP] = MAP_exp,
+    [TN_FUNCTION_GELU] = MAP_gelu,
+    [TN_FUNCTION_GELU_TANH] = MAP_gelu_tanh,
+    [TN_FUNCTION_HARDSIGMOID] = MAP_hardsigmoid,
+    [TN_FUNCTION_HARDSWISH] = MAP_hardswish,
+    [TN_FUNCTION_LEAKY_RELU] = MAP_leaky_relu,
+    [TN_FUNCTION_LOG] = MAP_log,
+    [TN_FUNCTION_MAXIMUM] = MAP_maximum,
+    [TN_FUNCTION_MINIMUM] = MAP_minimum,
+    [TN_FUNCTION_MUL] = MAP_mul,
+    [TN_FUNCTION_NEG] = MAP_neg,
+    [TN_FUNCTION_RECIPROCAL] = MAP_reciprocal,
+    [TN_FUNCTION_RELU] = MAP_clamp,
+    [TN_FUNCTION_RELU_BACKWARD] = MAP_relu_backward,
+    [TN_FUNCTION_RSQRT] = MAP_rsqrt,
+    [TN_FUNCTION_SIGMOID] = MAP_sigmoid,
+    [TN_FUNCTION_SILU] = MAP_silu,
+    [TN_FUNCTION_SIN] = MAP_sin,
+    [TN_FUNCTION_SQRT] = MAP_sqrt,
+    [TN_FUNCTION_SQUARE] = MAP_square,
+    [TN_FUNCTION_SUB] = MAP_sub,
+    [TN_FUNCTION_TANH] = MAP_tanh,
+};
+
+static bool can_run(const tn_expression *e, int index) {
+    const tn_instruction *instruction = &e->instructions[index];
+    const tn_dtype result = e->dtypes[TN_FIRST_RESULT + index];
+    const int a = instruction->operands[0], b = instruction->operands[1];
+    switch (instruction->function.kind) {
+    case TN_FUNCTION_QUANTIZE: return is_byte(result) && index == e->instruction_count - 1;
+    case TN_FUNCTION_DEQUANTIZE: return is_byte(e->dtypes[a]) && a < TN_FIRST_CONSTANT;
+    default:
+        return has_map(&instruction->function) && result == TN_F32 && e->dtypes[a] == TN_F32 &&
+               (b == TN_NO_OPERAND || e->dtypes[b] == TN_F32);
+    }
+}
+
+bool expression_is_supported(const tn_expression *e) {
+    if (e->instruction_count > MAX_INSTRUCTIONS || e->constant_count > 0) return false;
+    for (int i = 0; i < e->instruction_count; i++) {
+        if (!can_run(e, i)) return false;
+    }
+    return true;
+}
+
+/* In the walk, operand 0 is the output, and input i is operand i + 1. */
+typedef struct expression_work {
+    const tn_expression *expression;
     void *out;
-    const void *inputs[MAX_INPUTS];
-    bool coded[MAX_OPERANDS];
+    const void *inputs[TN_EXPRESSION_INPUTS];
 
     /* An innermost dimension that is too short for vectors is taken out of the walk, whose elements
      * are then groups of this many. */
-    int64_t group, group_strides[MAX_OPERANDS];
-} program_work;
+    int64_t group, group_strides[TN_WALK_OPERANDS];
+} expression_work;
 
-static void decode(float *out, const uint8_t *in, int64_t stride, int64_t count,
-                   const quant_params *code) {
-    uint8_t gathered[BLOCK];
-    for (int64_t i = 0; stride != 1 && i < count; i++) gathered[i] = in[i * stride];
-    simd.isa.dequantize(out, stride == 1 ? in : gathered, count, code);
+/* Of instruction `index`, which quantizes or dequantizes. */
+static quant_params quant_params_at(const tn_expression *e, int index) {
+    const tn_instruction *instruction = &e->instructions[index];
+    const bool quantizes = instruction->function.kind == TN_FUNCTION_QUANTIZE;
+    const int bytes = quantizes ? TN_FIRST_RESULT + index : instruction->operands[0];
+    return quant_params_of(&instruction->function, e->dtypes[bytes]);
 }
 
-static void program_visit(const void *context, const int64_t *offsets, const int64_t *steps,
-                          int64_t count) {
-    const program_work *work = context;
-    const program *code = work->code;
-    _Alignas(64) float buffers[MAX_INPUTS + MAX_STEPS][BLOCK];
-    const float *values[MAX_INPUTS + MAX_STEPS];
-    const int64_t most_groups = work->group == 1 ? BLOCK : BLOCK / work->group;
-    for (int64_t done = 0; done < count; done += most_groups) {
-        const int64_t groups = min(most_groups, count - done), block = groups * work->group;
-        for (int i = 0; i < code->input_count; i++) {
-            const int64_t stride = steps[i + 1], start = offsets[i + 1] + done * stride;
-            if (work->coded[i + 1]) {
-                decode(buffers[i], (const uint8_t *)work->inputs[i] + start, stride, block,
-                       &code->codes[i + 1]);
-                values[i] = buffers[i];
-            } else {
-                values[i] =
-                    gather_groups(buffers[i], (const float *)work->inputs[i] + start, stride,
-                                  groups, work->group, work->group_strides[i + 1], done == 0);
+static void dequantize_strided(float *out, const uint8_t *in, int64_t stride, int64_t count,
+                               quant_params params) {
+    uint8_t gathered[BLOCK];
+    for (int64_t i = 0; stride != 1 && i < count; i++) gathered[i] = in[i * stride];
+    simd.isa.dequantize(out, stride == 1 ? in : gathered, count, &params);
+}
+
+static void evaluate_run(const void *context, const int64_t *offsets, const int64_t *strides,
+                         int64_t count) {
+    const expression_work *work = context;
+    const tn_expression *e = work->expression;
+    _Alignas(64) float gathered[TN_EXPRESSION_INPUTS][BLOCK], results[MAX_INSTRUCTIONS][BLOCK];
+    const float *values[TN_EXPRESSION_OPERANDS]; /* each operand's current block */
+    const int64_t block_groups = work->group == 1 ? BLOCK : BLOCK / work->group;
+    for (int64_t done = 0; done < count; done += block_groups) {
+        const int64_t groups = min(block_groups, count - done), block = groups * work->group;
+        const int64_t out_offset = offsets[0] + done * work->group;
+        for (int i = 0; i < e->input_count; i++) {
+            if (e->dtypes[i] != TN_F32) continue;
+            const float *in =
+                (const float *)work->inputs[i] + offsets[i + 1] + done * strides[i + 1];
+            values[i] = gather_groups(gathered[i], in, strides[i + 1], groups, work->group,
+                                      work->group_strides[i + 1], done == 0);
+        }
+        for (int i = 0; i < e->instruction_count; i++) {
+            const tn_function *f = &e->instructions[i].function;
+            const int a = e->instructions[i].operands[0], b = e->instructions[i].operands[1];
+            if (f->kind == TN_FUNCTION_QUANTIZE) {
+                const quant_params params = quant_params_at(e, i);
+                simd.isa.quantize((uint8_t *)work->out + out_offset, values[a], block, &params);
+                break;
             }
-        }
-        for (int i = 0; i < code->step_count; i++) {
-            const instruction *next = &code->steps[i];
-            bool last = i + 1 == code->step_count && !work->coded[0];
-            float *result = last ? (float *)work->out + offsets[0] + done * work->group
-                                 : buffers[MAX_INPUTS + i];
-            apply(&next->function, result, values[next->a], values[next->b], block);
-            values[MAX_INPUTS + i] = result;
-        }
-        if (work->coded[0]) {
-            simd.isa.quantize((uint8_t *)work->out + offsets[0] + done,
-                              values[code->step_count ? MAX_INPUTS + code->step_count - 1 : 0],
-                              block, &code->codes[0]);
+            const bool is_last = i + 1 == e->instruction_count;
+            float *result = is_last ? (float *)work->out + out_offset : results[i];
+            if (f->kind == TN_FUNCTION_DEQUANTIZE) {
+                const uint8_t *in = work->inputs[a];
+                dequantize_strided(result, in + offsets[a + 1] + done * strides[a + 1],
+                                   strides[a + 1], block, quant_params_at(e, i));
+            } else {
+                apply(f, result, values[a], values[b == TN_NO_OPERAND ? a : b], block);
+            }
+            values[TN_FIRST_RESULT + i] = result;
         }
     }
 }
 
 /* The residual sum of a quantized network, which has a micro-kernel of its own. */
-static bool adds_bytes(const program_work *work, const sweep *walk) {
-    const instruction *only = &work->code->steps[0];
-    const int64_t *steps = walk->stride[walk->rank - 1];
-    return work->code->step_count == 1 && only->function.kind == MAP_add && only->a != only->b &&
-           work->coded[0] && work->coded[1] && work->coded[2] && steps[1] == 1 && steps[2] == 1;
-}
-
-static void quantized_add(const void *context, const int64_t *offsets, const int64_t *steps,
-                          int64_t count) {
-    (void)steps;
-    const program_work *work = context;
-    simd.isa.quantized_add((uint8_t *)work->out + offsets[0],
-                           (const uint8_t *)work->inputs[0] + offsets[1],
-                           (const uint8_t *)work->inputs[1] + offsets[2], count, work->code->codes);
-}
-
-static void form_groups(program_work *work, sweep *walk) {
-    const int last = walk->rank - 1;
-    bool pays = last > 0 && walk->size[last] <= LONGEST_GROUP &&
-                walk->stride[last - 1][0] == walk->size[last];
-    for (int i = 0; i < walk->operands; i++) pays &= !work->coded[i];
-    for (int i = 0; i < walk->operands; i++)
-        work->group_strides[i] = pays ? walk->stride[last][i] : 1;
-    if (!pays) return;
-    work->group = walk->size[last];
-    sweep_remove(walk, last);
-}
-
-void program_run(const tn_job *job, const program *code, const tn_operand *out,
-                 const tn_operand *const *inputs) {
-    program_work work = {code, out->data, {NULL}, {is_byte(out->dtype)}, 1, {0}};
-    int64_t strides[MAX_INPUTS][TN_MAX_RANK];
-    const int64_t *all_strides[MAX_OPERANDS] = {out->strides};
-    for (int i = 0; i < code->input_count; i++) {
-        work.inputs[i] = inputs[i]->data;
-        work.coded[i + 1] = is_byte(inputs[i]->dtype);
-        broadcast_strides(strides[i], inputs[i], out->shape.rank);
-        all_strides[i + 1] = strides[i];
+static bool is_quantized_add(const tn_expression *e, const tn_walk *walk) {
+    static const tn_function_kind pattern[] = {TN_FUNCTION_DEQUANTIZE, TN_FUNCTION_DEQUANTIZE,
+                                               TN_FUNCTION_ADD, TN_FUNCTION_QUANTIZE};
+    if (e->instruction_count != 4) return false;
+    for (int i = 0; i < 4; i++) {
+        if (e->instructions[i].function.kind != pattern[i]) return false;
     }
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, code->input_count + 1, all_strides);
-    form_groups(&work, &walk);
-    sweep_runs(job, &walk, (code->step_count + work.coded[0]) * work.group,
-               adds_bytes(&work, &walk) ? quantized_add : program_visit, &work);
+    for (int i = 0; i < e->input_count; i++) {
+        if (walk->stride[walk->rank - 1][i + 1] != 1) return false;
+    }
+    return true;
+}
+
+static void quantized_add_run(const void *context, const int64_t *offsets, const int64_t *strides,
+                              int64_t count) {
+    (void)strides;
+    const expression_work *work = context;
+    const tn_expression *e = work->expression;
+    const int a = e->instructions[0].operands[0], b = e->instructions[1].operands[0];
+    const quant_params params[3] = {quant_params_at(e, 3), quant_params_at(e, 0),
+                                    quant_params_at(e, 1)};
+    simd.isa.quantized_add((uint8_t *)work->out + offsets[0],
+                           (const uint8_t *)work->inputs[a] + offsets[a + 1],
+                           (const uint8_t *)work->inputs[b] + offsets[b + 1], count, params);
+}
+
+static void form_groups(expression_work *work, tn_walk *walk, bool has_bytes) {
+    const int last = walk->rank - 1;
+    const bool pays = !has_bytes && last > 0 && walk->size[last] <= MAX_GROUP &&
+                      walk->stride[last - 1][0] == walk->size[last];
+    work->group = pays ? walk->size[last] : 1;
+    for (int i = 0; i < walk->operand_count; i++) {
+        work->group_strides[i] = pays ? walk->stride[last][i] : 1;
+    }
+    if (pays) tn_walk_remove(walk, last);
+}
+
+void expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
+                    const tn_operand *const *inputs) {
+    expression_work work = {.expression = e, .out = out->data};
+    bool has_bytes = is_byte(out->dtype);
+    for (int i = 0; i < e->input_count; i++) {
+        work.inputs[i] = inputs[i]->data;
+        has_bytes |= is_byte(inputs[i]->dtype);
+    }
+    tn_walk walk;
+    tn_walk_broadcast(&walk, out, inputs, e->input_count);
+    form_groups(&work, &walk, has_bytes);
+    for_each_run(job, &walk, e->instruction_count * work.group,
+                 is_quantized_add(e, &walk) ? quantized_add_run : evaluate_run, &work);
 }

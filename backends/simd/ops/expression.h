@@ -1,49 +1,51 @@
-/* Elementwise programs: a few f32 functions, applied block by block in one pass over memory. */
-#ifndef TENON_SIMD_OPS_PROGRAM_H
-#define TENON_SIMD_OPS_PROGRAM_H
+/* Running expressions on f32: block by block, in one pass over memory. */
+#ifndef TENON_SIMD_OPS_EXPRESSION_H
+#define TENON_SIMD_OPS_EXPRESSION_H
 
 #include "backends/simd/strided.h"
 
-enum { MAX_INPUTS = MAX_OPERANDS - 1, MAX_STEPS = 12 };
+#include <tenon/expression.h>
 
-/* A map with its parameters. */
-typedef struct function {
-    map_kind kind;
-    float p, q;
-} function;
+/* The micro-kernel for each function; MAP_copy where there is none. */
+enum { KNOWN_FUNCTIONS = TN_FUNCTION_WHERE + 1 };
+extern const uint8_t function_maps[KNOWN_FUNCTIONS];
 
-static inline void apply(const function *f, float *out, const float *a, const float *b,
+static inline bool has_map(const tn_function *f) {
+    return (int)f->kind < KNOWN_FUNCTIONS && function_maps[f->kind] != MAP_copy;
+}
+
+/* out = f(a, b), each of [count]. `f` has a map, or is the identity. */
+static inline void apply(const tn_function *f, float *out, const float *a, const float *b,
                          int64_t count) {
-    simd.isa.map[f->kind](out, a, b, count, f->p, f->q);
+    simd.isa.map[function_maps[f->kind]](out, a, b, count, (float)f->p, (float)f->q);
 }
 
-/* Values are numbered: the inputs from 0, and the steps' results from MAX_INPUTS. */
-typedef struct instruction {
-    function function;
-    int a, b;
-} instruction;
-
-typedef struct program {
-    int input_count, step_count;
-    instruction steps[MAX_STEPS];     /* the last gives the output */
-    quant_params codes[MAX_OPERANDS]; /* of the output, then the inputs, where those are bytes */
-} program;
-
-/* Gives the number of the new step's result. */
-static inline int program_add(program *code, function f, int a, int b) {
-    code->steps[code->step_count] = (instruction){f, a, b};
-    return MAX_INPUTS + code->step_count++;
+/* Of TN_FUNCTION_QUANTIZE or TN_FUNCTION_DEQUANTIZE, for bytes of this dtype. */
+static inline quant_params quant_params_of(const tn_function *f, tn_dtype dtype) {
+    return (quant_params){(float)f->p, (int)f->q, dtype == TN_I8};
 }
+
+/* For kernels that write an expression themselves, all in f32. Its inputs are operands 0 onwards.
+ */
+static inline void expression_start(tn_expression *e, int input_count) {
+    tn_expression_init(e);
+    for (int i = 0; i < input_count; i++) tn_expression_input(e, TN_F32);
+}
+
+static inline int expression_unary(tn_expression *e, tn_function f, int a) {
+    return tn_expression_apply(e, TN_F32, f, a, TN_NO_OPERAND, TN_NO_OPERAND);
+}
+
+static inline int expression_binary(tn_expression *e, tn_function_kind kind, int a, int b) {
+    return tn_expression_apply(e, TN_F32, (tn_function){kind, 0, 0}, a, b, TN_NO_OPERAND);
+}
+
+/* Whether expression_run can run it: a few maps, which may dequantize inputs from bytes and
+ * quantize the output to bytes. */
+bool expression_is_supported(const tn_expression *e);
 
 /* Inputs are broadcast to the output, and may be the output itself. */
-void program_run(const tn_job *job, const program *code, const tn_operand *out,
-                 const tn_operand *const *inputs);
-
-/* The function of an elementwise operator whose inputs are all operands of it, and their number.
- * Gives 0 for any other operator. */
-int function_of(const tn_op *op, const tn_attr *attrs, int attr_count, function *f);
-
-/* An attribute among those of a node or job, or else its default. */
-const tn_attr *attribute_of(const tn_op *op, const tn_attr *attrs, int count, const char *name);
+void expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
+                    const tn_operand *const *inputs);
 
 #endif

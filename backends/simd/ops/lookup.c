@@ -15,9 +15,9 @@ static int64_t index_at(const void *indices, int64_t i) {
 /* An operand without gaps: itself, or a row-major copy that `gather_operand` makes. */
 static tn_operand dense_operand(const tn_operand *operand, bool in_any_order, scratch *memory) {
     static const int64_t zeros[TN_MAX_RANK];
-    sweep walk;
-    sweep_init(&walk, operand->shape.rank, operand->shape.size, 2,
-               (const int64_t *[]){operand->strides, zeros});
+    tn_walk walk;
+    tn_walk_init(&walk, operand->shape.rank, operand->shape.size, 2,
+                 (const int64_t *[]){operand->strides, zeros});
     tn_operand dense = *operand;
     if (operand->flags & TN_OPERAND_CONTIGUOUS ||
         (in_any_order && walk.rank == 1 && walk.stride[0][0] == 1)) {
@@ -181,10 +181,10 @@ static tn_status run_gather(tn_job *job) {
         return tn_scope_status(job->scope);
     int64_t strides[TN_MAX_RANK] = {0};
     for (int d = 0; d < rank; d++) strides[d] = d == dim ? 0 : in->strides[d];
-    sweep walk;
-    sweep_init(&walk, out->shape.rank, out->shape.size, 3,
-               (const int64_t *[]){out->strides, strides, indices->strides});
-    sweep_runs(job, &walk, 4, gather_run, &work);
+    tn_walk walk;
+    tn_walk_init(&walk, out->shape.rank, out->shape.size, 3,
+                 (const int64_t *[]){out->strides, strides, indices->strides});
+    for_each_run(job, &walk, 4, gather_run, &work);
     return TN_OK;
 }
 

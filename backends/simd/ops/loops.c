@@ -4,13 +4,13 @@
 
 /* What a kernel's `data` points to. */
 typedef struct loop {
-    run_visitor *visit; /* its context is the job */
-    int cost;           /* of an element, as for sweep_runs */
+    tn_run_visitor *visit; /* its context is the job */
+    int cost;              /* of an element, as for for_each_run */
 } loop;
 
 static tn_status run_loop(tn_job *job) {
     const loop *how = job->data;
-    sweep_job(job, how->cost, how->visit);
+    for_each_job_run(job, how->cost, how->visit);
     return TN_OK;
 }
 

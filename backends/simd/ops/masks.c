@@ -49,7 +49,7 @@ static void choose_run(const void *context, const int64_t *offsets, const int64_
 }
 
 static tn_status run_masks(tn_job *job) {
-    sweep_job(job, 1, job->data ? compare_run : choose_run);
+    for_each_job_run(job, 1, job->data ? compare_run : choose_run);
     return TN_OK;
 }
 

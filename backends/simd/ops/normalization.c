@@ -91,12 +91,13 @@ static tn_status run_batch_norm(tn_job *job) {
     const tn_operand vectors[] = {along_channels(in, mean->data, mean->strides[0]),
                                   along_channels(in, scales, 1),
                                   along_channels(in, bias->data, bias->strides[0])};
-    program code = {.input_count = tn_operand_present(bias) ? 4 : 3};
-    int value = program_add(&code, (function){MAP_sub, 0, 0}, 0, 1);
-    value = program_add(&code, (function){MAP_mul, 0, 0}, value, 2);
-    if (tn_operand_present(bias)) program_add(&code, (function){MAP_add, 0, 0}, value, 3);
-    program_run(job, &code, job->outputs[0],
-                (const tn_operand *[]){in, &vectors[0], &vectors[1], &vectors[2]});
+    tn_expression e;
+    expression_start(&e, tn_operand_present(bias) ? 4 : 3);
+    int value = expression_binary(&e, TN_FUNCTION_SUB, 0, 1);
+    value = expression_binary(&e, TN_FUNCTION_MUL, value, 2);
+    if (tn_operand_present(bias)) expression_binary(&e, TN_FUNCTION_ADD, value, 3);
+    expression_run(job, &e, job->outputs[0],
+                   (const tn_operand *[]){in, &vectors[0], &vectors[1], &vectors[2]});
     return TN_OK;
 }
 

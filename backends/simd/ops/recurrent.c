@@ -14,7 +14,7 @@ enum {
 
 typedef struct recurrence {
     int gates;
-    function candidate;
+    tn_function candidate;
     int64_t batch, width, row_blocks;
     bool shared;
     const float *weights, *bias; /* of the feedback; each gate's weights are packed apart */
@@ -91,8 +91,8 @@ static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
     const int64_t *size = job->inputs[INPUT]->shape.size, rows = mul_sat(size[0], size[1]);
     r->gates = gates_of(job);
-    r->candidate = has_candidate(job, "relu") ? (function){MAP_clamp, 0, INFINITY}
-                                              : (function){MAP_tanh, 0, 0};
+    r->candidate = has_candidate(job, "relu") ? (tn_function){TN_FUNCTION_CLAMP, 0, INFINITY}
+                                              : (tn_function){TN_FUNCTION_TANH, 0, 0};
     r->batch = size[1];
     r->width = job->inputs[HIDDEN_WEIGHT]->shape.size[1];
     r->shared = mul_sat(words_of(job, HIDDEN_WEIGHT), r->batch) >= SHARED_PRODUCTS;
@@ -114,9 +114,9 @@ static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
                         .bias = data_of(job, BIAS),
                         .c = scratch_take(memory, mul_sat(rows, columns)),
                         .packed = true};
-    sweep_init(&p->batches, 0, &zero, MATRIX_COUNT,
-               (const int64_t *[]){&zero, &zero, &zero, &zero});
-    sweep_init(&p->rows, 1, &rows, 2, (const int64_t *[]){&columns, &size[2]});
+    tn_walk_init(&p->batches, 0, &zero, MATRIX_COUNT,
+                 (const int64_t *[]){&zero, &zero, &zero, &zero});
+    tn_walk_init(&p->rows, 1, &rows, 2, (const int64_t *[]){&columns, &size[2]});
     if (p->k == 0) p->a = p->c; /* never read, but the base of addresses */
     if (rows > 0) gemm_lay_out(p, job->threads, memory);
 }

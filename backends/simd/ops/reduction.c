@@ -16,7 +16,7 @@ typedef struct reducer {
 
 typedef struct reduction {
     reducer how;
-    sweep kept, reduced; /* without the innermost dimension, if that is kept */
+    tn_walk kept, reduced; /* without the innermost dimension, if that is kept */
     const float *in;
     float *out;
     bool by_columns;
@@ -41,8 +41,8 @@ static double reduce_rows(const reduction *r, const float *in, int64_t first, in
     const int last = r->reduced.rank - 1;
     double result = 0;
     for (int64_t done = first; done < end;) {
-        cursor at;
-        sweep_seek(&r->reduced, &at, done);
+        tn_cursor at;
+        tn_walk_seek(&r->reduced, &at, done);
         const int64_t count = min(end - done, r->reduced.size[last] - at.index[last]);
         const double value = reduce_run(r->how.combine, in + at.offset[IN], count);
         result = done == first ? value : combine(r->how.combine, result, value);
@@ -52,10 +52,10 @@ static double reduce_rows(const reduction *r, const float *in, int64_t first, in
 }
 
 /* Combines the next `rows` rows of the walk, at most ROW_BLOCK, into `out`. */
-static void reduce_row_block(const reduction *r, const float *in, cursor *at, int64_t rows,
+static void reduce_row_block(const reduction *r, const float *in, tn_cursor *at, int64_t rows,
                              int64_t count, float *out) {
     const float *row[ROW_BLOCK];
-    for (int64_t i = 0; i < rows; i++, sweep_next(&r->reduced, at)) row[i] = in + at->offset[IN];
+    for (int64_t i = 0; i < rows; i++, tn_walk_next(&r->reduced, at)) row[i] = in + at->offset[IN];
     const int64_t each = rows / STREAMS;
     for (int64_t i = 0; i < each; i++) {
         const float *const apart[STREAMS] = {row[i], row[i + each], row[i + 2 * each],
@@ -71,8 +71,8 @@ static void reduce_columns(const reduction *r, const float *in, int64_t first, i
                            int64_t count, double *results) {
     const map_kind kind = r->how.combine;
     _Alignas(64) float part[COLUMN_BLOCK], sums[COLUMN_BLOCK];
-    cursor at;
-    sweep_seek(&r->reduced, &at, first);
+    tn_cursor at;
+    tn_walk_seek(&r->reduced, &at, first);
     for (int64_t block = 0; first < end; block++, first += ROW_BLOCK) {
         reduce_row_block(r, in, &at, min(ROW_BLOCK, end - first), count,
                          block % BLOCKS_IN_F32 ? part : sums);
@@ -91,8 +91,8 @@ typedef struct item {
 } item;
 
 static item item_at(const reduction *r, int64_t index) {
-    cursor at;
-    sweep_seek(&r->kept, &at, index / r->blocks);
+    tn_cursor at;
+    tn_walk_seek(&r->kept, &at, index / r->blocks);
     const int64_t column = index % r->blocks * r->block;
     return (item){r->in + at.offset[IN] + column, r->out + at.offset[OUT] + column * r->column_step,
                   min(r->block, r->columns - column)};
@@ -153,9 +153,9 @@ static bool lay_out(reduction *r, const tn_job *job, scratch *memory) {
     const tn_operand *in = job->inputs[0];
     int64_t out_strides[TN_MAX_RANK];
     align_output(out_strides, job);
-    sweep all;
-    sweep_init(&all, in->shape.rank, in->shape.size, 2,
-               (const int64_t *[]){in->strides, out_strides});
+    tn_walk all;
+    tn_walk_init(&all, in->shape.rank, in->shape.size, 2,
+                 (const int64_t *[]){in->strides, out_strides});
     const int last = all.rank - 1;
     if (all.total == 0 || all.stride[last][IN] != 1) return false;
     r->how = *(const reducer *)job->data;
@@ -166,8 +166,8 @@ static bool lay_out(reduction *r, const tn_job *job, scratch *memory) {
     r->columns = r->by_columns ? all.size[last] : 1;
     r->kept = r->reduced = all;
     for (int d = last; d >= 0; d--) {
-        if (all.stride[d][OUT] == 0 || d == last) sweep_remove(&r->kept, d);
-        if (all.stride[d][OUT] != 0) sweep_remove(&r->reduced, d);
+        if (all.stride[d][OUT] == 0 || d == last) tn_walk_remove(&r->kept, d);
+        if (all.stride[d][OUT] != 0) tn_walk_remove(&r->reduced, d);
     }
     r->block = min(r->columns, COLUMN_BLOCK);
     r->blocks = divide_up(r->columns, r->block);

@@ -50,16 +50,16 @@ static tn_status run_scatter(tn_job *job) {
                                .lowest = tn_job_int(job, "wrap") ? -out->shape.size[dim] : 0};
     int64_t others[TN_MAX_RANK], steps[OPERANDS];
     for (int d = 0; d < out->shape.rank; d++) others[d] = d == dim ? 0 : out->strides[d];
-    sweep walk;
-    sweep_init(&walk, indices->shape.rank, indices->shape.size, OPERANDS,
-               (const int64_t *[]){source->strides, indices->strides, others});
+    tn_walk walk;
+    tn_walk_init(&walk, indices->shape.rank, indices->shape.size, OPERANDS,
+                 (const int64_t *[]){source->strides, indices->strides, others});
     const int64_t length = walk.size[walk.rank - 1];
     memcpy(steps, walk.stride[walk.rank - 1], sizeof steps);
-    sweep_remove(&walk, walk.rank - 1);
-    cursor at;
-    sweep_seek(&walk, &at, 0);
+    tn_walk_remove(&walk, walk.rank - 1);
+    tn_cursor at;
+    tn_walk_seek(&walk, &at, 0);
     for (int64_t run = 0; run < walk.total && !tn_job_cancelled(job);
-         run++, sweep_next(&walk, &at)) {
+         run++, tn_walk_next(&walk, &at)) {
         const int64_t *bad = scatter_run(&work, at.offset, steps, length);
         if (!bad) continue;
         return tn_fail(job->scope, TN_ERROR_INDEX,

@@ -90,13 +90,13 @@ static void fill_terms(const integer_plan *plan, const tn_job *job, int64_t filt
     const layer *l = job->prepared;
     const uint32_t zero = plan->image.zero_point;
     for (int64_t c = 0; c < filters; c++) plan->starts[c] = 0U - zero * l->weight_sums[c];
-    if (!l->scale) return;
+    if (!l->epilogue.scale) return;
     const tn_operand *factor = layer_input(job, LAYER_FACTOR);
     const bool single = !factor || numel(factor) == 1;
     const float divisor = job->outputs[0]->dtype == TN_F32 ? 1 : l->out_quant.scale;
     const float common = (factor && single ? read_float(factor->data) : 1) / divisor;
-    simd.isa.map[MAP_affine](plan->scales, l->scale, NULL, filters, common, 0);
-    simd.isa.map[MAP_affine](plan->biases, l->shift, NULL, filters, 1 / divisor, 0);
+    simd.isa.map[MAP_affine](plan->scales, l->epilogue.scale, NULL, filters, common, 0);
+    simd.isa.map[MAP_affine](plan->biases, l->epilogue.shift, NULL, filters, 1 / divisor, 0);
     if (!single) simd.isa.map[MAP_mul](plan->scales, plan->scales, factor->data, filters, 0, 0);
 }
 

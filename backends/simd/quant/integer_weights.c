@@ -6,7 +6,7 @@
 typedef struct byte_weights {
     const uint8_t *data;
     int64_t filters, groups, channels, column_stride, channel_stride;
-    sweep taps;
+    tn_walk taps;
     int flip; /* 128 for signed bytes, which it makes unsigned */
     const layer *layer;
     float *packed; /* as for the direct method */
@@ -24,8 +24,8 @@ static void describe(byte_weights *w, const tn_job *job) {
     w->channel_stride = weight->strides[1 - out];
     w->flip = weight->dtype == TN_I8 ? 128 : 0;
     w->layer = job->prepared;
-    sweep_init(&w->taps, weight->shape.rank - 2, weight->shape.size + 2, 2,
-               (const int64_t *[]){zeros, weight->strides + 2});
+    tn_walk_init(&w->taps, weight->shape.rank - 2, weight->shape.size + 2, 2,
+                 (const int64_t *[]){zeros, weight->strides + 2});
 }
 
 static int64_t depth_of(const byte_weights *w) {
@@ -63,8 +63,8 @@ static gemm_type choose_kind(const byte_weights *w) {
     for (int64_t i = 0; kind != GEMM_I16 && i < filters; i++) {
         int16_t wide[CHUNK_BYTES];
         int8_t bytes[CHUNK_BYTES];
-        cursor tap;
-        sweep_seek(&w->taps, &tap, i % w->taps.total);
+        tn_cursor tap;
+        tn_walk_seek(&w->taps, &tap, i % w->taps.total);
         read_filter(wide, w, part_start(w->filters, filters, i), tap.offset[1], 0, count);
         cuts += split_outliers(bytes, wide, round_up(count, OUTLIER_RUN), kind, NULL, (outlier){0});
     }
@@ -77,9 +77,9 @@ static void pack_strip(const byte_weights *w, int64_t group, int64_t first, outl
     const int64_t width = micropanel_width(columns, first), unit = elements_per_word(l->type);
     float *out = w->packed + group * packed_words(depth_of(w), columns) + first * depth_of(w);
     int64_t word = 0;
-    cursor tap;
-    sweep_seek(&w->taps, &tap, 0);
-    for (int64_t t = 0; t < w->taps.total; t++, sweep_next(&w->taps, &tap)) {
+    tn_cursor tap;
+    tn_walk_seek(&w->taps, &tap, 0);
+    for (int64_t t = 0; t < w->taps.total; t++, tn_walk_next(&w->taps, &tap)) {
         for (int64_t channel = 0; channel < w->channels; channel += CHUNK_WORDS * unit) {
             const int64_t count = min(CHUNK_WORDS * unit, w->channels - channel);
             _Alignas(64) int16_t rows[NC][2 * CHUNK_WORDS], wide[CHUNK_BYTES];
