@@ -25,6 +25,8 @@
 #define GRAPH_ATTR(name) {name, TN_ATTR_GRAPH, 0, {0}}
 /* clang-format on */
 
+#define ANY_DTYPE (TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE)
+
 /* For tn_apply and tn_call: a list and its length. */
 #define INPUTS(...)                                                                                \
     (tn_tensor *const[]){__VA_ARGS__},                                                             \

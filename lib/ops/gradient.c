@@ -49,7 +49,7 @@ tn_tensor *except_where(tn_scope *s, tn_tensor *condition, tn_tensor *x) {
 
 tn_tensor *root_flat_at_zero(tn_scope *s, tn_tensor *x, double degree) {
     if (is_taped(s, x)) x = except_where(s, tn_eq(s, x, tn_int(s, 0)), x);
-    return degree == 2 ? tn_sqrt(s, x) : layer_with_number(s, "pow", x, 1 / degree);
+    return degree == 2 ? tn_sqrt(s, x) : compose_with_number(s, "pow", x, 1 / degree);
 }
 
 tn_tensor *add_at_indices(tn_scope *s, tn_tensor *like, int dim, tn_tensor *index, tn_tensor *x) {

@@ -2,7 +2,6 @@
 #ifndef TENON_LIB_OPS_GRADIENT_H
 #define TENON_LIB_OPS_GRADIENT_H
 
-#include "lib/ops/layers.h"
 #include "lib/ops/wrapper.h"
 
 /* For the first input: the output's gradient as it is, that in the input's shape, or zeros for

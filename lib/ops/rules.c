@@ -135,20 +135,38 @@ int64_t rule_multiply_sizes(tn_scope *s, int64_t a, int64_t b) {
     return __builtin_mul_overflow(a, b, &product) ? overflowed(s, a, '*', b) : product;
 }
 
-tn_tensor *compose_widen(tn_scope *s, tn_tensor *x) {
-    tn_dtype dtype = tn_dtype_of(x);
-    return dtype == TN_F16 || dtype == TN_BF16 ? tn_to(s, x, TN_F32, NULL) : x;
+tn_status rule_expect_shape(const tn_job *job, int input, const char *name, tn_dims shape) {
+    if (!tn_operand_present(job->inputs[input])) return tn_scope_status(job->scope);
+    const tn_dims *given = &job->inputs[input]->shape;
+    bool fits = given->rank == shape.rank;
+    for (int d = 0; fits && d < shape.rank; d++)
+        fits = !rule_sizes_differ(given->size[d], shape.size[d]);
+    if (fits) return tn_scope_status(job->scope);
+    return tn_fail(job->scope, TN_ERROR_SHAPE, "%s must have shape %s, not %s", name,
+                   tn_dims_text(&shape).text, tn_dims_text(given).text);
 }
 
-tn_status compose_finish(tn_scope *s, const tn_job *job, tn_tensor *result, tn_tensor **outputs) {
-    outputs[0] = tn_to(s, result, job->outputs[0]->dtype, NULL);
-    return tn_scope_status(s);
+tn_status rule_expect_rank(const tn_job *job, int input, int least, int most, const char *form) {
+    const tn_dims *shape = &job->inputs[input]->shape;
+    if (shape->rank >= least && shape->rank <= most) return tn_scope_status(job->scope);
+    return tn_fail(job->scope, TN_ERROR_SHAPE, "expected %s, not %s", form,
+                   tn_dims_text(shape).text);
 }
 
-tn_tensor *compose_unary(tn_scope *s, const char *op, tn_tensor *x) {
-    return tn_apply(s, op, INPUTS(x), NO_ATTRS);
-}
-
-tn_tensor *compose_binary(tn_scope *s, const char *op, tn_tensor *a, tn_tensor *b) {
-    return tn_apply(s, op, INPUTS(a, b), NO_ATTRS);
+tn_status rule_product_shape(tn_scope *s, const tn_dims *a, const tn_dims *b, tn_dims *result) {
+    if (a->rank == 0 || b->rank == 0)
+        return tn_fail(s, TN_ERROR_SHAPE, "%s and %s do not multiply: both need a dimension",
+                       tn_dims_text(a).text, tn_dims_text(b).text);
+    int64_t columns = a->size[a->rank - 1], rows = b->size[b->rank > 1 ? b->rank - 2 : 0];
+    if (rule_sizes_differ(columns, rows))
+        return tn_fail(s, TN_ERROR_SHAPE, "%s and %s do not multiply: %" PRId64 " != %" PRId64,
+                       tn_dims_text(a).text, tn_dims_text(b).text, columns, rows);
+    tn_dims batch = dims_part(a, 0, a->rank - 2), other = dims_part(b, 0, b->rank - 2);
+    if (tn_broadcast_shapes(s, &batch, &other) != TN_OK)
+        return tn_fail_context(s, "the batches of %s and %s", tn_dims_text(a).text,
+                               tn_dims_text(b).text);
+    if (a->rank > 1) batch.size[batch.rank++] = a->size[a->rank - 2];
+    if (b->rank > 1) batch.size[batch.rank++] = b->size[b->rank - 1];
+    *result = batch;
+    return TN_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef TENON_LIB_OPS_RULES_H
 #define TENON_LIB_OPS_RULES_H
 
+#include "lib/ops/dims.h"
 #include "lib/ops/families.h"
 
 /* Computes in `dtype`: casts those of the first `count` inputs that are present to it, and gives it
@@ -61,15 +62,13 @@ static inline int64_t rule_known_size(int64_t a, int64_t b) { return a != TN_UNK
 int64_t rule_add_sizes(tn_scope *s, int64_t a, int64_t b);
 int64_t rule_multiply_sizes(tn_scope *s, int64_t a, int64_t b);
 
-/* For decompositions of several steps, which would round too often in 16 bits: `x` as f32 if it is
- * f16 or bf16, else (TN_NONE too) as it is. */
-tn_tensor *compose_widen(tn_scope *s, tn_tensor *x);
+/* In `shapes`: the input, if present, must have this shape. `name` is for the message. */
+tn_status rule_expect_shape(const tn_job *job, int input, const char *name, tn_dims shape);
 
-/* Ends a decomposition: sets its first output to `result`, in the dtype that the job expects. */
-tn_status compose_finish(tn_scope *s, const tn_job *job, tn_tensor *result, tn_tensor **outputs);
+/* In `shapes`: the input must have a rank in [least, most]; `form` is such as "[N, C, H, W]". */
+tn_status rule_expect_rank(const tn_job *job, int input, int least, int most, const char *form);
 
-/* tn_apply without attributes. */
-tn_tensor *compose_unary(tn_scope *s, const char *op, tn_tensor *x);
-tn_tensor *compose_binary(tn_scope *s, const char *op, tn_tensor *a, tn_tensor *b);
+/* The shape of torch.matmul's result. */
+tn_status rule_product_shape(tn_scope *s, const tn_dims *a, const tn_dims *b, tn_dims *result);
 
 #endif

@@ -45,6 +45,18 @@ int check_dim(tn_scope *s, const char *call, tn_tensor *x, int64_t dim) {
     return wrapped;
 }
 
+int check_rank(tn_scope *s, const char *call, tn_tensor *x, int least, int most, const char *form) {
+    tn_dims shape = tn_shape(x);
+    if (!x || x == TN_NONE)
+        tn_fail(s, TN_ERROR_ARGUMENT, "%s: expected %s, but got no tensor", call, form);
+    else if (shape.rank == TN_UNKNOWN)
+        tn_fail(s, TN_ERROR_STATE, "%s: the rank of %s must be known", call, form);
+    else if (shape.rank < least || shape.rank > most)
+        tn_fail(s, TN_ERROR_SHAPE, "%s: expected %s, not %s", call, form,
+                tn_dims_text(&shape).text);
+    return tn_scope_status(s) == TN_OK ? shape.rank : -1;
+}
+
 tn_tensor *size_as_tensor(tn_scope *s, tn_tensor *x, int dim) {
     int64_t size = tn_ndim(x) == 0 ? 1 : tn_size(x, dim);
     return size != TN_UNKNOWN ? tn_int(s, size) : tn_select(s, tn_shape_tensor(s, x), 0, dim);

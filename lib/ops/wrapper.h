@@ -2,7 +2,7 @@
 #ifndef TENON_LIB_OPS_WRAPPER_H
 #define TENON_LIB_OPS_WRAPPER_H
 
-#include "lib/ops/rules.h"
+#include "lib/ops/compose.h"
 
 /* Runs an operator with `x`, its first input, as its output, and gives `x`. */
 tn_tensor *call_in_place(tn_scope *s, const char *op, tn_tensor *const *inputs, int input_count,
@@ -47,6 +47,10 @@ bool check_shape(tn_scope *s, const char *call, const tn_dims *shape);
 
 /* check_tensor, and then `dim` counted from the front; -1 after any error. */
 int check_dim(tn_scope *s, const char *call, tn_tensor *x, int64_t dim);
+
+/* For a wrapper, called `call` in the message: the rank of `x`, which must lie in [least, most].
+ * Gives -1 if it does not, or if the scope has failed already. */
+int check_rank(tn_scope *s, const char *call, tn_tensor *x, int least, int most, const char *form);
 
 /* Whether `value`, without its fraction, is in range where `dtype` is an integer. */
 bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype);

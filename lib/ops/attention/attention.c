@@ -77,7 +77,7 @@ static tn_status masked_attention_shapes(tn_job *job) {
 static tn_tensor *scaled_scores(tn_scope *s, const tn_job *job, tn_tensor *const *inputs) {
     double scale = tn_job_float(job, "scale");
     if (isnan(scale)) scale = 1 / sqrt((double)tn_size(inputs[QUERY], -1));
-    tn_tensor *query = layer_with_number(s, "mul", compose_widen(s, inputs[QUERY]), scale);
+    tn_tensor *query = compose_with_number(s, "mul", compose_widen(s, inputs[QUERY]), scale);
     tn_tensor *key = tn_transpose(s, compose_widen(s, inputs[KEY]), -2, -1);
     return compose_binary(s, "matmul", query, key);
 }
@@ -94,14 +94,15 @@ static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *
     int64_t queries = tn_size(inputs[QUERY], -2), keys = tn_size(inputs[KEY], -2);
     tn_tensor *scores = scaled_scores(s, job, inputs);
     if (tn_job_int(job, "is_causal")) {
-        tn_tensor *rows = tn_unsqueeze(s, layer_counting(s, 0, 1, queries), 1);
-        scores = add_mask(s, scores, compose_binary(s, "le", layer_counting(s, 0, 1, keys), rows));
+        tn_tensor *rows = tn_unsqueeze(s, compose_counting(s, 0, 1, queries), 1);
+        scores =
+            add_mask(s, scores, compose_binary(s, "le", compose_counting(s, 0, 1, keys), rows));
     }
     if (inputs[MASK] != TN_NONE) scores = add_mask(s, scores, inputs[MASK]);
     tn_tensor *sees_nothing = NULL;
     if (inputs[MASK] != TN_NONE && keys > 0)
-        sees_nothing = layer_with_number(
-            s, "eq", layer_reduce(s, "amax", scores, TN_DIMS(-1), true), -INFINITY);
+        sees_nothing = compose_with_number(
+            s, "eq", compose_reduce(s, "amax", scores, TN_DIMS(-1), true), -INFINITY);
     /* Such a row's weights would be NaN, and would spoil every gradient. */
     if (sees_nothing && (is_taped(s, scores) || is_taped(s, inputs[VALUE])))
         scores = except_where(s, sees_nothing, scores);
@@ -114,7 +115,7 @@ static tn_status masked_attention_decompose(tn_scope *s, const tn_job *job,
                                             tn_tensor *const *inputs, tn_tensor **outputs) {
     tn_tensor *scores = scaled_scores(s, job, inputs);
     if (inputs[KEEP] != TN_NONE)
-        scores = except_where(s, layer_with_number(s, "eq", inputs[KEEP], 0), scores);
+        scores = except_where(s, compose_with_number(s, "eq", inputs[KEEP], 0), scores);
     if (inputs[MASK] != TN_NONE) scores = compose_binary(s, "add", scores, inputs[MASK]);
     tn_tensor *weights = tn_softmax(s, scores, -1);
     if (tn_job_int(job, "nan_to_zero"))
@@ -125,8 +126,8 @@ static tn_status masked_attention_decompose(tn_scope *s, const tn_job *job,
 /* Repeats each head of `x` until there are as many as the query has. */
 static tn_tensor *share_heads(tn_scope *s, tn_tensor *x, tn_tensor *query) {
     const char *call = "scaled_dot_product_attention", *form = "[..., heads, length, features]";
-    if (layer_rank(s, call, query, 3, TN_MAX_RANK, form) < 0 ||
-        layer_rank(s, call, x, 3, TN_MAX_RANK - 1, form) < 0)
+    if (check_rank(s, call, query, 3, TN_MAX_RANK, form) < 0 ||
+        check_rank(s, call, x, 3, TN_MAX_RANK - 1, form) < 0)
         return NULL;
     int64_t heads = tn_size(x, -3), wanted = tn_size(query, -3);
     if (heads == 1 || (heads == wanted && heads != TN_UNKNOWN)) return x;

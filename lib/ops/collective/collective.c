@@ -1,5 +1,5 @@
 /* Collectives. Tensors travel through host memory, by a transport that a plugin brings. */
-#include "lib/ops/layers.h"
+#include "lib/ops/wrapper.h"
 
 #include "core/registry/call.h"
 

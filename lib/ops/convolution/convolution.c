@@ -43,8 +43,8 @@ static tn_status convolution_shapes(tn_job *job) {
 
 static tn_status finish_with_bias(tn_scope *s, const tn_job *job, tn_tensor *y, tn_tensor *bias,
                                   tn_tensor **outputs) {
-    bias = layer_per_channel(s, bias, tn_ndim(y));
-    return compose_finish(s, job, layer_affine(s, y, TN_NONE, bias), outputs);
+    bias = compose_per_channel(s, bias, tn_ndim(y));
+    return compose_finish(s, job, compose_affine(s, y, TN_NONE, bias), outputs);
 }
 
 /* Each group is one product: filters [out, in * kernel] times patches [in * kernel, windows]. */
@@ -105,7 +105,7 @@ static tn_status transpose_decompose(tn_scope *s, const tn_job *job, tn_tensor *
     tn_tensor *y = window_transpose(s, &window, compose_widen(s, inputs[INPUT]),
                                     compose_widen(s, inputs[WEIGHT]), tn_job_int(job, "groups"),
                                     window_weight_is_spoilt(job->inputs[WEIGHT]));
-    return finish_with_bias(s, job, layer_pad(s, y, begin, end, TN_NONE), inputs[BIAS], outputs);
+    return finish_with_bias(s, job, compose_pad(s, y, begin, end, TN_NONE), inputs[BIAS], outputs);
 }
 
 static tn_tensor *per_channel_sum(tn_scope *s, tn_tensor *g) {
@@ -142,16 +142,16 @@ static tn_status transpose_gradient(tn_scope *s, const tn_job *job, const tn_der
         begin.size[i] -= pads.size[i];
         end.size[i] -= pads.size[window.rank + i];
     }
-    tn_tensor *g = layer_pad(s, d->output_gradients[0], begin, end, TN_NONE),
+    tn_tensor *g = compose_pad(s, d->output_gradients[0], begin, end, TN_NONE),
               *weight = d->inputs[WEIGHT];
     int64_t groups = tn_job_int(job, "groups");
     if (d->needed[INPUT])
         d->input_gradients[INPUT] = window_convolve(
-            s, "convolution", &window, groups, INPUTS(g, weight, TN_NONE, layer_ints(s, pads)));
+            s, "convolution", &window, groups, INPUTS(g, weight, TN_NONE, compose_ints(s, pads)));
     if (d->needed[WEIGHT])
-        d->input_gradients[WEIGHT] =
-            window_convolve(s, "convolution_backward_weight", &window, groups,
-                            INPUTS(g, d->inputs[INPUT], sizes_of(s, weight), layer_ints(s, pads)));
+        d->input_gradients[WEIGHT] = window_convolve(
+            s, "convolution_backward_weight", &window, groups,
+            INPUTS(g, d->inputs[INPUT], sizes_of(s, weight), compose_ints(s, pads)));
     if (d->needed[BIAS]) d->input_gradients[BIAS] = per_channel_sum(s, d->output_gradients[0]);
     return tn_scope_status(s);
 }

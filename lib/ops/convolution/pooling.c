@@ -53,7 +53,7 @@ static tn_tensor *lowest(tn_scope *s, tn_dtype dtype) {
 }
 
 static tn_tensor *reduce_windows(tn_scope *s, const char *op, tn_tensor *windows, int rank) {
-    return layer_reduce(s, op, windows, dims_range(-rank, 0), false);
+    return compose_reduce(s, op, windows, dims_range(-rank, 0), false);
 }
 
 static tn_status max_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
@@ -69,7 +69,7 @@ static tn_status max_decompose(tn_scope *s, const tn_job *job, tn_tensor *const 
     tn_dims plane = dims_part(&job->inputs[INPUT]->shape, 2, 2 + window.rank);
     int64_t count = tn_dims_product(&plane);
     tn_tensor *beyond = tn_int(s, count);
-    tn_tensor *places = tn_reshape(s, layer_counting(s, 0, 1, count), plane);
+    tn_tensor *places = tn_reshape(s, compose_counting(s, 0, 1, count), plane);
     places = window_unfold(s, &window, places, &job->outputs[0]->shape, tn_scalar(s, -1, TN_I64));
     tn_tensor *largest =
         tn_reshape(s, outputs[0], dims_joined(job->outputs[0]->shape, dims_filled(window.rank, 1)));

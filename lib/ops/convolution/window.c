@@ -101,7 +101,7 @@ tn_tensor *window_unfold(tn_scope *s, const sliding_window *window, tn_tensor *x
         end.size[d] =
             last_start + window_span(window, d) - window->begin.size[d] - tn_size(x, first + d);
     }
-    x = layer_pad(s, x, window->begin, end, value);
+    x = compose_pad(s, x, window->begin, end, value);
     for (int d = 0; d < window->rank; d++) {
         x = tn_unfold(s, x, first + d, window_span(window, d), window->stride.size[d]);
         if (window->dilation.size[d] > 1)
@@ -146,7 +146,7 @@ tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y
     }
     if (!is_convolution)
         return window_convolve(s, "conv_transpose", window, groups,
-                               INPUTS(y, weight, TN_NONE, layer_ints(s, crops)));
+                               INPUTS(y, weight, TN_NONE, compose_ints(s, crops)));
     int64_t filters = tn_size(weight, 0) / groups, channels = tn_size(weight, 1);
     weight =
         tn_reshape(s, weight, TN_DIMS(groups, filters, channels, tn_dims_product(&window->kernel)));
@@ -154,5 +154,5 @@ tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y
     weight =
         tn_reshape(s, weight, dims_joined(TN_DIMS(groups * channels, filters), window->kernel));
     return window_convolve(s, "convolution", window, groups,
-                           INPUTS(y, weight, TN_NONE, layer_ints(s, pads)));
+                           INPUTS(y, weight, TN_NONE, compose_ints(s, pads)));
 }

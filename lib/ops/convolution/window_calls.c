@@ -15,7 +15,7 @@ static spatial_call begin_call(tn_scope *s, const char *name, int rank, tn_tenso
     static const char *const forms[] = {"", "[N, C, L] or [C, L]", "[N, C, H, W] or [C, H, W]",
                                         "[N, C, D, H, W] or [C, D, H, W]"};
     spatial_call call = {s, name, rank, tn_mark(s), false, NULL};
-    call.batched = layer_rank(s, name, x, rank + 1, rank + 2, forms[rank]) == rank + 2;
+    call.batched = check_rank(s, name, x, rank + 1, rank + 2, forms[rank]) == rank + 2;
     call.x = call.batched ? x : tn_unsqueeze(s, x, 0);
     return call;
 }
@@ -72,7 +72,7 @@ static tn_tensor *convolve(spatial_call call, tn_tensor *weight, tn_tensor *bias
                     tn_dims_text(&output_padding).text);
     tn_attr attrs[] = {list("stride", &stride), list("dilation", &dilation),
                        tn_attr_int("groups", groups), list("output_padding", &output_padding)};
-    tn_tensor *pads = layer_ints(call.s, dims_joined(padding, padding));
+    tn_tensor *pads = compose_ints(call.s, dims_joined(padding, padding));
     return end_call(&call, tn_apply(call.s, extra ? "conv_transpose" : "convolution",
                                     INPUTS(call.x, weight, bias, pads), attrs, extra ? 4 : 3));
 }
@@ -87,7 +87,7 @@ static tn_tensor *pool_window(const spatial_call *call, tn_dims *kernel, tn_dims
         if (padding.size[d] > kernel->size[d] / 2)
             tn_fail(call->s, TN_ERROR_ARGUMENT, "%s: padding %s is more than half the kernel %s",
                     call->name, tn_dims_text(&padding).text, tn_dims_text(kernel).text);
-    return layer_ints(call->s, dims_joined(padding, padding));
+    return compose_ints(call->s, dims_joined(padding, padding));
 }
 
 static tn_tensor *max_pool(spatial_call call, tn_dims kernel, tn_dims stride, tn_dims padding,
@@ -132,8 +132,8 @@ static tn_tensor *adaptive_pool(spatial_call call, tn_dims size, bool largest) {
     bool reduces = tn_dims_product(&size) == 1 && tn_dims_product(&plane) != 0 &&
                    !(largest && is_taped(call.s, call.x));
     tn_tensor *y = reduces
-                       ? layer_reduce(call.s, largest ? "amax" : "mean", call.x, dims, true)
-                       : tn_apply(call.s, "interpolate", INPUTS(call.x, layer_ints(call.s, size)),
+                       ? compose_reduce(call.s, largest ? "amax" : "mean", call.x, dims, true)
+                       : tn_apply(call.s, "interpolate", INPUTS(call.x, compose_ints(call.s, size)),
                                   ATTRS(list("dims", &dims),
                                         tn_attr_string("mode", largest ? "max" : "area")));
     y = end_call(&call, y);

@@ -74,8 +74,8 @@ static tn_tensor *select_taps(tn_scope *s, tn_tensor *weight, int dim, const pha
         for (int64_t tap = 0; tap < run->taps; tap++)
             index[phase * run->taps + tap] =
                 run->first_tap + phase + (run->taps - 1 - tap) * tap_step;
-    return layer_index_select(s, weight, dim,
-                              tn_from_data(s, index, TN_I64, TN_DIMS(run->phases, run->taps)));
+    return compose_index_select(s, weight, dim,
+                                tn_from_data(s, index, TN_I64, TN_DIMS(run->phases, run->taps)));
 }
 
 /* One run of each dimension, as [N, M, steps, phases, steps, phases...]. The weight is [groups,
@@ -103,10 +103,10 @@ static tn_tensor *convolve_runs(tn_scope *s, const transposition *t, tn_tensor *
     weight = tn_reshape(s, tn_permute(s, weight, filter_order),
                         dims_joined(TN_DIMS(filters, tn_size(weight, 1)), taps));
     tn_tensor *y = window_convolve(s, "convolution", &window, t->groups,
-                                   INPUTS(t->x, weight, TN_NONE, layer_ints(s, pads)));
-    tn_tensor *sizes[] = {layer_sizes(s, y, 0, 1),
-                          layer_ints(s, dims_joined(TN_DIMS(t->channels), phases)),
-                          layer_sizes(s, y, 2, 2 + rank)};
+                                   INPUTS(t->x, weight, TN_NONE, compose_ints(s, pads)));
+    tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1),
+                          compose_ints(s, dims_joined(TN_DIMS(t->channels), phases)),
+                          compose_sizes(s, y, 2, 2 + rank)};
     return tn_permute(s, compose_binary(s, "reshape", y, tn_cat(s, sizes, 3, 0)), result_order);
 }
 
@@ -124,7 +124,7 @@ static tn_tensor *convolve_phases(tn_scope *s, const transposition *t, tn_tensor
         tn_dims none = dims_filled(2 + 2 * rank - phase_dim, 0), unreached = none;
         unreached.size[0] = next_phase - run->phase - run->phases;
         parts[i] =
-            layer_pad(s, convolve_phases(s, t, taps, d + 1, chosen), none, unreached, TN_NONE);
+            compose_pad(s, convolve_phases(s, t, taps, d + 1, chosen), none, unreached, TN_NONE);
     }
     if (tn_scope_status(s) != TN_OK) return NULL;
     return count == 1 ? parts[0] : tn_cat(s, parts, (int)count, phase_dim);
@@ -160,7 +160,7 @@ static tn_tensor *tap_by_tap(tn_scope *s, const sliding_window *window, tn_tenso
         end.size[d] = window_span(window, d) - 1 - begin.size[d];
         tn_tensor *one = tn_slice(s, weight, 2 + d, tap, tap + 1, 1);
         tn_tensor *y =
-            layer_pad(s, tap_by_tap(s, &single, x, one, groups, d + 1), begin, end, TN_NONE);
+            compose_pad(s, tap_by_tap(s, &single, x, one, groups, d + 1), begin, end, TN_NONE);
         sum = tap ? compose_binary(s, "add", sum, y) : y;
     }
     return sum;
@@ -181,5 +181,5 @@ tn_tensor *window_transpose(tn_scope *s, const sliding_window *window, tn_tensor
     const phase_run *chosen[3];
     tn_tensor *y = tn_contiguous(s, convolve_phases(s, &t, weight, 0, chosen));
     for (int d = 0; d < rank; d++) y = tn_flatten(s, y, 2 + d, 3 + d);
-    return layer_pad(s, y, none, end, TN_NONE);
+    return compose_pad(s, y, none, end, TN_NONE);
 }

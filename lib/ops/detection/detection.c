@@ -90,8 +90,8 @@ static tn_status region_gradient(tn_scope *s, const tn_job *job, const tn_deriva
 }
 
 tn_tensor *tn_nms(tn_scope *s, tn_tensor *boxes, tn_tensor *scores, double iou_threshold) {
-    layer_rank(s, "nms", boxes, 2, 2, "boxes [N, 4]");
-    layer_rank(s, "nms", scores, 1, 1, "scores [N]");
+    check_rank(s, "nms", boxes, 2, 2, "boxes [N, 4]");
+    check_rank(s, "nms", scores, 1, 1, "scores [N]");
     /* Rounded down, an f32 threshold is exceeded by the same f32 overlaps as the exact one. */
     if (tn_dtype_of(boxes) != TN_F64 && (float)iou_threshold > iou_threshold)
         iou_threshold = nextafterf((float)iou_threshold, -INFINITY);

@@ -164,7 +164,7 @@ static tn_status atan2_gradient(tn_scope *s, const tn_job *job, const tn_derivat
 #define POSITIVE "[N]; [N]:0.001..1000"
 #define UNIT "[N]; [N]:-1..1; [N]:-0.001..0.001"
 
-const tn_op_def *const function_ops[] = {
+const tn_op_def *const transcendental_ops[] = {
     OPERATOR(.name = "sqrt", .summary = "The square root.",
              SLOPED_PRIMITIVE(0, sqrt_slope, "result"), IN_FLOATS, .cases = POSITIVE,
              WITHIN(3, AS_OPENCL_ALLOWS)),

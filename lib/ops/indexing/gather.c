@@ -149,8 +149,8 @@ static tn_status scatter_gradient(tn_scope *s, const tn_job *job, const tn_deriv
     /* Only the part of the source that the index covers is used. */
     int rank = tn_ndim(source);
     bool is_whole = !rank || (is_sized(source) && tn_numel(source) == tn_numel(index));
-    tn_tensor *starts = layer_ints(s, dims_filled(rank, 0));
-    tn_tensor *ends = tn_ndim(index) ? sizes_of(s, index) : layer_ints(s, TN_DIMS(1));
+    tn_tensor *starts = compose_ints(s, dims_filled(rank, 0));
+    tn_tensor *ends = tn_ndim(index) ? sizes_of(s, index) : compose_ints(s, TN_DIMS(1));
     if (!*reduce || strcmp(reduce, "sum") == 0) {
         if (d->needed[0])
             d->input_gradients[0] =

@@ -23,6 +23,11 @@ tn_tensor *tn_index_select(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index)
                                   ATTRS(tn_attr_int("dim", dim))));
 }
 
+tn_tensor *tn_embedding(tn_scope *s, tn_tensor *indices, tn_tensor *weight) {
+    check_rank(s, "embedding", weight, 2, 2, "a weight [rows, features]");
+    return with_gradient_name(s, compose_index_select(s, weight, 0, indices), "EmbeddingBackward0");
+}
+
 tn_tensor *tn_gather(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index) {
     return tn_apply(s, "gather", INPUTS(x, index), ATTRS(tn_attr_int("dim", dim)));
 }

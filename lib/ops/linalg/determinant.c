@@ -18,8 +18,9 @@ static tn_tensor *cofactors(tn_scope *s, tn_tensor *a) {
     int64_t n = tn_size(a, -1);
     tn_dtype dtype = tn_dtype_of(a);
     tn_tensor *nudge = tn_amax(s, tn_abs(s, tn_detach(s, a)), TN_DIMS(-2, -1), true);
-    nudge = layer_affine(s, nudge, tn_float(s, tn_finfo(s, dtype).eps), tn_float(s, 1e-30));
-    tn_tensor *rows = tn_unsqueeze(s, layer_counting(s, 0, 1, n), 1), *det = tn_scalar(s, 1, dtype);
+    nudge = compose_affine(s, nudge, tn_float(s, tn_finfo(s, dtype).eps), tn_float(s, 1e-30));
+    tn_tensor *rows = tn_unsqueeze(s, compose_counting(s, 0, 1, n), 1),
+              *det = tn_scalar(s, 1, dtype);
     tn_tensor *m = tn_cat(s, INPUTS(a, expand_like(s, tn_eye(s, n, n, dtype), a)), -1);
     uint64_t mark = tn_mark(s);
     for (int64_t k = 0; k < n && scope_ok(s); k++) {

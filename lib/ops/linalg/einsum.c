@@ -1,6 +1,6 @@
 /* Einstein summation. It is no operator: it becomes views, sums and matmuls as it is called, so
  * that a plan sees ordinary products, even of sizes that it does not know. */
-#include "lib/ops/layers.h"
+#include "lib/ops/wrapper.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -114,12 +114,12 @@ static void take_diagonals(tn_scope *s, term *t) {
             fail_sizes(s, t->labels.size[d], tn_size(t->tensor, first), tn_size(t->tensor, d));
         int64_t size = tn_size(t->tensor, d);
         tn_tensor *step = size != TN_UNKNOWN
-                              ? layer_ints(s, TN_DIMS(size + 1))
-                              : tn_add(s, layer_sizes(s, t->tensor, d, d + 1), tn_int(s, 1));
+                              ? compose_ints(s, TN_DIMS(size + 1))
+                              : tn_add(s, compose_sizes(s, t->tensor, d, d + 1), tn_int(s, 1));
         tn_tensor *square = tn_flatten(s, tn_movedim(s, t->tensor, d, first + 1), first, first + 1);
         t->tensor = tn_apply(
             s, "slice",
-            INPUTS(square, layer_ints(s, TN_DIMS(0)), layer_ints(s, TN_DIMS(INT64_MAX)), step),
+            INPUTS(square, compose_ints(s, TN_DIMS(0)), compose_ints(s, TN_DIMS(INT64_MAX)), step),
             ATTRS(tn_attr_ints("dims", (const int64_t[]){first}, 1)));
         t->labels = dims_joined(dims_part(&t->labels, 0, d), dims_part(&t->labels, d + 1, rank));
     }
@@ -145,7 +145,7 @@ static void sum_unshared(tn_scope *s, term *t, const term *partner, const bool *
             append(&summed, d);
     }
     if (summed.rank == 0) return;
-    tn_tensor *sum = layer_reduce(s, "sum", t->tensor, summed, false);
+    tn_tensor *sum = compose_reduce(s, "sum", t->tensor, summed, false);
     *t = (term){partner ? tn_to(s, sum, tn_dtype_of(t->tensor), NULL) : sum, kept};
 }
 
@@ -191,11 +191,11 @@ static term contract(tn_scope *s, term a, term b, const bool *needed) {
         return (term){NULL, TN_DIMS()};
     }
     tn_tensor *sizes = tn_dims_product(&shape) != TN_UNKNOWN
-                           ? layer_ints(s, shape)
+                           ? compose_ints(s, shape)
                            : tn_cat(s,
-                                    INPUTS(layer_sizes(s, product, 0, front),
-                                           layer_sizes(s, x, front, front + left.rank),
-                                           layer_sizes(s, y, y_first, y_shape.rank)),
+                                    INPUTS(compose_sizes(s, product, 0, front),
+                                           compose_sizes(s, x, front, front + left.rank),
+                                           compose_sizes(s, y, y_first, y_shape.rank)),
                                     0);
     result.tensor = compose_binary(s, "reshape", product, sizes);
     return result;
@@ -239,7 +239,7 @@ tn_tensor *tn_einsum(tn_scope *s, const char *equation, tn_tensor *const *operan
     if (!equation || !operands || count < 1)
         tn_fail(s, TN_ERROR_ARGUMENT, "einsum: needs an equation and at least one operand");
     for (int i = 0; tn_scope_status(s) == TN_OK && i < count; i++)
-        layer_rank(s, "einsum", operands[i], 0, TN_MAX_RANK, "an operand");
+        check_rank(s, "einsum", operands[i], 0, TN_MAX_RANK, "an operand");
     if (tn_scope_status(s) != TN_OK) return NULL;
     uint64_t mark = tn_mark(s);
     term *terms = tn_scope_alloc(s, (size_t)count, sizeof *terms);

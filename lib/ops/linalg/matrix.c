@@ -29,7 +29,7 @@ static tn_status linear_decompose(tn_scope *s, const tn_job *job, tn_tensor *con
                                   tn_tensor **outputs) {
     tn_tensor *weight = tn_transpose(s, compose_widen(s, inputs[1]), 0, 1);
     tn_tensor *product = compose_binary(s, "matmul", compose_widen(s, inputs[0]), weight);
-    return compose_finish(s, job, layer_affine(s, product, TN_NONE, inputs[2]), outputs);
+    return compose_finish(s, job, compose_affine(s, product, TN_NONE, inputs[2]), outputs);
 }
 
 /* The sum of the outer products of the rows of `a` [..., m] and `b` [..., n]: [m, n]. */
@@ -79,8 +79,8 @@ tn_tensor *tn_matmul(tn_scope *s, tn_tensor *a, tn_tensor *b) {
 static bool have_ranks(tn_scope *s, const char *call, tn_tensor *a, int a_rank, tn_tensor *b,
                        int b_rank) {
     static const char *const forms[] = {"", "a vector", "a matrix", "a batch of matrices"};
-    return layer_rank(s, call, a, a_rank, a_rank, forms[a_rank]) >= 0 &&
-           layer_rank(s, call, b, b_rank, b_rank, forms[b_rank]) >= 0;
+    return check_rank(s, call, a, a_rank, a_rank, forms[a_rank]) >= 0 &&
+           check_rank(s, call, b, b_rank, b_rank, forms[b_rank]) >= 0;
 }
 
 tn_tensor *tn_mm(tn_scope *s, tn_tensor *a, tn_tensor *b) {
@@ -117,7 +117,7 @@ tn_tensor *tn_linear(tn_scope *s, tn_tensor *x, tn_tensor *weight, tn_tensor *bi
     return with_gradient_name(s, tn_apply(s, "linear", INPUTS(x, weight, bias), NO_ATTRS), name);
 }
 
-const tn_op_def *const matrix_ops[] = {
+const tn_op_def *const matmul_ops[] = {
     OPERATOR(.name = "matmul",
              .summary = "The matrix product of the last two dimensions; the others broadcast. A "
                         "vector is a row on the left and a column on the right, and its "

@@ -1,32 +1,9 @@
-/* Softmax, and the layers that normalise their input. */
+/* The layers that normalise their input. */
 #include "lib/ops/gradient.h"
 
 #include <inttypes.h>
 
 #include "core/registry/call.h"
-
-/* The input less its maximum along "dim", so that no exponential overflows. */
-static tn_tensor *shifted(tn_scope *s, tn_tensor *x, tn_dims dim) {
-    x = compose_widen(s, x);
-    return compose_binary(s, "sub", x, layer_reduce(s, "amax", x, dim, true));
-}
-
-static tn_status softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                                   tn_tensor **outputs) {
-    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
-    tn_tensor *powers = compose_unary(s, "exp", shifted(s, inputs[0], dim));
-    tn_tensor *total = layer_reduce(s, "sum", powers, dim, true);
-    return compose_finish(s, job, compose_binary(s, "div", powers, total), outputs);
-}
-
-static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                                       tn_tensor **outputs) {
-    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
-    tn_tensor *x = shifted(s, inputs[0], dim);
-    tn_tensor *total = layer_reduce(s, "sum", compose_unary(s, "exp", x), dim, true);
-    return compose_finish(s, job, compose_binary(s, "sub", x, compose_unary(s, "log", total)),
-                          outputs);
-}
 
 /* As in PyTorch, a 16-bit input may come with f32 parameters, which must keep their precision. */
 static tn_status norm_types(tn_job *job) {
@@ -57,12 +34,12 @@ static tn_status trailing_shapes(tn_job *job) {
 }
 
 static tn_tensor *trailing_mean(tn_scope *s, const tn_job *job, tn_tensor *x) {
-    return layer_reduce(s, "mean", x, dims_range(-(int)tn_job_int(job, "dims"), 0), true);
+    return compose_reduce(s, "mean", x, dims_range(-(int)tn_job_int(job, "dims"), 0), true);
 }
 
 static tn_tensor *inverse_deviation(tn_scope *s, const tn_job *job, tn_tensor *variance) {
     return compose_unary(s, "rsqrt",
-                         layer_with_number(s, "add", variance, tn_job_float(job, "eps")));
+                         compose_with_number(s, "add", variance, tn_job_float(job, "eps")));
 }
 
 static tn_tensor *over_root_mean_square(tn_scope *s, const tn_job *job, tn_tensor *x) {
@@ -75,13 +52,13 @@ static tn_status layer_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor 
                                       tn_tensor **outputs) {
     tn_tensor *x = compose_widen(s, inputs[0]);
     x = over_root_mean_square(s, job, compose_binary(s, "sub", x, trailing_mean(s, job, x)));
-    return compose_finish(s, job, layer_affine(s, x, inputs[1], inputs[2]), outputs);
+    return compose_finish(s, job, compose_affine(s, x, inputs[1], inputs[2]), outputs);
 }
 
 static tn_status rms_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                     tn_tensor **outputs) {
     tn_tensor *x = over_root_mean_square(s, job, compose_widen(s, inputs[0]));
-    return compose_finish(s, job, layer_affine(s, x, inputs[1], TN_NONE), outputs);
+    return compose_finish(s, job, compose_affine(s, x, inputs[1], TN_NONE), outputs);
 }
 
 static tn_status batch_norm_shapes(tn_job *job) {
@@ -98,23 +75,11 @@ static tn_status batch_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor 
                                       tn_tensor **outputs) {
     int rank = tn_ndim(inputs[0]);
     tn_tensor *gain = inverse_deviation(s, job, compose_widen(s, inputs[2]));
-    gain = layer_per_channel(s, layer_affine(s, gain, inputs[3], TN_NONE), rank);
+    gain = compose_per_channel(s, compose_affine(s, gain, inputs[3], TN_NONE), rank);
     tn_tensor *centred = compose_binary(s, "sub", compose_widen(s, inputs[0]),
-                                        layer_per_channel(s, inputs[1], rank));
+                                        compose_per_channel(s, inputs[1], rank));
     return compose_finish(
-        s, job, layer_affine(s, centred, gain, layer_per_channel(s, inputs[4], rank)), outputs);
-}
-
-static tn_status softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
-    tn_tensor *mean = tn_sum(s, tn_mul(s, g, y), TN_DIMS(tn_job_int(job, "dim")), true);
-    return give_gradient(s, d, tn_mul(s, y, tn_sub(s, g, mean)));
-}
-
-static tn_status log_softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
-    tn_tensor *total = tn_sum(s, g, TN_DIMS(tn_job_int(job, "dim")), true);
-    return give_gradient(s, d, tn_sub(s, g, tn_mul(s, tn_exp(s, y), total)));
+        s, job, compose_affine(s, centred, gain, compose_per_channel(s, inputs[4], rank)), outputs);
 }
 
 /* Of layer_norm, which has a bias and centres, and of rms_norm. With n the normalised input and
@@ -130,7 +95,7 @@ static tn_status trailing_gradient(tn_scope *s, const tn_job *job, const tn_deri
     tn_tensor *n = tn_mul(s, x, gain);
     if (d->needed[1]) d->input_gradients[1] = tn_mul(s, g, n);
     if (!d->needed[0]) return tn_scope_status(s);
-    tn_tensor *h = layer_affine(s, g, d->inputs[1], TN_NONE);
+    tn_tensor *h = compose_affine(s, g, d->inputs[1], TN_NONE);
     tn_tensor *rest = tn_sub(s, h, tn_mul(s, n, trailing_mean(s, job, tn_mul(s, h, n))));
     if (centres) rest = tn_sub(s, rest, trailing_mean(s, job, h));
     return give_gradient(s, d, tn_mul(s, rest, gain));
@@ -142,39 +107,24 @@ static tn_status batch_norm_gradient(tn_scope *s, const tn_job *job, const tn_de
     int rank = tn_ndim(g);
     tn_dims others = dims_joined(TN_DIMS(0), dims_range(2, rank));
     tn_tensor *inverse = inverse_deviation(s, job, compose_widen(s, d->inputs[VARIANCE]));
-    tn_tensor *gain = layer_affine(s, inverse, d->inputs[WEIGHT], TN_NONE);
-    if (d->needed[INPUT]) gradients[INPUT] = tn_mul(s, g, layer_per_channel(s, gain, rank));
+    tn_tensor *gain = compose_affine(s, inverse, d->inputs[WEIGHT], TN_NONE);
+    if (d->needed[INPUT]) gradients[INPUT] = tn_mul(s, g, compose_per_channel(s, gain, rank));
     if (d->needed[MEAN] || d->needed[BIAS]) gradients[BIAS] = tn_sum(s, g, others, false);
     if (d->needed[MEAN]) gradients[MEAN] = tn_neg(s, tn_mul(s, gradients[BIAS], gain));
     if (d->needed[VARIANCE] || d->needed[WEIGHT]) {
         tn_tensor *centred = tn_sub(s, compose_widen(s, d->inputs[INPUT]),
-                                    layer_per_channel(s, d->inputs[MEAN], rank));
+                                    compose_per_channel(s, d->inputs[MEAN], rank));
         gradients[WEIGHT] = tn_mul(s, tn_sum(s, tn_mul(s, g, centred), others, false), inverse);
     }
     if (d->needed[VARIANCE])
-        gradients[VARIANCE] = layer_with_number(
+        gradients[VARIANCE] = compose_with_number(
             s, "mul", tn_mul(s, gradients[WEIGHT], tn_mul(s, gain, inverse)), -0.5);
     return tn_scope_status(s);
 }
 
-#define SOFTMAX_CASES                                                                              \
-    "[3,N]; [N,5] dim=0; [2,3,4] dim=1; [2,N]:-300..300; [2,9]:10000..10010; [] dim=0; [0,3]; "    \
-    "[3,0]"
-#define SOFTMAX_REASON "an approximate exponential, and a sum in any order"
 #define STATISTICS_REASON "sums in any order, and an approximate root"
 
 const tn_op_def *const normalization_ops[] = {
-    OPERATOR(.name = "softmax", .summary = "exp(x) over the sum of exp(x) along dim.",
-             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
-             .shapes = rule_same_shape_along_dim, .decompose = softmax_decompose,
-             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
-             .flags = TN_OP_AUTOCAST_WIDE, .gradient = softmax_gradient, .saves = "result"),
-    OPERATOR(.name = "log_softmax",
-             .summary = "The logarithm of softmax, computed without its underflow.",
-             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
-             .shapes = rule_same_shape_along_dim, .decompose = log_softmax_decompose,
-             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
-             .flags = TN_OP_AUTOCAST_WIDE, .gradient = log_softmax_gradient, .saves = "result"),
     OPERATOR(.name = "layer_norm",
              .summary = "(x - mean) / sqrt(variance + eps) * weight + bias, over the last `dims` "
                         "dimensions, whose shape weight and bias have.",

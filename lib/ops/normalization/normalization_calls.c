@@ -4,18 +4,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-tn_tensor *tn_softmax(tn_scope *s, tn_tensor *x, int dim) {
-    return tn_apply(s, "softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
-}
-
-tn_tensor *tn_log_softmax(tn_scope *s, tn_tensor *x, int dim) {
-    return tn_apply(s, "log_softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
-}
-
 static tn_tensor *vector_norm(tn_scope *s, tn_tensor *x, double p, tn_dims dim) {
     if (p == 2) return root_flat_at_zero(s, tn_sum(s, tn_mul(s, x, x), dim, true), 2);
     if (p == 0) return tn_sum(s, tn_ne(s, x, tn_float(s, 0)), dim, true);
-    if (isinf(p)) return layer_reduce(s, p > 0 ? "amax" : "amin", tn_abs(s, x), dim, true);
+    if (isinf(p)) return compose_reduce(s, p > 0 ? "amax" : "amin", tn_abs(s, x), dim, true);
     tn_tensor *total = tn_sum(s, root_flat_at_zero(s, tn_abs(s, x), 1 / p), dim, true);
     return root_flat_at_zero(s, total, p);
 }
@@ -61,7 +53,7 @@ tn_tensor *tn_rms_norm(tn_scope *s, tn_tensor *x, tn_dims normalized_shape, tn_t
 }
 
 static void expect_channels(tn_scope *s, const char *call, tn_tensor *x, tn_tensor *parameter) {
-    if (parameter != TN_NONE && layer_rank(s, call, parameter, 1, 1, "a parameter [C]") == 1 &&
+    if (parameter != TN_NONE && check_rank(s, call, parameter, 1, 1, "a parameter [C]") == 1 &&
         rule_sizes_differ(tn_size(parameter, 0), tn_size(x, 1)))
         tn_fail(s, TN_ERROR_SHAPE,
                 "%s: a parameter has %" PRId64 " values for %" PRId64 " channels", call,
@@ -69,9 +61,9 @@ static void expect_channels(tn_scope *s, const char *call, tn_tensor *x, tn_tens
 }
 
 static void move_towards(tn_scope *s, tn_tensor *running, tn_tensor *value, double momentum) {
-    tn_tensor *kept = layer_with_number(s, "mul", compose_widen(s, running), 1 - momentum);
+    tn_tensor *kept = compose_with_number(s, "mul", compose_widen(s, running), 1 - momentum);
     tn_copy_(s, running,
-             tn_add(s, kept, layer_with_number(s, "mul", tn_detach(s, value), momentum)));
+             tn_add(s, kept, compose_with_number(s, "mul", tn_detach(s, value), momentum)));
 }
 
 static tn_tensor *normalize_batch(tn_scope *s, tn_tensor *x, tn_tensor *mean, tn_tensor *variance,
@@ -84,7 +76,7 @@ tn_tensor *tn_batch_norm(tn_scope *s, tn_tensor *x, tn_tensor *running_mean, tn_
                          tn_tensor *weight, tn_tensor *bias, bool training, double momentum,
                          double eps) {
     if (!training) return normalize_batch(s, x, running_mean, running_var, weight, bias, eps);
-    int rank = layer_rank(s, "batch_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
+    int rank = check_rank(s, "batch_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
     expect_channels(s, "batch_norm", x, running_mean);
     expect_channels(s, "batch_norm", x, running_var);
     tn_dims others = tn_shape(x), dims = dims_joined(TN_DIMS(0), dims_range(2, rank));
@@ -106,14 +98,14 @@ static tn_tensor *scale_channels(tn_scope *s, const char *call, tn_tensor *x, tn
                                  tn_tensor *weight, tn_tensor *bias) {
     expect_channels(s, call, x, weight);
     expect_channels(s, call, x, bias);
-    tn_tensor *y = layer_affine(s, normalized, layer_per_channel(s, weight, tn_ndim(x)),
-                                layer_per_channel(s, bias, tn_ndim(x)));
+    tn_tensor *y = compose_affine(s, normalized, compose_per_channel(s, weight, tn_ndim(x)),
+                                  compose_per_channel(s, bias, tn_ndim(x)));
     return tn_to(s, y, tn_dtype_of(x), NULL);
 }
 
 tn_tensor *tn_group_norm(tn_scope *s, tn_tensor *x, int64_t groups, tn_tensor *weight,
                          tn_tensor *bias, double eps) {
-    int rank = layer_rank(s, "group_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
+    int rank = check_rank(s, "group_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
     if (rank < 0) return NULL;
     int64_t channels = tn_size(x, 1);
     if (groups < 1 || (channels != TN_UNKNOWN && channels % groups != 0)) {
@@ -124,21 +116,21 @@ tn_tensor *tn_group_norm(tn_scope *s, tn_tensor *x, int64_t groups, tn_tensor *w
     }
     uint64_t mark = tn_mark(s);
     tn_tensor *group = channels == TN_UNKNOWN
-                           ? tn_trunc_divide(s, layer_sizes(s, x, 1, 2), tn_int(s, groups))
-                           : layer_ints(s, TN_DIMS(channels / groups));
+                           ? tn_trunc_divide(s, compose_sizes(s, x, 1, 2), tn_int(s, groups))
+                           : compose_ints(s, TN_DIMS(channels / groups));
     tn_tensor *y = tn_flatten(s, tn_unsqueeze(s, compose_widen(s, x), -1), 2, -1);
-    tn_tensor *sizes[] = {layer_sizes(s, y, 0, 1), layer_ints(s, TN_DIMS(groups)), group,
-                          layer_sizes(s, y, 2, 3)};
+    tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1), compose_ints(s, TN_DIMS(groups)), group,
+                          compose_sizes(s, y, 2, 3)};
     y = compose_binary(s, "reshape", y, tn_cat(s, sizes, 4, 0));
     y = normalize_last(s, y, 2, TN_NONE, TN_NONE, eps);
-    y = compose_binary(s, "reshape", y, layer_sizes(s, x, 0, rank));
+    y = compose_binary(s, "reshape", y, compose_sizes(s, x, 0, rank));
     y = scale_channels(s, "group_norm", x, y, weight, bias);
     return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeGroupNormBackward0"));
 }
 
 tn_tensor *tn_instance_norm(tn_scope *s, tn_tensor *x, tn_tensor *weight, tn_tensor *bias,
                             double eps) {
-    int rank = layer_rank(s, "instance_norm", x, 3, TN_MAX_RANK, "an input [N, C, spatial...]");
+    int rank = check_rank(s, "instance_norm", x, 3, TN_MAX_RANK, "an input [N, C, spatial...]");
     uint64_t mark = tn_mark(s);
     tn_tensor *y = normalize_last(s, compose_widen(s, x), rank - 2, TN_NONE, TN_NONE, eps);
     y = scale_channels(s, "instance_norm", x, y, weight, bias);

@@ -1,5 +1,5 @@
 /* Quantisation, with ONNX's meaning: real = (stored - zero_point) * scale. */
-#include "lib/ops/layers.h"
+#include "lib/ops/wrapper.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -95,16 +95,16 @@ static tn_tensor *spread(tn_scope *s, const tn_job *job, tn_tensor *parameter, t
 static tn_tensor *overflow(tn_scope *s, tn_tensor *x, tn_dtype stored) {
     double limit = stored == TN_F8_E4M3FN ? 464 : stored == TN_F8_E4M3FNUZ ? 248 : 61440;
     tn_tensor *over =
-        layer_with_number(s, stored == TN_F8_E4M3FN ? "gt" : "ge", tn_abs(s, x), limit);
+        compose_with_number(s, stored == TN_F8_E4M3FN ? "gt" : "ge", tn_abs(s, x), limit);
     if (stored != TN_F8_E5M2) return tn_to(s, tn_where(s, over, tn_float(s, NAN), x), stored, NULL);
     /* No cast gives this format's infinities, so they are picked from a table. */
     int64_t count = tn_numel(x);
     tn_tensor *infinities = tn_from_data(s, (const uint8_t[]){0x7c, 0xfc}, stored, TN_DIMS(2));
     tn_tensor *table =
         tn_cat(s, INPUTS(infinities, tn_to(s, tn_reshape(s, x, TN_DIMS(count)), stored, NULL)), 0);
-    tn_tensor *own = tn_reshape(s, layer_counting(s, 2, 1, count), tn_shape(x));
-    return layer_index_select(s, table, 0,
-                              tn_where(s, over, layer_with_number(s, "lt", x, 0), own));
+    tn_tensor *own = tn_reshape(s, compose_counting(s, 2, 1, count), tn_shape(x));
+    return compose_index_select(s, table, 0,
+                                tn_where(s, over, compose_with_number(s, "lt", x, 0), own));
 }
 
 static tn_status quantize_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
@@ -152,7 +152,7 @@ static tn_status dynamic_decompose(tn_scope *s, const tn_job *job, tn_tensor *co
     tn_tensor *x = inputs[INPUT], *zero = tn_scalar(s, 0, job->dtype);
     tn_tensor *low = tn_numel(x) ? tn_minimum(s, tn_min(s, x), zero) : zero;
     tn_tensor *high = tn_numel(x) ? tn_maximum(s, tn_max(s, x), zero) : zero;
-    tn_tensor *step = layer_with_number(s, "div", tn_sub(s, high, low), 255);
+    tn_tensor *step = compose_with_number(s, "div", tn_sub(s, high, low), 255);
     outputs[SCALE] = tn_where(s, tn_eq(s, step, zero), tn_float(s, 1), step);
     outputs[ZERO_POINT] = compose_binary(s, "quantize", tn_neg(s, low), outputs[SCALE]);
     outputs[0] = tn_apply(s, "quantize", INPUTS(x, outputs[SCALE], outputs[ZERO_POINT]), NO_ATTRS);

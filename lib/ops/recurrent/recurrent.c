@@ -88,11 +88,11 @@ static tn_tensor *activate(const layer *l, int role, tn_tensor *x) {
     tn_tensor *alpha = tn_float(s, parameter(l->job, "alphas", role)), *zero = tn_float(s, 0);
     tn_tensor *beta = tn_float(s, parameter(l->job, "betas", role)), *one = tn_float(s, 1);
     switch (function) {
-    case AFFINE: return layer_affine(s, x, alpha, beta);
+    case AFFINE: return compose_affine(s, x, alpha, beta);
     case LEAKY: return tn_where(s, tn_lt(s, x, zero), tn_mul(s, x, alpha), x);
     case THRESHOLDED: return tn_where(s, tn_lt(s, x, alpha), zero, x);
     case SCALED_TANH: return tn_mul(s, tn_tanh(s, tn_mul(s, x, beta)), alpha);
-    case HARD_SIGMOID: return tn_clamp(s, layer_affine(s, x, alpha, beta), zero, one);
+    case HARD_SIGMOID: return tn_clamp(s, compose_affine(s, x, alpha, beta), zero, one);
     case ELU: return tn_where(s, tn_lt(s, x, zero), tn_mul(s, tn_expm1(s, x), alpha), x);
     case SOFTSIGN: return tn_div(s, x, tn_add(s, tn_abs(s, x), one));
     default: return tn_add(s, tn_relu(s, x), tn_log1p(s, tn_exp(s, tn_neg(s, tn_abs(s, x)))));
@@ -127,7 +127,7 @@ static tn_tensor *lstm_gate(const layer *l, tn_tensor *sums, int gate, int peeph
                             tn_tensor *cell) {
     tn_tensor *x = gates(l, sums, 1, gate, gate + 1);
     if (l->in[PEEPHOLE] != TN_NONE)
-        x = layer_affine(l->s, cell, tn_select(l->s, l->in[PEEPHOLE], 0, peephole), x);
+        x = compose_affine(l->s, cell, tn_select(l->s, l->in[PEEPHOLE], 0, peephole), x);
     return activate(l, GATE, x);
 }
 
@@ -138,7 +138,7 @@ static tn_tensor *lstm_step(const layer *l, tn_tensor *x, tn_tensor **cell) {
     tn_tensor *keep = tn_job_int(l->job, "input_forget") ? tn_sub(s, tn_float(s, 1), admit)
                                                          : lstm_gate(l, sums, 1, 1, *cell);
     tn_tensor *fresh = activate(l, CANDIDATE, gates(l, sums, 1, 2, 3));
-    *cell = layer_affine(s, *cell, keep, tn_mul(s, admit, fresh));
+    *cell = compose_affine(s, *cell, keep, tn_mul(s, admit, fresh));
     return tn_mul(s, lstm_gate(l, sums, 3, 2, *cell), activate(l, OUTPUT, *cell));
 }
 
@@ -181,8 +181,9 @@ static tn_tensor *record_step(tn_scope *s, void *context, tn_tensor *t, tn_tenso
     l->s = s;
     l->in[HIDDEN] = states[0];
     l->in[CELL] = states[1];
-    tn_tensor *active = all->active == TN_NONE ? TN_NONE : layer_index_select(s, all->active, 0, t);
-    tn_tensor *y = step(l, layer_index_select(s, all->x, 0, t), active);
+    tn_tensor *active =
+        all->active == TN_NONE ? TN_NONE : compose_index_select(s, all->active, 0, t);
+    tn_tensor *y = step(l, compose_index_select(s, all->x, 0, t), active);
     states[0] = l->in[HIDDEN];
     states[1] = l->in[CELL];
     return y;
@@ -192,7 +193,7 @@ static tn_tensor *record_step(tn_scope *s, void *context, tn_tensor *t, tn_tenso
 static tn_tensor *record_steps(layer *l, tn_tensor *x, tn_tensor *active) {
     tn_scope *s = l->s;
     step_inputs all = {*l, x, active};
-    scan_loop loop = {.steps = layer_sizes(s, x, 0, 1),
+    scan_loop loop = {.steps = compose_sizes(s, x, 0, 1),
                       .state_count = 2,
                       .names = {"hidden", "cell"},
                       .states = &l->in[HIDDEN],
@@ -202,7 +203,7 @@ static tn_tensor *record_steps(layer *l, tn_tensor *x, tn_tensor *active) {
                       .context = &all};
     tn_tensor *y = scope_recorder(s)->scan(s, &loop);
     /* A loop of no steps does not know the size of the batch. */
-    tn_tensor *sizes[] = {layer_sizes(s, x, 0, 2), layer_ints(s, TN_DIMS(l->width))};
+    tn_tensor *sizes[] = {compose_sizes(s, x, 0, 2), compose_ints(s, TN_DIMS(l->width))};
     return compose_binary(s, "reshape", y, tn_cat(s, sizes, 2, 0));
 }
 
@@ -217,13 +218,13 @@ static tn_status recurrent_decompose(tn_scope *s, const tn_job *job, tn_tensor *
     for (int i = 0; i < LENGTHS; i++) l.in[i] = compose_widen(s, inputs[i]);
     tn_tensor *x = tn_linear(s, l.in[INPUT], l.in[WEIGHT], l.in[BIAS]), *active = TN_NONE;
     tn_tensor *state_shape =
-        tn_cat(s, INPUTS(layer_sizes(s, x, 1, 2), layer_ints(s, TN_DIMS(l.width))), 0);
+        tn_cat(s, INPUTS(compose_sizes(s, x, 1, 2), compose_ints(s, TN_DIMS(l.width))), 0);
     for (int i = HIDDEN; i <= CELL; i++)
         if (l.in[i] == TN_NONE)
             l.in[i] = compose_binary(s, "expand", tn_scalar(s, 0, tn_dtype_of(x)), state_shape);
     if (inputs[LENGTHS] != TN_NONE) {
         tn_tensor *steps =
-            tn_arange_tensors(s, tn_int(s, 0), layer_sizes(s, x, 0, 1), tn_int(s, 1));
+            tn_arange_tensors(s, tn_int(s, 0), compose_sizes(s, x, 0, 1), tn_int(s, 1));
         active = tn_unsqueeze(s, tn_lt(s, tn_unsqueeze(s, steps, 1), inputs[LENGTHS]), 2);
     }
     bool loops = tn_is_symbolic(x);

@@ -62,12 +62,12 @@ static tn_status from_rows(tn_scope *s, const tn_job *job, tn_tensor *values, tn
 
 /* [rows, n] to [rows, 1] */
 static tn_tensor *each_row(tn_scope *s, const char *op, tn_tensor *rows) {
-    return layer_reduce(s, op, rows, TN_DIMS(1), true);
+    return compose_reduce(s, op, rows, TN_DIMS(1), true);
 }
 
 /* The job's own reduction, done by another operator. */
 static tn_tensor *reduce_alike(tn_scope *s, const tn_job *job, const char *op, tn_tensor *x) {
-    return layer_reduce(s, op, x, tn_job_dims(job, "dims"), tn_job_int(job, "keepdim"));
+    return compose_reduce(s, op, x, tn_job_dims(job, "dims"), tn_job_int(job, "keepdim"));
 }
 
 static tn_status decompose_mean(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
@@ -151,8 +151,9 @@ static tn_tensor *count_of_each(tn_scope *s, const tn_job *job, tn_tensor *x) {
     tn_dims dims = reduced_dims(job), sizes = dims;
     for (int i = 0; i < dims.rank; i++) sizes.size[i] = tn_size(x, (int)dims.size[i]);
     if (tn_dims_product(&sizes) != TN_UNKNOWN) return tn_float(s, (double)tn_dims_product(&sizes));
-    tn_tensor *count = tn_prod(
-        s, layer_index_select(s, tn_shape_tensor(s, x), 0, layer_ints(s, dims)), TN_DIMS(), false);
+    tn_tensor *count =
+        tn_prod(s, compose_index_select(s, tn_shape_tensor(s, x), 0, compose_ints(s, dims)),
+                TN_DIMS(), false);
     return tn_to(s, count, job->dtype == TN_F64 ? TN_F64 : TN_F32, NULL);
 }
 

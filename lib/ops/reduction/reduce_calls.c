@@ -2,7 +2,7 @@
 #include "lib/ops/gradient.h"
 
 static tn_tensor *reduce(tn_scope *s, const char *op, tn_tensor *x, tn_dims dims, bool keepdim) {
-    return check_dims(s, op, &dims) ? layer_reduce(s, op, x, dims, keepdim) : NULL;
+    return check_dims(s, op, &dims) ? compose_reduce(s, op, x, dims, keepdim) : NULL;
 }
 
 tn_tensor *tn_sum(tn_scope *s, tn_tensor *x, tn_dims dims, bool keepdim) {

@@ -30,9 +30,9 @@ static tn_status grid_sample_shapes(tn_job *job) {
 }
 
 static tn_tensor *to_pixels(tn_scope *s, tn_tensor *x, double size, bool aligned) {
-    x = layer_with_number(s, "mul", layer_with_number(s, "add", x, 1),
-                          (aligned ? size - 1 : size) / 2);
-    return aligned ? x : layer_with_number(s, "sub", x, 0.5);
+    x = compose_with_number(s, "mul", compose_with_number(s, "add", x, 1),
+                            (aligned ? size - 1 : size) / 2);
+    return aligned ? x : compose_with_number(s, "sub", x, 0.5);
 }
 
 /* Brings coordinates into [0, size - 1], unless the padding is zeros. */
@@ -41,10 +41,10 @@ static tn_tensor *padded(tn_scope *s, const tn_job *job, tn_tensor *x, double si
     if (padding == ZEROS) return x;
     double margin = tn_job_int(job, "align_corners") ? 0 : 0.5, span = size - 1 + 2 * margin;
     if (padding == REFLECTION && span > 0) {
-        x = layer_with_number(s, "fmod", tn_abs(s, layer_with_number(s, "add", x, margin)),
-                              2 * span);
-        x = layer_with_number(s, "sub", tn_minimum(s, x, tn_sub(s, tn_float(s, 2 * span), x)),
-                              margin);
+        x = compose_with_number(s, "fmod", tn_abs(s, compose_with_number(s, "add", x, margin)),
+                                2 * span);
+        x = compose_with_number(s, "sub", tn_minimum(s, x, tn_sub(s, tn_float(s, 2 * span), x)),
+                                margin);
     }
     return tn_hardtanh(s, x, 0, size - 1);
 }
@@ -52,7 +52,7 @@ static tn_tensor *padded(tn_scope *s, const tn_job *job, tn_tensor *x, double si
 /* ((c[0] * t + c[1]) * t + c[2]) * t + c[3] */
 static tn_tensor *cubic(tn_scope *s, tn_tensor *t, const double *c) {
     tn_tensor *y = tn_float(s, c[0]);
-    for (int i = 1; i < 4; i++) y = layer_with_number(s, "add", tn_mul(s, y, t), c[i]);
+    for (int i = 1; i < 4; i++) y = compose_with_number(s, "add", tn_mul(s, y, t), c[i]);
     return y;
 }
 
@@ -65,21 +65,21 @@ static tn_tensor *find_taps(tn_scope *s, const tn_job *job, tn_tensor *x, double
     if (mode != CUBIC) x = padded(s, job, x, size);
     tn_tensor *places = mode == NEAREST ? tn_round(s, x) : tn_floor(s, x);
     if (mode != NEAREST)
-        places =
-            tn_add(s, places, layer_counting(s, mode == CUBIC ? -1 : 0, 1, mode == CUBIC ? 4 : 2));
+        places = tn_add(s, places,
+                        compose_counting(s, mode == CUBIC ? -1 : 0, 1, mode == CUBIC ? 4 : 2));
     /* Unlike abs, this has a slope on a pixel's centre: that towards the next pixel. */
     tn_tensor *distance =
         tn_where(s, tn_lt(s, x, places), tn_sub(s, places, x), tn_sub(s, x, places));
     if (mode == CUBIC) {
-        *weights = tn_where(s, layer_with_number(s, "le", distance, 1),
+        *weights = tn_where(s, compose_with_number(s, "le", distance, 1),
                             cubic(s, distance, (const double[]){1.25, -2.25, 0, 1}),
                             cubic(s, distance, (const double[]){-0.75, 3.75, -6, 3}));
         places = padded(s, job, places, size);
     } else {
         *weights = mode == LINEAR ? tn_sub(s, tn_float(s, 1), distance) : tn_scalar(s, 1, dtype);
     }
-    tn_tensor *inside = tn_logical_and(s, layer_with_number(s, "ge", places, 0),
-                                       layer_with_number(s, "lt", places, size));
+    tn_tensor *inside = tn_logical_and(s, compose_with_number(s, "ge", places, 0),
+                                       compose_with_number(s, "lt", places, size));
     *weights = tn_where(s, inside, *weights, tn_float(s, 0));
     return tn_to(s, tn_where(s, inside, places, tn_float(s, 0)), TN_I64, NULL);
 }

@@ -1,5 +1,5 @@
 /* Resizing, one dimension at a time: each output is a weighted sum of a few inputs, its taps. */
-#include "lib/ops/layers.h"
+#include "lib/ops/wrapper.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -268,21 +268,21 @@ static tn_tensor *resize_axis(tn_scope *s, const tn_job *job, const axis *a, tn_
     if (!t.weight) return NULL;
     tn_tensor *index = tn_from_data(
         s, t.index, TN_I64, a->mode == NEAREST ? TN_DIMS(a->out) : TN_DIMS(a->out, t.count));
-    if (a->mode == NEAREST) return layer_index_select(s, x, a->dim, index);
+    if (a->mode == NEAREST) return compose_index_select(s, x, a->dim, index);
     if (a->mode == MAX)
-        return tn_max_dim(s, layer_index_select(s, x, a->dim, index), a->dim + 1, false, NULL);
+        return tn_max_dim(s, compose_index_select(s, x, a->dim, index), a->dim + 1, false, NULL);
     tn_dtype dtype =
         tn_dtype_in(job->dtype, TN_DTYPES_FLOAT) && job->dtype != TN_F64 ? TN_F32 : TN_F64;
     tn_dims none = dims_filled(tn_ndim(x) - a->dim, 0), spare = none;
     spare.size[0] = a->mode == AREA && a->in % a->out != 0;
-    x = layer_pad(s, x, none, spare, TN_NONE);
+    x = compose_pad(s, x, none, spare, TN_NONE);
     bool is_fixed = job->dtype == TN_U8 && a->mode != AREA && tn_job_int(job, "fixed_point");
     /* With 15 bits of fraction, sums of pixels are exact in f32. */
     if (is_fixed && round_to_fixed_point(&t, a->out) <= 0x1p15) dtype = TN_F32;
     tn_tensor *weight = table(s, TN_DIMS(a->out, t.count), t.weight, dtype);
     x = tn_apply(s, "resample", INPUTS(tn_to(s, x, dtype, NULL), index, weight),
                  ATTRS(tn_attr_int("dim", a->dim)));
-    return is_fixed ? saturated(s, tn_floor(s, layer_with_number(s, "add", x, 0.5)), TN_U8) : x;
+    return is_fixed ? saturated(s, tn_floor(s, compose_with_number(s, "add", x, 0.5)), TN_U8) : x;
 }
 
 static tn_status interpolate_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,

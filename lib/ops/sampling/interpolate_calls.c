@@ -54,7 +54,7 @@ static void use_corner_ratio(tn_scope *s, tn_tensor *x, int rank, target *to) {
 
 static int spatial_rank(tn_scope *s, tn_tensor *x, int count) {
     int rank =
-        layer_rank(s, "interpolate", x, 3, 5, "[N, C, ...] with 1 to 3 spatial dimensions") - 2;
+        check_rank(s, "interpolate", x, 3, 5, "[N, C, ...] with 1 to 3 spatial dimensions") - 2;
     if (count != 1 && count != rank)
         tn_fail(s, TN_ERROR_ARGUMENT, "interpolate: %d sizes or scales for %d spatial dimensions",
                 count, rank);
@@ -77,7 +77,7 @@ static tn_tensor *resize(tn_scope *s, tn_tensor *x, int rank, target to, const c
 
     uint64_t mark = tn_mark(s);
     tn_tensor *y = tn_apply(
-        s, "interpolate", INPUTS(x, to.sizes.rank ? layer_ints(s, to.sizes) : TN_NONE),
+        s, "interpolate", INPUTS(x, to.sizes.rank ? compose_ints(s, to.sizes) : TN_NONE),
         ATTRS(tn_attr_ints("dims", dims.size, rank),
               tn_attr_floats("scales", to.scales, to.scale_count),
               tn_attr_string("mode", mode->mode), tn_attr_string("coordinates", coordinates),

@@ -1,5 +1,5 @@
 /* Weighted sums of slices: what resizing does along each dimension. */
-#include "lib/ops/layers.h"
+#include "lib/ops/wrapper.h"
 
 enum { INPUT, INDEX, WEIGHT };
 
@@ -34,11 +34,11 @@ static tn_status resample_decompose(tn_scope *s, const tn_job *job, tn_tensor *c
     for (int d = dim + 1; d < rank; d++) weight = tn_unsqueeze(s, weight, -1);
     int64_t taps = job->inputs[INDEX]->shape.size[1];
     if (taps > 4)
-        sum =
-            tn_sum(s, tn_mul(s, layer_index_select(s, x, dim, index), weight), TN_DIMS(dim), false);
+        sum = tn_sum(s, tn_mul(s, compose_index_select(s, x, dim, index), weight), TN_DIMS(dim),
+                     false);
     for (int64_t k = 0; taps <= 4 && k < taps; k++)
-        sum = layer_affine(s, layer_index_select(s, x, dim, tn_select(s, index, 0, k)),
-                           tn_contiguous(s, tn_select(s, weight, 0, k)), sum);
+        sum = compose_affine(s, compose_index_select(s, x, dim, tn_select(s, index, 0, k)),
+                             tn_contiguous(s, tn_select(s, weight, 0, k)), sum);
     return compose_finish(s, job, sum, outputs);
 }
 

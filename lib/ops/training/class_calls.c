@@ -1,16 +1,11 @@
-/* PyTorch's calls that look up class numbers: embeddings, and the losses of classifiers. */
+/* The losses of classifiers: negative log-likelihood and cross-entropy. */
 #include "lib/ops/gradient.h"
 
 #include <string.h>
 
-tn_tensor *tn_embedding(tn_scope *s, tn_tensor *indices, tn_tensor *weight) {
-    layer_rank(s, "embedding", weight, 2, 2, "a weight [rows, features]");
-    return with_gradient_name(s, layer_index_select(s, weight, 0, indices), "EmbeddingBackward0");
-}
-
 static void check_loss_arguments(tn_scope *s, tn_tensor *x, tn_tensor *target, tn_tensor *weight) {
-    int rank = layer_rank(s, "nll_loss", x, 1, TN_MAX_RANK, "an input [N, C, ...] or [C]");
-    if (layer_rank(s, "nll_loss", target, 0, TN_MAX_RANK, "a target") < 0) return;
+    int rank = check_rank(s, "nll_loss", x, 1, TN_MAX_RANK, "an input [N, C, ...] or [C]");
+    if (check_rank(s, "nll_loss", target, 0, TN_MAX_RANK, "a target") < 0) return;
     tn_dims shape = tn_shape(x), given = tn_shape(target), weights = tn_shape(weight);
     bool fits = given.rank == rank - 1;
     for (int d = 0; fits && d < given.rank; d++)
@@ -46,8 +41,8 @@ tn_tensor *tn_nll_loss(tn_scope *s, tn_tensor *x, tn_tensor *target, tn_tensor *
     loss = tn_neg(s, compose_widen(s, tn_squeeze(s, loss, TN_DIMS(dim))));
     tn_tensor *weights = tn_to(s, counted, tn_dtype_of(loss), NULL);
     if (weight != TN_NONE)
-        weights =
-            tn_where(s, counted, layer_index_select(s, compose_widen(s, weight), 0, classes), zero);
+        weights = tn_where(s, counted,
+                           compose_index_select(s, compose_widen(s, weight), 0, classes), zero);
     loss = tn_where(s, counted, tn_mul(s, loss, weights), zero);
     if (is_summed) loss = tn_sum(s, loss, TN_DIMS(), false);
     if (is_mean) loss = tn_div(s, loss, tn_sum(s, weights, TN_DIMS(), false));

@@ -1,14 +1,9 @@
-/* What only training needs: elementwise losses, dropout, and Adam's update. */
+/* Elementwise losses: squared error and binary cross-entropy. */
 #include "lib/ops/elementwise/formula.h"
 
 #include <string.h>
 
 #include "core/tensor/tensor.h"
-#include "lib/ops/layers.h"
-
-static tn_tensor *times(tn_scope *s, tn_tensor *x, double number) {
-    return tn_mul(s, x, tn_float(s, number));
-}
 
 static tn_tensor *complement(tn_scope *s, tn_tensor *x) { return tn_sub(s, tn_float(s, 1), x); }
 
@@ -19,9 +14,9 @@ static tn_tensor *at_least(tn_scope *s, tn_tensor *x, double low) {
 static tn_tensor *log_complement(tn_scope *s, tn_tensor *x) { return tn_log1p(s, tn_neg(s, x)); }
 
 static tn_tensor *binary_cross_entropy(tn_scope *s, tn_tensor *x, tn_tensor *target) {
-    tn_tensor *of_no =
+    tn_tensor *negative =
         tn_mul(s, tn_sub(s, target, tn_float(s, 1)), at_least(s, log_complement(s, x), -100));
-    return tn_sub(s, of_no, tn_mul(s, target, at_least(s, tn_log(s, x), -100)));
+    return tn_sub(s, negative, tn_mul(s, target, at_least(s, tn_log(s, x), -100)));
 }
 
 /* The formula's own gradient would be 0 * infinity where a sigmoid has saturated. */
@@ -37,40 +32,7 @@ static tn_status binary_cross_entropy_gradient(tn_scope *s, const tn_job *job,
     return tn_scope_status(s);
 }
 
-enum { WEIGHT, GRADIENT, MEAN, SQUARE, STEP_SIZE, CORRECTION, KEPT, ADAM_INPUTS };
-
-static tn_status adam_types(tn_job *job) {
-    rule_compute_in(job, ADAM_INPUTS, tn_job_result_type(job, 0, ADAM_INPUTS));
-    job->outputs[1]->dtype = job->outputs[2]->dtype = job->dtype;
-    return tn_scope_status(job->scope);
-}
-
-static tn_status adam_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                                tn_tensor **outputs) {
-    double beta1 = tn_job_float(job, "beta1"), beta2 = tn_job_float(job, "beta2");
-    double decay = tn_job_float(job, "weight_decay");
-    tn_tensor *g = inputs[GRADIENT];
-    if (decay != 0) g = tn_add(s, g, times(s, inputs[WEIGHT], decay));
-    tn_tensor *mean = tn_add(s, times(s, inputs[MEAN], beta1), times(s, g, 1 - beta1));
-    tn_tensor *square =
-        tn_add(s, times(s, inputs[SQUARE], beta2), tn_mul(s, times(s, g, 1 - beta2), g));
-    tn_tensor *spread = tn_add(s, tn_mul(s, tn_sqrt(s, square), inputs[CORRECTION]),
-                               tn_float(s, tn_job_float(job, "eps")));
-    outputs[0] = tn_sub(s, tn_mul(s, inputs[WEIGHT], inputs[KEPT]),
-                        tn_div(s, tn_mul(s, mean, inputs[STEP_SIZE]), spread));
-    const tn_dims *shape = &job->outputs[0]->shape;
-    outputs[1] = mean;
-    outputs[2] = square;
-    for (int i = 1; i <= 2 && scope_ok(s); i++) {
-        tn_dims own = tn_shape(outputs[i]);
-        if (!tn_dims_equal(&own, shape)) outputs[i] = tn_clone(s, tn_expand(s, outputs[i], *shape));
-    }
-    return tn_scope_status(s);
-}
-
-#define ADAM_CASE "[3,N] [3,N] [3,N] [3,N]:0.5..2 (0.01) (1.5) (0.99)"
-
-const tn_op_def *const training_ops[] = {
+const tn_op_def *const loss_ops[] = {
     OPERATOR(.name = "binary_cross_entropy",
              .summary = "-target log(input) - (1 - target) log(1 - input), where each logarithm "
                         "stops at -100.",
@@ -80,19 +42,6 @@ const tn_op_def *const training_ops[] = {
              .types = rule_promote, .gradient = binary_cross_entropy_gradient,
              .saves = "input input:target", .cases = "[3,N]:0.05..0.95 [3,N]:0..1",
              WITHIN(16, "those of log and log1p, added up")),
-    OPERATOR(.name = "adam_step",
-             .summary = "With g = gradient + weight_decay * input, moves the two averages towards "
-                        "g and g^2 by 1 - beta1 and 1 - beta2. Gives input * kept - step_size * "
-                        "exp_avg / (sqrt(exp_avg_sq) * correction + eps), and the new averages.",
-             .inputs = "input gradient exp_avg exp_avg_sq step_size correction kept",
-             .output_count = 3,
-             ATTRIBUTES(FLOAT_ATTR("beta1", 0.9), FLOAT_ATTR("beta2", 0.999),
-                        FLOAT_ATTR("eps", 1e-8), FLOAT_ATTR("weight_decay", 0)),
-             .flags = TN_OP_ELEMENTWISE | TN_OP_PREFER_DECOMPOSITION | TN_OP_STOPS_GRADIENT,
-             .dtypes = TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64), .types = adam_types,
-             .decompose = adam_decompose,
-             .cases = ADAM_CASE "; " ADAM_CASE " beta1=0.5 beta2=0.9 eps=0.1 weight_decay=0.1",
-             WITHIN(16, "a root, a division and a few roundings")),
     NULL};
 
 /* Checks a loss's two operands, and gives the dtype of its result. */
@@ -154,7 +103,7 @@ tn_tensor *tn_binary_cross_entropy(tn_scope *s, tn_tensor *x, tn_tensor *target,
 }
 
 /* -log(sigmoid(x)), linear only from where f64 cannot tell the difference. */
-static tn_tensor *surprise(tn_scope *s, tn_tensor *x) {
+static tn_tensor *negative_log_sigmoid(tn_scope *s, tn_tensor *x) {
     return tn_softplus(s, tn_neg(s, x), 1, 40);
 }
 
@@ -166,22 +115,10 @@ tn_tensor *tn_binary_cross_entropy_with_logits(tn_scope *s, tn_tensor *x, tn_ten
     uint64_t mark = tn_mark(s);
     x = compose_widen(s, x);
     target = tn_to(s, target, tn_promote_types(tn_dtype_of(x), dtype), NULL);
-    tn_tensor *of_yes = tn_mul(s, target, surprise(s, x));
-    if (pos_weight != TN_NONE) of_yes = tn_mul(s, of_yes, pos_weight);
-    tn_tensor *of_no = tn_mul(s, complement(s, target), surprise(s, tn_neg(s, x)));
+    tn_tensor *positive = tn_mul(s, target, negative_log_sigmoid(s, x));
+    if (pos_weight != TN_NONE) positive = tn_mul(s, positive, pos_weight);
+    tn_tensor *negative = tn_mul(s, complement(s, target), negative_log_sigmoid(s, tn_neg(s, x)));
     return tn_drop_since(s, mark,
-                         reduce(s, call, tn_add(s, of_yes, of_no), weight, reduction, dtype,
+                         reduce(s, call, tn_add(s, positive, negative), weight, reduction, dtype,
                                 "BinaryCrossEntropyWithLogitsBackward0"));
-}
-
-tn_tensor *tn_dropout(tn_scope *s, tn_tensor *x, double p, bool training) {
-    if (!(p >= 0 && p <= 1)) tn_fail(s, TN_ERROR_ARGUMENT, "dropout: p is %g, not in [0, 1]", p);
-    if (!check_present(s, "dropout", x)) return NULL;
-    if (!training || p == 0) return tn_keep(s, x);
-    if (!tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT))
-        tn_fail(s, TN_ERROR_DTYPE, "dropout: takes floats, not %s", tn_dtype_name(tn_dtype_of(x)));
-    uint64_t mark = tn_mark(s);
-    tn_tensor *stays = tn_ge(s, tn_rand_like(s, x, TN_F32, NULL), tn_float(s, p));
-    tn_tensor *factors = times(s, tn_to(s, stays, tn_dtype_of(x), NULL), p < 1 ? 1 / (1 - p) : 0);
-    return tn_drop_since(s, mark, tn_mul(s, x, factors));
 }

@@ -1,7 +1,7 @@
 /* Copies that change a tensor's layout, dtype or device, and reading its shape as a tensor. */
 #include "core/base/recording.h"
 #include "core/registry/call.h"
-#include "lib/ops/view/view.h"
+#include "lib/ops/gradient.h"
 
 static tn_status copy_types(tn_job *job) {
     int64_t dtype = tn_job_int(job, "dtype");

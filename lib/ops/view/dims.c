@@ -152,7 +152,7 @@ static tn_status expand_gradient(tn_scope *s, const tn_job *job, const tn_deriva
     .inputs = "input", .dtypes = ANY_DTYPE, .data = &(const rearrangement){mapper},                \
     .shapes = rearranged_shape, .view = rearranged_strides
 
-const tn_op_def *const rearrange_ops[] = {
+const tn_op_def *const permute_ops[] = {
     OPERATOR(.name = "transpose", REARRANGES(map_transpose),
              ATTRIBUTES(INT_ATTR("dim0", -2), INT_ATTR("dim1", -1)),
              .summary = "Swaps two dimensions.", .cases = "[3,N]; [2,3,4] dim0=0",

@@ -127,7 +127,7 @@ static tn_tensor *among_zeros(tn_scope *s, tn_tensor *g, int dim, int64_t start,
     tn_dims before = dims_filled(tn_ndim(g) - dim, 0), after = before;
     before.size[0] = start;
     after.size[0] = size - start - tn_size(g, dim);
-    return layer_pad(s, g, before, after, TN_NONE);
+    return compose_pad(s, g, before, after, TN_NONE);
 }
 
 /* With steps of 1, it is padded. Else the same slice is taken of the elements' places. */
@@ -185,7 +185,7 @@ static tn_status unfold_gradient(tn_scope *s, const tn_job *job, const tn_deriva
 #define TAKES_PART(how)                                                                            \
     .dtypes = ANY_DTYPE, .data = &(const part){how}, .shapes = part_shapes, .view = part_view
 
-const tn_op_def *const part_ops[] = {
+const tn_op_def *const slice_ops[] = {
     OPERATOR(.name = "slice", .inputs = "input starts# ends# steps#?",
              ATTRIBUTES(INTS_ATTR("dims")), TAKES_PART(cut),
              .summary =

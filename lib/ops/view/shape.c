@@ -99,7 +99,7 @@ static bool regroup(const tn_job *job, int64_t *offset) {
     return true;
 }
 
-const tn_op_def *const regroup_ops[] = {
+const tn_op_def *const reshape_ops[] = {
     OPERATOR(.name = "reshape", .inputs = "input sizes#", ATTRIBUTES(INT_ATTR("zero_copies", 0)),
              .summary =
                  "The same elements in another shape; a copy if the strides allow no view. One "

@@ -1,0 +1,64 @@
+/* Softmax and its logarithm. */
+#include "lib/ops/gradient.h"
+
+/* The input less its maximum along "dim", so that no exponential overflows. */
+static tn_tensor *shifted(tn_scope *s, tn_tensor *x, tn_dims dim) {
+    x = compose_widen(s, x);
+    return compose_binary(s, "sub", x, compose_reduce(s, "amax", x, dim, true));
+}
+
+static tn_status softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                   tn_tensor **outputs) {
+    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
+    tn_tensor *powers = compose_unary(s, "exp", shifted(s, inputs[0], dim));
+    tn_tensor *total = compose_reduce(s, "sum", powers, dim, true);
+    return compose_finish(s, job, compose_binary(s, "div", powers, total), outputs);
+}
+
+static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                       tn_tensor **outputs) {
+    tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
+    tn_tensor *x = shifted(s, inputs[0], dim);
+    tn_tensor *total = compose_reduce(s, "sum", compose_unary(s, "exp", x), dim, true);
+    return compose_finish(s, job, compose_binary(s, "sub", x, compose_unary(s, "log", total)),
+                          outputs);
+}
+
+static tn_status softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    tn_tensor *mean = tn_sum(s, tn_mul(s, g, y), TN_DIMS(tn_job_int(job, "dim")), true);
+    return give_gradient(s, d, tn_mul(s, y, tn_sub(s, g, mean)));
+}
+
+static tn_status log_softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    tn_tensor *total = tn_sum(s, g, TN_DIMS(tn_job_int(job, "dim")), true);
+    return give_gradient(s, d, tn_sub(s, g, tn_mul(s, tn_exp(s, y), total)));
+}
+
+#define SOFTMAX_CASES                                                                              \
+    "[3,N]; [N,5] dim=0; [2,3,4] dim=1; [2,N]:-300..300; [2,9]:10000..10010; [] dim=0; [0,3]; "    \
+    "[3,0]"
+#define SOFTMAX_REASON "an approximate exponential, and a sum in any order"
+
+const tn_op_def *const softmax_ops[] = {
+    OPERATOR(.name = "softmax", .summary = "exp(x) over the sum of exp(x) along dim.",
+             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
+             .shapes = rule_same_shape_along_dim, .decompose = softmax_decompose,
+             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
+             .flags = TN_OP_AUTOCAST_WIDE, .gradient = softmax_gradient, .saves = "result"),
+    OPERATOR(.name = "log_softmax",
+             .summary = "The logarithm of softmax, computed without its underflow.",
+             .inputs = "input", ATTRIBUTES(INT_ATTR("dim", -1)), .dtypes = TN_DTYPES_FLOAT,
+             .shapes = rule_same_shape_along_dim, .decompose = log_softmax_decompose,
+             .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
+             .flags = TN_OP_AUTOCAST_WIDE, .gradient = log_softmax_gradient, .saves = "result"),
+    NULL};
+
+tn_tensor *tn_softmax(tn_scope *s, tn_tensor *x, int dim) {
+    return tn_apply(s, "softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
+}
+
+tn_tensor *tn_log_softmax(tn_scope *s, tn_tensor *x, int dim) {
+    return tn_apply(s, "log_softmax", INPUTS(x), ATTRS(tn_attr_int("dim", dim)));
+}
