@@ -6,4 +6,4 @@
 const tn_op_def *const *const builtin_operators[] = {control_ops,
 #define FAMILY(name) name##_ops,
 #include "lib/ops/families.def"
-                                                     autograd_ops, NULL};
+                                                     autograd_ops, view_scatter_ops, NULL};

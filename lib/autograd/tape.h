@@ -11,6 +11,7 @@ void tape_call_into(call *c, tn_tensor *const *targets);
 bool tape_refresh(tn_scope *s, tn_tensor *view);
 
 extern const tn_op_def *const autograd_ops[];
+extern const tn_op_def *const view_scatter_ops[];
 
 tape_node *tape_new_leaf(tn_scope *s); /* owned by the caller */
 

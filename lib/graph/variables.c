@@ -9,7 +9,7 @@
 #include "lib/autograd/tape.h"
 #include "lib/graph/recorder.h"
 #include "lib/graph/replay.h"
-#include "lib/ops/wrapper.h"
+#include "lib/ops/gradient.h"
 
 /* What was read of it before now was taken for a constant, and becomes an input instead. */
 static void thaw(tn_scope *s, recorder *r, const tn_tensor *real) {
@@ -145,6 +145,30 @@ static bool keeps_order(const tn_node *node) {
 
 typedef enum sharing { IS_VIEW, IS_COPY, CANNOT_TELL } sharing;
 
+/* Sets *layout to the view that the chain takes of it, with an offset from its first element. */
+static sharing follow_chain(tn_scope *s, const tn_tensor *view, const tn_node *chain,
+                            tn_tensor **layout) {
+    int64_t offset = 0;
+    for (int i = view->view_depth; i-- > 0;) {
+        call c;
+        if (!is_sized(*layout) || !node_describe(&c, s, graph_of(s, view), &chain[i], NULL) ||
+            !call_is_fully_known(&c))
+            return CANNOT_TELL;
+        call_set_input(&c, 0, *layout);
+        int64_t step = 0;
+        if (!chain[i].op->def.view(&c.job, &step)) return IS_COPY;
+        *layout = c.outputs[0];
+        (*layout)->offset = offset += step;
+    }
+    return IS_VIEW;
+}
+
+static tn_tensor *row_major_like(tn_scope *s, const tn_tensor *t) {
+    tn_tensor *layout = is_sized(t) ? tensor_describe(s, t) : NULL;
+    if (layout) tensor_set_dense_strides(layout, NULL);
+    return layout;
+}
+
 /* Whether a reshape in the chain would copy, where a symbolic base counts as contiguous. A trace
  * has decided that already, and keeps no chain for a copy. */
 static sharing sharing_of(tn_scope *s, const tn_tensor *view, const tn_node *chain) {
@@ -155,18 +179,8 @@ static sharing sharing_of(tn_scope *s, const tn_tensor *view, const tn_node *cha
         may_copy |= !in_order && !is_vector && chain[i].op->def.flags & TN_OP_MAY_COPY;
     }
     if (!may_copy || view->shadow) return IS_VIEW;
-    if (!layout->storage && is_sized(layout) && (layout = tensor_describe(s, layout)))
-        tensor_set_dense_strides(layout, NULL);
-    for (int i = view->view_depth; i-- > 0;) {
-        call c;
-        if (!is_sized(layout) || !node_describe(&c, s, graph_of(s, view), &chain[i], NULL) ||
-            !call_is_fully_known(&c))
-            return CANNOT_TELL;
-        call_set_input(&c, 0, layout);
-        if (!chain[i].op->def.view(&c.job, &(int64_t){0})) return IS_COPY;
-        layout = c.outputs[0];
-    }
-    return IS_VIEW;
+    if (!layout->storage) layout = row_major_like(s, layout);
+    return follow_chain(s, view, chain, &layout);
 }
 
 static void refuse_reshaped(tn_scope *s) {
@@ -256,6 +270,14 @@ static tn_tensor *base_after(tn_scope *s, const tn_tensor *view, const tn_node *
     }
     if (sharing_of(s, view, chain) != IS_VIEW) refuse_reshaped(s);
     if (in_order) return reshape_like(s, values, base);
+    /* That operator has no gradient of its own. */
+    tn_tensor *part = is_taped(s, base) || is_taped(s, values) ? NULL : row_major_like(s, base);
+    if (follow_chain(s, view, chain, &part) == IS_VIEW && is_sized(values))
+        return tn_numel(part) == 0
+                   ? base
+                   : tn_apply(s, "as_strided_scatter", INPUTS(base, values),
+                              ATTRS(tn_attr_ints("strides", part->operand.strides, tn_ndim(part)),
+                                    tn_attr_int("offset", part->offset)));
     tn_tensor *count = size_as_tensor(s, tn_flatten(s, base, 0, -1), 0);
     tn_tensor *places =
         reshape_like(s, tn_arange_tensors(s, tn_int(s, 0), count, tn_int(s, 1)), base);

@@ -20,7 +20,9 @@ static bool decompose_node(replay *r, int index) {
     const tn_node *node = &r->graph->nodes.at[index];
     const tn_op_def *def = &node->op->def;
     call c;
-    if (!def->decompose || def->flags & TN_OP_EVALUATED || l->keeps(r->graph, node)) return false;
+    bool is_recordable =
+        !(def->flags & TN_OP_EVALUATED) || node->op == tn_op_find("as_strided_scatter");
+    if (!def->decompose || !is_recordable || l->keeps(r->graph, node)) return false;
     if (!node_describe(&c, r->scope, r->graph, node, r->values)) return true;
     /* A formula only broadcasts, so it needs no sizes. */
     if (!(def->decompose == formula_decompose ? knows_ranks(&c) : call_is_fully_known(&c)))

@@ -1,5 +1,7 @@
 libtenon_la_SOURCES += lib/plan/claim.c
 libtenon_la_SOURCES += lib/plan/device_replay.c
+libtenon_la_SOURCES += lib/plan/in_place.c
+libtenon_la_SOURCES += lib/plan/in_place.h
 libtenon_la_SOURCES += lib/plan/pins.c
 libtenon_la_SOURCES += lib/plan/place.c
 libtenon_la_SOURCES += lib/plan/plan.c

@@ -25,6 +25,7 @@ typedef struct step {
     tn_tensor **constants;           /* for each input: as the kernel wants it, or NULL */
     bool *host_inputs;               /* of a claim */
     tn_tensor **variables; /* NULL, or for each output the variable whose new value it is */
+    bool scatters;         /* its output is its first input with a part changed */
     device *device;
     site site;           /* its `kernel` is NULL if the step is dispatched on each run */
     generator generator; /* for a random node with a seed of its own */
@@ -40,8 +41,9 @@ struct tn_plan {
     const char *pins; /* from the options; only while the plan is being made */
     unsigned skipped; /* a bit for each pass */
     LIST(step) steps;
-    LIST(void *) held;   /* objects that the steps point to */
-    bool *stays_on_host; /* for each input */
+    LIST(void *) held;    /* objects that the steps point to */
+    bool *stays_on_host;  /* for each input */
+    bool writes_in_place; /* some step has `variables` or `scatters` */
     int most_inputs;
     size_t light_from; /* the steps from this one on are all light, as op_is_light has it */
     workspace_pool workspaces;
@@ -95,6 +97,11 @@ bool claim_call_init(call *c, tn_scope *s, const tn_plan *plan, const step *clai
 
 /* Runs one step, from and into the workspace's values. */
 void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index);
+
+/* tn_plan_run, but an output that has a target is written there, as by tn_plan_run_into. Either
+ * list may be NULL. */
+void plan_run(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs, tn_tensor **outputs,
+              tn_tensor *const *targets);
 
 /* Runs every step. Leaves the outputs in the scope, wherever and however they lie. */
 void plan_run_steps(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,

@@ -17,9 +17,12 @@ void plan_run_steps(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *
                     tn_tensor **outputs, bool nested) {
     const tn_graph *graph = plan->graph;
     uint64_t mark = tn_mark(s);
-    for (int i = 0; (size_t)i < graph->inputs.count && scope_ok(s); i++)
-        w->values[graph->inputs.at[i].index] =
-            object_retain(take_input(s, plan, i, inputs[i], nested));
+    for (int i = 0; (size_t)i < graph->inputs.count && scope_ok(s); i++) {
+        tn_tensor *input = take_input(s, plan, i, inputs[i], nested);
+        w->values[graph->inputs.at[i].index] = object_retain(input);
+        if (graph->inputs.at[i].user_count || graph->inputs.at[i].is_output)
+            run_targets_count(&w->targets, input, 1);
+    }
     tn_drop_since(s, mark, NULL);
     for (int i = 0; (size_t)i < plan->steps.count && scope_ok(s); i++) {
         if (!nested) s->activity.step = i;
@@ -48,6 +51,12 @@ tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,
     return s->status;
 }
 
+static bool is_own(const tn_tensor *t) {
+    const storage *memory = t->storage;
+    return object_is_unshared(t) && object_is_unshared(memory) && !memory->read_only &&
+           (memory->kind == STORAGE_OWNED || memory->kind == STORAGE_INLINE);
+}
+
 /* What the caller gets must be the caller's alone: not the arena's, an input's or a constant's. */
 static tn_tensor *detach(tn_scope *s, device *d, tn_tensor *t) {
     if (!t || t == &tensor_none) return t;
@@ -59,10 +68,8 @@ static tn_tensor *detach(tn_scope *s, device *d, tn_tensor *t) {
         return tn_sequence(s, t->operand.dtype, items, t->item_count);
     }
     const storage *memory = t->storage;
-    bool is_own = object_is_unshared(t) && object_is_unshared(memory) && !memory->read_only &&
-                  (memory->kind == STORAGE_OWNED || memory->kind == STORAGE_INLINE);
     if (memory->device != d) return tensor_move(s, adapt(s, t, memory->device, 0), d);
-    return is_own && tensor_is_contiguous(t) ? t : copy_contiguous(s, t);
+    return is_own(t) && tensor_is_contiguous(t) ? t : copy_contiguous(s, t);
 }
 
 /* Writes each result that has a target: all of them, or after a cancellation none. */
@@ -78,7 +85,9 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
                     tn_dims_text(&from->shape).text, tn_dtype_name(to->dtype),
                     tn_dims_text(&to->shape).text);
         /* It may be a view of an input that is also one of the targets. */
-        for (size_t j = 0; j < i && scope_ok(s) && results[i]->storage->kind != STORAGE_ARENA; j++)
+        bool is_apart = results[i]->storage->kind == STORAGE_ARENA || is_own(results[i]) ||
+                        tensors_are_same_view(results[i], targets[i]);
+        for (size_t j = 0; j < i && scope_ok(s) && !is_apart; j++)
             if (targets[j] && tensors_overlap(results[i], targets[j]))
                 results[i] = copy_contiguous(s, results[i]);
     }
@@ -88,8 +97,7 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
             targets[i]->storage->version++;
 }
 
-/* Takes either `outputs`, to fill, or `given_targets`, to write. The graph's variables follow the
- * caller's inputs and targets. */
+/* The graph's variables follow the caller's inputs and targets. */
 static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, tn_tensor **outputs,
                     tn_tensor *const *given_targets) {
     const tn_graph *graph = plan->graph;
@@ -106,6 +114,7 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
         targets[i] = i >= count      ? graph->captures.at[graph->updated.at[i - count]]
                      : given_targets ? given_targets[i]
                                      : NULL;
+    if (plan->writes_in_place) run_targets_set(s, &w->targets, targets, graph->outputs.count);
 
     activity before = s->activity;
     s->activity = (activity){.device = plan->device,
@@ -123,7 +132,7 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
     s->activity.label = NULL;
     s->activity.step = -1;
     for (int i = 0; outputs && i < count && scope_ok(s); i++)
-        outputs[i] = detach(s, plan->device, results[i]);
+        outputs[i] = targets[i] ? &tensor_none : detach(s, plan->device, results[i]);
     write_outputs(s, graph, results, targets);
     s->activity = before;
     /* This gives the arena its last pieces back, before another thread can take the workspace. */
@@ -132,8 +141,8 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
 }
 
 /* A run reads its variables first and writes them last, so two at once would lose an update. */
-static void run(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs, tn_tensor **outputs,
-                tn_tensor *const *targets) {
+void plan_run(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs, tn_tensor **outputs,
+              tn_tensor *const *targets) {
     bool writes_variables = plan->graph->updated.count > 0;
     if (writes_variables && !lock_take_unless_cancelled(s, &plan->turn)) return;
     run_now(s, plan, inputs, outputs, targets);
@@ -155,7 +164,7 @@ static bool may_run(tn_scope *s, const tn_plan *plan, const void *inputs, int in
 tn_status tn_plan_run(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs, int input_count,
                       tn_tensor **outputs, int output_count) {
     if (may_run(s, plan, inputs, input_count, outputs, output_count))
-        run(s, plan, inputs, outputs, NULL);
+        plan_run(s, plan, inputs, outputs, NULL);
     for (int i = 0; outputs && tn_scope_status(s) != TN_OK && i < output_count; i++)
         outputs[i] = NULL;
     return tn_scope_status(s);
@@ -167,7 +176,7 @@ tn_status tn_plan_run_into(tn_scope *s, tn_plan *plan, tn_tensor *const *inputs,
     for (int i = 0; i < output_count; i++)
         if (!check_writable(s, outputs[i]))
             return tn_fail_context(s, "output \"%s\"", plan->graph->outputs.at[i].name);
-    run(s, plan, inputs, NULL, outputs);
+    plan_run(s, plan, inputs, NULL, outputs);
     return s->status;
 }
 

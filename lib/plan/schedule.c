@@ -116,6 +116,7 @@ static bool find_updates(tn_scope *s, tn_plan *plan) {
             own->info.kind == TN_STEP_KERNEL && own->node->op->def.flags & TN_OP_ELEMENTWISE;
         for (int j = 0; j < own->output_count; j++)
             only_updates &= variable_of[own->outputs[j]] != NULL;
+        plan->writes_in_place |= only_updates;
         if (only_updates)
             own->variables =
                 bump_alloc(s, &plan->memory, (size_t)own->output_count, sizeof *own->variables);
@@ -125,7 +126,17 @@ static bool find_updates(tn_scope *s, tn_plan *plan) {
     return s->status == TN_OK;
 }
 
+static void find_scatters(tn_plan *plan) {
+    const tn_op *scatter = tn_op_find("as_strided_scatter");
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        step *own = &plan->steps.at[i];
+        own->scatters = own->info.kind == TN_STEP_CORE && own->node->op == scatter;
+        plan->writes_in_place |= own->scatters;
+    }
+}
+
 bool draft_schedule(draft *d) {
+    find_scatters(d->plan);
     return put_in_order(d) && find_updates(d->scope, d->plan) &&
            find_lifetimes(d->scope, d->plan) && find_host_inputs(d->scope, d->plan);
 }

@@ -2,6 +2,8 @@
 #include "lib/plan/plan.h"
 
 static void set_value(workspace *w, int index, tn_tensor *t) {
+    run_targets_count(&w->targets, w->values[index], -1);
+    run_targets_count(&w->targets, t, 1);
     object_release(w->values[index]);
     w->values[index] = object_retain(t);
 }
@@ -35,24 +37,6 @@ static void aim(call *c, const step *own) {
     c->off_arena = own->escapes;
 }
 
-static bool dies_at(const step *own, size_t index) {
-    for (int i = 0; i < own->release_count; i++)
-        if ((size_t)own->releases[i] == index) return true;
-    return false;
-}
-
-/* Whether nothing after this step can see its variables' old values. Any value might be a view of
- * one, since a decomposition may hand its input back, so the live ones are looked at. */
-static bool may_overwrite(const tn_plan *plan, const workspace *w, const step *own) {
-    for (size_t i = 0; i < plan->graph->values.count; i++) {
-        const tn_tensor *live = w->values[i];
-        for (int j = 0; live && j < own->output_count; j++)
-            if ((live->items || live->storage == own->variables[j]->storage) && !dies_at(own, i))
-                return false;
-    }
-    return true;
-}
-
 /* A seeded node neither moves the stream of the scope that runs it, nor depends on that. */
 static void execute_seeded(call *c, generator *own) {
     settings *of_scope = &c->job.scope->settings;
@@ -74,11 +58,13 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         call_check(&c)) {
         aim(&c, own);
         if (own->variables && op_is_light(node->op) && kernel_may_write(&c, own->variables) &&
-            may_overwrite(plan, w, own))
+            may_overwrite_variables(&w->targets, w->values, own))
             c.targets = own->variables;
         /* So that an optimiser's step updates all of its variables or none. */
         if (c.targets && (size_t)index >= plan->light_from) scope_begin_finishing(s);
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
+        if (own->scatters && may_overwrite_input(&w->targets, w->values, own))
+            c.targets = &w->values[own->inputs[0]];
         if (node->op->def.flags & TN_OP_IMPURE &&
             tn_attr_find(node->attrs, node->attr_count, "seed")) {
             execute_seeded(&c, &plan->steps.at[index].generator);

@@ -21,6 +21,7 @@ static void workspace_free(const tn_plan *plan, workspace *w) {
         tn_free(w->steps[i].claim_shapes);
     }
     arena_free(&w->arena);
+    run_targets_free(&w->targets);
     tn_free(w->steps);
     tn_free(w->operands);
     tn_free(w->values);

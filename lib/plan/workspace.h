@@ -4,7 +4,7 @@
 
 #include "core/device/arena.h"
 #include "core/device/idle.h"
-#include "core/registry/call.h"
+#include "lib/plan/in_place.h"
 
 /* What one run at a time needs. */
 typedef struct workspace {
@@ -12,6 +12,7 @@ typedef struct workspace {
     arena arena;
     tn_tensor **values;   /* retained while they are live */
     tn_tensor **operands; /* room for any step's inputs */
+    run_targets targets;  /* if the plan writes in place */
     struct step_memory {
         shaping shaping;
         signature claim_inputs; /* for which `claim_shapes` holds */

@@ -1,5 +1,7 @@
 check_PROGRAMS += tests/train/capture
 TESTS += tests/train/capture
+check_PROGRAMS += tests/train/capture_cost
+TESTS += tests/train/capture_cost
 check_PROGRAMS += tests/train/random_captures
 TESTS += tests/train/random_captures
 check_PROGRAMS += tests/train/graphs

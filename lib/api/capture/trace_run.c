@@ -80,17 +80,20 @@ static tn_tensor *find(tn_scope *s, const running *r, const place *p) {
     return t;
 }
 
-/* A private gradient's new value takes its place, which spares a copy. */
-static void write_feeds(tn_scope *s, running *r) {
-    for (int i = 0; i < r->feed_count && scope_ok(s); i++) {
-        if (!r->about[i].is_written) continue;
-        tn_tensor *fresh =
-            tensor_move(s, r->results[r->trace->writes.at[i]], tensor_device(r->feeds[i]));
-        if (r->about[i].is_private)
-            r->feeds[i] = fresh;
-        else
-            tn_copy_(s, r->feeds[i], fresh);
-    }
+/* The plan writes the feeds itself, in place where it can. A private gradient's new value takes its
+ * place instead, which spares a copy. */
+static void run_plan(tn_scope *s, running *r, tn_tensor **targets) {
+    const int *writes = r->trace->writes.at;
+    for (int i = 0; i < r->feed_count; i++)
+        if (r->about[i].is_written && !r->about[i].is_private) targets[writes[i]] = r->feeds[i];
+    plan_run(s, r->trace->plan, r->feeds, r->results, targets);
+}
+
+static void adopt_gradients(tn_scope *s, running *r) {
+    for (int i = 0; i < r->feed_count; i++)
+        if (r->about[i].is_written && r->about[i].is_private)
+            r->feeds[i] =
+                tensor_move(s, r->results[r->trace->writes.at[i]], tensor_device(r->feeds[i]));
 }
 
 static void set_gradients(tn_scope *s, const running *r) {
@@ -113,20 +116,20 @@ bool trace_run(tn_scope *s, const trace *t, tn_tensor *const *inputs, int input_
                tn_tensor **outputs) {
     running r = {t, inputs, .feed_count = (int)t->writes.count};
     int result_count = tn_graph_output_count(t->plan->graph);
-    r.feeds = tn_scope_alloc(s, (size_t)r.feed_count + (size_t)result_count, sizeof *r.feeds);
+    r.feeds = tn_scope_alloc(s, (size_t)r.feed_count + 2 * (size_t)result_count, sizeof *r.feeds);
     r.about = tn_scope_alloc(s, (size_t)r.feed_count, sizeof *r.about);
     if (!r.feeds || !r.about) return true;
     r.results = r.feeds + r.feed_count;
     gather_feeds(s, &r, input_count);
     if (!scope_ok(s)) return true;
     if (has_write_hazard(&r) || has_leaf_twice(&r)) return false;
-    if (tn_plan_run(s, t->plan, r.feeds, r.feed_count, r.results, result_count) != TN_OK)
-        return true;
+    run_plan(s, &r, r.results + result_count);
+    if (s->status != TN_OK) return true;
 
     /* The variables have their new values, so a cancellation must not leave out the rest. */
     activity before = s->activity;
     s->activity.untaped = s->activity.finishing = true;
-    write_feeds(s, &r);
+    adopt_gradients(s, &r);
     set_gradients(s, &r);
     for (size_t i = 0; i < t->outputs.count && scope_ok(s); i++)
         outputs[i] = find(s, &r, &t->outputs.at[i]);
