@@ -32,7 +32,9 @@ enum {
     TN_OP_STOPS_GRADIENT = 512,
     /* Under tn_scope_set_autocast its f32 inputs are narrowed, or its 16-bit ones widened. */
     TN_OP_AUTOCAST_NARROW = 1024,
-    TN_OP_AUTOCAST_WIDE = 2048
+    TN_OP_AUTOCAST_WIDE = 2048,
+    /* With TN_OP_EVALUATED: a plan first tries `decompose` on what it knows; see late.h. */
+    TN_OP_LATE_BOUND = 4096
 };
 
 /* A rule checks a job, with tn_fail on its scope, and describes the outputs. */

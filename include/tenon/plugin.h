@@ -8,6 +8,7 @@
 
 #include <tenon/backend.h>
 #include <tenon/format.h>
+#include <tenon/late.h>
 #include <tenon/operator.h>
 #include <tenon/tenon.h>
 

@@ -43,8 +43,8 @@ tn_tensor *with_gradient_name(tn_scope *s, tn_tensor *result, const char *name);
 tn_tensor *with_formatted_name(tn_scope *s, tn_tensor *result, const char *pattern, ...)
     TN_PRINTF(3, 4);
 
-/* For a gradient in a recording that needs sizes which only a run will know: records one node that
- * makes the call again then, and differentiates it. */
+/* For a gradient in a recording that needs sizes which are not known yet: records a late-bound node
+ * that makes the call again once they are, and differentiates it. */
 tn_gradient gradient_deferred;
 
 #endif

@@ -1,3 +1,4 @@
+libtenon_la_SOURCES += lib/passes/bind.c
 libtenon_la_SOURCES += lib/passes/fold.c
 libtenon_la_SOURCES += lib/passes/lower.c
 libtenon_la_SOURCES += lib/passes/match.h

@@ -1,4 +1,5 @@
 /* Constant folding: computing once what depends only on constants and known sizes. */
+#include "lib/ops/late/late.h"
 #include "lib/passes/passes.h"
 
 /* A result of up to so many elements is folded even if its inputs are smaller. */
@@ -41,6 +42,12 @@ static bool fold_branch(replay *r, const tn_node *node, tn_tensor **operands) {
     return true;
 }
 
+static bool fold_late_bound(replay *r, const tn_node *node, tn_tensor **operands) {
+    tn_node_filter *keeps = *(tn_node_filter **)r->context;
+    if (!op_is_late_bound(node->op) || (keeps && keeps(r->graph, node))) return false;
+    return bind_late_node(r, node, operands + node->input_count);
+}
+
 static bool fold_node(replay *r, int index) {
     const tn_node *node = &r->graph->nodes.at[index];
     tn_tensor **operands = replay_operands(r, node);
@@ -48,7 +55,8 @@ static bool fold_node(replay *r, int index) {
     tn_tensor **outputs = operands + node->input_count;
     if (node->op == tn_op_find("detach"))
         outputs[0] = operands[0];
-    else if (!fold_constants(r, node, operands) && !fold_branch(r, node, operands))
+    else if (!fold_constants(r, node, operands) && !fold_branch(r, node, operands) &&
+             !fold_late_bound(r, node, operands))
         tn_call(r->scope, node->op, operands, node->input_count, node->attrs, node->attr_count,
                 outputs, node->output_count);
     for (int i = 0; i < node->output_count && scope_ok(r->scope); i++)
@@ -57,6 +65,8 @@ static bool fold_node(replay *r, int index) {
     return true;
 }
 
-tn_graph *graph_fold(tn_scope *s, tn_graph *graph) {
-    return graph_rewrite(s, graph, &(rewriting){.visit = fold_node});
+tn_graph *graph_fold_keeping(tn_scope *s, tn_graph *graph, tn_node_filter *keeps) {
+    return graph_rewrite(s, graph, &(rewriting){.visit = fold_node, .context = &keeps});
 }
+
+tn_graph *graph_fold(tn_scope *s, tn_graph *graph) { return graph_fold_keeping(s, graph, NULL); }

@@ -57,7 +57,7 @@ tn_graph *tn_graph_lower(tn_scope *s, const tn_graph *graph, const char *dims,
         graph_specialise(s, freeze_variables(s, graph), &(tn_plan_options){.dims = dims}, true);
     lowering l = {keeps, true};
     for (int round = 0; lowered; round++) {
-        lowered = tn_drop_since(s, mark, graph_prune(s, graph_fold(s, lowered)));
+        lowered = tn_drop_since(s, mark, graph_prune(s, graph_fold_keeping(s, lowered, keeps)));
         if (!l.changed || round == MOST_ROUNDS) break;
         l.changed = false;
         lowered = graph_rewrite(s, lowered, &(rewriting){.visit = decompose_node, .context = &l});

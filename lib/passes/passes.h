@@ -13,8 +13,13 @@ tn_graph *graph_specialise(tn_scope *s, tn_graph *graph, const tn_plan_options *
 /* Removes the nodes that no output needs. */
 tn_graph *graph_prune(tn_scope *s, tn_graph *graph);
 
-/* Computes what depends only on constants and known sizes. */
+/* Computes what depends only on constants and known sizes, and binds the late-bound nodes for which
+ * enough is known: all of them, or those that `keeps` does not accept as they are. */
 tn_graph *graph_fold(tn_scope *s, tn_graph *graph);
+tn_graph *graph_fold_keeping(tn_scope *s, tn_graph *graph, tn_node_filter *keeps);
+
+/* If a late-bound node can be bound, records its calls, sets `outputs` and gives true. */
+bool bind_late_node(replay *r, const tn_node *node, tn_tensor **outputs);
 
 /* Replaces the ways that exporters spell attention, layer norm and GELU by those operators. The old
  * nodes stay, unused, for graph_prune. */

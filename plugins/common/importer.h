@@ -123,16 +123,4 @@ typedef struct import_window {
  * one last if `is_upper`. */
 tn_tensor *same_pads(tn_scope *s, tn_tensor *input, const import_window *w, bool is_upper);
 
-/* What is known of an output of a node that is translated on each run. */
-typedef struct promise {
-    tn_dtype dtype;
-    tn_dims shape; /* of rank RANK_OF_SEQUENCE for a sequence */
-} promise;
-enum { RANK_OF_SEQUENCE = -2 };
-
-/* The attribute "results" for so many outputs, the last of `count` promises standing for any more;
- * and the rule, for both types and shapes, of an operator that has it. */
-tn_attr promises_attr(tn_scope *s, const promise *promises, int count, int outputs);
-tn_status describe_promises(tn_job *job);
-
 #endif

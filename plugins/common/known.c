@@ -4,9 +4,6 @@
 
 #include "plugins/common/importer.h"
 
-/* The attribute "results" has this much for each output: dtype, rank, then the sizes. */
-enum { RESULT_LENGTH = 2 + TN_MAX_RANK };
-
 bool knows_rank(const tn_tensor *t) { return t == TN_NONE || tn_ndim(t) != TN_UNKNOWN; }
 
 bool knows_shape(const tn_tensor *t) {
@@ -48,34 +45,4 @@ int choice_among(tn_scope *s, const char *name, const char *value, const char *c
     if (position >= 0) return position;
     tn_fail(s, TN_ERROR_FORMAT, "%s is '%s', not one of: %s", name, value, choices);
     return 0;
-}
-
-tn_attr promises_attr(tn_scope *s, const promise *promises, int count, int outputs) {
-    if (outputs > INT32_MAX / RESULT_LENGTH)
-        tn_fail(s, TN_ERROR_UNSUPPORTED, "the node has too many outputs");
-    int64_t *list = tn_scope_alloc(s, (size_t)outputs + 1, RESULT_LENGTH * sizeof *list);
-    for (int i = 0; list && i < outputs; i++) {
-        const promise *result = &promises[i < count ? i : count - 1];
-        int64_t *entry = list + i * RESULT_LENGTH;
-        entry[0] = result->dtype;
-        entry[1] = result->shape.rank;
-        for (int dim = 0; dim < entry[1]; dim++) entry[2 + dim] = result->shape.size[dim];
-    }
-    return tn_attr_ints("results", list, list ? outputs * RESULT_LENGTH : 0);
-}
-
-tn_status describe_promises(tn_job *job) {
-    const tn_attr *results = tn_job_attr(job, "results");
-    if (results->count != (int64_t)job->output_count * RESULT_LENGTH)
-        return tn_fail(job->scope, TN_ERROR_ARGUMENT, "results must describe each output");
-    for (int i = 0; i < job->output_count; i++) {
-        const int64_t *entry = results->as.ints + i * RESULT_LENGTH;
-        if (entry[1] < RANK_OF_SEQUENCE || entry[1] > TN_MAX_RANK)
-            return tn_fail(job->scope, TN_ERROR_ARGUMENT, "results has an impossible rank");
-        job->outputs[i]->dtype = (tn_dtype)entry[0];
-        job->outputs[i]->shape = tn_dims_of(entry[1] < 0 ? TN_UNKNOWN : (int)entry[1], entry + 2);
-        if (entry[1] == RANK_OF_SEQUENCE) job->outputs[i]->flags |= TN_OPERAND_SEQUENCE;
-    }
-    if (job->output_count) job->dtype = job->outputs[0]->dtype;
-    return TN_OK;
 }

@@ -1,4 +1,4 @@
-/* What the importer leaves to run time: a node's translation, or the error of a branch. */
+/* The late-bound operator that stands for a node whose translation has to wait. */
 #include "plugins/onnx/import.h"
 #include "plugins/protobuf/writer.h"
 
@@ -18,8 +18,8 @@ static pb_bytes encode(const onnx_node *n) {
     return pb_written(&node);
 }
 
-void onnx_defer_as(onnx_node *n, const promise *results, int count) {
-    if (!onnx_is_loading(n))
+void onnx_defer_as(onnx_node *n, const tn_promise *results, int count) {
+    if (!tn_is_recording(n->s))
         tn_fail(n->s, TN_ERROR_STATE, "%s cannot use these inputs", n->op_type);
     int outputs = n->output_count;
     while (outputs > 1 && !onnx_wants(n, outputs - 1)) outputs--;
@@ -28,18 +28,18 @@ void onnx_defer_as(onnx_node *n, const promise *results, int count) {
                 n->proto->outputs[outputs - 1]);
     pb_bytes node = encode(n);
     if (node.size > INT32_MAX) tn_fail(n->s, TN_ERROR_UNSUPPORTED, "the node is too large");
-    tn_call(n->s, tn_op_find(onnx_deferred_op.name), n->inputs, n->input_count,
-            ATTRS(tn_attr_bytes("node", node.data, (int)node.size), tn_attr_int("opset", n->opset),
-                  promises_attr(n->s, results, count, outputs)),
-            n->outputs, outputs);
+    tn_defer(
+        n->s, tn_op_find(onnx_deferred_op.name), n->inputs, n->input_count,
+        ATTRS(tn_attr_bytes("node", node.data, (int)node.size), tn_attr_int("opset", n->opset)),
+        results, count, n->outputs, outputs);
 }
 
 void onnx_defer(onnx_node *n, int rank) {
-    onnx_defer_as(n, &(promise){tn_dtype_of(n->inputs[0]), unknown_shape(rank)}, 1);
+    onnx_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[0]), unknown_shape(rank)}, 1);
 }
 
-static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                          tn_tensor **outputs) {
+static tn_status translate(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                           tn_tensor **outputs) {
     const tn_attr *encoded = tn_job_attr(job, "node");
     import_arena arena = {.s = s};
     onnx_node_proto proto;
@@ -73,51 +73,17 @@ static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
 const tn_op_def onnx_deferred_op = {
     .size = sizeof(tn_op_def),
     .name = "onnx.Deferred",
-    .summary = "An ONNX node that is translated on each run, because a rank, size or value that "
-               "decides its translation is not known earlier. Only the importer calls it.",
+    .summary =
+        "An ONNX node that is translated by a plan or on each run, because a rank, size or "
+        "value that decides its translation is not known earlier. Only the importer calls it.",
     .inputs = "inputs*",
     .output_count = TN_UNKNOWN,
     .attrs = (const tn_attr[]){{.name = "node", .kind = TN_ATTR_BYTES},
                                {.name = "opset", .kind = TN_ATTR_INT},
-                               {.name = "results", .kind = TN_ATTR_INTS}},
+                               TN_PROMISES_ATTR},
     .attr_count = 3,
-    .flags = TN_OP_EVALUATED | TN_OP_MIXED_DTYPES,
+    .flags = TN_OP_EVALUATED | TN_OP_LATE_BOUND | TN_OP_MIXED_DTYPES,
     .dtypes = TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE,
-    .types = describe_promises,
-    .shapes = describe_promises,
-    .decompose = evaluate,
-};
-
-static tn_status describe_fault(tn_job *job) {
-    int64_t rank = tn_job_int(job, "rank");
-    job->outputs[0]->dtype = (tn_dtype)tn_job_int(job, "dtype");
-    job->outputs[0]->shape = unknown_shape(rank <= TN_MAX_RANK ? (int)rank : TN_UNKNOWN);
-    if (tn_job_int(job, "sequence")) job->outputs[0]->flags |= TN_OPERAND_SEQUENCE;
-    return TN_OK;
-}
-
-static tn_status report_fault(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                              tn_tensor **outputs) {
-    (void)inputs;
-    (void)outputs;
-    tn_status code = tn_job_int(job, "code") == TN_ERROR_INDEX ? TN_ERROR_INDEX : TN_ERROR_SHAPE;
-    return tn_fail(s, code, "%s", tn_job_string(job, "message"));
-}
-
-const tn_op_def onnx_fault_op = {
-    .size = sizeof(tn_op_def),
-    .name = "onnx.Fault",
-    .summary = "Fails when it runs. It stands for a branch of an If whose shapes can never fit, "
-               "which is no error unless the branch is taken. Only the importer calls it.",
-    .inputs = "",
-    .attrs = (const tn_attr[]){{.name = "code", .kind = TN_ATTR_INT},
-                               {.name = "message", .kind = TN_ATTR_STRING, .as.string = ""},
-                               {.name = "dtype", .kind = TN_ATTR_INT},
-                               {.name = "rank", .kind = TN_ATTR_INT},
-                               {.name = "sequence", .kind = TN_ATTR_INT}},
-    .attr_count = 5,
-    .flags = TN_OP_EVALUATED | TN_OP_NEVER_FOLD,
-    .types = describe_fault,
-    .shapes = describe_fault,
-    .decompose = report_fault,
+    .types = tn_job_describe_promises,
+    .decompose = translate,
 };

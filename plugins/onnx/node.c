@@ -98,8 +98,7 @@ tn_tensor *onnx_tensor(const onnx_node *n, const char *name) {
     const onnx_attribute *attribute = find(n, name);
     if (!attribute) return TN_NONE;
     bool is_sparse = attribute->type == ONNX_SPARSE_TENSOR;
-    if (!onnx_is_loading(n))
-        tn_fail(n->s, TN_ERROR_STATE, "a deferred node cannot read a tensor attribute");
+    if (!n->frame) tn_fail(n->s, TN_ERROR_STATE, "a deferred node cannot read a tensor attribute");
     if (onnx_failed(n) || (!is_sparse && !onnx_attribute_of(n, name, ONNX_TENSOR))) return NULL;
     return onnx_read_tensor(n->s, &n->frame->importer->files, attribute->as.message, is_sparse);
 }

@@ -3,7 +3,7 @@
  * A translator is ordinary calls on the node's scope, which may be recording or eager. Errors stay
  * in that scope, and the importer adds the node's name. Where a translator needs a rank, size or
  * value that is not known while recording, it calls onnx_defer and returns; it is then called
- * again on every run, with real tensors. */
+ * again when a plan is made and, if it defers there too, on every run (see <tenon/late.h>). */
 #ifndef TENON_PLUGINS_ONNX_NODE_H
 #define TENON_PLUGINS_ONNX_NODE_H
 
@@ -49,9 +49,6 @@ typedef struct onnx_translator {
 static inline bool onnx_failed(const onnx_node *n) { return tn_scope_status(n->s) != TN_OK; }
 static inline bool onnx_given(const onnx_node *n, int input) { return n->inputs[input] != TN_NONE; }
 
-/* False when a deferred node is called with real tensors. */
-static inline bool onnx_is_loading(const onnx_node *n) { return n->frame != NULL; }
-
 /* Whether the model names that output. */
 bool onnx_wants(const onnx_node *n, int output);
 
@@ -88,10 +85,10 @@ bool onnx_known_dims(const onnx_node *n, int input, tn_dims *values);
 bool onnx_known_int(const onnx_node *n, int input, int64_t *value);
 bool onnx_known_float(const onnx_node *n, int input, double *value);
 
-/* Leaves the node to run time, saying what is known of its outputs: for onnx_defer_as, of each
+/* Records the node as late-bound, saying what is known of its outputs: for onnx_defer_as, of each
  * of the `count` that the operator has. onnx_defer describes an only output by the first input's
  * dtype and this rank, which may be TN_UNKNOWN. */
-void onnx_defer_as(onnx_node *n, const promise *results, int count);
+void onnx_defer_as(onnx_node *n, const tn_promise *results, int count);
 void onnx_defer(onnx_node *n, int rank);
 
 #define ONNX_WINDOW "auto_pad dilations kernel_shape pads strides"

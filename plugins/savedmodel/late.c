@@ -1,22 +1,20 @@
-/* What the importer leaves to run time: a node's translation, or the check of a shape. */
+/* The late-bound operators: for a node whose translation has to wait, and for a shape's check. */
 #include "plugins/savedmodel/import.h"
 
-void tf_defer_as(tf_node *n, const promise *results, int count) {
-    if (!tf_is_loading(n)) tn_fail(n->s, TN_ERROR_SHAPE, "it cannot use these inputs");
+void tf_defer_as(tf_node *n, const tn_promise *results, int count) {
     if (n->message.size > INT32_MAX) tn_fail(n->s, TN_ERROR_UNSUPPORTED, "the node is too large");
-    tn_call(n->s, tn_op_find(tf_deferred_op.name), n->inputs, n->input_count,
-            ATTRS(tn_attr_string("op", n->op),
-                  tn_attr_bytes("node", n->message.data, (int)n->message.size),
-                  promises_attr(n->s, results, count, n->output_count)),
-            n->outputs, n->output_count);
+    tn_defer(n->s, tn_op_find(tf_deferred_op.name), n->inputs, n->input_count,
+             ATTRS(tn_attr_string("op", n->op),
+                   tn_attr_bytes("node", n->message.data, (int)n->message.size)),
+             results, count, n->outputs, n->output_count);
 }
 
 void tf_defer(tf_node *n, int rank) {
-    tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[0]), unknown_shape(rank)}, 1);
+    tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[0]), unknown_shape(rank)}, 1);
 }
 
-static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                          tn_tensor **outputs) {
+static tn_status translate(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                           tn_tensor **outputs) {
     const tn_attr *encoded = tn_job_attr(job, "node");
     tf_node n = {.s = s,
                  .op = tn_job_string(job, "op"),
@@ -36,19 +34,18 @@ static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
 const tn_op_def tf_deferred_op = {
     .size = sizeof(tn_op_def),
     .name = "tensorflow.Deferred",
-    .summary = "A TensorFlow node that is translated on each run: it works on a list, or a rank or "
-               "value that decides its translation is not known earlier. Only the importer calls "
-               "it.",
+    .summary = "A TensorFlow node that is translated by a plan or on each run: it works on a list, "
+               "or a rank or value that decides its translation is not known earlier. Only the "
+               "importer calls it.",
     .inputs = "inputs*",
     .output_count = TN_UNKNOWN,
     .attrs = (const tn_attr[]){{.name = "op", .kind = TN_ATTR_STRING, .as.string = ""},
                                {.name = "node", .kind = TN_ATTR_BYTES},
-                               {.name = "results", .kind = TN_ATTR_INTS}},
+                               TN_PROMISES_ATTR},
     .attr_count = 3,
-    .flags = TN_OP_EVALUATED | TN_OP_MIXED_DTYPES,
-    .types = describe_promises,
-    .shapes = describe_promises,
-    .decompose = evaluate,
+    .flags = TN_OP_EVALUATED | TN_OP_LATE_BOUND | TN_OP_MIXED_DTYPES,
+    .types = tn_job_describe_promises,
+    .decompose = translate,
 };
 
 static tn_status check_shape(tn_scope *s, tn_dims *shape, const tn_dims *expected) {
@@ -75,6 +72,10 @@ static tn_status ensured_shape(tn_job *job) {
 static tn_status pass_on(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                          tn_tensor **outputs) {
     tn_dims shape = tn_shape(inputs[0]), expected = tn_job_dims(job, "shape");
+    if (tn_is_recording(s)) {
+        outputs[0] = tf_ensure_shape(s, inputs[0], expected);
+        return tn_scope_status(s);
+    }
     outputs[0] = inputs[0];
     return check_shape(s, &shape, &expected);
 }
@@ -87,7 +88,7 @@ const tn_op_def tf_ensure_shape_op = {
     .inputs = "input",
     .attrs = (const tn_attr[]){{.name = "shape", .kind = TN_ATTR_INTS}},
     .attr_count = 1,
-    .flags = TN_OP_EVALUATED,
+    .flags = TN_OP_EVALUATED | TN_OP_LATE_BOUND,
     .shapes = ensured_shape,
     .decompose = pass_on,
 };

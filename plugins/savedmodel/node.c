@@ -61,7 +61,7 @@ bool tf_check_node(const tf_node *n, const tf_translator *translator) {
 /* A few i32 are most likely sizes. */
 static bool moves_sizes(const tf_node *n) {
     int64_t count = tn_numel(n->inputs[0]);
-    return tf_is_loading(n) && tn_dtype_of(n->inputs[0]) == TN_I32 && count >= 0 &&
+    return tn_is_recording(n->s) && tn_dtype_of(n->inputs[0]) == TN_I32 && count >= 0 &&
            count <= MOST_SIZES;
 }
 

@@ -2,8 +2,8 @@
  *
  * A translator is ordinary calls on the node's scope. Errors stay in that scope, and the importer
  * adds the node's name. Where a translator needs a rank or a value that is not known while
- * recording, it calls tf_defer and returns; it is then called again on every run, with real
- * tensors. */
+ * recording, it calls tf_defer and returns; it is then called again when a plan is made and, if it
+ * defers there too, on every run (see <tenon/late.h>). */
 #ifndef TENON_PLUGINS_SAVEDMODEL_NODE_H
 #define TENON_PLUGINS_SAVEDMODEL_NODE_H
 
@@ -97,9 +97,6 @@ void tf_apply(tf_node *n, const tf_translator *translator);
 
 static inline bool tf_failed(const tf_node *n) { return !succeeded(n->s); }
 
-/* False when a deferred node is called with real tensors. */
-static inline bool tf_is_loading(const tf_node *n) { return n->frame != NULL; }
-
 /* Attributes. Files may leave out those at their default, so `otherwise` must be TensorFlow's. */
 int64_t tf_int(const tf_node *n, const char *name, int64_t otherwise);
 bool tf_bool(const tf_node *n, const char *name, bool otherwise);
@@ -130,10 +127,10 @@ void tf_give(tf_node *n, tn_tensor *result);
 /* Sets an output to i64 `sizes`, in `dtype`. */
 void tf_give_sizes(tf_node *n, int output, tn_tensor *sizes, tn_dtype dtype);
 
-/* Leaves the node to run time, saying what is known of its outputs: for tf_defer_as, of the first
- * `count`, with the last standing for any others. tf_defer describes them all by the first input's
- * dtype and this rank, which may be TN_UNKNOWN. */
-void tf_defer_as(tf_node *n, const promise *results, int count);
+/* Records the node as late-bound, saying what is known of its outputs: for tf_defer_as, of the
+ * first `count`, with the last standing for any others. tf_defer describes them all by the first
+ * input's dtype and this rank, which may be TN_UNKNOWN. */
+void tf_defer_as(tf_node *n, const tn_promise *results, int count);
 void tf_defer(tf_node *n, int rank);
 
 /* Fails the run with this message unless all the conditions hold. */

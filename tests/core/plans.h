@@ -3,6 +3,7 @@
 #define TENON_TESTS_CORE_PLANS_H
 
 #include <string.h>
+#include <tenon/plugin.h>
 
 #include "tests/tap.h"
 
@@ -12,6 +13,22 @@
 static inline tn_graph *graph_of(tn_scope *s, tn_scope *recording, tn_tensor *output) {
     tn_output(recording, "y", output);
     return tn_graph_finish(s, recording);
+}
+
+/* The same graph, declared to take only tensors shaped like these, one for each input. */
+static inline tn_graph *graph_for_shapes(tn_scope *s, tn_graph *graph, tn_tensor *const *like) {
+    int inputs = tn_graph_input_count(graph), outputs = tn_graph_output_count(graph);
+    tn_scope *r = tn_record(s);
+    tn_tensor **ports = tn_scope_alloc(r, (size_t)inputs + (size_t)outputs, sizeof *ports);
+    for (int i = 0; ports && i < inputs; i++) {
+        const tn_value *input = tn_graph_input(graph, i);
+        tn_dims shape = input->flags ? input->shape : tn_shape(like[i]);
+        ports[i] = tn_input(r, input->name, input->dtype, shape, input->flags);
+    }
+    if (ports) tn_graph_call(r, graph, ports, inputs, ports + inputs, outputs);
+    for (int i = 0; ports && i < outputs; i++)
+        tn_output(r, tn_graph_output(graph, i)->name, ports[inputs + i]);
+    return tn_graph_finish(s, r);
 }
 
 static inline tn_plan *plan_without(tn_scope *s, tn_graph *graph, const char *passes) {

@@ -24,6 +24,10 @@ check_PROGRAMS += tests/onnx/control
 TESTS += tests/onnx/control
 tests_onnx_control_LDADD = $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/onnx/late
+TESTS += tests/onnx/late
+tests_onnx_late_LDADD = $(ONNX_TEST_LIBS)
+
 check_PROGRAMS += tests/onnx/bad_models
 TESTS += tests/onnx/bad_models
 tests_onnx_bad_models_LDADD = $(ONNX_TEST_LIBS)

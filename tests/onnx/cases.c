@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tests/core/plans.h"
+
 enum { MOST_TENSORS = 8, MOST_VALUES = 256 };
 
 tn_graph *load_text(tn_scope *s, const char *model) {
@@ -12,12 +14,14 @@ tn_graph *load_text(tn_scope *s, const char *model) {
     return tn_graph_load_memory(s, bytes.data, bytes.size, &format, 1);
 }
 
-static int run(tn_scope *s, tn_graph *graph, const char *skip_passes, const char *inputs,
-               tn_tensor **outputs) {
+typedef enum mode { BY_DEFAULT, WITH_KNOWN_SHAPES, PLAINLY, MODES } mode;
+
+static int run(tn_scope *s, tn_graph *graph, mode how, const char *inputs, tn_tensor **outputs) {
     tn_tensor *feeds[MOST_TENSORS];
     int count = text_tensors(s, inputs, feeds, MOST_TENSORS);
-    tn_plan_options options = {.size = sizeof options, .skip_passes = skip_passes};
-    tn_plan *plan = tn_plan_new(s, graph, &options);
+    if (how == WITH_KNOWN_SHAPES) graph = graph_for_shapes(s, graph, feeds);
+    if (how == PLAINLY) tn_scope_set_backends(s, "reference");
+    tn_plan *plan = plan_without(s, graph, how == PLAINLY ? "all" : NULL);
     if (!plan) return 0;
     tn_plan_run(s, plan, feeds, count, outputs, tn_graph_output_count(graph));
     return tn_graph_output_count(graph);
@@ -25,7 +29,7 @@ static int run(tn_scope *s, tn_graph *graph, const char *skip_passes, const char
 
 tn_tensor *run_text(tn_scope *s, tn_graph *graph, const char *inputs) {
     tn_tensor *outputs[MOST_TENSORS] = {NULL};
-    run(s, graph, NULL, inputs, outputs);
+    run(s, graph, BY_DEFAULT, inputs, outputs);
     return outputs[0];
 }
 
@@ -50,15 +54,16 @@ void gives(const char *name, const char *model, const char *inputs, const char *
     tn_graph *graph = load_text(s, model);
     tn_tensor *expected[MOST_TENSORS], *got[MOST_TENSORS];
     int count = text_tensors(s, outputs, expected, MOST_TENSORS);
-    for (int is_plain = 0; is_plain < 2 && tn_scope_status(s) == TN_OK; is_plain++) {
-        if (is_plain) tn_scope_set_backends(s, "reference");
-        if (run(s, graph, is_plain ? "all" : NULL, inputs, got) != count)
+    static const char *const modes[MODES] = {"by default", "with known shapes",
+                                             "on reference, without passes"};
+    for (mode how = 0; how < MODES && tn_scope_status(s) == TN_OK; how++) {
+        if (run(s, graph, how, inputs, got) != count)
             tn_fail(s, TN_ERROR_STATE, "expected %d outputs", count);
         for (int i = 0; tn_scope_status(s) == TN_OK && i < count; i++) {
             compare(s, got[i], expected[i]);
             tn_fail_context(s, "output %d", i);
         }
-        tn_fail_context(s, is_plain ? "on reference, without passes" : "by default");
+        tn_fail_context(s, "%s", modes[how]);
     }
     tap_succeeded(s, "%s", name);
     tn_scope_free(s);

@@ -8,7 +8,7 @@
 
 #include <tenon/plugin.h>
 
-#include "tests/tap.h"
+#include "tests/core/plans.h"
 
 static const double tolerance = 1e-5; /* of an output's largest element */
 
@@ -79,7 +79,17 @@ static bool agrees(tn_scope *s, const char *name, tn_tensor *ours, tn_tensor *th
     return true;
 }
 
-static void check_fixture(tn_scope *parent, const char *backend, const struct fixture *f) {
+/* A plan that knows the shapes of these inputs, and so binds most late-bound nodes. */
+static tn_plan *plan_for(tn_scope *s, tn_graph *graph, const tn_map *inputs) {
+    int count = tn_graph_input_count(graph);
+    tn_tensor **like = tn_scope_alloc(s, (size_t)count, sizeof *like);
+    for (int i = 0; like && i < count; i++)
+        like[i] = tn_map_get(s, inputs, tn_graph_input(graph, i)->name);
+    return tn_plan_new(s, graph_for_shapes(s, graph, like), NULL);
+}
+
+static void check_fixture(tn_scope *parent, const char *backend, const struct fixture *f,
+                          bool knows_shapes) {
     tn_scope *s = tn_scope_new(parent);
     tn_attr signature = tn_attr_string("signature", f->signature);
     const tn_map *recorded = tn_load_map(s, path_of(f->name, ".npz"), NULL, 0);
@@ -89,7 +99,9 @@ static void check_fixture(tn_scope *parent, const char *backend, const struct fi
     for (int run = 0; plan; run++) {
         const tn_map *expected = part_of(s, recorded, f->recorded, run, "out");
         if (tn_map_count(expected) == 0) break;
-        const tn_map *got = tn_plan_run_map(s, plan, part_of(s, recorded, f->recorded, run, "in"));
+        const tn_map *inputs = part_of(s, recorded, f->recorded, run, "in");
+        const tn_map *got =
+            tn_plan_run_map(s, knows_shapes ? plan_for(s, graph, inputs) : plan, inputs);
         wrong += tn_map_count(got) != tn_map_count(expected);
         for (int i = 0; got && i < tn_map_count(expected); i++, compared++) {
             const char *name = tn_map_name(expected, i);
@@ -98,8 +110,9 @@ static void check_fixture(tn_scope *parent, const char *backend, const struct fi
     }
     if (tn_scope_status(s) != TN_OK) tap_note("%s", tn_scope_message(s));
     tap_ok(tn_scope_status(s) == TN_OK && compared > 0 && wrong == 0,
-           "%s (%s) gives TensorFlow's %d outputs on %s", f->name,
-           f->signature ? f->signature : "frozen", compared, backend);
+           "%s (%s) gives TensorFlow's %d outputs on %s%s", f->name,
+           f->signature ? f->signature : "frozen", compared, backend,
+           knows_shapes ? ", planned for their shapes" : "");
     tn_scope_free(s);
 }
 
@@ -107,8 +120,10 @@ static void check_backend(const char *backend) {
     tn_scope *s = tn_scope_new(NULL);
     const char *device = tn_scope_set_backends(s, backend) == TN_OK ? tn_scope_device(s) : NULL;
     if (!device) tap_skip(backend, tn_scope_message(s));
-    for (size_t i = 0; device && i < sizeof fixtures / sizeof *fixtures; i++)
-        check_fixture(s, backend, &fixtures[i]);
+    for (size_t i = 0; device && i < sizeof fixtures / sizeof *fixtures; i++) {
+        check_fixture(s, backend, &fixtures[i], false);
+        if (strcmp(device, "cpu") == 0) check_fixture(s, backend, &fixtures[i], true);
+    }
     tn_scope_free(s);
 }
 

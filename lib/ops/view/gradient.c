@@ -58,8 +58,8 @@ const tn_op_def *const view_gradient_ops[] = {
              .view = same_strides, .cases = "[2,N]"),
     OPERATOR(.name = "sum_to_size", .inputs = "input sizes#",
              .summary = "Sums over the dimensions that broadcasting from sizes would make.",
-             .flags = TN_OP_EVALUATED, .dtypes = TN_DTYPES_FLOAT, .shapes = sum_to_shapes,
-             .decompose = sum_to, .gradient = sum_to_gradient,
+             .flags = TN_OP_EVALUATED | TN_OP_LATE_BOUND, .dtypes = TN_DTYPES_FLOAT,
+             .shapes = sum_to_shapes, .decompose = sum_to, .gradient = sum_to_gradient,
              .cases = "[2,3,4]:1..2 {3,1}; [2,3] {2,3}", .tolerance = 8,
              .tolerance_reason = "the order of a sum is free"),
     NULL};

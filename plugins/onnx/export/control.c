@@ -1,4 +1,4 @@
-/* Translators of branches, loops, sequences, optionals, and nodes that were left to run time. */
+/* Translators of branches, loops, sequences, optionals, and late-bound nodes. */
 #include <string.h>
 
 #include "plugins/onnx/export/export.h"
@@ -53,7 +53,7 @@ static bool has_input(const translation *t) { return input_value(t, 0) != NULL; 
 #define SUMMABLE (TN_DTYPES_FLOAT | INDICES | TN_DTYPE_BIT(TN_U32) | TN_DTYPE_BIT(TN_U64))
 #define ORDERED (SUMMABLE | TN_DTYPE_BIT(TN_I8) | TN_DTYPE_BIT(TN_U8) | TN_DTYPE_BIT(TN_BOOL))
 
-/* The ONNX operator of a node that the importer left to run time, if it has meant since the model's
+/* The ONNX operator of a node that the importer deferred, if it has meant since the model's
  * opset what it means in ours; else NULL. */
 static const char *deferred_op(const translation *t) {
     static const struct {

@@ -18,8 +18,8 @@ static void loss(onnx_node *n) {
     tn_tensor *x = n->inputs[0];
     onnx_choice(n, "reduction", "mean sum none");
     if (!knows_rank(x) || !knows_rank(n->inputs[1]) || !knows_rank(n->inputs[2])) {
-        promise result = {tn_dtype_of(x), unknown_shape(TN_UNKNOWN)};
-        onnx_defer_as(n, (promise[]){result, result}, n->data ? 2 : 1);
+        tn_promise result = {tn_dtype_of(x), unknown_shape(TN_UNKNOWN)};
+        onnx_defer_as(n, (tn_promise[]){result, result}, n->data ? 2 : 1);
         return;
     }
     if (n->data) x = n->outputs[1] = tn_log_softmax(n->s, x, 1);

@@ -159,10 +159,10 @@ static void attention(onnx_node *n) {
         !knows_rank(in[MASK])) {
         tn_dims four = unknown_shape(4);
         onnx_defer_as(n,
-                      (promise[]){{dtype, unknown_shape(tn_ndim(in[QUERY]))},
-                                  {dtype, four},
-                                  {tn_dtype_of(in[VALUE]), four},
-                                  {dtype, four}},
+                      (tn_promise[]){{dtype, unknown_shape(tn_ndim(in[QUERY]))},
+                                     {dtype, four},
+                                     {tn_dtype_of(in[VALUE]), four},
+                                     {dtype, four}},
                       4);
         return;
     }
@@ -192,7 +192,7 @@ static void rotary_embedding(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *x = n->inputs[0], *angles[2];
     if (!knows_heads(n, x)) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(x), tn_shape(x)}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(x), tn_shape(x)}, 1);
         return;
     }
     bool is_flat = tn_ndim(x) == 3, is_interleaved = onnx_int(n, "interleaved", 0);

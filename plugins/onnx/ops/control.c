@@ -36,6 +36,40 @@ static void give_all(onnx_node *n, tn_tensor *const *results) {
     for (int i = 0; i < n->output_count; i++) n->outputs[i] = results[i];
 }
 
+static tn_status describe_fault(tn_job *job) {
+    int64_t rank = tn_job_int(job, "rank");
+    job->outputs[0]->dtype = (tn_dtype)tn_job_int(job, "dtype");
+    job->outputs[0]->shape = unknown_shape(rank <= TN_MAX_RANK ? (int)rank : TN_UNKNOWN);
+    if (tn_job_int(job, "sequence")) job->outputs[0]->flags |= TN_OPERAND_SEQUENCE;
+    return TN_OK;
+}
+
+static tn_status report_fault(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                              tn_tensor **outputs) {
+    (void)inputs;
+    (void)outputs;
+    tn_status code = tn_job_int(job, "code") == TN_ERROR_INDEX ? TN_ERROR_INDEX : TN_ERROR_SHAPE;
+    return tn_fail(s, code, "%s", tn_job_string(job, "message"));
+}
+
+const tn_op_def onnx_fault_op = {
+    .size = sizeof(tn_op_def),
+    .name = "onnx.Fault",
+    .summary = "Fails when it runs. It stands for a branch of an If whose shapes can never fit, "
+               "which is no error unless the branch is taken. Only the importer calls it.",
+    .inputs = "",
+    .attrs = (const tn_attr[]){{.name = "code", .kind = TN_ATTR_INT},
+                               {.name = "message", .kind = TN_ATTR_STRING, .as.string = ""},
+                               {.name = "dtype", .kind = TN_ATTR_INT},
+                               {.name = "rank", .kind = TN_ATTR_INT},
+                               {.name = "sequence", .kind = TN_ATTR_INT}},
+    .attr_count = 5,
+    .flags = TN_OP_EVALUATED | TN_OP_NEVER_FOLD,
+    .types = describe_fault,
+    .shapes = describe_fault,
+    .decompose = report_fault,
+};
+
 typedef struct branch {
     tn_graph *graph;
     tn_status fault; /* if its shapes can never fit, why not; then it has no graph */

@@ -82,8 +82,8 @@ static void tf_idf_vectorizer(onnx_node *n) {
                 tn_dims_text(&shape).text);
     if (!read_vocabulary(n, &v)) return;
     if (shape.rank > 0) shape.size[shape.rank - 1] = v.width;
-    if (onnx_is_loading(n)) {
-        onnx_defer_as(n, &(promise){TN_F32, shape}, 1);
+    if (tn_is_recording(s)) {
+        onnx_defer_as(n, &(tn_promise){TN_F32, shape}, 1);
         return;
     }
     tn_tensor *tokens = tn_contiguous(s, tn_to(s, onnx_index_input(n, 0), TN_I64, "cpu"));
@@ -106,9 +106,9 @@ static void image_decoder(onnx_node *n) {
     enum { RGB, BGR, GREY };
     tn_scope *s = n->s;
     int layout = onnx_choice(n, "pixel_format", "RGB BGR Grayscale");
-    if (onnx_is_loading(n)) {
-        onnx_defer_as(n, &(promise){TN_U8, TN_DIMS(TN_UNKNOWN, TN_UNKNOWN, layout == GREY ? 1 : 3)},
-                      1);
+    if (tn_is_recording(s)) {
+        onnx_defer_as(
+            n, &(tn_promise){TN_U8, TN_DIMS(TN_UNKNOWN, TN_UNKNOWN, layout == GREY ? 1 : 3)}, 1);
         return;
     }
     tn_tensor *file = tn_contiguous(s, tn_to(s, n->inputs[0], TN_DTYPE_DEFAULT, "cpu"));

@@ -59,7 +59,7 @@ static void scatter_nd(onnx_node *n) {
     const char *reduce = reduction(n);
     int length = tuple_length(n, 0);
     if (length == 0) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(data), tn_shape(data)}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(data), tn_shape(data)}, 1);
         return;
     }
     n->outputs[0] = scatter_tuples(s, data, n->inputs[1], n->inputs[2], length, reduce, true);
@@ -77,7 +77,7 @@ static void one_hot(onnx_node *n) {
     tn_tensor *values = n->inputs[2];
     int axis = onnx_axis(n, -1), rank = tn_ndim(n->inputs[0]);
     if (axis >= 0 && rank == TN_UNKNOWN) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(values), unknown_shape(rank)}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(values), unknown_shape(rank)}, 1);
         return;
     }
     tn_tensor *depth = cast_to(s, onnx_scalar_input(n, 1), TN_I64);

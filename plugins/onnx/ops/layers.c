@@ -126,8 +126,8 @@ static void layer_normalization(onnx_node *n) {
     tn_dtype stash = onnx_precision(n, "stash_type", TN_F32);
     int axis = onnx_axis(n, -1), dims = axis < 0 ? -axis : tn_ndim(x) - axis;
     if (axis >= 0 && !knows_rank(x)) {
-        promise statistic = {stash, tn_shape(x)};
-        onnx_defer_as(n, (promise[]){{tn_dtype_of(x), tn_shape(x)}, statistic, statistic}, 3);
+        tn_promise statistic = {stash, tn_shape(x)};
+        onnx_defer_as(n, (tn_promise[]){{tn_dtype_of(x), tn_shape(x)}, statistic, statistic}, 3);
         return;
     }
     x = onnx_stashed(n, x);

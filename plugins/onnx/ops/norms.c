@@ -4,9 +4,9 @@
 
 #include "plugins/onnx/node.h"
 
-/* Leaves the node, which keeps its input's shape, to run time unless `is_known`. */
+/* Defers the node, which keeps its input's shape, unless `is_known`. */
 static bool waits(onnx_node *n, bool is_known) {
-    promise result = {tn_dtype_of(n->inputs[0]), tn_shape(n->inputs[0])};
+    tn_promise result = {tn_dtype_of(n->inputs[0]), tn_shape(n->inputs[0])};
     if (!is_known) onnx_defer_as(n, &result, 1);
     return !is_known;
 }
@@ -39,7 +39,7 @@ static void rms_normalization(onnx_node *n) {
     tn_tensor *x = n->inputs[0], *scale = n->inputs[1];
     int axis = onnx_axis(n, -1), dims = axis < 0 ? -axis : tn_ndim(x) - axis;
     if (axis >= 0 && !knows_rank(x)) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(scale), tn_shape(x)}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(scale), tn_shape(x)}, 1);
         return;
     }
     x = onnx_stashed(n, x);

@@ -80,7 +80,7 @@ static void conv_integer(onnx_node *n) {
     tn_scope *s = n->s;
     import_window w;
     if (!knows_shape(n->inputs[1]) || !onnx_read_window(n, n->inputs[0], n->inputs[1], &w)) {
-        onnx_defer_as(n, &(promise){TN_I32, unknown_shape(tn_ndim(n->inputs[0]))}, 1);
+        onnx_defer_as(n, &(tn_promise){TN_I32, unknown_shape(tn_ndim(n->inputs[0]))}, 1);
         return;
     }
     int64_t channels = tn_size(n->inputs[1], 1), part = 256 / tn_dims_product(&w.kernel);
@@ -106,7 +106,7 @@ static void qlinear_conv(onnx_node *n) {
     tn_tensor *const *in = n->inputs;
     import_window w;
     if (!onnx_read_window(n, in[X], in[W], &w)) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(in[Y_ZERO]), unknown_shape(tn_ndim(in[X]))}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(in[Y_ZERO]), unknown_shape(tn_ndim(in[X]))}, 1);
         return;
     }
     tn_tensor *scale = onnx_scalar_input(n, X_SCALE);

@@ -129,8 +129,8 @@ static void recurrent(onnx_node *n) {
     read_activations(n, directions, functions);
     if (!knows_shape(n->inputs[WEIGHT]) || !knows_shape(n->inputs[HIDDEN_WEIGHT])) {
         tn_dtype dtype = tn_dtype_of(n->inputs[INPUT]);
-        promise state = {dtype, unknown_shape(3)};
-        onnx_defer_as(n, (promise[]){{dtype, unknown_shape(4)}, state, state}, output_count);
+        tn_promise state = {dtype, unknown_shape(3)};
+        onnx_defer_as(n, (tn_promise[]){{dtype, unknown_shape(4)}, state, state}, output_count);
         return;
     }
     tn_dims weight = tn_shape(n->inputs[WEIGHT]), feedback = tn_shape(n->inputs[HIDDEN_WEIGHT]);

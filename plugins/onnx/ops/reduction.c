@@ -69,7 +69,7 @@ static void cumulate(onnx_node *n) {
     tn_tensor *x = n->inputs[0];
     int64_t axis = 0;
     if (!onnx_known_int(n, 1, &axis)) {
-        onnx_defer_as(n, &(promise){tn_dtype_of(x), tn_shape(x)}, 1);
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(x), tn_shape(x)}, 1);
         return;
     }
     bool reverse = onnx_int(n, "reverse", 0);

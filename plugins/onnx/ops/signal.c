@@ -92,7 +92,7 @@ static void cosine_window(onnx_node *n) {
     tn_dtype dtype = onnx_dtype(n, "output_datatype", TN_F32);
     int64_t size = 0;
     if (!onnx_known_int(n, 0, &size)) {
-        onnx_defer_as(n, &(promise){dtype, unknown_shape(1)}, 1);
+        onnx_defer_as(n, &(tn_promise){dtype, unknown_shape(1)}, 1);
         return;
     }
     tn_tensor *table = tn_empty_host(n->s, TN_F64, TN_DIMS(size));
@@ -114,7 +114,7 @@ static void mel_weight_matrix(onnx_node *n) {
     if (!onnx_known_int(n, 0, &bands) || !onnx_known_int(n, 1, &length) ||
         !onnx_known_int(n, 2, &rate) || !onnx_known_float(n, 3, &low) ||
         !onnx_known_float(n, 4, &high)) {
-        onnx_defer_as(n, &(promise){dtype, unknown_shape(2)}, 1);
+        onnx_defer_as(n, &(tn_promise){dtype, unknown_shape(2)}, 1);
         return;
     }
     if (length < 0 || rate < 1 || !(low >= 0 && low <= high && high <= (double)rate))

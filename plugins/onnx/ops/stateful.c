@@ -55,10 +55,10 @@ static void linear_attention(onnx_node *n) {
     tn_tensor *const *in = n->inputs;
     int64_t query_heads = onnx_int(n, "q_num_heads", 0), heads = onnx_int(n, "kv_num_heads", 0);
     tn_dtype state_dtype = tn_dtype_of(in[onnx_given(n, PAST_STATE) ? PAST_STATE : QUERY]);
-    if (!check_rule(n, query_heads, heads) || n->frame) {
+    if (!check_rule(n, query_heads, heads) || tn_is_recording(s)) {
         onnx_defer_as(n,
-                      (promise[]){{tn_dtype_of(in[QUERY]), unknown_shape(3)},
-                                  {state_dtype, unknown_shape(4)}},
+                      (tn_promise[]){{tn_dtype_of(in[QUERY]), unknown_shape(3)},
+                                     {state_dtype, unknown_shape(4)}},
                       2);
         return;
     }
@@ -89,8 +89,8 @@ static void causal_conv_with_state(onnx_node *n) {
     tn_tensor *x = n->inputs[0], *weight = n->inputs[1];
     bool has_silu = onnx_choice(n, "activation", "none silu swish");
     if (!knows_shape(weight)) {
-        promise result = {tn_dtype_of(x), unknown_shape(3)};
-        onnx_defer_as(n, (promise[]){result, result}, 2);
+        tn_promise result = {tn_dtype_of(x), unknown_shape(3)};
+        onnx_defer_as(n, (tn_promise[]){result, result}, 2);
         return;
     }
     int64_t history = tn_size(weight, 2) - 1;

@@ -24,7 +24,11 @@ void tf_require(const tf_node *n, tn_tensor *conditions, const char *message) {
     int64_t is_true = 0;
     if (read_known(s, holds, 0, &is_true, TN_I64, 1, 1) == 1 && is_true) return;
     holds = provided_that(s, holds, holds, message);
-    if (tf_is_loading(n)) tf_add_checks(s, n->frame->importer, holds);
+    if (n->frame)
+        tf_add_checks(s, n->frame->importer, holds);
+    else if (tn_is_recording(
+                 s)) /* a plan is binding the node, and has no chain to hold the check */
+        tn_fail(s, TN_ERROR_STATE, "only a run can check this node");
 }
 
 /* The constant strings among an Assert's data, which say what went wrong. */

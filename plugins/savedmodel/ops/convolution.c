@@ -92,7 +92,7 @@ static void convolve(tf_node *n) {
     tn_tensor *image = padded_image(n, &at, true);
     int64_t channels = tn_size(image, 1), taken = tn_size(filter, -2);
     if (image && channels == TN_UNKNOWN && !n->data) {
-        promise result = {tn_dtype_of(image), unknown_shape(at.rank)};
+        tn_promise result = {tn_dtype_of(image), unknown_shape(at.rank)};
         result.shape.size[at.is_last ? at.rank - 1 : 1] = tn_size(filter, -1);
         tf_defer_as(n, &result, 1);
         return;
@@ -114,7 +114,7 @@ static void convolve_transposed(tf_node *n) {
     window_site at = site_of(n);
     int spatial = at.rank - 2;
     if (!read_filter(n, &at, n->inputs[1]) || tn_numel(n->inputs[0]) == TN_UNKNOWN) {
-        tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[2]), unknown_shape(at.rank)}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[2]), unknown_shape(at.rank)}, 1);
         return;
     }
     tn_tensor *image = tf_image(n, 2, at.rank, at.is_last);

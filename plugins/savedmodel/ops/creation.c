@@ -7,7 +7,7 @@
 static void constant(tf_node *n) {
     pb_bytes message = field_bytes(attr_of(n->message, "value"), ATTR_TENSOR);
     uint64_t code = pb_last(message, TENSOR_DTYPE).bits;
-    if (tf_dtype_from_code(code) && tf_is_loading(n))
+    if (tf_dtype_from_code(code) && n->frame)
         n->outputs[0] = tf_read_tensor(n->s, n->frame->importer->library.content, message);
     else
         n->results[0].lack = tf_dtype_name(code);
@@ -49,7 +49,7 @@ static void one_hot(tf_node *n) {
     tn_tensor *indices = tf_index(n, 0), *classes = count_to(s, tf_index(n, 1));
     int64_t axis = tf_int(n, "axis", -1);
     if (axis != -1 && !knows_rank(indices)) {
-        tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[2]), unknown_shape(TN_UNKNOWN)}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[2]), unknown_shape(TN_UNKNOWN)}, 1);
         return;
     }
     int rank = tn_ndim(indices) + 1, dim = axis == -1 ? -1 : tn_wrap_dim(s, axis, rank);

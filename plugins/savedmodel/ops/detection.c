@@ -43,11 +43,11 @@ static void suppress(tf_node *n) {
 static void suppress_classes(tf_node *n) {
     enum { BOXES, SCORES, CLASSES, COUNT, RESULTS };
     tn_scope *s = n->s;
-    if (tf_is_loading(n)) {
-        promise results[RESULTS] = {{TN_F32, TN_DIMS(TN_UNKNOWN, TN_UNKNOWN, 4)},
-                                    {TN_F32, unknown_shape(2)},
-                                    {TN_F32, unknown_shape(2)},
-                                    {TN_I32, unknown_shape(1)}};
+    if (tn_is_recording(n->s)) {
+        tn_promise results[RESULTS] = {{TN_F32, TN_DIMS(TN_UNKNOWN, TN_UNKNOWN, 4)},
+                                       {TN_F32, unknown_shape(2)},
+                                       {TN_F32, unknown_shape(2)},
+                                       {TN_I32, unknown_shape(1)}};
         tf_defer_as(n, results, RESULTS);
         return;
     }

@@ -145,7 +145,7 @@ static void choose_rows(tf_node *n) {
     tn_tensor *condition = n->inputs[0];
     int rank = tn_ndim(n->inputs[1]);
     if (!knows_rank(condition) || (tn_ndim(condition) == 1 && rank == TN_UNKNOWN)) {
-        tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[1]), tn_shape(n->inputs[1])}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[1]), tn_shape(n->inputs[1])}, 1);
         return;
     }
     if (tn_ndim(condition) == 1) condition = along(n->s, condition, 0, rank);

@@ -83,7 +83,7 @@ static void scatter(tf_node *n, tn_tensor *data, tn_tensor *indices, tn_tensor *
     bool ignores = ignores_bad_indices(n);
     int length = tuple_length(s, data, indices);
     if (!length) {
-        tf_defer_as(n, &(promise){tn_dtype_of(data), tn_shape(data)}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(data), tn_shape(data)}, 1);
         return;
     }
     if (ignores) {

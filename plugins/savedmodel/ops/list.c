@@ -80,10 +80,11 @@ static items items_of(const tf_node *n, int64_t least) {
     return tf_failed(n) ? (items){0} : all;
 }
 
-/* While loading, leaves the node to run time as one that gives a list. */
+/* While recording, leaves the node to run time as one that gives a list. */
 static bool defers_list(tf_node *n) {
-    if (tf_is_loading(n)) tf_defer_as(n, &(promise){item_dtype(n), {RANK_OF_SEQUENCE, {0}}}, 1);
-    return tf_is_loading(n);
+    if (tn_is_recording(n->s))
+        tf_defer_as(n, &(tn_promise){item_dtype(n), {TN_SEQUENCE_RANK, {0}}}, 1);
+    return tn_is_recording(n->s);
 }
 
 static void give_list(tf_node *n, items all) {
@@ -146,8 +147,8 @@ static void get_item(tf_node *n) {
     const tf_value *list = &n->given[roles_of(n)->list];
     if (list->rows) {
         n->outputs[0] = APPLY(n->s, "select", list->rows, tf_index(n, roles_of(n)->index));
-    } else if (tf_is_loading(n)) {
-        tf_defer_as(n, &(promise){item_dtype(n), item_shape(n)}, 1);
+    } else if (tn_is_recording(n->s)) {
+        tf_defer_as(n, &(tn_promise){item_dtype(n), item_shape(n)}, 1);
     } else {
         int64_t position = position_in(n, index_of(n), tn_sequence_length(list->tensor));
         tn_tensor *item = tn_sequence_item(n->s, list->tensor, position);
@@ -170,8 +171,9 @@ static void push_back(tf_node *n) {
 }
 
 static void pop_back(tf_node *n) {
-    if (tf_is_loading(n)) {
-        promise both[] = {{item_dtype(n), {RANK_OF_SEQUENCE, {0}}}, {item_dtype(n), item_shape(n)}};
+    if (tn_is_recording(n->s)) {
+        tn_promise both[] = {{item_dtype(n), {TN_SEQUENCE_RANK, {0}}},
+                             {item_dtype(n), item_shape(n)}};
         tf_defer_as(n, both, 2);
         return;
     }
@@ -216,12 +218,12 @@ static void stack(tf_node *n) {
             picks ? APPLY(n->s, "index_select", list->rows, tf_index(n, 1)) : list->rows;
         return;
     }
-    items all = tf_is_loading(n) ? (items){0} : items_of(n, 0);
+    items all = tn_is_recording(n->s) ? (items){0} : items_of(n, 0);
     tn_dims each = common_shape(n, all), shape = TN_DIMS(TN_UNKNOWN);
     for (int dim = 0; dim < each.rank && shape.rank < TN_MAX_RANK; dim++)
         shape.size[shape.rank++] = each.size[dim];
-    if (tf_is_loading(n)) {
-        tf_defer_as(n, &(promise){item_dtype(n), each.rank < 0 ? each : shape}, 1);
+    if (tn_is_recording(n->s)) {
+        tf_defer_as(n, &(tn_promise){item_dtype(n), each.rank < 0 ? each : shape}, 1);
         return;
     }
     int64_t count = all.count;
@@ -239,8 +241,9 @@ static void stack(tf_node *n) {
 
 /* The items joined along their first dimension, and the size of each there. */
 static void concatenate(tf_node *n) {
-    if (tf_is_loading(n)) {
-        promise both[] = {{item_dtype(n), unknown_shape(TN_UNKNOWN)}, {TN_I64, unknown_shape(1)}};
+    if (tn_is_recording(n->s)) {
+        tn_promise both[] = {{item_dtype(n), unknown_shape(TN_UNKNOWN)},
+                             {TN_I64, unknown_shape(1)}};
         tf_defer_as(n, both, 2);
         return;
     }

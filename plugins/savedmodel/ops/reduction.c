@@ -42,7 +42,7 @@ static void find_extreme(tf_node *n) {
         n->outputs[0] = cast_to(
             n->s, tn_apply(n->s, n->data, n->inputs, 1, ATTRS(tn_attr_int("dim", axis))), dtype);
     else
-        tf_defer_as(n, &(promise){dtype, unknown_shape(rank > 0 ? rank - 1 : TN_UNKNOWN)}, 1);
+        tf_defer_as(n, &(tn_promise){dtype, unknown_shape(rank > 0 ? rank - 1 : TN_UNKNOWN)}, 1);
 }
 
 /* An exclusive total is that of the input moved one place on. */

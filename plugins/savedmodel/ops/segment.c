@@ -80,7 +80,7 @@ static void count_bins(tf_node *n) {
     tn_tensor *ids = tf_index(n, 0), *bins = tf_index_vector(n, 1), *weights = n->inputs[2];
     tn_dtype dtype = tn_dtype_of(weights);
     if (!knows_rank(ids) || tn_numel(weights) == TN_UNKNOWN) {
-        tf_defer_as(n, &(promise){dtype, unknown_shape(n->data ? tn_ndim(ids) : 1)}, 1);
+        tf_defer_as(n, &(tn_promise){dtype, unknown_shape(n->data ? tn_ndim(ids) : 1)}, 1);
         return;
     }
     bool is_binary = tf_bool(n, "binary_output", false);
@@ -140,7 +140,8 @@ static void stitch(tf_node *n) {
     int count = n->input_count / 2;
     for (int i = 0; i < n->input_count; i++)
         if (!knows_rank(n->inputs[i])) {
-            tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[count]), unknown_shape(TN_UNKNOWN)}, 1);
+            tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[count]), unknown_shape(TN_UNKNOWN)},
+                        1);
             return;
         }
     for (int i = 0; i < count; i++) {

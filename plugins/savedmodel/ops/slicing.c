@@ -96,7 +96,7 @@ static void split_evenly(tf_node *n) {
     int64_t count = tf_int(n, "num_split", 1);
     int axis;
     if (!tf_known_axis(n, 0, tn_ndim(x), &axis)) {
-        tf_defer_as(n, &(promise){tn_dtype_of(x), unknown_shape(tn_ndim(x))}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(x), unknown_shape(tn_ndim(x))}, 1);
         return;
     }
     int64_t total = knows_rank(x) ? tn_size(x, axis) : TN_UNKNOWN;
@@ -156,7 +156,7 @@ static void pack(tf_node *n) {
 static void concatenate(tf_node *n) {
     int first = n->data != NULL, count = n->input_count - 1, rank = tn_ndim(n->inputs[first]), axis;
     if (!tf_known_axis(n, first ? 0 : count, rank, &axis)) {
-        tf_defer_as(n, &(promise){tn_dtype_of(n->inputs[first]), unknown_shape(rank)}, 1);
+        tf_defer_as(n, &(tn_promise){tn_dtype_of(n->inputs[first]), unknown_shape(rank)}, 1);
         return;
     }
     bool has_image = false;
