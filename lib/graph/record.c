@@ -151,7 +151,9 @@ int recorder_value_of(tn_scope *s, recorder *r, tn_tensor *t) {
     if (seen >= 0 && is_unchanged(r, &r->imports.at[seen])) return r->imports.at[seen].value;
     uint64_t mark = tn_mark(s);
     tn_tensor *real = settled_value(t);
-    int index = real ? add_value(s, r, freeze(s, real), -1) : capture(s, r, t);
+    tn_tensor *frozen = real ? freeze(s, shadow_earlier_copy(s, real)) : NULL;
+    if (frozen) shadow_note_copy(s, real, frozen);
+    int index = real ? add_value(s, r, frozen, -1) : capture(s, r, t);
     tn_drop_since(s, mark, NULL);
     if (index < 0 || !LIST_ADD(s, r->imports, (import){t, tn_storage_version(t), index})) return -1;
     object_retain(t);

@@ -19,10 +19,7 @@ bool record_is_tracing(const tn_scope *s) { return tracer_of(s) != NULL; }
 void tracer_free(tracer *t) {
     for (size_t i = 0; i < t->shadows.count; i++) object_release(t->shadows.at[i].root);
     for (size_t i = 0; i < t->effects.count; i++) object_release(t->effects.at[i]);
-    for (size_t i = 0; i < t->sightings.count; i++) {
-        object_release(t->sightings.at[i].tensor);
-        object_release(t->sightings.at[i].then);
-    }
+    for (size_t i = 0; i < t->sightings.count; i++) sighting_release(&t->sightings.at[i]);
     tn_free(t->shadows.at);
     tn_free(t->effects.at);
     tn_free(t->sightings.at);
@@ -133,13 +130,31 @@ bool shadow_wants_variable(tn_scope *s, tn_tensor *real, bool is_wanted) {
     sighting *seen = t ? sight(s, t, real) : NULL;
     if (!seen || is_wanted) return is_wanted;
     if (shadow_at(t, seen->shadow)->is_outside &&
-        (changes_unseen(real) || address_index_find(t->changing, real) >= 0))
+        (changes_unseen(real) || address_index_find(t->earlier->changing, real) >= 0))
         return true;
     seen->is_constant = true;
     /* A subgraph has its own constants, and a number is cast before it is recorded. */
     t->bakes_values |= shadow_at(t, seen->shadow)->is_outside &&
                        (is_in_subgraph(s) || real->operand.flags & TN_OPERAND_NUMBER);
     return false;
+}
+
+tn_tensor *shadow_earlier_copy(tn_scope *s, tn_tensor *real) {
+    const tracer *t = tracer_of(s);
+    int index = t ? address_index_find(&t->earlier->by_tensor, real) : -1;
+    const sighting *seen = index < 0 ? NULL : t->earlier->frozen.at[index];
+    bool is_same = seen && seen->version == tn_storage_version(real) &&
+                   tensors_are_same_view(seen->then, real) &&
+                   seen->then->operand.flags == real->operand.flags;
+    return is_same ? seen->frozen : real;
+}
+
+void shadow_note_copy(tn_scope *s, tn_tensor *real, tn_tensor *frozen) {
+    tracer *t = tracer_of(s);
+    int index = t ? address_index_find(&t->by_tensor, real) : -1;
+    sighting *seen = index < 0 ? NULL : &t->sightings.at[index];
+    if (seen && !seen->frozen && shadow_at(t, seen->shadow)->is_outside)
+        seen->frozen = object_retain(frozen);
 }
 
 void shadow_bake(tn_scope *s, tn_tensor *t) {

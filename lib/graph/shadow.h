@@ -31,6 +31,7 @@ typedef struct shadow {
 typedef struct sighting {
     tn_tensor *tensor; /* retained */
     tn_tensor *then;   /* the view that it was; retained */
+    tn_tensor *frozen; /* NULL, or the graph's copy of an outside tensor; retained */
     uint64_t version;
     unsigned displacements;
     tape_role role;
@@ -39,11 +40,30 @@ typedef struct sighting {
     bool is_constant; /* its values have gone into the graph */
 } sighting;
 
-typedef struct tracer {
-    tn_scope *scope;               /* the body's */
-    const generator *generator;    /* the caller's */
+static inline void sighting_retain(const sighting *seen) {
+    object_retain(seen->tensor);
+    object_retain(seen->then);
+    object_retain(seen->frozen);
+}
+
+static inline void sighting_release(const sighting *seen) {
+    object_release(seen->tensor);
+    object_release(seen->then);
+    object_release(seen->frozen);
+}
+
+/* What a function has learnt from its other traces. */
+typedef struct precedents {
     const address_index *changing; /* outside tensors that are not to be taken for constants */
-    LIST(shadow) shadows;          /* numbered from 1 */
+    LIST(const sighting *) frozen; /* constants, whose copies the traces share */
+    address_index by_tensor;
+} precedents;
+
+typedef struct tracer {
+    tn_scope *scope;            /* the body's */
+    const generator *generator; /* the caller's */
+    const precedents *earlier;
+    LIST(shadow) shadows; /* numbered from 1 */
     LIST(sighting) sightings;
     address_index by_tensor, by_storage;
     LIST(tn_tensor *) effects; /* draws and checks, which count even if unused; retained */
@@ -77,6 +97,11 @@ void shadow_pass_on(tn_scope *s, tn_tensor *stand_in, tn_tensor *handle);
 /* Whether a real tensor is wanted as a variable, by the caller or the tracer. If not, notes that it
  * is read as a constant. */
 bool shadow_wants_variable(tn_scope *s, tn_tensor *real, bool is_wanted);
+
+/* Another trace's read-only copy of a real tensor's present values; else the tensor itself. */
+tn_tensor *shadow_earlier_copy(tn_scope *s, tn_tensor *real);
+
+void shadow_note_copy(tn_scope *s, tn_tensor *real, tn_tensor *frozen);
 
 /* Notes that the body acts on the value of `t`, which is real or has been worked out ahead. */
 void shadow_bake(tn_scope *s, tn_tensor *t);

@@ -1,4 +1,5 @@
 /* A captured call costs no more memory or time than its job needs. */
+#include <malloc.h>
 #include <stdio.h>
 #include <tenon/plugin.h>
 #include <time.h>
@@ -68,6 +69,55 @@ static void test_graph_of_slices(tn_scope *s) {
     tn_scope_reset(s);
 }
 
+static tn_status layer(tn_scope *s, void *weight, tn_tensor *const *in, tn_tensor **out) {
+    *out = tn_linear(s, in[0], weight, TN_NONE);
+    return tn_scope_status(s);
+}
+
+/* Packed weights are a backend's own memory, which only the C library counts. -1 if it does not. */
+static int64_t allocated_bytes(void) {
+#if defined __GLIBC__ && 100 * __GLIBC__ + __GLIBC_MINOR__ >= 233
+    struct mallinfo2 heap = mallinfo2();
+    if (heap.uordblks + heap.hblkhd >= CACHE_BYTES) return (int64_t)(heap.uordblks + heap.hblkhd);
+#endif
+    return -1;
+}
+
+static void check_growth(int64_t before, const char *name) {
+    int64_t growth = allocated_bytes() - before;
+    if (before < 0)
+        tap_skip(name, "this allocator has no figures");
+    else if (!tap_ok(growth < CACHE_BYTES, "%s", name))
+        tap_note("they took %lld bytes more than one", (long long)growth);
+}
+
+static void test_shared_weights(tn_scope *s) {
+    tn_tensor *weight = tn_randn(s, TN_F32, TN_DIMS(2 * ROWS, COLUMNS)), *y;
+    tn_tensor *x = tn_randn(s, TN_F32, TN_DIMS(8, COLUMNS));
+    tn_tensor *expected = tn_linear(s, x, weight, TN_NONE);
+    tn_function *f = tn_capture(s, layer, weight, 1, 1);
+    int64_t before = 0;
+    for (int rows = 1; rows <= 8; rows++) {
+        tn_function_call(s, f, (tn_tensor *[]){tn_narrow(s, x, 0, 0, rows)}, 1, &y, 1);
+        if (rows == 1) before = allocated_bytes();
+    }
+    check_growth(before, "the plans of a function share its weights");
+    tap_ok(tn_allclose(s, y, expected, 1e-3, 1e-3, false), "and give its results");
+
+    tn_scope *r = tn_record(s), *first = tn_scope_new(s);
+    tn_set_from_double(s, weight, TN_DIMS(-1, -1), 100);
+    layer(r, weight, (tn_tensor *[]){tn_input(r, "x", TN_F32, tn_shape(x), 0)}, &y);
+    tn_graph *graph = graph_of(s, r, y);
+    tn_plan *plan = tn_plan_new(first, graph, NULL);
+    before = allocated_bytes();
+    for (int i = 0; i < 4; i++) plan = tn_plan_new(s, graph, NULL);
+    check_growth(before, "and so do those of a graph");
+    tn_scope_free(first);
+    tap_ok(tn_allclose(s, run_one(s, plan, x), tn_linear(s, x, weight, TN_NONE), 1e-3, 1e-3, false),
+           "which outlive the first plan, and differ if one element does");
+    tn_scope_reset(s);
+}
+
 typedef struct model {
     tn_map *weights;
     tn_optimizer *optimizer;
@@ -116,6 +166,7 @@ int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     test_slices(s);
     test_graph_of_slices(s);
+    test_shared_weights(s);
     test_linear_step(s);
     tn_scope_free(s);
     return tap_done();

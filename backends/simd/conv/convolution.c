@@ -97,6 +97,7 @@ tn_status prepare_filters(tn_job *job) {
     l->type = source.type = gemm_type_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
         pack_filters(job, l->weights, spare);
+        layer_share(job, l);
         l->has_nonfinite_weights =
             !l->widened && may_skip_padding(job, &source) &&
             classify_floats(job, l->weights, packed_size(job, &source)) & FLOATS_NOT_FINITE;

@@ -32,6 +32,7 @@ static void prepare_pointwise(tn_job *job, layer *l, int input) {
         return;
     }
     pack_weights(job, l->weights, &source);
+    layer_share(job, l);
     consume_packed(job, input, l, &source);
 }
 

@@ -6,8 +6,7 @@ void layer_release(void *prepared) {
     if (l->earlier) layer_release(l->earlier);
     tn_free(l->epilogue.scale);
     tn_free(l->epilogue.shift);
-    if (!l->store) tn_free(l->weights);
-    store_release(l->store);
+    layer_free_weights(l);
     tn_free(l->lifted);
     tn_free(l->bias);
     tn_free(l->widened);

@@ -40,14 +40,16 @@ typedef struct bound_epilogue {
 } bound_epilogue;
 
 typedef struct weight_store weight_store;
+typedef struct shared_weights shared_weights;
 
 /* job->prepared, where there is one. */
 typedef struct layer {
-    struct layer *earlier; /* in the same claim, which this one owns; or NULL */
-    tn_epilogue epilogue;  /* from a claim; `prepare` folds its scale and shift in */
-    float *weights;        /* packed; NULL unless they are constant */
-    weight_store *store;   /* owns `weights`, unless it is NULL */
-    int64_t expected_bytes;
+    struct layer *earlier;  /* in the same claim, which this one owns; or NULL */
+    tn_epilogue epilogue;   /* from a claim; `prepare` folds its scale and shift in */
+    float *weights;         /* packed; NULL unless they are constant */
+    weight_store *store;    /* owns `weights`, unless it is NULL */
+    shared_weights *shared; /* NULL, or their entry among those of all plans */
+    int64_t words, expected_bytes;
     float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
     bool has_nonfinite_weights; /* some weight that could meet the padding is not finite */
     float *bias;
@@ -78,6 +80,13 @@ void layer_release(void *prepared);
 
 /* Sets l->weights to so many unset words. */
 tn_status layer_allocate(const tn_job *job, layer *l, int64_t words);
+
+/* Undoes the store's last layer_allocate, which must have been for this layer. */
+void layer_deallocate(layer *l);
+
+/* Once l->weights are final: replaces them by equal ones that another layer has, if any does. */
+void layer_share(const tn_job *job, layer *l);
+void layer_free_weights(layer *l);
 
 /* A store has its maker as an owner, and each layer whose weights it has been told to expect. */
 weight_store *store_new(tn_scope *s);

@@ -60,6 +60,7 @@ static block *block_with_room(tn_scope *s, weight_store *store, int64_t bytes) {
 
 tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
     weight_store *store = l->store;
+    l->words = words;
     if (!store || (!store->last && store->expected < MIN_SHARED)) {
         store_release(store);
         l->store = NULL;
@@ -78,4 +79,20 @@ tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
             pages_fill(job, &store->supply, b->memory + b->filled * HUGE_PAGE, pages - b->filled);
     }
     return TN_OK;
+}
+
+void layer_deallocate(layer *l) {
+    weight_store *store = l->store;
+    if (!store) {
+        tn_free(l->weights);
+        return;
+    }
+    block *b = store->last;
+    b->used = (char *)l->weights - b->memory;
+    if (b->used == 0) {
+        store->last = b->previous;
+        tn_free(b->memory);
+        tn_free(b);
+    }
+    store_release(store);
 }

@@ -77,6 +77,7 @@ static tn_status prepare_recurrent(tn_job *job) {
     const int64_t words = words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT);
     if (!l || layer_allocate(job, l, words)) return tn_scope_status(job->scope);
     pack_both(job, l->weights);
+    layer_share(job, l);
     tn_job_consume(job, WEIGHT);
     tn_job_consume(job, HIDDEN_WEIGHT);
     return lift_weights(job, l, words);

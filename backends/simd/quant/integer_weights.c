@@ -149,6 +149,7 @@ tn_status prepare_integer(tn_job *job) {
     for (int64_t i = 0; i < l->panel_count; i++) {
         if (l->outliers[i].failed) return tn_fail(s, TN_ERROR_MEMORY, "out of memory for weights");
     }
+    layer_share(job, l);
     tn_job_consume(job, LAYER_WEIGHT);
-    return TN_OK;
+    return tn_scope_status(s);
 }

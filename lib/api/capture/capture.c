@@ -99,6 +99,25 @@ static trace *take_out(tn_scope *s, tn_function *f, size_t at) {
     return scope_adopt(s, t);
 }
 
+static void add_precedents(tn_scope *s, precedents *earlier, const trace *t) {
+    for (size_t i = 0; i < t->guards.count; i++) {
+        const sighting *seen = &t->guards.at[i].seen;
+        if (seen->frozen && address_index_find(&earlier->by_tensor, seen->tensor) < 0 &&
+            LIST_ADD(s, earlier->frozen, seen))
+            address_index_set(s, &earlier->by_tensor, seen->tensor, (int)earlier->frozen.count - 1);
+    }
+}
+
+static trace *trace_again(tn_scope *s, const tn_function *f, tn_tensor *const *inputs) {
+    tn_log_message(s, TN_LOG_INFO, "tracing a function that has %zu plans", f->traces.count);
+    precedents earlier = {.changing = &f->variable_index};
+    for (size_t i = f->traces.count; i-- > 0;) add_precedents(s, &earlier, f->traces.at[i]);
+    trace *t = scope_ok(s) ? trace_new(s, &f->callee, &earlier, inputs) : NULL;
+    tn_free(earlier.frozen.at);
+    address_index_free(&earlier.by_tensor);
+    return t;
+}
+
 static trace *find_trace(tn_scope *s, tn_function *f, tn_tensor *const *inputs) {
     signature wanted = {0};
     sign(s, &wanted, f->callee.input_count, inputs);
@@ -106,12 +125,9 @@ static trace *find_trace(tn_scope *s, tn_function *f, tn_tensor *const *inputs) 
     trace *t = NULL;
     for (size_t at = f->traces.count; !t && at-- > 0 && scope_ok(s);)
         if (suits(f->traces.at[at], &wanted, inputs)) t = take_out(s, f, at);
-    if (scope_ok(s) && !(t && is_current(s, f, t))) {
-        tn_log_message(s, TN_LOG_INFO, "tracing a function that has %zu plans", f->traces.count);
-        if ((t = trace_new(s, &f->callee, &f->variable_index, inputs))) {
-            t->signature = wanted;
-            wanted.at = NULL;
-        }
+    if (scope_ok(s) && !(t && is_current(s, f, t)) && (t = trace_again(s, f, inputs))) {
+        t->signature = wanted;
+        wanted.at = NULL;
     }
     if (scope_ok(s) && f->traces.count == MOST_TRACES) take_out(s, f, 0);
     if (t && LIST_ADD(s, f->traces, t)) object_retain(t);

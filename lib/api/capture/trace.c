@@ -35,10 +35,7 @@ static void destroy(void *self) {
     trace *t = self;
     for (size_t i = 0; i < t->outputs.count; i++) release_place(&t->outputs.at[i]);
     for (size_t i = 0; i < t->leaves.count; i++) release_place(&t->leaves.at[i].after);
-    for (size_t i = 0; i < t->guards.count; i++) {
-        object_release(t->guards.at[i].seen.tensor);
-        object_release(t->guards.at[i].seen.then);
-    }
+    for (size_t i = 0; i < t->guards.count; i++) sighting_release(&t->guards.at[i].seen);
     object_release(t->plan);
     tn_free(t->outputs.at);
     tn_free(t->leaves.at);
@@ -285,9 +282,9 @@ static void note_guards(tn_scope *s, tracing *w) {
         guard g = {*seen, is_written};
         /* A write has made an input of what was read before it. */
         g.seen.is_constant &= !is_written || w->tracer.bakes_values;
+        if (!g.seen.is_constant || is_written || *w->tracer.reason) g.seen.frozen = NULL;
         if (!LIST_ADD(s, w->trace->guards, g)) return;
-        object_retain(g.seen.tensor);
-        object_retain(g.seen.then);
+        sighting_retain(&g.seen);
         w->trace->writes_memory |= is_written;
     }
     if (writes_shared_memory(w->trace->guards.at, w->trace->guards.count))
@@ -317,7 +314,7 @@ static bool is_callers_error(const tracing *w) {
            (status != TN_OK && w->tracer.reads_input);
 }
 
-trace *trace_new(tn_scope *s, const callee *f, const address_index *changing,
+trace *trace_new(tn_scope *s, const callee *f, const precedents *earlier,
                  tn_tensor *const *inputs) {
     trace *t = tn_alloc(s, 1, sizeof *t);
     if (!t) return NULL;
@@ -326,7 +323,7 @@ trace *trace_new(tn_scope *s, const callee *f, const address_index *changing,
     tn_scope *r = tn_record(s);
     tracing w = {.scope = r,
                  .trace = t,
-                 .tracer = {.scope = r, .generator = s->settings.generator, .changing = changing},
+                 .tracer = {.scope = r, .generator = s->settings.generator, .earlier = earlier},
                  .inputs = inputs};
     record_body(&w, f);
     note_guards(s, &w);

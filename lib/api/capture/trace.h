@@ -70,9 +70,8 @@ void callee_call(tn_scope *s, const callee *f, tn_tensor *const *inputs, tn_tens
 
 gradient_state gradient_state_of(const tn_tensor *t);
 
-/* Owned by the scope. `changing` has the outside tensors that are not to be taken for constants. */
-trace *trace_new(tn_scope *s, const callee *f, const address_index *changing,
-                 tn_tensor *const *inputs);
+/* Owned by the scope. */
+trace *trace_new(tn_scope *s, const callee *f, const precedents *earlier, tn_tensor *const *inputs);
 
 static inline tn_tensor *leaf_tensor(const leaf *l, tn_tensor *const *inputs) {
     return l->outside ? l->outside : inputs[l->position];
