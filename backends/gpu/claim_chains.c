@@ -1,6 +1,6 @@
 /* Claims elementwise operators that feed each other, and runs them as one formula. */
 #include "backends/gpu/claim.h"
-#include "backends/gpu/formula.h"
+#include "backends/gpu/map.h"
 
 enum { MAX_NODES = 12 };
 

@@ -1,5 +1,5 @@
 /* Copies, casts, transposes and cat. */
-#include "backends/gpu/formula.h"
+#include "backends/gpu/map.h"
 
 enum { NARROWEST_TRANSPOSE = 12 }; /* below this, most of a tile would be empty */
 

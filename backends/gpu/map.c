@@ -1,5 +1,5 @@
 /* Elementwise operators, as formulas for the kernel `map`. */
-#include "backends/gpu/formula.h"
+#include "backends/gpu/map.h"
 
 #include <string.h>
 
