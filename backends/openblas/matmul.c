@@ -1,10 +1,13 @@
 /* matmul and linear as batches of products, with the operands' strides as leading dimensions. */
 #include "backends/openblas/blas.h"
 
+#include <tenon/walk.h>
+
+enum { LEFT, RIGHT, FACTORS };
+
 typedef struct batch {
     product product;
-    int rank; /* of the batch dimensions, in which a broadcast operand has stride 0 */
-    int64_t size[TN_MAX_RANK], left_stride[TN_MAX_RANK], right_stride[TN_MAX_RANK];
+    tn_walk walk; /* over the matrices of the two factors */
 } batch;
 
 /* The last two dimensions. A vector is one row. */
@@ -22,12 +25,6 @@ static matrix transposed(matrix m) {
     return (matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
 }
 
-/* The stride of batch dimension `dim` of `rank`. */
-static int64_t batch_stride(const tn_operand *x, int dim, int rank) {
-    int own = dim - rank + x->shape.rank - 2;
-    return own < 0 || x->shape.size[own] == 1 ? 0 : x->strides[own];
-}
-
 /* An empty operand may have no address to add to. */
 static char *element_at(const product *p, const tn_operand *x, int64_t offset) {
     return x->data ? (char *)x->data + offset * (int64_t)p->element : NULL;
@@ -35,13 +32,11 @@ static char *element_at(const product *p, const tn_operand *x, int64_t offset) {
 
 static void locate(const product *p, const tn_job *job, int64_t index, factors *found) {
     const batch *b = (const batch *)p;
-    int64_t left = 0, right = 0, output = index * found->output.rows * found->output.columns;
-    for (int d = b->rank - 1; d >= 0; index /= b->size[d--]) {
-        left += index % b->size[d] * b->left_stride[d];
-        right += index % b->size[d] * b->right_stride[d];
-    }
-    found->left.data = element_at(p, job->inputs[0], left);
-    found->right.data = element_at(p, job->inputs[1], right);
+    const int64_t output = index * found->output.rows * found->output.columns;
+    tn_cursor at;
+    tn_walk_seek(&b->walk, &at, index);
+    found->left.data = element_at(p, job->inputs[0], at.offset[LEFT]);
+    found->right.data = element_at(p, job->inputs[1], at.offset[RIGHT]);
     found->output.data = element_at(p, job->outputs[0], output);
     if (job->input_count > 2) found->bias.data = job->inputs[2]->data;
 }
@@ -50,14 +45,13 @@ static void locate(const product *p, const tn_job *job, int64_t index, factors *
  * them all. */
 static void fold_batch_into_rows(batch *b) {
     matrix *left = &b->product.layout.left;
-    for (; b->rank > 0; b->rank--) {
-        int d = b->rank - 1;
-        if (b->size[d] == 1) continue;
-        if (b->right_stride[d] != 0) return;
-        if (left->rows == 1) left->row_stride = b->left_stride[d];
-        if (b->left_stride[d] != left->rows * left->row_stride) return;
-        left->rows *= b->size[d];
-    }
+    const int last = b->walk.rank - 1;
+    const int64_t *strides = b->walk.stride[last];
+    if (b->walk.total == 1 || strides[RIGHT] != 0) return;
+    if (left->rows == 1) left->row_stride = strides[LEFT];
+    if (strides[LEFT] != left->rows * left->row_stride) return;
+    left->rows *= b->walk.size[last];
+    tn_walk_remove(&b->walk, last);
 }
 
 static tn_status plan_batch(tn_job *job, matrix right, int64_t bias_stride) {
@@ -66,12 +60,14 @@ static tn_status plan_batch(tn_job *job, matrix right, int64_t bias_stride) {
     if (!b) return tn_scope_status(job->scope);
 
     int rank = input->shape.rank > other->shape.rank ? input->shape.rank : other->shape.rank;
-    b->rank = rank > 2 ? rank - 2 : 0;
-    for (int d = 0; d < b->rank; d++) {
-        b->size[d] = job->outputs[0]->shape.size[d];
-        b->left_stride[d] = batch_stride(input, d, b->rank);
-        b->right_stride[d] = batch_stride(other, d, b->rank);
-    }
+    int64_t strides[FACTORS][TN_MAX_RANK];
+    tn_broadcast_strides(strides[LEFT], input, rank);
+    tn_broadcast_strides(strides[RIGHT], other, rank);
+    tn_walk_start(&b->walk, FACTORS);
+    for (int d = 0; d < rank - 2; d++)
+        tn_walk_append(&b->walk, job->outputs[0]->shape.size[d],
+                       (int64_t[]){strides[LEFT][d], strides[RIGHT][d]});
+
     factors *f = &b->product.layout;
     f->left = last_matrix(input);
     f->right = right;
@@ -79,8 +75,7 @@ static tn_status plan_batch(tn_job *job, matrix right, int64_t bias_stride) {
     f->output = (matrix){NULL, f->left.rows, right.columns, right.columns, 1};
     f->bias = (matrix){NULL, f->left.rows, right.columns, 0, bias_stride};
 
-    b->product.count = 1;
-    for (int d = 0; d < b->rank; d++) b->product.count *= b->size[d];
+    b->product.count = b->walk.total;
     b->product.locate = locate;
     return product_plan(job);
 }
