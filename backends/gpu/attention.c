@@ -37,18 +37,18 @@ tn_status run_attention(tn_job *job) {
     double scale = tn_job_float(job, "scale");
     a.scale = number_bits(job->dtype, isnan(scale) ? 1 / sqrt((double)max(a.depth, 1)) : scale);
 
-    space batch = {0};
-    for (int back = 3; back <= y->shape.rank; back++) {
-        axis next = {.size = size_from_end(y, back)};
+    tn_walk batch;
+    tn_walk_start(&batch, OPERANDS);
+    for (int back = y->shape.rank; back >= 3; back--) {
+        int64_t strides[OPERANDS];
         for (int i = 0; i < OPERANDS; i++)
-            next.strides[i] = stride_from_end(optional_input(job, i), back);
-        space_add(&batch, next);
+            strides[i] = stride_from_end(optional_input(job, i), back);
+        tn_walk_append(&batch, size_from_end(y, back), strides);
     }
-    space_close(&batch);
-    a.walk = walk_of(&batch);
+    walk_add_all(&a.walk, &batch);
 
     gpu_work work = {PROGRAM_ATTENTION, variant_of(job->dtype),
-                     space_count(&batch, 0, batch.rank) * divide_up(a.queries, ATTENTION_QUERIES),
+                     batch.total * divide_up(a.queries, ATTENTION_QUERIES),
                      .buffers = {memory_of(y)}};
     for (int i = 0; i < OPERANDS; i++) {
         const tn_operand *x = optional_input(job, i);

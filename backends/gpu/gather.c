@@ -6,18 +6,21 @@
 /* With fewer lines than this for each compute unit, and long ones, scatter uses atomics. */
 enum { LINES_PER_UNIT = 32, LONGEST_SERIAL_LINE = 256 };
 
+/* The tensor that is walked, the one that is indexed, and the index. */
+enum { INDEX_OPERANDS = 3 };
+
 static index_arguments arguments_of(const tn_job *job, const tn_operand *indexed, int dim,
-                                    space *all) {
-    space_close(all);
+                                    const tn_walk *walk) {
     bool is_scalar = indexed->shape.rank == 0;
-    return (index_arguments){.count = (uint32_t)space_count(all, 0, all->rank),
-                             .run = 1,
-                             .size = is_scalar ? 1 : (uint32_t)indexed->shape.size[dim],
-                             .stride = is_scalar ? 0 : (int32_t)indexed->strides[dim],
-                             .wraps = tn_job_int(job, "wrap") != 0,
-                             .dtype = moving_dtype(job->dtype),
-                             .op = SCATTER_SET,
-                             .walk = walk_of(all)};
+    index_arguments a = {.count = (uint32_t)walk->total,
+                         .run = 1,
+                         .size = is_scalar ? 1 : (uint32_t)indexed->shape.size[dim],
+                         .stride = is_scalar ? 0 : (int32_t)indexed->strides[dim],
+                         .wraps = tn_job_int(job, "wrap") != 0,
+                         .dtype = moving_dtype(job->dtype),
+                         .op = SCATTER_SET};
+    walk_add_all(&a.walk, walk);
+    return a;
 }
 
 static tn_status launch(const tn_job *job, gpu_program program, const index_arguments *a,
@@ -34,31 +37,33 @@ static tn_status launch(const tn_job *job, gpu_program program, const index_argu
 tn_status run_index_select(tn_job *job) {
     const tn_operand *x = job->inputs[0], *index = job->inputs[1];
     int dim = job_dim(job, x);
-    space all = {0};
-    for (int d = x->shape.rank - 1; d >= 0; d--) {
-        if (d != dim) space_add(&all, (axis){x->shape.size[d], {0, x->strides[d]}});
-        for (int e = index->shape.rank - 1; d == dim && e >= 0; e--)
-            space_add(&all, (axis){index->shape.size[e], {0, 0, index->strides[e]}});
+    tn_walk walk;
+    tn_walk_start(&walk, INDEX_OPERANDS);
+    for (int d = 0; d < x->shape.rank; d++) {
+        if (d != dim) tn_walk_append(&walk, x->shape.size[d], (int64_t[]){0, x->strides[d], 0});
+        for (int e = 0; d == dim && e < index->shape.rank; e++)
+            tn_walk_append(&walk, index->shape.size[e], (int64_t[]){0, 0, index->strides[e]});
     }
-    index_arguments a = arguments_of(job, x, dim, &all);
+    index_arguments a = arguments_of(job, x, dim, &walk);
     return launch(job, PROGRAM_GATHER, &a, job->outputs[0], x);
 }
 
-/* Dimension `d` of the index, which has the rank of the other two unless one is a scalar. */
-static axis index_axis(const tn_operand *walked, const tn_operand *indexed, const tn_operand *index,
-                       int d, int dim) {
-    return (axis){index->shape.size[d],
-                  {walked->shape.rank ? walked->strides[d] : 0, d == dim ? 0 : indexed->strides[d],
-                   index->strides[d]}};
+/* Appends dimension `d` of the index, which has the rank of the other two unless one is a scalar.
+ */
+static void append_dim(tn_walk *walk, const tn_operand *walked, const tn_operand *indexed,
+                       const tn_operand *index, int d, int dim) {
+    const int64_t strides[] = {walked->shape.rank ? walked->strides[d] : 0,
+                               d == dim ? 0 : indexed->strides[d], index->strides[d]};
+    tn_walk_append(walk, index->shape.size[d], strides);
 }
 
 tn_status run_gather(tn_job *job) {
     const tn_operand *x = job->inputs[0], *index = job->inputs[1], *y = job->outputs[0];
     int dim = job_dim(job, x);
-    space all = {0};
-    for (int d = index->shape.rank - 1; d >= 0; d--)
-        space_add(&all, index_axis(y, x, index, d, dim));
-    index_arguments a = arguments_of(job, x, dim, &all);
+    tn_walk walk;
+    tn_walk_start(&walk, INDEX_OPERANDS);
+    for (int d = 0; d < index->shape.rank; d++) append_dim(&walk, y, x, index, d, dim);
+    index_arguments a = arguments_of(job, x, dim, &walk);
     return launch(job, PROGRAM_GATHER, &a, y, x);
 }
 
@@ -82,11 +87,12 @@ tn_status run_scatter(tn_job *job) {
                   lines < (int64_t)LINES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
     bool by_lines = op != SCATTER_SET && !atomic && length > 1;
 
-    space all = {0};
-    if (by_lines) space_add(&all, index_axis(source, y, index, dim, dim));
-    for (int d = index->shape.rank - 1; d >= 0; d--)
-        if (!by_lines || d != dim) space_add(&all, index_axis(source, y, index, d, dim));
-    index_arguments a = arguments_of(job, y, dim, &all);
+    tn_walk walk;
+    tn_walk_start(&walk, INDEX_OPERANDS);
+    for (int d = 0; d < index->shape.rank; d++)
+        if (!by_lines || d != dim) append_dim(&walk, source, y, index, d, dim);
+    if (by_lines) append_dim(&walk, source, y, index, dim, dim);
+    index_arguments a = arguments_of(job, y, dim, &walk);
     a.op = op;
     a.atomic = atomic;
     if (op != SCATTER_SET) a.dtype = job->dtype;

@@ -2,6 +2,8 @@
 #ifndef TENON_GPU_GPU_H
 #define TENON_GPU_GPU_H
 
+#include <tenon/walk.h>
+
 #include "backends/gpu/driver.h"
 #include "backends/gpu/kernels/arguments.h"
 
@@ -79,24 +81,15 @@ int64_t stride_from_end(const tn_operand *x, int back);
 
 gpu_divisor divisor_of(int64_t size);
 
-/* A walk in the making, in 64 bits. Axes are added from the innermost outwards. */
-typedef struct axis {
-    int64_t size, strides[WALK_OPERANDS];
-} axis;
+/* Describes dimension `dim` of a walk, or all of its dimensions, to a kernel. They go outside those
+ * that `to`, which starts zeroed, already has. */
+void walk_add(gpu_walk *to, const tn_walk *from, int dim);
+void walk_add_all(gpu_walk *to, const tn_walk *from);
 
-typedef struct space {
-    int rank, closed;
-    axis axes[WALK_RANK];
-} space;
-
-/* Drops an axis of size 1, and merges one that continues the last for every operand. */
-void space_add(space *to, axis next);
-
-/* Ends a section, which has at least one axis and merges with no later one. Gives the rank. */
-int space_close(space *whole);
-
-int64_t space_count(const space *whole, int first, int end);
-gpu_walk walk_of(const space *whole);
+/* An operand's stride in the innermost dimension; 0 for a single element. */
+static inline int64_t inner_stride(const tn_walk *walk, int operand) {
+    return walk->total == 1 ? 0 : walk->stride[walk->rank - 1][operand];
+}
 
 /* `lines_are_adjacent`: the next line lies nearer in memory than a line's next element. */
 gpu_team choose_team(int64_t lines, int64_t length, bool lines_are_adjacent);

@@ -9,28 +9,47 @@ enum {
     MAX_PARTS = 64
 };
 
-static const fusion *fusion_of(const tn_job *job) {
-    static const fusion none;
+_Static_assert(RESIDUAL_FIRST == (int)TN_RESIDUAL_FIRST && RESIDUAL_LAST == (int)TN_RESIDUAL_LAST,
+               "the kernels number the residual's places alike");
+
+int activation_of(const tn_function *f) {
+    switch (f->kind) {
+    case TN_FUNCTION_CLAMP: return ACTIVATION_CLAMP;
+    case TN_FUNCTION_GELU: return ACTIVATION_GELU;
+    case TN_FUNCTION_GELU_TANH: return ACTIVATION_GELU_TANH;
+    case TN_FUNCTION_SILU: return ACTIVATION_SILU;
+    case TN_FUNCTION_HARDSWISH: return ACTIVATION_HARDSWISH;
+    default: return ACTIVATION_NONE;
+    }
+}
+
+/* That of a claim, or else one that does nothing. */
+static const tn_epilogue *epilogue_of(const tn_job *job) {
+    static const tn_epilogue none = {.size = sizeof none};
     return job->prepared ? job->prepared : &none;
 }
 
+static gpu_epilogue epilogue_arguments(const tn_job *job) {
+    const tn_epilogue *e = epilogue_of(job);
+    gpu_epilogue a = {.dtype = job->dtype,
+                      .has_bias = optional_input(job, LAYER_BIAS) != NULL,
+                      .activation = activation_of(&e->activation),
+                      .residual = (int32_t)e->residual};
+    if (a.activation == ACTIVATION_CLAMP) {
+        a.low = number_bits(job->dtype, e->activation.p);
+        a.high = number_bits(job->dtype, e->activation.q);
+    }
+    return a;
+}
+
 layer layer_of(const tn_job *job, int64_t batch, int64_t rows, int64_t columns, int64_t depth) {
-    const fusion *fused = fusion_of(job);
     int64_t tiles = batch * divide_up(rows, TILE) * divide_up(columns, TILE);
     int64_t wanted = (int64_t)TILES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
     int64_t parts = min(min(wanted / max(tiles, 1), depth / SHALLOWEST_PART), MAX_PARTS);
     int64_t part_depth = max(divide_up(depth, max(parts, 1) * TILE_DEPTH), 1) * TILE_DEPTH;
-    gpu_epilogue epilogue = {.dtype = job->dtype,
-                             .has_bias = optional_input(job, LAYER_BIAS) != NULL,
-                             .activation = fused->activation,
-                             .residual = fused->residual};
-    if (fused->activation == ACTIVATION_CLAMP) {
-        epilogue.low = number_bits(job->dtype, fused->low);
-        epilogue.high = number_bits(job->dtype, fused->high);
-    }
     return (layer){.channels = columns,
                    .plane = 1,
-                   .tiling = {.epilogue = epilogue,
+                   .tiling = {.epilogue = epilogue_arguments(job),
                               .rows = (int32_t)rows,
                               .columns = (int32_t)columns,
                               .depth = (int32_t)depth,
@@ -106,10 +125,10 @@ tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program
 
 bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     if (gemm.k == 0 || !tn_dtype_in(job->dtype, TN_DTYPES_FLOAT)) return false;
-    const fusion *fused = fusion_of(job);
+    const tn_epilogue *e = epilogue_of(job);
     gpu_epilogue rest = l->tiling.epilogue;
-    bool is_relu = fused->activation == ACTIVATION_CLAMP && fused->low == 0 &&
-                   fused->high == INFINITY && fused->residual != RESIDUAL_FIRST;
+    bool is_relu = e->activation.kind == TN_FUNCTION_CLAMP && e->activation.p == 0 &&
+                   e->activation.q == INFINITY && e->residual != TN_RESIDUAL_FIRST;
     gemm.dtype = job->dtype;
     gemm.c = (gpu_matrix){l->work.buffers[0], false, gemm.n, gemm.m * gemm.n};
     gemm.bias = l->work.buffers[3];

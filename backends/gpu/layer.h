@@ -2,16 +2,21 @@
 #ifndef TENON_GPU_LAYER_H
 #define TENON_GPU_LAYER_H
 
+#include <tenon/epilogue.h>
+
 #include "backends/gpu/operators.h"
 
 /* A layer's inputs. An operator by itself has only the first few. */
-enum { LAYER_INPUT, LAYER_WEIGHT, LAYER_BIAS, LAYER_PADS, LAYER_RESIDUAL, LAYER_INPUTS };
+enum {
+    LAYER_INPUT = TN_LAYER_INPUT,
+    LAYER_WEIGHT = TN_LAYER_WEIGHT,
+    LAYER_BIAS = TN_LAYER_BIAS,
+    LAYER_PADS = TN_LAYER_PADS,
+    LAYER_RESIDUAL = TN_LAYER_RESIDUAL
+};
 
-/* A claimed layer's `prepared`. */
-typedef struct fusion {
-    int activation, residual; /* ACTIVATION_ and RESIDUAL_ */
-    double low, high;
-} fusion;
+/* The kernels' ACTIVATION_ for a function; ACTIVATION_NONE for one that they lack. */
+int activation_of(const tn_function *f);
 
 /* The output is [any, channels, plane]. */
 typedef struct layer {

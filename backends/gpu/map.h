@@ -1,52 +1,49 @@
-/* Formulas: the steps of the kernel `map`, and the tensors that it walks together. */
-#ifndef TENON_GPU_FORMULA_H
-#define TENON_GPU_FORMULA_H
+/* The host's side of the kernel `map`, which evaluates an expression over strided operands. */
+#ifndef TENON_GPU_MAP_H
+#define TENON_GPU_MAP_H
+
+#include <tenon/expression.h>
 
 #include "backends/gpu/operators.h"
 
-/* Starts zeroed but for the dtype that it computes in. */
-typedef struct formula {
-    tn_dtype dtype;
+/* An expression, compiled for the kernel's accumulator and its few registers. */
+typedef struct map_code {
+    tn_dtype dtype; /* that it computes in */
     int step_count, constant_count;
-    bool overflowed; /* it needed more steps or constants than the kernel has */
     map_step steps[MAP_STEPS];
     uint64_t constants[MAP_CONSTANTS];
-} formula;
+} map_code;
 
-enum { SOURCE_ABSENT = -1, MAX_SOURCES = 3 };
+/* Gives false if the kernel lacks a function, or has too few steps, inputs, constants or
+ * registers. */
+bool map_compile(map_code *code, const tn_expression *e, tn_dtype dtype);
 
-void formula_step(formula *f, int op, int source);
-
-/* Rounds the result so far to the dtype, as if it had been stored. */
-void formula_round(formula *f);
-
-/* Gives the source that stands for the value. */
-int formula_constant(formula *f, double value);
-
-/* Adds the steps of an elementwise operator, given as a job with its attributes and its kernel's
- * `data`. The third source of `clamp` must not be the result so far. */
-void formula_apply(formula *f, const tn_job *call, const int sources[MAX_SOURCES]);
+/* The code that only loads input 0. */
+static inline map_code map_copy_code(tn_dtype dtype) {
+    return (map_code){
+        .dtype = dtype, .step_count = 1, .steps = {{.op = OP_LOAD, .source = SOURCE_INPUT}}};
+}
 
 /* Inputs broadcast to the output, and may be NULL, or the output itself. */
-tn_status formula_run(const tn_job *job, const formula *f, const tn_operand *output,
-                      const tn_operand *const *inputs, int input_count);
+tn_status map_run(const tn_job *job, const map_code *code, const tn_operand *output,
+                  const tn_operand *const *inputs, int input_count);
 
-/* The output, and the inputs broadcast to it. */
-typedef struct sweep {
-    space space;
-    int count; /* of operands */
+/* The output, as operand 0, and the inputs broadcast to it; or a part of those. The walk is in the
+ * order of the output's memory, so that neighbours write neighbours. */
+typedef struct region {
+    tn_walk walk;
     tn_dtype dtypes[WALK_OPERANDS];
     gpu_memory buffers[WALK_OPERANDS];
-} sweep;
+} region;
 
-sweep sweep_of(const tn_operand *output, const tn_operand *const *inputs, int input_count);
+void region_init(region *whole, const tn_operand *output, const tn_operand *const *inputs,
+                 int input_count);
 
-/* Calls `visit` for pieces that together are the sweep, each small enough for 32-bit offsets. */
-typedef tn_status sweep_visitor(const tn_job *job, const sweep *piece, const void *context);
-tn_status sweep_in_pieces(const tn_job *job, const sweep *whole, sweep_visitor *visit,
-                          const void *context);
+/* Calls `launch` for pieces that together are the region, each small enough for 32-bit offsets. */
+typedef tn_status piece_launcher(const tn_job *job, const region *piece, const map_code *code);
+tn_status launch_in_pieces(const tn_job *job, const region *whole, piece_launcher *launch,
+                           const map_code *code);
 
-/* A sweep_visitor whose context is a formula. */
-sweep_visitor formula_run_piece;
+piece_launcher map_launch_piece;
 
 #endif

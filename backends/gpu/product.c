@@ -12,7 +12,7 @@ typedef struct factor {
 typedef struct product {
     factor left, right;
     int64_t depth;
-    space batch;
+    tn_walk batch; /* of the two factors */
     layer layer;
 } product;
 
@@ -38,18 +38,19 @@ static product product_of(const tn_job *job) {
                  .depth = a->shape.size[a->shape.rank - 1]};
 
     /* Batch dimensions that share the right factor and continue the rows become more rows. */
-    space outer = {0};
-    space_add(&outer, (axis){p.left.size, {p.left.stride, 0}});
-    for (int back = 3; back <= max(a->shape.rank, b->shape.rank); back++)
-        space_add(&outer, (axis){max(batch_size(a, back), batch_size(b, back)),
-                                 {stride_from_end(a, back), stride_from_end(b, back)}});
-    bool has_rows = outer.rank > 0 && outer.axes[0].strides[1] == 0;
-    if (has_rows) p.left.size = outer.axes[0].size, p.left.stride = outer.axes[0].strides[0];
-    for (int d = has_rows; d < outer.rank; d++) space_add(&p.batch, outer.axes[d]);
-    space_close(&p.batch);
+    tn_walk_start(&p.batch, 2);
+    for (int back = (int)max(a->shape.rank, b->shape.rank); back >= 3; back--)
+        tn_walk_append(&p.batch, max(batch_size(a, back), batch_size(b, back)),
+                       (int64_t[]){stride_from_end(a, back), stride_from_end(b, back)});
+    tn_walk_append(&p.batch, p.left.size, (int64_t[]){p.left.stride, 0});
+    if (p.batch.total != 1 && inner_stride(&p.batch, 1) == 0) {
+        const int last = p.batch.rank - 1;
+        p.left.size = p.batch.size[last];
+        p.left.stride = p.batch.stride[last][0];
+        tn_walk_remove(&p.batch, last);
+    }
 
-    p.layer =
-        layer_of(job, space_count(&p.batch, 0, p.batch.rank), p.left.size, p.right.size, p.depth);
+    p.layer = layer_of(job, p.batch.total, p.left.size, p.right.size, p.depth);
     if (is_thin(&p)) layer_keep_whole(&p.layer);
     return p;
 }
@@ -72,14 +73,13 @@ static bool as_matrix(const product *p, const factor *f, bool is_right, gpu_matr
     *m = (gpu_matrix){.memory = p->layer.work.buffers[1 + is_right],
                       .transposed = (along_depth != 0) == is_right,
                       .leading = along_depth ? along_depth : along_side,
-                      .batch_stride = p->batch.axes[0].strides[is_right]};
+                      .batch_stride = inner_stride(&p->batch, is_right)};
     return m->leading != 0;
 }
 
 tn_status run_product(tn_job *job) {
     product p = product_of(job);
-    gpu_gemm gemm = {
-        .batch = p.batch.axes[0].size, .m = p.left.size, .n = p.right.size, .k = p.depth};
+    gpu_gemm gemm = {.batch = p.batch.total, .m = p.left.size, .n = p.right.size, .k = p.depth};
     if (layer_start(job, &p.layer) != TN_OK ||
         (p.batch.rank == 1 && as_matrix(&p, &p.left, false, &gemm.a) &&
          as_matrix(&p, &p.right, true, &gemm.b) && layer_run_gemm(job, &p.layer, gemm)))
@@ -89,8 +89,8 @@ tn_status run_product(tn_job *job) {
                           .row_stride = (int32_t)p.left.stride,
                           .left_depth_stride = (int32_t)p.left.depth_stride,
                           .column_stride = (int32_t)p.right.stride,
-                          .right_depth_stride = (int32_t)p.right.depth_stride,
-                          .walk = walk_of(&p.batch)};
+                          .right_depth_stride = (int32_t)p.right.depth_stride};
+    walk_add_all(&a.walk, &p.batch);
     if (!is_thin(&p)) return layer_run_tiles(job, &p.layer, PROGRAM_MATMUL, &a, sizeof a);
 
     const factor *wide = p.right.size >= p.left.size ? &p.right : &p.left;

@@ -8,40 +8,34 @@ enum {
     MAX_PARTS = 1024
 };
 
-/* Lines along the dimensions in the set `along`. Operand 0 has the strides of `y`, if given. */
+/* Lines along the dimensions in the set `along`. Operand 0 is `y`, if given, and 1 is `x`. */
 static line_arguments lines_of(const tn_operand *x, const tn_operand *y, uint32_t along) {
-    int order[TN_MAX_RANK], count = 0;
+    const int64_t *strides[] = {y ? y->strides : x->strides, x->strides};
+    int64_t line_sizes[TN_MAX_RANK];
+    tn_walk line, across; /* in memory order, and in row-major order */
+    tn_walk_start(&across, 2);
     for (int d = 0; d < x->shape.rank; d++) {
-        if (!(along >> d & 1)) continue;
-        int at = count++;
-        for (; at > 0 && x->strides[order[at - 1]] > x->strides[d]; at--) order[at] = order[at - 1];
-        order[at] = d;
+        const bool is_along = along >> d & 1;
+        line_sizes[d] = is_along ? x->shape.size[d] : 1;
+        if (!is_along)
+            tn_walk_append(&across, x->shape.size[d], (int64_t[]){strides[0][d], strides[1][d]});
     }
-    for (int d = x->shape.rank - 1, at = count; d >= 0; d--)
-        if (!(along >> d & 1)) order[at++] = d;
+    tn_walk_init(&line, x->shape.rank, line_sizes, 2, strides);
 
-    space all = {0};
-    int line_rank = 1;
-    for (int i = 0; i <= x->shape.rank; i++) {
-        if (i == count) line_rank = space_close(&all);
-        if (i == x->shape.rank) break;
-        int d = order[i];
-        space_add(&all, (axis){x->shape.size[d], {y ? y->strides[d] : 0, x->strides[d]}});
-    }
-    space_close(&all);
-    int64_t length = space_count(&all, 0, line_rank),
-            lines = space_count(&all, line_rank, all.rank);
-    bool adjacent = lines > 1 && all.axes[line_rank].strides[1] < all.axes[0].strides[1];
-    return (line_arguments){.divisor = number_bits(x->dtype, 1),
-                            .lines = (uint32_t)lines,
-                            .length = (uint32_t)length,
-                            .parts = 1,
-                            .part_length = (uint32_t)length,
-                            .to = x->dtype,
-                            .from = x->dtype,
-                            .line_rank = line_rank,
-                            .team = choose_team(lines, length, adjacent),
-                            .walk = walk_of(&all)};
+    const int64_t length = line.total, lines = across.total;
+    const bool adjacent = lines > 1 && inner_stride(&across, 1) < inner_stride(&line, 1);
+    line_arguments a = {.divisor = number_bits(x->dtype, 1),
+                        .lines = (uint32_t)lines,
+                        .length = (uint32_t)length,
+                        .parts = 1,
+                        .part_length = (uint32_t)length,
+                        .to = x->dtype,
+                        .from = x->dtype,
+                        .line_rank = line.rank,
+                        .team = choose_team(lines, length, adjacent)};
+    walk_add_all(&a.walk, &line);
+    walk_add_all(&a.walk, &across);
+    return a;
 }
 
 static void set_op(line_arguments *a, tn_dtype dtype, int op) {

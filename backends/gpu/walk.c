@@ -1,7 +1,9 @@
 /* Describing shapes and strides to kernels, and sharing lines among work-items. */
 #include "backends/gpu/gpu.h"
 
-_Static_assert(WALK_RANK > TN_MAX_RANK, "a walk holds every dimension and an empty section");
+_Static_assert(WALK_RANK > TN_MAX_RANK,
+               "every dimension, and that of a second walk of one element");
+_Static_assert(WALK_OPERANDS <= TN_WALK_OPERANDS, "the host walks every operand of a kernel");
 
 enum {
     ELEMENTS_PER_MEMBER = 8, /* below this, a larger team costs more in folding than it saves */
@@ -31,36 +33,15 @@ gpu_divisor divisor_of(int64_t size) {
     return (gpu_divisor){(uint32_t)by, (uint32_t)(((UINT64_C(1) << shift) + by - 1) / by), shift};
 }
 
-void space_add(space *to, axis next) {
-    if (next.size == 1) return;
-    axis *last = to->rank > to->closed ? &to->axes[to->rank - 1] : NULL;
-    for (int i = 0; last && i < WALK_OPERANDS; i++)
-        if (next.strides[i] != last->strides[i] * last->size) last = NULL;
-    if (last)
-        last->size *= next.size;
-    else
-        to->axes[to->rank++] = next;
+void walk_add(gpu_walk *to, const tn_walk *from, int dim) {
+    const int d = to->rank++;
+    to->dims[d].extent = divisor_of(from->size[dim]);
+    for (int i = 0; from->size[dim] != 1 && i < from->operand_count; i++)
+        to->dims[d].strides[i] = (int32_t)from->stride[dim][i];
 }
 
-int space_close(space *whole) {
-    if (whole->rank == whole->closed) whole->axes[whole->rank++] = (axis){.size = 1};
-    return whole->closed = whole->rank;
-}
-
-int64_t space_count(const space *whole, int first, int end) {
-    uint64_t count = 1;
-    for (int d = first; d < end; d++) count *= (uint64_t)whole->axes[d].size;
-    return (int64_t)count;
-}
-
-gpu_walk walk_of(const space *whole) {
-    gpu_walk walk = {.rank = whole->rank};
-    for (int d = 0; d < whole->rank; d++) {
-        walk.dims[d].extent = divisor_of(whole->axes[d].size);
-        for (int i = 0; i < WALK_OPERANDS; i++)
-            walk.dims[d].strides[i] = (int32_t)whole->axes[d].strides[i];
-    }
-    return walk;
+void walk_add_all(gpu_walk *to, const tn_walk *from) {
+    for (int d = from->rank - 1; d >= 0; d--) walk_add(to, from, d);
 }
 
 gpu_team choose_team(int64_t lines, int64_t length, bool lines_are_adjacent) {
