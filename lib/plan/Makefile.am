@@ -10,5 +10,6 @@ libtenon_la_SOURCES += lib/plan/prepare.c
 libtenon_la_SOURCES += lib/plan/run.c
 libtenon_la_SOURCES += lib/plan/schedule.c
 libtenon_la_SOURCES += lib/plan/step.c
+libtenon_la_SOURCES += lib/plan/uploads.c
 libtenon_la_SOURCES += lib/plan/workspace.c
 libtenon_la_SOURCES += lib/plan/workspace.h

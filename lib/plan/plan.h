@@ -87,6 +87,10 @@ bool plan_prepare(tn_scope *s, tn_plan *plan);
 /* Releases the steps and their kernels' state. */
 void plan_drop_steps(tn_plan *plan);
 
+/* A constant as a kernel with these flags reads it on `d`, which is not the CPU. Other plans share
+ * the copy, and it lasts as long as any of them. */
+tn_tensor *plan_upload(tn_scope *s, tn_plan *plan, tn_tensor *constant, device *d, uint32_t flags);
+
 /* Makes the plan an owner of the object, and gives it back. */
 void *plan_hold(tn_scope *s, tn_plan *plan, void *self);
 

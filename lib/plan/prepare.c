@@ -7,12 +7,6 @@
 /* A constant of up to so many elements that goes to no particular kernel stays on the host. */
 enum { MOST_LEFT_ON_HOST = 64 };
 
-typedef struct preparation {
-    tn_scope *scope;
-    tn_plan *plan;
-    tn_tensor **uploaded; /* for each value, so that steps share one copy; retained */
-} preparation;
-
 static void evict(tn_scope *s, tn_tensor *constant) {
     storage_evict(s, constant->storage, constant->operand.data,
                   dtype_bytes(constant->operand.dtype, tensor_span(constant)));
@@ -36,23 +30,21 @@ static void replace_by_copy(tn_scope *s, tn_tensor *original, tn_tensor *copy) {
 }
 
 /* A handle of the step's own, which says that it is constant. */
-static tn_tensor *place_constant(preparation *p, const step *own, int input, bool is_host_input) {
-    tn_scope *s = p->scope;
+static tn_tensor *place_constant(tn_scope *s, tn_plan *plan, const step *own, int input,
+                                 bool is_host_input) {
     int index = own->inputs[input];
-    tn_tensor *original = graph_tensor(p->plan->graph, index), *t = original;
+    tn_tensor *original = graph_tensor(plan->graph, index), *t = original;
     uint32_t flags = own->site.kernel ? own->site.kernel->flags : TN_KERNEL_STRIDED;
     if (own->info.kind != TN_STEP_CLAIM && own->node->op->def.flags & TN_OP_ELEMENTWISE)
         flags |= TN_KERNEL_STRIDED;
-    if (!is_host_input)
-        t = adapt(s, t, &cpu_device, own->device->owner ? flags | TN_KERNEL_UNALIGNED : flags);
     bool moves = !is_host_input && own->device->owner &&
                  (own->info.kind != TN_STEP_CORE || tn_numel(original) > MOST_LEFT_ON_HOST);
-    bool is_shared = t == original && own->device == p->plan->device;
-    if (moves && is_shared && !p->uploaded[index])
-        p->uploaded[index] = object_retain(tensor_move(s, t, own->device));
-    if (moves) t = is_shared ? p->uploaded[index] : tensor_move(s, t, own->device);
+    if (moves)
+        t = plan_upload(s, plan, t, own->device, flags);
+    else if (!is_host_input)
+        t = adapt(s, t, &cpu_device, own->device->owner ? flags | TN_KERNEL_UNALIGNED : flags);
     if (t != original) evict(s, original);
-    if (t && t != original) {
+    if (t && t != original && !moves) {
         t->storage->read_only = true;
         if (!own->site.kernel || !own->site.kernel->prepare) replace_by_copy(s, original, t);
     }
@@ -89,12 +81,11 @@ bool claim_call_init(call *c, tn_scope *s, const tn_plan *plan, const step *clai
     return true;
 }
 
-static void prepare_kernel(preparation *p, step *own) {
-    tn_scope *s = p->scope;
-    const tn_graph *graph = p->plan->graph;
+static void prepare_kernel(tn_scope *s, tn_plan *plan, step *own) {
+    const tn_graph *graph = plan->graph;
     bool is_claim = own->info.kind == TN_STEP_CLAIM;
     call c;
-    if (!(is_claim ? claim_call_init(&c, s, p->plan, own)
+    if (!(is_claim ? claim_call_init(&c, s, plan, own)
                    : node_describe(&c, s, graph, own->node, NULL)))
         return;
     for (int i = 0; i < own->input_count; i++)
@@ -128,19 +119,17 @@ static void plan_subgraphs(tn_scope *s, tn_plan *plan, step *own) {
     }
 }
 
-static void prepare_step(preparation *p, step *own) {
-    tn_scope *s = p->scope;
+static void prepare_step(tn_scope *s, tn_plan *plan, step *own) {
     bool is_claim = own->info.kind == TN_STEP_CLAIM;
-    own->constants =
-        bump_alloc(s, &p->plan->memory, (size_t)own->input_count, sizeof *own->constants);
+    own->constants = bump_alloc(s, &plan->memory, (size_t)own->input_count, sizeof *own->constants);
     for (int i = 0; i < own->input_count && scope_ok(s); i++) {
-        if (!graph_tensor(p->plan->graph, own->inputs[i])->storage) continue;
+        if (!graph_tensor(plan->graph, own->inputs[i])->storage) continue;
         bool is_host_input = is_claim ? own->host_inputs[i]
                                       : own->node->op->host_inputs >> op_slot(own->node->op, i) & 1;
-        own->constants[i] = plan_hold(s, p->plan, place_constant(p, own, i, is_host_input));
+        own->constants[i] = plan_hold(s, plan, place_constant(s, plan, own, i, is_host_input));
     }
-    if (scope_ok(s) && !is_claim) plan_subgraphs(s, p->plan, own);
-    if (scope_ok(s) && own->site.kernel && own->site.kernel->prepare) prepare_kernel(p, own);
+    if (scope_ok(s) && !is_claim) plan_subgraphs(s, plan, own);
+    if (scope_ok(s) && own->site.kernel && own->site.kernel->prepare) prepare_kernel(s, plan, own);
     for (int i = 0; i < own->input_count && scope_ok(s); i++)
         if (own->constants[i]) weights_expose(NULL, own->constants[i]->storage);
 }
@@ -153,13 +142,12 @@ static bool is_light(const tn_plan *plan, const step *own) {
 }
 
 bool plan_prepare(tn_scope *s, tn_plan *plan) {
-    preparation p = {s, plan, tn_alloc(s, plan->graph->values.count, sizeof *p.uploaded)};
     for (size_t i = 0; i < plan->steps.count && scope_ok(s); i++) {
         step *own = &plan->steps.at[i];
         const tn_node *first = &plan->graph->nodes.at[own->info.nodes[0]];
         uint64_t mark = tn_mark(s);
         if (!is_light(plan, own)) plan->light_from = i + 1;
-        prepare_step(&p, own);
+        prepare_step(s, plan, own);
         node_blame(s, first);
         tn_drop_since(s, mark, NULL);
         if (own->info.kind == TN_STEP_FALLBACK)
@@ -169,8 +157,5 @@ bool plan_prepare(tn_scope *s, tn_plan *plan) {
             tn_log_message(s, TN_LOG_INFO, "placed %s on %s with %s %s", own->info.name,
                            own->info.device, own->info.backend, first->label);
     }
-    for (size_t i = 0; p.uploaded && i < plan->graph->values.count; i++)
-        object_release(p.uploaded[i]);
-    tn_free(p.uploaded);
     return s->status == TN_OK;
 }

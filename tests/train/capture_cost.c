@@ -118,6 +118,34 @@ static void test_shared_weights(tn_scope *s) {
     tn_scope_reset(s);
 }
 
+static int64_t bytes_on_template(tn_scope *s) {
+    tn_device_usage usage = {.size = sizeof usage};
+    tn_device_get_usage(s, "template", &usage);
+    return (int64_t)usage.bytes_in_use;
+}
+
+static tn_status scale(tn_scope *s, void *weight, tn_tensor *const *in, tn_tensor **out) {
+    *out = tn_sum(s, tn_mul(s, in[0], weight), TN_DIMS(), false);
+    return tn_scope_status(s);
+}
+
+static void test_weights_on_a_device(tn_scope *s) {
+    tn_plugin_load(s, tap_build_path("tests/conformance/.libs/template.so"));
+    tn_tensor *weight = tn_ones(s, TN_F32, TN_DIMS(ROWS, COLUMNS)), *y;
+    tn_tensor *inputs[] = {tn_scalar(s, 2, TN_F32), tn_full(s, 3, TN_F32, TN_DIMS(1))};
+    tn_scope *there = tn_scope_new(s);
+    tn_scope_set_device(there, "template");
+    tn_function *f = tn_capture(there, scale, weight, 1, 1);
+    for (int i = 0; i < 2; i++) tn_function_plan(there, f, &inputs[i], 1);
+    tap_int(bytes_on_template(s) / CACHE_BYTES, 1,
+            "two plans have one copy of a weight on a device");
+    tn_function_call(there, f, &inputs[1], 1, &y, 1);
+    tap_tensor(there, y, TN_DIMS(), VALUES(3 * ROWS * COLUMNS), 0, "which the second reads");
+    tn_scope_free(there);
+    tap_int(bytes_on_template(s), 0, "and which goes with them");
+    tn_scope_reset(s);
+}
+
 typedef struct model {
     tn_map *weights;
     tn_optimizer *optimizer;
@@ -167,6 +195,7 @@ int main(void) {
     test_slices(s);
     test_graph_of_slices(s);
     test_shared_weights(s);
+    test_weights_on_a_device(s);
     test_linear_step(s);
     tn_scope_free(s);
     return tap_done();
