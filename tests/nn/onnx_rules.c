@@ -123,6 +123,25 @@ static void quantised(void) {
           "a = Expand(v, p); b = Expand(v, q); y = ConvInteger(a, a); z = ConvInteger(b, b); out "
           "y; out z",
           "u8[1]{255}", "i32[1,1,1]{64959975} i32[1,1,1]{64959975}");
+    /* 70,000 * 255 * 255 / 2^25 is 135.65. */
+    gives("QLinearMatMul's sums may pass an i32",
+          "opset 13; in v u8[1]; const p i64[2]{1,70000}; const q i64[2]{70000,1};"
+          "const w u8[1]{255}; const one f32[]{1}; const step f32[]{33554432}; const z u8[]{0};"
+          "a = Expand(v, p); b = Expand(w, q);"
+          "y = QLinearMatMul(a, one, z, b, one, z, step, z); out y",
+          "u8[1]{255}", "u8[1,1]{136}");
+    const char *any_length =
+        "opset 13; in n i64[1]; const v u8[1]{255}; const one f32[]{1}; const z u8[]{0};"
+        "in step f32[]; a = Expand(v, n); y = QLinearMatMul(a, one, z, a, one, z, step, z); out y";
+    gives("also where only the run knows their length", any_length, "i64[1]{70000} f32[]{33554432}",
+          "u8[]{136}");
+    gives("which may be short", any_length, "i64[1]{2} f32[]{1024}", "u8[]{127}");
+    gives("so may QLinearConv's",
+          "opset 13; in v u8[1]; const p i64[4]{1,70000,1,1};"
+          "const w u8[1]{255}; const one f32[]{1}; const step f32[]{33554432}; const z u8[]{0};"
+          "a = Expand(v, p); b = Expand(w, p);"
+          "y = QLinearConv(a, one, z, b, one, z, step, z); out y",
+          "u8[1]{255}", "u8[1,1,1,1]{136}");
     gives("QuantizeLinear saturates infinities and values beyond any integer",
           "opset 21; in x f32[4]; const s f32[]{0.5}; const z i8[]{3}; y = QuantizeLinear(x, s, "
           "z); out y",

@@ -111,6 +111,13 @@ static void test_deferred(tn_scope *s) {
     tn_graph_call(s, graph, inputs, 2, &y, 1);
     tap_tensor(s, y, TN_DIMS(2), VALUES(3, 7), 0,
                "a node that was left to run time is saved as it came");
+
+    model = text_model(s, "opset 10; in x u8[n]; const one f32[]{1}; const z u8[]{0};"
+                          "y = QLinearMatMul(x, one, z, x, one, z, one, z); out y");
+    graph = saved_and_loaded(s, tn_graph_load_memory(s, model.data, model.size, NULL, 0), NULL);
+    inputs[0] = tn_from_data(s, (const uint8_t[]){3, 4}, TN_U8, TN_DIMS(2));
+    tn_graph_call(s, graph, inputs, 1, &y, 1);
+    tap_tensor(s, y, TN_DIMS(), VALUES(25), 0, "a quantised product of unknown length is saved");
 }
 
 static void test_refusals(tn_scope *s) {

@@ -44,23 +44,48 @@ static void matmul_integer(onnx_node *n) {
 /* The inputs of QLinearMatMul and QLinearConv. */
 enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
 
+/* So many products of two 9-bit integers always sum within an i32. */
+enum { MOST_I32_TERMS = INT32_MAX / (255 * 255) };
+
+/* (x - its zero point) @ (w - its zero point), summed in i32 or a float dtype, and given as f32. */
+static tn_tensor *centred_product(tn_scope *s, tn_tensor *const *in, tn_dtype dtype) {
+    tn_tensor *x_zero = for_rows(s, in[X_ZERO]);
+    if (dtype == TN_I32)
+        return cast_to(s, APPLY(s, "matmul_integer", in[X], in[W], x_zero, in[W_ZERO]), TN_F32);
+    tn_tensor *x = tn_sub(s, cast_to(s, in[X], dtype), cast_to(s, x_zero, dtype));
+    tn_tensor *w = tn_sub(s, cast_to(s, in[W], dtype), cast_to(s, in[W_ZERO], dtype));
+    return cast_to(s, tn_matmul(s, x, w), TN_F32);
+}
+
+static tn_graph *product_graph(tn_scope *s, tn_tensor *const *in, tn_dtype dtype) {
+    tn_scope *recording = tn_record(s);
+    tn_output(recording, "", centred_product(recording, in, dtype));
+    return tn_graph_finish(s, recording);
+}
+
+/* Of x [..., m, k] and w [..., k, n]. Sums that could pass an i32 are made in f64, which holds them
+ * exactly. Where neither factor tells k, the run chooses. */
+static tn_tensor *integer_product(tn_scope *s, tn_tensor *const *in) {
+    int64_t k = tn_size(in[W], tn_ndim(in[W]) == 1 ? 0 : -2);
+    if (k == TN_UNKNOWN) k = tn_size(in[X], -1);
+    if (k != TN_UNKNOWN) return centred_product(s, in, k <= MOST_I32_TERMS ? TN_I32 : TN_F64);
+    tn_tensor *fits = tn_le(s, size_along(s, in[X], -1), tn_int(s, MOST_I32_TERMS)), *sums;
+    tn_graph *narrow = product_graph(s, in, TN_I32), *wide = product_graph(s, in, TN_F64);
+    tn_cond(s, fits, narrow, wide, &sums, 1);
+    return sums;
+}
+
 static void qlinear_matmul(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *const *in = n->inputs;
     /* 8-bit floats may be multiplied too. */
     bool are_integers = tn_dtype_in(tn_dtype_of(in[X]), TN_DTYPES_INTEGER) &&
                         tn_dtype_in(tn_dtype_of(in[W]), TN_DTYPES_INTEGER);
-    tn_tensor *sums =
-        are_integers
-            ? APPLY(s, "matmul_integer", in[X], in[W], for_rows(s, in[X_ZERO]), in[W_ZERO])
-            : tn_matmul(
-                  s,
-                  tn_sub(s, cast_to(s, in[X], TN_F32), cast_to(s, for_rows(s, in[X_ZERO]), TN_F32)),
-                  tn_sub(s, cast_to(s, in[W], TN_F32), cast_to(s, in[W_ZERO], TN_F32)));
+    tn_tensor *sums = are_integers ? integer_product(s, in) : centred_product(s, in, TN_F32);
     tn_tensor *factor = tn_mul(s, widened(s, for_rows(s, in[X_SCALE])), widened(s, in[W_SCALE]));
     factor = tn_div(s, factor, widened(s, onnx_scalar_input(n, Y_SCALE)));
-    n->outputs[0] = APPLY(s, "quantize", tn_mul(s, cast_to(s, sums, TN_F32), factor),
-                          tn_scalar(s, 1, TN_F32), in[Y_ZERO]);
+    n->outputs[0] =
+        APPLY(s, "quantize", tn_mul(s, sums, factor), tn_scalar(s, 1, TN_F32), in[Y_ZERO]);
 }
 
 static tn_tensor *dequantized(tn_scope *s, tn_tensor *x, tn_tensor *scale, tn_tensor *zero_point) {
