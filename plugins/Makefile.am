@@ -4,7 +4,6 @@ plugins_libcommon_la_SOURCES = plugins/common/common.c plugins/common/common.h
 
 noinst_LTLIBRARIES += plugins/libencoding.la
 plugins_libencoding_la_SOURCES = plugins/common/encoding.c plugins/common/encoding.h
-plugins_libencoding_la_LIBADD = $(DL_LIBS)
 
 noinst_LTLIBRARIES += plugins/libimporter.la
 plugins_libimporter_la_SOURCES = plugins/common/importer.h

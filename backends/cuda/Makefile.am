@@ -4,7 +4,7 @@ plugin_LTLIBRARIES += modules/cuda.la
 endif
 modules_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 modules_cuda_la_LDFLAGS = $(MODULE_FLAGS)
-modules_cuda_la_LIBADD = backends/gpu/libgpu.la libtenon.la $(DL_LIBS)
+modules_cuda_la_LIBADD = backends/gpu/libgpu.la libtenon.la
 modules_cuda_la_SOURCES =
 modules_cuda_la_SOURCES += backends/cuda/api.h
 modules_cuda_la_SOURCES += backends/cuda/compiler.c

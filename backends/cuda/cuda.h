@@ -3,8 +3,9 @@
 #ifndef TENON_CUDA_CUDA_H
 #define TENON_CUDA_CUDA_H
 
-#include <pthread.h>
 #include <stdatomic.h>
+
+#include <tenon/system.h>
 
 #include "backends/cuda/api.h"
 #include "backends/gpu/driver.h"
@@ -43,11 +44,11 @@ typedef struct cuda_device {
     atomic_bool is_capturing;
     CUgreenCtx green; /* from the first capture; under `is_capturing` */
 
-    pthread_mutex_t streams_lock;
+    tn_mutex streams_lock;
     struct cuda_stream *streams;
 
     /* A product may be several kernels that share a workspace, so one is queued at a time. */
-    pthread_mutex_t product_lock;
+    tn_mutex product_lock;
     cublasHandle_t cublas;
     cublasLtHandle_t cublaslt;
 } cuda_device;
@@ -122,7 +123,7 @@ enum { STAGING_SLOTS = 4, SLOT_BYTES = 2 << 20 };
 
 /* Pinned memory that copies in one direction take turns in. */
 typedef struct staging {
-    pthread_mutex_t lock;
+    tn_mutex lock;
     struct slot {
         void *memory; /* from its first use */
         CUevent done; /* follows the last copy that uses it */

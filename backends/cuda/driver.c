@@ -10,7 +10,7 @@ static const char *meaning_of(CUresult code) {
     const char *text = NULL;
     switch (code) {
     case CUDA_ERROR_NO_DEVICE:
-        return secure_getenv("CUDA_VISIBLE_DEVICES")
+        return tn_environment("CUDA_VISIBLE_DEVICES")
                    ? "the driver sees no GPU; CUDA_VISIBLE_DEVICES is set, and may hide them"
                    : "the driver sees no GPU; check that nvidia-smi lists one";
     case CUDA_ERROR_STUB_LIBRARY:
@@ -68,8 +68,8 @@ static CUresult describe(cuda_device *d, int index) {
     if (!code) code = ASK(d->capability.major, COMPUTE_CAPABILITY_MAJOR);
     if (!code) code = ASK(d->capability.minor, COMPUTE_CAPABILITY_MINOR);
     if (!code) code = ASK(d->multiprocessors, MULTIPROCESSOR_COUNT);
-    pthread_mutex_init(&d->streams_lock, NULL);
-    pthread_mutex_init(&d->product_lock, NULL);
+    d->streams_lock = (tn_mutex){0};
+    d->product_lock = (tn_mutex){0};
     return code;
 }
 

@@ -1,5 +1,4 @@
 /* Opening NVIDIA's libraries. None is ever closed, since they do not all survive that. */
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,25 +16,25 @@ bool cuda_has_green_contexts;
 
 /* Notes the first function that is missing. */
 static void find(void *library, const char *name, void *function, const char **missing) {
-    void *symbol = dlsym(library, name);
+    void *symbol = tn_library_symbol(library, name);
     memcpy(function, &symbol, sizeof symbol);
     if (!symbol && !*missing) *missing = name;
 }
 #define FIND(result, name, ...) find(library, #name, &cuda.name, &missing);
 
 static void note_path(cuda_library *opened, void *library, const char *function) {
-    Dl_info found;
-    const char *path = dladdr(dlsym(library, function), &found) ? found.dli_fname : "?";
-    snprintf(opened->path, sizeof opened->path, "%s", path);
+    const char *path = tn_library_path(tn_library_symbol(library, function));
+    snprintf(opened->path, sizeof opened->path, "%s", path ? path : "?");
 }
 
 tn_status cuda_open_driver(tn_scope *s) {
-    void *library = dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL);
+    const char *problem;
+    void *library = tn_library_open(DRIVER, &problem);
     if (!library)
         return tn_fail(s, TN_ERROR_DEVICE,
                        "no NVIDIA driver is installed, or this container was started without the "
                        "GPU (%s)",
-                       dlerror());
+                       problem);
     const char *missing = NULL;
     int number = 0;
     GREEN_FUNCTIONS(FIND)
@@ -64,11 +63,11 @@ static void *open_in(const char *toolkit, const char *package, const char *name,
     const char *folders[][2] = {{"lib64", ""}, {"lib", ""}, {package, "/lib"}, {".", ""}};
     char path[PATH_MAX];
     snprintf(path, sizeof path, "lib%s.so.%d", name, major);
-    void *library = *toolkit ? NULL : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = *toolkit ? NULL : tn_library_open(path, NULL);
     for (size_t i = 0; *toolkit && !library && i < sizeof folders / sizeof *folders; i++)
         if (snprintf(path, sizeof path, "%s/%s%s/lib%s.so.%d", toolkit, folders[i][0],
                      folders[i][1], name, major) < PATH_MAX)
-            library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+            library = tn_library_open(path, NULL);
     return library;
 }
 
@@ -79,7 +78,7 @@ static void open_builtins(void) {
     if (!slash) return;
     snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - cuda_nvrtc.path),
              cuda_nvrtc.path, cuda_nvrtc.version.major, cuda_nvrtc.version.minor);
-    dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    tn_library_open(path, NULL);
 }
 
 bool cuda_open_nvrtc(const char *toolkit, int major) {

@@ -198,12 +198,12 @@ static cublasStatus_t queue_product(tn_scope *s, int device, CUstream stream, co
     uint32_t epilogue = epilogue_for(g, &p);
     cuda_stream *state = cuda_start_work(s, device, stream);
     if (!state) return CUBLAS_STATUS_SUCCESS;
-    pthread_mutex_lock(&d->product_lock);
+    tn_mutex_lock(&d->product_lock);
     cublasStatus_t status = prepare(d, state, &p);
     if (!status && epilogue) *fused = !multiply_fused(d->cublaslt, &p, epilogue);
     if (!status && !*fused) status = multiply(d->cublas, &p);
     if (d->cublas) cuda.cublasSetStream_v2(d->cublas, NULL); /* it outlives streams */
-    pthread_mutex_unlock(&d->product_lock);
+    tn_mutex_unlock(&d->product_lock);
     cuda_finish_work(s, device, state, "a product", CUDA_SUCCESS);
     return status;
 }

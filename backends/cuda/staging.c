@@ -39,10 +39,10 @@ static CUresult upload_piece(cuda_stream *state, CUdeviceptr to, const char *hos
 
 CUresult cuda_stage_upload(cuda_stream *state, CUdeviceptr to, const char *host, size_t bytes) {
     CUresult code = CUDA_SUCCESS;
-    pthread_mutex_lock(&state->uploads.lock);
+    tn_mutex_lock(&state->uploads.lock);
     for (size_t at = 0; at < bytes && !code; at += UPLOAD_PIECE)
         code = upload_piece(state, to + at, host + at, lesser(bytes - at, UPLOAD_PIECE));
-    pthread_mutex_unlock(&state->uploads.lock);
+    tn_mutex_unlock(&state->uploads.lock);
     return code;
 }
 
@@ -52,7 +52,7 @@ static struct slot *slot_for(cuda_stream *state, size_t at) {
 
 CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, size_t bytes) {
     CUresult code = CUDA_SUCCESS;
-    pthread_mutex_lock(&state->downloads.lock);
+    tn_mutex_lock(&state->downloads.lock);
     for (size_t asked = 0, taken = 0; taken < bytes && !code;) {
         if (asked < bytes && asked - taken < (size_t)STAGING_SLOTS * SLOT_BYTES) {
             struct slot *slot = slot_for(state, asked);
@@ -69,6 +69,6 @@ CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, s
             taken += SLOT_BYTES;
         }
     }
-    pthread_mutex_unlock(&state->downloads.lock);
+    tn_mutex_unlock(&state->downloads.lock);
     return code;
 }

@@ -21,19 +21,19 @@ CUresult cuda_open_stream(int device, CUstream stream, stream_kind kind) {
     }
     state->handle = stream;
     state->kind = kind;
-    pthread_mutex_init(&state->uploads.lock, NULL);
-    pthread_mutex_init(&state->downloads.lock, NULL);
-    pthread_mutex_lock(&d->streams_lock);
+    state->uploads.lock = (tn_mutex){0};
+    state->downloads.lock = (tn_mutex){0};
+    tn_mutex_lock(&d->streams_lock);
     *link_to(d, stream) = state;
-    pthread_mutex_unlock(&d->streams_lock);
+    tn_mutex_unlock(&d->streams_lock);
     return CUDA_SUCCESS;
 }
 
 cuda_stream *cuda_find_stream(int device, CUstream stream) {
     cuda_device *d = &cuda_devices[device];
-    pthread_mutex_lock(&d->streams_lock);
+    tn_mutex_lock(&d->streams_lock);
     cuda_stream *found = *link_to(d, stream);
-    pthread_mutex_unlock(&d->streams_lock);
+    tn_mutex_unlock(&d->streams_lock);
     return found;
 }
 
@@ -43,15 +43,14 @@ static void free_staging(staging *ring) {
         if (slot->done) cuda.cuEventDestroy_v2(slot->done);
         if (slot->memory) cuda.cuMemFreeHost(slot->memory);
     }
-    pthread_mutex_destroy(&ring->lock);
 }
 
 void cuda_close_stream(int device, CUstream stream) {
     cuda_device *d = &cuda_devices[device];
-    pthread_mutex_lock(&d->streams_lock);
+    tn_mutex_lock(&d->streams_lock);
     cuda_stream **link = link_to(d, stream), *state = *link;
     if (state) *link = state->next;
-    pthread_mutex_unlock(&d->streams_lock);
+    tn_mutex_unlock(&d->streams_lock);
     if (!state) return;
     if (state->last_work) cuda.cuEventDestroy_v2(state->last_work);
     free_staging(&state->uploads);

@@ -73,7 +73,7 @@ tn_status cuda_find_toolkit(tn_scope *s, const char *chosen, bool wants_cublas) 
     search where = {.count = 0};
     add_place(&where, chosen);
     if (!chosen) {
-        const char *home = secure_getenv("CUDA_HOME");
+        const char *home = tn_environment("CUDA_HOME");
         add_place(&where, CUDA_TOOLKIT);
         add_place(&where, home && *home ? home : NULL);
         add_place(&where, "");

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <tenon/system.h>
+
 #include "backends/gpu/gpu.h"
 
 enum { LARGEST_BINARY = 256 << 20 };
@@ -38,10 +40,10 @@ static digest key_of(const char *identity, const char *source) {
 
 /* False if there is to be no cache. */
 static bool find_path(char path[PATH_MAX], digest key) {
-    const char *root = secure_getenv("TENON_KERNEL_CACHE"), *below = "";
+    const char *root = tn_environment("TENON_KERNEL_CACHE"), *below = "";
     if (root && strcmp(root, "off") == 0) return false;
-    if (!root || !*root) root = secure_getenv("XDG_CACHE_HOME"), below = "/tenon/kernels";
-    if (!root || !*root) root = secure_getenv("HOME"), below = "/.cache/tenon/kernels";
+    if (!root || !*root) root = tn_environment("XDG_CACHE_HOME"), below = "/tenon/kernels";
+    if (!root || !*root) root = tn_environment("HOME"), below = "/.cache/tenon/kernels";
     return root && *root &&
            snprintf(path, PATH_MAX, "%s%s/%s/%016" PRIx64 "%016" PRIx64, root, below,
                     gpu_driver.name, key.words[0], key.words[1]) < PATH_MAX;

@@ -1,8 +1,9 @@
 /* The programs: their source, and each device's kernels, compiled when first needed. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+
+#include <tenon/system.h>
 
 #include "backends/gpu/gpu.h"
 
@@ -38,7 +39,7 @@ static const struct {
 
 typedef struct device_state {
     gpu_traits traits;
-    pthread_mutex_t compiling;
+    tn_mutex compiling;
     _Atomic(void *) kernels[PROGRAM_COUNT][VARIANT_COUNT];
 } device_state;
 
@@ -50,7 +51,7 @@ tn_status gpu_start(tn_scope *s) {
     devices = tn_alloc(s, (size_t)count, sizeof *devices);
     for (int i = 0; devices && i < count; i++) {
         gpu_driver.traits(i, &devices[i].traits);
-        pthread_mutex_init(&devices[i].compiling, NULL);
+        devices[i].compiling = (tn_mutex){0};
     }
     return tn_scope_status(s);
 }
@@ -143,9 +144,9 @@ tn_status gpu_find_kernel(tn_scope *s, int device, gpu_program program, int vari
         variant = VARIANT_MIXED;
     _Atomic(void *) *known = &state->kernels[program][variant];
     if ((*kernel = atomic_load_explicit(known, memory_order_acquire))) return TN_OK;
-    pthread_mutex_lock(&state->compiling);
+    tn_mutex_lock(&state->compiling);
     if (!*known) *known = build(s, device, program, variant);
-    pthread_mutex_unlock(&state->compiling);
+    tn_mutex_unlock(&state->compiling);
     *kernel = *known;
     return tn_scope_status(s);
 }

@@ -4,7 +4,7 @@ plugin_LTLIBRARIES += modules/opencl.la
 endif
 modules_opencl_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS)
 modules_opencl_la_LDFLAGS = $(MODULE_FLAGS)
-modules_opencl_la_LIBADD = backends/gpu/libgpu.la libtenon.la $(DL_LIBS)
+modules_opencl_la_LIBADD = backends/gpu/libgpu.la libtenon.la
 modules_opencl_la_SOURCES =
 modules_opencl_la_SOURCES += backends/opencl/clblast.c
 modules_opencl_la_SOURCES += backends/opencl/device.c

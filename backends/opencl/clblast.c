@@ -1,5 +1,4 @@
 /* Large matrix products through CLBlast, which is opened when the backend starts. */
-#include <dlfcn.h>
 #include <string.h>
 
 #include "backends/opencl/opencl.h"
@@ -14,9 +13,9 @@ static __typeof__(CLBlastSgemm) *sgemm;
 static __typeof__(CLBlastDgemm) *dgemm;
 
 const char *opencl_open_clblast(void) {
-    void *library = dlopen("libclblast.so.1", RTLD_NOW | RTLD_LOCAL);
-    void *single = library ? dlsym(library, "CLBlastSgemm") : NULL;
-    void *twice = library ? dlsym(library, "CLBlastDgemm") : NULL;
+    void *library = tn_library_open("libclblast.so.1", NULL);
+    void *single = library ? tn_library_symbol(library, "CLBlastSgemm") : NULL;
+    void *twice = library ? tn_library_symbol(library, "CLBlastDgemm") : NULL;
     if (!single || !twice)
         return "cannot load libclblast.so.1 (Debian: libclblast1), so large products may be slower";
     memcpy(&sgemm, &single, sizeof single);

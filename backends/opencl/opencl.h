@@ -4,7 +4,8 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
-#include <pthread.h>
+
+#include <tenon/system.h>
 
 #include "backends/gpu/driver.h"
 

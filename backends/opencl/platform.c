@@ -1,5 +1,4 @@
 /* The ICD loader, and the devices of its platforms. */
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -38,17 +37,18 @@ tn_status opencl_check(tn_scope *s, int device, const char *call, cl_int code) {
 
 /* The program's own OpenCL, or a tool's that was preloaded, comes before the loader. */
 static void find(tn_scope *s, void *library, const char *name, void *function) {
-    void *symbol = dlsym(RTLD_DEFAULT, name);
-    if (!symbol) symbol = dlsym(library, name);
+    void *symbol = tn_library_symbol(NULL, name);
+    if (!symbol) symbol = tn_library_symbol(library, name);
     if (!symbol) tn_fail(s, TN_ERROR_PLUGIN, LIBRARY " has no function %s", name);
     memcpy(function, &symbol, sizeof symbol);
 }
 
 static tn_status open_loader(tn_scope *s) {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    const char *problem;
+    void *library = tn_library_open(LIBRARY, &problem);
     if (!library)
         return tn_fail(s, TN_ERROR_PLUGIN, "cannot load OpenCL (Debian: ocl-icd-libopencl1): %s",
-                       dlerror());
+                       problem);
 #define FIND(name) find(s, library, "cl" #name, &cl.name);
     OPENCL_FUNCTIONS(FIND)
     return tn_scope_status(s);
@@ -150,19 +150,19 @@ tn_status opencl_find_devices(tn_scope *s, char *skipped, size_t capacity) {
 }
 
 cl_context opencl_context(tn_scope *s, int device, cl_context offered) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static tn_mutex lock;
     opencl_device *d = &opencl_devices[device];
     cl_context context = atomic_load_explicit(&d->context, memory_order_acquire);
     if (context) return context;
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)d->platform,
                                           0};
     cl_int code = CL_SUCCESS;
-    pthread_mutex_lock(&lock);
+    tn_mutex_lock(&lock);
     if (!d->context && offered && (code = cl.RetainContext(offered)) == CL_SUCCESS)
         d->context = offered;
     if (!d->context && !offered)
         d->context = cl.CreateContext(properties, 1, &d->id, NULL, NULL, &code);
-    pthread_mutex_unlock(&lock);
+    tn_mutex_unlock(&lock);
     opencl_check(s, device, "making a context", code);
     return d->context;
 }

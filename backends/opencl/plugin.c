@@ -1,4 +1,5 @@
 /* The opencl plugin's tables, and starting it. */
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -8,7 +8,7 @@ enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_STRETCH = 2048 };
 /* A cl_kernel holds its arguments, so one thread at a time sets them and queues it. */
 typedef struct guarded_kernel {
     cl_kernel kernel;
-    pthread_mutex_t lock;
+    tn_mutex lock;
 } guarded_kernel;
 
 /* Without warnings, which some drivers would print. */
@@ -80,7 +80,7 @@ tn_status opencl_find_kernel(tn_scope *s, int device, void *program, const char 
         tn_free(guarded);
         return tn_scope_status(s);
     }
-    pthread_mutex_init(&guarded->lock, NULL);
+    guarded->lock = (tn_mutex){0};
     *kernel = guarded;
     return TN_OK;
 }
@@ -106,7 +106,7 @@ tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch 
     guarded_kernel *guarded = launch->kernel;
     cl_kernel kernel = guarded->kernel;
     size_t local_size = GROUP_SIZE, global_size = (size_t)launch->groups * GROUP_SIZE;
-    pthread_mutex_lock(&guarded->lock);
+    tn_mutex_lock(&guarded->lock);
     cl_int code = cl.SetKernelArg(kernel, GPU_BUFFERS, sizeof launch->offsets, &launch->offsets);
     if (!code)
         code = cl.SetKernelArg(kernel, GPU_BUFFERS + 1, launch->argument_bytes, launch->arguments);
@@ -115,7 +115,7 @@ tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch 
     if (!code)
         code = cl.EnqueueNDRangeKernel(stream, kernel, 1, NULL, &global_size, &local_size, 0, NULL,
                                        NULL);
-    pthread_mutex_unlock(&guarded->lock);
+    tn_mutex_unlock(&guarded->lock);
     if (!code) code = keep_pace(&opencl_devices[device], stream);
     return opencl_check(s, device, "queueing a kernel", code);
 }

@@ -15,3 +15,4 @@ libtenon_la_SOURCES += core/base/text.h
 libtenon_la_SOURCES += core/base/address_index.c
 libtenon_la_SOURCES += core/base/address_index.h
 libtenon_la_SOURCES += core/base/log.c
+libtenon_la_SOURCES += core/base/system.c

@@ -28,15 +28,19 @@ static void publish(plugin *p) {
 
 static void *open_library(tn_scope *s, const char *path) {
     if (!scope_ok(s)) return NULL;
-    const char *problem;
-    void *handle = os_library_open(path, &problem);
-    if (!handle) tn_fail(s, TN_ERROR_PLUGIN, "%s", problem);
-    return handle;
+    const char *problem = os_library_inspect(path);
+    void *handle = problem ? NULL : os_library_open(path, &problem);
+    if (handle) return handle;
+    size_t length = strlen(path);
+    if (strncmp(problem, path, length) == 0 && problem[length] == ':') problem += length + 2;
+    tn_fail(s, TN_ERROR_PLUGIN, "%s", problem);
+    return NULL;
 }
 
 static const tn_plugin *table_of(tn_scope *s, void *handle) {
-    typedef const tn_plugin *entry_point(void);
-    entry_point *entry = (entry_point *)os_library_function(handle, "tn_plugin_entry");
+    const tn_plugin *(*entry)(void);
+    void *symbol = os_library_symbol(handle, "tn_plugin_entry");
+    memcpy(&entry, &symbol, sizeof entry);
     const tn_plugin *table = entry ? entry() : NULL;
     if (!table)
         tn_fail(s, TN_ERROR_PLUGIN, "%s",

@@ -24,10 +24,13 @@ void *os_map_file(os_file file, size_t bytes, bool read_only);
 
 void os_unmap(void *start, size_t bytes);
 
-/* These three take whole pages of a mapping. */
+/* The rest take whole pages of a mapping. */
 
-/* The system is not to make new huge pages here. */
-void os_avoid_huge_pages(void *start, size_t bytes);
+/* Whether the system is to make new huge pages here. */
+bool os_prefer_huge_pages(void *start, size_t bytes, bool huge);
+
+/* Faults the pages in, for writing. */
+bool os_populate_pages(void *start, size_t bytes);
 
 /* Frees the pages. A file's are read again when needed; others lose their content. */
 void os_discard_pages(void *start, size_t bytes);

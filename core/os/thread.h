@@ -15,7 +15,7 @@ uintptr_t os_thread_id(void);
 
 void os_yield(void);
 
-/* There is nothing to destroy afterwards. */
+/* A mutex of zeros is ready too. There is nothing to destroy afterwards. */
 void os_mutex_init(os_mutex *mutex);
 void os_mutex_lock(os_mutex *mutex);
 bool os_mutex_lock_within(os_mutex *mutex, int64_t timeout_ns);

@@ -88,7 +88,7 @@ storage *storage_for_file(tn_scope *s, size_t bytes) {
 }
 
 /* Or the system would in time fill the gaps that packed weights leave, to make huge pages again. */
-void storage_filled(storage *file) { os_avoid_huge_pages(file->buffer, file->bytes); }
+void storage_filled(storage *file) { os_prefer_huge_pages(file->buffer, file->bytes, false); }
 
 storage *storage_part(tn_scope *s, storage *whole, void *start, size_t bytes) {
     storage *part = storage_wrap(s, STORAGE_PART, start, bytes);

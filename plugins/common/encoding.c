@@ -1,10 +1,11 @@
 /* iconv decodes text, and uchardet names its encoding where that is not UTF-8. */
 #include "plugins/common/encoding.h"
 
-#include <dlfcn.h>
 #include <iconv.h>
 #include <stdio.h>
 #include <string.h>
+
+#include <tenon/system.h>
 
 typedef struct encoding_name {
     char text[64];
@@ -14,24 +15,23 @@ typedef struct encoding_name {
  * program. */
 static encoding_name ask_uchardet(const char *bytes, size_t count) {
     encoding_name name = {""};
-    void *library = dlopen("libuchardet.so.0", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = tn_library_open("libuchardet.so.0", NULL);
     if (!library) return name;
     void *(*start)(void);
     int (*feed)(void *, const char *, size_t);
     void (*end)(void *), (*discard)(void *);
     const char *(*answer)(void *);
-    *(void **)&start = dlsym(library, "uchardet_new");
-    *(void **)&feed = dlsym(library, "uchardet_handle_data");
-    *(void **)&end = dlsym(library, "uchardet_data_end");
-    *(void **)&answer = dlsym(library, "uchardet_get_charset");
-    *(void **)&discard = dlsym(library, "uchardet_delete");
+    *(void **)&start = tn_library_symbol(library, "uchardet_new");
+    *(void **)&feed = tn_library_symbol(library, "uchardet_handle_data");
+    *(void **)&end = tn_library_symbol(library, "uchardet_data_end");
+    *(void **)&answer = tn_library_symbol(library, "uchardet_get_charset");
+    *(void **)&discard = tn_library_symbol(library, "uchardet_delete");
 
     void *detector = start();
     feed(detector, bytes, count);
     end(detector);
     snprintf(name.text, sizeof name.text, "%s", answer(detector));
     discard(detector);
-    dlclose(library);
     return name;
 }
 

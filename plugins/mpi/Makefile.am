@@ -6,4 +6,4 @@ modules_mpi_la_SOURCES = plugins/mpi/launcher.c plugins/mpi/launcher.h plugins/m
 modules_mpi_la_SOURCES += plugins/common/host_state.c plugins/common/host_state.h
 modules_mpi_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) -DMPI_FOLDER='"$(MPI_FOLDER)"'
 modules_mpi_la_LDFLAGS = $(MODULE_FLAGS)
-modules_mpi_la_LIBADD = libtenon.la $(DL_LIBS)
+modules_mpi_la_LIBADD = libtenon.la

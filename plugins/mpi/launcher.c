@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include <tenon/system.h>
+
 enum { ANY_VALUE = -1 };
 
 /* The innermost launcher's come first, since its processes inherit those of the outer ones. The
@@ -25,13 +27,13 @@ static const struct sign {
 };
 
 bool launcher_is_understood(void) {
-    return secure_getenv("OMPI_COMM_WORLD_SIZE") || secure_getenv("PMIX_RANK") ||
-           secure_getenv("FLUX_JOB_ID");
+    return tn_environment("OMPI_COMM_WORLD_SIZE") || tn_environment("PMIX_RANK") ||
+           tn_environment("FLUX_JOB_ID");
 }
 
 tn_status launcher_refuse_solitude(tn_scope *s) {
     for (const struct sign *sign = signs; sign < signs + sizeof signs / sizeof *signs; sign++) {
-        const char *value = secure_getenv(sign->variable);
+        const char *value = tn_environment(sign->variable);
         if (!value) continue;
         if (sign->alone != ANY_VALUE && strtol(value, NULL, 10) == sign->alone) break;
         return tn_fail(s, TN_ERROR_STATE,

@@ -2,12 +2,13 @@
  *
  * Before each collective the ranks compare what they are about to do, and a rank that exits says so
  * in the same way. A disagreement, which in MPI would hang or corrupt, is then an error on all. */
-#include <dlfcn.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tenon/plugin.h>
 #include <unistd.h>
+
+#include <tenon/system.h>
 
 #include "plugins/common/host_state.h"
 #include "plugins/mpi/launcher.h"
@@ -32,8 +33,8 @@ static struct {
 
 /* A program that links MPI has its own copies of the library's objects, and those count. */
 static void *find(const char *name) {
-    void *symbol = dlsym(RTLD_DEFAULT, name);
-    return symbol ? symbol : dlsym(mpi.library, name);
+    void *symbol = tn_library_symbol(NULL, name);
+    return symbol ? symbol : tn_library_symbol(mpi.library, name);
 }
 
 /* Open MPI's constants, such as MPI_FLOAT, are the addresses of objects in the library. */
@@ -106,15 +107,16 @@ static void bind_function(tn_scope *s, const char *name, void *function) {
 }
 
 static tn_status open_library(tn_scope *s) {
-    if (dlsym(RTLD_DEFAULT, "MPI_Init") && !dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world"))
+    if (tn_library_symbol(NULL, "MPI_Init") && !tn_library_symbol(NULL, "ompi_mpi_comm_world"))
         return tn_fail(s, TN_ERROR_PLUGIN,
                        "the program has another MPI than Open MPI, and the two cannot share a "
                        "process; link it with Open MPI, or give it a tn_transport of its own");
-    if (!mpi.library) mpi.library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!mpi.library) mpi.library = dlopen(MPI_FOLDER "/" LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    const char *problem = NULL;
+    if (!mpi.library) mpi.library = tn_library_open(LIBRARY, &problem);
+    if (!mpi.library) mpi.library = tn_library_open(MPI_FOLDER "/" LIBRARY, &problem);
     if (!mpi.library)
         return tn_fail(s, TN_ERROR_PLUGIN, "cannot load Open MPI (Debian: libopenmpi3): %s",
-                       dlerror());
+                       problem);
 #define BIND(name) bind_function(s, "MPI_" #name, &mpi.name);
     FUNCTIONS(BIND)
     return tn_scope_status(s);

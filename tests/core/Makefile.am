@@ -29,6 +29,8 @@ check_PROGRAMS += tests/core/derivatives
 TESTS += tests/core/derivatives
 check_PROGRAMS += tests/core/host_cache
 TESTS += tests/core/host_cache
+check_PROGRAMS += tests/core/system
+TESTS += tests/core/system
 
 # The core's objects without lib/, and the reference backend without libtenon.
 core_objects = $(filter core/%,$(libtenon_la_OBJECTS))

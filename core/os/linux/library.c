@@ -13,9 +13,8 @@ static char library_path[OS_PATH_BYTES];
 
 /* At load time, because the loader's path may be relative to a folder that the program leaves. */
 __attribute__((constructor)) static void locate_library(void) {
-    Dl_info found;
-    if (!dladdr(library_path, &found) || !realpath(found.dli_fname, library_path))
-        library_path[0] = '\0';
+    const char *path = os_library_path(library_path);
+    if (!path || !os_real_path(path, library_path)) library_path[0] = '\0';
 }
 
 const char *os_own_library_path(void) { return library_path; }
@@ -36,8 +35,7 @@ static bool is_cut_short(int file, uint64_t size) {
     return false;
 }
 
-/* Why the file is not safe to give to dlopen, or NULL. */
-static const char *inspect(const char *path) {
+const char *os_library_inspect(const char *path) {
     os_file_status status;
     os_file file = os_file_open(path, OS_OPEN_NO_WAIT, &status);
     if (file == OS_NO_FILE) return strerror(errno);
@@ -50,21 +48,17 @@ static const char *inspect(const char *path) {
     return problem;
 }
 
-void *os_library_open(const char *path, const char **problem) {
-    *problem = inspect(path);
-    if (*problem) return NULL;
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (handle) return handle;
-    const char *reason = dlerror();
-    size_t length = strlen(path);
-    bool repeats_path = strncmp(reason, path, length) == 0 && reason[length] == ':';
-    *problem = repeats_path ? reason + length + 2 : reason;
-    return NULL;
+void *os_library_open(const char *name, const char **problem) {
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library) *problem = dlerror();
+    return library;
 }
 
-os_function *os_library_function(void *library, const char *name) {
-    os_function *function;
-    void *symbol = dlsym(library, name);
-    memcpy(&function, &symbol, sizeof function);
-    return function;
+void *os_library_symbol(void *library, const char *name) {
+    return dlsym(library ? library : RTLD_DEFAULT, name);
+}
+
+const char *os_library_path(const void *address) {
+    Dl_info found;
+    return dladdr(address, &found) ? found.dli_fname : NULL;
 }

@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* from Linux 5.14 */
+#endif
+
 size_t os_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
 void *os_malloc_aligned(size_t bytes, size_t alignment) {
@@ -50,7 +54,13 @@ void *os_map_file(os_file file, size_t bytes, bool read_only) {
 
 void os_unmap(void *start, size_t bytes) { munmap(start, bytes); }
 
-void os_avoid_huge_pages(void *start, size_t bytes) { madvise(start, bytes, MADV_NOHUGEPAGE); }
+bool os_prefer_huge_pages(void *start, size_t bytes, bool huge) {
+    return madvise(start, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE) == 0;
+}
+
+bool os_populate_pages(void *start, size_t bytes) {
+    return madvise(start, bytes, MADV_POPULATE_WRITE) == 0;
+}
 
 void os_discard_pages(void *start, size_t bytes) { madvise(start, bytes, MADV_DONTNEED); }
 
