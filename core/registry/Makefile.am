@@ -8,6 +8,6 @@ libtenon_la_SOURCES += core/registry/into.c
 libtenon_la_SOURCES += core/registry/launch.c
 libtenon_la_SOURCES += core/registry/layout.c
 libtenon_la_SOURCES += core/registry/no_builtins.c
-libtenon_la_SOURCES += core/registry/shortcut.c
+libtenon_la_SOURCES += core/registry/fast_path.c
 libtenon_la_SOURCES += core/registry/table.c
 libtenon_la_SOURCES += core/registry/table.h
