@@ -74,7 +74,8 @@ static uint32_t wait_for_batch(uint32_t last, int64_t spin_until) {
 static void *help(void *argument) {
     int worker = (int)((share *)argument - pool.shares);
     /* With more helpers than CPUs, spinning would only keep a working one waiting. */
-    int64_t patience = worker < usable_cpus() ? SPIN_NS : 0, spin_until = 0;
+    int64_t spin_ns = worker < usable_cpus() ? SPIN_NS : 0;
+    int64_t spin_until = 0;
     for (uint32_t batch = UINT32_MAX;;) {
         batch = wait_for_batch(batch, spin_until);
         uint32_t gate = atomic_fetch_add_explicit(&pool.gate, 1, memory_order_acquire);
@@ -84,7 +85,7 @@ static void *help(void *argument) {
             work(worker);
         }
         atomic_fetch_sub_explicit(&pool.gate, 1, memory_order_release);
-        if (wanted) spin_until = os_clock_ns() + patience;
+        if (wanted) spin_until = os_clock_ns() + spin_ns;
     }
     return NULL;
 }

@@ -38,7 +38,8 @@ static void join_parent(tn_scope *s, tn_scope *parent) {
 
 static void leave_parent(tn_scope *s) {
     lock_take(&s->parent->lock);
-    *(s->previous ? &s->previous->next : &s->parent->first_child) = s->next;
+    tn_scope **link = s->previous ? &s->previous->next : &s->parent->first_child;
+    *link = s->next;
     if (s->next) s->next->previous = s->previous;
     lock_release(&s->parent->lock);
 }
@@ -121,7 +122,8 @@ void tn_drop(tn_scope *s, void *self) {
     for (size_t i = s->owned.count; i-- > 0;) {
         void *owned = s->owned.at[i].object;
         if (!is_handle_of(self, owned)) continue;
-        memmove(&s->owned.at[i], &s->owned.at[i + 1], (--s->owned.count - i) * sizeof(ownership));
+        s->owned.count--;
+        memmove(&s->owned.at[i], &s->owned.at[i + 1], (s->owned.count - i) * sizeof(ownership));
         object_release(owned);
         return;
     }

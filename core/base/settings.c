@@ -39,7 +39,8 @@ static void read_strict(tn_scope *s) {
 static void read_log(tn_scope *s) {
     static const char *const levels[] = {"error", "warn", "info", "debug"};
     const char *text = variable("TENON_LOG");
-    if ((s->settings.log_level = log_chosen_level) || !text) return;
+    s->settings.log_level = log_chosen_level;
+    if (log_chosen_level || !text) return;
     for (int i = 0; i < 4; i++)
         if (text_equal_any_case(text, levels[i])) s->settings.log_level = TN_LOG_ERROR + i;
     if (!s->settings.log_level)

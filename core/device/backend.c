@@ -24,19 +24,19 @@ backend *backend_find(tn_scope *s, word name) {
     return NULL;
 }
 
-void backend_take_turn(backend *b) {
+void backend_lock(backend *b) {
     if (b->holder != os_thread_id()) {
-        lock_take(&b->turn);
+        lock_take(&b->lock);
         b->holder = os_thread_id();
         b->depth = 0;
     }
     b->depth++;
 }
 
-void backend_end_turn(backend *b) {
+void backend_unlock(backend *b) {
     if (--b->depth > 0) return;
     b->holder = 0;
-    lock_release(&b->turn);
+    lock_release(&b->lock);
 }
 
 typedef struct option {

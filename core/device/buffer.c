@@ -112,8 +112,8 @@ static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
     int64_t oldest_ns, now = os_clock_ns();
     void *buffer = take_cached(d, bytes, &is_crowded, &oldest_ns);
     /* This waits for the device, so it takes all that are half as old too. */
-    if (oldest_ns < now - CACHE_PATIENCE_NS)
-        return_freed_before(&scope_without_memory, d, now - CACHE_PATIENCE_NS / 2);
+    if (oldest_ns < now - CACHE_TIMEOUT_NS)
+        return_freed_before(&scope_without_memory, d, now - CACHE_TIMEOUT_NS / 2);
     if (buffer) return buffer;
     uint64_t limit = memory_limit(s, d->info.memory_bytes);
     if (d->info.memory_bytes && d->info.memory_bytes < limit) limit = d->info.memory_bytes;

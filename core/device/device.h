@@ -12,17 +12,17 @@ typedef struct cached_buffer {
 } cached_buffer;
 
 /* A cached buffer that nothing has wanted for so long goes back at the next allocation. */
-#define CACHE_PATIENCE_NS INT64_C(5000000000)
+#define CACHE_TIMEOUT_NS INT64_C(5000000000)
 
 typedef struct work_stream {
     struct work_stream *next;
     void *handle; /* the backend's */
     int loans, waiters;
-    os_condition deserted; /* of a lent one: its last waiter has gone */
-    bool is_shared;        /* the program may queue work of its own on it */
-    uint64_t last_work;    /* by the device's clock: when it last got work */
-    uint64_t caught_up;    /* and up to when it follows the others' */
-    uint64_t done;         /* and up to when its work is known to be done */
+    os_condition no_waiters; /* of a lent one: its last waiter has gone */
+    bool is_shared;          /* the program may queue work of its own on it */
+    uint64_t last_work;      /* by the device's clock: when it last got work */
+    uint64_t caught_up;      /* and up to when it follows the others' */
+    uint64_t done;           /* and up to when its work is known to be done */
 } work_stream;
 
 /* Devices last as long as the process. */
@@ -66,7 +66,7 @@ tn_status device_stream(tn_scope *s, device *d, void **handle);
 void device_note_work(tn_scope *s, device *d);
 
 /* Before freeing memory that the program knows of: it may have queued work of its own on that. */
-void device_suspect_shared_streams(device *d);
+void device_mark_shared_streams_busy(device *d);
 
 /* Waits for the work queued so far. Its faults are left to faults_report. */
 tn_status device_wait(tn_scope *s, device *d);

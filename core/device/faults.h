@@ -35,7 +35,7 @@ typedef struct fault_watch {
 tn_status faults_prepare(tn_scope *s, struct device *d);
 
 /* After a callback with `watch` in the scope's activity, and after device_note_work, but within the
- * backend's turn. */
+ * backend's lock. */
 void faults_end_watch(tn_scope *s, fault_watch *watch);
 
 /* Adds `from` to `to`. */

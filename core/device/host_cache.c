@@ -64,21 +64,24 @@ static size_t most_kept(void) {
 }
 
 static void forget_stale(void) {
-    int64_t stale_ns = os_clock_ns() - CACHE_PATIENCE_NS;
+    int64_t stale_ns = os_clock_ns() - CACHE_TIMEOUT_NS;
     for (slot *next = cache.slots; next < cache.slots + SLOTS; next++)
         if (next->state == KEPT && next->freed_ns < stale_ns) forget(next);
 }
 
 void *host_allocate(tn_scope *s, size_t bytes) {
     if (bytes < SMALLEST || !try_lock()) return tn_alloc_aligned(s, bytes, 1);
-    slot *kept = find(bytes, KEPT), *missed = kept ? kept : find(bytes, SEEN);
+    slot *kept = find(bytes, KEPT);
+    slot *missed = kept ? kept : find(bytes, SEEN);
     void *buffer = kept ? kept->buffer : NULL;
     if (kept) cpu_device.bytes_cached -= bytes;
     if (missed) missed->state = WANTED;
     if (cpu_device.bytes_cached) forget_stale();
     unlock();
-    if (!buffer && cpu_device.bytes_cached && !(buffer = tn_alloc_aligned(NULL, bytes, 1)))
-        host_cache_empty();
+    if (!buffer && cpu_device.bytes_cached) {
+        buffer = tn_alloc_aligned(NULL, bytes, 1);
+        if (!buffer) host_cache_empty();
+    }
     return buffer ? buffer : tn_alloc_aligned(s, bytes, 1);
 }
 

@@ -16,8 +16,8 @@ typedef struct backend {
     tn_backend_info info;
     _Atomic backend_state state;
     bool lacks_device;         /* that is why it did not start */
-    fork_safe_lock turn;       /* for TN_BACKEND_SERIALISED */
-    _Atomic(uintptr_t) holder; /* of the turn, and how many times over */
+    fork_safe_lock lock;       /* for TN_BACKEND_SERIALISED */
+    _Atomic(uintptr_t) holder; /* of the lock, and how many times over */
     int depth;
     struct device *devices;
     int device_count;
@@ -77,18 +77,18 @@ tn_status backend_require(tn_scope *s, backend *b);
  */
 tn_status backend_check_options(tn_scope *s);
 
-/* A turn can be taken again by its holder, since a callback may call the core, and that the
+/* The lock is recursive, since a callback may call the core, and that the
  * backend. */
-void backend_take_turn(backend *b);
-void backend_end_turn(backend *b);
+void backend_lock(backend *b);
+void backend_unlock(backend *b);
 
 /* Round every call into a backend. */
 static inline void backend_enter(backend *b) {
-    if (b->table.flags & TN_BACKEND_SERIALISED) backend_take_turn(b);
+    if (b->table.flags & TN_BACKEND_SERIALISED) backend_lock(b);
 }
 
 static inline void backend_leave(backend *b) {
-    if (b->table.flags & TN_BACKEND_SERIALISED) backend_end_turn(b);
+    if (b->table.flags & TN_BACKEND_SERIALISED) backend_unlock(b);
 }
 
 /* What a backend's callback returned, as the scope's status, even if it forgot tn_fail. */

@@ -22,7 +22,7 @@ static tn_status wait_for(tn_scope *s, device *d, void *handle) {
     return backend_result(s, d->owner, status);
 }
 
-/* A serialised backend's turn comes first, since its kernels allocate while they have it. */
+/* A serialised backend's lock comes first, since its kernels allocate while they have it. */
 static void lock(device *d) {
     backend_enter(d->owner);
     os_mutex_lock(&d->lock);
@@ -86,7 +86,7 @@ static work_stream *borrow(tn_scope *s, device *d, void *handle) {
             return NULL;
         }
         found->handle = handle;
-        os_condition_init(&found->deserted);
+        os_condition_init(&found->no_waiters);
         link_stream(d, found);
     }
     if (!found) return NULL;
@@ -104,10 +104,10 @@ static void finish(tn_scope *s, device *d, work_stream *stream) {
     lock(d);
     if (stream->done < now) stream->done = now;
     if (--stream->waiters == 0 && stream != &d->own_stream)
-        os_condition_broadcast(&stream->deserted);
+        os_condition_broadcast(&stream->no_waiters);
 }
 
-void device_suspect_shared_streams(device *d) {
+void device_mark_shared_streams_busy(device *d) {
     if (!d->owner || device_is_inherited(d)) return;
     os_mutex_lock(&d->lock);
     for (work_stream *each = d->streams; each; each = each->next)
@@ -153,7 +153,7 @@ static void leave(device *d, work_stream *old) {
             continue;
         }
         backend_leave(d->owner);
-        os_condition_wait(&old->deserted, &d->lock);
+        os_condition_wait(&old->no_waiters, &d->lock);
         os_mutex_unlock(&d->lock);
         lock(d);
     }
@@ -162,7 +162,7 @@ static void leave(device *d, work_stream *old) {
         while (*link != old) link = &(*link)->next;
         *link = old->next;
         d->owner->device_ops.stream_return(d->index, old->handle);
-        os_condition_destroy(&old->deserted);
+        os_condition_destroy(&old->no_waiters);
         tn_free(old);
     }
     unlock(d);

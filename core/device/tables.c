@@ -91,7 +91,7 @@ static void accept_backend(tn_scope *s, plugin *p, backend *b) {
                           .priority = table->priority,
                           .precision_bits = table->precision_bits ? table->precision_bits : 24,
                           .description = ""};
-    lock_init(&b->turn);
+    lock_init(&b->lock);
 }
 
 static void accept_format(tn_scope *s, format *f) {

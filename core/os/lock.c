@@ -1,4 +1,4 @@
-/* Locks that mend themselves after fork. There are too many to list for a fork handler, so each is
+/* Locks that reset themselves after fork. There are too many to list for a fork handler, so each is
  * made anew by the first thread that wants it in the child. */
 #include "core/os/lock.h"
 
@@ -18,11 +18,13 @@ void lock_init(fork_safe_lock *l) {
     atomic_store_explicit(&l->generation, generation, memory_order_release);
 }
 
-static void mend(fork_safe_lock *l) {
-    /* The mark differs in each generation, since a fork may cut the mending short too. */
-    unsigned mending = UINT_MAX - generation, seen;
-    while ((seen = atomic_load_explicit(&l->generation, memory_order_acquire)) != generation) {
-        if (seen != mending && atomic_compare_exchange_strong(&l->generation, &seen, mending))
+static void reset_if_forked(fork_safe_lock *l) {
+    /* The mark differs in each generation, since a fork may cut the reset short too. */
+    const unsigned resetting = UINT_MAX - generation;
+    for (;;) {
+        unsigned seen = atomic_load_explicit(&l->generation, memory_order_acquire);
+        if (seen == generation) return;
+        if (seen != resetting && atomic_compare_exchange_strong(&l->generation, &seen, resetting))
             lock_init(l);
         else
             os_yield();
@@ -30,11 +32,11 @@ static void mend(fork_safe_lock *l) {
 }
 
 void lock_take(fork_safe_lock *l) {
-    mend(l);
+    reset_if_forked(l);
     os_mutex_lock(&l->mutex);
 }
 
 bool lock_take_within(fork_safe_lock *l, int64_t timeout_ns) {
-    mend(l);
+    reset_if_forked(l);
     return os_mutex_lock_within(&l->mutex, timeout_ns);
 }

@@ -18,7 +18,8 @@ static const char *kind_name(tn_attr_kind kind) {
 }
 
 static size_t attr_element_size(tn_attr_kind kind) {
-    return kind == TN_ATTR_INTS || kind == TN_ATTR_FLOATS ? 8 : kind == TN_ATTR_BYTES ? 1 : 0;
+    if (kind == TN_ATTR_INTS || kind == TN_ATTR_FLOATS) return 8;
+    return kind == TN_ATTR_BYTES ? 1 : 0;
 }
 
 static size_t payload_bytes(const tn_attr *attr) {

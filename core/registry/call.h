@@ -176,12 +176,12 @@ bool launch(call *c, const site *at);
 void launch_ready(call *c, const site *at);
 
 /* The CPU's route, if a call with these inputs, one output and no attributes is plain enough for a
- * shortcut. shortcut_take then makes the whole call, unless it gives false; shortcut_learn is shown
- * one that has been checked instead. */
-const route *shortcut_route(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count);
-bool shortcut_take(call *c, tn_scope *s, const tn_op *op, const route *way,
-                   tn_tensor *const *inputs);
-void shortcut_learn(call *c, const route *way, tn_tensor *const *inputs);
+ * fast path. fast_path_take then makes the whole call, unless it gives false; fast_path_learn is
+ * shown one that has been checked instead. */
+const route *fast_path_route(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count);
+bool fast_path_take(call *c, tn_scope *s, const tn_op *op, const route *cpu_route,
+                    tn_tensor *const *inputs);
+void fast_path_learn(call *c, const route *cpu_route, tn_tensor *const *inputs);
 
 /* Calls one of the kernel's callbacks with the job filled in for it. */
 tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job *job));

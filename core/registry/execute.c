@@ -50,7 +50,8 @@ device *call_find_device(call *c) {
             return NULL;
         }
     }
-    return found ? found : has_cpu_scalar ? &cpu_device : scope_device(s);
+    if (found) return found;
+    return has_cpu_scalar ? &cpu_device : scope_device(s);
 }
 
 static bool agrees(const tn_operand *promised, const tn_operand *given) {
@@ -105,8 +106,9 @@ bool call_decompose(call *c, tn_decomposition *decompose) {
                     tn_dtype_name(t->operand.dtype), tn_dims_text(&t->operand.shape).text,
                     tn_dtype_name(job->outputs[i]->dtype),
                     tn_dims_text(&job->outputs[i]->shape).text);
-        else if (evaluated || (t = as_own_output(c, i, t)))
-            call_set_output(c, i, t);
+        else if (!evaluated)
+            t = as_own_output(c, i, t);
+        if (s->status == TN_OK) call_set_output(c, i, t);
     }
     return s->status == TN_OK;
 }
@@ -129,7 +131,8 @@ bool call_execute(call *c) {
     const tn_op_def *def = &c->job.op->def;
     if (def->view) return make_view(c);
     if (def->flags & TN_OP_EVALUATED) return call_decompose(c, def->decompose);
-    if (!c->device && !(c->device = call_find_device(c))) return false;
+    if (!c->device) c->device = call_find_device(c);
+    if (!c->device) return false;
     if (launch_if_empty(c)) return s->status == TN_OK;
     for (;;) {
         choice chosen = dispatch(c);

@@ -1,4 +1,4 @@
-/* The quick way for the commonest call: an elementwise operator without attributes, on contiguous
+/* The fast path for the commonest call: an elementwise operator without attributes, on contiguous
  * CPU tensors of one dtype and shape, with nothing to tape, record or report. What the rules and
  * dispatch said of the first such call holds for all, so it is kept, and the rest only allocate and
  * run. On a few elements, that is half of the time. */
@@ -6,12 +6,12 @@
 #include "core/registry/call.h"
 
 /* Kept for good, as routes are. */
-typedef struct shortcut {
-    const route *way;
+typedef struct fast_path {
+    const route *cpu_route;
     tn_dtype input_dtype, job_dtype, output_dtype;
     site at; /* without a kernel if these calls must go the long way */
-    const struct shortcut *next;
-} shortcut;
+    const struct fast_path *next;
+} fast_path;
 
 static bool is_plain(const tn_tensor *t, const tn_tensor *first) {
     if (!t || tensor_device(t) != &cpu_device || t->history || tensor_is_stale(t)) return false;
@@ -24,7 +24,7 @@ static bool is_plain(const tn_tensor *t, const tn_tensor *first) {
     return plain;
 }
 
-const route *shortcut_route(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count) {
+const route *fast_path_route(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count) {
     const settings *set = &s->settings;
     if (!(op->def.flags & TN_OP_ELEMENTWISE) || op->def.shapes || op->host_inputs || !inputs ||
         count < 1 || count != op->named_inputs || s->recorder || set->autocast || set->observer ||
@@ -35,15 +35,16 @@ const route *shortcut_route(tn_scope *s, const tn_op *op, tn_tensor *const *inpu
     return scope_route(s, &cpu_device);
 }
 
-static const shortcut *find(const tn_op *op, const route *way, tn_dtype dtype) {
-    const shortcut *known = atomic_load_explicit(&op->shortcuts, memory_order_acquire);
-    while (known && (known->way != way || known->input_dtype != dtype)) known = known->next;
+static const fast_path *find(const tn_op *op, const route *cpu_route, tn_dtype dtype) {
+    const fast_path *known = atomic_load_explicit(&op->fast_paths, memory_order_acquire);
+    while (known && (known->cpu_route != cpu_route || known->input_dtype != dtype))
+        known = known->next;
     return known;
 }
 
-bool shortcut_take(call *c, tn_scope *s, const tn_op *op, const route *way,
-                   tn_tensor *const *inputs) {
-    const shortcut *known = find(op, way, inputs[0]->operand.dtype);
+bool fast_path_take(call *c, tn_scope *s, const tn_op *op, const route *cpu_route,
+                    tn_tensor *const *inputs) {
+    const fast_path *known = find(op, cpu_route, inputs[0]->operand.dtype);
     if (!known || !known->at.kernel) return false;
     if (!call_init(c, s, op, op->named_inputs, 1)) return true;
     for (int i = 0; i < op->named_inputs; i++) call_set_input(c, i, inputs[i]);
@@ -58,36 +59,36 @@ bool shortcut_take(call *c, tn_scope *s, const tn_op *op, const route *way,
 }
 
 /* A kernel with state, or one that looks at each call, may answer otherwise for another shape. */
-static bool shapes_have_a_say(const call *c, const route *way, const backend *chosen) {
-    for (int i = 0; i < way->count; i++) {
+static bool depends_on_shapes(const call *c, const route *cpu_route, const backend *chosen) {
+    for (int i = 0; i < cpu_route->count; i++) {
         for (const binding *b = op_bindings(c->job.scope, c->job.op); b; b = b->next)
-            if (b->backend == way->backends[i] &&
+            if (b->backend == cpu_route->backends[i] &&
                 (b->kernel->accepts || b->kernel->prepare || b->kernel->reshape))
                 return true;
-        if (way->backends[i] == chosen) break;
+        if (cpu_route->backends[i] == chosen) break;
     }
     return false;
 }
 
-void shortcut_learn(call *c, const route *way, tn_tensor *const *inputs) {
+void fast_path_learn(call *c, const route *cpu_route, tn_tensor *const *inputs) {
     tn_op *op = (tn_op *)c->job.op;
     const tn_dtype dtype = inputs[0]->operand.dtype;
-    if (find(op, way, dtype)) return;
+    if (find(op, cpu_route, dtype)) return;
     c->device = &cpu_device;
     const choice chosen = dispatch(c);
     bool direct = chosen.verdict == VERDICT_KERNEL &&
                   tn_dtype_bits(c->job.outputs[0]->dtype) >= 8 &&
-                  !shapes_have_a_say(c, way, chosen.binding->backend);
+                  !depends_on_shapes(c, cpu_route, chosen.binding->backend);
     for (int i = 0; i < op->named_inputs; i++) direct &= c->inputs[i] == inputs[i]; /* no casts */
-    shortcut *fresh = tn_alloc(c->job.scope, 1, sizeof *fresh);
+    fast_path *fresh = tn_alloc(c->job.scope, 1, sizeof *fresh);
     if (!fresh) return;
-    *fresh = (shortcut){.way = way,
-                        .input_dtype = dtype,
-                        .job_dtype = c->job.dtype,
-                        .output_dtype = c->job.outputs[0]->dtype};
+    *fresh = (fast_path){.cpu_route = cpu_route,
+                         .input_dtype = dtype,
+                         .job_dtype = c->job.dtype,
+                         .output_dtype = c->job.outputs[0]->dtype};
     if (direct) fresh->at = (site){chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
     process_lock();
-    fresh->next = op->shortcuts;
-    op->shortcuts = fresh;
+    fresh->next = op->fast_paths;
+    op->fast_paths = fresh;
     process_unlock();
 }

@@ -58,7 +58,8 @@ bool check_writable(tn_scope *s, const tn_tensor *target) {
 }
 
 static int kind_of(tn_dtype dtype) {
-    return dtype == TN_BOOL ? 0 : tn_dtype_in(dtype, TN_DTYPES_INTEGER) ? 1 : 2;
+    if (dtype == TN_BOOL) return 0;
+    return tn_dtype_in(dtype, TN_DTYPES_INTEGER) ? 1 : 2;
 }
 
 bool check_fit(const call *c, const tn_tensor *target, const tn_tensor *result) {
@@ -99,7 +100,10 @@ static void compute_into(call *c, tn_tensor *const *targets) {
     if (is_copy && (!c->attributes || c->job.outputs[0]->dtype == targets[0]->operand.dtype)) {
         c->outputs[0] = c->inputs[0];
     } else {
-        if (!(c->job.op->def.flags & TN_OP_EVALUATED) && !(c->device = call_find_device(c))) return;
+        if (!(c->job.op->def.flags & TN_OP_EVALUATED)) {
+            c->device = call_find_device(c);
+            if (!c->device) return;
+        }
         if (kernel_may_write(c, targets)) c->targets = targets;
         if (!call_execute(c)) return;
     }

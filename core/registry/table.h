@@ -20,7 +20,7 @@ struct tn_op {
     uint32_t optional_inputs, host_inputs; /* a bit for each named input */
     _Atomic(binding *) bindings;
     atomic_int generation; /* of the loader, when `bindings` was last brought up to date */
-    _Atomic(const struct shortcut *) shortcuts;
+    _Atomic(const struct fast_path *) fast_paths;
     _Atomic(tn_op *) next, next_in_bucket;
 };
 

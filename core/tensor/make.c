@@ -196,7 +196,9 @@ tn_tensor *tn_sequence(tn_scope *s, tn_dtype dtype, tn_tensor *const *items, int
             tn_fail(s, TN_ERROR_DTYPE, "sequence: item %" PRId64 " is %s, not %s", i,
                     tn_dtype_name(items[i]->operand.dtype), tn_dtype_name(dtype));
     tn_tensor *t = scope_ok(s) ? tensor_new(s, dtype) : NULL;
-    if (!t || !(t->items = tn_alloc(s, (size_t)count, sizeof *t->items))) return NULL;
+    if (!t) return NULL;
+    t->items = tn_alloc(s, (size_t)count, sizeof *t->items);
+    if (!t->items) return NULL;
     t->operand.flags = TN_OPERAND_SEQUENCE;
     for (; t->item_count < count; t->item_count++)
         t->items[t->item_count] = object_retain(items[t->item_count]);
@@ -206,7 +208,8 @@ tn_tensor *tn_sequence(tn_scope *s, tn_dtype dtype, tn_tensor *const *items, int
 bool tn_is_sequence(const tn_tensor *t) { return t && t->operand.flags & TN_OPERAND_SEQUENCE; }
 
 int64_t tn_sequence_length(const tn_tensor *t) {
-    return !tn_is_sequence(t) ? 0 : t->items ? t->item_count : TN_UNKNOWN;
+    if (!tn_is_sequence(t)) return 0;
+    return t->items ? t->item_count : TN_UNKNOWN;
 }
 
 tn_tensor *tn_sequence_item(tn_scope *s, tn_tensor *sequence, int64_t index) {

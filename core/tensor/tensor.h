@@ -104,7 +104,8 @@ bool tensor_check_real(tn_scope *s, const tn_tensor *t, const char *call);
 
 /* The real tensor that `t` is or is known to equal; else NULL. */
 static inline tn_tensor *settled_value(tn_tensor *t) {
-    return t->storage ? t : t->known && !t->partly_known ? t->known : NULL;
+    if (t->storage) return t;
+    return t->known && !t->partly_known ? t->known : NULL;
 }
 
 static inline device *tensor_device(const tn_tensor *t) {

@@ -103,11 +103,12 @@ static tn_tensor *tape_partial_write(tn_scope *s, tn_tensor *view, tn_tensor *va
 static void write_with_history(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     tn_tensor *root = target->base ? target->base : target;
     const char *name = tn_grad_fn_name(result);
-    tn_tensor *whole = result = with_gradient_name(s, fit_to_target(s, result, target), name);
-    if (target->base) whole = tape_partial_write(s, target, result);
+    result = with_gradient_name(s, fit_to_target(s, result, target), name);
+    tn_tensor *whole = target->base ? tape_partial_write(s, target, result) : result;
     if (!whole || copy_into(s, target, result) != TN_OK) return;
     target->storage->version++;
-    if (!(whole = keep_on_tape(s, whole, root))) return;
+    whole = keep_on_tape(s, whole, root);
+    if (!whole) return;
     tensor_set_history(root, whole->history, whole->history_output);
     root->rewrites++;
     if (target->base && root->history) name_for_good(root->history, "CopySlices");

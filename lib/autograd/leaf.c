@@ -10,8 +10,10 @@ tn_tensor *tn_require_grad(tn_scope *s, tn_tensor *t) {
     if (!tn_dtype_in(t->operand.dtype, TN_DTYPES_FLOAT))
         tn_fail(s, TN_ERROR_DTYPE, "require_grad: a tensor of %s has no gradient; only floats do",
                 tn_dtype_name(t->operand.dtype));
-    tn_tensor *current = !scope_ok(s) ? NULL : t->recording ? tape_current(s, t) : t;
-    if (!current || tn_requires_grad(current)) return current ? t : NULL;
+    if (!scope_ok(s)) return NULL;
+    tn_tensor *current = t->recording ? tape_current(s, t) : t;
+    if (!current) return NULL;
+    if (tn_requires_grad(current)) return t;
     if (t->recording) trace_note(s, TRACE_IDENTIFY, t);
     tape_node *leaf = tape_new_leaf(s);
     if (!leaf) return NULL;

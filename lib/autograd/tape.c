@@ -115,13 +115,16 @@ static void keep_operand(call *c, tape_node *node, int index) {
     tn_scope *s = c->job.scope;
     bool is_input = index < c->job.input_count;
     tn_tensor *t = is_input ? c->inputs[index] : c->outputs[index - c->job.input_count];
-    kept->saved = (s->recorder ? c->outputs[0]->shadow && t != &tensor_none : t->storage != NULL) &&
-                  tape_reads(c, index);
+    bool is_absent = t == &tensor_none;
+    bool has_memory = s->recorder ? c->outputs[0]->shadow && !is_absent : t->storage != NULL;
+    kept->saved = has_memory && tape_reads(c, index);
     bool aliased = kept->saved || s->recorder || (is_input && call_is_host_input(c, index));
-    kept->kept = t == &tensor_none ? t
-                                   : object_retain(aliased ? tensor_alias(s, t)
-                                                           : describe_operand(c, node, index, t));
-    kept->is_bare = !aliased && kept->kept && t != &tensor_none;
+    if (is_absent)
+        kept->kept = t;
+    else
+        kept->kept =
+            object_retain(aliased ? tensor_alias(s, t) : describe_operand(c, node, index, t));
+    kept->is_bare = !aliased && kept->kept && !is_absent;
     kept->version = kept->saved ? tape_version_of(s, t) : 0;
     kept->device = tensor_device(t);
     if (!is_input) return;
@@ -171,14 +174,18 @@ static bool tape_decomposition(call *c) {
     tn_scope *s = c->job.scope;
     const tn_op_def *def = &c->job.op->def;
     if (def->flags & TN_OP_EVALUATED) return call_decompose(c, def->decompose);
-    if ((!s->recorder && !(c->device = call_find_device(c))) || !call_decompose(c, def->decompose))
-        return false;
+    if (!s->recorder) {
+        c->device = call_find_device(c);
+        if (!c->device) return false;
+    }
+    if (!call_decompose(c, def->decompose)) return false;
     for (int i = 0; i < c->job.output_count && scope_ok(s); i++) {
         tn_tensor *t = c->outputs[i];
         bool is_shared = s->recorder && t->base;
         for (int j = 0; j < c->job.input_count; j++) is_shared |= t == c->inputs[j];
-        if (is_shared && (t = tn_clone(s, t))) call_set_output(c, i, t);
+        if (is_shared) t = tn_clone(s, t);
         if (!t) break;
+        call_set_output(c, i, t);
         object_release(t->base);
         t->base = NULL;
         with_gradient_name(s, t, tape_name_of(c->job.op, NULL));
@@ -225,5 +232,6 @@ tn_tensor *tape_as_made(tn_scope *s, tn_tensor *result, const char *op, tn_tenso
 
 tn_tensor *tape_current(tn_scope *s, tn_tensor *t) {
     if (t && s->recorder) return scope_recorder(s)->current(s, t);
-    return t && tensor_is_stale(t) && !tape_refresh(s, t) ? NULL : t;
+    if (!t || !tensor_is_stale(t)) return t;
+    return tape_refresh(s, t) ? t : NULL;
 }

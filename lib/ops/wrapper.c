@@ -14,8 +14,8 @@ tn_tensor *call_in_place(tn_scope *s, const char *op, tn_tensor *const *inputs, 
     return status == TN_OK ? inputs[0] : NULL;
 }
 
-tn_tensor *call_plainly(tn_scope *s, _Atomic(const tn_op *) *op, const char *name,
-                        tn_tensor *const *inputs, int input_count) {
+tn_tensor *call_cached(tn_scope *s, _Atomic(const tn_op *) *op, const char *name,
+                       tn_tensor *const *inputs, int input_count) {
     const tn_op *known = atomic_load_explicit(op, memory_order_acquire);
     if (!known && scope_ok(s)) *op = known = op_require(s, name);
     tn_tensor *output = NULL;

@@ -9,20 +9,20 @@ tn_tensor *call_in_place(tn_scope *s, const char *op, tn_tensor *const *inputs, 
                          const tn_attr *attrs, int attr_count);
 
 /* tn_apply without attributes. It looks the name up only once, and keeps the operator in `op`. */
-tn_tensor *call_plainly(tn_scope *s, _Atomic(const tn_op *) *op, const char *name,
-                        tn_tensor *const *inputs, int input_count);
+tn_tensor *call_cached(tn_scope *s, _Atomic(const tn_op *) *op, const char *name,
+                       tn_tensor *const *inputs, int input_count);
 
 /* These define tn_NAME and tn_NAME_ for an operator without attributes. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a `*` here declares a pointer */
 #define UNARY_CALL(name)                                                                           \
     tn_tensor *tn_##name(tn_scope *s, tn_tensor *x) {                                              \
         static _Atomic(const tn_op *) op;                                                          \
-        return call_plainly(s, &op, #name, INPUTS(x));                                             \
+        return call_cached(s, &op, #name, INPUTS(x));                                              \
     }
 #define BINARY_CALL(name)                                                                          \
     tn_tensor *tn_##name(tn_scope *s, tn_tensor *a, tn_tensor *b) {                                \
         static _Atomic(const tn_op *) op;                                                          \
-        return call_plainly(s, &op, #name, INPUTS(a, b));                                          \
+        return call_cached(s, &op, #name, INPUTS(a, b));                                           \
     }
 #define UNARY_CALL_IN_PLACE(name)                                                                  \
     tn_tensor *tn_##name##_(tn_scope *s, tn_tensor *x) {                                           \

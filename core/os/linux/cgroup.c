@@ -58,7 +58,8 @@ static int64_t tightest(const char *root, const char *controller, limit_reader *
                      unified ? "" : controller, group);
             int64_t limit = read_limit(folder, unified);
             if (limit > 0 && limit < least) least = limit;
-            if ((slash = strrchr(group, '/'))) *slash = '\0';
+            slash = strrchr(group, '/');
+            if (slash) *slash = '\0';
         }
     }
     if (groups) fclose(groups);

@@ -85,31 +85,33 @@ static tn_status relu_backward_gradient(tn_scope *s, const tn_job *job, const tn
                          compose_binary(s, "relu_backward", d->output_gradients[0], d->inputs[1]));
 }
 
-static tn_tensor *leaky_relu_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
+static tn_tensor *leaky_relu_derivative(tn_scope *s, const tn_job *job, tn_tensor *x) {
     return tn_where(s, is_positive(s, x), tn_scalar(s, 1, tn_dtype_of(x)),
                     attribute(s, job, "negative_slope"));
 }
 
-static tn_tensor *sigmoid_slope(tn_scope *s, tn_tensor *y) { return tn_mul(s, y, one_minus(s, y)); }
+static tn_tensor *sigmoid_derivative(tn_scope *s, tn_tensor *y) {
+    return tn_mul(s, y, one_minus(s, y));
+}
 
-static tn_tensor *silu_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *silu_derivative(tn_scope *s, tn_tensor *x) {
     tn_tensor *gate = tn_sigmoid(s, x);
     return tn_mul(s, gate, one_plus(s, tn_mul(s, x, one_minus(s, gate))));
 }
 
-static tn_tensor *hardsigmoid_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *hardsigmoid_derivative(tn_scope *s, tn_tensor *x) {
     return only_where(s, tn_lt(s, tn_abs(s, x), tn_int(s, 3)),
                       tn_scalar(s, 1.0 / 6, tn_dtype_of(x)));
 }
 
-static tn_tensor *hardswish_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *hardswish_derivative(tn_scope *s, tn_tensor *x) {
     tn_tensor *ramp = tn_add(s, times(s, x, 1.0 / 3), tn_float(s, 0.5));
     ramp = tn_where(s, tn_lt(s, x, tn_int(s, 3)), ramp, tn_int(s, 1));
     return except_where(s, tn_le(s, x, tn_int(s, -3)), ramp);
 }
 
 /* With gelu = x (1 + step) / 2, this is (1 + step + x step') / 2. */
-static tn_tensor *gelu_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
+static tn_tensor *gelu_derivative(tn_scope *s, const tn_job *job, tn_tensor *x) {
     tn_tensor *square = tn_mul(s, x, x), *step, *rise;
     if (tn_job_int(job, "approximate")) {
         double gain = sqrt(2 / M_PI);
@@ -123,7 +125,7 @@ static tn_tensor *gelu_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
     return times(s, tn_add(s, one_plus(s, step), tn_mul(s, x, rise)), 0.5);
 }
 
-static tn_tensor *elu_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
+static tn_tensor *elu_derivative(tn_scope *s, const tn_job *job, tn_tensor *x) {
     double scale = tn_job_float(job, "scale"), inner = tn_job_float(job, "input_scale");
     tn_tensor *is_curved = tn_le(s, x, tn_int(s, 0));
     tn_tensor *curve = tn_exp(s, times(s, only_where(s, is_curved, x), inner));
@@ -131,13 +133,13 @@ static tn_tensor *elu_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
                     tn_float(s, scale));
 }
 
-static tn_tensor *softplus_slope(tn_scope *s, const tn_job *job, tn_tensor *x) {
+static tn_tensor *softplus_derivative(tn_scope *s, const tn_job *job, tn_tensor *x) {
     tn_tensor *scaled = tn_mul(s, x, attribute(s, job, "beta"));
     return tn_where(s, tn_lt(s, attribute(s, job, "threshold"), scaled), tn_int(s, 1),
                     tn_sigmoid(s, scaled));
 }
 
-static tn_tensor *mish_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *mish_derivative(tn_scope *s, tn_tensor *x) {
     tn_tensor *gate = tn_tanh(s, tn_softplus(s, x, 1, 20));
     tn_tensor *rise = tn_mul(s, one_minus(s, tn_mul(s, gate, gate)), tn_sigmoid(s, x));
     return tn_add(s, gate, tn_mul(s, x, rise));
@@ -151,8 +153,8 @@ static tn_status gelu_types(tn_job *job) {
 
 #define WITH_ATTRIBUTES(more, function)                                                            \
     .dtypes = TN_DTYPES_FLOAT, .decompose = formula_decompose,                                     \
-    WITH_SLOPE(more, "input", .with_attributes = (function),                                       \
-               .slope_with_attributes = function##_slope)
+    WITH_DERIVATIVE(more, "input", .with_attributes = (function),                                  \
+                    .derivative_with_attributes = function##_derivative)
 #define OF_EXP "an exponential, a division and a few roundings"
 #define WIDE "[N]; [N]:-30..30"
 
@@ -171,17 +173,20 @@ const tn_op_def *const activation_ops[] = {
              .cases = "[N]; [N] negative_slope=0.2; [N] negative_slope=-3",
              WITHIN(1, "the slope may be rounded to f32")),
     OPERATOR(.name = "sigmoid", .summary = "1 / (1 + exp(-input)).",
-             SLOPED(0, sigmoid, sigmoid_slope, "result"), .dtypes = TN_DTYPES_FLOAT,
-             .types = rule_promote_to_float, .cases = WIDE, WITHIN(8, OF_EXP)),
-    OPERATOR(.name = "silu", .summary = "input * sigmoid(input).",
-             SLOPED(0, silu, silu_slope, "input"), .dtypes = TN_DTYPES_FLOAT, .cases = WIDE,
+             UNARY_WITH_DERIVATIVE(0, sigmoid, sigmoid_derivative, "result"),
+             .dtypes = TN_DTYPES_FLOAT, .types = rule_promote_to_float, .cases = WIDE,
              WITHIN(8, OF_EXP)),
+    OPERATOR(.name = "silu", .summary = "input * sigmoid(input).",
+             UNARY_WITH_DERIVATIVE(0, silu, silu_derivative, "input"), .dtypes = TN_DTYPES_FLOAT,
+             .cases = WIDE, WITHIN(8, OF_EXP)),
     OPERATOR(.name = "hardsigmoid", .summary = "clamp(input + 3, 0, 6) / 6.",
-             SLOPED(0, hardsigmoid, hardsigmoid_slope, "input"), .dtypes = TN_DTYPES_FLOAT,
-             .cases = "[N]:-4..4; [N]", WITHIN(3, "a sum and a division")),
+             UNARY_WITH_DERIVATIVE(0, hardsigmoid, hardsigmoid_derivative, "input"),
+             .dtypes = TN_DTYPES_FLOAT, .cases = "[N]:-4..4; [N]",
+             WITHIN(3, "a sum and a division")),
     OPERATOR(.name = "hardswish", .summary = "input * hardsigmoid(input).",
-             SLOPED(0, hardswish, hardswish_slope, "input"), .dtypes = TN_DTYPES_FLOAT,
-             .cases = "[N]:-4..4; [N]", WITHIN(4, "a sum, a division and a product")),
+             UNARY_WITH_DERIVATIVE(0, hardswish, hardswish_derivative, "input"),
+             .dtypes = TN_DTYPES_FLOAT, .cases = "[N]:-4..4; [N]",
+             WITHIN(4, "a sum, a division and a product")),
     OPERATOR(.name = "gelu",
              .summary = "input * (1 + erf(input / sqrt(2))) / 2 or, with approximate = 1, its "
                         "approximation by tanh.",
@@ -203,8 +208,8 @@ const tn_op_def *const activation_ops[] = {
              .cases = WIDE "; [N] beta=2 threshold=1",
              WITHIN(16, "those of exp, log1p and div, added up")),
     OPERATOR(.name = "mish", .summary = "input * tanh(log(1 + exp(input))).",
-             SLOPED(0, mish, mish_slope, "input"), .dtypes = TN_DTYPES_FLOAT, .cases = WIDE,
-             WITHIN(16, "those of exp, log1p and tanh, added up")),
+             UNARY_WITH_DERIVATIVE(0, mish, mish_derivative, "input"), .dtypes = TN_DTYPES_FLOAT,
+             .cases = WIDE, WITHIN(16, "those of exp, log1p and tanh, added up")),
     NULL,
 };
 

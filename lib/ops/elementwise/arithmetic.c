@@ -191,7 +191,9 @@ static tn_status neg_gradient(tn_scope *s, const tn_job *job, const tn_derivatio
     return give_gradient(s, d, tn_neg(s, d->output_gradients[0]));
 }
 
-static tn_tensor *reciprocal_slope(tn_scope *s, tn_tensor *y) { return tn_neg(s, tn_mul(s, y, y)); }
+static tn_tensor *reciprocal_derivative(tn_scope *s, tn_tensor *y) {
+    return tn_neg(s, tn_mul(s, y, y));
+}
 
 /* No divisor is 0: dividing an integer by zero is an error. */
 #define SIGNED_DIVISIONS "@i8,i16,i32,i64 [3,N]:-99..99 [N]:-9..-1; @i8,i16,i32,i64 [N] [N]:1..9; "
@@ -255,11 +257,12 @@ const tn_op_def *const arithmetic_ops[] = {
     OPERATOR(.name = "neg", .summary = "-input.", UNARY(neg), .dtypes = TN_DTYPES_NUMBER,
              .gradient = neg_gradient),
     OPERATOR(.name = "abs", .summary = "The absolute value; the lowest integer stays as it is.",
-             SLOPED(0, absolute, tn_sign, "input"), .dtypes = TN_DTYPES_NUMBER),
+             UNARY_WITH_DERIVATIVE(0, absolute, tn_sign, "input"), .dtypes = TN_DTYPES_NUMBER),
     OPERATOR(.name = "sign", .summary = "-1, 0 or 1; 0 for NaN.", UNARY(sign),
              .gradient = gradient_zero),
     OPERATOR(.name = "reciprocal", .summary = "1 / input.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, reciprocal, reciprocal_slope, "result"),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, reciprocal, reciprocal_derivative,
+                                   "result"),
              .dtypes = TN_DTYPES_FLOAT, .types = rule_promote_to_float, WITHIN(2.5, "that of div")),
     OPERATOR(.name = "floor", .summary = "Rounds down.", UNARY_PRIMITIVE, .dtypes = TN_DTYPES_FLOAT,
              .gradient = gradient_zero),

@@ -17,6 +17,7 @@ tn_status formula_gradient(tn_scope *s, const tn_job *job, const tn_derivation *
     const formula *f = job->data;
     bool of_input = strcmp(tn_op_definition(job->op)->saves, "input") == 0;
     tn_tensor *saved = compose_widen(s, of_input ? d->inputs[0] : d->outputs[0]);
-    tn_tensor *slope = f->slope ? f->slope(s, saved) : f->slope_with_attributes(s, job, saved);
-    return give_gradient(s, d, tn_mul(s, compose_widen(s, d->output_gradients[0]), slope));
+    tn_tensor *derivative =
+        f->derivative ? f->derivative(s, saved) : f->derivative_with_attributes(s, job, saved);
+    return give_gradient(s, d, tn_mul(s, compose_widen(s, d->output_gradients[0]), derivative));
 }

@@ -12,8 +12,8 @@ typedef struct formula {
     tn_tensor *(*with_attributes)(tn_scope *s, const tn_job *job, tn_tensor *x);
 
     /* For formula_gradient, one of these: the derivative, from the one operand that is saved. */
-    tn_tensor *(*slope)(tn_scope *s, tn_tensor *saved);
-    tn_tensor *(*slope_with_attributes)(tn_scope *s, const tn_job *job, tn_tensor *saved);
+    tn_tensor *(*derivative)(tn_scope *s, tn_tensor *saved);
+    tn_tensor *(*derivative_with_attributes)(tn_scope *s, const tn_job *job, tn_tensor *saved);
 } formula;
 
 tn_gradient formula_gradient;
@@ -33,14 +33,14 @@ tn_status formula_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *in
 
 /* Inside OPERATOR: UNARY_PRIMITIVE and UNARY with more flags, and with a derivative that is a
  * function of `saved`: "input" or "result". */
-#define WITH_SLOPE(more, saved, ...)                                                               \
+#define WITH_DERIVATIVE(more, saved, ...)                                                          \
     .inputs = "input", .flags = TN_OP_ELEMENTWISE | (more), .gradient = formula_gradient,          \
     .saves = (saved), .data = (&(const formula){__VA_ARGS__})
-#define SLOPED_PRIMITIVE(more, derivative, saved)                                                  \
-    WITH_SLOPE(TN_OP_PRIMITIVE | (more), saved, .slope = (derivative))
-#define SLOPED(more, function, derivative, saved)                                                  \
+#define PRIMITIVE_WITH_DERIVATIVE(more, derivative_function, saved)                                \
+    WITH_DERIVATIVE(TN_OP_PRIMITIVE | (more), saved, .derivative = (derivative_function))
+#define UNARY_WITH_DERIVATIVE(more, function, derivative_function, saved)                          \
     .decompose = formula_decompose,                                                                \
-    WITH_SLOPE(more, saved, .unary = (function), .slope = (derivative))
+    WITH_DERIVATIVE(more, saved, .unary = (function), .derivative = (derivative_function))
 
 /* Inside OPERATOR: a tolerance and its reason. */
 #define WITHIN(epsilons, reason) .tolerance = (epsilons), .tolerance_reason = (reason)

@@ -91,60 +91,66 @@ static tn_tensor *area_tangent(tn_scope *s, tn_tensor *x) {
 
 /* The derivatives, each from the input x or the result y. */
 
-static tn_tensor *sqrt_slope(tn_scope *s, tn_tensor *y) { return tn_div(s, tn_float(s, 0.5), y); }
+static tn_tensor *sqrt_derivative(tn_scope *s, tn_tensor *y) {
+    return tn_div(s, tn_float(s, 0.5), y);
+}
 
-static tn_tensor *rsqrt_slope(tn_scope *s, tn_tensor *y) {
+static tn_tensor *rsqrt_derivative(tn_scope *s, tn_tensor *y) {
     return times(s, tn_mul(s, tn_mul(s, y, y), y), -0.5);
 }
 
-static tn_tensor *exp_slope(tn_scope *s, tn_tensor *y) { return tn_keep(s, y); }
+static tn_tensor *exp_derivative(tn_scope *s, tn_tensor *y) { return tn_keep(s, y); }
 
-static tn_tensor *expm1_slope(tn_scope *s, tn_tensor *y) { return tn_add(s, y, one(s)); }
+static tn_tensor *expm1_derivative(tn_scope *s, tn_tensor *y) { return tn_add(s, y, one(s)); }
 
-static tn_tensor *log1p_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *log1p_derivative(tn_scope *s, tn_tensor *x) {
     return tn_reciprocal(s, tn_add(s, x, one(s)));
 }
 
-static tn_tensor *log2_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *log2_derivative(tn_scope *s, tn_tensor *x) {
     return tn_div(s, tn_float(s, M_LOG2E), x);
 }
 
-static tn_tensor *log10_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *log10_derivative(tn_scope *s, tn_tensor *x) {
     return tn_div(s, tn_float(s, M_LOG10E), x);
 }
 
-static tn_tensor *erf_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *erf_derivative(tn_scope *s, tn_tensor *x) {
     return times(s, tn_exp(s, tn_neg(s, tn_mul(s, x, x))), M_2_SQRTPI);
 }
 
-static tn_tensor *cos_slope(tn_scope *s, tn_tensor *x) { return tn_neg(s, tn_sin(s, x)); }
+static tn_tensor *cos_derivative(tn_scope *s, tn_tensor *x) { return tn_neg(s, tn_sin(s, x)); }
 
-static tn_tensor *tan_slope(tn_scope *s, tn_tensor *y) {
+static tn_tensor *tan_derivative(tn_scope *s, tn_tensor *y) {
     return tn_add(s, tn_mul(s, y, y), one(s));
 }
 
-static tn_tensor *asin_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *asin_derivative(tn_scope *s, tn_tensor *x) {
     return tn_reciprocal(s, other_side(s, x));
 }
 
-static tn_tensor *acos_slope(tn_scope *s, tn_tensor *x) { return tn_neg(s, asin_slope(s, x)); }
-
-static tn_tensor *atan_slope(tn_scope *s, tn_tensor *x) {
-    return tn_reciprocal(s, tan_slope(s, x));
+static tn_tensor *acos_derivative(tn_scope *s, tn_tensor *x) {
+    return tn_neg(s, asin_derivative(s, x));
 }
 
-static tn_tensor *tanh_slope(tn_scope *s, tn_tensor *y) {
+static tn_tensor *atan_derivative(tn_scope *s, tn_tensor *x) {
+    return tn_reciprocal(s, tan_derivative(s, x));
+}
+
+static tn_tensor *tanh_derivative(tn_scope *s, tn_tensor *y) {
     return tn_sub(s, one(s), tn_mul(s, y, y));
 }
 
-static tn_tensor *asinh_slope(tn_scope *s, tn_tensor *x) { return tn_rsqrt(s, tan_slope(s, x)); }
+static tn_tensor *asinh_derivative(tn_scope *s, tn_tensor *x) {
+    return tn_rsqrt(s, tan_derivative(s, x));
+}
 
-static tn_tensor *acosh_slope(tn_scope *s, tn_tensor *x) {
+static tn_tensor *acosh_derivative(tn_scope *s, tn_tensor *x) {
     return tn_rsqrt(s, tn_sub(s, tn_mul(s, x, x), one(s)));
 }
 
-static tn_tensor *atanh_slope(tn_scope *s, tn_tensor *x) {
-    return tn_reciprocal(s, tanh_slope(s, x));
+static tn_tensor *atanh_derivative(tn_scope *s, tn_tensor *x) {
+    return tn_reciprocal(s, tanh_derivative(s, x));
 }
 
 /* At the origin, where there is no angle, it is 0. */
@@ -166,69 +172,71 @@ static tn_status atan2_gradient(tn_scope *s, const tn_job *job, const tn_derivat
 
 const tn_op_def *const transcendental_ops[] = {
     OPERATOR(.name = "sqrt", .summary = "The square root.",
-             SLOPED_PRIMITIVE(0, sqrt_slope, "result"), IN_FLOATS, .cases = POSITIVE,
+             PRIMITIVE_WITH_DERIVATIVE(0, sqrt_derivative, "result"), IN_FLOATS, .cases = POSITIVE,
              WITHIN(3, AS_OPENCL_ALLOWS)),
     OPERATOR(.name = "rsqrt", .summary = "1 / sqrt(input).",
-             SLOPED(TN_OP_AUTOCAST_WIDE, root_reciprocal, rsqrt_slope, "result"), IN_FLOATS,
-             .cases = POSITIVE, WITHIN(6, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, root_reciprocal, rsqrt_derivative,
+                                   "result"),
+             IN_FLOATS, .cases = POSITIVE, WITHIN(6, OF_ITS_STEPS)),
     OPERATOR(.name = "exp", .summary = "e to the power of input.",
-             SLOPED_PRIMITIVE(TN_OP_AUTOCAST_WIDE, exp_slope, "result"), IN_FLOATS, .cases = WIDE,
-             WITHIN(3, AS_OPENCL_ALLOWS)),
+             PRIMITIVE_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, exp_derivative, "result"), IN_FLOATS,
+             .cases = WIDE, WITHIN(3, AS_OPENCL_ALLOWS)),
     OPERATOR(.name = "expm1", .summary = "exp(input) - 1, precise near 0.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, exp_minus_one, expm1_slope, "result"), IN_FLOATS,
-             .cases = WIDE, WITHIN(12, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, exp_minus_one, expm1_derivative, "result"),
+             IN_FLOATS, .cases = WIDE, WITHIN(12, OF_ITS_STEPS)),
     OPERATOR(.name = "log", .summary = "The natural logarithm.",
-             SLOPED_PRIMITIVE(TN_OP_AUTOCAST_WIDE, tn_reciprocal, "input"), IN_FLOATS,
+             PRIMITIVE_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, tn_reciprocal, "input"), IN_FLOATS,
              .cases = POSITIVE, WITHIN(3, AS_OPENCL_ALLOWS)),
     OPERATOR(.name = "log1p", .summary = "log(1 + input), precise near 0.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, log_one_plus, log1p_slope, "input"), IN_FLOATS,
-             .cases = WIDE, WITHIN(8, OF_ITS_STEPS), .gradient_name = "Log1PBackward0"),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, log_one_plus, log1p_derivative, "input"),
+             IN_FLOATS, .cases = WIDE, WITHIN(8, OF_ITS_STEPS), .gradient_name = "Log1PBackward0"),
     OPERATOR(.name = "log2", .summary = "The logarithm to base 2.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, log_base_2, log2_slope, "input"), IN_FLOATS,
-             .cases = POSITIVE, WITHIN(4, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, log_base_2, log2_derivative, "input"),
+             IN_FLOATS, .cases = POSITIVE, WITHIN(4, OF_ITS_STEPS)),
     OPERATOR(.name = "log10", .summary = "The logarithm to base 10.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, log_base_10, log10_slope, "input"), IN_FLOATS,
-             .cases = POSITIVE, WITHIN(4, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, log_base_10, log10_derivative, "input"),
+             IN_FLOATS, .cases = POSITIVE, WITHIN(4, OF_ITS_STEPS)),
     OPERATOR(.name = "erf", .summary = "The error function.",
-             SLOPED_PRIMITIVE(0, erf_slope, "input"), IN_FLOATS, .cases = WIDE,
+             PRIMITIVE_WITH_DERIVATIVE(0, erf_derivative, "input"), IN_FLOATS, .cases = WIDE,
              WITHIN(16, AS_OPENCL_ALLOWS)),
-    OPERATOR(.name = "sin", .summary = "The sine.", SLOPED_PRIMITIVE(0, tn_cos, "input"), IN_FLOATS,
-             .cases = WIDE, WITHIN(4, AS_OPENCL_ALLOWS)),
-    OPERATOR(.name = "cos", .summary = "The cosine.", SLOPED_PRIMITIVE(0, cos_slope, "input"),
+    OPERATOR(.name = "sin", .summary = "The sine.", PRIMITIVE_WITH_DERIVATIVE(0, tn_cos, "input"),
              IN_FLOATS, .cases = WIDE, WITHIN(4, AS_OPENCL_ALLOWS)),
+    OPERATOR(.name = "cos", .summary = "The cosine.",
+             PRIMITIVE_WITH_DERIVATIVE(0, cos_derivative, "input"), IN_FLOATS, .cases = WIDE,
+             WITHIN(4, AS_OPENCL_ALLOWS)),
     OPERATOR(.name = "tan", .summary = "The tangent.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, tangent, tan_slope, "result"), IN_FLOATS, .cases = WIDE,
-             WITHIN(11, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, tangent, tan_derivative, "result"),
+             IN_FLOATS, .cases = WIDE, WITHIN(11, OF_ITS_STEPS)),
     OPERATOR(.name = "atan2", .summary = "The angle of the point (other, input), in [-pi, pi].",
              BINARY_PRIMITIVE, IN_FLOATS, WITHIN(6, AS_OPENCL_ALLOWS), .gradient = atan2_gradient,
              .saves = "input other"),
     OPERATOR(.name = "asin", .summary = "The inverse sine.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, arc_sine, asin_slope, "input"), IN_FLOATS, .cases = UNIT,
-             WITHIN(10, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, arc_sine, asin_derivative, "input"),
+             IN_FLOATS, .cases = UNIT, WITHIN(10, OF_ITS_STEPS)),
     OPERATOR(.name = "acos", .summary = "The inverse cosine.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, arc_cosine, acos_slope, "input"), IN_FLOATS, .cases = UNIT,
-             WITHIN(10, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, arc_cosine, acos_derivative, "input"),
+             IN_FLOATS, .cases = UNIT, WITHIN(10, OF_ITS_STEPS)),
     OPERATOR(.name = "atan", .summary = "The inverse tangent.",
-             SLOPED(0, arc_tangent, atan_slope, "input"), IN_FLOATS, .cases = WIDE,
-             WITHIN(6, "that of atan2")),
+             UNARY_WITH_DERIVATIVE(0, arc_tangent, atan_derivative, "input"), IN_FLOATS,
+             .cases = WIDE, WITHIN(6, "that of atan2")),
     OPERATOR(.name = "tanh", .summary = "The hyperbolic tangent.",
-             SLOPED_PRIMITIVE(0, tanh_slope, "result"), IN_FLOATS, .cases = WIDE,
+             PRIMITIVE_WITH_DERIVATIVE(0, tanh_derivative, "result"), IN_FLOATS, .cases = WIDE,
              WITHIN(5, AS_OPENCL_ALLOWS)),
     OPERATOR(.name = "sinh", .summary = "The hyperbolic sine.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, hyperbolic_sine, tn_cosh, "input"), IN_FLOATS,
-             .cases = WIDE, WITHIN(14, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, hyperbolic_sine, tn_cosh, "input"),
+             IN_FLOATS, .cases = WIDE, WITHIN(14, OF_ITS_STEPS)),
     OPERATOR(.name = "cosh", .summary = "The hyperbolic cosine.",
-             SLOPED(TN_OP_AUTOCAST_WIDE, hyperbolic_cosine, tn_sinh, "input"), IN_FLOATS,
-             .cases = WIDE, WITHIN(8, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(TN_OP_AUTOCAST_WIDE, hyperbolic_cosine, tn_sinh, "input"),
+             IN_FLOATS, .cases = WIDE, WITHIN(8, OF_ITS_STEPS)),
     OPERATOR(.name = "asinh", .summary = "The inverse hyperbolic sine.",
-             SLOPED(0, area_sine, asinh_slope, "input"), IN_FLOATS, .cases = WIDE,
-             WITHIN(12, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(0, area_sine, asinh_derivative, "input"), IN_FLOATS,
+             .cases = WIDE, WITHIN(12, OF_ITS_STEPS)),
     OPERATOR(.name = "acosh", .summary = "The inverse hyperbolic cosine.",
-             SLOPED(0, area_cosine, acosh_slope, "input"), IN_FLOATS, .cases = POSITIVE,
-             WITHIN(16, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(0, area_cosine, acosh_derivative, "input"), IN_FLOATS,
+             .cases = POSITIVE, WITHIN(16, OF_ITS_STEPS)),
     OPERATOR(.name = "atanh", .summary = "The inverse hyperbolic tangent.",
-             SLOPED(0, area_tangent, atanh_slope, "input"), IN_FLOATS, .cases = UNIT,
-             WITHIN(9, OF_ITS_STEPS)),
+             UNARY_WITH_DERIVATIVE(0, area_tangent, atanh_derivative, "input"), IN_FLOATS,
+             .cases = UNIT, WITHIN(9, OF_ITS_STEPS)),
     NULL,
 };
 
