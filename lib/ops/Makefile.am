@@ -63,6 +63,7 @@ libtenon_la_SOURCES += lib/ops/training/adam.c
 libtenon_la_SOURCES += lib/ops/training/classification_loss.c
 libtenon_la_SOURCES += lib/ops/training/dropout.c
 libtenon_la_SOURCES += lib/ops/training/loss.c
+libtenon_la_SOURCES += lib/ops/view/detach.c
 libtenon_la_SOURCES += lib/ops/view/gradient.c
 libtenon_la_SOURCES += lib/ops/view/permute.c
 libtenon_la_SOURCES += lib/ops/view/reshape.c

@@ -1,12 +1,5 @@
-/* The two operators that exist for gradients' sake: detach, and the reverse of broadcasting. */
-#include "lib/ops/view/view.h"
-
-static bool same_strides(const tn_job *job, int64_t *offset) {
-    for (int i = 0; i < job->inputs[0]->shape.rank; i++)
-        job->outputs[0]->strides[i] = job->inputs[0]->strides[i];
-    *offset = 0;
-    return true;
-}
+/* The reverse of broadcasting, which gradients need. */
+#include "lib/ops/gradient.h"
 
 /* The dimensions of `from` that broadcasting from `to` would have made. False if that depends on a
  * size that is not known, or if it could not have made `from` at all. */
@@ -51,11 +44,7 @@ static tn_status sum_to_gradient(tn_scope *s, const tn_job *job, const tn_deriva
     return tn_scope_status(s);
 }
 
-const tn_op_def *const view_gradient_ops[] = {
-    OPERATOR(.name = "detach", .inputs = "input",
-             .summary = "The same tensor, through which no gradient flows.",
-             .flags = TN_OP_STOPS_GRADIENT, .dtypes = ANY_DTYPE, .shapes = rule_same_shape,
-             .view = same_strides, .cases = "[2,N]"),
+const tn_op_def *const sum_to_size_ops[] = {
     OPERATOR(.name = "sum_to_size", .inputs = "input sizes#",
              .summary = "Sums over the dimensions that broadcasting from sizes would make.",
              .flags = TN_OP_EVALUATED | TN_OP_LATE_BOUND, .dtypes = TN_DTYPES_FLOAT,
@@ -63,8 +52,6 @@ const tn_op_def *const view_gradient_ops[] = {
              .cases = "[2,3,4]:1..2 {3,1}; [2,3] {2,3}", .tolerance = 8,
              .tolerance_reason = "the order of a sum is free"),
     NULL};
-
-tn_tensor *tn_detach(tn_scope *s, tn_tensor *x) { return tn_apply(s, "detach", &x, 1, NO_ATTRS); }
 
 tn_tensor *sum_to_shape_of(tn_scope *s, tn_tensor *x, tn_tensor *like) {
     tn_dims from = tn_shape(x), to = tn_shape(like), dims;
