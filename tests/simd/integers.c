@@ -104,6 +104,19 @@ static tn_tensor *residual_sum(tn_scope *s, tn_tensor *x, const void *data) {
     return quantise(s, CALL("add", b, a), 0x1p-7, TN_U8);
 }
 
+/* Pointwise, depthwise and pointwise again, with only the weights quantized. */
+static tn_tensor *separable_block(tn_scope *s, tn_tensor *x, const void *data) {
+    variant pointwise = *(const variant *)data;
+    pointwise.kernel = pointwise.groups = 1;
+    x = CALL("relu", convolve(s, x, &pointwise));
+    return convolve(s, CALL("relu", convolve(s, x, data)), &pointwise);
+}
+
+static tn_tensor *float_expansion(tn_scope *s, tn_tensor *x, const void *data) {
+    const int64_t channels = tn_size(x, 1);
+    return convolve(s, CALL("convolution", x, weights(s, TN_DIMS(channels, channels, 1, 1))), data);
+}
+
 static const variant convolutions[] = {
     {"a quantised stem of three channels", TN_U8, TN_I8, false, 3, 20, 7, 2, 1, 4, false},
     {"quantised pointwise convolutions", TN_U8, TN_I8, false, 300, 72, 1, 1, 1, 4, false},
@@ -154,6 +167,13 @@ int main(void) {
             &(comparison){dynamic_layer, v, shape, true, 2, v->kernels, v->stride ? 0 : exact},
             v->name);
     }
+    const variant depthwise = {"", TN_U8, TN_I8, false, 24, 24, 3, 1, 24, 0, false};
+    compare_network(
+        &(comparison){separable_block, &depthwise, TN_DIMS(1, 24, 40, 36), true, 1, 0, 0},
+        "a separable convolution dequantizes all of its weights");
+    compare_network(
+        &(comparison){float_expansion, &depthwise, TN_DIMS(1, 24, 40, 36), true, 1, 1, 0},
+        "and is one kernel if only the depthwise ones are quantized");
     compare_network(&(comparison){coded_sum, NULL, TN_DIMS(150, 150), false, 0, 4, exact},
                     "a quantised sum rounds to even, saturates, and takes NaN for zero");
     compare_network(&(comparison){residual_sum, NULL, TN_DIMS(70, 301), true, 0, 4, exact},

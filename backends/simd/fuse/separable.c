@@ -82,9 +82,15 @@ static bool has_usual_weights(const layer_fusion *f) {
     return !(found & (simd.lifts ? FLOATS_NOT_FINITE | FLOATS_TINY : FLOATS_NOT_FINITE));
 }
 
-/* Grows a layer on constant f32 weights; without one, f->layer is NULL. */
+/* Grows a layer on constant weights; without one, f->layer is NULL. */
 static void grow_plain(layer_fusion *f, const claimer *c, int node) {
     if (fusion_grow(f, c, node) && !(f->folds && has_usual_weights(f))) fusion_abandon(f);
+}
+
+/* A pointwise stage packs its weights as they are, so they must not be quantized. */
+static void grow_pointwise(layer_fusion *f, const claimer *c, int node) {
+    grow_plain(f, c, node);
+    if (f->layer && fusion_input(f, LAYER_WEIGHT)->dtype != TN_F32) fusion_abandon(f);
 }
 
 static bool leads_only_to(const layer_fusion *f, int node) {
@@ -129,10 +135,11 @@ void fuse_separable(const claimer *c, int node) {
     grow_plain(filter, c, node);
     if (!filter->layer) return;
     const int before = convolution_above(c, filter->taken.inputs[LAYER_INPUT]);
-    if (is_small_pointwise(c, before)) grow_plain(expand, c, before);
+    if (is_small_pointwise(c, before)) grow_pointwise(expand, c, before);
     if (!leads_only_to(expand, node)) fusion_abandon(expand);
     const int after = fusion_next(filter);
-    if (is_small_pointwise(c, after) && leads_only_to(filter, after)) grow_plain(project, c, after);
+    if (is_small_pointwise(c, after) && leads_only_to(filter, after))
+        grow_pointwise(project, c, after);
     if ((expand->layer || project->layer) && tn_scope_status(c->scope) == TN_OK) {
         claim_stages(expand, filter, project);
         return;
