@@ -24,7 +24,9 @@ static inline tn_status run_function(const tn_job *job, const tn_function *f) {
 /* The kernel's `data` is the function. */
 static tn_status run_fixed(tn_job *job) { return run_function(job, job->data); }
 
+/* Its `data`, if it has any, is the function with the attribute at its default. */
 static tn_status run_with_attribute(tn_job *job) {
+    if (job->data && job->attr_count == 0) return run_fixed(job);
     tn_function f;
     tn_job_function(job, &f);
     return run_function(job, &f);
@@ -88,7 +90,8 @@ const tn_kernel *const elementwise_kernels[] = {
     FIXED("hardswish", .kind = TN_FUNCTION_HARDSWISH),
     FIXED("hardsigmoid", .kind = TN_FUNCTION_HARDSIGMOID),
     FIXED("relu", .kind = TN_FUNCTION_RELU, .q = INFINITY),
-    ELEMENTWISE("gelu", .attributes = "approximate", .run = run_with_attribute),
+    ELEMENTWISE("gelu", .attributes = "approximate", .run = run_with_attribute,
+                .data = &(const tn_function){.kind = TN_FUNCTION_GELU}),
     ELEMENTWISE("leaky_relu", .attributes = "negative_slope", .run = run_with_attribute),
     ELEMENTWISE("clamp", .run = run_clamp),
     NULL,
