@@ -181,7 +181,7 @@ static bool may_be_equal(const tn_dims *a, const tn_dims *b) {
 }
 
 static bool take_residual(const layer *l, tn_residual order) {
-    const tn_value *residual = addend(l);
+    const tn_value *residual = l->rules->takes_residual ? addend(l) : NULL;
     if (!residual || !may_be_equal(&residual->shape, &value_at(l, l->fusion->result)->shape))
         return false;
     l->fusion->inputs[TN_LAYER_RESIDUAL] = residual->index;

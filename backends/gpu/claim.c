@@ -34,6 +34,7 @@ static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
     const tn_epilogue_rules rules = {.size = sizeof rules,
                                      .channel_dim = is_product ? sums->shape.rank - 1 : 1,
                                      .takes_bias = is_product && weight->shape.rank > 1,
+                                     .takes_residual = true,
                                      .accepts = accepts_activation};
     tn_fusion fusion = {.size = sizeof fusion};
     tn_epilogue epilogue = {.size = sizeof epilogue};

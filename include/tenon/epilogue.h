@@ -34,8 +34,7 @@ typedef struct tn_epilogue {
     tn_residual residual;
 } tn_epilogue;
 
-/* What a backend can run in the epilogue of one layer. A residual is always taken. Where sizes are
- * unknown, it may turn out to broadcast, or to be broadcast: `reshape` can then decline. */
+/* What a backend can run in the epilogue of one layer. */
 typedef struct tn_epilogue_rules {
     size_t size;
     int32_t channel_dim; /* of the layer's output, counted from the front */
@@ -46,6 +45,10 @@ typedef struct tn_epilogue_rules {
 
     /* A vector that is added along the last dimension becomes the bias, if there is none. */
     bool takes_bias;
+
+    /* An added tensor of the result's shape becomes the residual. Where sizes are unknown, either
+     * may turn out to be broadcast to the other; `reshape` can then decline. */
+    bool takes_residual;
 
     /* Whether it can run this activation; NULL if it runs none. */
     bool (*accepts)(const tn_function *activation);

@@ -209,10 +209,16 @@ static tn_tensor *start_layer(tn_scope *r, tn_tensor **other) {
     return tn_matmul(r, *other, FLOATS(r, TN_DIMS(2, 2), 1, 2, 3, 4));
 }
 
-static layer layer_of(tn_scope *s, const tn_graph *graph, bool takes_affine) {
+/* For a backend that `folds` scales and shifts and adds residuals, or one that only takes a bias.
+ */
+static layer layer_of(tn_scope *s, const tn_graph *graph, bool folds) {
     const tn_matcher matcher = {.size = sizeof matcher, .graph = graph};
-    const tn_epilogue_rules rules = {sizeof rules, 1, takes_affine, !takes_affine,
-                                     accepts_activation};
+    const tn_epilogue_rules rules = {.size = sizeof rules,
+                                     .channel_dim = 1,
+                                     .takes_affine = folds,
+                                     .takes_bias = !folds,
+                                     .takes_residual = folds,
+                                     .accepts = accepts_activation};
     layer l = {{.size = sizeof l.fusion}, {.size = sizeof l.epilogue}};
     tn_fusion_start(&l.fusion, graph, 0);
     tn_match_epilogue(s, &matcher, &rules, &l.fusion, &l.epilogue);
@@ -246,9 +252,11 @@ static void test_epilogues(tn_scope *s) {
 
     r = tn_record(s);
     y = start_layer(r, &other);
-    l = layer_of(s, graph_of(s, r, tn_add(r, tn_mul(r, y, tn_sigmoid(r, y)), other)), true);
+    graph = graph_of(s, r, tn_add(r, tn_mul(r, y, tn_sigmoid(r, y)), other));
+    l = layer_of(s, graph, true);
     tap_ok(e->activation.kind == TN_FUNCTION_SILU && e->residual == TN_RESIDUAL_LAST,
            "x * sigmoid(x) is silu, and a residual may follow it");
+    tap_int(layer_of(s, graph, false).fusion.node_count, 3, "but not where the backend takes none");
 }
 
 static void test_epilogue_edges(tn_scope *s) {

@@ -15,6 +15,7 @@ static void take_epilogue(layer_fusion *f) {
     const tn_epilogue_rules rules = {.size = sizeof rules,
                                      .channel_dim = f->channel_dim,
                                      .takes_affine = f->folds,
+                                     .takes_residual = true,
                                      .accepts = has_map};
     tn_match_epilogue(f->claimer->scope, &f->claimer->matcher, &rules, &f->taken,
                       &f->layer->epilogue);
