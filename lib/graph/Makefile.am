@@ -1,3 +1,4 @@
+libtenon_la_SOURCES += lib/graph/bind.c
 libtenon_la_SOURCES += lib/graph/control.c
 libtenon_la_SOURCES += lib/graph/graph.c
 libtenon_la_SOURCES += lib/graph/graph.h

@@ -8,7 +8,6 @@
 
 #include "lib/autograd/tape.h"
 #include "lib/graph/recorder.h"
-#include "lib/graph/replay.h"
 #include "lib/ops/gradient.h"
 
 /* What was read of it before now was taken for a constant, and becomes an input instead. */
@@ -303,9 +302,9 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     tn_tensor *fresh = fit_to_target(s, result, record_current(s, target));
     if (target != root) fresh = base_after(s, target, chain, old, fresh);
     /* A base that is overwritten through a view gets a gradient of zeros, rather than none. */
-    if (taped && target != root && old->history && result->history &&
-        result->history->op == tn_op_find("copy"))
-        fresh = tn_where(s, tn_bool(s, true), fresh, old);
+    bool is_overwritten = target != root && tn_numel(target) == tn_numel(root) && result->history &&
+                          result->history->op == tn_op_find("copy");
+    if (taped && is_overwritten && old->history) fresh = tn_where(s, tn_bool(s, true), fresh, old);
     if (taped) fresh = keep_on_tape(s, fresh, old);
     if (!fresh) return;
     stand_for(s, holder, fresh, taped ? fresh : old);
@@ -321,56 +320,4 @@ void recorder_add_updates(tn_scope *s, recorder *r) {
             (void)LIST_ADD(s, r->graph->outputs,
                            (tn_value){.index = v->proxy->latest->value, .name = ""});
     }
-}
-
-static bool is_weight(const tn_graph *graph, const tn_value *v) {
-    for (int i = 0; v->constant && i < v->user_count; i++) {
-        const tn_node *user = tn_graph_node(graph, v->users[i]);
-        if (is_named(user, "batch_norm") &&
-            (user->inputs[1] == v->index || user->inputs[2] == v->index))
-            return false;
-    }
-    return v->constant && *v->name && v->user_count && tn_dtype_in(v->dtype, TN_DTYPES_FLOAT) &&
-           v->shape.rank > 0;
-}
-
-tn_map *tn_graph_weights(tn_scope *s, const tn_graph *graph) {
-    tn_map *weights = scope_needs(s, graph, "graph_weights", "the graph") ? tn_map_new(s) : NULL;
-    for (size_t i = 0; weights && i < graph->values.count && scope_ok(s); i++) {
-        const tn_value *v = &graph->values.at[i].info;
-        if (!is_weight(graph, v)) continue;
-        uint64_t mark = tn_mark(s);
-        tn_map_set(s, weights, v->name,
-                   tensor_move(s, copy_contiguous(s, v->constant), scope_device(s)));
-        tn_drop_since(s, mark, NULL);
-    }
-    return scope_ok(s) ? weights : NULL;
-}
-
-tn_graph *tn_graph_bind(tn_scope *s, const tn_graph *graph, const tn_map *weights) {
-    if (!scope_needs(s, graph, "graph_bind", "the graph") ||
-        !scope_needs(s, weights, "graph_bind", "the map"))
-        return NULL;
-    uint64_t mark = tn_mark(s);
-    tn_tensor **replacements = tn_scope_alloc(s, graph->values.count, sizeof *replacements);
-    if (graph->captures.count)
-        tn_fail(s, TN_ERROR_ARGUMENT, "the graph already has variables; bind the original");
-    for (int i = 0;
-         i < tn_map_count(weights) && tensor_check_real(s, tn_map_tensor(weights, i), NULL); i++) {
-        const tn_value *old = tn_graph_find_value(graph, tn_map_name(weights, i));
-        const tn_operand *given = &tn_map_tensor(weights, i)->operand;
-        if (!old || !old->constant)
-            tn_fail(s, TN_ERROR_ARGUMENT, "the graph has no constant \"%s\"",
-                    tn_map_name(weights, i));
-        else if (old->dtype != given->dtype || !tn_dims_equal(&old->shape, &given->shape))
-            tn_fail(s, TN_ERROR_SHAPE, "\"%s\" is %s %s, not %s %s", old->name,
-                    tn_dtype_name(old->dtype), tn_dims_text(&old->shape).text,
-                    tn_dtype_name(given->dtype), tn_dims_text(&given->shape).text);
-        else
-            replacements[old->index] = tn_map_tensor(weights, i);
-    }
-    tn_graph *bound =
-        scope_ok(s) ? graph_rewrite(s, graph, &(rewriting){.replacements = replacements}) : NULL;
-    tn_fail_context(s, "graph_bind");
-    return tn_drop_since(s, mark, bound);
 }
