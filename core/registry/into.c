@@ -1,4 +1,5 @@
 /* Calls that write into tensors that already exist. */
+#include <string.h>
 
 #include "core/registry/call.h"
 
@@ -57,6 +58,8 @@ bool check_writable(tn_scope *s, const tn_tensor *target) {
     return s->status == TN_OK;
 }
 
+static bool is_copy_call(const call *c) { return strcmp(c->job.op->def.name, "copy") == 0; }
+
 static int kind_of(tn_dtype dtype) {
     if (dtype == TN_BOOL) return 0;
     return tn_dtype_in(dtype, TN_DTYPES_INTEGER) ? 1 : 2;
@@ -64,7 +67,7 @@ static int kind_of(tn_dtype dtype) {
 
 bool check_fit(const call *c, const tn_tensor *target, const tn_tensor *result) {
     tn_scope *s = c->job.scope;
-    bool is_copy = c->job.op == tn_op_find("copy");
+    bool is_copy = is_copy_call(c);
     tn_dims shape = result->operand.shape;
     if (is_copy) tn_broadcast_shapes(s, &shape, &target->operand.shape);
     if (!shapes_agree(&shape, &target->operand.shape))
@@ -95,7 +98,7 @@ bool kernel_may_write(const call *c, tn_tensor *const *targets) {
 
 static void compute_into(call *c, tn_tensor *const *targets) {
     tn_scope *s = c->job.scope;
-    bool is_copy = c->job.op == tn_op_find("copy");
+    bool is_copy = is_copy_call(c);
 
     if (is_copy && (!c->attributes || c->job.outputs[0]->dtype == targets[0]->operand.dtype)) {
         c->outputs[0] = c->inputs[0];
