@@ -75,6 +75,7 @@ backends_simd_liblevels_la_LIBADD = -lm
 backends_simd_liblevels_la_SOURCES =
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.c
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/gemm_ukernel.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/kernels.c
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/isa.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/functions.h

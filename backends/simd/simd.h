@@ -47,10 +47,10 @@ extern settings simd;
 #define DECLARE_FAMILY(name) extern const tn_kernel *const name##_kernels[];
 KERNEL_FAMILIES(DECLARE_FAMILY)
 
-/* Elements of light work that are worth a task of their own. */
+/* The grain size: elements of light work, such as a copy, that are worth a task of their own. */
 enum { GRAIN = 8192 };
 
-/* And so many take a few milliseconds, which a cancellation may have to wait. */
+/* So many elements take a few milliseconds, which is how long a cancellation may have to wait. */
 enum { MAX_TASK_WORK = 1 << 22 };
 
 static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -58,7 +58,7 @@ static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b > 0); }
 static inline int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
-/* a * b for sizes, stopping at one that no allocation can satisfy. */
+/* a * b for sizes, saturating at a value that no allocation can satisfy. */
 static inline int64_t mul_sat(int64_t a, int64_t b) {
     const int64_t limit = INT64_C(1) << 56;
     int64_t product;
@@ -114,8 +114,9 @@ static inline int64_t stride_at(const tn_operand *operand, int dim) {
     return operand->strides[operand->shape.rank + dim];
 }
 
-/* Kernels lay their work out twice by the same code: `reshape` only to learn the scratch size, with
- * no memory behind it, and `run` for real. That is cheaper than keeping a plan for every shape. */
+/* A bump allocator over a job's scratch memory, its workspace. A kernel's lay_out function runs
+ * twice: in `reshape` with no memory behind it, to learn the size, and in `run` for real. That is
+ * cheaper than keeping a layout for every shape. */
 typedef struct scratch {
     char *base;
     int64_t bytes;

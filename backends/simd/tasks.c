@@ -5,8 +5,8 @@
 
 enum { MAX_SIMULATED = 256, TRIES = 3 };
 
-/* Runs the tasks one by one, and books each one's time to the thread that would be free first. The
- * least of several `tries` leaves out that the first of them fills the cache for all the others. */
+/* Runs the tasks one by one, and books each one's time to the thread that would be free first. Each
+ * task's time is its best of `tries`, so that no one task pays for warming the cache. */
 static void simulate(const tn_job *job, int64_t count, tn_task *task, void *context, int tries) {
     const int threads = (int)min(job->threads, MAX_SIMULATED);
     int64_t busy[MAX_SIMULATED] = {0}, total = 0, longest = 0;

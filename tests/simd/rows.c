@@ -50,7 +50,7 @@ static bool window_is_right(const isa *level, window_kind kind, int pixels, int 
                       .high = 50,
                       .in_threes = in_threes,
                       .group = group,
-                      .turn_stride = 3 * channels};
+                      .rotation_stride = 3 * channels};
     level->window[kind](&w);
     for (int i = 0; i < pixels * channels; i++) {
         const int c = i % channels;
@@ -58,7 +58,7 @@ static bool window_is_right(const isa *level, window_kind kind, int pixels, int 
         for (int term = 0; term < 3 * group; term++) {
             const int tap = term % 3, turn = term / 3, from = c - c % group + (c + turn) % group;
             const double x = in[i / channels * w.in_step + offsets[tap] + from];
-            if (weighted) value += x * w.weights[turn * w.turn_stride + places[tap] + from];
+            if (weighted) value += x * w.weights[turn * w.rotation_stride + places[tap] + from];
             if (kind == WINDOW_SUM) value += x * w.scale;
             if (kind == WINDOW_MAX && (isnan(x) || x > value)) value = x;
         }

@@ -65,7 +65,7 @@ static void slide_piece(const depthwise_op *work, int worker, int64_t row, int64
                 .in_step = g->stride[2] * work->image->stride[2],
                 .out_step = g->channels,
                 .group = work->group,
-                .turn_stride = g->taps * g->channels};
+                .rotation_stride = g->taps * g->channels};
     epilogue_bounds(&work->epilogue, &w.low, &w.high);
     reach r[3] = {reach_of(work, 0, row / g->out[1] % g->out[0]),
                   reach_of(work, 1, row % g->out[1])};

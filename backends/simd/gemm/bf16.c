@@ -1,7 +1,7 @@
-/* The option `bf16`: f32 products whose two sides are rounded to bf16, and still summed in f32. */
+/* The option `bf16`: an f32 GEMM whose A and B are rounded to bf16, and still summed in f32. */
 #include "backends/simd/gemm/gemm.h"
 
-enum { MIN_SIZE = 64 }; /* below this, rounding the input costs what the product gains */
+enum { MIN_SIZE = 64 }; /* of k and n; below this, rounding A costs what the GEMM gains */
 
 gemm_type gemm_type_for_weights(const weight_source *source) {
     const bool pays = source->taps == 1 && source->groups == 1 && source->channels % 2 == 0 &&
@@ -9,7 +9,7 @@ gemm_type gemm_type_for_weights(const weight_source *source) {
     return simd.bf16 && pays ? GEMM_BF16 : GEMM_F32;
 }
 
-static void narrow_rows(const void *context, int64_t first, int64_t end) {
+static void round_rows(const void *context, int64_t first, int64_t end) {
     const gemm_problem *p = context;
     tn_cursor row;
     tn_walk_seek(&p->rows, &row, first);
@@ -18,10 +18,10 @@ static void narrow_rows(const void *context, int64_t first, int64_t end) {
     }
 }
 
-void gemm_round_to_bf16(gemm_problem *narrow, const tn_job *job, const gemm_problem *p) {
-    for_each_range(job, p->rows.total, p->k, narrow_rows, p);
-    *narrow = *p;
-    narrow->a = (const void *)p->a_bf16;
-    narrow->k = p->k / 2;
-    tn_walk_init(&narrow->rows, 1, &p->rows.total, 2, (const int64_t *[]){&p->ldc, &narrow->k});
+void gemm_round_to_bf16(gemm_problem *rounded, const tn_job *job, const gemm_problem *p) {
+    for_each_range(job, p->rows.total, p->k, round_rows, p);
+    *rounded = *p;
+    rounded->a = (const void *)p->a_bf16;
+    rounded->k = p->k / 2;
+    tn_walk_init(&rounded->rows, 1, &p->rows.total, 2, (const int64_t *[]){&p->ldc, &rounded->k});
 }

@@ -1,156 +1,176 @@
-/* Running matrix products, block by block.
+/* The loops around the GEMM micro-kernel: over tasks, panels, blocks of k, and tiles of MR rows.
  *
- * The left-hand side is read where it lies: a tile takes only a few bytes of it per cycle. A block
- * of one panel stays in the second-level cache while the tiles of a block of rows pass over it, and
- * those tiles fetch the next block meanwhile, so weights stream from memory at no cost. Each block
- * of the depth is summed apart, which rounds less than one long chain; the threads have no say in
- * those. */
+ * A is read where it lies, since a tile takes only a few bytes of it per cycle. A KC x NC block of
+ * B stays in L2 while the task's tiles pass over it, and those tiles prefetch the next block, which
+ * hides the time that weights take to come from memory. Each block of k is summed separately, which
+ * rounds less than one long chain. KC does not depend on the threads, so neither do the results. */
 #include "backends/simd/gemm/gemm.h"
 
-enum { DOT_COLUMNS = 16 };
-enum { STRETCHES_UNASKED = 8 }; /* between two looks for a cancellation */
+enum {
+    GEMV_COLUMNS = 16,        /* of B, which stay in the cache for all the rows of A */
+    CANCEL_CHECK_INTERVAL = 8 /* in blocks of k */
+};
 
-static void aim_prefetch(gemm_tile *t, int64_t tiles, const float *ahead, int64_t ahead_words) {
+/* Spreads the prefetch of `next_words` from `b_next` evenly over `tiles` calls like `t`. */
+static void set_prefetch(gemm_tile *t, int64_t tiles, const float *b_next, int64_t next_words) {
     const int64_t steps = tiles * t->segments * t->k;
-    const int64_t most_step = 64 * simd.isa.nr / NC; /* a cache line for a row of all strips */
-    t->prefetch = (uintptr_t)(ahead ? ahead : t->b);
-    t->prefetch_step = ahead && steps ? min(most_step, divide_up(ahead_words * 4, steps)) : 0;
+    const int64_t max_step = 64 * simd.isa.nr / NC; /* one cache line for each row of a panel */
+    t->prefetch = (uintptr_t)(b_next ? b_next : t->b);
+    t->prefetch_step = b_next && steps ? min(max_step, divide_up(next_words * 4, steps)) : 0;
 }
 
-void gemm_macrokernel(const gemm_tile *t, gemm_type kind, int64_t rows, int64_t left_stride,
-                      const float *ahead, int64_t ahead_words) {
-    const int64_t tiles = divide_up(rows, MR), height = rows / tiles, taller = rows % tiles;
-    const float *left = t->a[0];
-    gemm_tile next = *t;
-    aim_prefetch(&next, tiles, ahead, ahead_words);
-    for (int64_t i = 0, row = 0; i < tiles; i++, row += next.m) {
-        next.m = (int)(height + (i < taller));
-        for (int r = 0; r < next.m; r++) next.a[r] = left + (row + r) * left_stride;
-        next.c = t->c + row * t->ldc;
-        if (t->init) next.init = t->init + row * t->ld_init;
-        if (t->residual) next.residual = t->residual + row * t->ld_residual;
-        simd.isa.gemm[kind](&next);
-        next.prefetch += (uintptr_t)(next.prefetch_step * next.k);
+void gemm_macrokernel(const gemm_tile *t, gemm_type type, int64_t m, int64_t lda,
+                      const float *b_next, int64_t next_words) {
+    const int64_t tiles = divide_up(m, MR);
+    const int64_t height = m / tiles, taller_tiles = m % tiles;
+    const float *a = t->a[0];
+    gemm_tile tile = *t;
+    set_prefetch(&tile, tiles, b_next, next_words);
+    for (int64_t i = 0, row = 0; i < tiles; i++, row += tile.m) {
+        tile.m = (int)(height + (i < taller_tiles));
+        for (int r = 0; r < tile.m; r++) tile.a[r] = a + (row + r) * lda;
+        tile.c = t->c + row * t->ldc;
+        if (t->init) tile.init = t->init + row * t->ld_init;
+        if (t->residual) tile.residual = t->residual + row * t->ld_residual;
+        simd.isa.gemm[type](&tile);
+        tile.prefetch += (uintptr_t)(tile.prefetch_step * tile.k);
     }
 }
 
-/* One task's part of the product. */
-typedef struct block {
+/* One task's part of C: rows [first_row, first_row + m) and columns [first_column, end_column). */
+typedef struct c_block {
     const gemm_problem *p;
-    int64_t batch, top, rows, first_column, end_column;
-    int64_t out_offset; /* of its first row */
-    const float *left[MC], *right, *bias;
-    float *buffer;
-} block;
+    int64_t batch, first_row, m, first_column, end_column;
+    int64_t c_offset;      /* of its first row */
+    const float *a[MC];    /* each of its rows */
+    const float *b, *bias; /* the batch's, from column 0 */
+    float *b_buffer;       /* [kc, NC] */
+} c_block;
 
-/* A stretch of the depth: whole segments, or a part of one. */
-typedef struct stretch {
-    int64_t segment, segments, skip, depth;
-    bool first, last;
-} stretch;
+/* At most KC words along k: several whole segments, or `k` words of one from `k_start`. */
+typedef struct k_block {
+    int64_t first_segment, segments, k_start, k;
+    bool is_first, is_last;
+} k_block;
 
-static int64_t stretch_count(const gemm_problem *p) {
+static int64_t k_block_count(const gemm_problem *p) {
     if (p->k > p->kc) return p->segments * divide_up(p->k, p->kc);
     if (p->taps_present) return p->segments;
     return divide_up(p->segments, p->kc / max(p->k, 1));
 }
 
-static stretch stretch_at(const gemm_problem *p, int64_t count, int64_t index) {
-    stretch s = {0, p->segments, 0, p->k, index == 0, index + 1 == count};
-    if (count == 1) return s;
+static k_block k_block_at(const gemm_problem *p, int64_t count, int64_t index) {
+    k_block kb = {
+        .segments = p->segments, .k = p->k, .is_first = index == 0, .is_last = index + 1 == count};
+    if (count == 1) return kb;
     if (p->k > p->kc) {
-        const int64_t pieces = count / p->segments;
-        s.segment = index / pieces;
-        s.segments = 1;
-        s.skip = part_start(p->k, pieces, index % pieces);
-        s.depth = part_start(p->k, pieces, index % pieces + 1) - s.skip;
+        const int64_t per_segment = count / p->segments;
+        kb.first_segment = index / per_segment;
+        kb.segments = 1;
+        kb.k_start = part_start(p->k, per_segment, index % per_segment);
+        kb.k = part_start(p->k, per_segment, index % per_segment + 1) - kb.k_start;
     } else {
-        s.segment = part_start(p->segments, count, index);
-        s.segments = part_start(p->segments, count, index + 1) - s.segment;
+        kb.first_segment = part_start(p->segments, count, index);
+        kb.segments = part_start(p->segments, count, index + 1) - kb.first_segment;
     }
-    return s;
+    return kb;
 }
 
-/* What the thread will most likely need next. In a plan, the next layer's weights follow these. */
-static const float *panel_after(const block *b, int64_t column) {
-    const gemm_problem *p = b->p;
-    const int64_t depth = p->segments * p->k;
+/* The packed panel that this thread will most likely need after the one at `column`, or NULL. In a
+ * plan, the next layer's weights follow this layer's in memory. */
+static const float *next_panel(const c_block *block, int64_t column) {
+    const gemm_problem *p = block->p;
+    const int64_t total_k = p->segments * p->k;
     if (p->nc != NC) return NULL;
-    if (column + NC < p->n) return b->right + (column + NC) * depth;
-    if (!p->rereads_b) return b->right + packed_words(depth, p->n);
-    return p->n_blocks > 1 ? b->right : NULL;
+    if (column + NC < p->n) return block->b + (column + NC) * total_k;
+    if (!p->rereads_b) return block->b + packed_words(total_k, p->n);
+    return p->n_blocks > 1 ? block->b : NULL;
 }
 
-/* Points the tile at its part of the right-hand side, copying that if need be. */
-static void find_panel(gemm_tile *t, const block *b, const stretch *s, int64_t column,
-                       int64_t tiles) {
-    const gemm_problem *p = b->p;
+/* Points the tile at its block of B, which this packs first if the method asks for that. */
+static void set_b(gemm_tile *t, const c_block *block, const k_block *kb, int64_t column,
+                  int64_t tiles) {
+    const gemm_problem *p = block->p;
     if (p->packed) {
-        const int64_t depth = p->segments * p->k;
-        tile_set_packed_b(t, b->right, depth, p->n, column, s->segment * p->k + s->skip);
-        const int64_t words = s->segments * s->depth * t->ldb;
-        aim_prefetch(t, tiles, s->last ? panel_after(b, column) : t->b + words, words);
+        const int64_t row = kb->first_segment * p->k + kb->k_start;
+        tile_set_packed_b(t, block->b, p->segments * p->k, p->n, column, row);
+        const int64_t words = kb->segments * kb->k * t->ldb;
+        const float *b_next = kb->is_last ? next_panel(block, column) : t->b + words;
+        set_prefetch(t, tiles, b_next, words);
         return;
     }
     t->ldb = panel_width(p->n, column);
-    t->b = b->right + s->skip * p->rs_b + column * p->cs_b;
+    t->b = block->b + kb->k_start * p->rs_b + column * p->cs_b;
     if (p->method == B_IN_PLACE && t->n == t->ldb) {
         t->ldb = p->rs_b;
     } else {
-        copy_matrix(b->buffer, t->ldb, t->b, p->rs_b, p->cs_b, s->depth, t->n, t->ldb);
-        t->b = b->buffer;
+        copy_matrix(block->b_buffer, t->ldb, t->b, p->rs_b, p->cs_b, kb->k, t->n, t->ldb);
+        t->b = block->b_buffer;
     }
-    aim_prefetch(t, tiles, NULL, 0);
+    set_prefetch(t, tiles, NULL, 0);
 }
 
-/* Turns the rows that lack the tile's one segment to zeros, and drops it if all of them do. */
-static void skip_absent(gemm_tile *t, const gemm_problem *p, int64_t row, int64_t segment) {
+/* For a tile of one segment: points the rows whose tap lies in the padding at zeros. If all do, the
+ * tile is left with no segment. */
+static void skip_padded_rows(gemm_tile *t, const gemm_problem *p, int64_t row, int64_t segment) {
     t->segments = 0;
     for (int64_t r = 0, pixel = row % p->pixels; r < t->m; r++) {
-        const bool has = p->taps_present[pixel] >> segment & 1;
-        t->a[r] = has ? t->a[r] + p->a_offsets[segment] : p->zeros;
-        t->segments |= has;
+        const bool present = p->taps_present[pixel] >> segment & 1;
+        t->a[r] = present ? t->a[r] + p->a_offsets[segment] : p->zeros;
+        t->segments |= present;
         if (++pixel == p->pixels) pixel = 0;
     }
 }
 
-static void multiply_block(const block *b, int64_t column, const stretch *s) {
+/* All the task's rows, times one block of k of the panel at `column`. The first block of k adds the
+ * bias, and the last applies the epilogue. */
+static void gemm_block(const c_block *block, int64_t column, const k_block *kb) {
     static const int64_t no_offset = 0;
-    const gemm_problem *p = b->p;
-    const int64_t tiles = divide_up(b->rows, MR);
-    const int64_t height = b->rows / tiles, taller = b->rows % tiles;
-    const bool finishes = s->last && epilogue_has_finish(&p->epilogue);
-    gemm_tile t = {.n = (int)min(NC, b->end_column - column),
-                   .a_offsets = p->taps_present ? &no_offset : p->a_offsets + s->segment,
-                   .segments = s->segments,
-                   .k = s->depth,
-                   .ld_init = s->first ? 0 : p->ldc,
+    const gemm_problem *p = block->p;
+    const int64_t tiles = divide_up(block->m, MR);
+    const int64_t height = block->m / tiles, taller_tiles = block->m % tiles;
+    const bool finishes = kb->is_last && epilogue_has_finish(&p->epilogue);
+    gemm_tile t = {.n = (int)min(NC, block->end_column - column),
+                   .a_offsets = p->taps_present ? &no_offset : p->a_offsets + kb->first_segment,
+                   .segments = kb->segments,
+                   .k = kb->k,
+                   .ld_init = kb->is_first ? 0 : p->ldc,
                    .ld_residual = p->ldc,
                    .ldc = p->ldc,
                    .low = -INFINITY,
                    .high = INFINITY};
-    if (s->last) epilogue_bounds(&p->epilogue, &t.low, &t.high);
-    _Alignas(64) float sums[MR * NC];
-    const outlier_list *cuts = NULL;
+    if (kb->is_last) epilogue_bounds(&p->epilogue, &t.low, &t.high);
+    _Alignas(64) float i32_sums[MR * NC];
+    const outlier_list *outliers = NULL;
     if (p->requantization) {
-        cuts = p->outliers + b->batch * divide_up(p->n, NC) + column / NC;
+        outliers = p->outliers + block->batch * divide_up(p->n, NC) + column / NC;
         t.ldc = NC;
     }
-    find_panel(&t, b, s, column, tiles);
+    set_b(&t, block, kb, column, tiles);
     for (int64_t i = 0, row = 0; i < tiles; i++, row += t.m) {
-        const int64_t offset = b->out_offset + row * p->ldc + column;
-        t.m = (int)(height + (i < taller));
-        for (int r = 0; r < t.m; r++) t.a[r] = b->left[row + r] + s->skip;
-        if (p->taps_present) skip_absent(&t, p, b->top + row, s->segment);
-        if (p->taps_present && !t.segments && !s->first && !s->last) continue;
-        t.c = p->requantization ? sums : p->c + offset;
-        const float *residual = s->last ? early_residual(&p->epilogue, offset) : NULL;
-        t.init = !s->first ? residual : b->bias ? b->bias + column : NULL;
-        t.residual = !s->first ? t.c : residual;
+        const int64_t offset = block->c_offset + row * p->ldc + column;
+        t.m = (int)(height + (i < taller_tiles));
+        for (int r = 0; r < t.m; r++) t.a[r] = block->a[row + r] + kb->k_start;
+        if (p->taps_present) {
+            skip_padded_rows(&t, p, block->first_row + row, kb->first_segment);
+            if (!t.segments && !kb->is_first && !kb->is_last) continue;
+        }
+        t.c = p->requantization ? i32_sums : p->c + offset;
+        const float *residual = kb->is_last ? early_residual(&p->epilogue, offset) : NULL;
+        if (kb->is_first) {
+            t.init = block->bias ? block->bias + column : NULL;
+            t.residual = residual;
+        } else {
+            /* The total so far is added after this block's products, so it goes in as `residual`.
+             */
+            t.init = residual;
+            t.residual = t.c;
+        }
         simd.isa.gemm[p->type](&t);
         if (p->requantization) {
-            add_outliers(cuts, &t);
-            requantize(p->requantization, sums, t.m, t.n, offset, t.init - p->bias);
+            const int64_t channel = t.init - p->bias; /* counted over all groups */
+            add_outliers(outliers, &t);
+            requantize(p->requantization, i32_sums, t.m, t.n, offset, channel);
         }
         t.prefetch += (uintptr_t)(t.prefetch_step * t.segments * t.k);
         for (int r = 0; finishes && r < t.m; r++) {
@@ -159,99 +179,107 @@ static void multiply_block(const block *b, int64_t column, const stretch *s) {
     }
 }
 
-static void multiply_by_dots(const block *b) {
-    const gemm_problem *p = b->p;
+/* B_BY_GEMV: each row of C is B^T times that row of A. */
+static void gemv_block(const c_block *block) {
+    const gemm_problem *p = block->p;
     const bound_epilogue *e = &p->epilogue;
-    for (int64_t column = b->first_column; column < b->end_column; column += DOT_COLUMNS) {
-        for (int64_t r = 0; r < b->rows; r++) {
-            simd.isa.gemv(p->c + b->out_offset + r * p->ldc + column, b->left[r],
-                          b->right + column * p->cs_b, p->cs_b,
-                          min(DOT_COLUMNS, b->end_column - column), p->k);
+    for (int64_t column = block->first_column; column < block->end_column; column += GEMV_COLUMNS) {
+        const int64_t n = min(GEMV_COLUMNS, block->end_column - column);
+        for (int64_t r = 0; r < block->m; r++) {
+            float *c = p->c + block->c_offset + r * p->ldc + column;
+            simd.isa.gemv(c, block->a[r], block->b + column * p->cs_b, p->cs_b, n, p->k);
         }
     }
-    for (int64_t r = 0, count = b->end_column - b->first_column; r < b->rows; r++) {
-        const int64_t offset = b->out_offset + r * p->ldc + b->first_column;
+    const int64_t count = block->end_column - block->first_column;
+    for (int64_t r = 0; r < block->m; r++) {
+        const int64_t offset = block->c_offset + r * p->ldc + block->first_column;
         const float *residual = early_residual(e, offset);
         float *out = p->c + offset;
-        if (b->bias) simd.isa.map[MAP_add](out, out, b->bias + b->first_column, count, 0, 0);
+        if (block->bias)
+            simd.isa.map[MAP_add](out, out, block->bias + block->first_column, count, 0, 0);
         if (residual) simd.isa.map[MAP_add](out, out, residual, count, 0, 0);
         if (epilogue_clamps(e)) apply(&e->steps.activation, out, out, out, count);
         epilogue_finish(e, p->c, offset, count);
     }
 }
 
-static int64_t first_row(const gemm_problem *p, int64_t down) {
-    return part_start(p->rows.total, p->m_units, part_start(p->m_units, p->m_blocks, down));
+static int64_t first_row(const gemm_problem *p, int64_t m_block) {
+    const int64_t unit = part_start(p->m_units, p->m_blocks, m_block);
+    return part_start(p->rows.total, p->m_units, unit);
 }
 
-static int64_t first_column(const gemm_problem *p, int64_t across) {
-    return part_start(divide_up(p->n, p->nc), p->n_blocks, across) * p->nc;
+static int64_t first_column(const gemm_problem *p, int64_t n_block) {
+    return part_start(divide_up(p->n, p->nc), p->n_blocks, n_block) * p->nc;
 }
 
-static void find_block(block *b, const gemm_problem *p, int64_t index, int worker) {
-    const int64_t each = p->m_blocks * p->n_blocks, batches = p->batches.total;
-    const int64_t within = p->order == SHARE_A_OF_ALL_BATCHES ? index / batches : index % each;
-    const bool by_columns = p->order == SHARE_B;
-    const int64_t down = by_columns ? within % p->m_blocks : within / p->n_blocks;
-    const int64_t across = by_columns ? within / p->m_blocks : within % p->n_blocks;
-    const int64_t top = b->top = first_row(p, down);
+static void find_block(c_block *block, const gemm_problem *p, int64_t task, int worker) {
+    const int64_t per_batch = p->m_blocks * p->n_blocks, batches = p->batches.total;
+    const bool batch_is_innermost = p->order == SHARE_A_OF_ALL_BATCHES;
+    const int64_t within = batch_is_innermost ? task / batches : task % per_batch;
+    const int64_t m_block = p->order == SHARE_B ? within % p->m_blocks : within / p->n_blocks;
+    const int64_t n_block = p->order == SHARE_B ? within / p->m_blocks : within % p->n_blocks;
     tn_cursor batch, row;
-    b->p = p;
-    b->batch = p->order == SHARE_A_OF_ALL_BATCHES ? index % batches : index / each;
-    tn_walk_seek(&p->batches, &batch, b->batch);
-    b->rows = first_row(p, down + 1) - top;
-    b->first_column = first_column(p, across);
-    b->end_column = min(p->n, first_column(p, across + 1));
-    b->out_offset = batch.offset[MATRIX_C] + top * p->ldc;
-    b->right = p->b + batch.offset[MATRIX_B];
-    b->bias = p->bias ? p->bias + batch.offset[MATRIX_BIAS] : NULL;
-    b->buffer = p->packed || !p->k ? NULL : p->b_buffers + worker * min(p->kc, p->k) * NC;
+    block->p = p;
+    block->batch = batch_is_innermost ? task % batches : task / per_batch;
+    tn_walk_seek(&p->batches, &batch, block->batch);
+    block->first_row = first_row(p, m_block);
+    block->m = first_row(p, m_block + 1) - block->first_row;
+    block->first_column = first_column(p, n_block);
+    block->end_column = min(p->n, first_column(p, n_block + 1));
+    block->c_offset = batch.offset[MATRIX_C] + block->first_row * p->ldc;
+    block->b = p->b + batch.offset[MATRIX_B];
+    block->bias = p->bias ? p->bias + batch.offset[MATRIX_BIAS] : NULL;
+    block->b_buffer = NULL;
+    if (!p->packed && p->k) block->b_buffer = p->b_buffers + worker * min(p->kc, p->k) * NC;
 
+    /* The indirection buffer: a pointer to each row of A. */
     const int last = p->rows.rank - 1;
-    for (int64_t done = 0; done < b->rows;) {
-        tn_walk_seek(&p->rows, &row, top + done);
-        const float *left = p->a + batch.offset[MATRIX_A] + row.offset[MATRIX_A];
-        const int64_t run = min(b->rows - done, p->rows.size[last] - row.index[last]);
+    for (int64_t done = 0; done < block->m;) {
+        tn_walk_seek(&p->rows, &row, block->first_row + done);
+        const float *a = p->a + batch.offset[MATRIX_A] + row.offset[MATRIX_A];
+        const int64_t run = min(block->m - done, p->rows.size[last] - row.index[last]);
         for (int64_t r = 0; r < run; r++) {
-            b->left[done++] = left + r * p->rows.stride[last][MATRIX_A];
+            block->a[done++] = a + r * p->rows.stride[last][MATRIX_A];
         }
     }
 }
 
-typedef struct product_work {
+typedef struct gemm_work {
     const tn_job *job;
     const gemm_problem *p;
-} product_work;
+} gemm_work;
 
-static void product_task(void *context, int64_t index, int worker) {
-    const product_work *work = context;
+static void gemm_task(void *context, int64_t index, int worker) {
+    const gemm_work *work = context;
     const gemm_problem *p = work->p;
-    block b;
-    find_block(&b, p, index, worker);
+    c_block block;
+    find_block(&block, p, index, worker);
     if (p->method == B_BY_GEMV) {
-        multiply_by_dots(&b);
+        gemv_block(&block);
         return;
     }
-    const int64_t count = stretch_count(p);
-    const int64_t sideways = p->method == B_IN_PLACE ? b.end_column - b.first_column : NC;
-    for (int64_t first = b.first_column; first < b.end_column; first += sideways) {
-        for (int64_t i = 0; i < count; i++) {
-            if (i % STRETCHES_UNASKED == STRETCHES_UNASKED - 1 && tn_job_cancelled(work->job))
-                break;
-            const stretch s = stretch_at(p, count, i);
-            for (int64_t column = first; column < first + sideways; column += NC) {
-                multiply_block(&b, column, &s);
+    /* A packed panel is read through all of k before the next. A B in place is read along its
+     * rows, across all the task's columns. */
+    const int64_t width = p->method == B_IN_PLACE ? block.end_column - block.first_column : NC;
+    const int64_t k_blocks = k_block_count(p);
+    for (int64_t first = block.first_column; first < block.end_column; first += width) {
+        for (int64_t i = 0; i < k_blocks; i++) {
+            const bool checks = i % CANCEL_CHECK_INTERVAL == CANCEL_CHECK_INTERVAL - 1;
+            if (checks && tn_job_cancelled(work->job)) break;
+            const k_block kb = k_block_at(p, k_blocks, i);
+            for (int64_t column = first; column < first + width; column += NC) {
+                gemm_block(&block, column, &kb);
             }
         }
     }
 }
 
 void gemm_run(const tn_job *job, const gemm_problem *p) {
-    gemm_problem narrow;
+    gemm_problem rounded;
     if (p->type == GEMM_BF16) {
-        gemm_round_to_bf16(&narrow, job, p);
-        p = &narrow;
+        gemm_round_to_bf16(&rounded, job, p);
+        p = &rounded;
     }
-    run_pure_tasks(job, p->batches.total * p->m_blocks * p->n_blocks, product_task,
-                   &(product_work){job, p});
+    run_pure_tasks(job, p->batches.total * p->m_blocks * p->n_blocks, gemm_task,
+                   &(gemm_work){job, p});
 }

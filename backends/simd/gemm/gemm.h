@@ -1,58 +1,66 @@
-/* Matrix products: packing the right-hand side, and cutting the work into blocks and tasks. */
+/* GEMM: C[m, n] = epilogue(A[m, k] B[k, n] + bias). This is the packing of B, and the blocking and
+ * threading around the micro-kernel, whose contract is in isa/gemm_ukernel.h. The names are BLIS's:
+ *
+ *     MR x NR      the register tile
+ *     micro-panel  isa.nr columns of B, packed as [k, isa.nr]
+ *     panel        NC columns of B: a whole number of micro-panels
+ *     KC           the rows of a panel that are multiplied at a time, which stay in L2
+ *     MC           the most rows of A in one task
+ *
+ * Unlike in BLIS, A is never packed, and a constant B is packed once, when a plan is made. */
 #ifndef TENON_SIMD_GEMM_GEMM_H
 #define TENON_SIMD_GEMM_GEMM_H
 
 #include "backends/simd/quant/requantize.h"
 
-/* The columns of a matrix's panel, from `first`, with zeros up to a multiple of MAX_LANES. */
-static inline int64_t panel_width(int64_t columns, int64_t first) {
-    return min(NC, round_up(columns - first, MAX_LANES));
+/* The packed width of the panel that starts at `column` of n: padded to a multiple of MAX_LANES. */
+static inline int64_t panel_width(int64_t n, int64_t column) {
+    return min(NC, round_up(n - column, MAX_LANES));
 }
 
-/* A packed matrix is a row of strips, each [depth, micropanel_width], which a tile reads from end
- * to end. Only the last may be narrower. */
-static inline int64_t micropanel_width(int64_t columns, int64_t first) {
-    return min(simd.isa.nr, panel_width(columns, first));
+/* The same for a micro-panel. Only the last of a matrix may be narrower than isa.nr. */
+static inline int64_t micropanel_width(int64_t n, int64_t column) {
+    return min(simd.isa.nr, panel_width(n, column));
 }
 
-/* Points a tile at row `row` of a packed matrix, from column `first`: a multiple of MAX_LANES. A
- * tile that begins inside a strip must end there. */
-static inline void tile_set_packed_b(gemm_tile *t, const float *packed, int64_t depth,
-                                     int64_t columns, int64_t first, int64_t row) {
-    const int64_t within = first & (simd.isa.nr - 1);
-    t->ldb = micropanel_width(columns, first - within);
-    t->micropanel_stride = depth * simd.isa.nr;
-    t->b = packed + (first - within) * depth + row * t->ldb + within;
+/* The size of a packed B[k, n]. */
+static inline int64_t packed_words(int64_t k, int64_t n) {
+    return mul_sat(k, round_up(n, MAX_LANES));
 }
 
-/* A tile that is just left * panel, over one segment. */
-static inline gemm_tile plain_tile(const float *left, int64_t depth, float *out,
-                                   int64_t out_stride) {
+/* Points a tile at element (row, column) of a packed B[k, n]. `column` is a multiple of MAX_LANES.
+ * A tile that begins inside a micro-panel must end in it. */
+static inline void tile_set_packed_b(gemm_tile *t, const float *packed, int64_t k, int64_t n,
+                                     int64_t column, int64_t row) {
+    const int64_t within = column & (simd.isa.nr - 1);
+    t->ldb = micropanel_width(n, column - within);
+    t->micropanel_stride = k * simd.isa.nr;
+    t->b = packed + (column - within) * k + row * t->ldb + within;
+}
+
+/* A tile for C = A B, with one segment and no epilogue. The caller sets n and B. */
+static inline gemm_tile plain_tile(const float *a, int64_t k, float *c, int64_t ldc) {
     static const int64_t no_offset = 0;
-    return (gemm_tile){.a = {left},
+    return (gemm_tile){.a = {a},
                        .a_offsets = &no_offset,
                        .segments = 1,
-                       .k = depth,
-                       .c = out,
-                       .ldc = out_stride,
+                       .k = k,
+                       .c = c,
+                       .ldc = ldc,
                        .low = -INFINITY,
                        .high = INFINITY};
 }
 
-static inline int64_t packed_words(int64_t depth, int64_t columns) {
-    return mul_sat(depth, round_up(columns, MAX_LANES));
-}
-
-/* Weights to pack: `groups` matrices of `columns` output channels, each of which has `channels`
- * times `taps` values, `step` apart. Packed, the depth runs over taps and then over channels or,
- * with Winograd's `side`, over planes and then channels. */
+/* Weights to pack, as they lie: [groups, columns, channels * taps], where a column is an output
+ * channel. Each group becomes one B of [taps * channels, columns] or, with Winograd's filter
+ * transform, of [winograd_size^2 * channels, columns]. */
 typedef struct weight_source {
     const float *data;
     int64_t groups, columns, channels, taps;
-    int64_t column_stride, step;
-    const float *scale; /* for each output channel, or NULL */
-    int winograd_size;
-    gemm_type type; /* f32, or what gemm_type_for_weights gave */
+    int64_t column_stride, step; /* between columns, and between the weights of one */
+    const float *scale;          /* [groups * columns], folded in while packing; or NULL */
+    int winograd_size;           /* 0 for no transform */
+    gemm_type type;              /* f32, or what gemm_type_for_weights gave */
 } weight_source;
 
 /* What constant weights are best packed as. */
@@ -62,76 +70,80 @@ gemm_type gemm_type_for_weights(const weight_source *source);
 int64_t packed_group_words(const weight_source *source);
 void pack_weights(const tn_job *job, float *packed, const weight_source *source);
 
-/* Consumes the input whose weights `l` has packed. Where they were only moved, and not scaled,
- * rounded or transformed, the packed ones then stand for the model's own. */
+/* Tells the plan that `l` holds a packed copy of that input. If packing only moved the weights, and
+ * did not scale, round or transform them, the model can drop its own copy and unpack this one on
+ * demand. */
 void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source);
 
-/* The operands of a product's `batches`. */
+/* The operands of a problem's `batches` and `rows`. */
 enum { MATRIX_C, MATRIX_A, MATRIX_B, MATRIX_BIAS, MATRIX_COUNT };
 
 enum { MC = 384 };
 
+/* How B reaches the micro-kernel. */
 typedef enum gemm_method {
     B_PREPACKED,
-    B_PACKED_ON_THE_FLY, /* from a copy of each panel */
-    B_IN_PLACE,          /* from the right-hand side where it lies */
-    B_BY_GEMV
+    B_PACKED_ON_THE_FLY, /* each block is copied to the worker's buffer */
+    B_IN_PLACE,          /* for a small m and a row-major B */
+    B_BY_GEMV            /* for a tiny m and a column-major B */
 } gemm_method;
 
 /* What consecutive tasks share, and a thread therefore keeps in its cache. */
 typedef enum task_order {
-    SHARE_A,               /* a batch's rows */
-    SHARE_B,               /* its panels */
-    SHARE_A_OF_ALL_BATCHES /* the rows of all batches, such as the pixels of a grouped convolution
-                            */
+    SHARE_A,               /* a block of rows */
+    SHARE_B,               /* a block of panels */
+    SHARE_A_OF_ALL_BATCHES /* the same rows in every batch: a grouped convolution's pixels */
 } task_order;
 
-/* out = epilogue(left * right + bias), for each batch. */
+/* A batch of GEMMs: C[m, n] = epilogue(A[m, segments * k] B[segments * k, n] + bias[n]). */
 typedef struct gemm_problem {
     gemm_type type;
     tn_walk batches;
-    tn_walk rows; /* operands MATRIX_C, which must advance by `out_stride`, and MATRIX_A */
+    tn_walk rows; /* the m rows of MATRIX_C, which must lie `ldc` apart, and of MATRIX_A */
     int64_t n, ldc;
-    int64_t segments, k; /* as in a tile */
-    const int64_t *a_offsets;
+    int64_t segments, k;      /* as in a gemm_tile */
+    const int64_t *a_offsets; /* [segments] */
 
-    /* Unless NULL, each of `pixels` rows in turn has a bit here for the segments that exist. The
-     * others are read from `zeros`, or not at all. */
+    /* For a convolution whose input is not padded in memory; else NULL. Bit s of
+     * taps_present[row % pixels] says whether that row has segment s, or reads `zeros` instead. */
     const uint32_t *taps_present;
     int64_t pixels;
-    const float *zeros;
+    const float *zeros; /* [k] */
 
     const float *a, *b, *bias;
     float *c;
-    bool packed;        /* else there is one segment, and `right` has strides: */
-    int64_t rs_b, cs_b; /* along the depth, and from column to column */
+    bool packed;        /* whether B is; if not, there is one segment */
+    int64_t rs_b, cs_b; /* the row and column strides of a B that is not packed */
     bound_epilogue epilogue;
-    const requantization *requantization; /* NULL unless `kind` is of integers, */
-    const outlier_list *outliers;         /* and then one for each panel of each batch */
+    const requantization *requantization; /* for the integer types; else NULL */
+    const outlier_list *outliers;         /* for the integer types: [batches, panels] */
 
-    /* Set by gemm_lay_out. A task has one block of rows and one of panels. The blocks are made
-     * of `row_units` even runs of rows, and of panels that are `width` wide. */
+    /* The rest is set by gemm_lay_out. There are batches * m_blocks * n_blocks tasks. */
     gemm_method method;
     task_order order;
-    bool rereads_b; /* a thread goes over the same panels for several blocks of rows */
-    int64_t m_units, nc, m_blocks, n_blocks, kc;
-    float *b_buffers; /* a panel for each worker, unless `packed` */
-    uint16_t *a_bf16; /* for bf16, which is given `left` and `depth` as for f32 */
+    bool rereads_b;  /* a thread goes over the same panels for several blocks of rows */
+    int64_t m_units; /* m is cut evenly into these, and a block has whole ones */
+    int64_t nc;      /* a block has a multiple of this many columns: NC, or fewer */
+    int64_t m_blocks, n_blocks, kc;
+    float *b_buffers; /* [threads, kc, NC], unless `packed` */
+    uint16_t *a_bf16; /* [m, k], for GEMM_BF16, whose `a` and `k` are given as for f32 */
 } gemm_problem;
 
+/* Chooses the method and the block sizes, and takes the scratch memory that they need. */
 void gemm_lay_out(gemm_problem *p, int threads, scratch *memory);
 void gemm_run(const tn_job *job, const gemm_problem *p);
 
-/* Rounds the left-hand side of a bf16 product, and describes the product on that. */
-void gemm_round_to_bf16(gemm_problem *narrow, const tn_job *job, const gemm_problem *p);
+/* Rounds A into p->a_bf16, and sets `rounded` to the same problem on that copy. */
+void gemm_round_to_bf16(gemm_problem *rounded, const tn_job *job, const gemm_problem *p);
 
-/* Of `units` that can be cut into from `low` to `high` parts each, the number of parts that
- * keeps `threads` threads best occupied. */
+/* Load balancing: into how many parts, from `low` to `high`, each of `units` pieces of work should
+ * be cut, so that the tasks divide most evenly among the threads. */
 int64_t even_parts(int64_t units, int64_t low, int64_t high, int threads);
 
-/* Runs `t` over `rows` rows that lie `left_stride` apart from t->left[0], in tiles of even height.
- * Meanwhile it fetches `ahead_words` of each strip from `ahead`, as far as the time allows. */
-void gemm_macrokernel(const gemm_tile *t, gemm_type kind, int64_t rows, int64_t left_stride,
-                      const float *ahead, int64_t ahead_words);
+/* The loop along m around the micro-kernel, on this thread. Runs `t` over m rows of A that lie
+ * `lda` apart from t->a[0], in tiles of nearly equal height. Meanwhile it prefetches up to
+ * `next_words` of each micro-panel from `b_next`, which may be NULL. */
+void gemm_macrokernel(const gemm_tile *t, gemm_type type, int64_t m, int64_t lda,
+                      const float *b_next, int64_t next_words);
 
 #endif

@@ -4,19 +4,19 @@
 
 #include <stdatomic.h>
 
-typedef struct survey_work {
+typedef struct classify_work {
     const float *weights;
     atomic_uint *found;
-} survey_work;
+} classify_work;
 
-static void survey_range(const void *context, int64_t first, int64_t end) {
-    const survey_work *work = context;
+static void classify_range(const void *context, int64_t first, int64_t end) {
+    const classify_work *work = context;
     atomic_fetch_or(work->found, simd.isa.classify(work->weights + first, end - first));
 }
 
 unsigned classify_floats(const tn_job *job, const float *weights, int64_t count) {
     atomic_uint found = 0;
-    for_each_range(job, count, 1, survey_range, &(survey_work){weights, &found});
+    for_each_range(job, count, 1, classify_range, &(classify_work){weights, &found});
     return found;
 }
 

@@ -1,8 +1,9 @@
-/* Layers with subnormal weights, on CPUs that take a hundred cycles over each such number.
+/* Lifting: prescaling a layer whose weights are subnormal, on CPUs that take a hundred cycles over
+ * each such number.
  *
  * Nothing is flushed. The weights and the input are multiplied by a power of two that makes them
- * all normal, and the sums are scaled back before the bias. Where that overflows, the layer runs
- * again as it is. */
+ * normal, and the sums are scaled back before the bias is added. If that overflows, the layer runs
+ * again unscaled. */
 #ifndef TENON_SIMD_GEMM_LIFTING_H
 #define TENON_SIMD_GEMM_LIFTING_H
 

@@ -1,11 +1,11 @@
-/* matmul and linear on f32: their shapes and strides as a product. */
+/* matmul and linear on f32: turning their shapes and strides into a batched GEMM. */
 #include "backends/simd/gemm/gemm.h"
 #include "backends/simd/gemm/lifting.h"
 
 static const bool transposed = true; /* the `data` of the kernels for linear */
 static const int64_t zeros[TN_MAX_RANK];
 
-/* Operands as stacks of matrices: a vector gains the dimension that it lacks. */
+/* An operand as [batch..., rows, columns]. A vector gains the dimension that it lacks. */
 static tn_operand as_matrices(const tn_operand *operand, bool is_column, bool transpose) {
     tn_operand view = {.data = operand->data, .shape = operand->shape};
     memcpy(view.strides, operand->strides, (size_t)view.shape.rank * sizeof *view.strides);
@@ -22,7 +22,7 @@ static tn_operand as_matrices(const tn_operand *operand, bool is_column, bool tr
     return view;
 }
 
-static tn_operand right_of(const tn_job *job) {
+static tn_operand operand_b(const tn_job *job) {
     return as_matrices(job->inputs[LAYER_WEIGHT], true, job->data == &transposed);
 }
 
@@ -30,16 +30,16 @@ static tn_status prepare_matmul(tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const bool packs = (weight->flags & TN_OPERAND_CONSTANT) && weight->shape.rank == 2;
     if (!packs) return TN_OK;
-    const tn_operand right = right_of(job);
-    layer *l = layer_prepare(job, size_at(&right, -1));
+    const tn_operand b = operand_b(job);
+    layer *l = layer_prepare(job, size_at(&b, -1));
     if (!l) return tn_scope_status(job->scope);
-    weight_source source = {.data = right.data,
+    weight_source source = {.data = b.data,
                             .groups = 1,
-                            .columns = size_at(&right, -1),
-                            .channels = size_at(&right, -2),
+                            .columns = size_at(&b, -1),
+                            .channels = size_at(&b, -2),
                             .taps = 1,
-                            .column_stride = stride_at(&right, -1),
-                            .step = stride_at(&right, -2),
+                            .column_stride = stride_at(&b, -1),
+                            .step = stride_at(&b, -2),
                             .scale = l->epilogue.scale};
     l->type = source.type = gemm_type_for_weights(&source);
     if (packed_group_words(&source) == 0) return TN_OK;
@@ -51,59 +51,59 @@ static tn_status prepare_matmul(tn_job *job) {
 }
 
 typedef struct matmul_plan {
-    gemm_problem product;
+    gemm_problem gemm;
     target target;
-    tn_operand left, staged; /* `staged` is `left` with contiguous rows, if it needs a copy */
-    bool stages;
+    tn_operand a, dense_a; /* `dense_a` is A with contiguous rows: a copy, if need be */
+    bool copies_a;
 } matmul_plan;
 
-/* The result's shape with both matrix dimensions, and as the operator gives it. */
-static void result_shapes(const tn_job *job, const tn_operand *left, const tn_operand *right,
+/* C's shape: `full` is [batch..., m, n], and `given` drops m or n if that operand is a vector. */
+static void result_shapes(const tn_job *job, const tn_operand *a, const tn_operand *b,
                           tn_dims *full, tn_dims *given) {
-    full->rank = (int32_t)max(left->shape.rank, right->shape.rank);
+    full->rank = (int32_t)max(a->shape.rank, b->shape.rank);
     for (int d = -full->rank; d < -2; d++) {
-        int64_t size = -d <= left->shape.rank ? size_at(left, d) : 1;
-        if (size == 1 && -d <= right->shape.rank) size = size_at(right, d);
+        int64_t size = -d <= a->shape.rank ? size_at(a, d) : 1;
+        if (size == 1 && -d <= b->shape.rank) size = size_at(b, d);
         full->size[full->rank + d] = size;
     }
-    full->size[full->rank - 2] = size_at(left, -2);
-    full->size[full->rank - 1] = size_at(right, -1);
+    full->size[full->rank - 2] = size_at(a, -2);
+    full->size[full->rank - 1] = size_at(b, -1);
     *given = *full;
     given->rank -= 2;
-    if (job->inputs[LAYER_INPUT]->shape.rank > 1) given->size[given->rank++] = size_at(left, -2);
-    if (job->inputs[LAYER_WEIGHT]->shape.rank > 1) given->size[given->rank++] = size_at(right, -1);
+    if (job->inputs[LAYER_INPUT]->shape.rank > 1) given->size[given->rank++] = size_at(a, -2);
+    if (job->inputs[LAYER_WEIGHT]->shape.rank > 1) given->size[given->rank++] = size_at(b, -1);
 }
 
 /* A matrix times a vector is computed as its transpose, in which the matrix is read only once and
  * along its own rows or columns. */
-static bool swaps_sides(const tn_job *job, const tn_operand *left, const tn_operand *right) {
+static bool swaps_operands(const tn_job *job, const tn_operand *a, const tn_operand *b) {
     const layer *l = job->prepared;
-    return size_at(right, -1) == 1 && size_at(left, -2) > 1 && !(l && (l->weights || l->bias)) &&
+    return size_at(b, -1) == 1 && size_at(a, -2) > 1 && !(l && (l->weights || l->bias)) &&
            !layer_input(job, LAYER_BIAS);
 }
 
 static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
-    gemm_problem *p = &plan->product;
-    tn_operand right = right_of(job);
-    plan->left = as_matrices(job->inputs[LAYER_INPUT], false, false);
+    gemm_problem *p = &plan->gemm;
+    tn_operand b = operand_b(job);
+    plan->a = as_matrices(job->inputs[LAYER_INPUT], false, false);
     tn_dims full, given;
-    result_shapes(job, &plan->left, &right, &full, &given);
+    result_shapes(job, &plan->a, &b, &full, &given);
     target_lay_out(&plan->target, job, &given, NULL, true, memory);
-    if (swaps_sides(job, &plan->left, &right)) {
-        const tn_operand matrix = as_matrices(&plan->left, false, true);
-        plan->left = as_matrices(&right, false, true);
-        right = matrix;
+    if (swaps_operands(job, &plan->a, &b)) {
+        const tn_operand matrix = as_matrices(&plan->a, false, true);
+        plan->a = as_matrices(&b, false, true);
+        b = matrix;
         full.size[full.rank - 1] = full.size[full.rank - 2];
         full.size[full.rank - 2] = 1;
     }
 
-    p->k = size_at(&plan->left, -1);
-    plan->staged = plan->left;
-    plan->stages = p->k > 1 && stride_at(&plan->left, -1) != 1;
-    if (plan->stages) {
-        dense_strides(plan->staged.strides, &plan->staged.shape, NULL);
-        plan->staged.data = scratch_take(memory, numel(&plan->staged));
+    p->k = size_at(&plan->a, -1);
+    plan->dense_a = plan->a;
+    plan->copies_a = p->k > 1 && stride_at(&plan->a, -1) != 1;
+    if (plan->copies_a) {
+        dense_strides(plan->dense_a.strides, &plan->dense_a.shape, NULL);
+        plan->dense_a.data = scratch_take(memory, numel(&plan->dense_a));
     }
     p->type = l ? l->type : GEMM_F32;
     p->requantization = NULL;
@@ -113,18 +113,18 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     p->a_offsets = zeros;
     p->n = p->ldc = full.size[full.rank - 1];
     p->c = plan->target.operand.data;
-    p->a = plan->staged.data;
-    p->b = p->packed ? l->weights : right.data;
-    p->rs_b = stride_at(&right, -2);
-    p->cs_b = stride_at(&right, -1);
+    p->a = plan->dense_a.data;
+    p->b = p->packed ? l->weights : b.data;
+    p->rs_b = stride_at(&b, -2);
+    p->cs_b = stride_at(&b, -1);
     p->bias = layer_bias(job, p->n, memory);
     p->epilogue = plan->target.epilogue;
 
-    /* Batch dimensions along which the right-hand side stays the same are just more rows. */
+    /* Batch dimensions along which B stays the same are folded into m. */
     int64_t strides[3][TN_MAX_RANK];
     dense_strides(strides[MATRIX_C], &full, NULL);
-    tn_broadcast_strides(strides[MATRIX_A], &plan->staged, full.rank);
-    tn_broadcast_strides(strides[MATRIX_B], &right, full.rank);
+    tn_broadcast_strides(strides[MATRIX_A], &plan->dense_a, full.rank);
+    tn_broadcast_strides(strides[MATRIX_B], &b, full.rank);
     int batch_rank = full.rank - 2;
     while (batch_rank > 0 && strides[MATRIX_B][batch_rank - 1] == 0) batch_rank--;
     tn_walk_init(&p->batches, batch_rank, full.size, MATRIX_COUNT,
@@ -146,11 +146,11 @@ static tn_status reshape_matmul(tn_job *job) {
 static void matmul_sums(const tn_job *job, scratch memory, target *result) {
     matmul_plan plan;
     lay_out(&plan, job, &memory);
-    if (plan.stages) {
-        copy_strided(job, &plan.left.shape, sizeof(float), plan.staged.data, plan.staged.strides,
-                     plan.left.data, plan.left.strides);
+    if (plan.copies_a) {
+        copy_strided(job, &plan.a.shape, sizeof(float), plan.dense_a.data, plan.dense_a.strides,
+                     plan.a.data, plan.a.strides);
     }
-    gemm_run(job, &plan.product);
+    gemm_run(job, &plan.gemm);
     *result = plan.target;
 }
 

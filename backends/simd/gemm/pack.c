@@ -1,7 +1,8 @@
-/* Packing weights of any layout and alignment into strips, on all threads. */
+/* Packing weights of any layout and alignment into micro-panels of B, on all threads, and unpacking
+ * them. */
 #include "backends/simd/gemm/gemm.h"
 
-enum { CHUNK = 144 }; /* values of each channel in a task: whole vectors, and whole 3 x 3 kernels */
+enum { CHUNK = 144 }; /* weights of each column in a task: whole vectors, and whole 3 x 3 filters */
 
 typedef struct pack_work {
     const weight_source *source;
@@ -9,43 +10,47 @@ typedef struct pack_work {
     int64_t panels, chunks;
 } pack_work;
 
-static int64_t packed_depth(const weight_source *source) {
-    return mul_sat(source->channels / elements_per_word(source->type),
-                   source->winograd_size ? source->winograd_size * source->winograd_size
-                                         : source->taps);
+static int64_t packed_k(const weight_source *source) {
+    const int size = source->winograd_size;
+    const int64_t planes = size ? size * size : source->taps;
+    return mul_sat(source->channels / elements_per_word(source->type), planes);
 }
 
 int64_t packed_group_words(const weight_source *source) {
-    return packed_words(packed_depth(source), source->columns);
+    return packed_words(packed_k(source), source->columns);
 }
 
-/* CHUNK values from `start` of each channel of the strip that begins with channel `first`. */
-static void pack_strip(const pack_work *work, int64_t group, int64_t first, int64_t start) {
+/* Packs weights [start, start + CHUNK) of each column of the micro-panel that begins at column
+ * `first`. They pass through `rows`, [count, width], which is their final place if nothing reorders
+ * or rounds them. */
+static void pack_micropanel(const pack_work *work, int64_t group, int64_t first, int64_t start) {
     const weight_source *source = work->source;
     const int64_t count = min(CHUNK, source->channels * source->taps - start);
     const int64_t width = micropanel_width(source->columns, first);
     const int64_t columns = min(width, source->columns - first);
     const int64_t channel = group * source->columns + first;
-    float *strip = work->packed + group * packed_group_words(source) + first * packed_depth(source);
+    float *micropanel =
+        work->packed + group * packed_group_words(source) + first * packed_k(source);
 
     _Alignas(64) float buffer[CHUNK * NC];
-    const bool narrows = source->type == GEMM_BF16;
-    float *rows = source->taps == 1 && !narrows ? strip + start * width : buffer;
+    const bool to_bf16 = source->type == GEMM_BF16;
+    float *rows = source->taps == 1 && !to_bf16 ? micropanel + start * width : buffer;
     copy_matrix(rows, width, source->data + channel * source->column_stride + start * source->step,
                 source->step, source->column_stride, count, columns, width);
     for (int64_t k = 0; source->scale && k < count; k++) {
         float *row = rows + k * width;
         simd.isa.map[MAP_mul](row, row, source->scale + channel, columns, 0, 0);
     }
-    for (int64_t k = 0; narrows && k < count; k += 2) {
-        simd.isa.to_bf16_pairs(strip + (start + k) / 2 * width, rows + k * width,
+    for (int64_t k = 0; to_bf16 && k < count; k += 2) {
+        simd.isa.to_bf16_pairs(micropanel + (start + k) / 2 * width, rows + k * width,
                                rows + (k + 1) * width, width);
     }
     if (source->taps == 1) return;
 
+    /* From [channels, taps] to [taps, channels], or through Winograd's filter transform. */
     for (int64_t k = 0; k < count; k += source->winograd_size ? source->taps : 1) {
         const int64_t tap = (start + k) % source->taps, input = (start + k) / source->taps;
-        float *out = strip + (tap * source->channels + input) * width;
+        float *out = micropanel + (tap * source->channels + input) * width;
         if (!source->winograd_size) {
             simd.isa.copy_rows(out, 0, rows + k * width, 0, 1, width, width);
             continue;
@@ -65,13 +70,13 @@ static void pack_task(void *context, int64_t index, int worker) {
     const pack_work *work = context;
     /* Consecutive tasks read on where the last one stopped. */
     const int64_t all_panels = work->source->groups * work->panels;
-    const bool across = work->source->column_stride == 1;
-    const int64_t panel = across ? index % all_panels : index / work->chunks;
-    const int64_t chunk = across ? index / all_panels : index % work->chunks;
+    const bool columns_are_adjacent = work->source->column_stride == 1;
+    const int64_t panel = columns_are_adjacent ? index % all_panels : index / work->chunks;
+    const int64_t chunk = columns_are_adjacent ? index / all_panels : index % work->chunks;
     const int64_t first = panel % work->panels * NC;
     const int64_t end = min(first + NC, work->source->columns);
     for (int64_t column = first; column < end; column += simd.isa.nr) {
-        pack_strip(work, panel / work->panels, column, chunk * CHUNK);
+        pack_micropanel(work, panel / work->panels, column, chunk * CHUNK);
     }
 }
 
@@ -82,23 +87,25 @@ void pack_weights(const tn_job *job, float *packed, const weight_source *source)
 }
 
 typedef struct packed_weights {
-    weight_source source; /* but for its `data` */
+    weight_source source; /* whose `data` is no longer valid */
     const float *packed;
     weight_store *store;
 } packed_weights;
 
-static void unpack_strip(const packed_weights *weights, char *data, int64_t group, int64_t first) {
+static void unpack_micropanel(const packed_weights *weights, char *data, int64_t group,
+                              int64_t first) {
     const weight_source *source = &weights->source;
     const int64_t width = micropanel_width(source->columns, first);
     const int64_t columns = min(width, source->columns - first);
-    const float *strip =
-        weights->packed + group * packed_group_words(source) + first * packed_depth(source);
+    const float *micropanel =
+        weights->packed + group * packed_group_words(source) + first * packed_k(source);
     for (int64_t k = 0; k < source->channels * source->taps; k++) {
-        const float *row = strip + (k % source->taps * source->channels + k / source->taps) * width;
+        const float *row =
+            micropanel + (k % source->taps * source->channels + k / source->taps) * width;
         for (int64_t column = 0; column < columns; column++) {
             const int64_t channel = group * source->columns + first + column;
-            const int64_t place = channel * source->column_stride + k * source->step;
-            memcpy(data + place * (int64_t)sizeof *row, row + column, sizeof *row);
+            const int64_t offset = channel * source->column_stride + k * source->step;
+            memcpy(data + offset * (int64_t)sizeof *row, row + column, sizeof *row);
         }
     }
 }
@@ -107,7 +114,7 @@ static void unpack_weights(void *context, void *data) {
     const packed_weights *weights = context;
     for (int64_t group = 0; group < weights->source.groups; group++) {
         for (int64_t first = 0; first < weights->source.columns; first += simd.isa.nr) {
-            unpack_strip(weights, data, group, first);
+            unpack_micropanel(weights, data, group, first);
         }
     }
 }

@@ -9,8 +9,9 @@
 
 enum {
     SLOW_NS = 2 * 1000 * 1000,
-    SMALL_TURNS = 16, /* but only one after the first slow try, which may have been chance */
-    /* Each CPU has its own stock of small pages. In a long turn, the quickest does the most. */
+    SMALL_TURNS = 16, /* fills with small pages before huge ones are tried again */
+    /* Huge pages' worth for each thread in one fill. Each CPU has its own free list of small pages,
+     * and in a long fill the quickest CPU does the most. */
     SMALL_ROUNDS = 8
 };
 
@@ -25,14 +26,15 @@ static void touch_small(void *context, int64_t index, int worker) {
     if (madvise(start, HUGE_PAGE, MADV_POPULATE_WRITE) != 0) memset(start, 0, HUGE_PAGE);
 }
 
-int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t most_pages) {
+int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t max_pages) {
     const int64_t rounds = supply->small_turns ? SMALL_ROUNDS : 1;
-    const int64_t pages = min(rounds * job->threads, most_pages), began = nanoseconds();
+    const int64_t pages = min(rounds * job->threads, max_pages), began = nanoseconds();
     if (!supply->small_turns) {
         tn_parallel(job->scope, pages, touch_huge, start);
         supply->huge_ns = nanoseconds() - began;
         supply->slow_tries = supply->huge_ns > SLOW_NS ? supply->slow_tries + 1 : 0;
         if (supply->slow_tries && !supply->small_failed) {
+            /* The first slow try may have been chance. */
             supply->small_turns = supply->slow_tries == 1 ? 1 : SMALL_TURNS;
         }
         return pages;

@@ -19,8 +19,8 @@ typedef struct page_supply {
     bool small_failed; /* they were no faster */
 } page_supply;
 
-/* Fills some huge pages' worth from `start`, which is aligned to one, and gives how many: at least
- * 1 and at most `most_pages`. */
-int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t most_pages);
+/* Prefaults some huge pages' worth of memory from `start`, which is aligned to one. Gives how many:
+ * from 1 to `max_pages`. */
+int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t max_pages);
 
 #endif

@@ -16,9 +16,8 @@ int64_t cpu_cache_bytes(int level);
 /* Whether a multiplication takes a hundred cycles or more if it meets a subnormal number. */
 bool cpu_is_slow_on_subnormals(void);
 
-/* Makes this thread, and the tasks that it hands out, treat subnormal numbers as zero, or as what
- * they are. Each gives the
- * mode to restore. */
+/* The first makes this thread, and the tasks that it hands out, treat subnormal numbers as zero
+ * (FTZ and DAZ); the second undoes that. Each gives the mode to restore. */
 uint64_t cpu_flush_subnormals(void);
 uint64_t cpu_keep_subnormals(void);
 void cpu_restore_mode(uint64_t mode);

@@ -1,9 +1,12 @@
-/* The micro-kernels' contract: the one table that each instruction set fills.
+/* The table of micro-kernels that each instruction set, or level, fills, and what each must do. The
+ * GEMM micro-kernel's contract is in gemm_ukernel.h.
  *
  * No kernel touches memory outside the elements that it is given. What a kernel reads may lie at
  * any address; what it writes is aligned to its element. Strides count elements. */
 #ifndef TENON_SIMD_ISA_ISA_H
 #define TENON_SIMD_ISA_ISA_H
+
+#include "backends/simd/isa/gemm_ukernel.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,13 +14,12 @@
 #include <string.h>
 
 enum {
-    MR = 6,        /* the most rows of a tile */
-    NC = 64,       /* the most columns of a tile */
-    STREAMS = 4,   /* the places that a long read takes from side by side */
+    STREAMS = 4,   /* a long row is read as this many interleaved streams, for memory bandwidth */
     MAX_LANES = 16 /* a multiple of every level's vector width */
 };
 
-/* Keeps the small terms of a softmax clear of subnormal numbers, which some CPUs are slow on. */
+/* exp_sum scales by 2 to this power, so that a softmax's small terms are not subnormal, which is
+ * slow on some CPUs. */
 enum { EXPONENTIAL_LIFT = 40 };
 
 static inline float read_float(const void *address) {
@@ -26,63 +28,31 @@ static inline float read_float(const void *address) {
     return value;
 }
 
-/* What the 32-bit words of a product's two operands hold. */
-typedef enum gemm_type {
-    GEMM_F32,
-    GEMM_BF16,      /* two each; the sums are f32 */
-    GEMM_U8S8_VNNI, /* four each, unsigned on the left and signed on the right; the sums are i32 */
-    GEMM_I16,       /* two each; the sums are i32 */
-    GEMM_U8S8_MADDUBS, /* as bytes, if no pair on the right adds up to over MAX_PAIR_SUM in size */
-    GEMM_TYPES
-} gemm_type;
-
-enum { MAX_PAIR_SUM = 128 };
-
-static inline int elements_per_word(gemm_type kind) {
-    return kind == GEMM_F32 ? 1 : kind == GEMM_U8S8_VNNI || kind == GEMM_U8S8_MADDUBS ? 4 : 2;
-}
-
-/* out = clamp(start + left * panel + residual, low, high), on a few rows and columns. Integer
- * kinds stop at start + left * panel. `float` stands for any 32-bit word. */
-typedef struct gemm_tile {
-    int m, n;
-    const float *a[MR]; /* a row is `depth` words at each of `segments` offsets from it */
-    const int64_t *a_offsets;
-    int64_t segments, k;
-    const float *b; /* [segments * depth, columns rounded up to whole vectors] */
-    int64_t ldb;
-    int64_t micropanel_stride; /* from each `strip` columns of it to the next; 0 if they lie side by
-                                  side */
-    const float *init, *residual; /* either may be NULL, or `out` */
-    float *c;
-    int64_t ld_init, ld_residual, ldc;
-    float low, high;
-    uintptr_t prefetch; /* another panel to bring into the second-level cache meanwhile, */
-    int64_t
-        prefetch_step; /* and the bytes of each of its strips to take for each row of this one */
-} gemm_tile;
-
-/* sums += left * panel, as for a tile, but with the values of a row of `left` lying
- * `step` apart. */
+/* C[m, n] += A[m, segments * k] B[segments * k, n], for a convolution's weight gradient. It is as a
+ * gemm_tile of f32, except that the elements of a row of A lie `a_step` apart. */
 typedef struct weight_gradient_tile {
     int m, n;
-    bool depthwise; /* each column has its own value of the row, and those lie side by side */
-    const float *const *a;
-    const int64_t *a_offsets;
+    bool depthwise;           /* each element of A is a vector [n], with a value for each column */
+    const float *const *a;    /* [m] */
+    const int64_t *a_offsets; /* [segments] */
     int64_t segments, k, a_step;
-    const float *b; /* the rows of both have room for whole vectors */
+    const float *b; /* rows of B and of C have room for whole vectors */
     float *c;
     int64_t ldb, ldc;
 } weight_gradient_tile;
 
-/* With g = gradient + decay * weight, the averages become mean * beta1 + g * rest1 and square *
- * beta2 + g^2 * rest2, and the weight becomes weight * kept - mean * step_size / (sqrt(square) *
- * correction + eps). The new values may replace the old. */
+/* One step of Adam or AdamW. Each new array may be the old one.
+ *
+ *     g              = gradient + decay * weight
+ *     new_exp_avg    = beta1 * exp_avg + (1 - beta1) * g
+ *     new_exp_avg_sq = beta2 * exp_avg_sq + (1 - beta2) * g^2
+ *     new_weight     = weight_scale * weight
+ *                      - step_size * new_exp_avg / (correction * sqrt(new_exp_avg_sq) + eps) */
 typedef struct adam_update {
     const float *weight, *gradient, *exp_avg, *exp_avg_sq;
     float *new_weight, *new_exp_avg, *new_exp_avg_sq;
-    float beta1, one_minus_beta1, beta2, one_minus_beta2, eps, decay, step_size, correction,
-        weight_scale;
+    float beta1, one_minus_beta1, beta2, one_minus_beta2;
+    float eps, decay, step_size, correction, weight_scale;
 } adam_update;
 
 typedef enum compare_kind { COMPARE_EQ, COMPARE_NE, COMPARE_LT, COMPARE_LE } compare_kind;
@@ -128,53 +98,57 @@ typedef enum map_kind { MAPS(MAP_NAME) MAP_KINDS } map_kind;
 typedef void map_kernel(float *out, const float *a, const float *b, int64_t count, float p,
                         float q);
 
+/* What a window kernel makes of the taps of each channel. */
 typedef enum window_kind {
-    WINDOW_WEIGHTED,
-    WINDOW_GROUPED,
-    WINDOW_SUM,
-    WINDOW_MAX,
-    WINDOW_SUM_GRADIENT,
-    WINDOW_MAX_GRADIENT,
+    WINDOW_WEIGHTED,     /* depthwise convolution: clamp(bias + sum(weight * in), low, high) */
+    WINDOW_GROUPED,      /* the same, summed over each small group of channels too */
+    WINDOW_SUM,          /* average pooling: scale * sum(in) */
+    WINDOW_MAX,          /* max pooling */
+    WINDOW_SUM_GRADIENT, /* reads `out`, and adds scale * out to `in_gradient` at every tap */
+    WINDOW_MAX_GRADIENT, /* adds it at one tap: the last NaN, or else the first maximum */
     WINDOW_KINDS
 } window_kind;
 
-/* A run of channels-last pixels, each combining the same `taps` input pixels channel by channel:
- * clamp(bias + the sum of weight * input, low, high), or scale * the sum, or the largest. The
- * gradients of the last two read `out`, and add it to `spread`, which is laid out as `in`: times
- * `scale` at each tap, or at the last NaN and else the first of the largest.
+/* A run of channels-last output pixels whose windows all have the same taps. Channel c of tap t for
+ * pixel p is in[p * in_step + offsets[t] + c], and its weight is weights[weight_offsets[t] + c].
  *
- * WINDOW_GROUPED is a weighted sum over each `group` of channels too, which must divide both the
- * lanes and `channels`. It has a set of weights for each turn t below `group`, by which an input
- * channel adds to the output channel t before it, counted round its group. */
+ * For WINDOW_GROUPED, `group` must divide both isa.lanes and `channels`, and the weights are
+ * [group, taps, channels]. Set r of them takes each input channel to the output channel r places
+ * before it, wrapping round within its group. */
 typedef struct window {
     int64_t pixels, channels, taps;
     const float *in;
-    const int64_t *offsets; /* of each tap from `in` */
-    const float *weights, *bias;
-    const int64_t *weight_offsets;
-    float *out;
-    int64_t in_step, out_step; /* from one pixel to the next */
+    const int64_t *offsets; /* [taps] */
+    const float *weights;
+    const float *bias;             /* [channels], or NULL */
+    const int64_t *weight_offsets; /* [taps] */
+    float *out;                    /* [pixels, channels] */
+    int64_t in_step, out_step;     /* from one pixel to the next */
     float scale, low, high;
     bool in_threes; /* the taps come in threes that are `in_step` apart, so pixels share inputs */
-    float *in_gradient;
+    float *in_gradient; /* laid out as `in` */
     int group;
-    int64_t turn_stride;
+    int64_t rotation_stride; /* from one set of weights to the next */
 } window;
 
-/* Slices of `slice` elements, each the weighted sum of `taps` slices of `in`. */
+/* Interpolation along one axis: out[i, :] = the sum over t of weights[i, t] * in[indices[i, t], :].
+ */
 typedef struct resampling {
     int64_t slices, slice, taps;
-    const int64_t *indices; /* [slices, taps], as are the weights */
-    const float *weights, *in;
-    float *out;
+    const int64_t *indices; /* [slices, taps] */
+    const float *weights;   /* [slices, taps] */
+    const float *in;        /* [any, slice] */
+    float *out;             /* [slices, slice] */
 } resampling;
 
-/* One square of Winograd's F(m x m, 3 x 3), whose `side` is m + 2: channels-last pixels on one
- * hand, and on the other side * side planes of `channels` each. Only the rows [top, bottom) and
- * columns [left, right) of the square exist, and the pixel pointers show (top, left).
+/* One tile of Winograd's F(m x m, 3 x 3), whose `size` is m + 2. A transform goes between
+ * channels-last pixels [size, size, channels], or [m, m, channels] for outputs, and the Winograd
+ * domain: size * size planes of `channels` each. Only the pixels in rows [top, bottom) and columns
+ * [left, right) exist, and the pointer to the pixels shows (top, left).
  *
- * With GEMM_I16 the side is 4, and the channels of inputs and taps are words. Its outputs are all
- * four exact i32 sums plus `bias`, if four times each sum fits. */
+ * With GEMM_I16 the size is 4, and the channels of inputs and filters are words of two i16. All
+ * four outputs are written, as exact i32 sums plus `bias`, provided that four times each sum
+ * fits. */
 typedef struct winograd_tile {
     int size, top, bottom, left, right;
     int64_t channels, row_stride, pixel_stride, plane_stride;
@@ -185,23 +159,25 @@ typedef struct winograd_tile {
     gemm_type type; /* GEMM_F32 or GEMM_I16 */
 } winograd_tile;
 
-/* Bytes that stand for (byte - zero) * scale. */
+/* Affine quantization: a byte stands for (byte - zero_point) * scale. */
 typedef struct quant_params {
     float scale;
     int zero_point;
     bool is_signed;
 } quant_params;
 
-static inline int quant_min(const quant_params *code) { return code->is_signed ? -128 : 0; }
+static inline int quant_min(const quant_params *params) { return params->is_signed ? -128 : 0; }
 
-/* clamp(sums * scale + bias + residual, low, high) for a tile of i32 sums whose rows are NC
- * apart: into `out`, or else, without a residual, rounded to even and plus `zero` into `bytes`. */
+/* Turns a tile of i32 accumulators into clamp(sums * scale + bias + residual, low, high). That goes
+ * to `out` as f32 or, rounded to even and plus the zero point, to `bytes`. */
 typedef struct requantize_tile {
     int m, n, zero_point;
-    const float *sums, *scale, *bias, *residual;
-    float *out;
-    uint8_t *bytes;
-    int64_t out_stride; /* the residual's too */
+    const float *sums;         /* i32 [m, n], with rows NC apart */
+    const float *scale, *bias; /* [n] */
+    const float *residual;     /* [m, n], or NULL; not read for `bytes` */
+    float *out;                /* [m, n] */
+    uint8_t *bytes;            /* [m, n], or NULL to write `out` */
+    int64_t out_stride;        /* of the last three */
     float low, high;
 } requantize_tile;
 
@@ -213,13 +189,12 @@ enum {
 typedef struct isa {
     const char *name;
     int lanes;
-    int nr; /* the columns that a tile reads at a time: a power of two, MAX_LANES to NC */
+    int nr; /* columns of a packed micro-panel of B: a power of two, MAX_LANES to NC */
 
-    void (*gemm[GEMM_TYPES])(const gemm_tile *t); /* NULL for a kind that the level lacks */
+    gemm_ukernel_fn *gemm[GEMM_TYPES]; /* NULL for a type that the level lacks */
 
-    /* out[i] = the dot product of `a` with row i of `b`, for `rows` rows of `depth`. */
-    void (*gemv)(float *out, const float *a, const float *b, int64_t stride, int64_t rows,
-                 int64_t depth);
+    /* y[m] = A[m, k] x[k]. */
+    void (*gemv)(float *y, const float *x, const float *a, int64_t lda, int64_t m, int64_t k);
 
     /* out[column][row] = in[row][column], for any 32-bit words. */
     void (*transpose)(float *out, int64_t out_stride, const float *in, int64_t in_stride,
@@ -234,9 +209,10 @@ typedef struct isa {
     void (*window[WINDOW_KINDS])(const window *w);
     void (*resample)(const resampling *b);
 
-    /* Pixels to planes, planes to clamp(pixels + bias + residual), and 3 x 3 taps to planes. The
-     * outputs are not to be trusted if that gives false: the method's rounding errors follow the
-     * largest value in the square, and one of its pixels is far smaller, or one is not finite. */
+    /* The input, output and filter transforms. The output transform also applies clamp(pixels +
+     * bias + residual). It gives false if the tile must be computed directly instead: either a
+     * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
+     * error for all. */
     void (*winograd_input)(const winograd_tile *q);
     bool (*winograd_output)(const winograd_tile *q);
     void (*winograd_weights)(const winograd_tile *q);
@@ -244,8 +220,8 @@ typedef struct isa {
     unsigned (*classify)(const float *x, int64_t count); /* the FLOATS_ bits that hold */
 
     float (*sum)(const float *x, int64_t count);
-    float (*sum_squares)(const float *x, int64_t count,
-                         float centre); /* the sum of (x - centre)^2 */
+    /* The sum of (x - centre)^2. */
+    float (*sum_squares)(const float *x, int64_t count, float centre);
 
     /* The least and the greatest element, into range[0] and range[1]; both NaN if one is NaN. */
     void (*minmax)(const float *x, int64_t count, float range[2]);
@@ -276,21 +252,21 @@ typedef struct isa {
     int64_t (*find_above)(const float *x, int64_t count, float sign, float bound);
 
     /* quantize rounds to even and saturates, and takes NaN for 0. */
-    void (*quantize)(uint8_t *out, const float *x, int64_t count, const quant_params *code);
-    void (*dequantize)(float *out, const uint8_t *bytes, int64_t count, const quant_params *code);
+    void (*quantize)(uint8_t *out, const float *x, int64_t count, const quant_params *params);
+    void (*dequantize)(float *out, const uint8_t *bytes, int64_t count, const quant_params *params);
     void (*requantize)(const requantize_tile *r);
 
-    /* quantize(dequantize(a) + dequantize(b)), by `codes` for out, a and b, with
-     * fewer roundings. */
+    /* quantize(dequantize(a) + dequantize(b)) with fewer roundings. `params` are those of out, a
+     * and b. */
     void (*quantized_add)(uint8_t *out, const uint8_t *a, const uint8_t *b, int64_t count,
-                          const quant_params codes[3]);
+                          const quant_params params[3]);
 
-    /* Both round to bf16: a row as it is, and two rows into one of words, `first` in the
-     * low half. */
+    /* Both round to bf16. The second interleaves two rows into one of words, with `first` in the
+     * low halves. */
     void (*to_bf16)(uint16_t *out, const float *x, int64_t count);
     void (*to_bf16_pairs)(float *out, const float *first, const float *second, int64_t count);
 
-    /* out = 1 where a and b are so related, else 0; and out = yes where a flag is set, else no. */
+    /* compare: out = 1 where the comparison holds, else 0. where: out = flags ? yes : no. */
     void (*compare)(compare_kind kind, uint8_t *out, const float *a, const float *b, int64_t count);
     void (*where)(float *out, const uint8_t *flags, const float *yes, const float *no,
                   int64_t count);

@@ -1,5 +1,7 @@
-/* Products and convolutions of quantized bytes with constant weights, summed exactly in i32. The
- * input's zero point comes out of each sum as a multiple of the weights' total. */
+/* Quantized matmul, linear and convolution with constant weights, summed exactly in i32.
+ *
+ * The weights are packed less their zero points. The input's zero point is then compensated by
+ * starting each sum at -zero_point * sum(weights). */
 #include "backends/simd/conv/image.h"
 
 static const bool by_rows = true; /* see filter_dim */
@@ -9,14 +11,15 @@ typedef struct integer_plan {
     tn_operand input;
     image image;
     target target;
-    gemm_problem product;
-    winograd winograd; /* instead, if the layer has a `side` */
+    gemm_problem gemm;
+    winograd winograd; /* used instead, if the layer has a winograd_size */
     requantization requantization;
-    uint32_t *starts;
-    float *scales, *biases;
+    uint32_t *compensation; /* [filters] */
+    float *scales, *biases; /* [filters] */
 } integer_plan;
 
-/* A product is the convolution of a line of pixels with a kernel of one tap. */
+/* Sets the geometry and the input's view, and gives the result's shape. A matmul [m, k] is treated
+ * as a 1 x 1 convolution over a line of m pixels with k channels. */
 static tn_dims read_shapes(integer_plan *plan, const tn_job *job, int64_t filters) {
     const int64_t channels = job->inputs[LAYER_WEIGHT]->shape.size[1 - filter_dim(job)];
     geometry *g = &plan->geometry;
@@ -29,8 +32,15 @@ static tn_dims read_shapes(integer_plan *plan, const tn_job *job, int64_t filter
     tn_dims shape = plan->input.shape;
     shape.size[shape.rank - 1] = filters;
     const int64_t rows = numel(&plan->input) / channels;
-    *g = (geometry){1,         1,         channels,  1,   {1, 1, rows}, {1, 1, rows},
-                    {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {0}, {0}};
+    *g = (geometry){.rank = 1,
+                    .batch = 1,
+                    .channels = channels,
+                    .taps = 1,
+                    .in = {1, 1, rows},
+                    .out = {1, 1, rows},
+                    .kernel = {1, 1, 1},
+                    .stride = {1, 1, 1},
+                    .dilation = {1, 1, 1}};
     plan->input.shape = TN_DIMS(1, channels, rows);
     plan->input.strides[0] = 0;
     plan->input.strides[1] = 1;
@@ -45,7 +55,7 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
     image_lay_out(&plan->image, &plan->geometry, &plan->input, l->type, true, memory);
     target_lay_out(&plan->target, job, &shape,
                    convolves(job) ? channels_last(plan->geometry.rank) : NULL, true, memory);
-    plan->starts = scratch_take(memory, filters);
+    plan->compensation = scratch_take(memory, filters);
     plan->scales = scratch_take(memory, filters);
     plan->biases = scratch_take(memory, filters);
     plan->requantization =
@@ -57,7 +67,7 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
                                     .geometry = &plan->geometry,
                                     .image = &plan->image,
                                     .weights = l->weights,
-                                    .bias = (const void *)plan->starts,
+                                    .bias = (const void *)plan->compensation,
                                     .filters = filters,
                                     .out = plan->target.operand.data,
                                     .epilogue = plan->target.epilogue,
@@ -65,12 +75,12 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
         winograd_lay_out(&plan->winograd, job->threads, memory);
         return;
     }
-    gemm_problem *p = &plan->product;
+    gemm_problem *p = &plan->gemm;
     describe_implicit_gemm(p, &plan->geometry, &plan->image,
                            convolves(job) ? tn_job_int(job, "groups") : 1, filters, memory);
     p->c = plan->target.operand.data;
     p->b = l->weights;
-    p->bias = (const void *)plan->starts;
+    p->bias = (const void *)plan->compensation;
     p->epilogue = plan->target.epilogue;
     p->requantization = &plan->requantization;
     p->outliers = l->outliers;
@@ -85,11 +95,13 @@ static tn_status reshape_integer(tn_job *job) {
     return scratch_request(job, &memory);
 }
 
-/* The terms for each filter, which depend on what was quantized in this very run. */
-static void fill_terms(const integer_plan *plan, const tn_job *job, int64_t filters) {
+/* The compensation, scale and bias of each filter. With dynamic quantization they change on every
+ * run. */
+static void compute_channel_terms(const integer_plan *plan, const tn_job *job, int64_t filters) {
     const layer *l = job->prepared;
-    const uint32_t zero = plan->image.zero_point;
-    for (int64_t c = 0; c < filters; c++) plan->starts[c] = 0U - zero * l->weight_sums[c];
+    const uint32_t zero_point = plan->image.zero_point;
+    for (int64_t c = 0; c < filters; c++)
+        plan->compensation[c] = 0U - zero_point * l->weight_sums[c];
     if (!l->epilogue.scale) return;
     const tn_operand *factor = layer_input(job, LAYER_FACTOR);
     const bool single = !factor || numel(factor) == 1;
@@ -102,18 +114,19 @@ static void fill_terms(const integer_plan *plan, const tn_job *job, int64_t filt
 
 static tn_status run_integer(tn_job *job) {
     const layer *l = job->prepared;
-    const tn_operand *zero = layer_input(job, LAYER_INPUT_ZERO);
+    const tn_operand *zero_point = layer_input(job, LAYER_INPUT_ZERO);
     integer_plan plan;
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
-    plan.image.zero_point =
-        (uint8_t)((zero ? *(const uint8_t *)zero->data : l->input_zero_point) ^ plan.image.flip);
-    fill_terms(&plan, job, plan.requantization.out_stride);
+    const uint8_t input_zero_point =
+        zero_point ? *(const uint8_t *)zero_point->data : l->input_zero_point;
+    plan.image.zero_point = input_zero_point ^ plan.image.flip;
+    compute_channel_terms(&plan, job, plan.requantization.out_stride);
     image_fill(&plan.image, job, &plan.geometry, &plan.input);
     if (l->winograd_size)
         winograd_run(job, &plan.winograd);
     else
-        gemm_run(job, &plan.product);
+        gemm_run(job, &plan.gemm);
     target_finish(&plan.target, job);
     return TN_OK;
 }

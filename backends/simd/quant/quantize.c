@@ -8,7 +8,7 @@ typedef struct quantize_work {
     uint8_t *out;
     int64_t count, parts;
     float ranges[MAX_PARTS][2];
-    quant_params code;
+    quant_params params;
 } quantize_work;
 
 static void find_range(void *context, int64_t index, int worker) {
@@ -24,7 +24,7 @@ static void quantize_part(void *context, int64_t index, int worker) {
     const quantize_work *work = context;
     const int64_t first = part_start(work->count, work->parts, index);
     simd.isa.quantize(work->out + first, work->in + first,
-                      part_start(work->count, work->parts, index + 1) - first, &work->code);
+                      part_start(work->count, work->parts, index + 1) - first, &work->params);
 }
 
 static tn_status run_dynamic_quantize(tn_job *job) {
@@ -38,12 +38,12 @@ static tn_status run_dynamic_quantize(tn_job *job) {
         if (work.ranges[i][0] < low || isnan(work.ranges[i][0])) low = work.ranges[i][0];
         if (work.ranges[i][1] > high) high = work.ranges[i][1];
     }
-    work.code.scale = (high - low) / 255;
-    if (work.code.scale == 0) work.code.scale = 1;
-    uint8_t *zero = job->outputs[2]->data;
-    simd.isa.quantize(zero, &(const float){-low}, 1, &work.code);
-    work.code.zero_point = *zero;
-    *(float *)job->outputs[1]->data = work.code.scale;
+    work.params.scale = (high - low) / 255;
+    if (work.params.scale == 0) work.params.scale = 1;
+    uint8_t *zero_point = job->outputs[2]->data;
+    simd.isa.quantize(zero_point, &(const float){-low}, 1, &work.params);
+    work.params.zero_point = *zero_point;
+    *(float *)job->outputs[1]->data = work.params.scale;
     run_tasks(job, work.parts, quantize_part, &work);
     return TN_OK;
 }

@@ -1,4 +1,4 @@
-/* The way from an integer layer's sums to its output. */
+/* Requantization: from an integer layer's i32 accumulators to its output, as bytes, f32 or i32. */
 #ifndef TENON_SIMD_QUANT_REQUANTIZE_H
 #define TENON_SIMD_QUANT_REQUANTIZE_H
 
@@ -7,39 +7,39 @@
 typedef struct requantization {
     tn_dtype dtype; /* i32 keeps the sums as they are */
     void *out;
-    const float *residual;     /* an early one, or NULL */
+    const float *residual;     /* to add before the activation, or NULL */
     int64_t out_stride;        /* the residual's too */
-    const float *scale, *bias; /* for each channel; for bytes, already over the code's scale */
+    const float *scale, *bias; /* [channels]; for bytes, already divided by the output's scale */
     int zero_point;
     float low, high;
 } requantization;
 
-/* Leaves `scale` and `bias` to the caller. For bytes, the activation's bounds become quotients,
- * within those that the code can hold. */
+/* Leaves `scale` and `bias` to the caller. For bytes, the activation's bounds are divided by the
+ * output's scale and clamped to the quantized range. */
 static inline requantization requantization_of(const target *t, tn_dtype dtype,
-                                               const quant_params *code, int64_t channels) {
+                                               const quant_params *params, int64_t channels) {
     requantization q = {dtype, t->operand.data, early_residual(&t->epilogue, 0), channels,
-                        .zero_point = code->zero_point};
+                        .zero_point = params->zero_point};
     epilogue_bounds(&t->epilogue, &q.low, &q.high);
     if (is_byte(dtype)) {
-        const float low = (float)(quant_min(code) - code->zero_point), high = low + 255;
-        q.low = fminf(fmaxf(q.low / code->scale, low), high);
-        q.high = fminf(fmaxf(q.high / code->scale, low), high);
+        const float low = (float)(quant_min(params) - params->zero_point), high = low + 255;
+        q.low = fminf(fmaxf(q.low / params->scale, low), high);
+        q.high = fminf(fmaxf(q.high / params->scale, low), high);
     }
     return q;
 }
 
-/* Takes rows of sums, NC apart, to the output at `offset`. `channel` is their first. */
-static inline void requantize(const requantization *q, const float *sums, int rows, int columns,
+/* Writes sums[m, n], whose rows lie NC apart, to the output at `offset`. `channel` is that of the
+ * first column. */
+static inline void requantize(const requantization *q, const float *sums, int m, int n,
                               int64_t offset, int64_t channel) {
     if (q->dtype == TN_I32) {
-        simd.isa.copy_rows((float *)q->out + offset, q->out_stride, sums, NC, rows, columns,
-                           columns);
+        simd.isa.copy_rows((float *)q->out + offset, q->out_stride, sums, NC, m, n, n);
         return;
     }
     simd.isa.requantize(
-        &(requantize_tile){.m = rows,
-                           .n = columns,
+        &(requantize_tile){.m = m,
+                           .n = n,
                            .zero_point = q->zero_point,
                            .sums = sums,
                            .scale = q->scale + channel,

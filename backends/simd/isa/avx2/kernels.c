@@ -1,4 +1,4 @@
-/* AVX2 with FMA: 16 registers of eight lanes, so a tile is computed 6 x 16 at a time. */
+/* The avx2 level, with FMA: 16 registers of eight lanes, for a register tile of 6 x 16. */
 #include <immintrin.h>
 
 #define LANES 8
@@ -85,17 +85,17 @@ INLINE void vec_transpose(vec rows[LANES]) {
 
 /* In assembly for two reasons: left alone, GCC moves the sums from register to register until it
  * has to spill them; and it must not use AVX-VNNI anywhere else. */
-INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
-    if (kind == GEMM_F32) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
+    if (type == GEMM_F32) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #ifdef HAVE_DOT_INSTRUCTIONS
-    if (kind == GEMM_U8S8_VNNI)
+    if (type == GEMM_U8S8_VNNI)
         __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #endif
-    if (kind == GEMM_U8S8_MADDUBS) {
+    if (type == GEMM_U8S8_MADDUBS) {
         a = (vec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
         b = (vec)_mm256_set1_epi16(1);
     }
-    if (kind == GEMM_I16 || kind == GEMM_U8S8_MADDUBS) {
+    if (type == GEMM_I16 || type == GEMM_U8S8_MADDUBS) {
         vec products = (vec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
         __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
     }

@@ -1,4 +1,5 @@
-/* AVX-512 (F, BW, DQ, VL): 32 registers of sixteen lanes, which hold a whole 6 x 64 tile. */
+/* The avx512 level (F, BW, DQ, VL): 32 registers of sixteen lanes, for a register tile of 6 x
+ * 64. */
 #include <immintrin.h>
 
 #define LANES 16
@@ -69,17 +70,17 @@ INLINE void vec_transpose(vec rows[LANES]) {
 }
 
 /* VNNI and BF16 are in assembly so that the compiler cannot use them anywhere else. */
-INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
-    if (kind == GEMM_F32) return vec_fma(a, b, sums);
+INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
+    if (type == GEMM_F32) return vec_fma(a, b, sums);
 #ifdef HAVE_DOT_INSTRUCTIONS
-    if (kind == GEMM_U8S8_VNNI) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    if (kind == GEMM_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    if (type == GEMM_U8S8_VNNI) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    if (type == GEMM_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
 #endif
-    if (kind == GEMM_U8S8_MADDUBS) {
+    if (type == GEMM_U8S8_MADDUBS) {
         a = (vec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
         b = (vec)_mm512_set1_epi16(1);
     }
-    if (kind == GEMM_I16 || kind == GEMM_U8S8_MADDUBS) {
+    if (type == GEMM_I16 || type == GEMM_U8S8_MADDUBS) {
         vec products = (vec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
         __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products)); /* keeps `sums` in place */
     }

@@ -14,8 +14,8 @@ INLINE vec vec_horner(vec x, const float *terms, int count) {
 #define POLYNOMIAL(x, terms) vec_horner(x, terms, (int)(sizeof(terms) / sizeof(float)))
 
 /* x * factor to the nearest whole number, for results below 2^22 in size. */
-INLINE vec vec_nearest(vec x, float factor) {
-    return vec_fma(x, vec_splat(factor), vec_splat(12582912.0f)) - 12582912.0f;
+INLINE vec vec_round_product(vec x, float factor) {
+    return vec_fma(x, vec_splat(factor), vec_splat(ROUNDING_MAGIC)) - ROUNDING_MAGIC;
 }
 
 /* ln 2 in two parts, the first so short that its product with an exponent is exact. */
@@ -26,9 +26,9 @@ INLINE vec vec_nearest(vec x, float factor) {
 INLINE vec vec_exp_scaled(vec x, int power) {
     static const float terms[] = {0.00138144311f, 0.00836879667f, 0.0416683964f, 0.166665196f,
                                   0.49999994f,    1.0f,           1.0f};
-    vec n = vec_nearest(x, 1.44269504f);
-    vec rest = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
-    return vec_ldexp(POLYNOMIAL(rest, terms), power ? n + (float)power : n);
+    vec n = vec_round_product(x, 1.44269504f);
+    vec reduced = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
+    return vec_ldexp(POLYNOMIAL(reduced, terms), power ? n + (float)power : n);
 }
 
 INLINE vec vec_exp_bounded(vec x) { return vec_exp_scaled(x, 0); }
@@ -40,19 +40,19 @@ INLINE vec vec_exp(vec x) { return vec_exp_bounded(vec_clamp(x, vec_splat(-105),
 INLINE vec vec_exp2_bounded(vec x) {
     static const float terms[] = {0.00132647238f, 0.00967151299f, 0.0555073358f,
                                   0.240222424f,   0.693147004f,   1.0f};
-    vec n = vec_nearest(x, 1.0f);
+    vec n = vec_round_product(x, 1.0f);
     return vec_ldexp(POLYNOMIAL(x - n, terms), n);
 }
 
 /* Within 2 epsilons. With x = m * 2^e and s = (m - 1) / (m + 1), ln m = 2 atanh s. */
 INLINE vec vec_log(vec x) {
     static const float terms[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3};
-    const vec least_normal = vec_splat(0x1p-126f);
-    uvec bits = (uvec)vec_if_less(x, least_normal, x * 0x1p23f, x);
+    const vec min_normal = vec_splat(0x1p-126f);
+    uvec bits = (uvec)vec_if_less(x, min_normal, x * 0x1p23f, x);
     ivec exponent = (ivec)(bits - 0x3f3504f3U) >> 23; /* so that m is in [sqrt(1/2), sqrt(2)) */
     vec f = (vec)(bits - ((uvec)exponent << 23)) - 1.0f;
     vec e = __builtin_convertvector(exponent, vec) -
-            vec_if_less(x, least_normal, vec_splat(23), vec_zero());
+            vec_if_less(x, min_normal, vec_splat(23), vec_zero());
     vec s = f / (f + 2.0f), s2 = s * s;
     vec value = vec_fma(s, vec_fma(s2, POLYNOMIAL(s2, terms), -f), e * LN2_LOW) + f;
     value = vec_fma(e, vec_splat(LN2_HIGH), value);
@@ -85,19 +85,21 @@ INLINE vec vec_tanh(vec x) {
 
 enum { MAX_REDUCED = 1 << 15 };
 
-/* The sine or the cosine, within 2 epsilons. It takes off half turns in f64, by a first part of pi
- * so short that its products are exact, and leaves larger arguments to the C library. */
+/* The sine or the cosine, within 2 epsilons. The range reduction is Cody and Waite's, in f64: pi is
+ * split so that the products of its first part are exact. Arguments past MAX_REDUCED go to the C
+ * library. */
 INLINE vec vec_sine(vec x, bool cosine) {
-    typedef double wide __attribute__((vector_size(LANES * 8)));
+    typedef double dvec __attribute__((vector_size(LANES * 8)));
     static const float terms[] = {2.60496154e-06f, -0.000198092093f, 0.00833305996f, -0.166666597f,
                                   1.0f};
     const vec turns =
-        vec_fma(x, vec_splat(0.318309886f), vec_splat(cosine ? 0.5f : 0)) + 12582912.0f;
-    const wide n = __builtin_convertvector((turns - 12582912.0f) - (cosine ? 0.5f : 0), wide);
-    const wide exact =
-        __builtin_convertvector(x, wide) - n * 0x1.921fb54400000p+1 - n * 0x1.0b4611a626331p-33;
-    const vec rest = __builtin_convertvector(exact, vec);
-    vec value = (vec)((uvec)(rest * POLYNOMIAL(rest * rest, terms)) ^ (uvec)turns << 31);
+        vec_fma(x, vec_splat(0.318309886f), vec_splat(cosine ? 0.5f : 0)) + ROUNDING_MAGIC;
+    const dvec n = __builtin_convertvector((turns - ROUNDING_MAGIC) - (cosine ? 0.5f : 0), dvec);
+    const dvec exact =
+        __builtin_convertvector(x, dvec) - n * 0x1.921fb54400000p+1 - n * 0x1.0b4611a626331p-33;
+    const vec reduced = __builtin_convertvector(exact, vec);
+    const vec sine = reduced * POLYNOMIAL(reduced * reduced, terms);
+    vec value = (vec)((uvec)sine ^ (uvec)turns << 31); /* an odd multiple of pi flips the sign */
     if (vec_all_at_most(vec_abs(x), vec_splat(MAX_REDUCED))) return value;
     for (int i = 0; i < LANES; i++) {
         if (!(fabsf(x[i]) <= MAX_REDUCED)) value[i] = cosine ? cosf(x[i]) : sinf(x[i]);

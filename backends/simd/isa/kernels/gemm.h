@@ -1,152 +1,157 @@
-/* The matrix micro-kernels: a tile of a product held in registers, and dot products. */
+/* The GEMM and GEMV micro-kernels, written once over the vector layer. See isa/gemm_ukernel.h for
+ * the contract. */
 #ifndef TENON_SIMD_ISA_KERNELS_GEMM_H
 #define TENON_SIMD_ISA_KERNELS_GEMM_H
 
 #include "backends/simd/isa/kernels/vector.h"
 
 enum {
-    NR = NR_VECTORS * LANES, /* the columns that the registers hold at once */
-    PACK_NR = NR < MAX_LANES ? MAX_LANES : NR,
-    ROW_VECTORS = NC / LANES < 8 ? NC / LANES : 8, /* or, of a single row, these vectors */
-    STEPS = LANES < 8 ? 1 : NC / NR                /* rows of a strip for each prefetch */
+    NR = NR_VECTORS * LANES,                       /* columns of the register tile */
+    PACK_NR = NR < MAX_LANES ? MAX_LANES : NR,     /* columns of a packed micro-panel */
+    ROW_VECTORS = NC / LANES < 8 ? NC / LANES : 8, /* the wider register tile for m = 1 */
+    K_UNROLL = LANES < 8 ? 1 : NC / NR             /* steps of k between two prefetches */
 };
 
-/* Where a column lies in a row of the panel. */
-INLINE int64_t column_offset(int column, int64_t strip_stride) {
-    return column / PACK_NR * strip_stride + column % PACK_NR;
+/* Where a column lies in a row of B. */
+INLINE int64_t column_offset(int column, int64_t micropanel_stride) {
+    return column / PACK_NR * micropanel_stride + column % PACK_NR;
 }
 
-INLINE void multiply_step(vec sums[MR][ROW_VECTORS], const float *const left[MR], int64_t k,
-                          const float *panel, int64_t strip_stride, gemm_type kind, int rows,
-                          int vectors) {
-    vec right[ROW_VECTORS];
+/* acc[m, vectors] += A[m, k] b[vectors], for one k. */
+INLINE void rank1_update(vec acc[MR][ROW_VECTORS], const float *const a[MR], int64_t k,
+                         const float *b, int64_t micropanel_stride, gemm_type type, int m,
+                         int vectors) {
+    vec b_row[ROW_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
-        right[v] = vec_load(panel + column_offset(v * LANES, strip_stride));
+        b_row[v] = vec_load(b + column_offset(v * LANES, micropanel_stride));
     }
-    UNROLL for (int r = 0; r < rows; r++) {
-        vec word = vec_splat(read_float(left[r] + k));
+    UNROLL for (int r = 0; r < m; r++) {
+        vec a_word = vec_splat(read_float(a[r] + k));
         UNROLL for (int v = 0; v < vectors; v++) {
-            sums[r][v] = vec_dot_add(kind, word, right[v], sums[r][v]);
+            acc[r][v] = vec_dot_add(type, a_word, b_row[v], acc[r][v]);
         }
     }
 }
 
-/* In multiply_strip: the statement for each row `r` and vector `v`, and that vector's size. */
-#define EACH_SUM(statement)                                                                        \
-    UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)(statement)
-#define LANES_OF(v) ((v) + 1 < vectors ? LANES : last)
+/* For register_tile: the statement for each row `r` and vector `v`, and that vector's lanes. */
+#define EACH_ACC(statement)                                                                        \
+    UNROLL for (int r = 0; r < m; r++) UNROLL for (int v = 0; v < vectors; v++)(statement)
+#define LANES_OF(v) ((v) + 1 < vectors ? LANES : last_lanes)
 
-/* The columns of `t` from `first`: `vectors` of them, the last with `last` lanes. */
-INLINE void multiply_strip(const gemm_tile *t, int first, int last, gemm_type kind, int rows,
-                           int vectors) {
-    vec sums[MR][ROW_VECTORS];
+/* Computes m rows and `vectors` vectors of the tile, from `column` on. Only the last vector may be
+ * partial. `type`, `m` and `vectors` are constants, so the accumulators stay in registers. */
+INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_type type, int m,
+                          int vectors) {
+    vec acc[MR][ROW_VECTORS];
     if (!t->init) {
-        EACH_SUM(sums[r][v] = vec_zero());
+        EACH_ACC(acc[r][v] = vec_zero());
     } else if (t->ld_init == 0) {
-        EACH_SUM(sums[r][v] =
-                     r ? sums[0][v] : vec_load_n(t->init + first + v * LANES, LANES_OF(v)));
+        EACH_ACC(acc[r][v] = r ? acc[0][v] : vec_load_n(t->init + column + v * LANES, LANES_OF(v)));
     } else {
-        EACH_SUM(sums[r][v] =
-                     vec_load_n(t->init + first + r * t->ld_init + v * LANES, LANES_OF(v)));
+        EACH_ACC(acc[r][v] =
+                     vec_load_n(t->init + column + r * t->ld_init + v * LANES, LANES_OF(v)));
     }
 
-    const float *left[MR];
-    UNROLL for (int r = 0; r < rows; r++) left[r] = t->a[r];
-    const int64_t apart = t->micropanel_stride ? t->micropanel_stride : PACK_NR;
-    const int64_t stride = t->ldb, step = t->prefetch_step * STEPS;
-    const float *panel = t->b + column_offset(first, apart);
-    uintptr_t ahead = t->prefetch + column_offset(first, apart) * sizeof *panel;
+    const float *a[MR];
+    UNROLL for (int r = 0; r < m; r++) a[r] = t->a[r];
+    const int64_t micropanel_stride = t->micropanel_stride ? t->micropanel_stride : PACK_NR;
+    const int64_t ldb = t->ldb;
+    const int64_t prefetch_step = t->prefetch_step * K_UNROLL;
+    const float *b = t->b + column_offset(column, micropanel_stride);
+    uintptr_t b_next = t->prefetch + column_offset(column, micropanel_stride) * sizeof *b;
     for (int64_t segment = 0; segment < t->segments; segment++) {
         int64_t k = t->a_offsets[segment];
         const int64_t end = k + t->k;
-        for (; k + STEPS <= end; k += STEPS) {
-            __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-            ahead += step;
-            UNROLL for (int i = 0; i < STEPS; i++) {
-                multiply_step(sums, left, k + i, panel, apart, kind, rows, vectors);
-                panel += stride;
+        for (; k + K_UNROLL <= end; k += K_UNROLL) {
+            __builtin_prefetch((const void *)b_next, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+            b_next += prefetch_step;
+            UNROLL for (int i = 0; i < K_UNROLL; i++) {
+                rank1_update(acc, a, k + i, b, micropanel_stride, type, m, vectors);
+                b += ldb;
             }
         }
-        for (; STEPS > 1 && k < end; k++) {
-            multiply_step(sums, left, k, panel, apart, kind, rows, vectors);
-            panel += stride;
+        for (; K_UNROLL > 1 && k < end; k++) {
+            rank1_update(acc, a, k, b, micropanel_stride, type, m, vectors);
+            b += ldb;
         }
     }
 
-    const bool real = kind == GEMM_F32 || kind == GEMM_BF16;
-    if (real && t->residual) {
-        const float *residual = t->residual + first;
-        EACH_SUM(sums[r][v] += vec_load_n(residual + r * t->ld_residual + v * LANES, LANES_OF(v)));
+    const bool is_float = type == GEMM_F32 || type == GEMM_BF16;
+    if (is_float && t->residual) {
+        const float *residual = t->residual + column;
+        EACH_ACC(acc[r][v] += vec_load_n(residual + r * t->ld_residual + v * LANES, LANES_OF(v)));
     }
-    /* Bounds take the multipliers' time, so those that bound nothing are skipped. */
-    if (real && t->low != -INFINITY) {
-        EACH_SUM(sums[r][v] = vec_max(vec_splat(t->low), sums[r][v]));
+    /* min and max compete with the FMAs for execution ports, so infinite bounds are skipped. */
+    if (is_float && t->low != -INFINITY) {
+        EACH_ACC(acc[r][v] = vec_max(vec_splat(t->low), acc[r][v]));
     }
-    if (real && t->high != INFINITY) {
-        EACH_SUM(sums[r][v] = vec_min(vec_splat(t->high), sums[r][v]));
+    if (is_float && t->high != INFINITY) {
+        EACH_ACC(acc[r][v] = vec_min(vec_splat(t->high), acc[r][v]));
     }
-    float *const out = t->c + first;
-    const int64_t out_stride = t->ldc;
-    EACH_SUM(vec_store_n(out + r * out_stride + v * LANES, sums[r][v], LANES_OF(v)));
+    float *const c = t->c + column;
+    const int64_t ldc = t->ldc;
+    EACH_ACC(vec_store_n(c + r * ldc + v * LANES, acc[r][v], LANES_OF(v)));
 }
 
-INLINE void multiply_rows(const gemm_tile *t, gemm_type kind, int rows) {
-    int first = 0;
-    /* Most strips are whole, and for a short depth the tests for an edge would cost a fifth. */
-    for (; rows >= MR - 1 && first + NR <= t->n; first += NR) {
-        multiply_strip(t, first, LANES, kind, rows, NR_VECTORS);
+/* The loop along n, for a constant m. */
+INLINE void gemm_rows(const gemm_tile *t, gemm_type type, int m) {
+    int column = 0;
+    /* Most register tiles are full, and for a short k the edge tests would cost a fifth. */
+    for (; m >= MR - 1 && column + NR <= t->n; column += NR) {
+        register_tile(t, column, LANES, type, m, NR_VECTORS);
     }
-    while (first < t->n) {
-        int left = t->n - first;
-        /* One row is bound by memory, and has too few sums in a strip to hide their latency. */
-        if (rows == 1 && ROW_VECTORS > NR_VECTORS && left >= ROW_VECTORS * LANES) {
-            multiply_strip(t, first, LANES, kind, rows, ROW_VECTORS);
-            first += ROW_VECTORS * LANES;
+    while (column < t->n) {
+        const int remaining = t->n - column;
+        /* With one row, NR columns are too few accumulators to hide the FMA's latency. */
+        if (m == 1 && ROW_VECTORS > NR_VECTORS && remaining >= ROW_VECTORS * LANES) {
+            register_tile(t, column, LANES, type, m, ROW_VECTORS);
+            column += ROW_VECTORS * LANES;
             continue;
         }
-        int columns = left < NR ? left : NR;
-        int vectors = (columns + LANES - 1) / LANES, last = columns - (vectors - 1) * LANES;
+        const int n = remaining < NR ? remaining : NR;
+        const int vectors = (n + LANES - 1) / LANES;
+        const int last_lanes = n - (vectors - 1) * LANES;
         if (vectors == NR_VECTORS)
-            multiply_strip(t, first, last, kind, rows, NR_VECTORS);
+            register_tile(t, column, last_lanes, type, m, NR_VECTORS);
         else if (NR_VECTORS > 3 && vectors == 3)
-            multiply_strip(t, first, last, kind, rows, 3);
+            register_tile(t, column, last_lanes, type, m, 3);
         else if (NR_VECTORS > 2 && vectors == 2)
-            multiply_strip(t, first, last, kind, rows, 2);
+            register_tile(t, column, last_lanes, type, m, 2);
         else
-            multiply_strip(t, first, last, kind, rows, 1);
-        first += columns;
+            register_tile(t, column, last_lanes, type, m, 1);
+        column += n;
     }
 }
 
-INLINE void gemm_ukernel(const gemm_tile *t, gemm_type kind) {
+/* The body of each level's gemm_TYPE_MRxNR_LEVEL. */
+INLINE void gemm_ukernel(const gemm_tile *t, gemm_type type) {
     switch (t->m) {
-    case 1: multiply_rows(t, kind, 1); break;
-    case 2: multiply_rows(t, kind, 2); break;
-    case 3: multiply_rows(t, kind, 3); break;
-    case 4: multiply_rows(t, kind, 4); break;
-    case 5: multiply_rows(t, kind, 5); break;
-    default: multiply_rows(t, kind, MR); break;
+    case 1: gemm_rows(t, type, 1); break;
+    case 2: gemm_rows(t, type, 2); break;
+    case 3: gemm_rows(t, type, 3); break;
+    case 4: gemm_rows(t, type, 4); break;
+    case 5: gemm_rows(t, type, 5); break;
+    default: gemm_rows(t, type, MR); break;
     }
 }
 
-INLINE void dot_rows(float *out, const float *a, const float *b, int64_t stride, int64_t depth,
-                     int rows) {
-    vec sums[8];
-    UNROLL for (int r = 0; r < rows; r++) sums[r] = vec_zero();
-    EACH_VECTOR(depth, {
-        vec left = vec_load_n(a + at, lanes);
-        UNROLL for (int r = 0; r < rows; r++) {
-            sums[r] = vec_fma(left, vec_load_n(b + r * stride + at, lanes), sums[r]);
+/* y[m] = A[m, k] x[k], for a constant m of at most 8. */
+INLINE void gemv_rows(float *y, const float *x, const float *a, int64_t lda, int64_t k, int m) {
+    vec acc[8];
+    UNROLL for (int r = 0; r < m; r++) acc[r] = vec_zero();
+    EACH_VECTOR(k, {
+        vec x_part = vec_load_n(x + at, lanes);
+        UNROLL for (int r = 0; r < m; r++) {
+            acc[r] = vec_fma(x_part, vec_load_n(a + r * lda + at, lanes), acc[r]);
         }
     });
-    UNROLL for (int r = 0; r < rows; r++) out[r] = vec_reduce_add(sums[r]);
+    UNROLL for (int r = 0; r < m; r++) y[r] = vec_reduce_add(acc[r]);
 }
 
-static void gemv(float *out, const float *a, const float *b, int64_t stride, int64_t rows,
-                 int64_t depth) {
+static void gemv(float *y, const float *x, const float *a, int64_t lda, int64_t m, int64_t k) {
     int64_t r = 0;
-    for (; r + 8 <= rows; r += 8) dot_rows(out + r, a, b + r * stride, stride, depth, 8);
-    for (; r < rows; r++) dot_rows(out + r, a, b + r * stride, stride, depth, 1);
+    for (; r + 8 <= m; r += 8) gemv_rows(y + r, x, a + r * lda, lda, k, 8);
+    for (; r < m; r++) gemv_rows(y + r, x, a + r * lda, lda, k, 1);
 }
 
 static double peak_flops(int64_t rounds) {

@@ -1,11 +1,11 @@
-/* Comparing into bools, and choosing by them. */
+/* Comparisons that give bools, and `where`, which selects by them. */
 #ifndef TENON_SIMD_ISA_KERNELS_MASKS_H
 #define TENON_SIMD_ISA_KERNELS_MASKS_H
 
 #include "backends/simd/isa/kernels/vector.h"
 
 /* For vectors and for numbers. */
-#define RELATES(kind, a, b)                                                                        \
+#define COMPARE(kind, a, b)                                                                        \
     ((kind) == COMPARE_EQ   ? (a) == (b)                                                           \
      : (kind) == COMPARE_NE ? (a) != (b)                                                           \
      : (kind) == COMPARE_LT ? (a) < (b)                                                            \
@@ -15,9 +15,9 @@ INLINE void compare_by(compare_kind kind, uint8_t *out, const float *a, const fl
                        int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
-        vec_narrow_bytes(out + at, RELATES(kind, vec_load(a + at), vec_load(b + at)) & 1);
+        vec_narrow_bytes(out + at, COMPARE(kind, vec_load(a + at), vec_load(b + at)) & 1);
     }
-    for (; at < count; at++) out[at] = RELATES(kind, read_float(a + at), read_float(b + at));
+    for (; at < count; at++) out[at] = COMPARE(kind, read_float(a + at), read_float(b + at));
 }
 
 static void compare(compare_kind kind, uint8_t *out, const float *a, const float *b,
@@ -34,9 +34,9 @@ static void where(float *out, const uint8_t *flags, const float *yes, const floa
                   int64_t count) {
     int64_t at = 0;
     for (; at + LANES <= count; at += LANES) {
-        const ivec fails = vec_widen_bytes(flags + at) == 0;
-        vec_store(out + at,
-                  (vec)(((ivec)vec_load(yes + at) & ~fails) | ((ivec)vec_load(no + at) & fails)));
+        const ivec is_false = vec_widen_bytes(flags + at) == 0;
+        vec_store(out + at, (vec)(((ivec)vec_load(yes + at) & ~is_false) |
+                                  ((ivec)vec_load(no + at) & is_false)));
     }
     for (; at < count; at++) out[at] = read_float((flags[at] ? yes : no) + at);
 }

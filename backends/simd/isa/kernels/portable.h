@@ -1,4 +1,5 @@
-/* The vector layer for four lanes in the compiler's own terms, but for vec_fma and vec_sqrt. */
+/* A four-lane vector layer in the compiler's vector extensions. The level adds vec_fma and
+ * vec_sqrt. */
 #ifndef TENON_SIMD_ISA_KERNELS_PORTABLE_H
 #define TENON_SIMD_ISA_KERNELS_PORTABLE_H
 
@@ -64,8 +65,8 @@ INLINE void vec_transpose(vec rows[LANES]) {
     UNROLL for (int i = 0; i < LANES; i++) rows[i] = (vec){a[i], b[i], c[i], d[i]};
 }
 
-INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums) {
-    if (kind == GEMM_F32) return vec_fma(a, b, sums);
+INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
+    if (type == GEMM_F32) return vec_fma(a, b, sums);
     ivec low = ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16);
     ivec high = ((ivec)a >> 16) * ((ivec)b >> 16);
     return (vec)((uvec)sums + (uvec)low + (uvec)high);

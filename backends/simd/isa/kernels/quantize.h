@@ -1,82 +1,83 @@
-/* Between f32 and narrower numbers: quantized bytes, and bf16. */
+/* Quantization, dequantization and requantization of bytes, and rounding to bf16. */
 #ifndef TENON_SIMD_ISA_KERNELS_QUANTIZE_H
 #define TENON_SIMD_ISA_KERNELS_QUANTIZE_H
 
 #include "backends/simd/isa/kernels/vector.h"
 
 /* Rounds to even, adds the zero point and stores. The sum must fit a byte of either kind. */
-INLINE void put_bytes(uint8_t *out, vec value, int zero, int lanes) {
-    const ivec whole = (ivec)((uvec)(value + 12582912.0f) + (uint32_t)zero);
-    uint8_t spare[LANES];
-    vec_narrow_bytes(lanes == LANES ? out : spare, whole);
-    for (int i = 0; lanes < LANES && i < lanes; i++) out[i] = spare[i];
+INLINE void store_quantized(uint8_t *out, vec value, int zero_point, int lanes) {
+    const ivec integers = (ivec)((uvec)(value + ROUNDING_MAGIC) + (uint32_t)zero_point);
+    uint8_t tail[LANES];
+    vec_narrow_bytes(lanes == LANES ? out : tail, integers);
+    for (int i = 0; lanes < LANES && i < lanes; i++) out[i] = tail[i];
 }
 
-static void quantize(uint8_t *out, const float *x, int64_t count, const quant_params *code) {
-    const int zero = code->zero_point;
-    const vec scale = vec_splat(code->scale);
-    const vec low = vec_splat((float)(quant_min(code) - zero)), high = low + 255.0f;
+static void quantize(uint8_t *out, const float *x, int64_t count, const quant_params *params) {
+    const int zero_point = params->zero_point;
+    const vec scale = vec_splat(params->scale);
+    const vec low = vec_splat((float)(quant_min(params) - zero_point)), high = low + 255.0f;
     EACH_VECTOR(count, {
         vec value = vec_load_n(x + at, lanes) / scale;
-        put_bytes(out + at, vec_clamp(vec_if_nan(value, vec_zero(), value), low, high), zero,
-                  lanes);
+        value = vec_if_nan(value, vec_zero(), value);
+        store_quantized(out + at, vec_clamp(value, low, high), zero_point, lanes);
     });
 }
 
-/* Bytes less their zero point. */
-INLINE vec get_bytes(const uint8_t *bytes, const quant_params *code, int lanes) {
-    const int flip = -quant_min(code); /* makes them unsigned */
-    uint8_t spare[LANES] = {0};
-    for (int i = 0; lanes < LANES && i < lanes; i++) spare[i] = bytes[i];
-    const ivec whole = vec_widen_bytes(lanes == LANES ? bytes : spare) ^ flip;
-    return __builtin_convertvector(whole - (code->zero_point + flip), vec);
+/* Loads bytes and subtracts their zero point. */
+INLINE vec load_quantized(const uint8_t *bytes, const quant_params *params, int lanes) {
+    const int flip = -quant_min(params); /* makes them unsigned */
+    uint8_t tail[LANES] = {0};
+    for (int i = 0; lanes < LANES && i < lanes; i++) tail[i] = bytes[i];
+    const ivec integers = vec_widen_bytes(lanes == LANES ? bytes : tail) ^ flip;
+    return __builtin_convertvector(integers - (params->zero_point + flip), vec);
 }
 
 static void dequantize(float *out, const uint8_t *bytes, int64_t count,
                        const quant_params *shared) {
-    const quant_params code = *shared;
-    EACH_VECTOR(count,
-                vec_store_n(out + at, get_bytes(bytes + at, &code, lanes) * code.scale, lanes));
+    const quant_params params = *shared;
+    EACH_VECTOR(
+        count,
+        vec_store_n(out + at, load_quantized(bytes + at, &params, lanes) * params.scale, lanes));
 }
 
 static void quantized_add(uint8_t *out, const uint8_t *a, const uint8_t *b, int64_t count,
-                          const quant_params codes[3]) {
-    const quant_params sum = codes[0], first = codes[1], second = codes[2];
+                          const quant_params params[3]) {
+    const quant_params sum = params[0], first = params[1], second = params[2];
     const vec a_scale = vec_splat(first.scale / sum.scale),
               b_scale = vec_splat(second.scale / sum.scale);
     const vec low = vec_splat((float)(quant_min(&sum) - sum.zero_point)), high = low + 255.0f;
     EACH_VECTOR(count, {
-        vec value = vec_fma(get_bytes(a + at, &first, lanes), a_scale,
-                            get_bytes(b + at, &second, lanes) * b_scale);
-        put_bytes(out + at, vec_clamp(value, low, high), sum.zero_point, lanes);
+        vec value = vec_fma(load_quantized(a + at, &first, lanes), a_scale,
+                            load_quantized(b + at, &second, lanes) * b_scale);
+        store_quantized(out + at, vec_clamp(value, low, high), sum.zero_point, lanes);
     });
 }
 
-INLINE void rescale_columns(const requantize_tile *r, int64_t at, int lanes, bool to_bytes) {
+INLINE void requantize_columns(const requantize_tile *r, int64_t at, int lanes, bool to_bytes) {
     const vec scale = vec_load_n(r->scale + at, lanes), bias = vec_load_n(r->bias + at, lanes);
     for (int row = 0; row < r->m; row++) {
-        const int64_t place = row * r->out_stride + at;
+        const int64_t offset = row * r->out_stride + at;
         vec value = __builtin_convertvector((ivec)vec_load_n(r->sums + row * NC + at, lanes), vec);
         value = vec_fma(value, scale, bias);
-        if (!to_bytes && r->residual) value += vec_load_n(r->residual + place, lanes);
+        if (!to_bytes && r->residual) value += vec_load_n(r->residual + offset, lanes);
         value = vec_clamp(value, vec_splat(r->low), vec_splat(r->high));
         if (to_bytes)
-            put_bytes(r->bytes + place, value, r->zero_point, lanes);
+            store_quantized(r->bytes + offset, value, r->zero_point, lanes);
         else
-            vec_store_n(r->out + place, value, lanes);
+            vec_store_n(r->out + offset, value, lanes);
     }
 }
 
 static void requantize(const requantize_tile *shared) {
     const requantize_tile r = *shared; /* a copy cannot be aliased by the stores */
     if (r.bytes)
-        EACH_VECTOR(r.n, rescale_columns(&r, at, lanes, true));
+        EACH_VECTOR(r.n, requantize_columns(&r, at, lanes, true));
     else
-        EACH_VECTOR(r.n, rescale_columns(&r, at, lanes, false));
+        EACH_VECTOR(r.n, requantize_columns(&r, at, lanes, false));
 }
 
 /* The nearest bf16, in each word's low half. */
-INLINE uvec vec_bf16(vec x) {
+INLINE uvec vec_round_to_bf16(vec x) {
     const vec rounded = (vec)((uvec)x + 0x7fff + ((uvec)x >> 16 & 1));
     return (uvec)vec_if_nan(x, vec_splat(NAN), rounded) >> 16;
 }
@@ -84,15 +85,16 @@ INLINE uvec vec_bf16(vec x) {
 static void to_bf16(uint16_t *out, const float *x, int64_t count) {
     typedef uint16_t halves __attribute__((vector_size(LANES * 2)));
     EACH_VECTOR(count, {
-        const halves value = __builtin_convertvector(vec_bf16(vec_load_n(x + at, lanes)), halves);
+        const halves value =
+            __builtin_convertvector(vec_round_to_bf16(vec_load_n(x + at, lanes)), halves);
         memcpy(out + at, &value, (size_t)lanes * sizeof *out);
     });
 }
 
 static void to_bf16_pairs(float *out, const float *first, const float *second, int64_t count) {
     EACH_VECTOR(count, {
-        uvec word = vec_bf16(vec_load_n(first + at, lanes)) |
-                    vec_bf16(vec_load_n(second + at, lanes)) << 16;
+        uvec word = vec_round_to_bf16(vec_load_n(first + at, lanes)) |
+                    vec_round_to_bf16(vec_load_n(second + at, lanes)) << 16;
         vec_store_n(out + at, (vec)word, lanes);
     });
 }

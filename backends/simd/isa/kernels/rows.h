@@ -4,8 +4,8 @@
 
 #include "backends/simd/isa/kernels/functions.h"
 
-/* Rows are read at several places at once. That hides each instruction's latency, and brings more
- * from memory than one stream does. This many elements lie between the places. */
+/* The length of each of a row's STREAMS streams. Reading them side by side hides the adder's
+ * latency, and brings more from memory than one stream does. The rest of the row is a tail. */
 INLINE int64_t stream_length(int64_t count) { return count / (STREAMS * LANES) * LANES; }
 
 INLINE vec add_term(vec total, vec x, float centre, bool squared) {
@@ -26,7 +26,8 @@ INLINE float add_terms(const float *x, int64_t count, float centre, bool squared
         }
         total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    x += STREAMS * length, count -= STREAMS * length;
+    x += STREAMS * length;
+    count -= STREAMS * length;
     EACH_VECTOR(count,
                 total = add_term(total, vec_load_n_or(x + at, lanes, centre), centre, squared));
     return vec_reduce_add(total);
@@ -51,7 +52,8 @@ static void minmax(const float *x, int64_t count, float range[2]) {
             nans[i % 2] = vec_if_nan(value, value, nans[i % 2]);
         }
     }
-    x += STREAMS * length, count -= STREAMS * length;
+    x += STREAMS * length;
+    count -= STREAMS * length;
     EACH_VECTOR(count, {
         vec value = vec_load_n_or(x + at, lanes, first);
         low[0] = vec_min(value, low[0]);
@@ -67,9 +69,9 @@ static unsigned classify(const float *x, int64_t count) {
     const uint32_t tiny_below = (uint32_t)(127 - 112) << 23; /* the bits of 2^-112 */
     ivec found = {0};
     EACH_VECTOR(count, {
-        const uvec size = (uvec)vec_abs(vec_load_n(x + at, lanes));
-        found |= (((ivec)size >= 0x7f800000) & FLOATS_NOT_FINITE) |
-                 ((size - 1 < tiny_below) & FLOATS_TINY);
+        const uvec magnitude = (uvec)vec_abs(vec_load_n(x + at, lanes));
+        found |= (((ivec)magnitude >= 0x7f800000) & FLOATS_NOT_FINITE) |
+                 ((magnitude - 1 < tiny_below) & FLOATS_TINY);
     });
     unsigned bits = 0;
     for (int i = 0; i < LANES; i++) bits |= (unsigned)found[i];
@@ -81,8 +83,8 @@ INLINE vec combine_vectors(map_kind kind, vec a, vec b) {
     return vec_if_nan(b, b, kind == MAP_maximum ? vec_max(b, a) : vec_min(b, a));
 }
 
-INLINE void fold_rows_by(map_kind kind, float *out, const float *start,
-                         const float *const shared[STREAMS], int64_t count) {
+INLINE void reduce_rows_by(map_kind kind, float *out, const float *start,
+                           const float *const shared[STREAMS], int64_t count) {
     const float *const rows[STREAMS] = {shared[0], shared[1], shared[2], shared[3]};
     EACH_VECTOR(count, {
         vec value = vec_load_n(rows[0] + at, lanes);
@@ -97,11 +99,11 @@ INLINE void fold_rows_by(map_kind kind, float *out, const float *start,
 static void reduce_rows(map_kind kind, float *out, const float *start,
                         const float *const rows[STREAMS], int64_t count) {
     if (kind == MAP_add)
-        fold_rows_by(MAP_add, out, start, rows, count);
+        reduce_rows_by(MAP_add, out, start, rows, count);
     else if (kind == MAP_maximum)
-        fold_rows_by(MAP_maximum, out, start, rows, count);
+        reduce_rows_by(MAP_maximum, out, start, rows, count);
     else
-        fold_rows_by(MAP_minimum, out, start, rows, count);
+        reduce_rows_by(MAP_minimum, out, start, rows, count);
 }
 
 static float mask_scores(float *x, const float *keep, const float *mask, int64_t count) {

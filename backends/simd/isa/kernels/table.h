@@ -1,4 +1,5 @@
-/* All the kernels, compiled over the vector layer of the level that includes this. */
+/* All the kernels, compiled over the vector layer of the level that includes this. The level adds
+ * its GEMM micro-kernels to the table itself. */
 #ifndef TENON_SIMD_ISA_KERNELS_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 

@@ -1,90 +1,92 @@
-/* Kernels that only training needs: sums over pixels, the pools' gradients, and Adam's update. */
+/* Kernels that only training needs: a convolution's weight gradient, the pools' gradients, and
+ * Adam's update. */
 #ifndef TENON_SIMD_ISA_KERNELS_TRAINING_H
 #define TENON_SIMD_ISA_KERNELS_TRAINING_H
 
 #include "backends/simd/isa/kernels/vector.h"
 
-/* The columns of `t` from `first`. With `by_channel` there is one vector, of `lanes` channels. */
-INLINE void correlate_strip(const weight_gradient_tile *t, int first, int lanes, bool by_channel,
-                            int rows, int vectors) {
-    vec sums[MR][NR_VECTORS];
-    const float *left[MR], *panel = t->b + first;
-    UNROLL for (int r = 0; r < rows; r++) {
-        left[r] = t->a[r < t->m ? r : 0] + (by_channel ? first : 0);
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = vec_zero();
+/* One register tile of m rows and `vectors` vectors, from `column` on. If `depthwise`, it is one
+ * vector of `lanes` channels. */
+INLINE void weight_gradient_registers(const weight_gradient_tile *t, int column, int lanes,
+                                      bool depthwise, int m, int vectors) {
+    vec acc[MR][NR_VECTORS];
+    const float *a[MR], *b = t->b + column;
+    UNROLL for (int r = 0; r < m; r++) {
+        a[r] = t->a[r < t->m ? r : 0] + (depthwise ? column : 0);
+        UNROLL for (int v = 0; v < vectors; v++) acc[r][v] = vec_zero();
     }
-    const int64_t step = t->a_step, stride = t->ldb;
+    const int64_t a_step = t->a_step, ldb = t->ldb;
     for (int64_t segment = 0; segment < t->segments; segment++) {
         int64_t k = t->a_offsets[segment];
-        for (int64_t count = t->k; count > 0; count--, k += step, panel += stride) {
-            vec right[NR_VECTORS];
-            UNROLL for (int v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
-            UNROLL for (int r = 0; r < rows; r++) {
-                const vec x = by_channel ? vec_load_n(left[r] + k, lanes)
-                                         : vec_splat(read_float(left[r] + k));
+        for (int64_t count = t->k; count > 0; count--, k += a_step, b += ldb) {
+            vec b_row[NR_VECTORS];
+            UNROLL for (int v = 0; v < vectors; v++) b_row[v] = vec_load(b + v * LANES);
+            UNROLL for (int r = 0; r < m; r++) {
+                const vec x =
+                    depthwise ? vec_load_n(a[r] + k, lanes) : vec_splat(read_float(a[r] + k));
                 UNROLL for (int v = 0; v < vectors; v++) {
-                    sums[r][v] = vec_dot_add(GEMM_F32, x, right[v], sums[r][v]);
+                    acc[r][v] = vec_dot_add(GEMM_F32, x, b_row[v], acc[r][v]);
                 }
             }
         }
     }
-    UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++) {
+    UNROLL for (int r = 0; r < m; r++) UNROLL for (int v = 0; v < vectors; v++) {
         if (r >= t->m) continue;
-        float *total = t->c + r * t->ldc + first + v * LANES;
-        vec_store(total, vec_load(total) + sums[r][v]);
+        float *c = t->c + r * t->ldc + column + v * LANES;
+        vec_store(c, vec_load(c) + acc[r][v]);
     }
 }
 
-INLINE void correlate_rows(const weight_gradient_tile *t, int rows) {
+INLINE void weight_gradient_rows(const weight_gradient_tile *t, int m) {
     if (t->depthwise) {
-        EACH_VECTOR(t->n, correlate_strip(t, (int)at, lanes, true, rows, 1));
+        EACH_VECTOR(t->n, weight_gradient_registers(t, (int)at, lanes, true, m, 1));
         return;
     }
-    int first = 0;
-    for (; t->n - first > (NR_VECTORS - 1) * LANES; first += NR_VECTORS * LANES) {
-        correlate_strip(t, first, LANES, false, rows, NR_VECTORS);
+    int column = 0;
+    for (; t->n - column > (NR_VECTORS - 1) * LANES; column += NR_VECTORS * LANES) {
+        weight_gradient_registers(t, column, LANES, false, m, NR_VECTORS);
     }
-    for (; NR_VECTORS > 2 && t->n - first > LANES; first += 2 * LANES) {
-        correlate_strip(t, first, LANES, false, rows, 2);
+    for (; NR_VECTORS > 2 && t->n - column > LANES; column += 2 * LANES) {
+        weight_gradient_registers(t, column, LANES, false, m, 2);
     }
-    if (first < t->n) correlate_strip(t, first, LANES, false, rows, 1);
+    if (column < t->n) weight_gradient_registers(t, column, LANES, false, m, 1);
 }
 
-/* Only the last tile of a block is short, so two heights will do: the spare rows repeat
- * the first. */
+/* Only the last tile of a block is short, so two heights will do. Rows past t->m compute row 0
+ * again, and are not stored. */
 static void weight_gradient(const weight_gradient_tile *t) {
     if (t->m > MR / 2)
-        correlate_rows(t, MR);
+        weight_gradient_rows(t, MR);
     else
-        correlate_rows(t, MR / 2);
+        weight_gradient_rows(t, MR / 2);
 }
 
-INLINE void vec_add_to(float *total, vec x, int lanes) {
-    vec_store_n(total, vec_load_n(total, lanes) + x, lanes);
+INLINE void vec_add_to(float *c, vec x, int lanes) {
+    vec_store_n(c, vec_load_n(c, lanes) + x, lanes);
 }
 
-/* `place` is that of the window's channels, from `in` and from `spread` alike. */
-INLINE void give_to_largest(const window *w, int64_t place, vec gradient, int lanes, int64_t taps) {
-    vec best = vec_load_n(w->in + place + w->offsets[0], lanes);
-    ivec winner = {0}, number = {0};
+/* `offset` is that of the window's channels, from `in` and from `spread` alike. */
+INLINE void add_to_argmax(const window *w, int64_t offset, vec gradient, int lanes, int64_t taps) {
+    vec best = vec_load_n(w->in + offset + w->offsets[0], lanes);
+    ivec argmax = {0}, tap_index = {0};
     for (int64_t tap = 1; tap < taps; tap++) {
-        const vec x = vec_load_n(w->in + place + w->offsets[tap], lanes);
+        const vec x = vec_load_n(w->in + offset + w->offsets[tap], lanes);
         const ivec wins = (x > best) | (x != x); /* NOLINT(misc-redundant-expression): a NaN */
-        number += 1;
-        winner = (winner & ~wins) | (number & wins);
+        tap_index += 1;
+        argmax = (argmax & ~wins) | (tap_index & wins);
         best = vec_if_nan(x, x, vec_max(x, best));
     }
-    for (int64_t tap = 0; tap < taps; tap++, winner -= 1) {
-        vec_add_to(w->in_gradient + place + w->offsets[tap], (vec)((ivec)gradient & (winner == 0)),
+    for (int64_t tap = 0; tap < taps; tap++, argmax -= 1) {
+        vec_add_to(w->in_gradient + offset + w->offsets[tap], (vec)((ivec)gradient & (argmax == 0)),
                    lanes);
     }
 }
 
-INLINE void spread_to_largest(const window *w, int64_t taps) {
+INLINE void max_pool_gradient(const window *w, int64_t taps) {
     for (int64_t p = 0; p < w->pixels; p++) {
         const float *gradient = w->out + p * w->out_step;
-        EACH_VECTOR(w->channels, give_to_largest(w, p * w->in_step + at,
-                                                 vec_load_n(gradient + at, lanes), lanes, taps));
+        EACH_VECTOR(w->channels, add_to_argmax(w, p * w->in_step + at,
+                                               vec_load_n(gradient + at, lanes), lanes, taps));
     }
 }
 
@@ -92,9 +94,9 @@ static void window_max_gradient(const window *shared) {
     window w = *shared; /* a copy cannot be aliased by the stores */
     if (w.taps == 4) {
         w.offsets = (const int64_t[]){w.offsets[0], w.offsets[1], w.offsets[2], w.offsets[3]};
-        spread_to_largest(&w, 4);
+        max_pool_gradient(&w, 4);
     } else if (w.taps > 0) {
-        spread_to_largest(&w, w.taps);
+        max_pool_gradient(&w, w.taps);
     }
 }
 
@@ -117,12 +119,13 @@ static void adam(const adam_update *shared, int64_t first, int64_t count) {
         const vec weight = vec_load_n(u.weight + i, lanes);
         vec g = vec_load_n(u.gradient + i, lanes);
         if (u.decay != 0) g += weight * u.decay;
-        const vec mean = vec_load_n(u.exp_avg + i, lanes) * u.beta1 + g * u.one_minus_beta1;
-        const vec power = vec_load_n(u.exp_avg_sq + i, lanes) * u.beta2 + g * u.one_minus_beta2 * g;
-        const vec change = mean * u.step_size / (vec_sqrt(power) * u.correction + u.eps);
+        const vec exp_avg = vec_load_n(u.exp_avg + i, lanes) * u.beta1 + g * u.one_minus_beta1;
+        const vec exp_avg_sq =
+            vec_load_n(u.exp_avg_sq + i, lanes) * u.beta2 + g * u.one_minus_beta2 * g;
+        const vec change = exp_avg * u.step_size / (vec_sqrt(exp_avg_sq) * u.correction + u.eps);
         vec_store_n(u.new_weight + i, weight * u.weight_scale - change, lanes);
-        vec_store_n(u.new_exp_avg + i, mean, lanes);
-        vec_store_n(u.new_exp_avg_sq + i, power, lanes);
+        vec_store_n(u.new_exp_avg + i, exp_avg, lanes);
+        vec_store_n(u.new_exp_avg_sq + i, exp_avg_sq, lanes);
     });
 }
 

@@ -55,8 +55,8 @@ INLINE float vec_reduce_max(vec x);
 INLINE void vec_transpose(vec rows[LANES]);
 INLINE vec vec_permute(vec x, ivec from); /* lane i is x[from[i]] */
 
-/* sums + the dot products of a's and b's words, lane by lane. */
-INLINE vec vec_dot_add(gemm_type kind, vec a, vec b, vec sums);
+/* sums + the dot product of a's and b's word, in each lane. See gemm_type. */
+INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums);
 
 INLINE vec vec_load(const void *address) {
     vec value;
@@ -66,7 +66,8 @@ INLINE vec vec_load(const void *address) {
 
 INLINE void vec_store(void *address, vec value) { memcpy(address, &value, sizeof value); }
 
-/* With a constant `count` of LANES, these are the plain forms. */
+/* As vec_load_part and vec_store_part, but a plain load or store if `count` is the constant
+ * LANES. */
 INLINE vec vec_load_n(const void *address, int count) {
     if (__builtin_constant_p(count) && count == LANES) return vec_load(address);
     return vec_load_part(address, count);
@@ -103,21 +104,30 @@ INLINE int lanes_of(int64_t remaining) { return remaining < LANES ? (int)remaini
         }                                                                                          \
     } while (0)
 
+/* 1.5 * 2^23. Adding it rounds a float below 2^22 to even, and leaves that in the low bits. */
+#define ROUNDING_MAGIC 12582912.0f
+
 INLINE vec vec_zero(void) { return vec_splat(0.0f); }
 INLINE vec vec_abs(vec x) { return (vec)((ivec)x & INT32_MAX); }
-INLINE vec vec_copysign(vec size, vec sign) { return (vec)((ivec)size | ((ivec)sign & INT32_MIN)); }
+INLINE vec vec_copysign(vec magnitude, vec sign) {
+    return (vec)((ivec)magnitude | ((ivec)sign & INT32_MIN));
+}
 
-/* A probe starts as zeros, and stays so for as long as all that it is shown is finite. */
+/* Tests many vectors for infinities and NaNs at the cost of one FMA each. A probe starts as zeros,
+ * and x * 0 + probe keeps it so for as long as every x is finite. */
 INLINE vec vec_probe_finite(vec probe, vec x) { return vec_fma(x, vec_zero(), probe); }
 INLINE bool vec_probe_passed(vec probe) { return vec_all_at_most(probe, vec_zero()); }
 
 /* Keeps a NaN, and the sign of a zero that lies on a bound. */
 INLINE vec vec_clamp(vec x, vec low, vec high) { return vec_min(high, vec_max(low, x)); }
 
-/* vec_ldexp for levels without an instruction. Two steps reach subnormals and infinity. */
+/* vec_ldexp for levels without an instruction. Two factors reach subnormals and infinity. */
 INLINE vec vec_ldexp_by_bits(vec x, vec n) {
-    ivec whole = (ivec)((uvec)(n + 12582912.0f) - 0x4b400000U), half = whole >> 1;
-    return x * (vec)(((uvec)half + 127) << 23) * (vec)(((uvec)whole - (uvec)half + 127) << 23);
+    const ivec exponent = (ivec)((uvec)(n + ROUNDING_MAGIC) - 0x4b400000U);
+    const ivec half = exponent >> 1;
+    const vec first = (vec)(((uvec)half + 127) << 23);
+    const vec second = (vec)(((uvec)exponent - (uvec)half + 127) << 23);
+    return x * first * second;
 }
 
 #endif

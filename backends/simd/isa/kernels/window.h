@@ -1,5 +1,5 @@
-/* Sliding windows that keep channels, or small groups of them, apart: depthwise convolution,
- * pooling and resizing. */
+/* Kernels for depthwise convolution, pooling and resampling, on channels-last pixels. See `window`
+ * in isa.h. */
 #ifndef TENON_SIMD_ISA_KERNELS_WINDOW_H
 #define TENON_SIMD_ISA_KERNELS_WINDOW_H
 
@@ -7,69 +7,70 @@
 
 enum { WINDOW_PIXELS = 8 };
 
-/* Takes all taps into `values`, for `pixels` pixels from `in`, and `lanes` channels. */
-INLINE void window_taps(vec values[WINDOW_PIXELS], const window *w, const float *in,
+/* Accumulates all taps into acc[pixels], for `lanes` channels. */
+INLINE void window_taps(vec acc[WINDOW_PIXELS], const window *w, const float *in,
                         const float *all_weights, int lanes, window_kind kind, int pixels) {
     const int64_t in_step = w->in_step;
-    const bool shares = kind == WINDOW_WEIGHTED && pixels > 1 && w->in_threes;
-    for (int64_t tap = 0; shares && tap < w->taps; tap += 3) {
+    const bool shares_inputs = kind == WINDOW_WEIGHTED && pixels > 1 && w->in_threes;
+    for (int64_t tap = 0; shares_inputs && tap < w->taps; tap += 3) {
         const float *from = in + w->offsets[tap];
         vec weights[3];
-        UNROLL for (int i = 0; i < 3; i++) weights[i] =
-            vec_load_n(all_weights + w->weight_offsets[tap + i], lanes);
+        UNROLL for (int i = 0; i < 3; i++) {
+            weights[i] = vec_load_n(all_weights + w->weight_offsets[tap + i], lanes);
+        }
         UNROLL for (int p = 0; p < pixels + 2; p++) {
             const vec x = vec_load_n(from + p * in_step, lanes);
             UNROLL for (int i = 0; i < 3; i++) {
-                if (p >= i && p - i < pixels) values[p - i] = vec_fma(x, weights[i], values[p - i]);
+                if (p >= i && p - i < pixels) acc[p - i] = vec_fma(x, weights[i], acc[p - i]);
             }
         }
     }
-    for (int64_t tap = 0; !shares && tap < w->taps; tap++) {
+    for (int64_t tap = 0; !shares_inputs && tap < w->taps; tap++) {
         const float *from = in + w->offsets[tap];
         const vec weight = kind == WINDOW_WEIGHTED
                                ? vec_load_n(all_weights + w->weight_offsets[tap], lanes)
                                : vec_zero();
         UNROLL for (int p = 0; p < pixels; p++) {
             vec x = vec_load_n(from + p * in_step, lanes);
-            if (kind == WINDOW_WEIGHTED) values[p] = vec_fma(x, weight, values[p]);
-            if (kind == WINDOW_SUM) values[p] += x;
-            if (kind == WINDOW_MAX) values[p] = vec_if_nan(x, x, vec_max(x, values[p]));
+            if (kind == WINDOW_WEIGHTED) acc[p] = vec_fma(x, weight, acc[p]);
+            if (kind == WINDOW_SUM) acc[p] += x;
+            if (kind == WINDOW_MAX) acc[p] = vec_if_nan(x, x, vec_max(x, acc[p]));
         }
     }
 }
 
-/* Each sum visits the lanes of its group in turn and ends in its own, so no input is shuffled. */
-INLINE void window_turns(vec values[WINDOW_PIXELS], const window *w, const float *in, int64_t at,
-                         int lanes, int pixels) {
-    static const int32_t numbers[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                               8, 9, 10, 11, 12, 13, 14, 15};
-    const ivec own = (ivec)vec_load(numbers);
-    const ivec previous = (own & -w->group) | ((own - 1) & (w->group - 1));
-    for (int turn = 0; turn < w->group; turn++) {
-        window_taps(values, w, in + at, w->weights + turn * w->turn_stride + at, lanes,
+/* A grouped convolution rotates the accumulators through the lanes of their group, so no input has
+ * to be shuffled. After `group` rotations each is back in its own lane. */
+INLINE void window_rotations(vec acc[WINDOW_PIXELS], const window *w, const float *in, int64_t at,
+                             int lanes, int pixels) {
+    static const int32_t iota[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const ivec lane = (ivec)vec_load(iota);
+    const ivec previous = (lane & -w->group) | ((lane - 1) & (w->group - 1));
+    for (int rotation = 0; rotation < w->group; rotation++) {
+        window_taps(acc, w, in + at, w->weights + rotation * w->rotation_stride + at, lanes,
                     WINDOW_WEIGHTED, pixels);
-        UNROLL for (int p = 0; p < pixels; p++) values[p] = vec_permute(values[p], previous);
+        UNROLL for (int p = 0; p < pixels; p++) acc[p] = vec_permute(acc[p], previous);
     }
 }
 
-/* `pixels` pixels from `in` and `out`, and `lanes` channels from `at`. */
+/* Computes out[pixels, lanes], for the channels from `at` on. */
 INLINE void window_block(const window *w, const float *in, float *out, int64_t at, int lanes,
                          window_kind kind, int pixels) {
     const int64_t out_step = w->out_step;
     const bool weighted = kind == WINDOW_WEIGHTED || kind == WINDOW_GROUPED;
-    vec values[WINDOW_PIXELS];
-    vec first = kind == WINDOW_MAX ? vec_splat(-INFINITY) : vec_zero();
-    if (weighted && w->bias) first = vec_load_n(w->bias + at, lanes);
-    UNROLL for (int p = 0; p < pixels; p++) values[p] = first;
+    vec acc[WINDOW_PIXELS];
+    vec init = kind == WINDOW_MAX ? vec_splat(-INFINITY) : vec_zero();
+    if (weighted && w->bias) init = vec_load_n(w->bias + at, lanes);
+    UNROLL for (int p = 0; p < pixels; p++) acc[p] = init;
     if (kind == WINDOW_GROUPED)
-        window_turns(values, w, in, at, lanes, pixels);
+        window_rotations(acc, w, in, at, lanes, pixels);
     else
-        window_taps(values, w, in + at, weighted ? w->weights + at : NULL, lanes, kind, pixels);
+        window_taps(acc, w, in + at, weighted ? w->weights + at : NULL, lanes, kind, pixels);
     const vec low = vec_splat(w->low), high = vec_splat(w->high), scale = vec_splat(w->scale);
     UNROLL for (int p = 0; p < pixels; p++) {
-        if (weighted) values[p] = vec_clamp(values[p], low, high);
-        if (kind == WINDOW_SUM) values[p] *= scale;
-        vec_store_n(out + p * out_step + at, values[p], lanes);
+        if (weighted) acc[p] = vec_clamp(acc[p], low, high);
+        if (kind == WINDOW_SUM) acc[p] *= scale;
+        vec_store_n(out + p * out_step + at, acc[p], lanes);
     }
 }
 
@@ -96,27 +97,30 @@ static void window_grouped(const window *w) { window_run(w, WINDOW_GROUPED); }
 static void window_sum(const window *w) { window_run(w, WINDOW_SUM); }
 static void window_max(const window *w) { window_run(w, WINDOW_MAX); }
 
-INLINE void resample_taps(resampling b, int64_t taps) {
-    for (int64_t i = 0; i < b.slices; i++, b.indices += taps, b.weights += taps, b.out += b.slice) {
-        if (b.slice == 1) {
+INLINE void resample_taps(resampling r, int64_t taps) {
+    for (int64_t i = 0; i < r.slices; i++, r.indices += taps, r.weights += taps, r.out += r.slice) {
+        if (r.slice == 1) {
             float sum = 0;
-            for (int64_t k = 0; k < taps; k++) sum += b.weights[k] * b.in[b.indices[k]];
-            *b.out = sum;
+            for (int64_t k = 0; k < taps; k++) sum += r.weights[k] * r.in[r.indices[k]];
+            *r.out = sum;
             continue;
         }
-        EACH_VECTOR(b.slice, {
+        EACH_VECTOR(r.slice, {
             vec sum = vec_zero();
             for (int64_t k = 0; k < taps; k++) {
-                sum = vec_fma(vec_splat(b.weights[k]),
-                              vec_load_n(b.in + b.indices[k] * b.slice + at, lanes), sum);
+                sum = vec_fma(vec_splat(r.weights[k]),
+                              vec_load_n(r.in + r.indices[k] * r.slice + at, lanes), sum);
             }
-            vec_store_n(b.out + at, sum, lanes);
+            vec_store_n(r.out + at, sum, lanes);
         });
     }
 }
 
-static void resample(const resampling *b) {
-    b->taps == 2 ? resample_taps(*b, 2) : resample_taps(*b, b->taps);
+static void resample(const resampling *r) {
+    if (r->taps == 2)
+        resample_taps(*r, 2); /* linear interpolation, unrolled */
+    else
+        resample_taps(*r, r->taps);
 }
 
 #endif

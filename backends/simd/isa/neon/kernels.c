@@ -1,4 +1,4 @@
-/* NEON on AArch64: 32 registers of four lanes, so a tile is computed 6 x 16 at a time. */
+/* The neon level, on AArch64: 32 registers of four lanes, for a register tile of 6 x 16. */
 #include "backends/simd/isa/isa.h"
 
 #ifdef __aarch64__
