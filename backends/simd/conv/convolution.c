@@ -1,12 +1,12 @@
-/* Convolution on f32, channels-last: by sliding windows, by Winograd's method, or else as a product
- * whose rows are pixels and whose segments are the kernel's taps or rows. */
+/* Convolution on f32, channels-last: packing the filters, and choosing among the depthwise kernel,
+ * Winograd's method and implicit GEMM. */
 #include "backends/simd/conv/image.h"
 #include "backends/simd/gemm/lifting.h"
 
 static const int64_t zeros[TN_MAX_RANK];
 
-/* Whether it is depthwise, or has groups that a product's vectors would be too wide for. */
-static bool slides(const tn_job *job) {
+/* Whether it is depthwise, or has groups that are narrower than a vector. */
+static bool is_depthwise(const tn_job *job) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
     const int64_t group = weight->size[1], groups = tn_job_int(job, "groups");
     return groups > 1 && group > 0 && group < simd.isa.lanes && simd.isa.lanes % group == 0 &&
@@ -39,19 +39,20 @@ static bool describe_weights(weight_source *source, const tn_job *job) {
 }
 
 static int64_t packed_size(const tn_job *job, const weight_source *source) {
-    return slides(job) ? numel(job->inputs[LAYER_WEIGHT])
-                       : mul_sat(source->groups, packed_group_words(source));
+    return is_depthwise(job) ? numel(job->inputs[LAYER_WEIGHT])
+                             : mul_sat(source->groups, packed_group_words(source));
 }
 
-/* As [turn, tap, channel], for WINDOW_GROUPED. */
-static void pack_turns(float *packed, const weight_source *source) {
+/* Packs as [group, taps, channels]. See WINDOW_GROUPED in isa.h for the rotations. */
+static void pack_depthwise(float *packed, const weight_source *source) {
     const int64_t group = source->channels, channels = source->groups * group;
     for (int64_t filter = 0; filter < channels; filter++) {
         const float *weights = source->data + filter * source->column_stride;
         const float scale = source->scale ? source->scale[filter] : 1;
-        for (int64_t turn = 0; turn < group; turn++) {
-            const int64_t input = (filter + turn) % group;
-            float *out = packed + turn * source->taps * channels + filter - filter % group + input;
+        for (int64_t rotation = 0; rotation < group; rotation++) {
+            const int64_t input = (filter + rotation) % group;
+            float *out =
+                packed + rotation * source->taps * channels + filter - filter % group + input;
             for (int64_t tap = 0; tap < source->taps; tap++) {
                 out[tap * channels] =
                     scale * read_float(weights + (input * source->taps + tap) * source->step);
@@ -60,27 +61,28 @@ static void pack_turns(float *packed, const weight_source *source) {
     }
 }
 
-/* `spare` has room for the weights as they are, if describe_weights asks for a copy. */
-static void pack_filters(const tn_job *job, float *packed, float *spare) {
+/* `dense_copy` has room for the weights as they are, if describe_weights asks for a copy. */
+static void pack_filters(const tn_job *job, float *packed, float *dense_copy) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     weight_source source;
     if (!describe_weights(&source, job)) {
         int64_t strides[TN_MAX_RANK];
         dense_strides(strides, &weight->shape, NULL);
-        copy_strided(job, &weight->shape, sizeof *spare, spare, strides, weight->data,
+        copy_strided(job, &weight->shape, sizeof *dense_copy, dense_copy, strides, weight->data,
                      weight->strides);
-        source.data = spare;
+        source.data = dense_copy;
     }
-    if (slides(job))
-        pack_turns(packed, &source);
+    if (is_depthwise(job))
+        pack_depthwise(packed, &source);
     else
         pack_weights(job, packed, &source);
 }
 
-/* Whether the method may pass over taps that lie in the padding, for some size of input. */
+/* Whether the algorithm may skip taps that lie in the padding, for some size of input. */
 static bool may_skip_padding(const tn_job *job, const weight_source *source) {
     return layer_input(job, LAYER_PADS) && !source->winograd_size && source->type == GEMM_F32 &&
-           (slides(job) || (source->taps > 1 && source->channels >= MIN_SKIPPED));
+           (is_depthwise(job) ||
+            (source->taps > 1 && source->channels >= MIN_CHANNELS_TO_SKIP_PADDING));
 }
 
 tn_status prepare_filters(tn_job *job) {
@@ -90,24 +92,25 @@ tn_status prepare_filters(tn_job *job) {
     if (!l || numel(weight) == 0) return tn_scope_status(job->scope);
     l->winograd_size = winograd_tile_size(job);
     weight_source source;
-    float *spare = NULL;
+    float *dense_copy = NULL;
     if (!describe_weights(&source, job)) {
-        spare = tn_alloc_aligned(job->scope, (size_t)numel(weight), sizeof *spare);
+        dense_copy = tn_alloc_aligned(job->scope, (size_t)numel(weight), sizeof *dense_copy);
     }
     l->type = source.type = gemm_type_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
-        pack_filters(job, l->weights, spare);
+        pack_filters(job, l->weights, dense_copy);
         layer_share(job, l);
         l->has_nonfinite_weights =
             !l->widened && may_skip_padding(job, &source) &&
             classify_floats(job, l->weights, packed_size(job, &source)) & FLOATS_NOT_FINITE;
+        /* Both of these fall back on the model's own weights in rare runs. */
         const bool run_may_read = !l->widened && (l->winograd_size || l->has_nonfinite_weights);
-        if (!run_may_read && (spare || slides(job)))
+        if (!run_may_read && (dense_copy || is_depthwise(job)))
             tn_job_consume(job, LAYER_WEIGHT);
         else if (!run_may_read)
             consume_packed(job, LAYER_WEIGHT, l, &source);
     }
-    tn_free(spare);
+    tn_free(dense_copy);
     if (!l->winograd_size) {
         tn_free(l->widened);
         l->widened = NULL;
@@ -129,30 +132,36 @@ typedef struct convolution_plan {
     geometry geometry;
     image image;
     target target;
-    float *packed, *spare; /* for weights that are packed on each run */
+    float *packed, *dense_copy; /* for weights that are packed on each run */
     union {
-        gemm_problem product;
+        gemm_problem gemm;
         depthwise_op depthwise;
         winograd winograd;
     } as;
 } convolution_plan;
+
+static method choose_method(const tn_job *job) {
+    const layer *l = job->prepared;
+    if (is_depthwise(job)) return BY_DEPTHWISE;
+    return l && l->winograd_size ? BY_WINOGRAD : BY_GEMM;
+}
 
 static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const int64_t filters = weight->shape.size[0];
     geometry *g = &plan->geometry;
-    plan->method = slides(job) ? BY_DEPTHWISE : l && l->winograd_size ? BY_WINOGRAD : BY_GEMM;
+    plan->method = choose_method(job);
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
     const bool pads = plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups"));
     image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], GEMM_F32, pads, memory);
     const tn_dims shape = geometry_result(g, filters);
     target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_DEPTHWISE,
                    memory);
-    plan->packed = plan->spare = NULL;
+    plan->packed = plan->dense_copy = NULL;
     if (!(l && l->weights) && numel(weight) > 0) {
         weight_source source;
-        if (!describe_weights(&source, job)) plan->spare = scratch_take(memory, numel(weight));
+        if (!describe_weights(&source, job)) plan->dense_copy = scratch_take(memory, numel(weight));
         plan->packed = scratch_take(memory, packed_size(job, &source));
     }
     const float *weights = l && l->weights ? l->weights : plan->packed;
@@ -180,7 +189,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
                                        .epilogue = plan->target.epilogue};
         winograd_lay_out(&plan->as.winograd, job->threads, memory);
     } else {
-        gemm_problem *p = &plan->as.product;
+        gemm_problem *p = &plan->as.gemm;
         describe_implicit_gemm(p, g, &plan->image, tn_job_int(job, "groups"), filters, memory);
         p->c = plan->target.operand.data;
         p->type = l ? l->type : GEMM_F32;
@@ -201,7 +210,8 @@ static tn_status reshape_convolution(tn_job *job) {
     return scratch_request(job, &memory);
 }
 
-/* Packs the filters as for a product, for the squares that Winograd's method has left. */
+/* Packs the filters for the implicit GEMM, and recomputes the tiles that Winograd's method
+ * marked. */
 static void finish_winograd(const tn_job *job, const winograd *work) {
     if (!winograd_needs_direct(work)) return;
     layer direct = *(const layer *)job->prepared;
@@ -209,10 +219,10 @@ static void finish_winograd(const tn_job *job, const winograd *work) {
     direct.winograd_size = 0;
     direct_job.prepared = &direct;
     weight_source source;
-    const int64_t spare =
+    const int64_t dense_copy =
         describe_weights(&source, &direct_job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
     const int64_t words = packed_size(job, &source);
-    float *filters = tn_alloc_aligned(job->scope, (size_t)(words + spare), sizeof *filters);
+    float *filters = tn_alloc_aligned(job->scope, (size_t)(words + dense_copy), sizeof *filters);
     if (!filters) return;
     const uint64_t mode = cpu_keep_subnormals();
     pack_filters(&direct_job, filters, filters + words);
@@ -224,7 +234,7 @@ static void finish_winograd(const tn_job *job, const winograd *work) {
     tn_free(filters);
 }
 
-static bool has_spoilt_padding(const convolution_plan *plan, const tn_job *job) {
+static bool skipped_nonfinite_weights(const convolution_plan *plan, const tn_job *job) {
     if (plan->image.padded || !geometry_is_padded(&plan->geometry)) return false;
     if (!plan->packed)
         return job->prepared && ((const layer *)job->prepared)->has_nonfinite_weights;
@@ -236,17 +246,17 @@ static bool has_spoilt_padding(const convolution_plan *plan, const tn_job *job) 
 static void convolution_sums(const tn_job *job, scratch memory, target *result) {
     convolution_plan plan;
     lay_out(&plan, job, &memory);
-    if (plan.packed) pack_filters(job, plan.packed, plan.spare);
+    if (plan.packed) pack_filters(job, plan.packed, plan.dense_copy);
     image_fill(&plan.image, job, &plan.geometry, job->inputs[LAYER_INPUT]);
     switch (plan.method) {
-    case BY_GEMM: gemm_run(job, &plan.as.product); break;
+    case BY_GEMM: gemm_run(job, &plan.as.gemm); break;
     case BY_DEPTHWISE: depthwise_run(job, &plan.as.depthwise); break;
     case BY_WINOGRAD:
         winograd_run(job, &plan.as.winograd);
         finish_winograd(job, &plan.as.winograd);
         break;
     }
-    if (has_spoilt_padding(&plan, job)) {
+    if (skipped_nonfinite_weights(&plan, job)) {
         propagate_padding_nans(plan.target.operand.data, &plan.geometry, job->inputs[LAYER_WEIGHT]);
     }
     *result = plan.target;

@@ -1,20 +1,24 @@
-/* Depthwise convolution and pooling: cutting rows into runs of pixels whose taps all exist. */
+/* Depthwise convolution and pooling: cutting output rows into runs of pixels that have the same
+ * taps, so that the window kernels never meet the padding. */
 #include "backends/simd/conv/image.h"
 
-/* The taps along one dimension that lie in the input, and how many a mean divides by. */
-typedef struct reach {
-    int64_t start, first, end, counted;
-} reach;
+/* A window along one dimension. */
+typedef struct tap_range {
+    int64_t start;      /* the input position of tap 0, which may be in the padding */
+    int64_t first, end; /* the taps that lie in the input */
+    int64_t counted;    /* the taps that a mean divides by */
+} tap_range;
 
+/* How many taps of a window at `start` lie before the input position `limit`. */
 static int64_t taps_before(const geometry *g, int d, int64_t start, int64_t limit) {
     if (limit <= start) return 0;
     const int64_t dilation = g->dilation[d];
     return min(g->kernel[d], dilation == 1 ? limit - start : divide_up(limit - start, dilation));
 }
 
-static reach reach_of(const depthwise_op *work, int d, int64_t position) {
+static tap_range tap_range_at(const depthwise_op *work, int d, int64_t position) {
     const geometry *g = work->geometry;
-    reach r = {.start = position * g->stride[d] - g->begin[d]};
+    tap_range r = {.start = position * g->stride[d] - g->begin[d]};
     r.first = taps_before(g, d, r.start, 0);
     r.end = taps_before(g, d, r.start, g->in[d]);
     r.counted =
@@ -23,24 +27,24 @@ static reach reach_of(const depthwise_op *work, int d, int64_t position) {
 }
 
 /* The most taps that a window can have inside the input. */
-static int64_t list_length(const geometry *g) {
+static int64_t max_taps(const geometry *g) {
     int64_t taps = 1;
     for (int d = 0; d < 3; d++) taps = mul_sat(taps, min(g->kernel[d], g->in[d]));
     return round_up(taps, 8);
 }
 
-static void list_taps(window *w, int64_t *offsets, const depthwise_op *work, const reach r[3]) {
+static void list_taps(window *w, int64_t *offsets, const depthwise_op *work, const tap_range r[3]) {
     const geometry *g = work->geometry;
     const int64_t *stride = work->image->stride;
-    int64_t *weight_offsets = offsets + list_length(g);
+    int64_t *weight_offsets = offsets + max_taps(g);
     w->offsets = offsets;
     w->weight_offsets = weight_offsets;
     w->taps = 0;
     for (int64_t z = r[0].first; z < r[0].end; z++) {
         for (int64_t y = r[1].first; y < r[1].end; y++) {
-            const int64_t down = r[1].start + y * g->dilation[1], ring = work->image->ring;
+            const int64_t in_y = r[1].start + y * g->dilation[1], ring = work->image->ring;
             const int64_t row = (r[0].start + z * g->dilation[0]) * stride[0] +
-                                (ring ? down % ring : down) * stride[1];
+                                (ring ? in_y % ring : in_y) * stride[1];
             for (int64_t x = r[2].first; x < r[2].end; x++, w->taps++) {
                 offsets[w->taps] = row + (r[2].start + x * g->dilation[2]) * stride[2];
                 if (!work->weights) continue;
@@ -52,11 +56,12 @@ static void list_taps(window *w, int64_t *offsets, const depthwise_op *work, con
     w->scale = counted > 0 ? (float)(1 / counted) : 0;
 }
 
-static void slide_piece(const depthwise_op *work, int worker, int64_t row, int64_t first,
-                        int64_t end) {
+/* Output pixels [first, end) of one row. Each pixel at the border is a run of its own. */
+static void compute_piece(const depthwise_op *work, int worker, int64_t row, int64_t first,
+                          int64_t end) {
     const geometry *g = work->geometry;
-    const int64_t before = work->one_row ? 0 : row * g->out[2];
-    int64_t *offsets = work->tap_lists + 2 * list_length(g) * worker;
+    const int64_t row_start = work->one_row ? 0 : row * g->out[2];
+    int64_t *offsets = work->tap_lists + 2 * max_taps(g) * worker;
     window w = {.channels = g->channels,
                 .in = work->image->data + row / g->out[1] / g->out[0] * work->image->batch_stride,
                 .weights = work->weights,
@@ -67,10 +72,10 @@ static void slide_piece(const depthwise_op *work, int worker, int64_t row, int64
                 .group = work->group,
                 .rotation_stride = g->taps * g->channels};
     epilogue_bounds(&work->epilogue, &w.low, &w.high);
-    reach r[3] = {reach_of(work, 0, row / g->out[1] % g->out[0]),
-                  reach_of(work, 1, row % g->out[1])};
+    tap_range r[3] = {tap_range_at(work, 0, row / g->out[1] % g->out[0]),
+                      tap_range_at(work, 1, row % g->out[1])};
     for (int64_t x = first; x < end; x += w.pixels) {
-        r[2] = reach_of(work, 2, x);
+        r[2] = tap_range_at(work, 2, x);
         w.pixels = 1;
         if (r[2].first == 0 && r[2].end == g->kernel[2]) {
             const int64_t room = g->in[2] - 1 - r[2].start - (g->kernel[2] - 1) * g->dilation[2];
@@ -78,15 +83,15 @@ static void slide_piece(const depthwise_op *work, int worker, int64_t row, int64
         }
         list_taps(&w, offsets, work, r);
         w.in_threes = r[2].end - r[2].first == 3 && g->dilation[2] == g->stride[2];
-        w.out = work->out + (before + x) * g->channels;
+        w.out = work->out + (row_start + x) * g->channels;
         simd.isa.window[work->kind](&w);
     }
-    epilogue_finish(&work->epilogue, work->out, (before + first) * g->channels,
+    epilogue_finish(&work->epilogue, work->out, (row_start + first) * g->channels,
                     (end - first) * g->channels);
 }
 
 void depthwise_row(const depthwise_op *work, int64_t row, int worker) {
-    slide_piece(work, worker, row, 0, work->geometry->out[2]);
+    compute_piece(work, worker, row, 0, work->geometry->out[2]);
 }
 
 static int64_t row_count(const geometry *g) { return g->batch * g->out[0] * g->out[1]; }
@@ -97,8 +102,8 @@ static void depthwise_task(void *context, int64_t index, int worker) {
     const int64_t end = part_start(items, work->tasks, index + 1);
     for (int64_t item = part_start(items, work->tasks, index); item < end; item++) {
         const int64_t width = work->geometry->out[2], piece = item % work->pieces;
-        slide_piece(work, worker, item / work->pieces, part_start(width, work->pieces, piece),
-                    part_start(width, work->pieces, piece + 1));
+        compute_piece(work, worker, item / work->pieces, part_start(width, work->pieces, piece),
+                      part_start(width, work->pieces, piece + 1));
     }
 }
 
@@ -110,7 +115,7 @@ void depthwise_lay_out(depthwise_op *work, int threads, scratch *memory) {
     const bool has_enough = rows >= threads && mul_sat(g->out[2], cost) <= MAX_TASK_WORK;
     work->pieces = has_enough ? 1 : min(g->out[2], divide_up(work->tasks, rows));
     work->tasks = min(work->tasks, rows * work->pieces);
-    work->tap_lists = scratch_take(memory, mul_sat(4 * list_length(g), threads));
+    work->tap_lists = scratch_take(memory, mul_sat(4 * max_taps(g), threads));
 }
 
 void depthwise_run(const tn_job *job, const depthwise_op *work) {

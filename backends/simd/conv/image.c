@@ -15,13 +15,13 @@ void geometry_read(geometry *g, const tn_job *job, const int64_t *kernel, const 
     g->channels = shape->size[1];
     g->taps = 1;
     for (int d = 0; d < 3; d++) {
-        const int own = d - (3 - g->rank);
-        g->in[d] = own < 0 ? 1 : shape->size[2 + own];
-        g->kernel[d] = own < 0 ? 1 : kernel[own];
-        g->stride[d] = own < 0 || stride.rank == 0 ? 1 : stride.size[own];
-        g->dilation[d] = own < 0 || dilation.rank == 0 ? 1 : dilation.size[own];
-        g->begin[d] = own < 0 ? 0 : read_pad(pads, own);
-        g->end[d] = own < 0 ? 0 : read_pad(pads, g->rank + own);
+        const int axis = d - (3 - g->rank);
+        g->in[d] = axis < 0 ? 1 : shape->size[2 + axis];
+        g->kernel[d] = axis < 0 ? 1 : kernel[axis];
+        g->stride[d] = axis < 0 || stride.rank == 0 ? 1 : stride.size[axis];
+        g->dilation[d] = axis < 0 || dilation.rank == 0 ? 1 : dilation.size[axis];
+        g->begin[d] = axis < 0 ? 0 : read_pad(pads, axis);
+        g->end[d] = axis < 0 ? 0 : read_pad(pads, g->rank + axis);
         const int64_t span = (g->kernel[d] - 1) * g->dilation[d] + 1;
         g->out[d] = (g->in[d] + g->begin[d] + g->end[d] - span) / g->stride[d] + 1;
         g->taps = mul_sat(g->taps, g->kernel[d]);
@@ -49,22 +49,23 @@ static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d)
     return d < 3 - g->rank ? 0 : stride_at(input, d - 3);
 }
 
-void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm_type kind,
+void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm_type type,
                    bool padded, scratch *memory) {
-    const int unit = elements_per_word(kind);
+    const int per_word = elements_per_word(type);
     *view = (image){.data = input->data,
-                    .type = kind,
-                    .words = divide_up(g->channels, unit),
-                    .batch_stride = input->strides[0] / unit,
+                    .type = type,
+                    .words = divide_up(g->channels, per_word),
+                    .batch_stride = input->strides[0] / per_word,
                     .padded = padded && geometry_is_padded(g),
                     .flip = input->dtype == TN_I8 ? 128 : 0};
-    bool whole_words = g->channels % unit == 0 && input->strides[0] % unit == 0;
+    bool whole_words = g->channels % per_word == 0 && input->strides[0] % per_word == 0;
     for (int d = 0; d < 3; d++) {
-        view->stride[d] = spatial_stride(g, input, d) / unit;
-        whole_words &= spatial_stride(g, input, d) % unit == 0;
+        view->stride[d] = spatial_stride(g, input, d) / per_word;
+        whole_words &= spatial_stride(g, input, d) % per_word == 0;
     }
-    view->staged = view->padded || (g->channels > 1 && input->strides[1] != 1) || !whole_words ||
-                   view->flip || tn_dtype_bits(input->dtype) * unit != 32;
+    const bool is_channels_last = g->channels <= 1 || input->strides[1] == 1;
+    const bool converts = view->flip || tn_dtype_bits(input->dtype) * per_word != 32;
+    view->staged = view->padded || !is_channels_last || !whole_words || converts;
     if (!view->staged) return;
     view->batch_stride = view->words;
     for (int d = 2; d >= 0; d--) {
@@ -78,7 +79,6 @@ typedef struct fill_work {
     const image *view;
     const geometry *geometry;
     const tn_operand *input;
-
 } fill_work;
 
 static void fill_zeros(const image *view, float *out, int64_t words) {
@@ -90,7 +90,8 @@ static void fill_zeros(const image *view, float *out, int64_t words) {
     for (int64_t i = 0; i < words; i++) memcpy(out + i, pair, sizeof pair);
 }
 
-/* Fixed lengths let the compiler use vectors. */
+/* Copies one pixel's bytes, flipped, and widened for GEMM_I16. Runs of a fixed length let the
+ * compiler vectorize. */
 static void copy_bytes(const image *view, void *out, const uint8_t *restrict in, int64_t step,
                        int64_t count) {
     enum { RUN = 16 };
@@ -160,21 +161,22 @@ bool skips_padding(const geometry *g, int64_t groups) {
         pixels *= (double)g->in[d];
         padded *= (double)(g->begin[d] + g->in[d] + g->end[d]);
     }
-    return pixels > 0 && padded >= 1.5 * pixels && g->channels / groups >= MIN_SKIPPED &&
-           g->taps > 1 && g->taps <= 32;
+    return pixels > 0 && padded >= 1.5 * pixels &&
+           g->channels / groups >= MIN_CHANNELS_TO_SKIP_PADDING && g->taps > 1 && g->taps <= 32;
 }
 
 /* A bit for each tap that lies in the input, when the window is at this pixel of the output. */
 static uint32_t taps_present(const geometry *g, const int64_t pixel[3]) {
-    uint32_t bits = 1;
+    uint32_t bits = 1; /* for the `taps` of the dimensions done so far */
     int64_t taps = 1;
-    for (int d = 2; d >= 0; taps *= g->kernel[d--]) {
+    for (int d = 2; d >= 0; d--) {
         uint32_t joined = 0;
         for (int64_t k = 0; k < g->kernel[d]; k++) {
-            const int64_t place = pixel[d] * g->stride[d] + k * g->dilation[d] - g->begin[d];
-            if (place >= 0 && place < g->in[d]) joined |= bits << (k * taps);
+            const int64_t position = pixel[d] * g->stride[d] + k * g->dilation[d] - g->begin[d];
+            if (position >= 0 && position < g->in[d]) joined |= bits << (k * taps);
         }
         bits = joined;
+        taps *= g->kernel[d];
     }
     return bits;
 }
@@ -207,15 +209,17 @@ void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in,
 
     /* Where a row of the kernel covers adjacent memory, it is one segment. */
     const bool skips = !in->padded && geometry_is_padded(g);
-    const int64_t joined = !skips && g->dilation[2] * in->stride[2] == channels ? g->kernel[2] : 1;
-    p->segments = g->taps / joined;
-    p->k = channels * joined;
+    const bool taps_are_adjacent = g->dilation[2] * in->stride[2] == channels;
+    const int64_t taps_per_segment = !skips && taps_are_adjacent ? g->kernel[2] : 1;
+    p->segments = g->taps / taps_per_segment;
+    p->k = channels * taps_per_segment;
     int64_t *offsets = scratch_take(memory, 2 * p->segments);
     for (int64_t i = 0; offsets && i < p->segments; i++) {
         offsets[i] = 0;
-        for (int64_t d = 2, tap = i * joined; d >= 0; tap /= g->kernel[d--]) {
-            offsets[i] +=
-                (tap % g->kernel[d] * g->dilation[d] - skips * g->begin[d]) * in->stride[d];
+        for (int64_t d = 2, tap = i * taps_per_segment; d >= 0; tap /= g->kernel[d--]) {
+            const int64_t position =
+                tap % g->kernel[d] * g->dilation[d] - (skips ? g->begin[d] : 0);
+            offsets[i] += position * in->stride[d];
         }
     }
     p->a_offsets = offsets;

@@ -1,5 +1,5 @@
-/* A convolution's padding is zeros, which make NaN of a weight that is not finite. The methods that
- * pass over the padding are followed by this, in the rare case of such a weight. */
+/* Weights that are not finite, over the padding. Padding is zeros, and 0 times such a weight is
+ * NaN. The algorithms that skip the padding miss that, so this puts it in afterwards. */
 #include "backends/simd/conv/image.h"
 
 static bool tap_is_finite(const tn_operand *weight, const geometry *g, int64_t filter,

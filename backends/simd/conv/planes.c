@@ -1,4 +1,4 @@
-/* Blocks of pixels from and to images in any layout. */
+/* Copying blocks of channels-last pixels from and to images in any layout. */
 #include "backends/simd/conv/planes.h"
 
 void planes_lay_out(planes *view, const tn_operand *operand, scratch *memory) {

@@ -1,5 +1,6 @@
-/* Images in any layout, read and written a block of channels-last pixels at a time. A block stays
- * in the cache, where changing the layout of the whole tensor would be another pass over memory. */
+/* Images in any layout, such as planar (NCHW), read and written a block of channels-last pixels at
+ * a time. A block stays in the cache, whereas reordering the whole tensor would be another pass
+ * over memory. */
 #ifndef TENON_SIMD_CONV_PLANES_H
 #define TENON_SIMD_CONV_PLANES_H
 
@@ -27,12 +28,12 @@ static inline bool planes_are_interleaved(const planes *view) {
     return view->channel_stride == 1 && view->pixel_stride == view->channels;
 }
 
-/* Copies `count` pixels from `first`, counted through the whole batch, into rows of `width`: the
- * `channels` from `channel`, and then zeros. */
+/* Copies into rows[count, width] the `channels` from `channel` on, followed by zeros, of the pixels
+ * from `first` on. Pixels are counted through the whole batch. */
 void planes_read(const planes *view, float *rows, int64_t width, int64_t first, int64_t count,
                  int64_t channel, int64_t channels);
 
-/* The reverse, for one whole image of an output and rows without padding. */
+/* Writes rows[pixels, channels] to one whole image, from `channel` on. */
 void planes_write(const planes *view, const float *rows, int64_t batch, int64_t channel,
                   int64_t channels);
 

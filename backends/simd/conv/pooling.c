@@ -1,7 +1,7 @@
 /* max_pool and avg_pool on f32, channels-last. */
 #include "backends/simd/conv/planes.h"
 
-static const window_kind largest = WINDOW_MAX, mean = WINDOW_SUM;
+static const window_kind max_window = WINDOW_MAX, mean_window = WINDOW_SUM;
 
 typedef struct pooling_plan {
     geometry geometry;
@@ -26,7 +26,8 @@ static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
     depthwise_lay_out(&plan->depthwise, job->threads, memory);
 }
 
-/* A call outside a plan gets planes and must give planes. */
+/* Whether input and output are both planar (NCHW), as in a call outside a plan, with enough blocks
+ * of channels for all threads. */
 static bool is_planar(const tn_job *job) {
     const tn_operand *in = job->inputs[0], *out = job->outputs[0];
     return in->strides[1] > 1 && out->strides[1] > 1 && in->shape.size[1] > 1 &&
@@ -56,9 +57,10 @@ static tn_status run_pooling(tn_job *job) {
 
 const tn_kernel *const pooling_kernels[] = {
     KERNEL(.op = "max_pool", .dtypes = F32, .attributes = "kernel stride dilation ceil_mode",
-           .flags = ANY_LAYOUT, .data = &largest, .reshape = reshape_pooling, .run = run_pooling),
+           .flags = ANY_LAYOUT, .data = &max_window, .reshape = reshape_pooling,
+           .run = run_pooling),
     KERNEL(.op = "avg_pool", .dtypes = F32,
            .attributes = "kernel stride dilation ceil_mode count_include_pad", .flags = ANY_LAYOUT,
-           .data = &mean, .reshape = reshape_pooling, .run = run_pooling),
+           .data = &mean_window, .reshape = reshape_pooling, .run = run_pooling),
     NULL,
 };

@@ -4,8 +4,8 @@
 
 enum { ENOUGH_IMAGES = 32, BLOCK_WORDS = 1 << 16 };
 
-/* What the windows slide over, its gradient, and the pooled result or its gradient. */
-enum { INPUT, SPREAD, POOLED, PARTS };
+/* POOLED is the pool's result or, in a gradient kernel, the gradient of that. */
+enum { INPUT, INPUT_GRADIENT, POOLED, PARTS };
 
 typedef struct block_plan {
     const tn_job *job;
@@ -20,12 +20,13 @@ typedef struct block_plan {
 
 static void find_operands(block_plan *plan, const tn_job *job) {
     const window_kind kind = *(const window_kind *)job->data;
-    const bool spreads = kind == WINDOW_MAX_GRADIENT || kind == WINDOW_SUM_GRADIENT;
+    const bool is_gradient = kind == WINDOW_MAX_GRADIENT || kind == WINDOW_SUM_GRADIENT;
     plan->job = job;
-    plan->written = spreads ? SPREAD : POOLED;
+    plan->written = is_gradient ? INPUT_GRADIENT : POOLED;
     plan->operands[INPUT] = kind == WINDOW_SUM_GRADIENT ? NULL : job->inputs[0];
-    plan->operands[SPREAD] = spreads ? job->outputs[0] : NULL;
-    plan->operands[POOLED] = spreads ? job->inputs[kind == WINDOW_MAX_GRADIENT] : job->outputs[0];
+    plan->operands[INPUT_GRADIENT] = is_gradient ? job->outputs[0] : NULL;
+    plan->operands[POOLED] =
+        is_gradient ? job->inputs[kind == WINDOW_MAX_GRADIENT] : job->outputs[0];
 }
 
 static int64_t block_words(const block_plan *plan, int part) {
@@ -35,7 +36,7 @@ static int64_t block_words(const block_plan *plan, int part) {
 static void lay_out(block_plan *plan, const tn_job *job, scratch *memory) {
     geometry *g = &plan->geometry;
     find_operands(plan, job);
-    const tn_operand *whole = plan->operands[plan->operands[INPUT] ? INPUT : SPREAD];
+    const tn_operand *whole = plan->operands[plan->operands[INPUT] ? INPUT : INPUT_GRADIENT];
     geometry_read(g, job, tn_job_dims(job, "kernel").size, layer_input(job, job->input_count - 1));
     for (int d = 1; d <= g->rank; d++) {
         g->in[3 - d] = size_at(whole, -d);
@@ -71,18 +72,19 @@ static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, i
         if (!plan->operands[i]) continue;
         blocks[i] = plan->buffers[i] ? plan->buffers[i] + worker * block_words(plan, i)
                                      : planes_at(part, batch, 0, 0);
-        if (i == SPREAD) memset(blocks[i], 0, (size_t)(part->pixels * g.channels) * sizeof(float));
+        if (i == INPUT_GRADIENT)
+            memset(blocks[i], 0, (size_t)(part->pixels * g.channels) * sizeof(float));
         if (i == plan->written || !plan->buffers[i]) continue;
         planes_read(part, blocks[i], g.channels, batch * part->pixels, part->pixels, channel,
                     g.channels);
     }
-    const image in = {.data = blocks[blocks[INPUT] ? INPUT : SPREAD],
+    const image in = {.data = blocks[blocks[INPUT] ? INPUT : INPUT_GRADIENT],
                       .stride = {g.in[1] * g.in[2] * g.channels, g.in[2] * g.channels, g.channels}};
     depthwise_op work = plan->depthwise;
     work.geometry = &g;
     work.image = &in;
     work.out = blocks[POOLED];
-    work.in_gradient = blocks[SPREAD];
+    work.in_gradient = blocks[INPUT_GRADIENT];
     for (int64_t row = 0; row < g.out[0] * g.out[1] && !tn_job_cancelled(plan->job); row++) {
         depthwise_row(&work, row, worker);
     }
@@ -123,7 +125,7 @@ tn_status run_pooling_by_blocks(tn_job *job) {
     return TN_OK;
 }
 
-static const window_kind of_largest = WINDOW_MAX_GRADIENT, of_mean = WINDOW_SUM_GRADIENT;
+static const window_kind max_gradient = WINDOW_MAX_GRADIENT, mean_gradient = WINDOW_SUM_GRADIENT;
 
 #define BY_BLOCKS                                                                                  \
     .dtypes = F32, .flags = ANY_LAYOUT, .reshape = reshape_pooling_by_blocks,                      \
@@ -131,9 +133,9 @@ static const window_kind of_largest = WINDOW_MAX_GRADIENT, of_mean = WINDOW_SUM_
 
 const tn_kernel *const pooling_gradient_kernels[] = {
     KERNEL(.op = "max_pool_backward", .attributes = "kernel stride dilation ceil_mode",
-           .data = &of_largest, BY_BLOCKS),
+           .data = &max_gradient, BY_BLOCKS),
     KERNEL(.op = "avg_pool_backward",
-           .attributes = "kernel stride dilation ceil_mode count_include_pad", .data = &of_mean,
-           BY_BLOCKS),
+           .attributes = "kernel stride dilation ceil_mode count_include_pad",
+           .data = &mean_gradient, BY_BLOCKS),
     NULL,
 };

@@ -1,6 +1,8 @@
-/* A depthwise convolution with the pointwise one before it, after it, or both, as mobile networks
- * have them. A task takes a band of rows through all the layers, one row at a time, so the wide
- * images between them never leave its cache. The sums are those of the separate layers. */
+/* Depthwise separable convolution and the inverted residual block: a depthwise convolution fused
+ * with the pointwise (1 x 1) one before it, after it, or both.
+ *
+ * A task takes a band of rows through all the layers, one row at a time, so the wide images between
+ * them never leave its cache. The sums are those of the separate layers. */
 #include "backends/simd/conv/image.h"
 
 enum { BAND_ROWS = 28 /* neighbouring bands both expand the rows at their edge */ };
@@ -57,7 +59,7 @@ typedef struct separable {
     target target;
     depthwise_op depthwise;
     int64_t filters, bands, ring, ring_words, worker_words;
-    float *buffers;
+    float *buffers; /* for each worker, a ring of expanded rows and then one filtered row */
 } separable;
 
 static void lay_out(separable *work, const tn_job *job, scratch *memory) {
@@ -82,37 +84,38 @@ static void lay_out(separable *work, const tn_job *job, scratch *memory) {
                                                              : work->target.epilogue};
     depthwise_lay_out(&work->depthwise, job->threads, memory);
 
-    const int64_t least_bands = job->threads == 1 ? 1 : divide_up(g->out[1], BAND_ROWS);
-    work->bands = even_parts(g->batch, least_bands, g->out[1], job->threads);
+    const int64_t min_bands = job->threads == 1 ? 1 : divide_up(g->out[1], BAND_ROWS);
+    work->bands = even_parts(g->batch, min_bands, g->out[1], job->threads);
     work->ring = all.expand ? min(g->in[1], (g->kernel[1] - 1) * g->dilation[1] + 1) : 0;
     work->ring_words = round_up(mul_sat(work->ring, mul_sat(g->in[2], g->channels)), MAX_LANES);
     work->worker_words = work->ring_words + round_up(mul_sat(g->out[2], g->channels), MAX_LANES);
     work->buffers = scratch_take(memory, mul_sat(work->worker_words, job->threads));
 }
 
-/* A row of pixels, `step` apart, that have `depth` channels and get `filters`. */
+/* A pointwise convolution of one row of pixels, as a GEMM: in[m, k] x weights[k, n]. */
 typedef struct pixel_row {
     const float *in;
-    int64_t pixels, step, depth, filters;
+    int64_t m, lda, k, n;
 } pixel_row;
 
 static void pointwise(const layer *l, const bound_epilogue *e, const pixel_row *row, float *out,
                       int64_t offset) {
-    gemm_tile t = plain_tile(row->in, row->depth, out, row->filters);
-    t.ld_residual = row->filters;
+    gemm_tile t = plain_tile(row->in, row->k, out, row->n);
+    t.ld_residual = row->n;
     epilogue_bounds(e, &t.low, &t.high);
-    for (int64_t column = 0; column < row->filters; column += NC) {
-        tile_set_packed_b(&t, l->weights, row->depth, row->filters, column, 0);
-        t.n = (int)min(NC, row->filters - column);
+    for (int64_t column = 0; column < row->n; column += NC) {
+        tile_set_packed_b(&t, l->weights, row->k, row->n, column, 0);
+        t.n = (int)min(NC, row->n - column);
         t.init = l->bias ? l->bias + column : NULL;
         t.residual = early_residual(e, offset + column);
         t.c = out + offset + column;
-        gemm_macrokernel(&t, GEMM_F32, row->pixels, row->step, NULL, 0);
+        gemm_macrokernel(&t, GEMM_F32, row->m, row->lda, NULL, 0);
     }
-    epilogue_finish(e, out, offset, row->pixels * row->filters);
+    epilogue_finish(e, out, offset, row->m * row->n);
 }
 
-/* Brings into the ring the rows, from `done` on, that output row `y` needs. Gives the next. */
+/* Expands into the ring buffer the input rows, from `done` on, that output row `y` needs. Gives the
+ * first row that is not yet expanded. */
 static int64_t expand_rows(const separable *work, int64_t batch, int64_t y, int64_t done,
                            float *ring) {
     const geometry *g = &work->wide;

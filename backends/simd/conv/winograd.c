@@ -1,18 +1,19 @@
-/* Winograd's convolution. A task takes a block of squares all the way from input to output within
- * its own cache: to planes, one matrix product for each plane and panel, and back to pixels.
+/* Winograd convolution: the input transform, a GEMM of [tiles, channels] x [channels, filters] for
+ * each plane, and the output transform.
  *
- * Each such task reads all the weights. Where there are too few squares to repay that, the three
- * stages are done in turn by all threads, which then share out the planes. */
+ * Usually the three are fused: a task takes a block of tiles through all of them within its own
+ * cache. But each such task reads all the weights. Where there are too few tiles to repay that, the
+ * threads run the three stages in turn, and share out the planes. */
 #include "backends/simd/conv/image.h"
 
 enum {
     MIN_CHANNELS = 16,
-    /* What a core multiplies in the time that it takes one weight from memory. */
-    PRODUCTS_PER_WEIGHT = 24,
-    /* And in the time that it transforms one value of a plane. */
-    PRODUCTS_PER_TRANSFORM = 10,
-    MIN_SQUARES = 3, /* of a tile */
-    MIN_SHARE = 2 * MR,
+    MACS_PER_WEIGHT = 24,    /* multiply-adds in the time that one weight takes from memory */
+    MACS_PER_TRANSFORM = 10, /* and in the time that it takes to transform one value */
+
+    /* These count tiles. */
+    MIN_PER_TASK = 3,
+    MIN_PER_THREAD_TO_FUSE = 2 * MR,
     MIN_BLOCK = 3 * MR,
     MAX_BLOCK = 8 * MR
 };
@@ -34,23 +35,23 @@ int winograd_tile_size(const tn_job *job) {
     if (min(channels, filters) < MIN_CHANNELS) return 0;
     /* Without sizes, count on the usual network, whose pictures shrink as its channels grow. */
     const double usual = 4096.0 / (double)max(channels, filters) + 4;
-    const double down = height < 0 ? usual : (double)height,
-                 across = width < 0 ? usual : (double)width;
+    const double out_height = height < 0 ? usual : (double)height;
+    const double out_width = width < 0 ? usual : (double)width;
     const double images = (double)max(batch, 1);
-    const double transform = PRODUCTS_PER_TRANSFORM * (1 / (double)channels + 1 / (double)filters);
-    /* Larger weights must buy a clear gain. */
-    double best = 0.85 * 9 * fmax(images * down * across, PRODUCTS_PER_WEIGHT);
-    int best_side = 0;
-    for (int side = 4; side <= 6; side += 2) {
-        const double squares = images * ceil(down / (side - 2)) * ceil(across / (side - 2));
-        const double cost =
-            side * side * (fmax(squares, PRODUCTS_PER_WEIGHT) + squares * transform);
+    const double transform = MACS_PER_TRANSFORM * (1 / (double)channels + 1 / (double)filters);
+    /* The cost to beat is the implicit GEMM's, less a margin, since transformed weights are
+     * larger. */
+    double best = 0.85 * 9 * fmax(images * out_height * out_width, MACS_PER_WEIGHT);
+    int best_size = 0;
+    for (int size = 4; size <= 6; size += 2) {
+        const double tiles = images * ceil(out_height / (size - 2)) * ceil(out_width / (size - 2));
+        const double cost = size * size * (fmax(tiles, MACS_PER_WEIGHT) + tiles * transform);
         if (cost < best) {
             best = cost;
-            best_side = side;
+            best_size = size;
         }
     }
-    return best_side;
+    return best_size;
 }
 
 static int64_t plane_count(const winograd *work) { return work->tile_size * work->tile_size; }
@@ -60,12 +61,12 @@ int64_t winograd_tile_count(const winograd *work) {
 }
 
 /* An extra cache line keeps the planes out of each other's cache sets. */
-static void lay_out_planes(winograd *work, int64_t squares, int64_t columns, int sets,
+static void lay_out_planes(winograd *work, int64_t tiles, int64_t columns, int sets,
                            scratch *memory) {
     work->input_row = round_up(work->image->words, MAX_LANES);
     work->output_row = columns;
-    work->input_plane = mul_sat(squares, work->input_row) | MAX_LANES;
-    work->output_plane = mul_sat(squares, columns) | MAX_LANES;
+    work->input_plane = mul_sat(tiles, work->input_row) | MAX_LANES;
+    work->output_plane = mul_sat(tiles, columns) | MAX_LANES;
     work->worker_words = mul_sat(plane_count(work), work->input_plane + work->output_plane);
     work->buffers = scratch_take(memory, mul_sat(work->worker_words, sets));
 }
@@ -75,133 +76,135 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
     work->tiles_y = divide_up(g->out[1], work->tile_size - 2);
     work->tiles_x = divide_up(g->out[2], work->tile_size - 2);
-    const int64_t squares = winograd_tile_count(work),
-                  row = round_up(work->image->words, MAX_LANES);
-    work->needs_direct = scratch_take(memory, divide_up(mul_sat(squares, panels), 4));
-    work->in_stages = threads > 2 && squares < (int64_t)threads * MIN_SHARE;
+    const int64_t tiles = winograd_tile_count(work);
+    const int64_t row = round_up(work->image->words, MAX_LANES);
+    work->needs_direct = scratch_take(memory, divide_up(mul_sat(tiles, panels), 4));
+    work->in_stages = threads > 2 && tiles < (int64_t)threads * MIN_PER_THREAD_TO_FUSE;
     if (work->in_stages) {
-        work->blocks = even_parts(planes * panels, 1, squares / MIN_SQUARES, threads);
-        lay_out_planes(work, squares, panels * NC, 1, memory);
+        work->blocks = even_parts(planes * panels, 1, tiles / MIN_PER_TASK, threads);
+        lay_out_planes(work, tiles, panels * NC, 1, memory);
         return;
     }
     const int64_t fitting = simd.l2_bytes * 2 / 3 / (planes * (row + NC) * 4);
     const int64_t block = min(MAX_BLOCK, max(MIN_BLOCK, fitting / MR * MR));
 
-    /* Threads that share squares each transform them; threads that share panels each read those
-     * from memory, which costs more unless the blocks are large. */
-    work->blocks = divide_up(squares, block);
+    /* Threads that split the panels each transform the same tiles. Threads that split the tiles
+     * each read the same panels from memory, which costs more unless the blocks are large. */
+    work->blocks = divide_up(tiles, block);
     work->column_blocks = 1;
-    if (squares < (int64_t)threads * MIN_BLOCK) {
+    if (tiles < (int64_t)threads * MIN_BLOCK) {
         work->column_blocks = even_parts(work->blocks, 1, panels, threads);
     }
     work->blocks =
-        even_parts(work->column_blocks, work->blocks, divide_up(squares, MIN_SQUARES), threads);
-    lay_out_planes(work, divide_up(squares, work->blocks), NC, threads, memory);
+        even_parts(work->column_blocks, work->blocks, divide_up(tiles, MIN_PER_TASK), threads);
+    lay_out_planes(work, divide_up(tiles, work->blocks), NC, threads, memory);
 }
 
-typedef struct place {
+typedef struct tile_origin {
     int64_t image, y, x;
-} place;
+} tile_origin;
 
-static place place_of(const winograd *work, int64_t number) {
-    const int64_t row = number / work->tiles_x;
-    return (place){row / work->tiles_y, row % work->tiles_y * (work->tile_size - 2),
-                   number % work->tiles_x * (work->tile_size - 2)};
+static tile_origin origin_of(const winograd *work, int64_t index) {
+    const int64_t row = index / work->tiles_x;
+    return (tile_origin){row / work->tiles_y, row % work->tiles_y * (work->tile_size - 2),
+                         index % work->tiles_x * (work->tile_size - 2)};
 }
 
-winograd_tile winograd_input_tile(const winograd *work, int64_t number) {
+winograd_tile winograd_input_tile(const winograd *work, int64_t index) {
     const geometry *g = work->geometry;
     const image *in = work->image;
-    const place at = place_of(work, number);
+    const tile_origin at = origin_of(work, index);
     const int64_t y = at.y - (in->padded ? 0 : g->begin[1]), height = image_size(in, g, 1);
     const int64_t x = at.x - (in->padded ? 0 : g->begin[2]), width = image_size(in, g, 2);
-    winograd_tile q = {.size = work->tile_size,
-                       .top = (int)min(max(-y, 0), work->tile_size),
-                       .bottom = (int)max(min(height - y, work->tile_size), 0),
-                       .left = (int)min(max(-x, 0), work->tile_size),
-                       .right = (int)max(min(width - x, work->tile_size), 0),
-                       .row_stride = in->stride[1],
-                       .pixel_stride = in->stride[2],
-                       .plane_stride = work->input_plane,
-                       .in = in->data,
-                       .type = in->type};
-    if (q.top < q.bottom && q.left < q.right) {
-        q.in += at.image * in->batch_stride + max(y, 0) * q.row_stride + max(x, 0) * q.pixel_stride;
+    winograd_tile tile = {.size = work->tile_size,
+                          .top = (int)min(max(-y, 0), work->tile_size),
+                          .bottom = (int)max(min(height - y, work->tile_size), 0),
+                          .left = (int)min(max(-x, 0), work->tile_size),
+                          .right = (int)max(min(width - x, work->tile_size), 0),
+                          .row_stride = in->stride[1],
+                          .pixel_stride = in->stride[2],
+                          .plane_stride = work->input_plane,
+                          .in = in->data,
+                          .type = in->type};
+    if (tile.top < tile.bottom && tile.left < tile.right) {
+        tile.in += at.image * in->batch_stride + max(y, 0) * tile.row_stride +
+                   max(x, 0) * tile.pixel_stride;
     }
-    return q;
+    return tile;
 }
 
-/* At most `channels` of one square, from `channel` on. */
-static void transform_input(const winograd *work, int64_t number, float *planes, int64_t channel,
+/* Transforms at most `channels` of one tile, from `channel` on. */
+static void transform_input(const winograd *work, int64_t index, float *planes, int64_t channel,
                             int64_t channels) {
-    winograd_tile q = winograd_input_tile(work, number);
-    q.channels = min(channels, work->image->words - channel);
-    q.in += channel;
-    q.out = planes + channel;
-    simd.isa.winograd_input(&q);
+    winograd_tile tile = winograd_input_tile(work, index);
+    tile.channels = min(channels, work->image->words - channel);
+    tile.in += channel;
+    tile.out = planes + channel;
+    simd.isa.winograd_input(&tile);
 }
 
-static void output_integers(const winograd *work, winograd_tile q, int64_t offset, int64_t column) {
+static void requantize_output(const winograd *work, winograd_tile tile, int64_t offset,
+                              int64_t column) {
     _Alignas(64) float sums[2][2 * NC];
-    const int64_t row_stride = q.row_stride;
-    q.type = GEMM_I16;
-    q.out = sums[0];
-    q.row_stride = 2 * NC;
-    q.pixel_stride = NC;
-    simd.isa.winograd_output(&q);
-    for (int y = 0; y < q.bottom; y++) {
-        requantize(work->requantization, sums[y], q.right, (int)q.channels, offset + y * row_stride,
-                   column);
+    const int64_t row_stride = tile.row_stride;
+    tile.type = GEMM_I16;
+    tile.out = sums[0];
+    tile.row_stride = 2 * NC;
+    tile.pixel_stride = NC;
+    simd.isa.winograd_output(&tile);
+    for (int y = 0; y < tile.bottom; y++) {
+        requantize(work->requantization, sums[y], tile.right, (int)tile.channels,
+                   offset + y * row_stride, column);
     }
 }
 
-winograd_tile winograd_output_tile(const winograd *work, int64_t number, int64_t column,
+winograd_tile winograd_output_tile(const winograd *work, int64_t index, int64_t column,
                                    int64_t *offset) {
     const geometry *g = work->geometry;
-    const place at = place_of(work, number);
+    const tile_origin at = origin_of(work, index);
     *offset = ((at.image * g->out[1] + at.y) * g->out[2] + at.x) * work->filters + column;
-    winograd_tile q = {.size = work->tile_size,
-                       .bottom = (int)min(g->out[1] - at.y, work->tile_size - 2),
-                       .right = (int)min(g->out[2] - at.x, work->tile_size - 2),
-                       .channels = min(NC, work->filters - column),
-                       .row_stride = g->out[2] * work->filters,
-                       .pixel_stride = work->filters,
-                       .plane_stride = work->output_plane,
-                       .out = work->requantization ? NULL : work->out + *offset,
-                       .bias = work->bias ? work->bias + column : NULL,
-                       .residual = early_residual(&work->epilogue, *offset)};
-    epilogue_bounds(&work->epilogue, &q.low, &q.high);
-    return q;
+    winograd_tile tile = {.size = work->tile_size,
+                          .bottom = (int)min(g->out[1] - at.y, work->tile_size - 2),
+                          .right = (int)min(g->out[2] - at.x, work->tile_size - 2),
+                          .channels = min(NC, work->filters - column),
+                          .row_stride = g->out[2] * work->filters,
+                          .pixel_stride = work->filters,
+                          .plane_stride = work->output_plane,
+                          .out = work->requantization ? NULL : work->out + *offset,
+                          .bias = work->bias ? work->bias + column : NULL,
+                          .residual = early_residual(&work->epilogue, *offset)};
+    epilogue_bounds(&work->epilogue, &tile.low, &tile.high);
+    return tile;
 }
 
-void winograd_finish(const winograd *work, const winograd_tile *q, int64_t offset) {
+void winograd_finish(const winograd *work, const winograd_tile *tile, int64_t offset) {
     if (!epilogue_has_finish(&work->epilogue)) return;
-    for (int y = 0; y < q->bottom; y++) {
-        for (int x = 0; x < q->right; x++) {
+    for (int y = 0; y < tile->bottom; y++) {
+        for (int x = 0; x < tile->right; x++) {
             epilogue_finish(&work->epilogue, work->out,
-                            offset + y * q->row_stride + x * q->pixel_stride, q->channels);
+                            offset + y * tile->row_stride + x * tile->pixel_stride, tile->channels);
         }
     }
 }
 
-static void transform_output(const winograd *work, int64_t number, const float *planes,
+static void transform_output(const winograd *work, int64_t index, const float *planes,
                              int64_t column) {
     int64_t offset;
-    winograd_tile q = winograd_output_tile(work, number, column, &offset);
-    q.in = planes;
-    bool trusted = true;
+    winograd_tile tile = winograd_output_tile(work, index, column, &offset);
+    tile.in = planes;
+    bool accurate = true;
     if (work->requantization)
-        output_integers(work, q, offset, column);
+        requantize_output(work, tile, offset, column);
     else
-        trusted = simd.isa.winograd_output(&q);
-    work->needs_direct[number * divide_up(work->filters, NC) + column / NC] = !trusted;
-    if (trusted) winograd_finish(work, &q, offset);
+        accurate = simd.isa.winograd_output(&tile);
+    work->needs_direct[index * divide_up(work->filters, NC) + column / NC] = !accurate;
+    if (accurate) winograd_finish(work, &tile, offset);
 }
 
-/* One plane's product with the panel from `column`. Meanwhile it fetches `ahead`, or else the
- * panel's next plane. */
-static void multiply_plane(const winograd *work, const float *in, float *out, int64_t squares,
-                           int64_t plane, int64_t column, const float *ahead) {
+/* out[tiles, NC] = in[tiles, channels] x the panel at `column`, in one plane. It prefetches
+ * `b_next` or, if that is NULL, the panel's next plane. */
+static void gemm_plane(const winograd *work, const float *in, float *out, int64_t tiles,
+                       int64_t plane, int64_t column, const float *b_next) {
     const int64_t channels = work->image->words;
     gemm_tile t = plain_tile(in + plane * work->input_plane, channels,
                              out + plane * work->output_plane, work->output_row);
@@ -209,43 +212,45 @@ static void multiply_plane(const winograd *work, const float *in, float *out, in
     tile_set_packed_b(&t, work->weights, plane_count(work) * channels, work->filters, column,
                       plane * channels);
     const int64_t words = channels * t.ldb;
-    gemm_macrokernel(&t, work->image->type, squares, work->input_row, ahead ? ahead : t.b + words,
+    gemm_macrokernel(&t, work->image->type, tiles, work->input_row, b_next ? b_next : t.b + words,
                      words);
 }
 
-static void block_task(void *context, int64_t index, int worker) {
+static void fused_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
     const int64_t channels = work->image->words;
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
-    const int64_t down = index % work->blocks, across = index / work->blocks;
-    const int64_t first = part_start(winograd_tile_count(work), work->blocks, down);
-    const int64_t squares = part_start(winograd_tile_count(work), work->blocks, down + 1) - first;
+    const int64_t block_index = index % work->blocks, column_block = index / work->blocks;
+    const int64_t first = part_start(winograd_tile_count(work), work->blocks, block_index);
+    const int64_t tiles =
+        part_start(winograd_tile_count(work), work->blocks, block_index + 1) - first;
     float *inputs = work->buffers + worker * work->worker_words;
     float *outputs = inputs + planes * work->input_plane;
 
-    for (int64_t i = 0; i < squares; i++) {
+    for (int64_t i = 0; i < tiles; i++) {
         transform_input(work, first + i, inputs + i * work->input_row, 0, channels);
     }
-    const int64_t end = part_start(panels, work->column_blocks, across + 1) * NC;
-    for (int64_t column = part_start(panels, work->column_blocks, across) * NC; column < end;
+    const int64_t end = part_start(panels, work->column_blocks, column_block + 1) * NC;
+    for (int64_t column = part_start(panels, work->column_blocks, column_block) * NC; column < end;
          column += NC) {
         const int64_t next = column + NC < end ? column + NC : 0;
         for (int64_t plane = 0; plane < planes; plane++) {
-            multiply_plane(work, inputs, outputs, squares, plane, column,
-                           plane + 1 < planes ? NULL : work->weights + next * planes * channels);
+            const float *b_next =
+                plane + 1 < planes ? NULL : work->weights + next * planes * channels;
+            gemm_plane(work, inputs, outputs, tiles, plane, column, b_next);
         }
-        for (int64_t i = 0; i < squares; i++) {
+        for (int64_t i = 0; i < tiles; i++) {
             transform_output(work, first + i, outputs + i * NC, column);
         }
     }
 }
 
-static float *staged_outputs(const winograd *work, int64_t number, int64_t column) {
-    return work->buffers + plane_count(work) * work->input_plane + number * work->output_row +
+static float *staged_outputs(const winograd *work, int64_t index, int64_t column) {
+    return work->buffers + plane_count(work) * work->input_plane + index * work->output_row +
            column;
 }
 
-/* The items of the first stage and of the last are each square's runs of NC channels. */
+/* In the first stage and the last, an item is NC channels of one tile. */
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
     const int64_t runs = divide_up(work->image->words, NC);
@@ -255,16 +260,16 @@ static void input_stage(const void *context, int64_t first, int64_t end) {
     }
 }
 
-static void product_stage(void *context, int64_t index, int worker) {
+static void gemm_stage(void *context, int64_t index, int worker) {
     (void)worker;
     const winograd *work = context;
-    const int64_t down = index % work->blocks, unit = index / work->blocks;
-    const int64_t first = part_start(winograd_tile_count(work), work->blocks, down);
+    const int64_t block_index = index % work->blocks, unit = index / work->blocks;
+    const int64_t first = part_start(winograd_tile_count(work), work->blocks, block_index);
     const int64_t column = unit / plane_count(work) * NC;
-    multiply_plane(work, work->buffers + first * work->input_row,
-                   staged_outputs(work, first, column),
-                   part_start(winograd_tile_count(work), work->blocks, down + 1) - first,
-                   unit % plane_count(work), column, NULL);
+    const int64_t end = part_start(winograd_tile_count(work), work->blocks, block_index + 1);
+    const float *in = work->buffers + first * work->input_row;
+    float *out = staged_outputs(work, first, column);
+    gemm_plane(work, in, out, end - first, unit % plane_count(work), column, NULL);
 }
 
 static void output_stage(const void *context, int64_t first, int64_t end) {
@@ -278,12 +283,12 @@ static void output_stage(const void *context, int64_t first, int64_t end) {
 
 void winograd_run(const tn_job *job, const winograd *work) {
     if (!work->in_stages) {
-        run_pure_tasks(job, work->blocks * work->column_blocks, block_task, work);
+        run_pure_tasks(job, work->blocks * work->column_blocks, fused_task, work);
         return;
     }
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
     const int64_t runs = divide_up(work->image->words, NC), cost = 2 * planes * NC;
     for_each_range(job, winograd_tile_count(work) * runs, cost, input_stage, work);
-    run_pure_tasks(job, planes * panels * work->blocks, product_stage, work);
+    run_pure_tasks(job, planes * panels * work->blocks, gemm_stage, work);
     for_each_range(job, winograd_tile_count(work) * panels, cost, output_stage, work);
 }

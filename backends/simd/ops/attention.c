@@ -1,5 +1,9 @@
-/* Scaled dot-product attention on f32. A task packs one head's keys and values, and then takes a
- * few queries at a time through both products and the softmax, so scores never leave the cache. */
+/* Scaled dot-product attention on f32. For each head:
+ *
+ *     out[queries, value_dim] = softmax(scale * Q[queries, key_dim] K[keys, key_dim]^T + mask) V
+ *
+ * A task packs one head's keys and values, and then takes a few queries at a time through both
+ * GEMMs and the softmax, so the scores never leave the cache. */
 #include "backends/simd/gemm/gemm.h"
 
 enum { QUERY, KEY, VALUE, MASK, KEEP, INPUT_COUNT };
@@ -13,7 +17,7 @@ enum {
 typedef enum nan_rule {
     NAN_STAYS,
     NAN_WEIGHTS_ARE_ZERO,
-    ZEROS_IF_ALL_HIDDEN /* PyTorch's, given a mask; other NaNs stay */
+    ZEROS_IF_ALL_MASKED /* PyTorch's, given a mask; other NaNs stay */
 } nan_rule;
 
 typedef struct attention {
@@ -21,7 +25,7 @@ typedef struct attention {
     const tn_operand *inputs[INPUT_COUNT]; /* NULL where absent */
     const tn_operand *out;
     tn_walk heads; /* operands: the output, then the inputs */
-    int64_t queries, keys, depth, width;
+    int64_t queries, keys, key_dim, value_dim;
     int64_t row_stride[INPUT_COUNT], step[INPUT_COUNT]; /* along the last two dimensions */
     float scale;
     nan_rule nan_rule;
@@ -43,18 +47,19 @@ typedef struct head {
     const float *query, *key, *value;
     mask_rows masks[2]; /* from MASK on */
     float *out;
-    float *packed_keys, *packed_values;
-    float *scaled_queries; /* [QUERY_BLOCK, depth] */
+    float *packed_keys;    /* [key_dim, keys] */
+    float *packed_values;  /* [keys, value_dim] */
+    float *scaled_queries; /* [QUERY_BLOCK, key_dim] */
     float *scores;         /* [QUERY_BLOCK, score_stride] */
     bool skips_later_keys;
 } head;
 
-static const bool spelt_out = true; /* the `data` of the kernel for the masked operator */
+static const bool masked_operator = true; /* the `data` of the kernel for the masked operator */
 
 static nan_rule nan_rule_of(const tn_job *job) {
-    if (job->data == &spelt_out)
+    if (job->data == &masked_operator)
         return tn_job_int(job, "nan_to_zero") ? NAN_WEIGHTS_ARE_ZERO : NAN_STAYS;
-    return layer_input(job, MASK) ? ZEROS_IF_ALL_HIDDEN : NAN_STAYS;
+    return layer_input(job, MASK) ? ZEROS_IF_ALL_MASKED : NAN_STAYS;
 }
 
 static void lay_out(attention *a, const tn_job *job, scratch *memory) {
@@ -63,12 +68,12 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
     *a = (attention){.out = out,
                      .queries = size_at(out, -2),
                      .keys = size_at(value, -2),
-                     .depth = size_at(key, -1),
-                     .width = size_at(out, -1),
+                     .key_dim = size_at(key, -1),
+                     .value_dim = size_at(out, -1),
                      .nan_rule = nan_rule_of(job),
                      .causal = tn_job_int(job, "is_causal") != 0};
     const double scale = tn_job_float(job, "scale");
-    a->scale = (float)(isnan(scale) ? 1 / sqrt((double)a->depth) : scale);
+    a->scale = (float)(isnan(scale) ? 1 / sqrt((double)a->key_dim) : scale);
     int64_t strides[INPUT_COUNT][TN_MAX_RANK] = {{0}};
     const int64_t *operand_strides[1 + INPUT_COUNT] = {out->strides};
     for (int i = 0; i < INPUT_COUNT; i++) {
@@ -82,25 +87,27 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
 
     const bool few = a->queries <= FEW_QUERIES;
     a->packs_keys = !few || stride_at(key, -1) != 1;
-    a->packs_values = !few || stride_at(value, -1) != 1 || a->width % MAX_LANES != 0;
+    a->packs_values = !few || stride_at(value, -1) != 1 || a->value_dim % MAX_LANES != 0;
     const int64_t tiles = divide_up(a->queries, MR);
     a->parts = even_parts(a->heads.total, 1, tiles / MIN_TILES, job->threads);
     a->blocks = min(tiles, round_up(divide_up(a->queries, QUERY_BLOCK), a->parts));
-    a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES; /* odd lines spread over the sets */
-    a->key_words = a->packs_keys ? packed_words(a->depth, a->keys) : 0;
-    a->value_words = a->packs_values ? packed_words(a->keys, a->width) : 0;
-    a->query_words = round_up(mul_sat(QUERY_BLOCK, a->depth), MAX_LANES);
+    /* An odd number of cache lines spreads the rows over the cache's sets. */
+    a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES;
+    a->key_words = a->packs_keys ? packed_words(a->key_dim, a->keys) : 0;
+    a->value_words = a->packs_values ? packed_words(a->keys, a->value_dim) : 0;
+    a->query_words = round_up(mul_sat(QUERY_BLOCK, a->key_dim), MAX_LANES);
     a->worker_words =
         a->key_words + a->value_words + a->query_words + mul_sat(QUERY_BLOCK + 2, a->score_stride);
     a->buffers = scratch_take(memory, mul_sat(a->worker_words, job->threads));
 }
 
-static void pack_matrix(float *packed, const float *in, int64_t depth, int64_t step,
-                        int64_t columns, int64_t column_step) {
-    for (int64_t first = 0; first < columns; first += NC) {
-        const int64_t width = panel_width(columns, first);
-        copy_matrix(packed + first * depth, width, in + first * column_step, step, column_step,
-                    depth, min(NC, columns - first), width);
+/* Packs B[k, n] as row-major panels of NC columns. */
+static void pack_panels(float *packed, const float *b, int64_t k, int64_t rs_b, int64_t n,
+                        int64_t cs_b) {
+    for (int64_t first = 0; first < n; first += NC) {
+        const int64_t ldb = panel_width(n, first);
+        copy_matrix(packed + first * k, ldb, b + first * cs_b, rs_b, cs_b, k, min(NC, n - first),
+                    ldb);
     }
 }
 
@@ -122,28 +129,32 @@ static const float *mask_row(const attention *a, head *h, int input, int64_t que
     }
     for (int64_t k = 0; k < a->keys; k++) {
         const int64_t at = k * step;
-        rows->buffer[k] = !flags ? read_float(row + at * 4) : row[at] ? 0 : -INFINITY;
+        if (flags)
+            rows->buffer[k] = row[at] ? 0 : -INFINITY;
+        else
+            rows->buffer[k] = read_float(row + at * 4);
     }
     return rows->buffer;
 }
 
-/* scores [rows, keys] = (scale * queries [rows, depth]) @ keys^T. The scale comes first, so that
- * no product overflows unless the score does. */
-static void score(const attention *a, const head *h, int64_t first, int64_t rows, int64_t keys) {
+/* scores[rows, keys] = (scale * Q[rows, key_dim]) K^T. The scale comes first, so that no product
+ * overflows unless the score does. */
+static void compute_scores(const attention *a, const head *h, int64_t first, int64_t rows,
+                           int64_t keys) {
     float *queries = h->scaled_queries;
-    copy_matrix(queries, a->depth, h->query + first * a->row_stride[QUERY], a->row_stride[QUERY],
-                a->step[QUERY], rows, a->depth, a->depth);
-    simd.isa.map[MAP_affine](queries, queries, NULL, rows * a->depth, a->scale, -0.0f);
+    copy_matrix(queries, a->key_dim, h->query + first * a->row_stride[QUERY], a->row_stride[QUERY],
+                a->step[QUERY], rows, a->key_dim, a->key_dim);
+    simd.isa.map[MAP_affine](queries, queries, NULL, rows * a->key_dim, a->scale, -0.0f);
     for (int64_t r = 0; !a->packs_keys && r < rows; r++) {
-        simd.isa.gemv(h->scores + r * a->score_stride, queries + r * a->depth, h->key,
-                      a->row_stride[KEY], keys, a->depth);
+        simd.isa.gemv(h->scores + r * a->score_stride, queries + r * a->key_dim, h->key,
+                      a->row_stride[KEY], keys, a->key_dim);
     }
     for (int64_t column = 0; a->packs_keys && column < keys; column += NC) {
-        gemm_tile t = plain_tile(queries, a->depth, h->scores + column, a->score_stride);
+        gemm_tile t = plain_tile(queries, a->key_dim, h->scores + column, a->score_stride);
         t.n = (int)panel_width(keys, column);
-        t.b = h->packed_keys + column * a->depth;
+        t.b = h->packed_keys + column * a->key_dim;
         t.ldb = panel_width(a->keys, column);
-        gemm_macrokernel(&t, GEMM_F32, rows, a->depth, NULL, 0);
+        gemm_macrokernel(&t, GEMM_F32, rows, a->key_dim, NULL, 0);
     }
 }
 
@@ -157,14 +168,14 @@ static float mask_scores(const attention *a, head *h, int64_t query, float *row,
                                 keys);
 }
 
-/* out [rows, width] = weights [rows, keys] @ values. */
-static void weigh_values(const attention *a, const head *h, const float *weights, int64_t rows,
-                         int64_t keys, float *out) {
-    for (int64_t column = 0; column < a->width; column += NC) {
+/* out[rows, value_dim] = weights[rows, keys] V. */
+static void multiply_values(const attention *a, const head *h, const float *weights, int64_t rows,
+                            int64_t keys, float *out) {
+    for (int64_t column = 0; column < a->value_dim; column += NC) {
         gemm_tile t = plain_tile(weights, keys, out + column, stride_at(a->out, -2));
-        t.n = (int)min(NC, a->width - column);
+        t.n = (int)min(NC, a->value_dim - column);
         t.b = a->packs_values ? h->packed_values + column * a->keys : h->value + column;
-        t.ldb = a->packs_values ? panel_width(a->width, column) : a->row_stride[VALUE];
+        t.ldb = a->packs_values ? panel_width(a->value_dim, column) : a->row_stride[VALUE];
         gemm_macrokernel(&t, GEMM_F32, rows, a->score_stride, NULL, 0);
     }
 }
@@ -173,18 +184,18 @@ static void weigh_values(const attention *a, const head *h, const float *weights
  * is not finite is computed again, in the order of the definition. */
 static void finish_query(const attention *a, const head *h, float *weights, int64_t keys,
                          float total, float *out) {
-    if (simd.isa.scale_finite(out, a->width, 1 / total)) return;
-    if (total == 0 && a->nan_rule == ZEROS_IF_ALL_HIDDEN) {
-        memset(out, 0, (size_t)a->width * sizeof *out);
+    if (simd.isa.scale_finite(out, a->value_dim, 1 / total)) return;
+    if (total == 0 && a->nan_rule == ZEROS_IF_ALL_MASKED) {
+        memset(out, 0, (size_t)a->value_dim * sizeof *out);
     } else if (total > 0) {
         simd.isa.map[MAP_affine](weights, weights, NULL, keys, 1 / total, 0);
-        weigh_values(a, h, weights, 1, keys, out);
+        multiply_values(a, h, weights, 1, keys, out);
     }
 }
 
 static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
     const int64_t keys = h->skips_later_keys ? min(a->keys, first + rows) : a->keys;
-    score(a, h, first, rows, keys);
+    compute_scores(a, h, first, rows, keys);
 
     float largest[QUERY_BLOCK], totals[QUERY_BLOCK];
     for (int64_t r = 0; r < rows; r++) {
@@ -192,7 +203,8 @@ static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
     }
     for (int64_t r = 0; r < rows; r++) {
         float *row = h->scores + r * a->score_stride;
-        totals[r] = simd.isa.exp_sum(row, row, keys, largest[r] == -INFINITY ? 0 : largest[r]);
+        const float shift = largest[r] == -INFINITY ? 0 : largest[r];
+        totals[r] = simd.isa.exp_sum(row, row, keys, shift);
         if (a->nan_rule == NAN_WEIGHTS_ARE_ZERO && !(totals[r] > 0)) {
             memset(row, 0, (size_t)keys * sizeof *row);
             totals[r] = 1;
@@ -201,7 +213,7 @@ static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
 
     const int64_t out_stride = stride_at(a->out, -2);
     float *out = h->out + first * out_stride;
-    weigh_values(a, h, h->scores, rows, keys, out);
+    multiply_values(a, h, h->scores, rows, keys, out);
     for (int64_t r = 0; r < rows; r++) {
         finish_query(a, h, h->scores + r * a->score_stride, keys, totals[r], out + r * out_stride);
     }
@@ -233,15 +245,15 @@ static void attention_task(void *context, int64_t index, int worker) {
                         .buffer = h.scores + (QUERY_BLOCK + i - MASK) * a->score_stride};
     }
     if (a->packs_keys) {
-        pack_matrix(h.packed_keys, h.key, a->depth, stride_at(key, -1), a->keys,
+        pack_panels(h.packed_keys, h.key, a->key_dim, stride_at(key, -1), a->keys,
                     a->row_stride[KEY]);
     }
     if (a->packs_values) {
-        pack_matrix(h.packed_values, h.value, a->keys, stride_at(value, -2), a->width,
+        pack_panels(h.packed_values, h.value, a->keys, stride_at(value, -2), a->value_dim,
                     stride_at(value, -1));
     }
 
-    /* A hidden key has no effect, unless it or its value is infinite or NaN. */
+    /* A masked key has no effect, unless it or its value is infinite or NaN. */
     h.skips_later_keys = a->causal && a->packs_keys && a->packs_values &&
                          isfinite(simd.isa.sum(h.packed_keys, a->key_words + a->value_words));
 
@@ -280,7 +292,7 @@ const tn_kernel *const attention_kernels[] = {
     KERNEL(.op = "scaled_dot_product_attention", .dtypes = F32, .attributes = "scale is_causal",
            .flags = ANY_LAYOUT, .reshape = reshape_attention, .run = run_attention),
     KERNEL(.op = "masked_scaled_dot_product_attention", .dtypes = F32,
-           .attributes = "scale nan_to_zero", .flags = ANY_LAYOUT, .data = &spelt_out,
+           .attributes = "scale nan_to_zero", .flags = ANY_LAYOUT, .data = &masked_operator,
            .reshape = reshape_attention, .run = run_attention),
     NULL,
 };

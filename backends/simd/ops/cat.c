@@ -14,13 +14,14 @@ static tn_status reshape_cat(tn_job *job) {
 static tn_status run_cat(tn_job *job) {
     const tn_operand *out = job->outputs[0];
     const int dim = dim_attribute(job, out->shape.rank), bytes = tn_dtype_bits(out->dtype) / 8;
-    int64_t place = 0;
+    int64_t position = 0;
     for (int i = 0; i < job->input_count; i++) {
         const tn_operand *in = job->inputs[i];
         if (numel(in) == 0) continue;
-        copy_strided(job, &in->shape, bytes, (char *)out->data + place * out->strides[dim] * bytes,
-                     out->strides, in->data, in->strides);
-        place += in->shape.size[dim];
+        copy_strided(job, &in->shape, bytes,
+                     (char *)out->data + position * out->strides[dim] * bytes, out->strides,
+                     in->data, in->strides);
+        position += in->shape.size[dim];
     }
     return TN_OK;
 }

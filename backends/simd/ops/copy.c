@@ -68,7 +68,7 @@ static void copy_run(const void *context, const int64_t *offsets, const int64_t 
 
 /* A stack of matrices whose rows are contiguous in the output, and columns in the input. */
 typedef struct tile_work {
-    copy_work ends;
+    copy_work copy;
     tn_walk stack;
     int64_t rows, columns, out_stride, in_stride;
     int64_t tile_rows, tile_columns, tiles_down, tiles_across;
@@ -76,17 +76,19 @@ typedef struct tile_work {
 
 static void copy_tile_range(const void *context, int64_t first, int64_t end) {
     const tile_work *work = context;
-    const int bytes = work->ends.in_bytes;
-    const int64_t each = work->tiles_down * work->tiles_across;
+    const int bytes = work->copy.in_bytes;
+    const int64_t per_matrix = work->tiles_down * work->tiles_across;
     for (int64_t t = first; t < end; t++) {
         tn_cursor at;
-        tn_walk_seek(&work->stack, &at, t / each);
-        int64_t top = t % each / work->tiles_across * work->tile_rows;
-        int64_t left = t % work->tiles_across * work->tile_columns;
-        int64_t rows = min(work->tile_rows, work->rows - top);
-        int64_t columns = min(work->tile_columns, work->columns - left);
-        void *out = work->ends.out + (at.offset[0] + top * work->out_stride + left) * bytes;
-        const void *in = work->ends.in + (at.offset[1] + left * work->in_stride + top) * bytes;
+        tn_walk_seek(&work->stack, &at, t / per_matrix);
+        int64_t first_row = t % per_matrix / work->tiles_across * work->tile_rows;
+        int64_t first_column = t % work->tiles_across * work->tile_columns;
+        int64_t rows = min(work->tile_rows, work->rows - first_row);
+        int64_t columns = min(work->tile_columns, work->columns - first_column);
+        void *out =
+            work->copy.out + (at.offset[0] + first_row * work->out_stride + first_column) * bytes;
+        const void *in =
+            work->copy.in + (at.offset[1] + first_column * work->in_stride + first_row) * bytes;
         if (bytes == 4) {
             simd.isa.transpose(out, work->out_stride, in, work->in_stride, columns, rows);
             continue;
@@ -98,16 +100,16 @@ static void copy_tile_range(const void *context, int64_t first, int64_t end) {
     }
 }
 
-static void copy_tiles(const tn_job *job, const copy_work *ends, const tn_walk *walk, int across) {
+static void copy_tiles(const tn_job *job, const copy_work *copy, const tn_walk *walk, int row_dim) {
     const int last = walk->rank - 1;
-    tile_work work = {.ends = *ends,
+    tile_work work = {.copy = *copy,
                       .stack = *walk,
-                      .rows = walk->size[across],
+                      .rows = walk->size[row_dim],
                       .columns = walk->size[last],
-                      .out_stride = walk->stride[across][0],
+                      .out_stride = walk->stride[row_dim][0],
                       .in_stride = walk->stride[last][1]};
     tn_walk_remove(&work.stack, last);
-    tn_walk_remove(&work.stack, across);
+    tn_walk_remove(&work.stack, row_dim);
     /* Where one side is short, the tile is longer on the other. */
     work.tile_rows = TILE_SIDE * (TILE_SIDE / min(work.columns, TILE_SIDE));
     work.tile_columns = TILE_SIDE * (TILE_SIDE / min(work.rows, TILE_SIDE));

@@ -12,7 +12,7 @@ static int64_t index_at(const void *indices, int64_t i) {
     return index;
 }
 
-/* An operand without gaps: itself, or a row-major copy that `gather_operand` makes. */
+/* An operand without gaps: itself, or a row-major copy that `fill_dense_operand` makes. */
 static tn_operand dense_operand(const tn_operand *operand, bool in_any_order, scratch *memory) {
     static const int64_t zeros[TN_MAX_RANK];
     tn_walk walk;
@@ -47,7 +47,7 @@ static void lay_out(lookup *work, const tn_job *job, scratch *memory) {
     work->count = numel(job->inputs[INDEX]) / max(work->taps, 1);
     work->out = out->data;
 
-    /* The output has been asked for the input's order; whether it has it shows in its strides. */
+    /* `reshape` asked for an output in the input's order. Its strides show whether it got one. */
     const bool reordered = !(out->flags & TN_OPERAND_CONTIGUOUS);
     for (int i = 0; i < job->input_count; i++) {
         work->operands[i] = dense_operand(job->inputs[i], i == INPUT && reordered, memory);
@@ -90,8 +90,8 @@ static tn_status check_indices(const tn_job *job, const tn_operand *indices, int
 
 static void select_slices(const void *context, int64_t first, int64_t end) {
     const lookup *work = context;
-    const char *const data = work->operands[INPUT].data, *const indices =
-                                                             work->operands[INDEX].data;
+    const char *const data = work->operands[INPUT].data;
+    const char *const indices = work->operands[INDEX].data;
     const int64_t bytes = work->slice_bytes, size = work->size, count = work->count;
     int64_t outer = first / count, i = first % count;
     for (char *out = work->out + first * bytes; first < end; first++, out += bytes) {
@@ -101,26 +101,30 @@ static void select_slices(const void *context, int64_t first, int64_t end) {
             memcpy(out, in, 4);
         else
             memcpy(out, in, (size_t)bytes);
-        if (++i == count) i = 0, outer++;
+        if (++i == count) {
+            i = 0;
+            outer++;
+        }
     }
 }
 
-static void blend_slices(const void *context, int64_t first, int64_t end) {
+static void resample_slices(const void *context, int64_t first, int64_t end) {
     const lookup *work = context;
-    resampling b = {.taps = work->taps, .slice = work->slice};
-    for (; first < end; first += b.slices) {
+    resampling r = {.taps = work->taps, .slice = work->slice};
+    for (; first < end; first += r.slices) {
         const int64_t i = first % work->count;
-        b.slices = min(end - first, work->count - i);
-        b.in =
-            (const float *)work->operands[INPUT].data + first / work->count * work->size * b.slice;
-        b.indices = (const int64_t *)work->operands[INDEX].data + i * b.taps;
-        b.weights = (const float *)work->operands[WEIGHT].data + i * b.taps;
-        b.out = (float *)work->out + first * b.slice;
-        simd.isa.resample(&b);
+        r.slices = min(end - first, work->count - i);
+        r.in =
+            (const float *)work->operands[INPUT].data + first / work->count * work->size * r.slice;
+        r.indices = (const int64_t *)work->operands[INDEX].data + i * r.taps;
+        r.weights = (const float *)work->operands[WEIGHT].data + i * r.taps;
+        r.out = (float *)work->out + first * r.slice;
+        simd.isa.resample(&r);
     }
 }
 
-static void gather_operand(const tn_job *job, const tn_operand *dense, const tn_operand *given) {
+static void fill_dense_operand(const tn_job *job, const tn_operand *dense,
+                               const tn_operand *given) {
     if (dense->data == given->data) return;
     copy_strided(job, &given->shape, tn_dtype_bits(given->dtype) / 8, dense->data, dense->strides,
                  given->data, given->strides);
@@ -131,23 +135,23 @@ static tn_status run_lookup(tn_job *job) {
     scratch memory = scratch_of(job);
     lay_out(&work, job, &memory);
     for (int i = 0; i < job->input_count; i++)
-        gather_operand(job, &work.operands[i], job->inputs[i]);
-    const bool blends = job->input_count > WEIGHT;
+        fill_dense_operand(job, &work.operands[i], job->inputs[i]);
+    const bool resamples = job->input_count > WEIGHT;
     if (check_indices(job, &work.operands[INDEX], work.dim, work.size,
-                      !blends && tn_job_int(job, "wrap"))) {
+                      !resamples && tn_job_int(job, "wrap"))) {
         return tn_scope_status(job->scope);
     }
     for_each_range(job, work.outer * work.count, work.taps * (work.slice_bytes / 4 + 4),
-                   blends ? blend_slices : select_slices, &work);
+                   resamples ? resample_slices : select_slices, &work);
     return TN_OK;
 }
 
-typedef struct gathering {
+typedef struct gather_work {
     const tn_job *job;
     int64_t size, stride; /* of the indexed dimension */
-} gathering;
+} gather_work;
 
-static inline __attribute__((always_inline)) void gather_sized(const gathering *work,
+static inline __attribute__((always_inline)) void gather_sized(const gather_work *work,
                                                                const int64_t *offsets,
                                                                const int64_t *steps, int64_t count,
                                                                int bytes) {
@@ -156,15 +160,15 @@ static inline __attribute__((always_inline)) void gather_sized(const gathering *
     char *out = (char *)job->outputs[0]->data + offsets[0] * bytes;
     for (int64_t i = 0; i < count; i++) {
         const int64_t index = index_at(indices, offsets[2] + i * steps[2]);
-        const int64_t place =
+        const int64_t offset =
             offsets[1] + i * steps[1] + (index + (index < 0) * work->size) * work->stride;
-        memcpy(out + i * bytes, in + place * bytes, (size_t)bytes);
+        memcpy(out + i * bytes, in + offset * bytes, (size_t)bytes);
     }
 }
 
 static void gather_run(const void *context, const int64_t *offsets, const int64_t *steps,
                        int64_t count) {
-    const gathering *work = context;
+    const gather_work *work = context;
     const int bytes = tn_dtype_bits(work->job->outputs[0]->dtype) / 8;
     if (bytes == 4)
         gather_sized(work, offsets, steps, count, 4);
@@ -176,7 +180,7 @@ static tn_status run_gather(tn_job *job) {
     const tn_operand *in = job->inputs[INPUT], *indices = job->inputs[INDEX],
                      *out = job->outputs[0];
     const int rank = in->shape.rank, dim = dim_attribute(job, rank);
-    const gathering work = {job, rank ? in->shape.size[dim] : 1, rank ? in->strides[dim] : 0};
+    const gather_work work = {job, rank ? in->shape.size[dim] : 1, rank ? in->strides[dim] : 0};
     if (check_indices(job, indices, dim, work.size, tn_job_int(job, "wrap")))
         return tn_scope_status(job->scope);
     int64_t strides[TN_MAX_RANK] = {0};

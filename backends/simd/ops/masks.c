@@ -1,4 +1,4 @@
-/* Comparisons of f32 and `where`, of which the gradients of functions with kinks are made. */
+/* Comparisons of f32, and `where`. The gradients of piecewise functions are made of these. */
 #include "backends/simd/strided.h"
 
 enum { BLOCK = 512 };
@@ -8,7 +8,7 @@ typedef struct comparison {
     bool swaps;
 } comparison;
 
-/* The block of an input from element `done` of a run, side by side. */
+/* `count` elements of an input's run, from element `done` on, made contiguous. */
 static const float *gather(float *buffer, const tn_operand *in, int64_t offset, int64_t step,
                            int64_t done, int64_t count) {
     const float *first = (const float *)in->data + offset + done * step;
@@ -22,18 +22,18 @@ static void compare_run(const void *context, const int64_t *offsets, const int64
     _Alignas(64) float buffers[2][BLOCK];
     for (int64_t done = 0; done < count; done += BLOCK) {
         const int64_t block = min(BLOCK, count - done);
-        const float *sides[2];
+        const float *operands[2];
         for (int i = 0; i < 2; i++) {
-            sides[i] =
+            operands[i] =
                 gather(buffers[i], job->inputs[i], offsets[i + 1], steps[i + 1], done, block);
         }
         simd.isa.compare(how->kind, (uint8_t *)job->outputs[0]->data + offsets[0] + done,
-                         sides[how->swaps], sides[!how->swaps], block);
+                         operands[how->swaps], operands[!how->swaps], block);
     }
 }
 
-static void choose_run(const void *context, const int64_t *offsets, const int64_t *steps,
-                       int64_t count) {
+static void where_run(const void *context, const int64_t *offsets, const int64_t *steps,
+                      int64_t count) {
     const tn_job *job = context;
     _Alignas(64) float yes[BLOCK], no[BLOCK];
     uint8_t gathered[BLOCK];
@@ -49,7 +49,7 @@ static void choose_run(const void *context, const int64_t *offsets, const int64_
 }
 
 static tn_status run_masks(tn_job *job) {
-    for_each_job_run(job, 1, job->data ? compare_run : choose_run);
+    for_each_job_run(job, 1, job->data ? compare_run : where_run);
     return TN_OK;
 }
 

@@ -4,6 +4,7 @@
 
 static const bool centred = true;
 
+/* The input and the output are [rows, length]; `weight` and `bias` are [length], or NULL. */
 typedef struct norm_work {
     const float *in, *weight, *bias;
     float *out;
@@ -23,13 +24,13 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
     enum { GROUP = 4 };
     const norm_work *work = context;
     const int64_t length = work->length;
-    const double share = 1 / (double)length;
+    const double inverse_length = 1 / (double)length;
     for (; first < end; first += GROUP) {
         const int64_t rows = min(GROUP, end - first);
         const float *in = work->in + first * length;
         float means[GROUP] = {0}, scales[GROUP];
         for (int64_t r = 0; work->centred && r < rows; r++) {
-            means[r] = (float)(row_sum(in + r * length, length) * share);
+            means[r] = (float)(row_sum(in + r * length, length) * inverse_length);
         }
         for (int64_t r = 0; r < rows; r++) {
             double total = 0;
@@ -37,7 +38,7 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
                 total += simd.isa.sum_squares(in + r * length + at, min(SUM_BLOCK, length - at),
                                               means[r]);
             }
-            scales[r] = (float)(1 / sqrt(total * share + work->eps));
+            scales[r] = (float)(1 / sqrt(total * inverse_length + work->eps));
         }
         for (int64_t r = 0; r < rows; r++) {
             simd.isa.normalize(work->out + (first + r) * length, in + r * length, length, means[r],
@@ -68,7 +69,7 @@ static tn_status reshape_batch_norm(tn_job *job) {
     return TN_OK;
 }
 
-/* A vector for each channel, as an operand that broadcasts along dimension 1. */
+/* A vector [channels], as an operand that broadcasts along dimension 1. */
 static tn_operand along_channels(const tn_operand *in, void *data, int64_t stride) {
     tn_operand vector = {.data = data, .shape.rank = in->shape.rank - 1, .strides = {stride}};
     for (int d = 0; d < vector.shape.rank; d++) vector.shape.size[d] = d ? 1 : in->shape.size[1];

@@ -1,9 +1,9 @@
 /* Adam's update on f32, in one pass over the weights and their averages. */
 #include "backends/simd/simd.h"
 
-enum { WEIGHT, GRADIENT, MEAN, SQUARE, STEP_SIZE, CORRECTION, KEPT, ADAM_INPUTS };
+enum { WEIGHT, GRADIENT, EXP_AVG, EXP_AVG_SQ, STEP_SIZE, CORRECTION, WEIGHT_SCALE, ADAM_INPUTS };
 
-static bool is_one_number(const tn_operand *operand) {
+static bool is_broadcast_scalar(const tn_operand *operand) {
     for (int d = 0; d < operand->shape.rank; d++) {
         if (operand->shape.size[d] > 1 && operand->strides[d] != 0) return false;
     }
@@ -14,7 +14,7 @@ static bool is_one_number(const tn_operand *operand) {
 static tn_status reshape_adam(tn_job *job) {
     for (int i = 0; i < ADAM_INPUTS; i++) {
         const tn_operand *input = job->inputs[i];
-        if (i < STEP_SIZE ? !(input->flags & TN_OPERAND_CONTIGUOUS) : !is_one_number(input)) {
+        if (i < STEP_SIZE ? !(input->flags & TN_OPERAND_CONTIGUOUS) : !is_broadcast_scalar(input)) {
             return TN_ERROR_UNSUPPORTED;
         }
     }
@@ -37,8 +37,8 @@ static tn_status run_adam(tn_job *job) {
     const double beta1 = tn_job_float(job, "beta1"), beta2 = tn_job_float(job, "beta2");
     const adam_work work = {{.weight = in[WEIGHT]->data,
                              .gradient = in[GRADIENT]->data,
-                             .exp_avg = in[MEAN]->data,
-                             .exp_avg_sq = in[SQUARE]->data,
+                             .exp_avg = in[EXP_AVG]->data,
+                             .exp_avg_sq = in[EXP_AVG_SQ]->data,
                              .new_weight = job->outputs[0]->data,
                              .new_exp_avg = job->outputs[1]->data,
                              .new_exp_avg_sq = job->outputs[2]->data,
@@ -50,7 +50,7 @@ static tn_status run_adam(tn_job *job) {
                              .decay = (float)tn_job_float(job, "weight_decay"),
                              .step_size = read_float(in[STEP_SIZE]->data),
                              .correction = read_float(in[CORRECTION]->data),
-                             .weight_scale = read_float(in[KEPT]->data)},
+                             .weight_scale = read_float(in[WEIGHT_SCALE]->data)},
                             numel(job->outputs[0])};
     for_each_range(job, divide_up(work.count, MAX_LANES), 2 * MAX_LANES, update_range, &work);
     return TN_OK;

@@ -1,8 +1,8 @@
 /* sum, mean, amax and amin on f32, in the input's own memory order.
  *
- * An item is one output if the innermost dimension is reduced, and else a block of adjacent ones.
- * Where items are few, each is cut into pieces. Shapes alone decide how, so that the number of
- * threads never changes a result. */
+ * An item of work is one output if the innermost dimension is reduced, and otherwise a block of
+ * adjacent outputs. Where items are few, each is split into pieces along the reduced dimensions.
+ * Shapes alone decide how, so that the number of threads never changes a result. */
 #include "backends/simd/ops/rows.h"
 
 enum { COLUMN_BLOCK = 4096, MIN_COLUMNS = 128, ROW_BLOCK = 64, BLOCKS_IN_F32 = 16 };
@@ -56,17 +56,19 @@ static void reduce_row_block(const reduction *r, const float *in, tn_cursor *at,
                              int64_t count, float *out) {
     const float *row[ROW_BLOCK];
     for (int64_t i = 0; i < rows; i++, tn_walk_next(&r->reduced, at)) row[i] = in + at->offset[IN];
-    const int64_t each = rows / STREAMS;
-    for (int64_t i = 0; i < each; i++) {
-        const float *const apart[STREAMS] = {row[i], row[i + each], row[i + 2 * each],
-                                             row[i + 3 * each]};
-        simd.isa.reduce_rows(r->how.combine, out, i ? out : NULL, apart, count);
+    const int64_t per_stream = rows / STREAMS;
+    for (int64_t i = 0; i < per_stream; i++) {
+        const float *const streams[STREAMS] = {row[i], row[i + per_stream], row[i + 2 * per_stream],
+                                               row[i + 3 * per_stream]};
+        simd.isa.reduce_rows(r->how.combine, out, i ? out : NULL, streams, count);
     }
-    for (int64_t i = each * STREAMS; i < rows; i++) {
+    for (int64_t i = per_stream * STREAMS; i < rows; i++) {
         simd.isa.map[i ? r->how.combine : MAP_copy](out, row[i], out, count, 0, 0);
     }
 }
 
+/* Reduces rows [first, end) into results[count]. To limit rounding errors it has three levels:
+ * ROW_BLOCK rows into `part`, BLOCKS_IN_F32 of those into `sums`, and those in f64. */
 static void reduce_columns(const reduction *r, const float *in, int64_t first, int64_t end,
                            int64_t count, double *results) {
     const map_kind kind = r->how.combine;
@@ -174,7 +176,8 @@ static bool lay_out(reduction *r, const tn_job *job, scratch *memory) {
     r->items = r->kept.total * r->blocks;
     r->pieces = max(1, min(divide_up(ENOUGH_ITEMS, r->items),
                            r->reduced.total / max(PIECE_ELEMENTS / r->block, 64)));
-    if (r->pieces == 1 && r->items < job->threads) { /* columns are summed apart in any case */
+    if (r->pieces == 1 &&
+        r->items < job->threads) { /* which changes no sum, as columns are independent */
         const int64_t share = divide_up(r->columns, divide_up(job->threads, r->kept.total));
         r->block = min(r->block, round_up(share, MIN_COLUMNS));
         r->blocks = divide_up(r->columns, r->block);

@@ -13,6 +13,7 @@ typedef struct softmax_work {
     bool logarithmic;
 } softmax_work;
 
+/* For inner = 1: each row is contiguous. */
 static void softmax_rows(const void *context, int64_t first, int64_t end) {
     const softmax_work *work = context;
     const int64_t length = work->length;
@@ -35,26 +36,27 @@ static void softmax_rows(const void *context, int64_t first, int64_t end) {
     }
 }
 
+/* An item is [length, COLUMN_BLOCK], and vectors run across its columns. */
 static void softmax_columns(const void *context, int64_t first, int64_t end) {
     const softmax_work *work = context;
     map_kernel *const *map = simd.isa.map;
     const int64_t inner = work->inner;
     for (int64_t item = first; item < end; item++) {
-        const int64_t left = item % work->blocks * COLUMN_BLOCK;
-        const int64_t count = min(COLUMN_BLOCK, inner - left);
-        const float *in = work->in + item / work->blocks * work->length * inner + left;
+        const int64_t first_column = item % work->blocks * COLUMN_BLOCK;
+        const int64_t count = min(COLUMN_BLOCK, inner - first_column);
+        const float *in = work->in + item / work->blocks * work->length * inner + first_column;
         float *out = work->out + (in - work->in);
-        float largest[COLUMN_BLOCK], part[COLUMN_BLOCK] = {0}, spare[COLUMN_BLOCK];
+        float largest[COLUMN_BLOCK], part[COLUMN_BLOCK] = {0}, scratch_row[COLUMN_BLOCK];
         double totals[COLUMN_BLOCK] = {0};
         for (int64_t r = 0; r < work->length; r++) {
             map[MAP_maximum](largest, r ? largest : in, in + r * inner, count, 0, 0);
         }
         for (int64_t r = 0; r < work->length; r++) {
             if (r % ROW_BLOCK == 0 && tn_job_cancelled(work->job)) return;
-            float *row = out + r * inner, *powers = work->logarithmic ? spare : row;
+            float *row = out + r * inner, *exps = work->logarithmic ? scratch_row : row;
             map[MAP_sub](row, in + r * inner, largest, count, 0, 0);
-            map[MAP_exp](powers, row, row, count, 0, 0);
-            map[r % ROW_BLOCK ? MAP_add : MAP_copy](part, powers, part, count, 0, 0);
+            map[MAP_exp](exps, row, row, count, 0, 0);
+            map[r % ROW_BLOCK ? MAP_add : MAP_copy](part, exps, part, count, 0, 0);
             if ((r + 1) % ROW_BLOCK != 0 && r + 1 < work->length) continue;
             for (int64_t c = 0; c < count; c++) totals[c] += part[c];
         }

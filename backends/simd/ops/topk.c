@@ -4,8 +4,8 @@
 
 static const bool highest = true, lowest = false; /* the `data` of argmax and argmin */
 
-/* An element as one number that is larger the better it is: its value's rank, then its index
- * inverted, so that ties go to the first. 0 is below every element. */
+/* A sort key that is larger the better its element is: the value's bits in an order-preserving
+ * form, then the index inverted, so that ties go to the first. 0 is below every element. */
 typedef uint64_t key;
 
 typedef struct selection {
@@ -30,19 +30,19 @@ static key key_of(const selection *work, const float *row, int64_t index) {
 
 static int64_t index_of(key element) { return (uint32_t)~element; }
 
-/* Puts `element` at `place` in a heap whose least is first, and lets it sink. */
-static void sink(key *heap, int64_t count, int64_t place, key element) {
-    for (int64_t child; (child = 2 * place + 1) < count; place = child) {
+/* Puts `element` at `slot` of a min-heap, and sifts it down. */
+static void sift_down(key *heap, int64_t count, int64_t slot, key element) {
+    for (int64_t child; (child = 2 * slot + 1) < count; slot = child) {
         child += child + 1 < count && heap[child + 1] < heap[child];
         if (heap[child] >= element) break;
-        heap[place] = heap[child];
+        heap[slot] = heap[child];
     }
-    heap[place] = element;
+    heap[slot] = element;
 }
 
-/* One row can be seconds of work. */
-static bool stops(const selection *work, int64_t turn) {
-    return turn % GRAIN == GRAIN - 1 && tn_job_cancelled(work->job);
+/* One row can be seconds of work, so loops ask every GRAIN iterations. */
+static bool is_cancelled(const selection *work, int64_t iteration) {
+    return iteration % GRAIN == GRAIN - 1 && tn_job_cancelled(work->job);
 }
 
 static void select_pieces(const void *context, int64_t first, int64_t end) {
@@ -54,15 +54,15 @@ static void select_pieces(const void *context, int64_t first, int64_t end) {
         const int64_t stop = part_start(work->length, work->pieces, index % work->pieces + 1);
         key *heap = work->heaps + index * k;
         for (int64_t i = k - 1; i >= 0; i--) {
-            if (stops(work, i)) return;
-            sink(heap, k, i, key_of(work, row, start + i));
+            if (is_cancelled(work, i)) return;
+            sift_down(heap, k, i, key_of(work, row, start + i));
         }
-        for (int64_t at = start + k, turn = 0; at < stop; at++, turn++) {
-            if (stops(work, turn)) return;
+        for (int64_t at = start + k, iteration = 0; at < stop; at++, iteration++) {
+            if (is_cancelled(work, iteration)) return;
             const float bound = row[index_of(heap[0])] * work->sign;
             at += simd.isa.find_above(row + at, stop - at, work->sign, bound);
             const key element = at < stop ? key_of(work, row, at) : 0;
-            if (element > heap[0]) sink(heap, k, 0, element);
+            if (element > heap[0]) sift_down(heap, k, 0, element);
         }
     }
 }
@@ -73,15 +73,16 @@ static void finish_rows(const void *context, int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         key *heap = work->heaps + row * work->pieces * k;
         for (int64_t i = k; i < work->pieces * k; i++) {
-            if (stops(work, i)) return;
-            if (heap[i] > heap[0]) sink(heap, k, 0, heap[i]);
+            if (is_cancelled(work, i)) return;
+            if (heap[i] > heap[0]) sift_down(heap, k, 0, heap[i]);
         }
-        for (int64_t left = k - 1; left >= 0; left--) {
-            if (stops(work, left)) return;
+        for (int64_t rank_in_row = k - 1; rank_in_row >= 0; rank_in_row--) {
+            if (is_cancelled(work, rank_in_row)) return;
             const int64_t index = index_of(heap[0]);
-            work->indices[row * k + left] = index;
-            if (work->values) work->values[row * k + left] = work->in[row * work->length + index];
-            sink(heap, left, 0, heap[left]);
+            work->indices[row * k + rank_in_row] = index;
+            if (work->values)
+                work->values[row * k + rank_in_row] = work->in[row * work->length + index];
+            sift_down(heap, rank_in_row, 0, heap[rank_in_row]);
         }
     }
 }
