@@ -309,7 +309,7 @@ tn_tensor *tn_known_value(tn_scope *s, tn_tensor *t) {
     if (!scope_needs(s, t, "known_value", "the tensor")) return NULL;
     if (s->recorder) t = scope_recorder(s)->current(s, t);
     if (!t) return NULL;
-    tn_tensor *real = t->items ? t : settled_value(t);
+    tn_tensor *real = t->items ? t : tensor_known_value(t);
     if (real) trace_note(s, TRACE_SPECIALISE, t);
     return real ? tn_keep(s, real) : &tensor_none;
 }

@@ -103,7 +103,7 @@ void tensor_rebind(tn_tensor *t, const tn_tensor *view);
 bool tensor_check_real(tn_scope *s, const tn_tensor *t, const char *call);
 
 /* The real tensor that `t` is or is known to equal; else NULL. */
-static inline tn_tensor *settled_value(tn_tensor *t) {
+static inline tn_tensor *tensor_known_value(tn_tensor *t) {
     if (t->storage) return t;
     return t->known && !t->partly_known ? t->known : NULL;
 }

@@ -283,7 +283,8 @@ tn_status tn_backward_with(tn_scope *s, tn_tensor *t, const tn_backward_options 
     if (memory_read_options(s, &options, sizeof options, given, "tn_backward_options") &&
         options.create_graph)
         tn_fail(s, TN_ERROR_ARGUMENT, "create_graph is for tn_gradients");
-    if (scope_ok(s) && (t = tape_current(s, t))) run_walk(&w, t);
+    t = scope_ok(s) ? tape_current(s, t) : NULL;
+    if (t) run_walk(&w, t);
     walk_free(&w);
     tn_drop_since(s, mark, NULL);
     return tn_fail_context(s, "backward");
@@ -310,7 +311,8 @@ tn_status tn_gradients(tn_scope *s, tn_tensor *t, tn_tensor *const *inputs, int 
         else
             address_index_set(s, &w.goals, goals[i]->history, i);
     }
-    if (count > 0 && scope_ok(s) && (t = tape_current(s, t))) run_walk(&w, t);
+    t = count > 0 && scope_ok(s) ? tape_current(s, t) : NULL;
+    if (t) run_walk(&w, t);
     for (int i = 0; i < count && scope_ok(s); i++) {
         const visit *v = visit_of(&w, goals[i]->history);
         tn_tensor *found =

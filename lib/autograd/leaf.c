@@ -62,7 +62,9 @@ void leaf_accumulate(tn_scope *s, tape_node *leaf, tn_tensor *gradient) {
 }
 
 static tape_node *leaf_of(tn_scope *s, tn_tensor *t, const char *name) {
-    if (!scope_needs(s, t, name, "the tensor") || !(t = tape_current(s, t))) return NULL;
+    if (!scope_needs(s, t, name, "the tensor")) return NULL;
+    t = tape_current(s, t);
+    if (!t) return NULL;
     if (t->history && t->history->op)
         tn_fail(s, TN_ERROR_STATE,
                 "%s: only a leaf keeps a gradient; ask tn_gradients for any other", name);

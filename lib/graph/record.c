@@ -150,7 +150,7 @@ int recorder_value_of(tn_scope *s, recorder *r, tn_tensor *t) {
     int seen = address_index_find(&r->import_index, t);
     if (seen >= 0 && is_unchanged(r, &r->imports.at[seen])) return r->imports.at[seen].value;
     uint64_t mark = tn_mark(s);
-    tn_tensor *real = settled_value(t);
+    tn_tensor *real = tensor_known_value(t);
     tn_tensor *frozen = real ? freeze(s, shadow_earlier_copy(s, real)) : NULL;
     if (frozen) shadow_note_copy(s, real, frozen);
     int index = real ? add_value(s, r, frozen, -1) : capture(s, r, t);

@@ -84,7 +84,7 @@ void settle_outputs(call *c) {
     for (int i = 0; i < job->input_count; i++) {
         tn_tensor *t = c->inputs[i];
         if (!is_small(t, MOST_READ) || (t->storage && t->storage->device->owner)) return;
-        bool settled = t == &tensor_none || settled_value(t);
+        bool settled = t == &tensor_none || tensor_known_value(t);
         if (!settled && !is_carried(c, i)) return;
         partly |= !settled;
         informed |= op_slot(job->op, i) == 0 && (settled || t->known);

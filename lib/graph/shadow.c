@@ -272,7 +272,7 @@ bool shadow_draw(call *c) {
     if (is_draw(c) && c->job.attr_count) record_give_up(s, "a node has a seed of its own");
     bool is_seeded = s->settings.generator != t->generator;
     if (!is_seeded && t->scope->settings.generator == t->generator) return false;
-    tn_tensor *sizes = is_draw(c) ? settled_value(c->inputs[0]) : NULL, *key;
+    tn_tensor *sizes = is_draw(c) ? tensor_known_value(c->inputs[0]) : NULL, *key;
     if (is_seeded && sizes && !is_in_subgraph(s) &&
         compute_ahead(s, c->job.op, &sizes, 1, NULL, 0, &key, 1)) {
         call_set_output(c, 0, key);

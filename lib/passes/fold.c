@@ -60,7 +60,7 @@ static bool fold_node(replay *r, int index) {
         tn_call(r->scope, node->op, operands, node->input_count, node->attrs, node->attr_count,
                 outputs, node->output_count);
     for (int i = 0; i < node->output_count && scope_ok(r->scope); i++)
-        if (settled_value(outputs[i])) outputs[i] = settled_value(outputs[i]);
+        if (tensor_known_value(outputs[i])) outputs[i] = tensor_known_value(outputs[i]);
     replay_set_outputs(r, node, outputs);
     return true;
 }

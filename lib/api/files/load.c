@@ -22,8 +22,9 @@ static void *read_with_format(tn_scope *s, const origin *from, purpose use, cons
                               : source_copy(s, &source, from->data, from->bytes, use == FOR_GRAPH);
     const format *f =
         is_read ? format_choose(s, &source, use, from->options, from->option_count) : NULL;
-    if (!f || !(source.options = format_options(s, f, from->options, &source.option_count, taken)))
-        return NULL;
+    if (!f) return NULL;
+    source.options = format_options(s, f, from->options, &source.option_count, taken);
+    if (!source.options) return NULL;
     struct recorder *recorder = s->recorder;
     activity before = s->activity;
     s->recorder = NULL;

@@ -21,7 +21,8 @@ typedef struct layout {
 } layout;
 
 static int64_t or_default(int64_t given, int64_t otherwise) {
-    return given == 0 ? otherwise : (given == TN_PRINT_ZERO ? 0 : given);
+    if (given == 0) return otherwise;
+    return given == TN_PRINT_ZERO ? 0 : given;
 }
 
 static tn_status settle_options(tn_scope *s, const tn_print_options *given, tn_print_options *out) {

@@ -147,7 +147,8 @@ tn_optimizer *tn_optimizer_new(tn_scope *s, const char *name, const tn_map *para
             ? tn_alloc(s, 1, sizeof *o + (size_t)tn_map_count(parameters) * sizeof(parameter))
             : NULL;
     if (o) object_init(&o->object, destroy);
-    if ((o = scope_adopt(s, o))) {
+    o = scope_adopt(s, o);
+    if (o) {
         tn_attr options[OPTION_COUNT];
         memcpy(options, kinds[kind].options, sizeof options);
         merge_options(s, options, given, count);

@@ -92,7 +92,8 @@ static bool check_power(tn_scope *s, tn_tensor *x, tn_tensor *power) {
 }
 
 static const char *power_name(const tn_tensor *x, const tn_tensor *power) {
-    return is_number(power) ? "PowBackward0" : is_number(x) ? "PowBackward2" : "PowBackward1";
+    if (is_number(power)) return "PowBackward0";
+    return is_number(x) ? "PowBackward2" : "PowBackward1";
 }
 
 tn_tensor *tn_pow(tn_scope *s, tn_tensor *a, tn_tensor *b) {

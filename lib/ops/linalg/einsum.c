@@ -22,11 +22,13 @@ static int find(const tn_dims *labels, int64_t label) {
 static void append(tn_dims *dims, int64_t value) { *dims = dims_joined(*dims, TN_DIMS(value)); }
 
 static int letter_number(char c) {
-    return c >= 'A' && c <= 'Z' ? c - 'A' : c >= 'a' && c <= 'z' ? c - 'a' + 26 : -1;
+    if (c >= 'A' && c <= 'Z') return c - 'A';
+    return c >= 'a' && c <= 'z' ? c - 'a' + 26 : -1;
 }
 
 static char label_symbol(int64_t label) {
-    return (char)(label < 26 ? 'A' + label : label < LETTERS ? 'a' + label - 26 : '.');
+    if (label < 26) return (char)('A' + label);
+    return (char)(label < LETTERS ? 'a' + label - 26 : '.');
 }
 
 /* Reads letters up to a comma, an arrow or the end. `*gap` is where "..." stood, or -1. */

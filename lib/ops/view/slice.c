@@ -5,7 +5,8 @@
 
 static int64_t clamp_bound(int64_t bound, int64_t size) {
     if (bound < 0) bound += size;
-    return bound < 0 ? 0 : bound > size ? size : bound;
+    if (bound < 0) return 0;
+    return bound > size ? size : bound;
 }
 
 /* The stride of a dimension with one element is never used, so one that overflows can be any. */

@@ -12,13 +12,15 @@ static int cutting_dim(tn_scope *s, const char *call, tn_tensor *x, int dim, int
     dim = check_dim(s, call, x, dim);
     if (dim >= 0 && tn_ndim(x) == 0)
         tn_fail(s, TN_ERROR_INDEX, "%s: a tensor of rank 0 has no dimension to cut", call);
-    if (size && (*size = tn_size(x, dim)) == TN_UNKNOWN)
+    if (size) *size = tn_size(x, dim);
+    if (size && *size == TN_UNKNOWN)
         tn_fail(s, TN_ERROR_SHAPE, "%s: the size of dimension %d must be known", call, dim);
     return scope_ok(s) ? dim : -1;
 }
 
 tn_tensor *tn_narrow(tn_scope *s, tn_tensor *x, int dim, int64_t start, int64_t length) {
-    if ((dim = cutting_dim(s, "narrow", x, dim, NULL)) < 0) return NULL;
+    dim = cutting_dim(s, "narrow", x, dim, NULL);
+    if (dim < 0) return NULL;
     int64_t size = tn_size(x, dim) == TN_UNKNOWN ? INT64_MAX : tn_size(x, dim);
     if (start < -size || start > size || length < 0 ||
         length > (start < 0 ? -start : size - start)) {
@@ -85,7 +87,8 @@ static tn_list even_pieces(tn_scope *s, tn_tensor *x, int dim, int64_t count, in
 
 tn_list tn_split(tn_scope *s, tn_tensor *x, int64_t size, int dim) {
     int64_t total;
-    if ((dim = cutting_dim(s, "split", x, dim, &total)) < 0) return failed_list();
+    dim = cutting_dim(s, "split", x, dim, &total);
+    if (dim < 0) return failed_list();
     if (total == 0 && size >= 0) return named(s, even_pieces(s, x, dim, 1, 0, 0), "SplitBackward0");
     if (!check_positive(s, "split", "the size", size)) return failed_list();
     return named(s, even_pieces(s, x, dim, divide_up(total, size), size, 0), "SplitBackward0");
