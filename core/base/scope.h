@@ -40,6 +40,7 @@ typedef struct activity {
     struct arena *arena;                   /* where new storage comes from */
     struct stream_capture *stream_capture; /* while a device records a run, to replay it */
     struct fault_watch *watch;             /* while a device's backend queues kernels */
+    struct run_listener *listener;         /* while a plan binds a step */
     bool in_plan;       /* layouts are nobody's concern, and tensors move to where they are used */
     bool adapting;      /* a copy that the core needs for itself, whatever the fallback setting */
     int depth;          /* of decompositions within decompositions */
@@ -100,6 +101,11 @@ static inline bool scope_begin_finishing(tn_scope *s) {
     return before;
 }
 
+/* Whether each kernel is to be timed and reported. */
+static inline bool scope_is_watched(const tn_scope *s) {
+    return s->settings.observer || s->settings.log_level >= TN_LOG_DEBUG;
+}
+
 static inline bool scope_tapes(const tn_scope *s) {
     return (!s->settings.no_grad || s->activity.tapes_anyway) && !s->activity.untaped &&
            !s->activity.in_plan;
@@ -120,6 +126,12 @@ static inline void *scope_adopt(tn_scope *s, void *self) {
     if (LIST_ADD(s, s->owned, (ownership){self, s->serial++})) return self;
     object_release(self);
     return NULL;
+}
+
+/* `few`, which is zeroed and of `few_bytes`, if that is enough; else tn_scope_alloc. */
+static inline void *scope_room(tn_scope *s, void *few, size_t few_bytes, size_t count,
+                               size_t size) {
+    return count <= few_bytes / size ? few : tn_scope_alloc(s, count, size);
 }
 
 /* tn_drop_since for several results. On failure they become NULL. */

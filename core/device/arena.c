@@ -22,6 +22,10 @@ typedef struct slab {
     } taken[MAX_PIECES]; /* in order */
 } slab;
 
+static size_t rounded_up(size_t bytes) {
+    return (bytes + PIECE_ALIGNMENT - 1) / PIECE_ALIGNMENT * PIECE_ALIGNMENT;
+}
+
 static bool take_from(slab *from, size_t bytes, arena_piece *piece) {
     if (from->count == MAX_PIECES) return false;
     size_t start = 0;
@@ -56,7 +60,7 @@ static size_t free_empty_slabs(arena *a) {
 }
 
 bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece) {
-    bytes = (bytes + PIECE_ALIGNMENT - 1) / PIECE_ALIGNMENT * PIECE_ALIGNMENT;
+    bytes = rounded_up(bytes);
     int busy = 0;
     for (slab *from = a->slabs; from; from = from->next) {
         if (take_from(from, bytes, piece)) return true;
@@ -92,6 +96,12 @@ void arena_give_back(slab *to, size_t offset) {
     while (to->taken[at].start != offset) at++;
     to->owner->taken -= to->taken[at].end - offset;
     memmove(&to->taken[at], &to->taken[at + 1], (size_t)(--to->count - at) * sizeof(struct span));
+}
+
+void arena_make_way(arena *a, size_t bytes) {
+    for (const slab *next = a->slabs; next; next = next->next)
+        if (!next->count && next->bytes >= rounded_up(bytes)) return;
+    free_empty_slabs(a);
 }
 
 size_t arena_end_run(arena *a) {

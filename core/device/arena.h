@@ -23,6 +23,9 @@ bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece);
 
 void arena_give_back(struct slab *to, size_t offset);
 
+/* Before asking for one piece in place of many: frees the empty slabs, unless one can hold it. */
+void arena_make_way(arena *a, size_t bytes);
+
 /* Gives the most bytes that the run had at once. A replay has what its recording had. */
 size_t arena_end_run(arena *a);
 

@@ -8,6 +8,7 @@
 #include "core/base/recording.h"
 #include "core/registry/table.h"
 #include "core/tensor/history.h"
+#include "core/tensor/listener.h"
 #include "core/tensor/weights.h"
 
 enum { INLINE_OPERANDS = 10, MAX_DECLINES = 8 };

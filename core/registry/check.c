@@ -119,6 +119,7 @@ static tn_tensor *as_host_input(call *c, int input) {
     if (!tn_dtype_in(t->operand.dtype, TN_DTYPES_INTEGER))
         refuse_input(c, input, TN_ERROR_DTYPE, "must hold integers");
     if (!scope_ok(s) || !t->storage) return t->operand.dtype == TN_I64 ? t : cast(s, t, TN_I64);
+    listener_note_read(s, t);
     t = tensor_move(s, t, &cpu_device);
     if (!t || (t->operand.dtype == TN_I64 && tensor_is_contiguous(t) && tensor_is_aligned(t)))
         return t;

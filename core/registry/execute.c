@@ -89,6 +89,7 @@ bool call_decompose(call *c, tn_decomposition *decompose) {
     if (!scope_ok(s)) return false;
     if (!s->recorder) call_expose_inputs(c);
 
+    if (s->activity.listener) s->activity.listener->decomposition(s->activity.listener, c);
     activity before = s->activity;
     s->activity.depth++;
     if (c->device) s->activity.device = c->device;

@@ -37,9 +37,12 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     stream_capture *capture = job->scope->activity.stream_capture;
     if (queues && capture) job->stream = capture->stream;
     call_expose_inputs(c);
+    run_listener *listener = job->scope->activity.listener;
+    job->scope->activity.listener = NULL;
     backend_enter(at->backend);
     tn_status status = queues && !capture ? run_on_device(c, at) : callback(job);
     backend_leave(at->backend);
+    job->scope->activity.listener = listener;
     if (c->device->owner && !queues) device_note_work(job->scope, c->device);
     /* The kernel may have stopped short. */
     if (!scope_ok(job->scope)) return job->scope->status;
@@ -226,17 +229,23 @@ void launch_ready(call *c, const site *at) {
     static const tn_operand no_scratch = {.size = sizeof no_scratch, .flags = TN_OPERAND_ABSENT};
     tn_job *job = &c->job;
     tn_scope *s = job->scope;
-    for (int i = 0; i < job->output_count; i++)
-        if (!c->outputs[i]->storage && is_settled(job->outputs[i]) && !allocate(c, c->outputs[i]))
+    bool is_sized_by_data = false;
+    for (int i = 0; i < job->output_count; i++) {
+        if (c->outputs[i]->storage) continue;
+        if (!is_settled(job->outputs[i]))
+            is_sized_by_data = true;
+        else if (!allocate(c, c->outputs[i]))
             return;
+    }
+    tn_tensor *scratch = NULL;
     job->scratch = &no_scratch;
     if (job->scratch_bytes) {
         tn_dims shape = TN_DIMS((int64_t)job->scratch_bytes);
-        tn_tensor *scratch = tensor_empty(s, c->device, TN_U8, &shape);
+        scratch = tensor_empty(s, c->device, TN_U8, &shape);
         if (!scratch) return;
         job->scratch = &scratch->operand;
     }
-    if (s->settings.observer || s->settings.log_level >= TN_LOG_DEBUG)
+    if (scope_is_watched(s))
         run_and_report(c, at);
     else
         launch_callback(c, at, at->kernel->run);
@@ -244,6 +253,8 @@ void launch_ready(call *c, const site *at) {
         if (!c->outputs[i]->storage)
             tn_fail(s, TN_ERROR_PLUGIN, "backend %s gave output %d no shape",
                     at->backend->table.name, i);
+    if (s->activity.listener && s->status == TN_OK)
+        s->activity.listener->launch(s->activity.listener, c, at, scratch, is_sized_by_data);
 }
 
 static bool run_with_state(call *c, const site *at) {

@@ -2,6 +2,7 @@ libtenon_la_SOURCES += core/tensor/convert.c
 libtenon_la_SOURCES += core/tensor/dtype.c
 libtenon_la_SOURCES += core/tensor/history.c
 libtenon_la_SOURCES += core/tensor/history.h
+libtenon_la_SOURCES += core/tensor/listener.h
 libtenon_la_SOURCES += core/tensor/make.c
 libtenon_la_SOURCES += core/tensor/map.c
 libtenon_la_SOURCES += core/tensor/minifloat.c

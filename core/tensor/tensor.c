@@ -10,8 +10,7 @@ tn_tensor tensor_none = {.operand = {.size = sizeof(tn_operand), .flags = TN_OPE
 
 tn_tensor *tn_none(void) { return &tensor_none; }
 
-static void destroy(void *self) {
-    tn_tensor *t = self;
+void tensor_release_parts(tn_tensor *t) {
     object_release(t->storage);
     object_release(t->known);
     object_release(t->history);
@@ -19,7 +18,11 @@ static void destroy(void *self) {
     object_release(t->latest);
     for (int64_t i = 0; i < t->item_count; i++) object_release(t->items[i]);
     if (t->items) tn_free(t->items);
-    tn_free(t);
+}
+
+static void destroy(void *self) {
+    tensor_release_parts(self);
+    tn_free(self);
 }
 
 /* Sizes and strides past the rank are left unset: this is on the path of every call. */
@@ -116,7 +119,7 @@ void tensor_set_dense_strides(tn_tensor *t, const int32_t *order) {
         o->flags |= TN_OPERAND_CONTIGUOUS;
 }
 
-static void point_at(tn_tensor *t, storage *from, int64_t offset) {
+void tensor_point_at(tn_tensor *t, storage *from, int64_t offset) {
     size_t bytes = from->offset + dtype_bytes(t->operand.dtype, offset);
     bool on_host = from->device == &cpu_device;
     t->storage = from;
@@ -131,12 +134,12 @@ static void point_at(tn_tensor *t, storage *from, int64_t offset) {
 bool tensor_allocate(tn_scope *s, tn_tensor *t, device *d) {
     size_t bytes = dtype_bytes(t->operand.dtype, tn_dims_product(&t->operand.shape));
     storage *fresh = storage_new(s, d, bytes);
-    if (fresh) point_at(t, fresh, 0);
+    if (fresh) tensor_point_at(t, fresh, 0);
     return fresh != NULL;
 }
 
 void tensor_attach(tn_tensor *t, storage *from, int64_t offset) {
-    point_at(t, object_retain(from), offset);
+    tensor_point_at(t, object_retain(from), offset);
     tensor_note_contiguity(t);
 }
 

@@ -70,6 +70,12 @@ bool tensor_allocate(tn_scope *s, tn_tensor *t, device *d);
 /* Makes `t`, whose shape and strides are set, a view of `from`, which it retains. */
 void tensor_attach(tn_tensor *t, storage *from, int64_t offset);
 
+/* The same, but it neither retains `from` nor looks at the strides. */
+void tensor_point_at(tn_tensor *t, storage *from, int64_t offset);
+
+/* Destroying a handle, short of freeing it. */
+void tensor_release_parts(tn_tensor *t);
+
 /* A contiguous tensor with unset elements. */
 tn_tensor *tensor_empty(tn_scope *s, device *d, tn_dtype dtype, const tn_dims *shape);
 

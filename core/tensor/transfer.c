@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "core/base/recording.h"
-#include "core/tensor/tensor.h"
+#include "core/tensor/listener.h"
 #include "core/tensor/weights.h"
 
 static void copy_row(char *to, const tn_operand *to_type, int64_t to_step, const char *from,
@@ -55,6 +55,7 @@ tn_tensor *tensor_pack_on_host(tn_scope *s, const tn_tensor *t, tn_dtype dtype) 
     tn_tensor *packed = t ? tensor_empty(s, &cpu_device, dtype, &t->operand.shape) : NULL;
     if (!packed) return NULL;
     weights_expose(s, t->storage);
+    listener_note_copy(s, packed, t);
     tensor_copy_on_host(packed, t);
     return packed;
 }
@@ -101,6 +102,7 @@ tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d) {
     tn_tensor *copy = t ? tensor_empty(s, d, t->operand.dtype, &span) : NULL;
     if (!copy) return NULL;
     weights_expose(s, t->storage);
+    listener_note_read(s, t);
     const tn_operand *from = &t->operand;
     tn_operand *to = &copy->operand;
     size_t bytes = dtype_bytes(from->dtype, span.size[0]);
@@ -135,6 +137,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
         from = tensor_pack_on_host(s, from, o->dtype);
     if (!from) return s->status;
     weights_expose(s, from->storage);
+    listener_note_copy(s, to, from);
     if (!d->owner) {
         tensor_copy_on_host(to, from);
         return TN_OK;
@@ -157,6 +160,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
 tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_dtype dtype) {
     if (tensor_check_real(s, t, "to_host")) trace_note(s, TRACE_READ, t);
     if (!scope_ok(s)) return tn_scope_status(s);
+    listener_note_read(s, t);
     if (dtype == TN_DTYPE_DEFAULT) dtype = t->operand.dtype;
     size_t needed = dtype_bytes(dtype, tn_numel(t));
     if (bytes < needed)
@@ -188,6 +192,7 @@ void *tn_data(tn_scope *s, tn_tensor *t, tn_dtype dtype) {
     static max_align_t nothing;
     if (!tensor_check_real(s, t, "data")) return NULL;
     trace_note(s, TRACE_LEND, t);
+    listener_note_read(s, t);
     if (dtype != t->operand.dtype)
         tn_fail(s, TN_ERROR_DTYPE, "data: the tensor is %s, not %s; convert it with tn_to",
                 tn_dtype_name(t->operand.dtype), tn_dtype_name(dtype));
@@ -208,6 +213,7 @@ void *tn_device_buffer(tn_scope *s, tn_tensor *t, size_t *offset) {
         !scope_needs(s, offset, "device_buffer", "the offset"))
         return NULL;
     trace_note(s, TRACE_LEND, t);
+    listener_note_read(s, t);
     void *handle;
     if (!tensor_device(t)->owner)
         tn_fail(s, TN_ERROR_DEVICE, "the tensor is on cpu; use tn_data_ptr");

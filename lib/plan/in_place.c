@@ -22,6 +22,13 @@ void run_targets_free(run_targets *all) {
     address_index_free(&all->by_storage);
 }
 
+bool is_sole_target(const run_targets *all, const tn_value *port, const tn_tensor *input) {
+    int number = input->storage ? address_index_find(&all->by_storage, input->storage) : -1;
+    bool is_counted = port->user_count || port->is_output;
+    return number >= 0 && !all->sequences && all->at[number].holders == is_counted &&
+           tensors_are_same_view(all->at[number].tensor, input);
+}
+
 /* The target in that memory, if no value there outlives the step; else NULL. */
 static const tn_tensor *unseen_target(const run_targets *all, tn_tensor *const *values,
                                       const step *own, const storage *memory) {

@@ -30,6 +30,9 @@ static inline void run_targets_count(run_targets *all, const tn_tensor *t, int c
     if (t->items) all->sequences += change;
 }
 
+/* Whether the run is going to overwrite this input of the plan, and no other input shares it. */
+bool is_sole_target(const run_targets *all, const tn_value *port, const tn_tensor *input);
+
 struct step;
 
 /* Whether nothing after this step can see the old values of its variables. */

@@ -54,6 +54,12 @@ static inline bool plan_runs_pass(const tn_plan *plan, pass which) {
     return !(plan->skipped >> which & 1);
 }
 
+/* A workspace has the graph's values, and after them one for each output: its contiguous copy, if a
+ * binding has made that. */
+static inline size_t plan_value_count(const tn_plan *plan) {
+    return plan->graph->values.count + plan->graph->outputs.count;
+}
+
 /* A plan that is being made. Its steps are not yet in order. */
 typedef struct draft {
     tn_scope *scope;
@@ -100,7 +106,7 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
 bool claim_call_init(call *c, tn_scope *s, const tn_plan *plan, const step *claim);
 
 /* Runs one step, from and into the workspace's values. */
-void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index);
+void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index, bool nested);
 
 /* tn_plan_run, but an output that has a target is written there, as by tn_plan_run_into. Either
  * list may be NULL. */

@@ -24,15 +24,17 @@ void plan_run_steps(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *
             run_targets_count(&w->targets, input, 1);
     }
     tn_drop_since(s, mark, NULL);
-    for (int i = 0; (size_t)i < plan->steps.count && scope_ok(s); i++) {
-        if (!nested) s->activity.step = i;
-        step_run(s, plan, w, i);
-    }
+    for (int i = bindings_run(s, plan, w, nested); (size_t)i < plan->steps.count && scope_ok(s);
+         i++)
+        step_run(s, plan, w, i, nested);
     for (size_t i = 0; i < graph->outputs.count; i++) {
         int index = graph->outputs.at[i].index;
-        outputs[i] = tn_keep(s, w->values[index] ? w->values[index] : graph_tensor(graph, index));
+        tn_tensor *result = w->values[graph->values.count + i];
+        if (!result) result = w->values[index] ? w->values[index] : graph_tensor(graph, index);
+        outputs[i] = tn_keep(s, result);
     }
-    for (size_t i = 0; i < graph->values.count; i++) {
+    for (size_t i = 0, count = plan_value_count(plan); i < count; i++) {
+        if (!w->values[i]) continue;
         object_release(w->values[i]);
         w->values[i] = NULL;
     }
@@ -45,6 +47,7 @@ tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,
     workspace *w = workspace_take(s, plan);
     if (!w) return s->status;
     activity before = s->activity;
+    s->activity.listener = NULL;
     plan_run_steps(s, plan, w, inputs, outputs, true);
     s->activity = before;
     workspace_return(plan, w);
@@ -72,6 +75,36 @@ static tn_tensor *detach(tn_scope *s, device *d, tn_tensor *t) {
     return is_own(t) && tensor_is_contiguous(t) ? t : copy_contiguous(s, t);
 }
 
+enum { BYTES_A_TASK = 256 << 10 };
+
+typedef struct byte_copy {
+    char *to;
+    const char *from;
+    size_t bytes;
+} byte_copy;
+
+static void copy_part(void *context, int64_t index, int worker) {
+    (void)worker;
+    const byte_copy *all = context;
+    size_t done = (size_t)index * BYTES_A_TASK, left = all->bytes - done;
+    memcpy(all->to + done, all->from + done, left < BYTES_A_TASK ? left : BYTES_A_TASK);
+}
+
+static bool is_host_row(const tn_tensor *t) {
+    return t->operand.data && tensor_is_contiguous(t) && tn_dtype_bits(t->operand.dtype) >= 8;
+}
+
+/* The two have one dtype and shape. Plain bytes need no call, which would allocate. */
+static tn_status write_output(tn_scope *s, tn_tensor *to, tn_tensor *from) {
+    if (!is_host_row(to) || !is_host_row(from) || tensors_overlap(to, from) || scope_is_watched(s))
+        return copy_into(s, to, from);
+    weights_expose(s, from->storage);
+    byte_copy all = {to->operand.data, from->operand.data,
+                     dtype_bytes(to->operand.dtype, tn_numel(to))};
+    tn_parallel(s, (int64_t)((all.bytes + BYTES_A_TASK - 1) / BYTES_A_TASK), copy_part, &all);
+    return s->status;
+}
+
 /* Writes each result that has a target: all of them, or after a cancellation none. */
 static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **results,
                           tn_tensor *const *targets) {
@@ -93,7 +126,7 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
     }
     if (scope_ok(s)) scope_begin_finishing(s);
     for (size_t i = 0; i < graph->outputs.count && scope_ok(s); i++)
-        if (targets[i] && copy_into(s, targets[i], results[i]) == TN_OK)
+        if (targets[i] && write_output(s, targets[i], results[i]) == TN_OK)
             targets[i]->storage->version++;
 }
 
@@ -103,11 +136,10 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
     const tn_graph *graph = plan->graph;
     int input_count = tn_graph_input_count(graph), count = tn_graph_output_count(graph);
     uint64_t mark = tn_mark(s);
-    tn_tensor **inputs =
-        tn_scope_alloc(s, graph->inputs.count + 2 * graph->outputs.count, sizeof *inputs);
-    workspace *w = inputs ? workspace_take(s, plan) : NULL;
+    workspace *w = scope_ok(s) ? workspace_take(s, plan) : NULL;
     if (!w) return;
-    tn_tensor **results = inputs + graph->inputs.count, **targets = results + graph->outputs.count;
+    tn_tensor **inputs = w->ports.inputs, **results = w->ports.results;
+    tn_tensor **targets = w->ports.targets;
     for (int i = 0; (size_t)i < graph->inputs.count; i++)
         inputs[i] = i < input_count ? given_inputs[i] : graph->captures.at[i - input_count];
     for (int i = 0; (size_t)i < graph->outputs.count; i++)

@@ -1,7 +1,7 @@
 /* Running one step of a plan. */
 #include "lib/plan/plan.h"
 
-static void set_value(workspace *w, int index, tn_tensor *t) {
+void workspace_set_value(workspace *w, int index, tn_tensor *t) {
     run_targets_count(&w->targets, w->values[index], -1);
     run_targets_count(&w->targets, t, 1);
     object_release(w->values[index]);
@@ -21,7 +21,7 @@ static void keep_output(tn_scope *s, const tn_plan *plan, workspace *w, int inde
         tn_fail(s, TN_ERROR_SHAPE, "it gave %s %s where the graph has %s %s",
                 tn_dtype_name(t->operand.dtype), tn_dims_text(&t->operand.shape).text,
                 tn_dtype_name(said->dtype), tn_dims_text(&said->shape).text);
-    set_value(w, index, t);
+    workspace_set_value(w, index, t);
 }
 
 /* Whether the step's own kernel did it. If not, and the scope has not failed, it declined. */
@@ -106,7 +106,7 @@ static void walk_claim(tn_scope *s, tn_plan *plan, workspace *w, const step *own
 static void forget_inner_values(const tn_plan *plan, workspace *w, const step *own) {
     for (int i = 0; i < own->info.node_count; i++) {
         const tn_node *node = &plan->graph->nodes.at[own->info.nodes[i]];
-        for (int j = 0; j < node->output_count; j++) set_value(w, node->outputs[j], NULL);
+        for (int j = 0; j < node->output_count; j++) workspace_set_value(w, node->outputs[j], NULL);
     }
 }
 
@@ -139,6 +139,7 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     aim(&c, own);
     if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
     if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
+        s->activity.listener = NULL; /* a binding could not say which node an error is from */
         walk_claim(s, plan, w, own, true);
         for (int i = 0; i < own->output_count && scope_ok(s); i++)
             c.outputs[i] = tn_keep(s, w->values[own->outputs[i]]);
@@ -150,14 +151,15 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         keep_output(s, plan, w, own->outputs[i], c.outputs[i]);
 }
 
-void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index) {
+void step_run(tn_scope *s, tn_plan *plan, workspace *w, int index, bool nested) {
     const step *own = &plan->steps.at[index];
     uint64_t mark = tn_mark(s);
+    if (!nested) s->activity.step = index;
     s->activity.label = plan->graph->nodes.at[own->info.nodes[0]].label;
     if (own->info.kind == TN_STEP_CLAIM)
         run_claim(s, plan, w, index);
     else
         run_node(s, plan, w, index);
     tn_drop_since(s, mark, NULL);
-    for (int i = 0; i < own->release_count; i++) set_value(w, own->releases[i], NULL);
+    for (int i = 0; i < own->release_count; i++) workspace_set_value(w, own->releases[i], NULL);
 }

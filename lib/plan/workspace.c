@@ -15,6 +15,7 @@ enum {
 
 static void workspace_free(const tn_plan *plan, workspace *w) {
     plan_forget_replay(plan, w);
+    bindings_free(&w->bindings);
     for (size_t i = 0; w->steps && i < plan->steps.count; i++) {
         shaping_free(&w->steps[i].shaping, &plan->steps.at[i].site, plan->steps.at[i].device);
         tn_free(w->steps[i].claim_inputs.at);
@@ -23,6 +24,7 @@ static void workspace_free(const tn_plan *plan, workspace *w) {
     arena_free(&w->arena);
     run_targets_free(&w->targets);
     tn_free(w->steps);
+    tn_free(w->ports.inputs);
     tn_free(w->operands);
     tn_free(w->values);
     tn_free(w);
@@ -62,6 +64,7 @@ static void release_idle(idle_holder *holder, device *d, idle_part part) {
     for (workspace *next; list; list = next) {
         next = list->next;
         plan_forget_replay(plan, list);
+        bindings_release_block(&list->bindings);
         arena_free(&list->arena);
         list->sized_for = 0;
         lock_take(&pool->lock);
@@ -91,12 +94,18 @@ workspace *workspace_take(tn_scope *s, tn_plan *plan) {
     lock_release(&pool->lock);
     if (w || !(w = tn_alloc(s, 1, sizeof *w))) return w;
     w->arena.device = plan->device;
-    w->values = tn_alloc(s, plan->graph->values.count, sizeof *w->values);
+    w->values = tn_alloc(s, plan_value_count(plan), sizeof *w->values);
     w->operands = tn_alloc(s, (size_t)plan->most_inputs, sizeof *w->operands);
+    size_t input_count = plan->graph->inputs.count, output_count = plan->graph->outputs.count;
+    w->ports.inputs = tn_alloc(s, input_count + 2 * output_count, sizeof *w->ports.inputs);
     w->steps = tn_alloc(s, plan->steps.count, sizeof *w->steps);
-    if (s->status == TN_OK) return w;
-    workspace_free(plan, w);
-    return NULL;
+    if (s->status != TN_OK) {
+        workspace_free(plan, w);
+        return NULL;
+    }
+    w->ports.results = w->ports.inputs + input_count;
+    w->ports.targets = w->ports.results + output_count;
+    return w;
 }
 
 static bool dwarfs(size_t bytes, size_t others, size_t margin) {
@@ -140,6 +149,8 @@ static void move_unneeded(workspace_pool *pool, workspace **to) {
 void workspace_return(tn_plan *plan, workspace *w) {
     workspace_pool *pool = &plan->workspaces;
     size_t needed = arena_end_run(&w->arena);
+    if (needed < w->arena.taken) needed = w->arena.taken; /* the block, from an earlier run */
+    needed -= w->bindings.unused_bytes;
     workspace *discarded = NULL;
     lock_take(&pool->lock);
     push(note_run(pool, w, needed) ? &discarded : &pool->idle, w);

@@ -4,15 +4,20 @@
 
 #include "core/device/arena.h"
 #include "core/device/idle.h"
+#include "lib/plan/binding_cache.h"
 #include "lib/plan/in_place.h"
 
 /* What one run at a time needs. */
 typedef struct workspace {
     struct workspace *next;
     arena arena;
-    tn_tensor **values;   /* retained while they are live */
+    tn_tensor **values;   /* the graph's, then a copy of each output; retained while live */
     tn_tensor **operands; /* room for any step's inputs */
     run_targets targets;  /* if the plan writes in place */
+    struct {
+        tn_tensor **inputs, **results, **targets; /* one allocation */
+    } ports; /* of a run that is not a subplan's, the variables' included */
+    binding_cache bindings;
     struct step_memory {
         shaping shaping;
         signature claim_inputs; /* for which `claim_shapes` holds */
@@ -40,7 +45,10 @@ void workspaces_free(tn_plan *plan);
 
 workspace *workspace_take(tn_scope *s, tn_plan *plan);
 
-/* Every piece of its arena must have been given back, but for those of a replay. */
+/* Retains `t`, which may be NULL, and releases what was there. */
+void workspace_set_value(workspace *w, int index, tn_tensor *t);
+
+/* Every piece of its arena must have been given back, but for a replay's and the block. */
 void workspace_return(tn_plan *plan, workspace *w);
 
 #endif

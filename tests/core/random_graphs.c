@@ -55,12 +55,11 @@ static void make_inputs(builder *b, tn_tensor *whole, int64_t layout, tn_tensor 
 }
 
 static bool run_agrees(tn_scope *s, builder *b, tn_graph *graph, tn_plan *plan, tn_dims shape,
-                       data_kind kind) {
+                       int64_t layout, data_kind kind) {
     tn_scope *oracle = b->eager;
     tn_tensor *inputs[GRAPH_INPUTS], *got[MOST_OUTPUTS], *expected[MOST_OUTPUTS],
         *calm[MOST_OUTPUTS];
     int count = tn_graph_output_count(graph);
-    int64_t layout = below(b, 3);
     shape.size[3] *= 2;
     tn_tensor *whole = tn_randn(oracle, TN_F32, shape);
     if (kind == OUTLIER) {
@@ -99,7 +98,10 @@ static bool plan_agrees(tn_scope *s, uint64_t seed, data_kind kind) {
     for (int run = 0; run < (fixed ? 2 : 4); run++) {
         shape.size[0] = fixed ? 2 : (const int64_t[]){1, 3, 0, 1}[run];
         tn_scope_set_threads(s, 1 + (int)below(&b, 4));
-        agrees &= run_agrees(s, &b, graph, plan, shape, kind);
+        int64_t layout = below(&b, 3);
+        /* The second run on these shapes binds the plan, and the third is bound. */
+        for (int again = 0; again < (run == 1 ? 3 : 1); again++)
+            agrees &= run_agrees(s, &b, graph, plan, shape, layout, kind);
     }
     if (!agrees || !plan) {
         tap_note("seed %llu differs %s %s", (unsigned long long)seed, tn_scope_message(s),

@@ -1,0 +1,34 @@
+/* A workspace's bindings (binding.h), for the shapes that it has met lately. */
+#ifndef TENON_LIB_PLAN_BINDING_CACHE_H
+#define TENON_LIB_PLAN_BINDING_CACHE_H
+
+#include "core/registry/call.h"
+
+enum { MOST_BINDINGS = 16 };
+
+struct workspace;
+
+/* Starts zeroed. */
+typedef struct binding_cache {
+    struct plan_binding *recent[MOST_BINDINGS]; /* the last one used first */
+    int count;
+    struct sighted_key {
+        uint64_t hash;
+        int count;
+    } sighted[MOST_BINDINGS]; /* a ring, of keys that are not bound */
+    unsigned sightings;
+    signature scratch;
+    bool *varies; /* for each value: its layout has changed while the inputs' did not */
+
+    storage *block;      /* one piece of the arena serves all, until a run is not bound */
+    size_t unused_bytes; /* of that, in the last run */
+} binding_cache;
+
+/* Runs the plan from the inputs among the workspace's values, by a binding or while making one.
+ * Gives the first step that is still to be run in the ordinary way. */
+int bindings_run(tn_scope *s, tn_plan *plan, struct workspace *w, bool nested);
+
+void bindings_release_block(binding_cache *cache);
+void bindings_free(binding_cache *cache);
+
+#endif
