@@ -28,6 +28,11 @@ TESTS += tests/survival/idle
 tests_survival_idle_LDADD = $(WRAPPED_LIBS)
 tests_survival_idle_LDFLAGS = $(WRAPPED_FLAGS)
 
+check_PROGRAMS += tests/survival/steady
+TESTS += tests/survival/steady
+tests_survival_steady_LDADD = $(WRAPPED_LIBS)
+tests_survival_steady_LDFLAGS = $(WRAPPED_FLAGS)
+
 check_PROGRAMS += tests/survival/cgroups
 TESTS += tests/survival/cgroups
 tests_survival_cgroups_LDADD = core/os/linux/libtenon_la-cgroup.lo $(LDADD)

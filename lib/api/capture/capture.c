@@ -10,6 +10,7 @@ struct tn_function {
     object object;
     callee callee;
     fork_safe_lock lock;         /* for the lists */
+    signature wanted;            /* of the call that is looking for its trace */
     LIST(trace *) traces;        /* the most recently used last */
     LIST(tn_tensor *) variables; /* constants that turned out to change; retained */
     address_index variable_index;
@@ -21,6 +22,7 @@ static void destroy(void *self) {
     tn_function *f = self;
     for (size_t i = 0; i < f->traces.count; i++) object_release(f->traces.at[i]);
     for (size_t i = 0; i < f->variables.count; i++) object_release(f->variables.at[i]);
+    tn_free(f->wanted.at);
     tn_free(f->traces.at);
     tn_free(f->variables.at);
     address_index_free(&f->variable_index);
@@ -119,20 +121,19 @@ static trace *trace_again(tn_scope *s, const tn_function *f, tn_tensor *const *i
 }
 
 static trace *find_trace(tn_scope *s, tn_function *f, tn_tensor *const *inputs) {
-    signature wanted = {0};
-    sign(s, &wanted, f->callee.input_count, inputs);
     lock_take(&f->lock);
+    f->wanted.count = 0;
+    sign(s, &f->wanted, f->callee.input_count, inputs);
     trace *t = NULL;
     for (size_t at = f->traces.count; !t && at-- > 0 && scope_ok(s);)
-        if (suits(f->traces.at[at], &wanted, inputs)) t = take_out(s, f, at);
+        if (suits(f->traces.at[at], &f->wanted, inputs)) t = take_out(s, f, at);
     if (scope_ok(s) && !(t && is_current(s, f, t)) && (t = trace_again(s, f, inputs))) {
-        t->signature = wanted;
-        wanted.at = NULL;
+        t->signature = f->wanted;
+        f->wanted = (signature){0};
     }
     if (scope_ok(s) && f->traces.count == MOST_TRACES) take_out(s, f, 0);
     if (t && LIST_ADD(s, f->traces, t)) object_retain(t);
     lock_release(&f->lock);
-    tn_free(wanted.at);
     return scope_ok(s) ? t : NULL;
 }
 
@@ -181,13 +182,14 @@ static void run(tn_scope *s, tn_function *f, tn_tensor *const *inputs, tn_tensor
 tn_status tn_function_call(tn_scope *s, tn_function *f, tn_tensor *const *inputs, int input_count,
                            tn_tensor **outputs, int output_count) {
     uint64_t mark = tn_mark(s);
+    tn_tensor *few[USUAL_PORTS] = {NULL};
     tn_tensor **results = NULL; /* apart from `outputs`, which may be the list of inputs */
     if (scope_needs(s, f, "function_call", "the function")) {
         if (output_count != f->callee.output_count || (output_count && !outputs))
             tn_fail(s, TN_ERROR_ARGUMENT, "the function gives %d outputs, not %d",
                     f->callee.output_count, outputs ? output_count : 0);
         if (check_inputs(s, f, inputs, input_count))
-            results = tn_scope_alloc(s, (size_t)output_count, sizeof *results);
+            results = scope_room(s, few, sizeof few, (size_t)output_count, sizeof *results);
         if (results && s->recorder)
             callee_call(s, &f->callee, inputs, results);
         else if (results)

@@ -7,6 +7,9 @@
 #include "lib/graph/shadow.h"
 #include "lib/plan/plan.h"
 
+/* A call with up to so many inputs and outputs keeps its lists on the stack. */
+enum { USUAL_PORTS = 32 };
+
 /* The function that is traced. */
 typedef struct callee {
     tn_body *body;

@@ -116,8 +116,11 @@ bool trace_run(tn_scope *s, const trace *t, tn_tensor *const *inputs, int input_
                tn_tensor **outputs) {
     running r = {t, inputs, .feed_count = (int)t->writes.count};
     int result_count = tn_graph_output_count(t->plan->graph);
-    r.feeds = tn_scope_alloc(s, (size_t)r.feed_count + 2 * (size_t)result_count, sizeof *r.feeds);
-    r.about = tn_scope_alloc(s, (size_t)r.feed_count, sizeof *r.about);
+    tn_tensor *few_tensors[3 * USUAL_PORTS] = {NULL};
+    feed few_feeds[USUAL_PORTS] = {{false, false}};
+    r.feeds = scope_room(s, few_tensors, sizeof few_tensors,
+                         (size_t)r.feed_count + 2 * (size_t)result_count, sizeof *r.feeds);
+    r.about = scope_room(s, few_feeds, sizeof few_feeds, (size_t)r.feed_count, sizeof *r.about);
     if (!r.feeds || !r.about) return true;
     r.results = r.feeds + r.feed_count;
     gather_feeds(s, &r, input_count);
