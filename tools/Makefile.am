@@ -56,3 +56,11 @@ EXTRA_DIST += tools/peers/benchmark_tensors.py tools/peers/tensors
 EXTRA_DIST += tools/peers/benchmark_training.py
 check_PROGRAMS += tools/peers/training/steps
 tools_peers_training_steps_LDADD = libtenon.la
+
+EXTRA_PROGRAMS += tools/bench/plan_overhead
+tools_bench_plan_overhead_LDADD = libtenon.la
+
+bench-plan: all tools/bench/plan_overhead$(EXEEXT)
+	TENON_PLUGIN_PATH=modules/.libs tools/bench/plan_overhead$(EXEEXT)
+
+.PHONY: bench-plan
