@@ -33,38 +33,38 @@ bool blas_can_read(const matrix *m);
 /* c = a b, or c += a b. CBLAS can read all three, none is empty, and c is row-major. */
 void blas_multiply(tn_dtype dtype, const matrix *a, const matrix *b, const matrix *c, bool add);
 
-/* product.c: a batch of products, output = left right + bias, cut into tiles for the threads. */
+/* gemm.c: a batch of GEMMs, C[m, n] = A[m, k] B[k, n] + bias, cut into tiles for the threads. */
 
-typedef struct factors {
-    matrix left, right, output;
-    matrix bias; /* broadcast to the output's shape; no data if there is none */
-} factors;
+typedef struct gemm_operands {
+    matrix a, b, c;
+    matrix bias; /* broadcast to [m, n]; no data if there is none */
+} gemm_operands;
 
-typedef struct product product;
-struct product {
+typedef struct gemm_batch gemm_batch;
+struct gemm_batch {
     tn_dtype dtype;
     size_t element; /* in bytes */
     int64_t count;
 
     /* Shapes and strides, which the whole batch shares. `data` is set by `locate`. */
-    factors layout;
-    void (*locate)(const product *p, const tn_job *job, int64_t index, factors *found);
+    gemm_operands layout;
+    void (*locate)(const gemm_batch *p, const tn_job *job, int64_t index, gemm_operands *found);
 
-    /* Optional, for a right factor that is not in memory as a matrix: writes `columns` of its
-     * columns from `first`, row-major. `source` is what `locate` gave as its data. */
-    void (*gather)(const tn_job *job, const char *source, int64_t first, int64_t columns, char *to);
+    /* Optional, for a B that is not in memory as a matrix: writes its columns from `first` on, as a
+     * row-major [k, columns]. `source` is what `locate` gave as its data. */
+    void (*im2col)(const tn_job *job, const char *source, int64_t first, int64_t columns, char *to);
 
-    /* Set by product_plan. */
-    int64_t tile_rows, tile_columns;
-    size_t left_bytes, right_bytes; /* each worker's room for a packed tile */
+    /* Set by gemm_plan. */
+    int64_t mc, nc;          /* the size of a tile of C */
+    size_t a_bytes, b_bytes; /* each worker's room for a packed tile */
 };
 
 /* For `reshape`, once the fields above are set in job->shaped: chooses the tiles and
  * the scratch. */
-tn_status product_plan(tn_job *job);
+tn_status gemm_plan(tn_job *job);
 
-/* A kernel's `run`, where job->shaped starts with a product. */
-tn_status product_run(tn_job *job);
+/* A kernel's `run`, where job->shaped starts with a gemm_batch. */
+tn_status gemm_run(tn_job *job);
 
 extern const tn_kernel blas_matmul, blas_linear, blas_convolution;
 

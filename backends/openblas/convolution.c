@@ -1,6 +1,6 @@
-/* Convolution in one to three dimensions. For each image and group it is one product:
- * weight [filters, channels * taps] times patches [channels * taps, positions], where the patches
- * are gathered a tile at a time. */
+/* Convolution in one to three dimensions, by im2col. For each image and group it is one GEMM:
+ * weight [filters, channels * taps] times patches [channels * taps, positions]. The patches are
+ * gathered a tile at a time. */
 #include "backends/openblas/blas.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@ typedef struct axis {
 } axis;
 
 typedef struct convolution {
-    product product;
+    gemm_batch gemm;
     int64_t groups, channels; /* channels in each group */
     axis axes[AXES];          /* missing ones come first, and have size 1 */
 } convolution;
@@ -21,18 +21,17 @@ static int64_t volume_of(const convolution *c) {
     return c->axes[0].input * c->axes[1].input * c->axes[2].input;
 }
 
-static void locate(const product *p, const tn_job *job, int64_t index, factors *found) {
+static void locate(const gemm_batch *p, const tn_job *job, int64_t index, gemm_operands *found) {
     const convolution *c = (const convolution *)p;
-    int64_t element = (int64_t)p->element, filter = index % c->groups * found->output.rows;
+    int64_t element = (int64_t)p->element, filter = index % c->groups * found->c.rows;
     char *bias = job->inputs[2]->data;
-    found->output.data = (char *)job->outputs[0]->data +
-                         index * found->output.rows * found->output.columns * element;
+    found->c.data =
+        (char *)job->outputs[0]->data + index * found->c.rows * found->c.columns * element;
     if (bias) found->bias.data = bias + filter * element;
-    if (found->left.columns == 0) return;
-    found->left.data = (char *)job->inputs[1]->data + filter * found->left.columns * element;
+    if (found->a.columns == 0) return;
+    found->a.data = (char *)job->inputs[1]->data + filter * found->a.columns * element;
     if (job->inputs[0]->data)
-        found->right.data =
-            (char *)job->inputs[0]->data + index * c->channels * volume_of(c) * element;
+        found->b.data = (char *)job->inputs[0]->data + index * c->channels * volume_of(c) * element;
 }
 
 /* Where a tap of the kernel falls in the input, for one output position. */
@@ -69,7 +68,7 @@ static void sample_line(const axis *a, size_t element, const char *line, int64_t
 static void gather_tap(const convolution *c, const char *channel, const int64_t *tap,
                        const int64_t *start, int64_t count, char *to) {
     const axis *a = c->axes;
-    size_t element = c->product.element;
+    size_t element = c->gemm.element;
     int64_t z = start[0], y = start[1], x = start[2];
     while (count > 0) {
         int64_t length = a[2].output - x < count ? a[2].output - x : count;
@@ -83,18 +82,21 @@ static void gather_tap(const convolution *c, const char *channel, const int64_t 
         to += (size_t)length * element;
         count -= length;
         x = 0;
-        if (++y == a[1].output) y = 0, z++;
+        if (++y == a[1].output) {
+            y = 0;
+            z++;
+        }
     }
 }
 
-static void gather(const tn_job *job, const char *source, int64_t first, int64_t columns,
+static void im2col(const tn_job *job, const char *source, int64_t first, int64_t columns,
                    char *to) {
     const convolution *c = job->shaped;
-    const product *p = &c->product;
+    const gemm_batch *p = &c->gemm;
     const axis *a = c->axes;
     size_t row_bytes = (size_t)columns * p->element;
     if (volume_of(c) == 0) {
-        memset(to, 0, row_bytes * (size_t)p->layout.left.columns);
+        memset(to, 0, row_bytes * (size_t)p->layout.a.columns);
         return;
     }
     int64_t lines = first / a[2].output, tap[AXES];
@@ -128,7 +130,7 @@ static tn_status reshape(tn_job *job) {
     c->groups = tn_job_int(job, "groups");
     c->channels = weight->size[1];
 
-    int64_t filters = weight->size[0] / c->groups, depth = c->channels, positions = 1;
+    int64_t filters = weight->size[0] / c->groups, k = c->channels, positions = 1;
     bool pointwise = true;
     for (int i = 0; i < AXES; i++) {
         int dim = i - AXES + weight->rank - 2;
@@ -141,19 +143,19 @@ static tn_status reshape(tn_job *job) {
                     .stride = step_of(job, "stride", dim),
                     .dilation = step_of(job, "dilation", dim),
                     .pad = pads ? pads[dim] : 0};
-        depth *= a->kernel;
+        k *= a->kernel;
         positions *= a->output;
         pointwise &= a->kernel == 1 && a->stride == 1 && a->pad == 0 && a->input == a->output;
     }
 
-    c->product.count = input->size[0] * c->groups;
-    c->product.layout = (factors){.left = {NULL, filters, depth, depth, 1},
-                                  .right = {NULL, depth, positions, positions, 1},
-                                  .output = {NULL, filters, positions, positions, 1},
-                                  .bias = {NULL, filters, positions, 1, 0}};
-    c->product.locate = locate;
-    c->product.gather = pointwise ? NULL : gather;
-    return product_plan(job);
+    c->gemm.count = input->size[0] * c->groups;
+    c->gemm.layout = (gemm_operands){.a = {NULL, filters, k, k, 1},
+                                     .b = {NULL, k, positions, positions, 1},
+                                     .c = {NULL, filters, positions, positions, 1},
+                                     .bias = {NULL, filters, positions, 1, 0}};
+    c->gemm.locate = locate;
+    c->gemm.im2col = pointwise ? NULL : im2col;
+    return gemm_plan(job);
 }
 
 const tn_kernel blas_convolution = {
@@ -161,7 +163,7 @@ const tn_kernel blas_convolution = {
     .op = "convolution",
     .dtypes = BLAS_DTYPES,
     .attributes = "stride dilation groups",
-    .run = product_run,
+    .run = gemm_run,
     .accepts = accepts,
     .reshape = reshape,
     .release_shaped = tn_free,

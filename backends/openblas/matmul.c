@@ -1,13 +1,13 @@
-/* matmul and linear as batches of products, with the operands' strides as leading dimensions. */
+/* matmul and linear as batched GEMMs, with the operands' strides as leading dimensions. */
 #include "backends/openblas/blas.h"
 
 #include <tenon/walk.h>
 
-enum { LEFT, RIGHT, FACTORS };
+enum { A, B, OPERANDS };
 
 typedef struct batch {
-    product product;
-    tn_walk walk; /* over the matrices of the two factors */
+    gemm_batch gemm;
+    tn_walk walk; /* over the matrices of A and B */
 } batch;
 
 /* The last two dimensions. A vector is one row. */
@@ -26,58 +26,57 @@ static matrix transposed(matrix m) {
 }
 
 /* An empty operand may have no address to add to. */
-static char *element_at(const product *p, const tn_operand *x, int64_t offset) {
+static char *element_at(const gemm_batch *p, const tn_operand *x, int64_t offset) {
     return x->data ? (char *)x->data + offset * (int64_t)p->element : NULL;
 }
 
-static void locate(const product *p, const tn_job *job, int64_t index, factors *found) {
-    const batch *b = (const batch *)p;
-    const int64_t output = index * found->output.rows * found->output.columns;
+static void locate(const gemm_batch *p, const tn_job *job, int64_t index, gemm_operands *found) {
+    const batch *work = (const batch *)p;
+    const int64_t c_offset = index * found->c.rows * found->c.columns;
     tn_cursor at;
-    tn_walk_seek(&b->walk, &at, index);
-    found->left.data = element_at(p, job->inputs[0], at.offset[LEFT]);
-    found->right.data = element_at(p, job->inputs[1], at.offset[RIGHT]);
-    found->output.data = element_at(p, job->outputs[0], output);
+    tn_walk_seek(&work->walk, &at, index);
+    found->a.data = element_at(p, job->inputs[0], at.offset[A]);
+    found->b.data = element_at(p, job->inputs[1], at.offset[B]);
+    found->c.data = element_at(p, job->outputs[0], c_offset);
     if (job->input_count > 2) found->bias.data = job->inputs[2]->data;
 }
 
-/* Where the right factor is shared and the left ones lie evenly, one tall product serves
- * them all. */
-static void fold_batch_into_rows(batch *b) {
-    matrix *left = &b->product.layout.left;
-    const int last = b->walk.rank - 1;
-    const int64_t *strides = b->walk.stride[last];
-    if (b->walk.total == 1 || strides[RIGHT] != 0) return;
-    if (left->rows == 1) left->row_stride = strides[LEFT];
-    if (strides[LEFT] != left->rows * left->row_stride) return;
-    left->rows *= b->walk.size[last];
-    tn_walk_remove(&b->walk, last);
+/* Where the batch shares one B and its matrices of A lie evenly, one tall GEMM serves them all. */
+static void fold_batch_into_rows(batch *work) {
+    matrix *a = &work->gemm.layout.a;
+    const int last = work->walk.rank - 1;
+    const int64_t *strides = work->walk.stride[last];
+    if (work->walk.total == 1 || strides[B] != 0) return;
+    if (a->rows == 1) a->row_stride = strides[A];
+    if (strides[A] != a->rows * a->row_stride) return;
+    a->rows *= work->walk.size[last];
+    tn_walk_remove(&work->walk, last);
 }
 
-static tn_status plan_batch(tn_job *job, matrix right, int64_t bias_stride) {
+static tn_status plan_batch(tn_job *job, matrix b, int64_t bias_stride) {
     const tn_operand *input = job->inputs[0], *other = job->inputs[1];
-    batch *b = job->shaped = tn_alloc(job->scope, 1, sizeof *b);
-    if (!b) return tn_scope_status(job->scope);
+    batch *work = job->shaped = tn_alloc(job->scope, 1, sizeof *work);
+    if (!work) return tn_scope_status(job->scope);
 
     int rank = input->shape.rank > other->shape.rank ? input->shape.rank : other->shape.rank;
-    int64_t strides[FACTORS][TN_MAX_RANK];
-    tn_broadcast_strides(strides[LEFT], input, rank);
-    tn_broadcast_strides(strides[RIGHT], other, rank);
-    tn_walk_start(&b->walk, FACTORS);
+    int64_t strides[OPERANDS][TN_MAX_RANK];
+    tn_broadcast_strides(strides[A], input, rank);
+    tn_broadcast_strides(strides[B], other, rank);
+    tn_walk_start(&work->walk, OPERANDS);
     for (int d = 0; d < rank - 2; d++)
-        tn_walk_append(&b->walk, job->outputs[0]->shape.size[d],
-                       (int64_t[]){strides[LEFT][d], strides[RIGHT][d]});
+        tn_walk_append(&work->walk, job->outputs[0]->shape.size[d],
+                       (int64_t[]){strides[A][d], strides[B][d]});
 
-    factors *f = &b->product.layout;
-    f->left = last_matrix(input);
-    f->right = right;
-    fold_batch_into_rows(b);
-    f->output = (matrix){NULL, f->left.rows, right.columns, right.columns, 1};
-    f->bias = (matrix){NULL, f->left.rows, right.columns, 0, bias_stride};
+    gemm_operands *f = &work->gemm.layout;
+    f->a = last_matrix(input);
+    f->b = b;
+    fold_batch_into_rows(work);
+    f->c = (matrix){NULL, f->a.rows, b.columns, b.columns, 1};
+    f->bias = (matrix){NULL, f->a.rows, b.columns, 0, bias_stride};
 
-    b->product.count = b->walk.total;
-    b->product.locate = locate;
-    return product_plan(job);
+    work->gemm.count = work->walk.total;
+    work->gemm.locate = locate;
+    return gemm_plan(job);
 }
 
 static tn_status reshape_matmul(tn_job *job) {
@@ -101,7 +100,7 @@ const tn_kernel blas_matmul = {
     .op = "matmul",
     .dtypes = BLAS_DTYPES,
     .flags = TN_KERNEL_STRIDED,
-    .run = product_run,
+    .run = gemm_run,
     .reshape = reshape_matmul,
     .release_shaped = tn_free,
 };
@@ -111,7 +110,7 @@ const tn_kernel blas_linear = {
     .op = "linear",
     .dtypes = BLAS_DTYPES,
     .flags = TN_KERNEL_STRIDED,
-    .run = product_run,
+    .run = gemm_run,
     .accepts = accepts_linear,
     .reshape = reshape_linear,
     .release_shaped = tn_free,

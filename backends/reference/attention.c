@@ -1,4 +1,6 @@
-/* Attention, one query at a time. */
+/* Attention, one query at a time. For each matrix of the batch:
+ *
+ *     y[queries, value_dim] = softmax(scale * Q[queries, key_dim] K[keys, key_dim]^T + mask) V */
 #include "backends/reference/reals.h"
 
 #include <math.h>
@@ -28,42 +30,44 @@ static const double *row_of(const tn_operand *x, const double *values, const pos
 static void score_query(const tn_job *job, const double *const *in, const position *batch,
                         int64_t i, double *scores, int64_t keys) {
     const tn_operand *const *x = job->inputs;
-    int64_t depth = x[KEY]->shape.size[x[KEY]->shape.rank - 1];
+    int64_t key_dim = x[KEY]->shape.size[x[KEY]->shape.rank - 1];
     bool is_causal = tn_job_int(job, "is_causal") != 0;
     bool has_keep = job->input_count > KEEP && in[KEEP];
     double scale = tn_job_float(job, "scale");
-    if (isnan(scale)) scale = depth ? 1 / sqrt((double)depth) : 1;
+    if (isnan(scale)) scale = key_dim ? 1 / sqrt((double)key_dim) : 1;
     const double *query = row_of(x[QUERY], in[QUERY], batch, i);
     for (int64_t j = 0; j < keys; j++) {
-        double score = dot(query, row_of(x[KEY], in[KEY], batch, j), depth) * scale;
+        double score = dot(query, row_of(x[KEY], in[KEY], batch, j), key_dim) * scale;
         if (has_keep && mask_element(x[KEEP], in[KEEP], batch, i, j) == 0) score = 0;
         if (in[MASK]) {
             double term = mask_element(x[MASK], in[MASK], batch, i, j);
-            score += x[MASK]->dtype != TN_BOOL ? term : term != 0 ? 0 : -INFINITY;
+            if (x[MASK]->dtype == TN_BOOL) term = term != 0 ? 0 : -INFINITY;
+            score += term;
         }
         if (job->dtype != TN_F64) score = (float)score;
         scores[j] = is_causal && j > i ? score - INFINITY : score;
     }
 }
 
-static void attend(const tn_job *job, const double *const *in, double *y, bool hidden_gives_zeros) {
+static void attend(const tn_job *job, const double *const *in, double *y,
+                   bool all_masked_gives_zeros) {
     const tn_operand *value = job->inputs[VALUE];
     tn_dims batch = job->outputs[0]->shape;
     batch.rank -= 2;
-    int64_t queries = batch.size[batch.rank], width = batch.size[batch.rank + 1];
+    int64_t queries = batch.size[batch.rank], value_dim = batch.size[batch.rank + 1];
     int64_t keys = value->shape.size[value->shape.rank - 2];
     bool nan_to_zero = tn_job_int(job, "nan_to_zero") != 0;
     double *weights = new_reals(job, keys);
     for (position p = first_job_position(job, &batch); weights && p.valid; next_position(&p))
-        for (int64_t i = 0; i < queries && !tn_job_cancelled(job); i++, y += width) {
+        for (int64_t i = 0; i < queries && !tn_job_cancelled(job); i++, y += value_dim) {
             score_query(job, in, &p, i, weights, keys);
-            if (hidden_gives_zeros && largest(weights, keys, 1) == -INFINITY) continue;
+            if (all_masked_gives_zeros && largest(weights, keys, 1) == -INFINITY) continue;
             softmax_line(job, weights, weights, keys, 1, false);
             for (int64_t j = 0; j < keys; j++) {
                 const double *v = row_of(value, in[VALUE], &p, j);
                 double weight = nan_to_zero && isnan(weights[j]) ? 0 : weights[j];
                 if (job->dtype != TN_F64) weight = (float)weight;
-                for (int64_t c = 0; c < width; c++) y[c] += weight * v[c];
+                for (int64_t c = 0; c < value_dim; c++) y[c] += weight * v[c];
             }
         }
 }

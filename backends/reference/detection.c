@@ -1,5 +1,5 @@
-/* Non-maximum suppression, and pooling over boxes. Where a comparison or a count hangs on a
- * result, that is rounded to f32 as it is elsewhere, unless the tensors are f64. */
+/* Non-maximum suppression, RoI align and RoI pooling. Where a comparison or a count depends on a
+ * result, that is rounded to f32 as in other runtimes, unless the tensors are f64. */
 #include "backends/reference/reals.h"
 
 #include <inttypes.h>
@@ -12,13 +12,14 @@ static double area(const tn_job *job, double width, double height) {
     return rounded(job, rounded(job, width) * rounded(job, height));
 }
 
-static double overlap(const tn_job *job, const double *a, const double *b) {
+/* Intersection over union of two boxes [x1, y1, x2, y2]. */
+static double iou(const tn_job *job, const double *a, const double *b) {
     double width = fmin(a[2], b[2]) - fmax(a[0], b[0]),
            height = fmin(a[3], b[3]) - fmax(a[1], b[1]);
-    double shared = width > 0 && height > 0 ? area(job, width, height) : 0;
+    double intersection = width > 0 && height > 0 ? area(job, width, height) : 0;
     double both =
         rounded(job, area(job, a[2] - a[0], a[3] - a[1]) + area(job, b[2] - b[0], b[3] - b[1]));
-    return rounded(job, shared / rounded(job, both - shared));
+    return rounded(job, intersection / rounded(job, both - intersection));
 }
 
 typedef struct candidate {
@@ -38,17 +39,17 @@ static int best_first(const void *left, const void *right) {
 static int64_t suppress(const tn_job *job, const double *boxes, const double *scores,
                         candidate *list) {
     const tn_operand *lowest = job->inputs[3], *limit = job->inputs[4];
-    int64_t most = tn_operand_present(limit) ? load_integer(limit, 0) : INT64_MAX, count = 0,
-            kept = 0;
+    int64_t max_kept = tn_operand_present(limit) ? load_integer(limit, 0) : INT64_MAX;
+    int64_t count = 0, kept = 0;
     double threshold = load_real(job->inputs[2], 0);
     for (int64_t i = 0; i < job->inputs[0]->shape.size[1]; i++)
         if (!tn_operand_present(lowest) || scores[i] > load_real(lowest, 0))
             list[count++] = (candidate){scores[i], i};
     qsort(list, (size_t)count, sizeof *list, best_first);
-    for (int64_t i = 0; i < count && kept < most && !tn_job_cancelled(job); i++) {
+    for (int64_t i = 0; i < count && kept < max_kept && !tn_job_cancelled(job); i++) {
         bool covered = false;
         for (int64_t k = 0; k < kept && !covered; k++)
-            covered = overlap(job, boxes + 4 * list[k].box, boxes + 4 * list[i].box) > threshold;
+            covered = iou(job, boxes + 4 * list[k].box, boxes + 4 * list[i].box) > threshold;
         if (!covered) list[kept++] = list[i];
     }
     return kept;
@@ -96,13 +97,13 @@ typedef struct region {
 } region;
 
 /* Carries a gradient between the bin and a pixel that counts so much in it. */
-static void carry(const region *r, int64_t pixel, double weight) {
+static void add_gradient(const region *r, int64_t pixel, double weight) {
     if (r->to && pixel >= 0)
         r->to[r->transposed ? 0 : pixel] += weight * r->from[r->transposed ? pixel : 0];
 }
 
 /* Beyond this, a box is no part of any picture, and its samples would take for ever. */
-#define FARTHEST 65536.0
+#define MAX_OVERHANG 65536.0
 
 static extent aligned_extent(const tn_job *job, double low, double high, int dim) {
     bool aligned = tn_job_int(job, "aligned") != 0;
@@ -132,10 +133,16 @@ static double aligned_bin(const region *r, const double *plane, int64_t row, int
     int64_t rows[2], columns[2], top_pixel = -1;
     for (int64_t i = 0; i < r->y.samples && !tn_job_cancelled(r->job); i++) {
         bool on_picture = neighbours(&r->y, row, i, rows, &down);
-        if (!on_picture && top < 0) top = 0, top_pixel = -1;
+        if (!on_picture && top < 0) {
+            top = 0;
+            top_pixel = -1;
+        }
         for (int64_t j = 0; on_picture && j < r->x.samples; j++) {
             if (!neighbours(&r->x, column, j, columns, &right)) {
-                if (top < 0) top = 0, top_pixel = -1;
+                if (top < 0) {
+                    top = 0;
+                    top_pixel = -1;
+                }
                 continue;
             }
             for (int corner = 0; corner < 4; corner++) {
@@ -143,12 +150,16 @@ static double aligned_bin(const region *r, const double *plane, int64_t row, int
                 double weight = (corner / 2 ? down : 1 - down) * (corner % 2 ? right : 1 - right);
                 double term = plane[pixel] * weight;
                 total += term;
-                if (term > top) top = term, top_pixel = pixel, top_weight = weight;
-                if (!r->maximum) carry(r, pixel, weight / samples);
+                if (term > top) {
+                    top = term;
+                    top_pixel = pixel;
+                    top_weight = weight;
+                }
+                if (!r->maximum) add_gradient(r, pixel, weight / samples);
             }
         }
     }
-    if (r->maximum) carry(r, top_pixel, top_weight);
+    if (r->maximum) add_gradient(r, top_pixel, top_weight);
     return r->maximum ? top : total / samples;
 }
 
@@ -172,11 +183,17 @@ static double largest_in_bin(const region *r, const double *plane, int64_t row, 
     int64_t best = -1;
     for (int64_t y = top; y < bottom; y++)
         for (int64_t at = y * r->x.pixels + left; at < y * r->x.pixels + right; at++)
-            if (plane[at] > result) result = plane[best = at];
-    carry(r, best, 1);
+            if (plane[at] > result) {
+                result = plane[at];
+                best = at;
+            }
+    add_gradient(r, best, 1);
     return result;
 }
 
+/* The inputs are pictures [batch, channels, height, width], boxes [boxes, 4], and the picture of
+ * each box. The pooled result is [boxes, channels, size...]; roi_backward has a gradient as a
+ * fourth input. */
 static void pool_boxes(const tn_job *job, const double *const *in, double *y, bool aligns) {
     const int64_t *input = job->inputs[0]->shape.size;
     tn_dims size = tn_job_dims(job, "size");
@@ -191,7 +208,7 @@ static void pool_boxes(const tn_job *job, const double *const *in, double *y, bo
         double box[4];
         for (int i = 0; i < 4; i++) {
             box[i] = rounded(job, in[1][4 * k + i] * scale);
-            if (!(fabs(box[i]) <= FARTHEST + (double)input[3 - i % 2]))
+            if (!(fabs(box[i]) <= MAX_OVERHANG + (double)input[3 - i % 2]))
                 tn_fail(job->scope, TN_ERROR_INDEX,
                         "box %" PRId64 " reaches to %g, far off the picture", k, box[i]);
         }

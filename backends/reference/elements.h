@@ -118,10 +118,11 @@ static inline int64_t wrapping_mul(int64_t a, int64_t b) {
     return (int64_t)((uint64_t)a * (uint64_t)b);
 }
 
-/* For the condition of a long loop with light turns: false soon after the job is cancelled. A loop
- * with heavy ones asks tn_job_cancelled each time. What is left unwritten will not be used. */
-static inline bool goes_on(const tn_job *job, int64_t turn) {
-    return turn % 256 != 0 || !tn_job_cancelled(job);
+/* For the condition of a long loop with cheap iterations: false soon after the job is cancelled. A
+ * loop with costly ones asks tn_job_cancelled each time. What is left unwritten will not be
+ * used. */
+static inline bool goes_on(const tn_job *job, int64_t iteration) {
+    return iteration % 256 != 0 || !tn_job_cancelled(job);
 }
 
 /* tn_convert, which a cancellation cuts short. Elements that keep their dtype keep their bits. */

@@ -7,12 +7,12 @@ static bool is(const tn_job *job, const char *attribute, const char *value) {
     return strcmp(tn_job_string(job, attribute), value) == 0;
 }
 
-/* One resized dimension, whose scale is `over` / `under`. */
+/* One resized dimension, whose scale is `numerator` / `denominator`. */
 typedef struct resizing {
     const tn_job *job;
     int dim;
     int64_t from, to;
-    double over, under, region_start, region_end;
+    double numerator, denominator, region_start, region_end;
 } resizing;
 
 static resizing resizing_of(const tn_job *job, int number) {
@@ -22,8 +22,8 @@ static resizing resizing_of(const tn_job *job, int number) {
     resizing r = {job, dim, from, to, (double)to, (double)from, 0, 1};
     const tn_attr *scales = tn_job_attr(job, "scales"), *region = tn_job_attr(job, "region");
     if (scales->count) {
-        r.over = scales->as.floats[number];
-        r.under = 1;
+        r.numerator = scales->as.floats[number];
+        r.denominator = 1;
     }
     if (region->count) {
         r.region_start = region->as.floats[number];
@@ -33,16 +33,17 @@ static resizing resizing_of(const tn_job *job, int number) {
 }
 
 static bool changes_nothing(const resizing *r) {
-    return r->from == r->to && r->over == r->under && r->region_start == 0 && r->region_end == 1;
+    return r->from == r->to && r->numerator == r->denominator && r->region_start == 0 &&
+           r->region_end == 1;
 }
 
 /* Where output `i` lies in the input, whose elements are at whole numbers. */
 static double coordinate(const resizing *r, int64_t i) {
     const tn_job *job = r->job;
     double y = (double)i, last = (double)(r->from - 1), steps = (double)(r->to - 1);
-    double unrounded = (double)r->from * r->over / r->under;
-    float step = (float)(r->under / r->over);
-    if (is(job, "coordinates", "asymmetric")) return y * r->under / r->over;
+    double unrounded = (double)r->from * r->numerator / r->denominator;
+    float step = (float)(r->denominator / r->numerator);
+    if (is(job, "coordinates", "asymmetric")) return y * r->denominator / r->numerator;
     if (is(job, "coordinates", "pytorch_nearest")) return (float)y * step;
     if (is(job, "coordinates", "pytorch_nearest_exact")) return (float)(y + 0.5) * step;
     if (is(job, "coordinates", "align_corners")) return steps > 0 ? y * last / steps : 0;
@@ -53,7 +54,7 @@ static double coordinate(const resizing *r, int64_t i) {
                    ? r->region_start * last + y * (r->region_end - r->region_start) * last / steps
                    : (r->region_start + r->region_end) / 2 * last;
     if (is(job, "coordinates", "pytorch_half_pixel") && steps == 0) return 0;
-    double middle = (y + 0.5) * r->under / r->over;
+    double middle = (y + 0.5) * r->denominator / r->numerator;
     if (is(job, "coordinates", "tf_half_pixel_for_nn")) return middle;
     if (is(job, "coordinates", "half_pixel_symmetric"))
         middle += (double)r->from / 2 * (1 - (double)r->to / unrounded);
@@ -73,10 +74,10 @@ static int64_t nearest(const resizing *r, int64_t i) {
     double x = coordinate(r, i);
     if (fabs(x) < 0x1p20) x = (float)x;
     double below = floor(x), rest = x - below;
-    bool up = is(r->job, "rounding", "ceil") ? rest > 0
-              : is(r->job, "rounding", "round_prefer_floor")
-                  ? rest > 0.5
-                  : is(r->job, "rounding", "round_prefer_ceil") && rest >= 0.5;
+    bool up = false;
+    if (is(r->job, "rounding", "ceil")) up = rest > 0;
+    if (is(r->job, "rounding", "round_prefer_floor")) up = rest > 0.5;
+    if (is(r->job, "rounding", "round_prefer_ceil")) up = rest >= 0.5;
     return inside(r, below + up);
 }
 
@@ -127,7 +128,7 @@ static stencil adaptive_stencil(const resizing *r, int64_t i) {
 static stencil filter_stencil(const resizing *r, int64_t i) {
     const tn_job *job = r->job;
     bool cubic = is(job, "mode", "cubic"), excludes = tn_job_int(job, "exclude_outside") != 0;
-    double scale = r->over / r->under, a = tn_job_float(job, "cubic_a");
+    double scale = r->numerator / r->denominator, a = tn_job_float(job, "cubic_a");
     double zoom = tn_job_int(job, "antialias") && scale < 1 ? scale : 1;
     double x = coordinate(r, i), reach = (cubic ? 2 : 1) / zoom, start = floor(x - reach) + 1;
     int64_t span = (int64_t)ceil(2 * reach);

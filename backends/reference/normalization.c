@@ -21,6 +21,7 @@ static void log_softmax(const tn_job *job, const double *const *in, double *cons
     softmax_lines(job, in[0], out[0], true);
 }
 
+/* x and y are [rows, count]; the weight and the bias are [count]. */
 static void normalize_rows(const tn_job *job, const double *const *in, double *y, bool centred) {
     const tn_dims *shape = &job->inputs[0]->shape;
     int first = shape->rank - (int)tn_job_int(job, "dims");
@@ -48,6 +49,7 @@ static void rms_norm(const tn_job *job, const double *const *in, double *const *
     normalize_rows(job, in, out[0], false);
 }
 
+/* x and y are [batch, channels, count]; the other inputs are [channels]. */
 static void batch_norm(const tn_job *job, const double *const *in, double *const *out) {
     const tn_dims *shape = &job->inputs[0]->shape;
     const double *x = in[0], *mean = in[1], *variance = in[2], *weight = in[3], *bias = in[4];

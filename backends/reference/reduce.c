@@ -26,20 +26,20 @@ static number fold(const group *g, combiner *combine, number result) {
 }
 
 /* A sum that carries its rounding errors along (Neumaier's method), so that f64 is exact too. */
-typedef struct total {
+typedef struct compensated_sum {
     double sum, error;
-} total;
+} compensated_sum;
 
-static void add_to(total *t, double term) {
+static void add_to(compensated_sum *t, double term) {
     double sum = t->sum + term;
     t->error += fabs(t->sum) >= fabs(term) ? (t->sum - sum) + term : (term - sum) + t->sum;
     t->sum = sum;
 }
 
-static double value_of(total t) { return isfinite(t.sum) ? t.sum + t.error : t.sum; }
+static double value_of(compensated_sum t) { return isfinite(t.sum) ? t.sum + t.error : t.sum; }
 
 static double sum_of(const group *g, double (*term)(double distance), double origin) {
-    total t = {0};
+    compensated_sum t = {0};
     for (position p = first_job_position(g->job, &g->shape); p.valid; next_position(&p))
         add_to(&t, term(member(g, &p).real - origin));
     return value_of(t);
@@ -76,23 +76,23 @@ static number amax(const group *g) { return fold(g, larger, limit_of(g, false));
 static number amin(const group *g) { return fold(g, smaller, limit_of(g, true)); }
 
 static number logsumexp(const group *g) {
-    double peak = amax(g).real;
-    return (number){.real = isinf(peak) ? peak : peak + log(sum_of(g, exp, peak))};
+    double maximum = amax(g).real;
+    return (number){.real = isinf(maximum) ? maximum : maximum + log(sum_of(g, exp, maximum))};
 }
 
-static number place_of(const group *g, number extreme) {
+static number index_of(const group *g, number extreme) {
     bool last = tn_job_int(g->job, "last");
-    int64_t place = 0;
+    int64_t index = 0;
     for (position p = first_job_position(g->job, &g->shape); p.valid; next_position(&p)) {
         if (compare(g->x->dtype, member(g, &p), extreme) != 0) continue;
-        place = p.number;
+        index = p.number;
         if (!last) break;
     }
-    return (number){.integer = place};
+    return (number){.integer = index};
 }
 
-static number argmax(const group *g) { return place_of(g, amax(g)); }
-static number argmin(const group *g) { return place_of(g, amin(g)); }
+static number argmax(const group *g) { return index_of(g, amax(g)); }
+static number argmin(const group *g) { return index_of(g, amin(g)); }
 
 static bool is_reduced(const tn_job *job, int dim) {
     if (!tn_job_attr(job, "dims")) return dim == job_dim(job);
@@ -107,7 +107,12 @@ static tn_status run_reduction(tn_job *job) {
     const tn_operand *x = job->inputs[0];
     group g = {job, x, x->shape, 0};
     tn_dims results = x->shape;
-    for (int d = 0; d < x->shape.rank; d++) (is_reduced(job, d) ? &results : &g.shape)->size[d] = 1;
+    for (int d = 0; d < x->shape.rank; d++) {
+        if (is_reduced(job, d))
+            results.size[d] = 1;
+        else
+            g.shape.size[d] = 1;
+    }
     for (position p = first_job_position(job, &results); p.valid; next_position(&p)) {
         g.start = locate(x, p.index);
         store_number(job->outputs[0], p.number, r->of(&g));
@@ -121,7 +126,7 @@ static tn_status scan(tn_job *job, bool multiply) {
     for (int64_t n = 0, lines = line_count(y, dim); n < lines && goes_on(job, n); n++) {
         line in = line_of(x, dim, n), out = line_of(y, dim, n);
         number running = whole_number(job->dtype, multiply ? 1 : 0);
-        total t = {0};
+        compensated_sum t = {0};
         for (int64_t i = 0; i < in.length && goes_on(job, i); i++) {
             number next = load_number(x, along(in, i));
             if (is_float(job->dtype) && !multiply) {

@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Terms that may cancel are rounded first, as they are in PyTorch. */
-static double term(const tn_job *job, double value) {
+static double rounded(const tn_job *job, double value) {
     return job->dtype == TN_F64 ? value : (float)value;
 }
 
@@ -13,20 +13,23 @@ static double bounded(double logarithm) { return logarithm < -100 ? -100 : logar
 static void binary_cross_entropy(const tn_job *job, const double *const *in, double *const *out) {
     const double *p = in[0], *target = in[1];
     for (int64_t i = 0, count = element_count(job->outputs[0]); i < count && goes_on(job, i); i++)
-        out[0][i] = term(job, term(job, target[i] - 1) * term(job, bounded(log1p(-p[i])))) -
-                    term(job, target[i] * term(job, bounded(log(p[i]))));
+        out[0][i] =
+            rounded(job, rounded(job, target[i] - 1) * rounded(job, bounded(log1p(-p[i])))) -
+            rounded(job, target[i] * rounded(job, bounded(log(p[i]))));
 }
 
 static void adam_step(const tn_job *job, const double *const *in, double *const *out) {
-    enum { WEIGHT, GRADIENT, MEAN, SQUARE, STEP_SIZE, CORRECTION, KEPT };
+    enum { WEIGHT, GRADIENT, EXP_AVG, EXP_AVG_SQ, STEP_SIZE, CORRECTION, WEIGHT_SCALE };
     double beta1 = tn_job_float(job, "beta1"), beta2 = tn_job_float(job, "beta2");
     double decay = tn_job_float(job, "weight_decay"), eps = tn_job_float(job, "eps");
     for (int64_t i = 0, count = element_count(job->outputs[0]); i < count && goes_on(job, i); i++) {
-        double g = term(job, in[GRADIENT][i] + (decay != 0 ? decay * in[WEIGHT][i] : 0));
-        double mean = out[1][i] = beta1 * in[MEAN][i] + (1 - beta1) * g;
-        double square = out[2][i] = beta2 * in[SQUARE][i] + (1 - beta2) * g * g;
-        out[0][i] = in[WEIGHT][i] * in[KEPT][i] -
-                    in[STEP_SIZE][i] * mean / (sqrt(square) * in[CORRECTION][i] + eps);
+        double g = rounded(job, in[GRADIENT][i] + (decay != 0 ? decay * in[WEIGHT][i] : 0));
+        double exp_avg = beta1 * in[EXP_AVG][i] + (1 - beta1) * g;
+        double exp_avg_sq = beta2 * in[EXP_AVG_SQ][i] + (1 - beta2) * g * g;
+        double denominator = sqrt(exp_avg_sq) * in[CORRECTION][i] + eps;
+        out[0][i] = in[WEIGHT][i] * in[WEIGHT_SCALE][i] - in[STEP_SIZE][i] * exp_avg / denominator;
+        out[1][i] = exp_avg;
+        out[2][i] = exp_avg_sq;
     }
 }
 
