@@ -47,8 +47,8 @@ typedef struct cuda_device {
     tn_mutex streams_lock;
     struct cuda_stream *streams;
 
-    /* A product may be several kernels that share a workspace, so one is queued at a time. */
-    tn_mutex product_lock;
+    /* A GEMM may be several kernels that share a workspace, so one is queued at a time. */
+    tn_mutex gemm_lock;
     cublasHandle_t cublas;
     cublasLtHandle_t cublaslt;
 } cuda_device;
@@ -121,7 +121,7 @@ tn_status cuda_finish(tn_scope *s, int device, const char *action, CUresult code
 
 enum { STAGING_SLOTS = 4, SLOT_BYTES = 2 << 20 };
 
-/* Pinned memory that copies in one direction take turns in. */
+/* A ring of pinned buffers, for the copies in one direction. */
 typedef struct staging {
     tn_mutex lock;
     struct slot {
@@ -143,9 +143,9 @@ typedef struct cuda_stream {
     struct cuda_stream *next;
     CUstream handle;
     stream_kind kind;
-    CUevent last_work; /* of a lent one: follows all that we have queued on it */
+    CUevent last_work; /* of a borrowed one: follows all that we have queued on it */
     staging uploads, downloads;
-    CUdeviceptr workspace; /* for cuBLAS, from its first use; under the device's product_lock */
+    CUdeviceptr workspace; /* for cuBLAS, from its first use; under the device's gemm_lock */
     CUdeviceptr faults;    /* while it is captured: the record of its kernels' faults */
 } cuda_stream;
 
@@ -157,8 +157,8 @@ void cuda_close_stream(int device, CUstream stream);
 /* Whether the program is capturing a stream, or another that makes this one unusable. */
 bool cuda_is_captured(CUstream stream);
 
-/* Round all that is queued on a stream; they enter and leave as well. The first gives NULL, with
- * the scope failed, while the program captures the stream. */
+/* These bracket all work that is queued on a stream, and enter and leave the context too. The first
+ * gives NULL, with the scope failed, while the program captures the stream. */
 cuda_stream *cuda_start_work(tn_scope *s, int device, CUstream stream);
 tn_status cuda_finish_work(tn_scope *s, int device, cuda_stream *state, const char *action,
                            CUresult code);
@@ -168,7 +168,7 @@ tn_status cuda_finish_work(tn_scope *s, int device, cuda_stream *state, const ch
 CUresult cuda_stage_upload(cuda_stream *state, CUdeviceptr to, const char *host, size_t bytes);
 CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, size_t bytes);
 
-/* device.c, replay.c, program.c and product.c: the entries of the plugin's tables. */
+/* device.c, replay.c, program.c and cublas.c: the entries of the plugin's tables. */
 
 extern const tn_device_ops cuda_device_ops;
 

@@ -82,9 +82,11 @@ static CUresult await(const cuda_stream *follower, CUevent event) {
                     : cuda.cuEventSynchronize(event);
 }
 
-/* The same for all that a stream holds, the program's own work included. If the program is
- * capturing it, that would spoil the capture or draw us into it, so only our work is waited for.
- * A capture may begin at any moment: an event that falls into one is harmless until it is waited
+/* The same for all the work in a stream, the program's own included. While the program captures the
+ * stream, recording an event would invalidate the capture or join us to it, so only our own work is
+ * waited for.
+ *
+ * A capture may begin at any moment. An event that falls into one is harmless until it is waited
  * for, and once that capture is over the wait only fails. A destroyed event lasts until the work
  * that waits for it has started. */
 static CUresult await_stream(const cuda_stream *follower, const cuda_stream *state) {

@@ -69,7 +69,7 @@ static CUresult describe(cuda_device *d, int index) {
     if (!code) code = ASK(d->capability.minor, COMPUTE_CAPABILITY_MINOR);
     if (!code) code = ASK(d->multiprocessors, MULTIPROCESSOR_COUNT);
     d->streams_lock = (tn_mutex){0};
-    d->product_lock = (tn_mutex){0};
+    d->gemm_lock = (tn_mutex){0};
     return code;
 }
 

@@ -9,9 +9,9 @@ enum { PIECE_ALIGNMENT = 256 };
 /* So that the device starts on an input while the host still copies the rest. */
 enum { UPLOAD_PIECE = 256 << 10 };
 
-static size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
+static size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
 
-static CUresult provide(struct slot *slot) {
+static CUresult allocate_slot(struct slot *slot) {
     CUresult code = CUDA_SUCCESS;
     if (!slot->done && (code = cuda.cuEventCreate(&slot->done, CU_EVENT_DISABLE_TIMING)))
         slot->done = NULL;
@@ -28,7 +28,7 @@ static CUresult upload_piece(cuda_stream *state, CUdeviceptr to, const char *hos
         ring->used = 0;
     }
     struct slot *slot = &ring->slots[ring->current];
-    CUresult code = provide(slot);
+    CUresult code = allocate_slot(slot);
     if (!code && ring->used == 0) code = cuda.cuEventSynchronize(slot->done);
     if (code) return code;
     char *piece = memcpy((char *)slot->memory + ring->used, host, bytes);
@@ -41,7 +41,7 @@ CUresult cuda_stage_upload(cuda_stream *state, CUdeviceptr to, const char *host,
     CUresult code = CUDA_SUCCESS;
     tn_mutex_lock(&state->uploads.lock);
     for (size_t at = 0; at < bytes && !code; at += UPLOAD_PIECE)
-        code = upload_piece(state, to + at, host + at, lesser(bytes - at, UPLOAD_PIECE));
+        code = upload_piece(state, to + at, host + at, min_size(bytes - at, UPLOAD_PIECE));
     tn_mutex_unlock(&state->uploads.lock);
     return code;
 }
@@ -56,8 +56,8 @@ CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, s
     for (size_t asked = 0, taken = 0; taken < bytes && !code;) {
         if (asked < bytes && asked - taken < (size_t)STAGING_SLOTS * SLOT_BYTES) {
             struct slot *slot = slot_for(state, asked);
-            size_t piece = lesser(bytes - asked, SLOT_BYTES);
-            code = provide(slot);
+            size_t piece = min_size(bytes - asked, SLOT_BYTES);
+            code = allocate_slot(slot);
             if (!code)
                 code = cuda.cuMemcpyDtoHAsync_v2(slot->memory, from + asked, piece, state->handle);
             if (!code) code = cuda.cuEventRecord(slot->done, state->handle);
@@ -65,7 +65,7 @@ CUresult cuda_stage_download(cuda_stream *state, char *host, CUdeviceptr from, s
         } else {
             struct slot *slot = slot_for(state, taken);
             code = cuda.cuEventSynchronize(slot->done);
-            if (!code) memcpy(host + taken, slot->memory, lesser(bytes - taken, SLOT_BYTES));
+            if (!code) memcpy(host + taken, slot->memory, min_size(bytes - taken, SLOT_BYTES));
             taken += SLOT_BYTES;
         }
     }

@@ -10,32 +10,32 @@ static int64_t size_from_end(const tn_operand *x, int back) {
 }
 
 tn_status reshape_attention(tn_job *job) {
-    bool fits = size_from_end(job->inputs[QUERY], 1) <= ATTENTION_WIDTH &&
-                size_from_end(job->inputs[VALUE], 1) <= ATTENTION_WIDTH;
+    bool fits = size_from_end(job->inputs[QUERY], 1) <= ATTENTION_MAX_DIM &&
+                size_from_end(job->inputs[VALUE], 1) <= ATTENTION_MAX_DIM;
     return fits ? gpu_check_sizes(job) : TN_ERROR_UNSUPPORTED;
 }
 
 static int32_t nan_rule_of(const tn_job *job) {
-    bool is_spelt_out = job->input_count > KEEP;
-    if (is_spelt_out)
+    bool is_masked_operator = job->input_count > KEEP;
+    if (is_masked_operator)
         return tn_job_int(job, "nan_to_zero") ? ATTENTION_NAN_WEIGHTS_ARE_ZERO
                                               : ATTENTION_NAN_STAYS;
-    return optional_input(job, MASK) ? ATTENTION_ZEROS_IF_ALL_HIDDEN : ATTENTION_NAN_STAYS;
+    return optional_input(job, MASK) ? ATTENTION_ZEROS_IF_ALL_MASKED : ATTENTION_NAN_STAYS;
 }
 
 tn_status run_attention(tn_job *job) {
     const tn_operand *y = job->outputs[0], *mask = optional_input(job, MASK);
     attention_arguments a = {.queries = (int32_t)size_from_end(y, 2),
                              .keys = (int32_t)size_from_end(job->inputs[VALUE], 2),
-                             .depth = (int32_t)size_from_end(job->inputs[KEY], 1),
-                             .width = (int32_t)size_from_end(y, 1),
+                             .key_dim = (int32_t)size_from_end(job->inputs[KEY], 1),
+                             .value_dim = (int32_t)size_from_end(y, 1),
                              .dtype = job->dtype,
                              .mask_dtype = mask ? mask->dtype : TN_DTYPE_DEFAULT,
                              .has_keep = optional_input(job, KEEP) != NULL,
                              .nan_rule = nan_rule_of(job),
                              .is_causal = tn_job_int(job, "is_causal") != 0};
     double scale = tn_job_float(job, "scale");
-    a.scale = number_bits(job->dtype, isnan(scale) ? 1 / sqrt((double)max(a.depth, 1)) : scale);
+    a.scale = number_bits(job->dtype, isnan(scale) ? 1 / sqrt((double)max(a.key_dim, 1)) : scale);
 
     tn_walk batch;
     tn_walk_start(&batch, OPERANDS);

@@ -30,7 +30,7 @@ static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
     if (!tn_node_has_only(node, kernel.attributes) || !is_fused_dtype(sums->dtype)) return;
 
     const tn_value *weight = tn_graph_value(m->graph, node->inputs[LAYER_WEIGHT]);
-    const bool is_product = kernel.run == run_product;
+    const bool is_product = kernel.run == run_gemm;
     const tn_epilogue_rules rules = {.size = sizeof rules,
                                      .channel_dim = is_product ? sums->shape.rank - 1 : 1,
                                      .takes_bias = is_product && weight->shape.rank > 1,

@@ -1,7 +1,7 @@
 /* Copies, casts, transposes and cat. */
 #include "backends/gpu/map.h"
 
-enum { NARROWEST_TRANSPOSE = 12 }; /* below this, most of a tile would be empty */
+enum { MIN_TRANSPOSE_SIDE = 12 }; /* below this, most of a tile would be empty */
 
 /* All but the walk. */
 static copy_arguments arguments_of(const region *piece) {
@@ -25,9 +25,9 @@ static tn_status convert_piece(const tn_job *job, const region *piece, const map
 /* The outer dimension along which the input is contiguous, if tiles would pay; else -1. */
 static int transposed_dim(const tn_walk *walk) {
     const int last = walk->rank - 1;
-    if (walk->size[last] < NARROWEST_TRANSPOSE || walk->stride[last][1] <= 1) return -1;
+    if (walk->size[last] < MIN_TRANSPOSE_SIDE || walk->stride[last][1] <= 1) return -1;
     for (int d = last - 1; d >= 0; d--)
-        if (walk->stride[d][1] == 1 && walk->size[d] >= NARROWEST_TRANSPOSE) return d;
+        if (walk->stride[d][1] == 1 && walk->size[d] >= MIN_TRANSPOSE_SIDE) return d;
     return -1;
 }
 

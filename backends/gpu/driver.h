@@ -34,12 +34,12 @@ typedef struct gpu_launch {
     size_t argument_bytes; /* at most GPU_ARGUMENT_BYTES */
 } gpu_launch;
 
-/* Row-major: element (row, column) lies at row * leading + column, or, if transposed, at
- * column * leading + row. `leading` is at least the length of a stored row. */
+/* Row-major: element (row, column) lies at row * ld + column or, if transposed, at column * ld +
+ * row. The leading dimension `ld` is at least the length of a stored row. */
 typedef struct gpu_matrix {
     gpu_memory memory;
     bool transposed;
-    int64_t leading;
+    int64_t ld;
     int64_t batch_stride; /* in elements; 0 repeats one matrix */
 } gpu_matrix;
 
@@ -81,13 +81,13 @@ typedef struct gpu_driver_table {
     /* Queues a kernel, and has finished with `launch` when it returns. */
     tn_status (*launch)(tn_scope *s, int device, void *stream, const gpu_launch *launch);
 
-    /* Queues a product on the vendor's library. If that also applies the bias and the activation,
-     * it sets `fused`; otherwise it applies neither. To decline, it gives TN_ERROR_UNSUPPORTED
-     * without failing the scope, and a shared kernel does the work. */
+    /* Queues a GEMM on the vendor's library. If that also applies the bias and the activation, it
+     * sets `fused`; otherwise it applies neither. To decline, it gives TN_ERROR_UNSUPPORTED without
+     * failing the scope, and a shared kernel does the work. */
     tn_status (*gemm)(tn_scope *s, int device, void *stream, const gpu_gemm *gemm, bool *fused);
 
-    /* For a driver with replays: the buffer in which the kernels that `stream` notes put a fault.
-     * It is the replay's own, and each run of that starts by setting its `bytes` to zero. */
+    /* For a driver with replays: the buffer in which the kernels captured from `stream` record a
+     * fault. It is the replay's own, and each run of that starts by setting its `bytes` to zero. */
     tn_status (*replay_record)(tn_scope *s, int device, void *stream, size_t bytes, void **record);
 } gpu_driver_table;
 

@@ -4,7 +4,7 @@
 #include "backends/gpu/operators.h"
 
 /* With fewer lines than this for each compute unit, and long ones, scatter uses atomics. */
-enum { LINES_PER_UNIT = 32, LONGEST_SERIAL_LINE = 256 };
+enum { LINES_PER_UNIT = 32, MAX_SERIAL_LINE = 256 };
 
 /* The tensor that is walked, the one that is indexed, and the index. */
 enum { INDEX_OPERANDS = 3 };
@@ -83,7 +83,7 @@ tn_status run_scatter(tn_job *job) {
     int dim = job_dim(job, y), op = combination_of(job);
     int64_t length = index->shape.rank ? index->shape.size[dim] : 1;
     int64_t lines = count_of(index) / length;
-    bool atomic = op != SCATTER_SET && bytes_of(job->dtype) == 4 && length > LONGEST_SERIAL_LINE &&
+    bool atomic = op != SCATTER_SET && bytes_of(job->dtype) == 4 && length > MAX_SERIAL_LINE &&
                   lines < (int64_t)LINES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
     bool by_lines = op != SCATTER_SET && !atomic && length > 1;
 
@@ -96,6 +96,9 @@ tn_status run_scatter(tn_job *job) {
     a.op = op;
     a.atomic = atomic;
     if (op != SCATTER_SET) a.dtype = job->dtype;
-    if (by_lines) a.count = (uint32_t)lines, a.run = (uint32_t)length;
+    if (by_lines) {
+        a.count = (uint32_t)lines;
+        a.run = (uint32_t)length;
+    }
     return launch(job, PROGRAM_SCATTER, &a, source, y);
 }

@@ -15,7 +15,7 @@ _Static_assert(sizeof(gpu_fault) == sizeof(tn_fault) &&
                    (int)FAULT_INDEX == TN_FAULT_INDEX && (int)FAULT_DIVISION == TN_FAULT_DIVISION,
                "the kernels' fault is the core's");
 
-/* A run that is only noted has the replay's own record. */
+/* A run that is being captured uses the replay's own record. */
 static tn_status find_record(const tn_job *job, gpu_memory *record) {
     tn_status status = tn_fault_record(job->scope, &record->buffer, &record->offset);
     if (status != TN_OK || record->buffer) return status;
@@ -47,7 +47,7 @@ tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record)
 static bool is_too_large(const tn_operand *x) {
     int64_t last = 0;
     for (int d = 0; d < x->shape.rank; d++) last += (x->shape.size[d] - 1) * x->strides[d];
-    return count_of(x) > 0 && max(count_of(x), last) > GPU_MOST_ELEMENTS;
+    return count_of(x) > 0 && max(count_of(x), last) > GPU_MAX_ELEMENTS;
 }
 
 tn_status gpu_check_sizes(const tn_job *job) {
@@ -58,7 +58,7 @@ tn_status gpu_check_sizes(const tn_job *job) {
             return tn_fail(job->scope, TN_ERROR_UNSUPPORTED,
                            "%s is too large: on %s this operator takes tensors that span up to %d "
                            "elements; split the work",
-                           tn_dims_text(&x->shape).text, gpu_driver.name, GPU_MOST_ELEMENTS);
+                           tn_dims_text(&x->shape).text, gpu_driver.name, GPU_MAX_ELEMENTS);
     }
     return TN_OK;
 }

@@ -1,12 +1,12 @@
-/* What products and convolutions share: tiling, scratch memory and the epilogue. */
+/* What GEMMs and convolutions share: tiling, split-K, scratch memory and the epilogue. */
 #include "backends/gpu/layer.h"
 
 #include <math.h>
 
 enum {
     TILES_PER_UNIT = 4, /* enough to keep a compute unit busy while some wait at a barrier */
-    SHALLOWEST_PART = 4 * TILE_DEPTH,
-    MAX_PARTS = 64
+    MIN_K_PER_SPLIT = 4 * TILE_K,
+    MAX_SPLITS = 64
 };
 
 _Static_assert(RESIDUAL_FIRST == (int)TN_RESIDUAL_FIRST && RESIDUAL_LAST == (int)TN_RESIDUAL_LAST,
@@ -42,24 +42,24 @@ static gpu_epilogue epilogue_arguments(const tn_job *job) {
     return a;
 }
 
-layer layer_of(const tn_job *job, int64_t batch, int64_t rows, int64_t columns, int64_t depth) {
-    int64_t tiles = batch * divide_up(rows, TILE) * divide_up(columns, TILE);
+layer layer_of(const tn_job *job, int64_t batch, int64_t m, int64_t n, int64_t k) {
+    int64_t tiles = batch * divide_up(m, TILE) * divide_up(n, TILE);
     int64_t wanted = (int64_t)TILES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
-    int64_t parts = min(min(wanted / max(tiles, 1), depth / SHALLOWEST_PART), MAX_PARTS);
-    int64_t part_depth = max(divide_up(depth, max(parts, 1) * TILE_DEPTH), 1) * TILE_DEPTH;
-    return (layer){.channels = columns,
+    int64_t splits = min(min(wanted / max(tiles, 1), k / MIN_K_PER_SPLIT), MAX_SPLITS);
+    int64_t k_per_split = max(divide_up(k, max(splits, 1) * TILE_K), 1) * TILE_K;
+    return (layer){.channels = n,
                    .plane = 1,
                    .tiling = {.epilogue = epilogue_arguments(job),
-                              .rows = (int32_t)rows,
-                              .columns = (int32_t)columns,
-                              .depth = (int32_t)depth,
-                              .parts = (int32_t)max(divide_up(depth, part_depth), 1),
-                              .part_depth = (int32_t)part_depth,
-                              .count = (int32_t)(batch * rows * columns)},
+                              .m = (int32_t)m,
+                              .n = (int32_t)n,
+                              .k = (int32_t)k,
+                              .splits = (int32_t)max(divide_up(k, k_per_split), 1),
+                              .k_per_split = (int32_t)k_per_split,
+                              .count = (int32_t)(batch * m * n)},
                    .tiles = tiles};
 }
 
-void layer_keep_whole(layer *l) { l->tiling.parts = 1; }
+void layer_keep_unsplit(layer *l) { l->tiling.splits = 1; }
 
 static tn_dims wanted_shape(const tn_job *job, const layer *l, int input) {
     return input == LAYER_BIAS ? TN_DIMS(l->channels) : job->outputs[0]->shape;
@@ -78,9 +78,9 @@ tn_status layer_reshape(tn_job *job, const layer *l) {
     if (gpu_check_sizes(job) != TN_OK) return tn_scope_status(job->scope);
     if (l->tiling.count != count_of(job->outputs[0])) return TN_ERROR_UNSUPPORTED;
     job->scratch_bytes = staged_bytes(job, l, LAYER_BIAS) + staged_bytes(job, l, LAYER_RESIDUAL);
-    if (l->tiling.parts > 1)
+    if (l->tiling.splits > 1)
         job->scratch_bytes +=
-            (size_t)l->tiling.parts * (size_t)l->tiling.count * bytes_of(number_dtype(job->dtype));
+            (size_t)l->tiling.splits * (size_t)l->tiling.count * bytes_of(number_dtype(job->dtype));
     return TN_OK;
 }
 
@@ -105,8 +105,8 @@ tn_status layer_start(const tn_job *job, layer *l) {
     return tn_scope_status(job->scope);
 }
 
-static tn_status finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int parts) {
-    finish_arguments a = {epilogue, (uint32_t)l->tiling.count, (uint32_t)parts,
+static tn_status finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int splits) {
+    finish_arguments a = {epilogue, (uint32_t)l->tiling.count, (uint32_t)splits,
                           divisor_of(l->plane), divisor_of(l->channels)};
     gpu_work work = l->work;
     work.program = PROGRAM_FINISH_LAYER;
@@ -118,9 +118,9 @@ tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program
                           const void *arguments, size_t bytes) {
     gpu_work work = l->work;
     work.program = program;
-    work.groups = l->tiles * l->tiling.parts;
+    work.groups = l->tiles * l->tiling.splits;
     tn_status status = gpu_run(job, &work, arguments, bytes);
-    return l->tiling.parts > 1 ? finish(job, l, l->tiling.epilogue, l->tiling.parts) : status;
+    return l->tiling.splits > 1 ? finish(job, l, l->tiling.epilogue, l->tiling.splits) : status;
 }
 
 bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {

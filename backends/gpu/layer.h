@@ -1,4 +1,4 @@
-/* Layers: a product or a convolution, with a bias and whatever a claim has fused after it. */
+/* Layers: a GEMM or a convolution, with a bias and whatever a claim has fused after it. */
 #ifndef TENON_GPU_LAYER_H
 #define TENON_GPU_LAYER_H
 
@@ -22,16 +22,15 @@ int activation_of(const tn_function *f);
 typedef struct layer {
     int64_t channels, plane;
     gpu_tiling tiling;
-    int64_t tiles; /* of the whole batch, for one part of the depth */
+    int64_t tiles; /* of the whole batch, for one split of k */
     gpu_work work; /* its variant and buffers, once started */
 } layer;
 
-/* `batch` products of [rows, depth] and [depth, columns], whose depth is cut into parts if there
- * are too few tiles for the device. */
-layer layer_of(const tn_job *job, int64_t batch, int64_t rows, int64_t columns, int64_t depth);
+/* `batch` GEMMs of [m, k] and [k, n]. If there are too few tiles for the device, k is split. */
+layer layer_of(const tn_job *job, int64_t batch, int64_t m, int64_t n, int64_t k);
 
 /* For a layer that some kernel other than a tiled one will run. */
-void layer_keep_whole(layer *l);
+void layer_keep_unsplit(layer *l);
 
 /* For `reshape`: asks for scratch. It declines if the residual would broadcast the product. */
 tn_status layer_reshape(tn_job *job, const layer *l);
@@ -39,12 +38,12 @@ tn_status layer_reshape(tn_job *job, const layer *l);
 /* For `run`: makes the bias and the residual contiguous, and fills in the buffers. */
 tn_status layer_start(const tn_job *job, layer *l);
 
-/* Launches a tiled kernel, and adds up its parts. */
+/* Launches a tiled kernel, and adds up its splits. */
 tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program,
                           const void *arguments, size_t bytes);
 
-/* Offers the product, of which only sizes and factors are set, to the vendor's library. True if
- * that took it or the scope has failed. */
+/* Offers the GEMM, of which only the sizes, A and B are set, to the vendor's library. True if that
+ * took it or the scope has failed. */
 bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm);
 
 #endif

@@ -15,7 +15,7 @@ void region_init(region *whole, const tn_operand *output, const tn_operand *cons
 
 /* The dimension to cut if the walk is too large, else -1. */
 static int dim_to_cut(const tn_walk *walk) {
-    if (walk->total > GPU_MOST_ELEMENTS) {
+    if (walk->total > GPU_MAX_ELEMENTS) {
         int d = 0;
         while (walk->size[d] == 1) d++;
         return d;
@@ -30,7 +30,7 @@ static int dim_to_cut(const tn_walk *walk) {
             widest = reach;
             cut = d;
         }
-        if (span > GPU_MOST_ELEMENTS) return cut;
+        if (span > GPU_MAX_ELEMENTS) return cut;
     }
     return -1;
 }

@@ -11,7 +11,7 @@ job_callback run_index_select, run_gather, run_scatter;
 job_callback reshape_reduction, run_reduction, run_find_extreme, reshape_scan, run_scan;
 job_callback run_softmax, run_normalization;
 job_callback reshape_sort, run_sort;
-job_callback reshape_product, run_product;
+job_callback reshape_gemm, run_gemm;
 job_callback reshape_convolution, run_convolution, run_pooling;
 job_callback reshape_attention, run_attention;
 job_callback run_generate;

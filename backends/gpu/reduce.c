@@ -3,7 +3,7 @@
 
 enum {
     GROUPS_PER_UNIT = 8, /* enough to keep a compute unit busy while some wait for memory */
-    FEWEST_TERMS = 32,   /* for each work-item, below which cutting lines does not pay */
+    MIN_TERMS = 32,      /* for each work-item, below which cutting lines does not pay */
     MAX_TERMS = 1024,    /* and above which a serial sum would lose precision */
     MAX_PARTS = 1024
 };
@@ -58,7 +58,7 @@ static line_arguments in_parts(const tn_job *job, line_arguments a) {
     int64_t terms = a.length / a.team.size;
     int64_t wanted = (int64_t)GROUPS_PER_UNIT * gpu_traits_of(job->device)->compute_units;
     int64_t parts = max(wanted / groups_for_teams(a.team, a.lines), divide_up(terms, MAX_TERMS));
-    parts = min(min(parts, terms / FEWEST_TERMS), MAX_PARTS);
+    parts = min(min(parts, terms / MIN_TERMS), MAX_PARTS);
     if (parts > 1) {
         a.part_length = (uint32_t)(divide_up(a.length, parts * a.team.size) * a.team.size);
         a.parts = (uint32_t)divide_up(a.length, a.part_length);
@@ -92,7 +92,7 @@ tn_status reshape_reduction(tn_job *job) { return ask_for_totals(job, reduced_li
 
 tn_status reshape_scan(tn_job *job) { return ask_for_totals(job, scanned_lines); }
 
-/* Folds each part of each line into the scratch. */
+/* Reduces each part of each line, into [parts, lines] in the scratch. */
 static tn_operand total_parts(const tn_job *job, line_arguments a, int op) {
     tn_dims shape = TN_DIMS(a.parts, a.lines);
     tn_operand totals = scratch_operand(job, 0, number_dtype(job->dtype), &shape);

@@ -35,7 +35,7 @@ static int64_t describe(const tn_job *job, sort_arguments *a) {
 tn_status reshape_sort(tn_job *job) {
     sort_arguments a;
     if (gpu_check_sizes(job) != TN_OK) return tn_scope_status(job->scope);
-    if (describe(job, &a) > GPU_MOST_ELEMENTS)
+    if (describe(job, &a) > GPU_MAX_ELEMENTS)
         return tn_fail(job->scope, TN_ERROR_UNSUPPORTED, "%s is too large to sort on %s",
                        tn_dims_text(&job->inputs[0]->shape).text, gpu_driver.name);
     if (a.padded > SORT_BLOCK) job->scratch_bytes = a.count * (sizeof(uint64_t) + sizeof(uint32_t));

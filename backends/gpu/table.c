@@ -108,8 +108,8 @@ const tn_kernel *const gpu_kernels[] = {
     KERNEL("sort", ALL, "dim descending", PLAIN, .reshape = reshape_sort, .run = run_sort),
     KERNEL("topk", ALL, "dim largest sorted", TOP_ONLY, .reshape = reshape_sort, .run = run_sort),
 
-    STRIDED("matmul", NUMBERS, "", PLAIN, .reshape = reshape_product, .run = run_product),
-    STRIDED("linear", NUMBERS, "", TRANSPOSED, .reshape = reshape_product, .run = run_product),
+    STRIDED("matmul", NUMBERS, "", PLAIN, .reshape = reshape_gemm, .run = run_gemm),
+    STRIDED("linear", NUMBERS, "", TRANSPOSED, .reshape = reshape_gemm, .run = run_gemm),
     KERNEL("convolution", FLOATS, "stride dilation groups", PLAIN, .reshape = reshape_convolution,
            .run = run_convolution),
     KERNEL("max_pool", NUMBERS, WINDOW, PLAIN, .run = run_pooling),

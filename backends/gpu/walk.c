@@ -6,7 +6,7 @@ _Static_assert(WALK_RANK > TN_MAX_RANK,
 _Static_assert(WALK_OPERANDS <= TN_WALK_OPERANDS, "the host walks every operand of a kernel");
 
 enum {
-    ELEMENTS_PER_MEMBER = 8, /* below this, a larger team costs more in folding than it saves */
+    ELEMENTS_PER_MEMBER = 8, /* below this, a larger team costs more in reducing than it saves */
     COALESCED_READS = 32
 };
 
@@ -45,9 +45,9 @@ void walk_add_all(gpu_walk *to, const tn_walk *from) {
 }
 
 gpu_team choose_team(int64_t lines, int64_t length, bool lines_are_adjacent) {
-    int64_t fewest_teams = lines_are_adjacent ? min(lines, COALESCED_READS) : 1;
+    int64_t min_teams = lines_are_adjacent ? min(lines, COALESCED_READS) : 1;
     int size = 1;
-    while (size * ELEMENTS_PER_MEMBER < length && GROUP_SIZE / size / 2 >= fewest_teams) size *= 2;
+    while (size * ELEMENTS_PER_MEMBER < length && GROUP_SIZE / size / 2 >= min_teams) size *= 2;
     return (gpu_team){size, lines_are_adjacent};
 }
 

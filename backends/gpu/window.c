@@ -4,7 +4,7 @@
 #include "backends/gpu/layer.h"
 
 /* Keeps every coordinate, and a few strides past it, within an int. */
-enum { LONGEST_REACH = 1 << 27 };
+enum { MAX_EXTENT = 1 << 27 };
 
 static tn_status window_of(const tn_job *job, const tn_dims *taps, const tn_operand *pads,
                            gpu_window *w) {
@@ -22,8 +22,8 @@ static tn_status window_of(const tn_job *job, const tn_dims *taps, const tn_oper
         int64_t dilation = d < 0 || !dilations.rank ? 1 : dilations.size[d];
         int64_t begin = d < 0 || !pads ? 0 : ((const int64_t *)pads->data)[d];
         int64_t end = d < 0 || !pads ? 0 : ((const int64_t *)pads->data)[rank + d];
-        if (max(max(llabs(begin), llabs(end)), max(size * dilation, stride)) > LONGEST_REACH ||
-            length > GPU_MOST_ELEMENTS - 8 * LONGEST_REACH)
+        if (max(max(llabs(begin), llabs(end)), max(size * dilation, stride)) > MAX_EXTENT ||
+            length > GPU_MAX_ELEMENTS - 8 * MAX_EXTENT)
             return tn_fail(job->scope, TN_ERROR_UNSUPPORTED,
                            "its window, stride or padding is too large for %s", gpu_driver.name);
         w->output[i] = divisor_of(d < 0 ? 1 : output->size[2 + d]);
@@ -44,7 +44,7 @@ typedef struct convolution {
 } convolution;
 
 /* False if there are more taps along the padded dimensions than bits. */
-static bool give_taps_bits(convolution_arguments *a) {
+static bool assign_tap_bits(convolution_arguments *a) {
     int64_t used = 0;
     for (int d = 0; d < 3; d++) {
         if (a->window.begin[d] <= 0 && a->window.end[d] <= 0) continue;
@@ -69,11 +69,11 @@ static tn_status describe(const tn_job *job, convolution *c) {
     c->layer.channels = groups * filters;
     c->layer.plane = w->output_plane;
     c->is_depthwise = channels == 1 && filters < TILE / 4;
-    if (c->is_depthwise) layer_keep_whole(&c->layer);
+    if (c->is_depthwise) layer_keep_unsplit(&c->layer);
     c->arguments.tiling = c->layer.tiling;
     c->arguments.groups = (int32_t)groups;
     c->arguments.channels = (int32_t)channels;
-    return c->is_depthwise || give_taps_bits(&c->arguments) ? TN_OK : TN_ERROR_UNSUPPORTED;
+    return c->is_depthwise || assign_tap_bits(&c->arguments) ? TN_OK : TN_ERROR_UNSUPPORTED;
 }
 
 /* Whether the output's plane is the convolution's own, which a fused residual may have widened. */
@@ -103,7 +103,7 @@ static tn_status run_depthwise(const tn_job *job, convolution *c) {
                              .window = *w,
                              .bands = divisor_of(bands),
                              .channels = divisor_of(c->layer.channels),
-                             .filters = divisor_of(c->layer.tiling.rows),
+                             .filters = divisor_of(c->layer.tiling.m),
                              .count =
                                  (uint32_t)(c->layer.tiling.count / w->output[1].size * bands)};
     c->layer.work.program = PROGRAM_DEPTHWISE;
@@ -111,8 +111,8 @@ static tn_status run_depthwise(const tn_job *job, convolution *c) {
     return gpu_run(job, &c->layer.work, &a, sizeof a);
 }
 
-/* Each image is then the right factor of a plain product. */
-static bool run_as_product(const tn_job *job, const convolution *c) {
+/* A 1 x 1 convolution is a plain GEMM, in which each image is a B of [channels, pixels]. */
+static bool run_as_gemm(const tn_job *job, const convolution *c) {
     const gpu_window *w = &c->arguments.window;
     for (int d = 0; d < 3; d++)
         if (w->taps[d].size != 1 || w->stride[d] != 1 || w->begin[d] || w->end[d]) return false;
@@ -132,7 +132,7 @@ tn_status run_convolution(tn_job *job) {
     if (describe(job, &c) != TN_OK || layer_start(job, &c.layer) != TN_OK)
         return tn_scope_status(job->scope);
     if (c.is_depthwise) return run_depthwise(job, &c);
-    if (run_as_product(job, &c)) return tn_scope_status(job->scope);
+    if (run_as_gemm(job, &c)) return tn_scope_status(job->scope);
     return layer_run_tiles(job, &c.layer, PROGRAM_CONVOLUTION, &c.arguments, sizeof c.arguments);
 }
 

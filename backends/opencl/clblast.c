@@ -1,4 +1,4 @@
-/* Large matrix products through CLBlast, which is opened when the backend starts. */
+/* Large GEMMs through CLBlast, which is opened when the backend starts. */
 #include <string.h>
 
 #include "backends/opencl/opencl.h"
@@ -7,7 +7,7 @@
 
 /* CLBlast compiles for seconds at its first call, takes a launch or more for each matrix and fuses
  * nothing, so smaller and thinner products are left to the shared kernels. */
-enum { FEWEST_MULTIPLICATIONS = 512 * 512 * 512, SHORTEST_SIDE = 128 };
+enum { MIN_MACS = 512 * 512 * 512, MIN_SIDE = 128 };
 
 static __typeof__(CLBlastSgemm) *sgemm;
 static __typeof__(CLBlastDgemm) *dgemm;
@@ -24,9 +24,8 @@ const char *opencl_open_clblast(void) {
 }
 
 static bool is_worth_it(const gpu_gemm *g) {
-    return (g->dtype == TN_F32 || g->dtype == TN_F64) && g->m >= SHORTEST_SIDE &&
-           g->n >= SHORTEST_SIDE && g->k >= SHORTEST_SIDE &&
-           (double)g->m * (double)g->n * (double)g->k >= FEWEST_MULTIPLICATIONS;
+    return (g->dtype == TN_F32 || g->dtype == TN_F64) && g->m >= MIN_SIDE && g->n >= MIN_SIDE &&
+           g->k >= MIN_SIDE && (double)g->m * (double)g->n * (double)g->k >= MIN_MACS;
 }
 
 static size_t offset_of(const gpu_gemm *g, const gpu_matrix *m, int64_t index) {
@@ -35,32 +34,31 @@ static size_t offset_of(const gpu_gemm *g, const gpu_matrix *m, int64_t index) {
 }
 
 /* CLBlast's offsets are ints. */
-static bool is_within_reach(const gpu_gemm *g, const gpu_matrix *m, int64_t rows, int64_t columns) {
-    return offset_of(g, m, g->batch - 1) +
-               (size_t)((m->transposed ? columns : rows) * m->leading) <=
+static bool offsets_fit(const gpu_gemm *g, const gpu_matrix *m, int64_t rows, int64_t columns) {
+    return offset_of(g, m, g->batch - 1) + (size_t)((m->transposed ? columns : rows) * m->ld) <=
            INT32_MAX;
 }
 
-#define FORM(m) ((m).transposed ? CLBlastTransposeYes : CLBlastTransposeNo)
-#define MATRIX(m) (m).memory.buffer, offset_of(g, &(m), i), (size_t)(m).leading
-#define PRODUCT                                                                                    \
-    CLBlastLayoutRowMajor, FORM(g->a), FORM(g->b), (size_t)g->m, (size_t)g->n, (size_t)g->k, 1,    \
-        MATRIX(g->a), MATRIX(g->b), 0, MATRIX(g->c), &queue, NULL
+#define TRANSPOSE(m) ((m).transposed ? CLBlastTransposeYes : CLBlastTransposeNo)
+#define MATRIX(m) (m).memory.buffer, offset_of(g, &(m), i), (size_t)(m).ld
+#define GEMM_ARGUMENTS                                                                             \
+    CLBlastLayoutRowMajor, TRANSPOSE(g->a), TRANSPOSE(g->b), (size_t)g->m, (size_t)g->n,           \
+        (size_t)g->k, 1, MATRIX(g->a), MATRIX(g->b), 0, MATRIX(g->c), &queue, NULL
 
-static CLBlastStatusCode multiply(cl_command_queue queue, const gpu_gemm *g, int64_t i) {
-    return g->dtype == TN_F32 ? sgemm(PRODUCT) : dgemm(PRODUCT);
+static CLBlastStatusCode queue_gemm(cl_command_queue queue, const gpu_gemm *g, int64_t i) {
+    return g->dtype == TN_F32 ? sgemm(GEMM_ARGUMENTS) : dgemm(GEMM_ARGUMENTS);
 }
 
 tn_status opencl_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bool *fused) {
     *fused = false;
-    if (!sgemm || !is_worth_it(g) || !is_within_reach(g, &g->a, g->m, g->k) ||
-        !is_within_reach(g, &g->b, g->k, g->n) || !is_within_reach(g, &g->c, g->m, g->n))
+    if (!sgemm || !is_worth_it(g) || !offsets_fit(g, &g->a, g->m, g->k) ||
+        !offsets_fit(g, &g->b, g->k, g->n) || !offsets_fit(g, &g->c, g->m, g->n))
         return TN_ERROR_UNSUPPORTED;
     for (int64_t i = 0; i < g->batch; i++) {
-        CLBlastStatusCode code = multiply(stream, g, i);
+        CLBlastStatusCode code = queue_gemm(stream, g, i);
         if ((code == CLBlastTempBufferAllocFailure || code == CLBlastOpenCLOutOfResources) &&
             gpu_make_room(s, device))
-            code = multiply(stream, g, i);
+            code = queue_gemm(stream, g, i);
         if (code == CLBlastSuccess) continue;
         /* Such as no room for its temporary buffers, which the shared kernels do not need. */
         tn_log_message(s, TN_LOG_WARN, "CLBlast declined a product on opencl:%d (error %d)", device,

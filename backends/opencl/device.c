@@ -7,7 +7,7 @@
 
 /* An upload up to this size is staged, so that the host need not wait for the queue to reach it.
  * After so many bytes one waits all the same, or a fast host would fill the memory with copies. */
-enum { LARGEST_STAGED = 8 << 20, MAX_STAGED = 64 << 20 };
+enum { MAX_STAGED_UPLOAD = 8 << 20, MAX_STAGED_TOTAL = 64 << 20 };
 
 static int count_devices(void) { return opencl_device_count; }
 
@@ -17,16 +17,16 @@ static void describe(int device, char *text, size_t capacity, uint64_t *memory_b
 }
 
 /* A GPU's driver finds memory only at a buffer's first use, when it is too late to make room. */
-static cl_int place(opencl_device *d, cl_mem buffer) {
+static cl_int force_allocation(opencl_device *d, cl_mem buffer) {
     cl_int code = CL_SUCCESS;
-    cl_command_queue queue = d->placing, none = NULL;
+    cl_command_queue queue = d->allocation_queue, none = NULL;
     if (!queue && (queue = cl.CreateCommandQueue(d->context, d->id, 0, &code)) &&
-        !atomic_compare_exchange_strong(&d->placing, &none, queue))
+        !atomic_compare_exchange_strong(&d->allocation_queue, &none, queue))
         cl.ReleaseCommandQueue(queue);
     if (!code)
-        code = cl.EnqueueMigrateMemObjects(d->placing, 1, &buffer,
+        code = cl.EnqueueMigrateMemObjects(d->allocation_queue, 1, &buffer,
                                            CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
-    if (!code) code = cl.Finish(d->placing);
+    if (!code) code = cl.Finish(d->allocation_queue);
     if (code) cl.ReleaseMemObject(buffer);
     return code;
 }
@@ -45,7 +45,7 @@ static tn_status allocate(tn_scope *s, int device, size_t bytes, void **buffer) 
         CL_MEM_READ_WRITE | (d->type & CL_DEVICE_TYPE_CPU ? CL_MEM_ALLOC_HOST_PTR : 0);
     cl_int code;
     *buffer = cl.CreateBuffer(context, flags, bytes, NULL, &code);
-    if (!code && d->type != CL_DEVICE_TYPE_CPU) code = place(d, *buffer);
+    if (!code && d->type != CL_DEVICE_TYPE_CPU) code = force_allocation(d, *buffer);
     if (code == CL_OUT_OF_RESOURCES) code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
     return opencl_check(s, device, "clCreateBuffer", code);
 }
@@ -60,7 +60,7 @@ static tn_status upload(tn_scope *s, int device, void *queue, void *buffer, size
                         const void *host, size_t bytes) {
     opencl_device *d = &opencl_devices[device];
     cl_mem staged = NULL;
-    if (bytes <= LARGEST_STAGED && atomic_fetch_add(&d->staged_bytes, bytes) < MAX_STAGED)
+    if (bytes <= MAX_STAGED_UPLOAD && atomic_fetch_add(&d->staged_bytes, bytes) < MAX_STAGED_TOTAL)
         staged = cl.CreateBuffer(d->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, bytes,
                                  (void *)host, NULL);
     if (!staged) d->staged_bytes = 0;

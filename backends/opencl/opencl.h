@@ -57,10 +57,10 @@ typedef struct opencl_device {
     bool rounds_division; /* it can divide and take roots correctly rounded, if asked */
     gpu_traits traits;
     char description[160];
-    _Atomic(cl_context) context;       /* made, or taken from the program's queue, at first use */
-    _Atomic(cl_command_queue) placing; /* has no work but to make new buffers real */
+    _Atomic(cl_context) context; /* made, or taken from the program's queue, at first use */
+    _Atomic(cl_command_queue) allocation_queue; /* only forces new buffers to be allocated */
     _Atomic uint64_t launches, staged_bytes;
-    _Atomic(cl_event) milestone; /* the start of the present stretch of launches */
+    _Atomic(cl_event) marker; /* the latest, which throttles the launches */
 } opencl_device;
 
 /* Accelerators come first. They last as long as the process. */

@@ -3,7 +3,7 @@
 
 #include "backends/opencl/opencl.h"
 
-enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_STRETCH = 2048 };
+enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_MARKER = 2048 };
 
 /* A cl_kernel holds its arguments, so one thread at a time sets them and queues it. */
 typedef struct guarded_kernel {
@@ -86,18 +86,18 @@ tn_status opencl_find_kernel(tn_scope *s, int device, void *program, const char 
 }
 
 /* A driver may hold work back until it is flushed, and may let a queue grow until memory runs out.
- * So the host gets no further ahead of the device than two stretches of launches. */
-static cl_int keep_pace(opencl_device *d, cl_command_queue queue) {
+ * So at each new marker, the host waits for the one before. */
+static cl_int throttle(opencl_device *d, cl_command_queue queue) {
     uint64_t launches = atomic_fetch_add(&d->launches, 1);
     if (launches % LAUNCHES_PER_FLUSH) return CL_SUCCESS;
-    cl_event milestone = NULL;
+    cl_event marker = NULL;
     cl_int code = CL_SUCCESS;
-    if (launches % LAUNCHES_PER_STRETCH == 0)
-        code = cl.EnqueueMarkerWithWaitList(queue, 0, NULL, &milestone);
+    if (launches % LAUNCHES_PER_MARKER == 0)
+        code = cl.EnqueueMarkerWithWaitList(queue, 0, NULL, &marker);
     if (!code) code = cl.Flush(queue);
-    if (milestone && (milestone = atomic_exchange(&d->milestone, milestone))) {
-        if (!code) code = cl.WaitForEvents(1, &milestone);
-        cl.ReleaseEvent(milestone);
+    if (marker && (marker = atomic_exchange(&d->marker, marker))) {
+        if (!code) code = cl.WaitForEvents(1, &marker);
+        cl.ReleaseEvent(marker);
     }
     return code;
 }
@@ -116,6 +116,6 @@ tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch 
         code = cl.EnqueueNDRangeKernel(stream, kernel, 1, NULL, &global_size, &local_size, 0, NULL,
                                        NULL);
     tn_mutex_unlock(&guarded->lock);
-    if (!code) code = keep_pace(&opencl_devices[device], stream);
+    if (!code) code = throttle(&opencl_devices[device], stream);
     return opencl_check(s, device, "queueing a kernel", code);
 }

@@ -1,11 +1,11 @@
 /* Each kernel's buffers and arguments. Both the host and the kernels read this file, so it uses
  * only fixed-width integers; a number travels as the bits of the type that the kernel computes in.
- * Counts, indices and offsets are in elements and below GPU_MOST_ELEMENTS. */
+ * Counts, indices and offsets are in elements and below GPU_MAX_ELEMENTS. */
 #ifndef TENON_GPU_KERNELS_ARGUMENTS_H
 #define TENON_GPU_KERNELS_ARGUMENTS_H
 
 /* Leaves room to step a tile past the end without overflow. */
-#define GPU_MOST_ELEMENTS 0x7fff0000
+#define GPU_MAX_ELEMENTS 0x7fff0000
 
 /* A kernel is compiled once for each of these that it is needed in, and not for each dtype. */
 #define VARIANT_F32 0     /* computes in float; every operand is f32 */
@@ -14,7 +14,7 @@
 #define VARIANT_INTEGER 3 /* computes in int64_t; operands are bool or any integer */
 #define VARIANT_COUNT 4
 
-/* n / size is n * multiplier >> shift, for any n below 2^31. */
+/* Division by a constant: n / size is n * multiplier >> shift, for any n below 2^31. */
 typedef struct gpu_divisor {
     uint32_t size, multiplier, shift;
 } gpu_divisor;
@@ -30,8 +30,9 @@ typedef struct gpu_walk {
     } dims[WALK_RANK];
 } gpu_walk;
 
-/* So many work-items, a power of two, share a line. They are neighbours, or else the members of the
- * group's teams alternate: whichever makes neighbours read neighbouring memory. */
+/* A team is a sub-group: `size` work-items, a power of two, that share one line of a reduction. Its
+ * members have consecutive local ids or, if `interleaved`, alternate with those of the other teams.
+ * The host picks whichever makes the reads coalesce. */
 typedef struct gpu_team {
     int32_t size, interleaved;
 } gpu_team;
@@ -43,7 +44,7 @@ typedef struct gpu_fault {
     int64_t index;
 } gpu_fault;
 
-/* The first four are also the ways to fold numbers. */
+/* The first four are also the operators of reductions. */
 /* clang-format off */
 enum {
     OP_ADD, OP_MUL, OP_MAXIMUM, OP_MINIMUM,
@@ -120,8 +121,9 @@ typedef struct index_arguments {
 } index_arguments;
 
 /* sort_blocks and sort_across: the values, their indices, the input, and scratch for the keys and
- * their places. Tensors are [lines / inner, length or kept, inner]. Lines are padded to a power of
- * two, and `count` is their total length. A launch merges runs of `run` keys and upwards. */
+ * their original indices. Tensors are [lines / inner, length or kept, inner]. Lines are padded to a
+ * power of two, and `count` is their total length. A launch merges runs of `run` keys and
+ * upwards. */
 #define SORT_BLOCK 1024
 typedef struct sort_arguments {
     uint64_t infinity; /* the bits of it in a floating dtype, else 0 */
@@ -129,8 +131,8 @@ typedef struct sort_arguments {
     int32_t bytes, is_signed, descending;
 } sort_arguments;
 
-/* What follows a layer's sum: the bias, then an activation and a residual in either order. The
- * buffers of all layers are the output, two factors, the bias, the residual, and partial sums. */
+/* The epilogue: the bias, then an activation and a residual in either order. The buffers of all
+ * layers are the output, the input, the weight, the bias, the residual, and partial sums. */
 enum {
     ACTIVATION_NONE,
     ACTIVATION_CLAMP,
@@ -145,27 +147,28 @@ typedef struct gpu_epilogue {
     int32_t dtype, has_bias, activation, residual;
 } gpu_epilogue;
 
-/* finish_layer: the output is [count / channels / plane, channels, plane]. It adds up `parts`
+/* finish_layer: the output is [count / channels / plane, channels, plane]. It adds up `splits`
  * partial sums of that shape or, with none, starts from the output itself. */
 typedef struct finish_arguments {
     gpu_epilogue epilogue;
-    uint32_t count, parts;
+    uint32_t count, splits;
     gpu_divisor plane, channels;
 } finish_arguments;
 
-/* A product of [rows, depth] and [depth, columns], cut into tiles, and the depth into parts. With
- * several parts, each leaves a partial sum of `count` elements for finish_layer. */
+/* A batch of GEMMs, C[m, n] = A[m, k] B[k, n], with `count` results in all. A work-group computes
+ * TILE x TILE of C, in steps of TILE_K. With several `splits` of k (split-K), each leaves `count`
+ * partial sums for finish_layer. */
 #define TILE 64
-#define TILE_DEPTH 16
+#define TILE_K 16
 typedef struct gpu_tiling {
     gpu_epilogue epilogue;
-    int32_t rows, columns, depth, parts, part_depth, count;
+    int32_t m, n, k, splits, k_per_split, count;
 } gpu_tiling;
 
-/* matmul and dot: the walk is over the batch, for the two factors. */
+/* matmul and dot: the walk is over the batch, for A and B. */
 typedef struct matmul_arguments {
     gpu_tiling tiling;
-    int32_t row_stride, left_depth_stride, column_stride, right_depth_stride;
+    int32_t rs_a, cs_a, cs_b, rs_b; /* row and column strides */
     gpu_team team;
     gpu_walk walk;
 } matmul_arguments;
@@ -177,8 +180,9 @@ typedef struct gpu_window {
     int32_t input_plane, output_plane, tap_count;
 } gpu_window;
 
-/* convolution: a product for each group, of its filters and the windows of all the images. The
- * taps along each padded dimension have consecutive bits, from the one here on; else that is 0. */
+/* convolution: an implicit GEMM for each group, with its filters as A and the windows of all the
+ * images as B. The taps along a padded dimension d have consecutive bits of a mask, from
+ * first_bits[d] on; that is 0 for a dimension without padding. */
 #define CONVOLUTION_TAP_BITS 31
 typedef struct convolution_arguments {
     gpu_tiling tiling;
@@ -208,12 +212,12 @@ typedef struct pool_arguments {
 /* attention: the output, query, key, value, mask and keep; the walk is over the batch of the last
  * five, whose strides along their last two dimensions are here. */
 #define ATTENTION_QUERIES 16
-#define ATTENTION_WIDTH 128
+#define ATTENTION_MAX_DIM 128
 /* What becomes of a query whose softmax is NaN. */
-enum { ATTENTION_NAN_STAYS, ATTENTION_NAN_WEIGHTS_ARE_ZERO, ATTENTION_ZEROS_IF_ALL_HIDDEN };
+enum { ATTENTION_NAN_STAYS, ATTENTION_NAN_WEIGHTS_ARE_ZERO, ATTENTION_ZEROS_IF_ALL_MASKED };
 typedef struct attention_arguments {
     uint64_t scale;
-    int32_t queries, keys, depth, width, dtype, mask_dtype, has_keep, is_causal, nan_rule;
+    int32_t queries, keys, key_dim, value_dim, dtype, mask_dtype, has_keep, is_causal, nan_rule;
     int32_t strides[5][2];
     gpu_walk walk;
 } attention_arguments;

@@ -20,7 +20,7 @@ typedef GLOBAL uint8_t *memory;
 #define AS(type, base) ((GLOBAL type *)(base))
 #define ITEM_ID ((uint32_t)GROUP_ID * GROUP_SIZE + LOCAL_ID)
 
-FUNCTION int lesser(int a, int b) { return a < b ? a : b; }
+FUNCTION int min_int(int a, int b) { return a < b ? a : b; }
 
 /* value / 2^shift, rounded to nearest even. */
 FUNCTION uint32_t shift_rounded(uint32_t value, uint32_t shift) {
@@ -152,7 +152,7 @@ FUNCTION bool is_nan(number x) { return x != x; }
 FUNCTION bool less(int dtype, number x, number y) { return x < y; }
 #endif
 
-/* In the larger and the smaller of two, a NaN wins. */
+/* For OP_MAXIMUM and OP_MINIMUM, a NaN wins. */
 FUNCTION number combine(int op, int dtype, number x, number y) {
     if (op == OP_ADD) return plus(x, y);
     if (op == OP_MUL) return times(x, y);
@@ -163,8 +163,8 @@ FUNCTION uint32_t divide(uint32_t n, gpu_divisor by) {
     return (uint32_t)((uint64_t)n * by.multiplier >> by.shift);
 }
 
-/* Leaves the quotient in `n`, and gives the remainder. */
-FUNCTION int peel(uint32_t *n, gpu_divisor by) {
+/* Divides `n` in place, and gives the remainder. Repeated, it turns an index into coordinates. */
+FUNCTION int divmod(uint32_t *n, gpu_divisor by) {
     uint32_t whole = *n;
     *n = divide(whole, by);
     return whole - *n * by.size;
@@ -174,7 +174,7 @@ FUNCTION int peel(uint32_t *n, gpu_divisor by) {
 FUNCTION int locate_in(const gpu_walk *walk, int first, int end, int operand, uint32_t n) {
     int offset = 0;
     for (int d = first; d < end - 1; d++)
-        offset += peel(&n, walk->dims[d].extent) * walk->dims[d].strides[operand];
+        offset += divmod(&n, walk->dims[d].extent) * walk->dims[d].strides[operand];
     return offset + (int)n * walk->dims[end - 1].strides[operand];
 }
 
@@ -182,42 +182,44 @@ FUNCTION int locate(const gpu_walk *walk, int operand, uint32_t n) {
     return locate_in(walk, 0, walk->rank, operand, n);
 }
 
-/* A work-item is one of the `lane`s of the team whose first slot in local memory is `first`. */
-typedef struct member {
-    int size, lane, first;
-    uint32_t line;
-} member;
+/* A work-item's place in its team. See gpu_team. */
+typedef struct team_member {
+    int size, lane; /* the team's size, and the work-item's index in it */
+    int first;      /* the team's first slot in local memory */
+    uint32_t line;  /* that the team works on */
+} team_member;
 
-FUNCTION member join(gpu_team team, uint32_t group) {
+FUNCTION team_member join_team(gpu_team team, uint32_t group) {
     int teams = GROUP_SIZE / team.size;
-    int own = team.interleaved ? LOCAL_ID & (teams - 1) : LOCAL_ID / team.size;
-    member m;
+    int team_index = team.interleaved ? LOCAL_ID & (teams - 1) : LOCAL_ID / team.size;
+    team_member m;
     m.size = team.size;
     m.lane = team.interleaved ? LOCAL_ID / teams : LOCAL_ID & (team.size - 1);
-    m.first = own * team.size;
-    m.line = group * teams + own;
+    m.first = team_index * team.size;
+    m.line = group * teams + team_index;
     return m;
 }
 
-/* Combines the values of a team, for all its members. The whole group must call it. */
-FUNCTION number team_fold(LOCAL number *slots, member m, int op, int dtype, number value) {
-    LOCAL number *own = slots + m.first;
-    own[m.lane] = value;
+/* An all-reduce within each team, through slots[GROUP_SIZE]. The whole work-group must call it. */
+FUNCTION number team_reduce(LOCAL number *slots, team_member m, int op, int dtype, number value) {
+    LOCAL number *team_slots = slots + m.first;
+    team_slots[m.lane] = value;
     BARRIER();
     if (m.lane < 8) {
-        for (int i = m.lane + 8; i < m.size; i += 8) value = combine(op, dtype, value, own[i]);
-        own[m.lane] = value;
+        for (int i = m.lane + 8; i < m.size; i += 8)
+            value = combine(op, dtype, value, team_slots[i]);
+        team_slots[m.lane] = value;
     }
     BARRIER();
-    value = own[0];
+    value = team_slots[0];
     UNROLL for (int i = 1; i < 8; i++) {
-        if (i < m.size) value = combine(op, dtype, value, own[i]);
+        if (i < m.size) value = combine(op, dtype, value, team_slots[i]);
     }
     return value;
 }
 
 /* Only the first to get here describes its fault. */
-FUNCTION void report(memory record, uint32_t kind, int64_t index, uint32_t size) {
+FUNCTION void report_fault(memory record, uint32_t kind, int64_t index, uint32_t size) {
     GLOBAL gpu_fault *fault = AS(gpu_fault, record);
     if (COMPARE_AND_SWAP(&fault->kind, (uint32_t)FAULT_NONE, kind) != FAULT_NONE) return;
     fault->index = index;

@@ -1,10 +1,11 @@
-/* The epilogue by itself: after a product in parts, or one by the vendor's library. */
+/* The epilogue by itself: after a split-K GEMM, whose partial sums it adds up, or after the
+ * vendor's GEMM. */
 KERNEL(finish_layer, finish_arguments) {
     uint32_t at = ITEM_ID, planes = divide(at, a.plane);
     if (at >= a.count) return;
-    layer_memory m = LAYER_MEMORY;
-    number sum = a.parts ? 0 : load(m.output, a.epilogue.dtype, at);
-    for (uint32_t part = 0; part < a.parts; part++)
-        sum = plus(sum, AS(number, m.partial)[part * a.count + at]);
-    finish(&a.epilogue, m, at, peel(&planes, a.channels), sum);
+    layer_memory buffers = LAYER_MEMORY;
+    number sum = a.splits ? 0 : load(buffers.output, a.epilogue.dtype, at);
+    for (uint32_t split = 0; split < a.splits; split++)
+        sum = plus(sum, AS(number, buffers.partial)[split * a.count + at]);
+    finish_element(&a.epilogue, buffers, at, divmod(&planes, a.channels), sum);
 }

@@ -2,5 +2,5 @@
 KERNEL(forward_fault, int32_t) {
     GLOBAL const gpu_fault *fault = AS(gpu_fault, BUFFER(0));
     if (LOCAL_ID == 0 && fault->kind != FAULT_NONE)
-        report(BUFFER(7), fault->kind, fault->index, fault->size);
+        report_fault(BUFFER(7), fault->kind, fault->index, fault->size);
 }

@@ -4,6 +4,6 @@ FUNCTION int locate_indexed(const index_arguments *a, memory indices, memory fau
     int64_t index = AS(int64_t, indices)[locate(&a->walk, 2, n)], size = a->size;
     if (index < size && index >= (a->wraps ? -size : 0))
         return locate(&a->walk, 1, n) + (int)(index < 0 ? index + size : index) * a->stride;
-    report(faults, FAULT_INDEX, index, a->size);
+    report_fault(faults, FAULT_INDEX, index, a->size);
     return -1;
 }

@@ -1,15 +1,15 @@
-/* What products and convolutions share: the epilogue, and multiplying tiles in local memory. */
+/* What GEMMs and convolutions share: the epilogue, and the tiled GEMM in local memory. */
 #if VARIANT == VARIANT_INTEGER
 FUNCTION number activate(const gpu_epilogue *e, number x) { return x; }
 #else
-RARE_FUNCTION number curve(int activation, number x) {
+RARE_FUNCTION number smooth_activation(int activation, number x) {
     if (activation == ACTIVATION_GELU) return gelu(x);
     if (activation == ACTIVATION_GELU_TANH) return gelu_tanh(x);
     return x * (activation == ACTIVATION_SILU ? sigmoid(x) : hardsigmoid(x));
 }
 
 FUNCTION number activate(const gpu_epilogue *e, number x) {
-    if (e->activation > ACTIVATION_CLAMP) return curve(e->activation, x);
+    if (e->activation > ACTIVATION_CLAMP) return smooth_activation(e->activation, x);
     if (e->activation == ACTIVATION_NONE) return x;
     x = x < NUMBER_OF(e->low) ? NUMBER_OF(e->low) : x;
     return x > NUMBER_OF(e->high) ? NUMBER_OF(e->high) : x;
@@ -26,173 +26,186 @@ typedef struct addends {
     number bias, residual;
 } addends;
 
-FUNCTION addends load_addends(const gpu_epilogue *e, layer_memory m, int at, int channel) {
+FUNCTION addends load_addends(const gpu_epilogue *e, layer_memory buffers, int at, int channel) {
     addends own;
-    own.bias = e->has_bias ? load(m.bias, e->dtype, channel) : 0;
-    own.residual = e->residual ? load(m.residual, e->dtype, at) : 0;
+    own.bias = e->has_bias ? load(buffers.bias, e->dtype, channel) : 0;
+    own.residual = e->residual ? load(buffers.residual, e->dtype, at) : 0;
     return own;
 }
 
-FUNCTION void conclude(const gpu_epilogue *e, layer_memory m, int at, addends own, number sum) {
+FUNCTION void apply_epilogue(const gpu_epilogue *e, layer_memory buffers, int at, addends own,
+                             number sum) {
     if (e->has_bias) sum = plus(sum, own.bias);
     if (e->residual == RESIDUAL_FIRST) sum = plus(as_stored(e->dtype, sum), own.residual);
     if (e->activation != ACTIVATION_NONE) sum = activate(e, as_stored(e->dtype, sum));
     if (e->residual == RESIDUAL_LAST) sum = plus(as_stored(e->dtype, sum), own.residual);
-    store(m.output, e->dtype, at, sum);
+    store(buffers.output, e->dtype, at, sum);
 }
 
-FUNCTION void finish(const gpu_epilogue *e, layer_memory m, int at, int channel, number sum) {
-    conclude(e, m, at, load_addends(e, m, at, channel), sum);
+FUNCTION void finish_element(const gpu_epilogue *e, layer_memory buffers, int at, int channel,
+                             number sum) {
+    apply_epilogue(e, buffers, at, load_addends(e, buffers, at, channel), sum);
 }
 
-/* A group's tile of the result, and its part of the depth. */
-typedef struct tile_place {
-    int top, left, part, start, end;
+/* A work-group's tile of C, and its range of k. */
+typedef struct tile_origin {
+    int row0, column0, split, k_begin, k_end;
     uint32_t batch;
-} tile_place;
+} tile_origin;
 
-FUNCTION tile_place place_tile(const gpu_tiling *t) {
-    uint32_t down = (t->rows - 1) / TILE + 1, across = (t->columns - 1) / TILE + 1, n = GROUP_ID;
-    tile_place p;
-    p.top = n % down * TILE;
-    p.left = n / down % across * TILE;
-    p.part = n / down / across % t->parts;
-    p.batch = n / down / across / t->parts;
-    p.start = p.part * t->part_depth;
-    p.end = p.start + lesser(t->part_depth, t->depth - p.start);
+FUNCTION tile_origin find_tile(const gpu_tiling *t) {
+    uint32_t m_tiles = (t->m - 1) / TILE + 1, n_tiles = (t->n - 1) / TILE + 1;
+    uint32_t group = GROUP_ID;
+    tile_origin p;
+    p.row0 = group % m_tiles * TILE;
+    p.column0 = group / m_tiles % n_tiles * TILE;
+    p.split = group / m_tiles / n_tiles % t->splits;
+    p.batch = group / m_tiles / n_tiles / t->splits;
+    p.k_begin = p.split * t->k_per_split;
+    p.k_end = p.k_begin + min_int(t->k_per_split, t->k - p.k_begin);
     return p;
 }
 
-/* A step of the depth lies in local memory as STEP lines of the left factor's tile and then as many
- * of the right one's. There is room for two steps: the next is fetched while one is multiplied. A
- * work-item fetches OWN_LOADS elements of each factor, and sums OWN_ROWS x 8 of the result. */
+/* The GEMM takes BK steps of k at a time. One stage in local memory is A's tile, transposed, and
+ * then B's, each [BK, TILE_LD]. There are two stages, for double buffering: the next is loaded
+ * while one is multiplied. A work-item loads LOADS_PER_ITEM elements of each matrix, and keeps its
+ * MR x 8 accumulators in registers. */
 #if VARIANT == VARIANT_INTEGER
-#define TERM uint64_t /* which wraps round */
-#define STEP (TILE_DEPTH / 2)
+#define ACC uint64_t /* which wraps round */
+#define BK (TILE_K / 2)
 #elif VARIANT == VARIANT_F64
-#define TERM double
-#define STEP (TILE_DEPTH / 2)
+#define ACC double
+#define BK (TILE_K / 2)
 #else
-#define TERM float
-#define STEP TILE_DEPTH
+#define ACC float
+#define BK TILE_K
 #endif
-typedef EIGHT(TERM) terms;
+typedef EIGHT(ACC) acc_row;
 
-#define TILE_LINE (TILE + 4)
-#define RIGHT_TILE (STEP * TILE_LINE)
-#define STEP_MEMORY (2 * RIGHT_TILE)
-#define OWN_LOADS (TILE * STEP / GROUP_SIZE)
-#define OWN_ROWS 4
-#define EACH_LOAD UNROLL for (int n = 0; n < OWN_LOADS; n++)
-#define EACH_ROW_OF_SUMS UNROLL for (int i = 0; i < OWN_ROWS; i++)
+#define TILE_LD (TILE + 4)
+#define B_OFFSET (BK * TILE_LD)
+#define STAGE_SIZE (2 * B_OFFSET)
+#define LOADS_PER_ITEM (TILE * BK / GROUP_SIZE)
+#define MR 4
+#define EACH_LOAD UNROLL for (int n = 0; n < LOADS_PER_ITEM; n++)
+#define EACH_ACC_ROW UNROLL for (int i = 0; i < MR; i++)
 
-/* Each 32 work-items cover a square, and each 8 read different banks. */
-#define OWN_TOP (LOCAL_ID / 4 % 16 * OWN_ROWS)
-#define OWN_LEFT (LOCAL_ID / 64 * 32 + LOCAL_ID % 4 * 8)
+/* Where a work-item's accumulators lie in the tile. A warp of 32 covers a square of it, and each 8
+ * work-items read different banks. */
+#define ITEM_ROW (LOCAL_ID / 4 % 16 * MR)
+#define ITEM_COLUMN (LOCAL_ID / 64 * 32 + LOCAL_ID % 4 * 8)
 
-/* A work-item's share of fetching a factor. Neighbours go along whichever way has the smaller
- * stride, and a work-item's own elements along the other. */
-typedef struct fetcher {
-    bool is_along_depth;
-    uint32_t at, pace; /* in the factor: its next element, and from one to the next */
-    int slot, k;       /* its first place in the tile, and that place's depth */
-    int room;          /* what is left of the factor's side from there */
-} fetcher;
+/* A work-item's share of loading A or B, whose side is m or n. For coalesced reads, neighbours go
+ * along the dimension with the smaller stride, and a work-item's own elements along the other. */
+typedef struct tile_loader {
+    bool k_is_contiguous;
+    uint32_t at, step; /* in the matrix: its next element, and from one to the next */
+    int slot, k;       /* its first offset in the stage, and the k of that */
+    int remaining;     /* along the side, from there */
+} tile_loader;
 
-FUNCTION fetcher fetcher_of(int origin, int size, int stride, int depth_stride) {
-    fetcher f;
-    f.is_along_depth = depth_stride < stride;
-    int i = f.is_along_depth ? LOCAL_ID / STEP : LOCAL_ID % TILE;
-    f.k = f.is_along_depth ? LOCAL_ID % STEP : LOCAL_ID / TILE;
-    f.at = origin + (uint32_t)i * stride + (uint32_t)f.k * depth_stride;
-    f.pace = f.is_along_depth ? (uint32_t)stride * (GROUP_SIZE / STEP)
-                              : (uint32_t)depth_stride * (GROUP_SIZE / TILE);
-    f.slot = f.k * TILE_LINE + i;
-    f.room = size - i;
+FUNCTION tile_loader make_loader(int origin, int size, int stride, int k_stride) {
+    tile_loader f;
+    f.k_is_contiguous = k_stride < stride;
+    int i = f.k_is_contiguous ? LOCAL_ID / BK : LOCAL_ID % TILE;
+    f.k = f.k_is_contiguous ? LOCAL_ID % BK : LOCAL_ID / TILE;
+    f.at = origin + (uint32_t)i * stride + (uint32_t)f.k * k_stride;
+    f.step = f.k_is_contiguous ? (uint32_t)stride * (GROUP_SIZE / BK)
+                               : (uint32_t)k_stride * (GROUP_SIZE / TILE);
+    f.slot = f.k * TILE_LD + i;
+    f.remaining = size - i;
     return f;
 }
 
-/* Reads a step, with zeros beyond the factor's side and the `depth` that is left, and moves on. */
-FUNCTION void fetch(fetcher *f, memory factor, int dtype, int depth, int depth_stride,
-                    TERM values[OWN_LOADS]) {
-    int own = f->is_along_depth ? (f->room + GROUP_SIZE / STEP - 1) / (GROUP_SIZE / STEP)
-                                : (depth - f->k + GROUP_SIZE / TILE - 1) / (GROUP_SIZE / TILE);
-    if (f->room <= 0 || depth <= f->k) own = 0;
-    EACH_LOAD values[n] = n < own ? load(factor, dtype, f->at + n * f->pace) : 0;
-    f->at += (uint32_t)depth_stride * STEP;
+/* Loads one stage's share into registers, with zeros past the side and past `k_left`, and moves on
+ * to the next stage. */
+FUNCTION void load_tile(tile_loader *f, memory matrix, int dtype, int k_left, int k_stride,
+                        ACC values[LOADS_PER_ITEM]) {
+    int valid = f->k_is_contiguous ? (f->remaining + GROUP_SIZE / BK - 1) / (GROUP_SIZE / BK)
+                                   : (k_left - f->k + GROUP_SIZE / TILE - 1) / (GROUP_SIZE / TILE);
+    if (f->remaining <= 0 || k_left <= f->k) valid = 0;
+    EACH_LOAD values[n] = n < valid ? load(matrix, dtype, f->at + n * f->step) : 0;
+    f->at += (uint32_t)k_stride * BK;
 }
 
-FUNCTION void deposit(const fetcher *f, LOCAL TERM *tile, const TERM values[OWN_LOADS]) {
-    LOCAL TERM *own = tile + f->slot;
-    int pace = f->is_along_depth ? GROUP_SIZE / STEP : GROUP_SIZE / TILE * TILE_LINE;
-    EACH_LOAD own[n * pace] = values[n];
+FUNCTION void store_to_local(const tile_loader *f, LOCAL ACC *tile,
+                             const ACC values[LOADS_PER_ITEM]) {
+    LOCAL ACC *own = tile + f->slot;
+    int step = f->k_is_contiguous ? GROUP_SIZE / BK : GROUP_SIZE / TILE * TILE_LD;
+    EACH_LOAD own[n * step] = values[n];
 }
 
-FUNCTION bool has_sums(const gpu_tiling *t, tile_place p) {
-    return OWN_TOP < t->rows - p.top && OWN_LEFT < t->columns - p.left;
+FUNCTION bool has_outputs(const gpu_tiling *t, tile_origin p) {
+    return ITEM_ROW < t->m - p.row0 && ITEM_COLUMN < t->n - p.column0;
 }
 
-FUNCTION void multiply_step(LOCAL const TERM *step, terms sums[OWN_ROWS]) {
-    LOCAL const TERM *left = step + OWN_TOP, *right = step + RIGHT_TILE + OWN_LEFT;
-    UNROLL for (int k = 0; k < STEP; k++) {
-        terms line = LOAD_EIGHT(TERM, right + k * TILE_LINE);
-        EACH_ROW_OF_SUMS sums[i] = left[k * TILE_LINE + i] * line + sums[i];
+/* acc[MR, 8] += A[MR, BK] B[BK, 8], from one stage. */
+FUNCTION void multiply_stage(LOCAL const ACC *stage, acc_row acc[MR]) {
+    LOCAL const ACC *a_tile = stage + ITEM_ROW;
+    LOCAL const ACC *b_tile = stage + B_OFFSET + ITEM_COLUMN;
+    UNROLL for (int k = 0; k < BK; k++) {
+        acc_row b_row = LOAD_EIGHT(ACC, b_tile + k * TILE_LD);
+        EACH_ACC_ROW acc[i] = a_tile[k * TILE_LD + i] * b_row + acc[i];
     }
 }
 
-/* A work-item's elements of one column of the result: every ROW_PACE-th row. */
-#define ROW_PACE (GROUP_SIZE / TILE)
+/* A work-item's elements of one column of the result: every ROW_STEP-th row. */
+#define ROW_STEP (GROUP_SIZE / TILE)
 typedef struct column_run {
     int count;
-    int at, pace;              /* in the output */
-    int channel, channel_pace; /* for the bias */
+    int at, step;              /* in the output */
+    int channel, channel_step; /* for the bias */
 } column_run;
 
 /* A read cannot pass a write, so several elements' reads go first and wait for memory together. */
 #define FINISHED_AT_ONCE 8
 #define EACH_FINISHED UNROLL for (int n = 0; n < FINISHED_AT_ONCE; n++)
-FUNCTION void finish_run(const gpu_epilogue *e, layer_memory m, column_run r,
-                         LOCAL const TERM *sums) {
+FUNCTION void finish_run(const gpu_epilogue *e, layer_memory buffers, column_run r,
+                         LOCAL const ACC *acc) {
     for (int first = 0; first < r.count; first += FINISHED_AT_ONCE) {
         addends own[FINISHED_AT_ONCE];
         EACH_FINISHED {
-            int i = lesser(first + n, r.count - 1);
-            own[n] = load_addends(e, m, r.at + i * r.pace, r.channel + i * r.channel_pace);
+            int i = min_int(first + n, r.count - 1);
+            own[n] = load_addends(e, buffers, r.at + i * r.step, r.channel + i * r.channel_step);
         }
         EACH_FINISHED {
             int i = first + n;
             if (i < r.count)
-                conclude(e, m, r.at + i * r.pace, own[n], sums[i * (ROW_PACE * TILE_LINE)]);
+                apply_epilogue(e, buffers, r.at + i * r.step, own[n],
+                               acc[i * (ROW_STEP * TILE_LD)]);
         }
     }
 }
 
-/* Hands the sums round through local memory, as many rows at a time as fit, so that neighbours
- * write neighbours. A work-item then has one column, which starts at `column_at` in the output, or
- * is beyond the last if that is negative. An element's channel is `channel`, plus its row if
+/* Writes the tile of C. The accumulators pass through local memory, as many rows at a time as fit,
+ * so that the writes coalesce. A work-item then has one column, which starts at `column_at` in the
+ * output; that is negative past the last column. An element's channel is `channel`, plus its row if
  * channels are rows. */
-#define STORED_ROWS (2 * STEP_MEMORY / TILE_LINE)
-FUNCTION void store_tile(const gpu_tiling *t, layer_memory m, tile_place p, LOCAL TERM *tiles,
-                         const terms sums[OWN_ROWS], int column_at, int row_stride, int channel,
+#define STORED_ROWS (2 * STAGE_SIZE / TILE_LD)
+FUNCTION void store_tile(const gpu_tiling *t, layer_memory buffers, tile_origin p, LOCAL ACC *tiles,
+                         const acc_row acc[MR], int column_at, int row_stride, int channel,
                          bool channels_are_rows) {
-    UNROLL for (int top = 0; top < TILE; top += STORED_ROWS) {
-        if (top) BARRIER();
-        if (OWN_TOP / STORED_ROWS == top / STORED_ROWS) {
-            LOCAL TERM *own = tiles + OWN_TOP % STORED_ROWS * TILE_LINE + OWN_LEFT;
-            EACH_ROW_OF_SUMS STORE_EIGHT(TERM, own + i * TILE_LINE, sums[i]);
+    UNROLL for (int first_row = 0; first_row < TILE; first_row += STORED_ROWS) {
+        if (first_row) BARRIER();
+        if (ITEM_ROW / STORED_ROWS == first_row / STORED_ROWS) {
+            LOCAL ACC *own = tiles + ITEM_ROW % STORED_ROWS * TILE_LD + ITEM_COLUMN;
+            EACH_ACC_ROW STORE_EIGHT(ACC, own + i * TILE_LD, acc[i]);
         }
         BARRIER();
-        int line = LOCAL_ID / TILE, row = p.top + top + line;
-        int rows = lesser(STORED_ROWS - line, t->rows - row);
+        int local_row = LOCAL_ID / TILE, row = p.row0 + first_row + local_row;
+        int rows = min_int(STORED_ROWS - local_row, t->m - row);
         if (column_at >= 0 && rows > 0) {
-            column_run r = {(rows - 1) / ROW_PACE + 1, column_at + row * row_stride,
-                            (int)((uint32_t)row_stride * ROW_PACE),
-                            channel + (channels_are_rows ? row : 0),
-                            channels_are_rows ? ROW_PACE : 0};
-            LOCAL const TERM *own = tiles + (line * TILE_LINE + LOCAL_ID % TILE);
-            if (t->parts == 1) finish_run(&t->epilogue, m, r, own);
-            for (int i = 0; t->parts > 1 && i < r.count; i++) AS(number, m.partial)
-            [p.part * t->count + r.at + i * r.pace] = own[i * (ROW_PACE * TILE_LINE)];
+            column_run r;
+            r.count = (rows - 1) / ROW_STEP + 1;
+            r.at = column_at + row * row_stride;
+            r.step = (int)((uint32_t)row_stride * ROW_STEP);
+            r.channel = channel + (channels_are_rows ? row : 0);
+            r.channel_step = channels_are_rows ? ROW_STEP : 0;
+            LOCAL const ACC *own = tiles + (local_row * TILE_LD + LOCAL_ID % TILE);
+            if (t->splits == 1) finish_run(&t->epilogue, buffers, r, own);
+            GLOBAL number *partial = AS(number, buffers.partial);
+            for (int i = 0; t->splits > 1 && i < r.count; i++)
+                partial[p.split * t->count + r.at + i * r.step] = own[i * (ROW_STEP * TILE_LD)];
         }
     }
 }

@@ -34,7 +34,7 @@ RARE_FUNCTION number rare(int op, int dtype, number x, number y, memory faults) 
     case OP_SHIFT_RIGHT: return fill ^ ((uint64_t)y < 64 ? (number)((uint64_t)(x ^ fill) >> y) : 0);
     }
     if (y != 0) return division(op, dtype, x, y);
-    report(faults, FAULT_DIVISION, 0, 0);
+    report_fault(faults, FAULT_DIVISION, 0, 0);
     return 0;
 }
 #else
@@ -119,7 +119,7 @@ FUNCTION void locate_all(const map_arguments *a, int operand, const uint32_t *el
     uint32_t rest[MAP_ITEMS];
     EACH(rest[i] = elements[i]; at[i] = 0)
     for (int d = 0; d < a->walk.rank; d++)
-        EACH(at[i] += peel(&rest[i], a->walk.dims[d].extent) * a->walk.dims[d].strides[operand])
+        EACH(at[i] += divmod(&rest[i], a->walk.dims[d].extent) * a->walk.dims[d].strides[operand])
 }
 
 KERNEL(map, map_arguments) {

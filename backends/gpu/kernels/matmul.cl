@@ -1,32 +1,30 @@
-/* Matrix products of any strides and dtype, tile by tile. */
+/* A tiled GEMM of any strides and dtype: C[m, n] = epilogue(A[m, k] B[k, n]). See layer.cl. */
 KERNEL(matmul, matmul_arguments) {
-    LOCAL_ARRAY TERM tiles[2 * STEP_MEMORY];
+    LOCAL_ARRAY ACC tiles[2 * STAGE_SIZE];
     const gpu_tiling *t = &a.tiling;
-    tile_place p = place_tile(t);
+    tile_origin p = find_tile(t);
     int dtype = t->epilogue.dtype;
-    fetcher left = fetcher_of(locate(&a.walk, 0, p.batch) + p.top * a.row_stride +
-                                  p.start * a.left_depth_stride,
-                              t->rows - p.top, a.row_stride, a.left_depth_stride);
-    fetcher right = fetcher_of(locate(&a.walk, 1, p.batch) + p.left * a.column_stride +
-                                   p.start * a.right_depth_stride,
-                               t->columns - p.left, a.column_stride, a.right_depth_stride);
+    int a_origin = locate(&a.walk, 0, p.batch) + p.row0 * a.rs_a + p.k_begin * a.cs_a;
+    tile_loader a_loader = make_loader(a_origin, t->m - p.row0, a.rs_a, a.cs_a);
+    int b_origin = locate(&a.walk, 1, p.batch) + p.column0 * a.cs_b + p.k_begin * a.rs_b;
+    tile_loader b_loader = make_loader(b_origin, t->n - p.column0, a.cs_b, a.rs_b);
 
-    terms sums[OWN_ROWS];
-    EACH_ROW_OF_SUMS sums[i] = (terms)(0);
-    int k = p.start, turn = 0;
-    do {
-        TERM from_left[OWN_LOADS], from_right[OWN_LOADS];
-        fetch(&left, BUFFER(1), dtype, p.end - k, a.left_depth_stride, from_left);
-        fetch(&right, BUFFER(2), dtype, p.end - k, a.right_depth_stride, from_right);
-        if (k > p.start && has_sums(t, p)) multiply_step(tiles + turn * STEP_MEMORY, sums);
-        turn ^= 1;
-        deposit(&left, tiles + turn * STEP_MEMORY, from_left);
-        deposit(&right, tiles + turn * STEP_MEMORY + RIGHT_TILE, from_right);
+    acc_row acc[MR];
+    EACH_ACC_ROW acc[i] = (acc_row)(0);
+    int k = p.k_begin, stage = 0;
+    do { /* Each iteration loads one stage, and multiplies the one before. */
+        ACC a_values[LOADS_PER_ITEM], b_values[LOADS_PER_ITEM];
+        load_tile(&a_loader, BUFFER(1), dtype, p.k_end - k, a.cs_a, a_values);
+        load_tile(&b_loader, BUFFER(2), dtype, p.k_end - k, a.rs_b, b_values);
+        if (k > p.k_begin && has_outputs(t, p)) multiply_stage(tiles + stage * STAGE_SIZE, acc);
+        stage ^= 1;
+        store_to_local(&a_loader, tiles + stage * STAGE_SIZE, a_values);
+        store_to_local(&b_loader, tiles + stage * STAGE_SIZE + B_OFFSET, b_values);
         BARRIER();
-    } while ((k += STEP) < p.end + STEP);
+    } while ((k += BK) < p.k_end + BK);
 
-    layer_memory m = LAYER_MEMORY;
-    int column = p.left + LOCAL_ID % TILE, first = p.batch * t->rows * t->columns;
-    store_tile(t, m, p, tiles, sums, column < t->columns ? first + column : -1, t->columns, column,
-               false);
+    layer_memory buffers = LAYER_MEMORY;
+    int column = p.column0 + LOCAL_ID % TILE;
+    int column_at = column < t->n ? p.batch * t->m * t->n + column : -1;
+    store_tile(t, buffers, p, tiles, acc, column_at, t->n, column, false);
 }

@@ -3,18 +3,18 @@
 KERNEL(normalize_rows, row_arguments) {
     LOCAL_ARRAY number sums[GROUP_SIZE];
     LOCAL_ARRAY number squares[GROUP_SIZE];
-    member m = join(a.team, GROUP_ID);
+    team_member m = join_team(a.team, GROUP_ID);
     uint32_t length = m.line < a.lines ? a.length : 0, start = m.line * length;
 
     number sum = 0, square = 0;
     for (uint32_t i = m.lane; i < length && a.centred; i += m.size)
         sum += load(BUFFER(1), a.dtype, start + i);
-    number mean = team_fold(sums, m, OP_ADD, a.dtype, sum) / a.length;
+    number mean = team_reduce(sums, m, OP_ADD, a.dtype, sum) / a.length;
     for (uint32_t i = m.lane; i < length; i += m.size) {
         number distance = load(BUFFER(1), a.dtype, start + i) - mean;
         square += distance * distance;
     }
-    square = team_fold(squares, m, OP_ADD, a.dtype, square) / a.length;
+    square = team_reduce(squares, m, OP_ADD, a.dtype, square) / a.length;
 
     number scale = 1 / sqrt(square + NUMBER_OF(a.epsilon));
     for (uint32_t i = m.lane; i < length; i += m.size) {

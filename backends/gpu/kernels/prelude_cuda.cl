@@ -10,16 +10,16 @@ typedef unsigned long uint64_t;
 
 /* Without this, taking a parameter's address may give every thread its own copy in slow memory. */
 #if __CUDA_ARCH__ >= 700
-#define UNCOPIED __grid_constant__
+#define GRID_CONSTANT __grid_constant__
 #else
-#define UNCOPIED
+#define GRID_CONSTANT
 #endif
 
 #define KERNEL(name, arguments)                                                                    \
     extern "C" __global__ void __launch_bounds__(GROUP_SIZE)                                       \
         name(uint8_t *buffer0, uint8_t *buffer1, uint8_t *buffer2, uint8_t *buffer3,               \
              uint8_t *buffer4, uint8_t *buffer5, uint8_t *buffer6, uint8_t *buffer7,               \
-             const UNCOPIED gpu_offsets offsets, const UNCOPIED arguments a)
+             const GRID_CONSTANT gpu_offsets offsets, const GRID_CONSTANT arguments a)
 #define FUNCTION static __device__ __forceinline__
 #define RARE_FUNCTION static __device__ __attribute__((noinline))
 #define GLOBAL

@@ -1,8 +1,8 @@
-/* Sums, means, products and extremes: a team folds one part of one line. */
+/* Sums, means, products and extremes: a team reduces one part of one line. */
 KERNEL(reduce, line_arguments) {
     LOCAL_ARRAY number slots[GROUP_SIZE];
     uint32_t part = (uint32_t)GROUP_ID % a.parts;
-    member m = join(a.team, (uint32_t)GROUP_ID / a.parts);
+    team_member m = join_team(a.team, (uint32_t)GROUP_ID / a.parts);
     number value = NUMBER_OF(a.identity);
     if (m.line < a.lines) {
         int start = locate_in(&a.walk, a.line_rank, a.walk.rank, 1, m.line);
@@ -13,7 +13,7 @@ KERNEL(reduce, line_arguments) {
             value = combine(a.op, a.from, value, load(BUFFER(1), a.from, at));
         }
     }
-    value = team_fold(slots, m, a.op, a.from, value);
+    value = team_reduce(slots, m, a.op, a.from, value);
 #if VARIANT != VARIANT_INTEGER
     value /= NUMBER_OF(a.divisor);
 #endif

@@ -1,22 +1,23 @@
 /* softmax and log_softmax: a team takes a line. */
 KERNEL(softmax, row_arguments) {
-    LOCAL_ARRAY number peaks[GROUP_SIZE];
+    LOCAL_ARRAY number maxima[GROUP_SIZE];
     LOCAL_ARRAY number sums[GROUP_SIZE];
-    member m = join(a.team, GROUP_ID);
+    team_member m = join_team(a.team, GROUP_ID);
     uint32_t length = m.line < a.lines ? a.length : 0;
     uint32_t start = m.line / a.inner * length * a.inner + m.line % a.inner;
 
-    number peak = -FLOAT_INFINITY, sum = 0;
+    number maximum = -FLOAT_INFINITY, sum = 0;
     for (uint32_t i = m.lane; i < length; i += m.size)
-        peak = combine(OP_MAXIMUM, a.dtype, peak, load(BUFFER(1), a.dtype, start + i * a.inner));
-    peak = team_fold(peaks, m, OP_MAXIMUM, a.dtype, peak);
+        maximum =
+            combine(OP_MAXIMUM, a.dtype, maximum, load(BUFFER(1), a.dtype, start + i * a.inner));
+    maximum = team_reduce(maxima, m, OP_MAXIMUM, a.dtype, maximum);
     for (uint32_t i = m.lane; i < length; i += m.size)
-        sum += exp(load(BUFFER(1), a.dtype, start + i * a.inner) - peak);
-    sum = team_fold(sums, m, OP_ADD, a.dtype, sum);
+        sum += exp(load(BUFFER(1), a.dtype, start + i * a.inner) - maximum);
+    sum = team_reduce(sums, m, OP_ADD, a.dtype, sum);
 
     number scale = a.logarithm ? log(sum) : 1 / sum;
     for (uint32_t i = m.lane; i < length; i += m.size) {
-        number x = load(BUFFER(1), a.dtype, start + i * a.inner) - peak;
+        number x = load(BUFFER(1), a.dtype, start + i * a.inner) - maximum;
         store(BUFFER(0), a.dtype, start + i * a.inner, a.logarithm ? x - scale : exp(x) * scale);
     }
 }

@@ -22,51 +22,54 @@ FUNCTION int locate_in_line(uint32_t line, uint32_t i, uint32_t length, uint32_t
 
 KERNEL(sort_blocks, sort_arguments) {
     LOCAL_ARRAY uint64_t keys[SORT_BLOCK];
-    LOCAL_ARRAY uint32_t places[SORT_BLOCK];
-    uint32_t first = (uint32_t)GROUP_ID * SORT_BLOCK, size = lesser(a.count - first, SORT_BLOCK);
-    uint32_t last_run = a.run > 2 ? a.run : lesser(a.padded, SORT_BLOCK);
+    LOCAL_ARRAY uint32_t indices[SORT_BLOCK];
+    uint32_t first = (uint32_t)GROUP_ID * SORT_BLOCK, size = min_int(a.count - first, SORT_BLOCK);
+    uint32_t last_run = a.run > 2 ? a.run : min_int(a.padded, SORT_BLOCK);
     int dtype = unsigned_dtype(a.bytes);
 
     for (uint32_t i = LOCAL_ID; i < size; i += GROUP_SIZE) {
-        uint32_t line = (first + i) / a.padded, place = (first + i) % a.padded;
+        uint32_t line = (first + i) / a.padded, index = (first + i) % a.padded;
         uint64_t key = ~(uint64_t)0;
         if (a.run > 2) {
             key = AS(uint64_t, BUFFER(3))[first + i];
-            place = AS(uint32_t, BUFFER(4))[first + i];
-        } else if (place < a.length) {
+            index = AS(uint32_t, BUFFER(4))[first + i];
+        } else if (index < a.length) {
             key =
-                key_of(&a, load(BUFFER(2), dtype, locate_in_line(line, place, a.length, a.inner)));
+                key_of(&a, load(BUFFER(2), dtype, locate_in_line(line, index, a.length, a.inner)));
         }
         keys[i] = key;
-        places[i] = place;
+        indices[i] = index;
     }
     BARRIER();
 
-    uint32_t run = a.run, distance = lesser(run, SORT_BLOCK) / 2;
+    uint32_t run = a.run, distance = min_int(run, SORT_BLOCK) / 2;
     do {
         for (uint32_t n = LOCAL_ID; n < size / 2; n += GROUP_SIZE) {
             uint32_t low = lower_position(n, distance), high = low + distance;
-            if (must_swap(first + low, run, a.padded, keys[low], places[low], keys[high],
-                          places[high])) {
+            if (must_swap(first + low, run, a.padded, keys[low], indices[low], keys[high],
+                          indices[high])) {
                 SWAP(uint64_t, keys, low, high)
-                SWAP(uint32_t, places, low, high)
+                SWAP(uint32_t, indices, low, high)
             }
         }
         BARRIER();
         distance /= 2;
-        if (distance == 0) distance = run, run *= 2;
+        if (distance == 0) {
+            distance = run;
+            run *= 2;
+        }
     } while (run <= last_run);
 
     for (uint32_t i = LOCAL_ID; i < size; i += GROUP_SIZE) {
         uint32_t line = (first + i) / a.padded, rank = (first + i) % a.padded;
         if (last_run < a.padded) {
             AS(uint64_t, BUFFER(3))[first + i] = keys[i];
-            AS(uint32_t, BUFFER(4))[first + i] = places[i];
+            AS(uint32_t, BUFFER(4))[first + i] = indices[i];
         } else if (rank < a.kept) {
             int to = locate_in_line(line, rank, a.kept, a.inner);
-            int from = locate_in_line(line, places[i], a.length, a.inner);
+            int from = locate_in_line(line, indices[i], a.length, a.inner);
             store(BUFFER(0), dtype, to, load(BUFFER(2), dtype, from));
-            AS(int64_t, BUFFER(1))[to] = places[i];
+            AS(int64_t, BUFFER(1))[to] = indices[i];
         }
     }
 }
