@@ -177,7 +177,7 @@ const tn_op_def *const control_ops[] = {
              .decompose = run_loop),
     OPERATOR(.name = "require", .inputs = "condition", ATTRIBUTES(STRING_ATTR("message", "")),
              .summary = "Its input, one bool, or an error with the message if that is false. A "
-                        "captured function uses it where the eager calls check values.",
+                        "recording uses it where the eager calls check values.",
              .flags = TN_OP_EVALUATED, .dtypes = ANY_DTYPE, .shapes = rule_same_shape,
              .decompose = run_require),
     NULL};

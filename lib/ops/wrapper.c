@@ -93,12 +93,12 @@ bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype) {
 
 bool can_check_values(const tn_scope *s) { return !s->recorder || scope_is_tracing(s); }
 
-void require_all(tn_scope *s, tn_tensor *truths, const char *message) {
+tn_tensor *require_all(tn_scope *s, tn_tensor *truths, const char *message) {
     tn_tensor *holds = tn_all(s, truths, TN_DIMS(), false);
     if (s->recorder)
-        tn_apply(s, "require", &holds, 1, ATTRS(tn_attr_string("message", message)));
-    else if (!tn_item_as_int64(s, holds))
-        tn_fail(s, TN_ERROR_ARGUMENT, "%s", message);
+        return tn_apply(s, "require", &holds, 1, ATTRS(tn_attr_string("message", message)));
+    if (!tn_item_as_int64(s, holds)) tn_fail(s, TN_ERROR_ARGUMENT, "%s", message);
+    return holds;
 }
 
 tn_tensor *checked_scalar(tn_scope *s, const char *call, double value, tn_dtype dtype) {

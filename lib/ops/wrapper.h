@@ -55,11 +55,12 @@ int check_rank(tn_scope *s, const char *call, tn_tensor *x, int least, int most,
 /* Whether `value`, without its fraction, is in range where `dtype` is an integer. */
 bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype);
 
-/* Whether require_all can be used: a graph that is no captured function's keeps no checks. */
+/* Whether require_all takes effect by itself. A graph that is no captured function's keeps a check
+ * only if an output depends on its result. */
 bool can_check_values(const tn_scope *s);
 
-/* Fails with the message, now or in each run, unless every element is true. */
-void require_all(tn_scope *s, tn_tensor *truths, const char *message);
+/* Fails with the message, now or in each run, unless every element is true. Gives a true bool. */
+tn_tensor *require_all(tn_scope *s, tn_tensor *truths, const char *message);
 
 /* tn_scalar, after check_range. */
 tn_tensor *checked_scalar(tn_scope *s, const char *call, double value, tn_dtype dtype);

@@ -116,6 +116,15 @@ static void multinomial(tn_scope *s) {
     tap_failed(s, TN_ERROR_ARGUMENT, "negative", "negative weights are refused");
     tn_multinomial(s, tn_zeros(s, TN_F32, TN_DIMS(2, 2)), 1, true);
     tap_failed(s, TN_ERROR_ARGUMENT, "all 0", "weights of 0 alone are refused");
+
+    tn_scope *r = tn_record(s);
+    tn_output(r, "y", tn_multinomial(r, tn_input(r, "x", TN_F32, TN_DIMS(TN_UNKNOWN), 0), 1, true));
+    tn_plan *plan = tn_plan_new(s, tn_graph_finish(s, r), NULL);
+    tn_tensor *sure = tn_slice(s, weights, 0, 0, 3, 1), *negative = tn_neg(s, sure), *drawn;
+    tn_plan_run(s, plan, &sure, 1, &drawn, 1);
+    tap_tensor(s, drawn, TN_DIMS(1), VALUES(1), 0, "a plan draws by the weights of each run");
+    tn_plan_run(s, plan, &negative, 1, &drawn, 1);
+    tap_failed(s, TN_ERROR_ARGUMENT, "negative", "and refuses bad ones too");
 }
 
 static void refusals(tn_scope *s) {

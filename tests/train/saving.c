@@ -120,6 +120,17 @@ static void test_deferred(tn_scope *s) {
     tap_tensor(s, y, TN_DIMS(), VALUES(25), 0, "a quantised product of unknown length is saved");
 }
 
+static void test_checks(tn_scope *s) {
+    tn_scope *r = tn_record(s);
+    tn_tensor *x = tn_input(r, "x", TN_F32, TN_DIMS(2), 0);
+    tn_graph *graph = graph_of(s, r, tn_multinomial(r, x, 1, false));
+    tn_plan *plan = tn_plan_new(s, saved_and_loaded(s, graph, NULL), NULL);
+    tap_tensor(s, run_one(s, plan, FLOATS(s, TN_DIMS(2), 0, 5)), TN_DIMS(1), VALUES(1), 0,
+               "a graph that checks its values is saved");
+    run_one(s, plan, FLOATS(s, TN_DIMS(2), -1, 5));
+    tap_failed(s, TN_ERROR_INDEX, "out of range", "and still fails on bad ones");
+}
+
 static void test_refusals(tn_scope *s) {
     tn_scope *r = tn_record(s);
     tn_graph *graph = graph_of(s, r, tn_cumprod(r, batch_input(r), 0));
@@ -171,6 +182,7 @@ int main(void) {
     test_unknown_ranks(s);
     test_control_flow(s);
     test_deferred(s);
+    test_checks(s);
     test_refusals(s);
     test_graphviz(s);
     tn_scope_free(s);

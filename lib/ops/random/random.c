@@ -194,7 +194,7 @@ tn_tensor *tn_randperm(tn_scope *s, int64_t count, tn_dtype dtype) {
     return tn_drop_since(s, mark, tn_to(s, tn_argsort(s, keys, 0, false), dtype, NULL));
 }
 
-static void check_weights(tn_scope *s, tn_tensor *weights, int64_t count, bool replacement) {
+static void check_draw(tn_scope *s, tn_tensor *weights, int64_t count, bool replacement) {
     tn_dims shape = tn_shape(weights);
     int64_t classes = tn_size(weights, -1);
     if (shape.rank < 1 || shape.rank > 2 || classes == 0)
@@ -206,12 +206,19 @@ static void check_weights(tn_scope *s, tn_tensor *weights, int64_t count, bool r
     if (count < 1 || (!replacement && classes != TN_UNKNOWN && count > classes))
         tn_fail(s, TN_ERROR_ARGUMENT, "multinomial: cannot draw %" PRId64 " from %s%s", count,
                 tn_dims_text(&shape).text, replacement ? "" : " without replacement");
-    if (!scope_ok(s) || !can_check_values(s)) return;
+}
+
+/* The weights, which in a recording depend on their checks, so that no pass prunes those. */
+static tn_tensor *checked_weights(tn_scope *s, tn_tensor *weights) {
+    if (!scope_ok(s)) return NULL;
     tn_tensor *zero = tn_int(s, 0);
-    require_all(s, tn_bitwise_and(s, tn_isfinite(s, weights), tn_ge(s, weights, zero)),
-                "multinomial: a weight is negative, infinite or NaN");
-    require_all(s, tn_any(s, weights, TN_DIMS(-1), false),
-                "multinomial: a row's weights are all 0");
+    tn_tensor *in_range =
+        require_all(s, tn_bitwise_and(s, tn_isfinite(s, weights), tn_ge(s, weights, zero)),
+                    "multinomial: a weight is negative, infinite or NaN");
+    tn_tensor *not_all_zero = require_all(s, tn_any(s, weights, TN_DIMS(-1), false),
+                                          "multinomial: a row's weights are all 0");
+    if (!s->recorder) return weights;
+    return tn_where(s, tn_logical_and(s, in_range, not_all_zero), weights, zero);
 }
 
 /* Each class waits an exponential time with its weight as the rate, and the first to arrive win. */
@@ -247,8 +254,8 @@ static tn_tensor *draw_with_replacement(tn_scope *s, tn_tensor *weights, int64_t
 tn_tensor *tn_multinomial(tn_scope *s, tn_tensor *weights, int64_t count, bool replacement) {
     if (!check_tensor(s, "multinomial", weights)) return NULL;
     uint64_t mark = tn_mark(s);
-    check_weights(s, weights, count, replacement);
-    weights = compose_widen(s, weights);
+    check_draw(s, weights, count, replacement);
+    weights = compose_widen(s, checked_weights(s, weights));
     return tn_drop_since(s, mark,
                          replacement ? draw_with_replacement(s, weights, count)
                                      : draw_distinct(s, weights, count));

@@ -113,9 +113,10 @@ static void deferred(translation *t) {
                    (pb_bytes){node->as.bytes, (size_t)node->count});
 }
 
-/* ONNX has no assertion, but an index out of range fails the run too. */
+/* ONNX has no assertion, but an index out of range fails the run too. The condition is the last
+ * input, and the first is passed on. */
 static void assertion(translation *t) {
-    wire *index = cast(t, EMIT(t, "Not", t->in[1]), TN_I64);
+    wire *index = cast(t, EMIT(t, "Not", t->in[t->node->input_count - 1]), TN_I64);
     t->out[0] = EMIT(t, "Gather", EMIT(t, "Unsqueeze", t->in[0], ints(t, TN_DIMS(0))), index);
 }
 
@@ -126,6 +127,7 @@ const translator control_translators[] = {
     {"optional", translate_directly, "Optional", false, has_input},
     {"optional_is_set", translate_directly, "OptionalHasElement", false, NULL},
     {"optional_value", translate_directly, "OptionalGetElement", false, has_input},
+    {"require", assertion, NULL, false, NULL},
     {"sequence", sequence, "SequenceConstruct", false, NULL},
     {"sequence_at", translate_directly, "SequenceAt", false, NULL},
     {"sequence_cat", sequence_cat, "ConcatFromSequence", false, NULL},
