@@ -39,8 +39,8 @@ TN_API tn_tensor *tn_randint(tn_scope *s, int64_t low, int64_t high, tn_dtype dt
 TN_API tn_tensor *tn_randperm(tn_scope *s, int64_t count, tn_dtype dtype);
 
 /* `count` i64 indices drawn from a vector of weights, or from each row of a matrix. Fails on a
- * weight that is negative or not finite, on a row that sums to 0 (symbolic weights are not
- * checked), and on more draws without replacement than there are weights. */
+ * weight that is negative or not finite, on a row that sums to 0, and on more draws without
+ * replacement than there are weights. */
 TN_API tn_tensor *tn_multinomial(tn_scope *s, tn_tensor *weights, int64_t count, bool replacement);
 
 /* The same in the shape of `x`, which may be symbolic, and with its dtype and device unless `dtype`

@@ -56,9 +56,10 @@ typedef struct tn_format {
 
 /* For `save_graph`: the graph with its variables as constants, folded and pruned, and with each
  * node that `keeps` declines replaced by its decomposition. A node stays if it has none, or one
- * that needs sizes that are not known. `dims` is NULL or as in tn_plan_options. Fails if the graph
- * writes variables. The result's first values are its inputs and then, in a subgraph, the outer
- * values that its node lists last; only these have neither a producer nor a constant. */
+ * that needs sizes that are not known; a late-bound one is bound if it can be. `dims` is NULL or as
+ * in tn_plan_options. Fails if the graph writes variables. The result's first values are its inputs
+ * and then, in a subgraph, the outer values that its node lists last; only these have neither a
+ * producer nor a constant. */
 typedef bool tn_node_filter(const tn_graph *graph, const tn_node *node);
 TN_API tn_graph *tn_graph_lower(tn_scope *s, const tn_graph *graph, const char *dims,
                                 tn_node_filter *keeps);

@@ -24,7 +24,7 @@ TN_API tn_tensor *tn_load_memory(tn_scope *s, const void *data, size_t bytes,
 /* All the tensors of a file. One that has no name in the file is called "". */
 TN_API tn_map *tn_load_map(tn_scope *s, const char *path, const tn_attr *options, int count);
 
-/* Writes the format that the extension names. The old file is replaced whole or not at all. */
+/* Writes the format that the extension names. On failure the old file is left whole. */
 TN_API tn_status tn_save(tn_scope *s, const char *path, tn_tensor *tensor);
 TN_API tn_status tn_save_with(tn_scope *s, const char *path, tn_tensor *tensor,
                               const tn_attr *options, int count);

@@ -42,8 +42,9 @@ typedef tn_status tn_rule(tn_job *job);
 
 /* Computes an operator by calling others. Every size (but see `any_size_inputs`) and host input is
  * known, and the inputs have their final dtypes; elementwise ones are not yet broadcast. It may run
- * in a recording scope (unless TN_OP_EVALUATED), so it reads no other values and writes nothing in
- * place. Its temporaries are released for it, and the scope's device is the inputs'. */
+ * in a recording scope, so it reads no other values and writes nothing in place; for an operator
+ * with TN_OP_EVALUATED or TN_OP_LATE_BOUND, see those. Its temporaries are released for it, and the
+ * scope's device is the inputs'. */
 typedef tn_status tn_decomposition(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                    tn_tensor **outputs);
 

@@ -42,8 +42,8 @@ TN_API const char *tn_scope_message(const tn_scope *s);
 TN_API void tn_scope_clear_error(tn_scope *s);
 
 /* From any thread: work in `s` and its present children stops with TN_ERROR_CANCELLED, on the
- * CPU also in the middle of a kernel. An update in place, or of a plan's variable, is made whole or
- * not at all. */
+ * CPU also in the middle of a kernel. An elementwise update in place, or one of a plan's variable,
+ * is made whole or not at all. */
 TN_API void tn_scope_cancel(tn_scope *s);
 
 /* Fails the scope unless it has failed already, and gives the code that it then holds. */
