@@ -87,7 +87,8 @@ tn_status cuda_find_devices(tn_scope *s) {
 }
 
 /* The thread's own capture mode, while it is inside. In CUDA's default one, a capture that the
- * program makes in any thread would forbid our waits and allocations, and be spoilt by them. */
+ * program makes in any thread would forbid our waits and allocations, and be invalidated by them.
+ */
 static _Thread_local CUstreamCaptureMode outer_mode;
 
 /* The primary context is also the CUDA runtime's, so a program's streams and buffers belong to it.

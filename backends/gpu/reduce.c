@@ -1,4 +1,4 @@
-/* Operators that work along lines: reductions, running totals, softmax and normalisations. */
+/* Operators that work along lines: reductions, running totals, softmax and normalizations. */
 #include "backends/gpu/operators.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Copies in another arrangement. Most say, for each output element, which input element it is. */
 #include "backends/reference/reference.h"
 
-/* Each input is [outer, its own share], and the output [outer, all the shares]. */
+/* Each input is [outer, block], and the output [outer, the sum of the blocks]. */
 static tn_status run_cat(tn_job *job) {
     const tn_operand *y = job->outputs[0];
     int dim = tn_wrap_dim(job->scope, tn_job_int(job, "dim"), y->shape.rank);
@@ -9,9 +9,9 @@ static tn_status run_cat(tn_job *job) {
     int64_t outer = tn_dims_product(&leading), written = 0;
     for (int64_t o = 0; o < outer && !tn_job_cancelled(job); o++)
         for (int i = 0; i < job->input_count; i++) {
-            int64_t share = element_count(job->inputs[i]) / outer;
-            if (share > 0) move_elements(y, written, job->inputs[i], o * share, share);
-            written += share;
+            int64_t block = element_count(job->inputs[i]) / outer;
+            if (block > 0) move_elements(y, written, job->inputs[i], o * block, block);
+            written += block;
         }
     return TN_OK;
 }

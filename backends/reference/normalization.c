@@ -1,4 +1,4 @@
-/* Softmax, and the layers that normalise their input. */
+/* Softmax, and the layers that normalize their input. */
 #include "backends/reference/reals.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Quantisation. Quotients are rounded to the input's dtype first, because which integer is nearest
+/* Quantization. Quotients are rounded to the input's dtype first, because which integer is nearest
  * depends on it. */
 #include "backends/reference/reals.h"
 

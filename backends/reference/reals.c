@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { MOST_INPUTS = 12, MOST_OUTPUTS = 4 };
+enum { MAX_INPUTS = 12, MAX_OUTPUTS = 4 };
 
 double *new_reals(const tn_job *job, int64_t count) {
     return tn_scope_alloc(job->scope, (size_t)(count ? count : 1), sizeof(double));
@@ -29,8 +29,8 @@ double *read_reals(const tn_job *job, const tn_operand *x) {
 tn_status run_in_reals(tn_job *job) {
     tn_scope *s = job->scope;
     uint64_t mark = tn_mark(s);
-    const double *in[MOST_INPUTS] = {0};
-    double *out[MOST_OUTPUTS] = {0};
+    const double *in[MAX_INPUTS] = {0};
+    double *out[MAX_OUTPUTS] = {0};
     for (int i = 0; i < job->input_count; i++)
         if (tn_operand_present(job->inputs[i])) in[i] = read_reals(job, job->inputs[i]);
     for (int i = 0; i < job->output_count; i++)
@@ -75,11 +75,12 @@ double largest(const double *x, int64_t count, int64_t step) {
 
 void softmax_line(const tn_job *job, const double *x, double *y, int64_t count, int64_t step,
                   bool logarithm) {
-    double top = largest(x, count, step), total = 0;
-    for (int64_t i = 0; i < count && goes_on(job, i); i++) total += exp(x[i * step] - top);
+    double maximum = largest(x, count, step), total = 0;
+    for (int64_t i = 0; i < count && goes_on(job, i); i++) total += exp(x[i * step] - maximum);
     double log_total = log(total);
     for (int64_t i = 0; i < count && goes_on(job, i); i++)
-        y[i * step] = logarithm ? x[i * step] - top - log_total : exp(x[i * step] - top) / total;
+        y[i * step] =
+            logarithm ? x[i * step] - maximum - log_total : exp(x[i * step] - maximum) / total;
 }
 
 double keys_cubic(double distance, double a) {

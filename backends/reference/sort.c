@@ -8,21 +8,21 @@ typedef struct items {
     tn_dtype dtype;
     number *keys;
     int64_t count, width;
-    int direction;          /* 1, or -1 for descending */
-    int64_t *order, *spare; /* `count` indices each */
+    int direction;            /* 1, or -1 for descending */
+    int64_t *order, *scratch; /* `count` indices each */
 } items;
 
 static bool allocate_items(tn_scope *s, items *all) {
     all->keys = tn_alloc(s, (size_t)(all->count * all->width) + 1, sizeof(number));
     all->order = tn_alloc(s, (size_t)all->count + 1, sizeof(int64_t));
-    all->spare = tn_alloc(s, (size_t)all->count + 1, sizeof(int64_t));
-    return all->keys && all->order && all->spare;
+    all->scratch = tn_alloc(s, (size_t)all->count + 1, sizeof(int64_t));
+    return all->keys && all->order && all->scratch;
 }
 
 static tn_status free_items(tn_scope *s, items *all) {
     tn_free(all->keys);
     tn_free(all->order);
-    tn_free(all->spare);
+    tn_free(all->scratch);
     return tn_scope_status(s);
 }
 
@@ -44,9 +44,9 @@ static void sort_range(const items *all, int64_t start, int64_t end) {
         if (!goes_on(all->job, i)) return;
         bool from_left =
             right == end || (left < middle && compare_items(all, order[left], order[right]) <= 0);
-        all->spare[i] = order[from_left ? left++ : right++];
+        all->scratch[i] = order[from_left ? left++ : right++];
     }
-    memcpy(order + start, all->spare + start, (size_t)(end - start) * sizeof *order);
+    memcpy(order + start, all->scratch + start, (size_t)(end - start) * sizeof *order);
 }
 
 static void sort_items(const items *all) {
@@ -99,17 +99,17 @@ static int64_t find_firsts(const items *all, int64_t *first) {
 static void write_unique(tn_job *job, const items *all, const int64_t *first, int dim) {
     const tn_operand *x = job->inputs[0], *values = job->outputs[0];
     int64_t *firsts = job->outputs[1]->data, *inverse = job->outputs[2]->data;
-    int64_t *counts = job->outputs[3]->data, place = 0;
+    int64_t *counts = job->outputs[3]->data, index = 0;
     bool sorted = tn_job_int(job, "sorted");
     for (int64_t i = 0; i < all->count && !tn_job_cancelled(job); i++) {
         int64_t item = sorted ? all->order[i] : i;
         if (first[item] == item) {
             for (int64_t n = 0; n < all->width; n++)
-                move_element(values, along(line_of(values, dim, n), place), x,
+                move_element(values, along(line_of(values, dim, n), index), x,
                              along(line_of(x, dim, n), item));
-            firsts[place] = item;
-            counts[place] = 0;
-            inverse[item] = place++;
+            firsts[index] = item;
+            counts[index] = 0;
+            inverse[item] = index++;
         }
         inverse[item] = inverse[first[item]];
         counts[inverse[item]]++;
@@ -133,11 +133,11 @@ static tn_status run_unique(tn_job *job) {
     sort_items(&all);
 
     tn_dims shape = x->shape;
-    shape.size[dim] = find_firsts(&all, all.spare);
+    shape.size[dim] = find_firsts(&all, all.scratch);
     if (tn_job_allocate(job, 0, shape) == TN_OK &&
         tn_job_allocate(job, 1, TN_DIMS(shape.size[dim])) == TN_OK &&
         tn_job_allocate(job, 3, TN_DIMS(shape.size[dim])) == TN_OK)
-        write_unique(job, &all, all.spare, dim);
+        write_unique(job, &all, all.scratch, dim);
     return free_items(job->scope, &all);
 }
 

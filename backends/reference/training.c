@@ -1,4 +1,4 @@
-/* A loss and an optimiser's step, on operands of one shape. */
+/* A loss and an optimizer's step, on operands of one shape. */
 #include "backends/reference/reals.h"
 
 #include <math.h>

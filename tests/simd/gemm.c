@@ -1,10 +1,11 @@
-/* The matrix and Winograd micro-kernels against plain C, at every edge size and on every level. */
+/* The GEMM, GEMV and Winograd micro-kernels against plain C, at every edge size and on every
+ * level. */
 #include "tests/simd/fenced.h"
 
-static double word_product(gemm_type kind, const float *left, const float *right) {
-    if (kind == GEMM_F32) return (double)*left * *right;
+static double word_product(gemm_type type, const float *left, const float *right) {
+    if (type == GEMM_F32) return (double)*left * *right;
     double sum = 0;
-    if (elements_per_word(kind) == 4) {
+    if (elements_per_word(type) == 4) {
         for (int i = 0; i < 4; i++) sum += ((const uint8_t *)left)[i] * ((const int8_t *)right)[i];
         return sum;
     }
@@ -12,16 +13,16 @@ static double word_product(gemm_type kind, const float *left, const float *right
     memcpy(a, left, sizeof a);
     memcpy(b, right, sizeof b);
     for (int i = 0; i < 2; i++) {
-        sum += kind == GEMM_I16 ? (double)(int16_t)a[i] * (int16_t)b[i]
+        sum += type == GEMM_I16 ? (double)(int16_t)a[i] * (int16_t)b[i]
                                 : (double)tn_bf16_to_float(a[i]) * tn_bf16_to_float(b[i]);
     }
     return sum;
 }
 
-static float *words_of(gemm_type kind, int64_t count) {
-    if (elements_per_word(kind) == 4) {
+static float *words_of(gemm_type type, int64_t count) {
+    if (elements_per_word(type) == 4) {
         int8_t *bytes = (int8_t *)fenced_bytes(4 * count);
-        for (int64_t i = 0; kind == GEMM_U8S8_MADDUBS && i < 4 * count; i += 2) {
+        for (int64_t i = 0; type == GEMM_U8S8_MADDUBS && i < 4 * count; i += 2) {
             const int sum = bytes[i] + bytes[i + 1];
             if (sum > MAX_PAIR_SUM) bytes[i] = (int8_t)(MAX_PAIR_SUM - bytes[i + 1]);
             if (sum < -MAX_PAIR_SUM) bytes[i] = (int8_t)(-MAX_PAIR_SUM - bytes[i + 1]);
@@ -29,11 +30,11 @@ static float *words_of(gemm_type kind, int64_t count) {
         return (void *)bytes;
     }
     float *words = fenced(count);
-    for (int64_t i = 0; kind != GEMM_F32 && i < count; i++) {
+    for (int64_t i = 0; type != GEMM_F32 && i < count; i++) {
         uint16_t pair[2];
         for (int half = 0; half < 2; half++) {
             const int value = (int)(random_bits() % 511) - 255;
-            pair[half] = kind == GEMM_I16 ? (uint16_t)value : tn_bf16_from_float((float)value);
+            pair[half] = type == GEMM_I16 ? (uint16_t)value : tn_bf16_from_float((float)value);
         }
         memcpy(&words[i], pair, sizeof pair);
     }
@@ -46,22 +47,22 @@ static double sum_at(const float *word, bool real) {
     return real ? (double)*word : whole;
 }
 
-static bool tile_is_right(const isa *level, gemm_type kind, int rows, int columns, int depth) {
+static bool tile_is_right(const isa *level, gemm_type type, int rows, int columns, int k) {
     static const int64_t offsets[] = {0, 11};
-    const bool real = kind == GEMM_F32 || kind == GEMM_BF16, extras = depth % 2;
+    const bool real = type == GEMM_F32 || type == GEMM_BF16, extras = k % 2;
     const int width = (columns + level->lanes - 1) / level->lanes * level->lanes;
     const int stride = columns + 1, count = rows * stride - 1;
-    const float *left = words_of(kind, (rows - 1) * 23 + 11 + depth);
-    const int strip = depth % 2 ? NC : level->nr, strips = (columns + strip - 1) / strip;
-    const int row = strips == 1 ? width : strip; /* in strips of its own for even depths */
+    const float *left = words_of(type, (rows - 1) * 23 + 11 + k);
+    const int nr = k % 2 ? NC : level->nr, micropanels = (columns + nr - 1) / nr;
+    const int row = micropanels == 1 ? width : nr; /* B is in micro-panels for an even k */
     gemm_tile t = {.m = rows,
                    .n = columns,
                    .a_offsets = offsets,
                    .segments = 2,
-                   .k = depth,
-                   .b = words_of(kind, 2 * depth * row * strips),
+                   .k = k,
+                   .b = words_of(type, 2 * k * row * micropanels),
                    .ldb = row,
-                   .micropanel_stride = depth % 2 ? 0 : 2 * depth * row,
+                   .micropanel_stride = k % 2 ? 0 : 2 * k * row,
                    .init = extras ? fenced(count) : NULL,
                    .residual = extras && real ? fenced(count) : NULL,
                    .c = fenced(count),
@@ -72,7 +73,7 @@ static bool tile_is_right(const isa *level, gemm_type kind, int rows, int column
                    .high = extras ? 90 : INFINITY};
     for (int r = 0; r < rows; r++) t.a[r] = left + r * 23;
     for (int r = 0; r + 1 < rows; r++) t.c[r * stride + columns] = 77;
-    level->gemm[kind](&t);
+    level->gemm[type](&t);
     for (int i = 0; i < count; i++) {
         const int r = i / stride, c = i % stride;
         if (c == columns) {
@@ -80,9 +81,9 @@ static bool tile_is_right(const isa *level, gemm_type kind, int rows, int column
             continue;
         }
         double sum = (t.init ? sum_at(t.init + i, real) : 0) + (t.residual ? t.residual[i] : 0);
-        for (int k = 0; k < 2 * depth; k++) {
-            sum += word_product(kind, t.a[r] + offsets[k / depth] + k % depth,
-                                t.b + (c / strip * 2 * depth + k) * row + c % strip);
+        for (int p = 0; p < 2 * k; p++) {
+            sum += word_product(type, t.a[r] + offsets[p / k] + p % k,
+                                t.b + (c / nr * 2 * k + p) * row + c % nr);
         }
         if (real) sum = fmin(fmax(sum, t.low), t.high);
         if (!close_to(sum_at(t.c + i, real), sum, 0)) return false;
@@ -91,12 +92,12 @@ static bool tile_is_right(const isa *level, gemm_type kind, int rows, int column
 }
 
 static bool tiles(const isa *level) {
-    for (gemm_type kind = 0; kind < GEMM_TYPES; kind++) {
-        for (int rows = 1; level->gemm[kind] && rows <= MR; rows++) {
+    for (gemm_type type = 0; type < GEMM_TYPES; type++) {
+        for (int rows = 1; level->gemm[type] && rows <= MR; rows++) {
             for (int columns = 1; columns <= NC; columns++) {
-                for (int depth = 0; depth <= 9; depth += 3) {
-                    if (tile_is_right(level, kind, rows, columns, depth)) continue;
-                    tap_note("kind %d, %d x %d, depth %d", kind, rows, columns, depth);
+                for (int k = 0; k <= 9; k += 3) {
+                    if (tile_is_right(level, type, rows, columns, k)) continue;
+                    tap_note("type %d, m %d, n %d, k %d", type, rows, columns, k);
                     return false;
                 }
             }
@@ -105,15 +106,15 @@ static bool tiles(const isa *level) {
     return true;
 }
 
-static bool dots(const isa *level) {
+static bool gemv(const isa *level) {
     for (int rows = 1; rows <= 18; rows++) {
-        for (int depth = 0; depth <= 35; depth++) {
-            const float *a = fenced(depth), *b = fenced((rows - 1) * 37 + depth);
+        for (int k = 0; k <= 35; k++) {
+            const float *a = fenced(k), *b = fenced((rows - 1) * 37 + k);
             float *out = fenced(rows);
-            level->gemv(out, a, b, 37, rows, depth);
+            level->gemv(out, a, b, 37, rows, k);
             for (int r = 0; r < rows; r++) {
                 double sum = 0;
-                for (int k = 0; k < depth; k++) sum += a[k] * b[r * 37 + k];
+                for (int p = 0; p < k; p++) sum += a[p] * b[r * 37 + p];
                 if (!close_to(out[r], sum, 0)) return false;
             }
         }
@@ -123,14 +124,14 @@ static bool dots(const isa *level) {
 
 /* The three transforms and a product of planes, against the 3 x 3 correlation that they stand for.
  * `cut` rows and columns are missing on each side of the input, and at the end of the output. */
-static bool square_is_right(const isa *level, int side, int channels, int cut) {
-    const int present = side - 2 * cut, outputs = side - 2 - cut, planes = side * side * channels;
+static bool winograd_is_right(const isa *level, int size, int channels, int cut) {
+    const int present = size - 2 * cut, outputs = size - 2 - cut, planes = size * size * channels;
     const float *pixels = fenced(present * present * channels), *taps = fenced(9 * channels);
     const float *bias = fenced(channels), *residual = fenced(outputs * outputs * channels);
     float *inputs = fenced(planes), *weights = fenced(planes);
     float *out = fenced(outputs * outputs * channels);
     winograd_tile q = {
-        side,     cut,      side - cut, cut,    side - cut, channels, present * channels,
+        size,     cut,      size - cut, cut,    size - cut, channels, present * channels,
         channels, channels, pixels,     inputs, bias,       residual, -200,
         150,      GEMM_F32};
     level->winograd_input(&q);
@@ -171,7 +172,7 @@ static int32_t multiply_pairs(const float *a, const float *b) {
     return x[0] * y[0] + x[1] * y[1];
 }
 
-static bool integer_square_is_right(const isa *level, int words) {
+static bool integer_winograd_is_right(const isa *level, int words) {
     const float *pixels = fenced_pairs(16 * words), *taps = fenced_pairs(9 * words);
     float *inputs = fenced(16 * words), *weights = fenced(16 * words);
     float *bias = fenced(words), *out = fenced(4 * words);
@@ -200,19 +201,19 @@ static bool integer_square_is_right(const isa *level, int words) {
     return true;
 }
 
-static bool integer_squares(const isa *level) {
+static bool integer_winograd_tiles(const isa *level) {
     bool right = true;
     for (int words = 1; words <= 2 * MAX_LANES + 1; words++) {
-        right &= integer_square_is_right(level, words);
+        right &= integer_winograd_is_right(level, words);
     }
     return right;
 }
 
-static bool squares(const isa *level) {
-    for (int side = 4; side <= 6; side += 2) {
+static bool winograd_tiles(const isa *level) {
+    for (int size = 4; size <= 6; size += 2) {
         for (int channels = 1; channels <= 2 * MAX_LANES + 1; channels++) {
-            if (!square_is_right(level, side, channels, 0)) return false;
-            if (!square_is_right(level, side, channels, 1)) return false;
+            if (!winograd_is_right(level, size, channels, 0)) return false;
+            if (!winograd_is_right(level, size, channels, 1)) return false;
         }
     }
     return true;
@@ -220,8 +221,9 @@ static bool squares(const isa *level) {
 
 int main(void) {
     check_levels(tiles, "tiles of every size and kind are exact, and stay within their arrays");
-    check_levels(dots, "dot products of every length are exact");
-    check_levels(squares, "Winograd's transforms compose to a convolution, at the borders too");
-    check_levels(integer_squares, "on integers they do so exactly");
+    check_levels(gemv, "dot products of every length are exact");
+    check_levels(winograd_tiles,
+                 "Winograd's transforms compose to a convolution, at the borders too");
+    check_levels(integer_winograd_tiles, "on integers they do so exactly");
     return tap_done();
 }

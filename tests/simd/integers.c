@@ -22,7 +22,7 @@ static tn_tensor *codes(tn_scope *s, const variant *v, tn_dims shape) {
     tn_tensor *values = constant(s, v->weight, shape, low + margin, low + 256 - margin);
     uint8_t *bytes = tn_data_ptr(values);
     for (int64_t i = 5; v->bell_shaped && i < tn_numel(values); i += 2999) {
-        /* Its neighbour along the depth is one of these, whichever way the weights lie. */
+        /* Its neighbour along k is one of these, whichever way the weights lie. */
         const int64_t steps[] = {0, 1, v->kernel * v->kernel, v->filters};
         for (int j = 0; j < 4; j++) {
             bytes[(i + steps[j]) % tn_numel(values)] = (uint8_t)(low + (i % 3 ? 255 : 0));

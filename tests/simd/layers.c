@@ -116,11 +116,11 @@ static void check(network *build, int variant, tn_dims shape, bool open, int ker
 
 int main(void) {
     check(dense, 70, TN_DIMS(2, 13, 33), true, 1, "a product, its bias and gelu are one kernel");
-    check(dense, 130, TN_DIMS(1, 2100), false, 1, "one row, over a depth of several blocks");
+    check(dense, 130, TN_DIMS(1, 2100), false, 1, "one row, over several blocks of k");
     check(dense, 20, TN_DIMS(900, 9), false, 1, "many rows of a small product");
     check(dense, 600, TN_DIMS(400, 130), false, 1, "many rows and many panels");
     check(dense, 5, TN_DIMS(17), false, 1, "a vector as the input");
-    check(dense, 5, TN_DIMS(3, 0), false, 0, "a depth of nothing leaves the bias");
+    check(dense, 5, TN_DIMS(3, 0), false, 0, "k = 0 leaves the bias");
     check(feed_forward, 1100, TN_DIMS(1, 19, 40), true, 3, "a feed-forward block is three kernels");
     check(stack, 3, TN_DIMS(1, 300), false, 3, "layers large enough to share their memory");
     check(rows_by_transpose, 3, TN_DIMS(2, 150, 77), false, 1, "a few rows by a transposed matrix");

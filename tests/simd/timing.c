@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { DEPTH = 96, COUNT = 2048, CHANNELS = 64, SIDE = 48, WORDS = 1 << 13 };
+enum { K = 96, COUNT = 2048, CHANNELS = 64, SIDE = 48, WORDS = 1 << 13 };
 
 /* The odd sizes keep the arrays from aliasing in the low bits of their addresses. */
 static _Alignas(64) float first[WORDS + 336], second[WORDS + 336], result[WORDS + 336];
@@ -33,24 +33,24 @@ static double rate(trial *run, const isa *level, int variant) {
 
 static double peak(const isa *level, int variant) { return level->peak_flops(1000 + variant); }
 
-static double multiply(const isa *level, int kind) {
+static double gemm(const isa *level, int kind) {
     static const int64_t offset = 0;
     if (!level->gemm[kind]) return 0;
     gemm_tile t = {.m = MR,
                    .n = NC,
                    .a_offsets = &offset,
                    .segments = 1,
-                   .k = DEPTH,
+                   .k = K,
                    .b = second,
                    .ldb = level->nr,
-                   .micropanel_stride = DEPTH * level->nr,
+                   .micropanel_stride = K * level->nr,
                    .c = result,
                    .ldc = NC,
                    .high = 1,
                    .prefetch = (uintptr_t)second};
-    for (int r = 0; r < MR; r++) t.a[r] = first + r * DEPTH;
+    for (int r = 0; r < MR; r++) t.a[r] = first + r * K;
     level->gemm[kind](&t);
-    return 2.0 * MR * NC * DEPTH * elements_per_word(kind);
+    return 2.0 * MR * NC * K * elements_per_word(kind);
 }
 
 static double map(const isa *level, int kind) {
@@ -58,7 +58,7 @@ static double map(const isa *level, int kind) {
     return COUNT;
 }
 
-static double slide(const isa *level, int kind) {
+static double depthwise(const isa *level, int kind) {
     int64_t offsets[9];
     for (int tap = 0; tap < 9; tap++) offsets[tap] = (tap / 3 * 18 + tap % 3) * CHANNELS;
     level->window[kind](&(window){16, CHANNELS, 9, first, offsets, second, NULL, offsets, result,
@@ -67,9 +67,17 @@ static double slide(const isa *level, int kind) {
 }
 
 static double transform(const isa *level, int which) {
-    const winograd_tile q = {6,        0,        6,     0,      6,    CHANNELS, 6 * CHANNELS,
-                             CHANNELS, CHANNELS, first, result, NULL, NULL,     0,
-                             6,        GEMM_F32};
+    const winograd_tile q = {.size = 6,
+                             .bottom = 6,
+                             .right = 6,
+                             .channels = CHANNELS,
+                             .row_stride = 6 * CHANNELS,
+                             .pixel_stride = CHANNELS,
+                             .plane_stride = CHANNELS,
+                             .in = first,
+                             .out = result,
+                             .high = 6,
+                             .type = GEMM_F32};
     if (which == 0) level->winograd_input(&q);
     if (which == 1) level->winograd_output(&q);
     if (which == 2) level->winograd_weights(&q);
@@ -77,7 +85,7 @@ static double transform(const isa *level, int which) {
 }
 
 static double row(const isa *level, int which) {
-    static const quant_params code = {0.25f, 3, false};
+    static const quant_params params = {0.25f, 3, false};
     static const requantize_tile tile_to_bytes = {
         MR, NC, 3, first, second, second, NULL, NULL, (uint8_t *)result, NC, 0, 200};
     switch (which) {
@@ -91,14 +99,14 @@ static double row(const isa *level, int which) {
     case 7: level->bool_to_mask(result, (const uint8_t *)first, COUNT); break;
     case 8: level->exp_sum(result, first, COUNT, 2); break;
     case 9: level->normalize(result, first, COUNT, 1, 2, second, second); break;
-    case 10: level->quantize((uint8_t *)result, first, COUNT, &code); break;
-    case 11: level->dequantize(result, (const uint8_t *)first, COUNT, &code); break;
+    case 10: level->quantize((uint8_t *)result, first, COUNT, &params); break;
+    case 11: level->dequantize(result, (const uint8_t *)first, COUNT, &params); break;
     case 12: level->requantize(&tile_to_bytes); return MR * NC;
     case 13: level->to_bf16((void *)result, first, COUNT); break;
     case 14: level->to_bf16_pairs(result, first, second, COUNT); break;
     case 15:
         level->quantized_add((void *)result, (void *)first, (void *)second, COUNT,
-                             (const quant_params[]){code, code, code});
+                             (const quant_params[]){params, params, params});
         break;
     default: level->find_above(first, COUNT, 1, 2); break;
     }
@@ -134,16 +142,17 @@ int main(int argc, char **argv) {
     for (int i = 0; i < count; i++) printf(" %s |", levels[i].name);
     printf("\n|---|---|%.*s\n", 5 * count, "---:|---:|---:|---:|");
     print_rows(levels, count, peak, "operations", NAMES("peak", ));
-    print_rows(levels, count, multiply, "operations",
-               NAMES("f32 tile", "bf16 tile", "byte tile", "i16 tile", "tame byte tile", ));
-    print_rows(levels, count, slide, "outputs",
+    print_rows(levels, count, gemm, "operations",
+               NAMES("gemm f32", "gemm bf16", "gemm u8s8 vnni", "gemm i16", "gemm u8s8 maddubs", ));
+    print_rows(levels, count, depthwise, "outputs",
                NAMES("3x3 depthwise", "3x3 in groups of 4", "3x3 mean", "3x3 max", ));
     print_rows(levels, count, transform, "plane values",
                NAMES("winograd_input", "winograd_output", "winograd_weights", ));
     print_rows(levels, count, row, "elements",
-               NAMES("dots", "transpose", "copy_rows", "sum", "squares", "extremes", "mask_scores",
-                     "hiding_mask", "exponentials", "normalize", "quantize", "dequantize",
-                     "rescale", "narrow", "narrow_pair", "add_bytes", "find_above", ));
+               NAMES("gemv", "transpose", "copy_rows", "sum", "sum_squares", "minmax",
+                     "mask_scores", "bool_to_mask", "exp_sum", "normalize", "quantize",
+                     "dequantize", "requantize", "to_bf16", "to_bf16_pairs", "quantized_add",
+                     "find_above", ));
     print_rows(levels, count, map, "elements", NAMES(MAPS(MAP_TEXT)));
     return 0;
 }

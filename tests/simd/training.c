@@ -14,7 +14,7 @@ static const layer convolutions[] = {
     {"several blocks of rows and of filters", {2, 37, 5, 6}, 113, 3, 1, 1, 1, 1},
     {"a strided, dilated kernel in groups", {3, 6, 13, 12}, 69, 2, 2, 3, 3, 2},
     {"a 1x1 kernel on single pixels", {230, 5, 1, 1}, 7, 1, 1, 1, 1, 0},
-    {"lines longer than a stretch", {2, 3, 1001}, 20, 5, 2, 1, 1, 0},
+    {"rows longer than a block of k", {2, 3, 1001}, 20, 5, 2, 1, 1, 0},
     {"three spatial dimensions", {2, 2, 5, 6, 7}, 9, 3, 1, 1, 1, 1},
     {"a depthwise layer", {4, 83, 11, 10}, 83, 3, 2, 1, 83, 1},
 };

@@ -103,8 +103,8 @@ static bool sums_fit(const layer_fusion *f, const quantized_constant *weight,
     const int64_t lowest = quant_min(input) - input->zero_point;
     const int64_t limit = INT32_MAX / max(-lowest, lowest + 255);
     tn_tensor *codes = weight->codes->constant;
-    const int64_t count = tn_numel(codes), depth = count / f->channels;
-    if (depth <= limit / 255) return true;
+    const int64_t count = tn_numel(codes), filter_size = count / f->channels;
+    if (filter_size <= limit / 255) return true;
 
     tn_scope *s = f->claimer->scope;
     int16_t *values = tn_alloc_aligned(s, (size_t)count, sizeof *values);
@@ -113,8 +113,9 @@ static bool sums_fit(const layer_fusion *f, const quantized_constant *weight,
     for (int64_t c = 0; fits && c < f->channels; c++) {
         const int64_t zero = (int64_t)zero_at(weight->zero, c);
         int64_t total = 0;
-        for (int64_t k = 0; k < depth; k++) {
-            const int64_t value = values[by_columns ? k * f->channels + c : c * depth + k] - zero;
+        for (int64_t k = 0; k < filter_size; k++) {
+            const int64_t value =
+                values[by_columns ? k * f->channels + c : c * filter_size + k] - zero;
             total += max(value, -value);
         }
         fits = total <= limit;

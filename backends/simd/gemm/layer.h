@@ -54,7 +54,7 @@ typedef struct layer {
     bool has_nonfinite_weights; /* some weight that could meet the padding is not finite */
     float *bias;
     gemm_type type;    /* of the packed weights */
-    int winograd_size; /* of Winograd's squares, if the weights are transformed */
+    int winograd_size; /* the tile size, if the weights are transformed; else 0 */
     float *widened;    /* contiguous weights to pack instead of quantized ones */
 
     /* For an integer layer, which applies the scale and the shift on each run. */

@@ -1,5 +1,4 @@
-/* The avx512 level (F, BW, DQ, VL): 32 registers of sixteen lanes, for a register tile of 6 x
- * 64. */
+/* The avx512 level (F, BW, DQ, VL): 32 registers of 16 lanes, for a register tile of 6 x 64. */
 #include <immintrin.h>
 
 #define LANES 16
