@@ -85,7 +85,7 @@ static void check_gradient(tn_scope *s, tn_graph *graph, const double *expected,
     tap_tensor(s, tn_cat(s, (tn_tensor *[]){run_one(s, open, x), run_one(s, fixed, x)}, 2, 0),
                TN_DIMS(2, 3),
                VALUES(expected[0], expected[1], expected[2], expected[0], expected[1], expected[2]),
-               1e-6, name);
+               1e-6, "%s", name);
     tap_ok(count_nodes(open, "gradient") > 0 && count_nodes(fixed, "gradient") == 0 &&
                count_nodes(fixed, "sum_to_size") == 0,
            "and only the plan with unknown sizes has late-bound gradients");
