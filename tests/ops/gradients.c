@@ -1,13 +1,13 @@
 /* Replays the gradients recorded from PyTorch (tests/ops/gradient_cases) on the CPU's backends, and
- * as plans whose sizes are unknown. Usage: gradients [WORDS [BACKEND]]
+ * as plans whose sizes are unknown or fixed after recording. Usage: gradients [WORDS [BACKEND]]
  *
  * After its arrow a case has the name of each result's gradient function, which is "" if any will
  * do, and then the gradient of each input that varies: mul $a $b -> "MulBackward0" $a=RESULT. */
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/core/plans.h"
 #include "tests/ops/recorded.h"
-#include "tests/tap.h"
 
 /* The inputs that vary, with the text of their gradients. */
 typedef struct goals {
@@ -106,9 +106,13 @@ static bool replay_as_graph(replay *r, const recorded_case *c) {
         snprintf(name, sizeof name, "gradient%d", i);
         tn_output(r->scope, name, gradients[i]);
     }
-    tn_plan *plan = tn_plan_new(s, tn_graph_finish(s, r->scope), NULL);
-    tn_plan_run(s, plan, r->feeds, r->feed_count, gradients, g.count);
-    expect_gradients(r, c, &g, gradients);
+    tn_graph *graph = tn_graph_finish(s, r->scope);
+    for (int knows_shapes = 0; knows_shapes < 2 && graph; knows_shapes++) {
+        tn_plan *plan =
+            tn_plan_new(s, knows_shapes ? graph_for_shapes(s, graph, r->feeds) : graph, NULL);
+        tn_plan_run(s, plan, r->feeds, r->feed_count, gradients, g.count);
+        expect_gradients(r, c, &g, gradients);
+    }
     return true;
 }
 

@@ -62,6 +62,17 @@ static tn_tensor *run_savedmodel(tn_scope *s, const void *path) {
     return run_twice(s, graph, tn_ones(s, TN_F32, shape));
 }
 
+/* The plan binds one late-bound node, and the run the other, whose axes depend on the data. */
+static tn_tensor *bind_late(tn_scope *s, const void *model) {
+    const pb_bytes *bytes = model;
+    tn_graph *graph = tn_graph_load_memory(s, bytes->data, bytes->size, NULL, 0);
+    tn_plan *plan =
+        tn_plan_new(s, graph, &(tn_plan_options){.size = sizeof(tn_plan_options), .dims = "n=8"});
+    tn_tensor *input = grid(s), *output;
+    tn_plan_run(s, plan, &input, 1, &output, 1);
+    return output;
+}
+
 static tn_tensor *run_on_device(tn_scope *s, const void *model) {
     tn_scope_set_device(s, "flaky");
     return tn_to(s, run_model(s, model), TN_F32, "cpu");
@@ -177,6 +188,12 @@ int main(void) {
         if (i == 0) survives(HAZARD_MEMORY, save_model, &model, "and saving that as ONNX");
         survives(HAZARD_DEVICE, run_on_device, &model, "which survives a failing device too");
     }
+    pb_bytes late =
+        text_model(s, "opset 20; in x f32[n,12]; const i i64[1]{2}; const axis i64[]{0};"
+                      "u = Unsqueeze(x, i); f = DFT(u, , axis); low = ReduceMin<keepdims=0>(x); "
+                      "dim = Cast<to=7>(low);"
+                      "y = CumSum(f, dim); out y");
+    survives(HAZARD_MEMORY, bind_late, &late, "binding late-bound nodes survives lack of memory");
     survives(HAZARD_DEVICE, compute, "flaky", "so do eager calls");
     test_files();
     tn_scope_free(s);
