@@ -5,41 +5,41 @@
 
 enum { RECORDS = 1024, WORDS = RECORDS / 64 };
 
-/* One use of each of a device's records. When they run out, all are read and a new ledger opens, so
+/* One use of each of a device's records. When they run out, all are read and a new epoch opens, so
  * only the open one has unread records. */
-typedef struct ledger {
+typedef struct epoch {
     object object;
     int used, read; /* so many records have their kernels queued, and so many are in `faults` */
     uint64_t faulty[WORDS], unreported[WORDS];
     tn_fault faults[RECORDS];
-} ledger;
+} epoch;
 
 /* A set of records. It never changes, so tensors share it. */
-typedef struct suspects {
+typedef struct record_set {
     object object;
-    ledger *ledger;
+    epoch *epoch;
     int end; /* past its last record */
     uint64_t records[WORDS];
-} suspects;
+} record_set;
 
 /* What a scope has queued on one device. A scope's `faults` starts a list of these. */
-typedef struct account {
+typedef struct scope_taint {
     object object;
     device *device;
-    suspicion suspects;
-    struct account *next;
-} account;
+    fault_taint taint;
+    struct scope_taint *next;
+} scope_taint;
 
-static void free_suspects(void *self) {
-    object_release(((suspects *)self)->ledger);
+static void free_set(void *self) {
+    object_release(((record_set *)self)->epoch);
     tn_free(self);
 }
 
-static suspects *new_suspects(ledger *l, int end) {
-    suspects *fresh = tn_alloc(NULL, 1, sizeof *fresh);
+static record_set *new_set(epoch *e, int end) {
+    record_set *fresh = tn_alloc(NULL, 1, sizeof *fresh);
     if (!fresh) return NULL;
-    object_init(&fresh->object, free_suspects);
-    fresh->ledger = object_retain(l);
+    object_init(&fresh->object, free_set);
+    fresh->epoch = object_retain(e);
     fresh->end = end;
     return fresh;
 }
@@ -52,64 +52,64 @@ static void fail_without_memory(tn_scope *s) {
  * be held outside that, so they fail no scope. */
 
 /* The first record of `set` that is `among` those of a mask, or -1. */
-static int first_record(const suspects *set, const uint64_t *among) {
+static int first_record(const record_set *set, const uint64_t *among) {
     for (int i = 0; i < WORDS; i++)
         if (set->records[i] & among[i]) return i * 64 + __builtin_ctzll(set->records[i] & among[i]);
     return -1;
 }
 
-static bool is_unread(const suspects *set) { return set && set->end > set->ledger->read; }
+static bool is_unread(const record_set *set) { return set && set->end > set->epoch->read; }
 
-static void replace(suspicion *place, suspects *set) {
+static void replace(fault_taint *place, record_set *set) {
     object_release(atomic_exchange(place, set));
 }
 
 /* A scope is told of its own faults even if another has been. */
-static const uint64_t *faults_for(const suspects *set, bool is_own) {
-    return is_own ? set->ledger->faulty : set->ledger->unreported;
+static const uint64_t *faults_for(const record_set *set, bool is_own) {
+    return is_own ? set->epoch->faulty : set->epoch->unreported;
 }
 
-static suspects *unless_harmless(suspicion *place, bool is_own) {
-    suspects *set = *place;
+static record_set *unless_harmless(fault_taint *place, bool is_own) {
+    record_set *set = *place;
     if (!set || is_unread(set) || first_record(set, faults_for(set, is_own)) >= 0) return set;
     replace(place, NULL);
     return NULL;
 }
 
 /* False if there is no memory. */
-static bool add(suspicion *to, suspicion *from, bool is_own) {
-    suspects *old = unless_harmless(to, is_own), *added = unless_harmless(from, is_own);
+static bool add(fault_taint *to, fault_taint *from, bool is_own) {
+    record_set *old = unless_harmless(to, is_own), *added = unless_harmless(from, is_own);
     if (!added || added == old) return true;
-    if (!old || old->ledger != added->ledger) {
-        /* Of two ledgers one is closed. Its fault is certain, and that is enough. */
+    if (!old || old->epoch != added->epoch) {
+        /* Of two epochs one is closed. Its fault is certain, and that is enough. */
         if (!old || is_unread(old)) replace(to, object_retain(added));
         return true;
     }
-    suspects *both = new_suspects(old->ledger, old->end > added->end ? old->end : added->end);
+    record_set *both = new_set(old->epoch, old->end > added->end ? old->end : added->end);
     if (!both) return false;
     for (int i = 0; i < WORDS; i++) both->records[i] = old->records[i] | added->records[i];
     replace(to, both);
     return true;
 }
 
-static void keep_faults(ledger *l, const tn_fault *faults, int end) {
-    for (; l->read < end; l->read++) {
-        if (faults[l->read].kind == TN_FAULT_NONE) continue;
-        l->faults[l->read] = faults[l->read];
-        l->faulty[l->read / 64] |= UINT64_C(1) << l->read % 64;
-        l->unreported[l->read / 64] |= UINT64_C(1) << l->read % 64;
+static void keep_faults(epoch *e, const tn_fault *faults, int end) {
+    for (; e->read < end; e->read++) {
+        if (faults[e->read].kind == TN_FAULT_NONE) continue;
+        e->faults[e->read] = faults[e->read];
+        e->faulty[e->read / 64] |= UINT64_C(1) << e->read % 64;
+        e->unreported[e->read / 64] |= UINT64_C(1) << e->read % 64;
     }
 }
 
 /* The first fault of a set that has been read. All of its faults then count as reported. */
-static tn_fault take_fault(const suspects *set, bool is_own) {
+static tn_fault take_fault(const record_set *set, bool is_own) {
     int first = set ? first_record(set, faults_for(set, is_own)) : -1;
     if (first < 0) return (tn_fault){.kind = TN_FAULT_NONE};
-    for (int i = 0; i < WORDS; i++) set->ledger->unreported[i] &= ~set->records[i];
-    return set->ledger->faults[first];
+    for (int i = 0; i < WORDS; i++) set->epoch->unreported[i] &= ~set->records[i];
+    return set->epoch->faults[first];
 }
 
-static bool add_locked(device *d, suspicion *to, suspicion *from) {
+static bool add_locked(device *d, fault_taint *to, fault_taint *from) {
     if (!*from) return true;
     os_mutex_lock(&d->faults.lock);
     bool added = add(to, from, false);
@@ -117,11 +117,11 @@ static bool add_locked(device *d, suspicion *to, suspicion *from) {
     return added;
 }
 
-void suspicion_add(tn_scope *s, device *d, suspicion *to, suspicion *from) {
+void taint_add(tn_scope *s, device *d, fault_taint *to, fault_taint *from) {
     if (!add_locked(d, to, from)) fail_without_memory(s);
 }
 
-void suspicion_clear(device *d, suspicion *old) {
+void taint_clear(device *d, fault_taint *old) {
     if (!*old) return;
     os_mutex_lock(&d->faults.lock);
     replace(old, NULL);
@@ -150,28 +150,28 @@ static tn_status download_records(tn_scope *s, device *d, tn_fault *faults, int 
     return device_wait(s, d);
 }
 
-/* Reads every record in use. If another thread closes the ledger meanwhile, it has read them all
+/* Reads every record in use. If another thread closes the epoch meanwhile, it has read them all
  * before it clears them, and what is found here is passed over. */
 static tn_status read_records(tn_scope *s, device *d) {
     tn_fault faults[RECORDS];
     os_mutex_lock(&d->faults.lock);
-    ledger *l = object_retain(d->faults.open);
-    int first = l ? l->read : 0, end = l ? l->used : 0;
+    epoch *e = object_retain(d->faults.open);
+    int first = e ? e->read : 0, end = e ? e->used : 0;
     os_mutex_unlock(&d->faults.lock);
     if (first < end && download_records(s, d, faults, first, end) == TN_OK) {
         os_mutex_lock(&d->faults.lock);
-        keep_faults(l, faults, end);
+        keep_faults(e, faults, end);
         os_mutex_unlock(&d->faults.lock);
     }
-    object_release(l);
+    object_release(e);
     return s->status;
 }
 
 /* The caller is the one that is launching. */
-static tn_status open_ledger(tn_scope *s, device *d) {
+static tn_status open_epoch(tn_scope *s, device *d) {
     void *stream;
     if (read_records(s, d) != TN_OK || device_stream(s, d, &stream) != TN_OK) return s->status;
-    ledger *fresh = tn_alloc(s, 1, sizeof *fresh);
+    epoch *fresh = tn_alloc(s, 1, sizeof *fresh);
     if (!fresh) return s->status;
     object_init(&fresh->object, tn_free);
     backend_result(s, d->owner,
@@ -185,24 +185,24 @@ static tn_status open_ledger(tn_scope *s, device *d) {
     return s->status;
 }
 
-static void free_account(void *self) {
-    account *old = self;
-    object_release(old->suspects);
+static void free_scope_taint(void *self) {
+    scope_taint *old = self;
+    object_release(old->taint);
     object_release(old->next);
     tn_free(old);
 }
 
-static account *account_of(const tn_scope *s, const device *d) {
-    account *found = s->faults;
+static scope_taint *scope_taint_of(const tn_scope *s, const device *d) {
+    scope_taint *found = s->faults;
     while (found && found->device != d) found = found->next;
     return found;
 }
 
-static bool open_account(tn_scope *s, device *d) {
-    if (account_of(s, d)) return true;
-    account *fresh = tn_alloc(s, 1, sizeof *fresh);
+static bool open_scope_taint(tn_scope *s, device *d) {
+    if (scope_taint_of(s, d)) return true;
+    scope_taint *fresh = tn_alloc(s, 1, sizeof *fresh);
     if (!fresh) return false;
-    object_init(&fresh->object, free_account);
+    object_init(&fresh->object, free_scope_taint);
     fresh->device = d;
     fresh->next = s->faults;
     lock_take(&s->lock);
@@ -213,9 +213,9 @@ static bool open_account(tn_scope *s, device *d) {
 
 static tn_status take_record(tn_scope *s, fault_watch *watch) {
     device *d = watch->device;
-    if (!open_account(s, d)) return s->status;
+    if (!open_scope_taint(s, d)) return s->status;
     os_mutex_lock(&d->faults.launching);
-    if ((!d->faults.open || d->faults.open->used == RECORDS) && open_ledger(s, d) != TN_OK) {
+    if ((!d->faults.open || d->faults.open->used == RECORDS) && open_epoch(s, d) != TN_OK) {
         os_mutex_unlock(&d->faults.launching);
         return s->status;
     }
@@ -246,21 +246,21 @@ void faults_end_watch(tn_scope *s, fault_watch *watch) {
     s->activity.watch = NULL;
     if (!watch->has_record) return;
     device *d = watch->device;
-    suspects *own = new_suspects(d->faults.open, watch->record + 1);
+    record_set *own = new_set(d->faults.open, watch->record + 1);
     if (own) own->records[watch->record / 64] = UINT64_C(1) << watch->record % 64;
     os_mutex_lock(&d->faults.lock);
     d->faults.open->used++;
-    watch->suspects = own;
-    bool added = own && add(&account_of(s, d)->suspects, &watch->suspects, true);
+    watch->taint = own;
+    bool added = own && add(&scope_taint_of(s, d)->taint, &watch->taint, true);
     os_mutex_unlock(&d->faults.lock);
     os_mutex_unlock(&d->faults.launching);
     if (!added) fail_without_memory(s);
 }
 
-static void report(tn_scope *s, device *d, suspicion *place, bool is_own) {
+static void report(tn_scope *s, device *d, fault_taint *place, bool is_own) {
     if (!*place || s->status != TN_OK) return;
     os_mutex_lock(&d->faults.lock);
-    suspects *set = object_retain(*place);
+    record_set *set = object_retain(*place);
     bool must_read = is_unread(set);
     os_mutex_unlock(&d->faults.lock);
 
@@ -283,19 +283,19 @@ static void report(tn_scope *s, device *d, suspicion *place, bool is_own) {
 }
 
 /* The errors of a run that is only noted are forgotten, so it takes no fault. */
-tn_status faults_report(tn_scope *s, device *d, suspicion *data) {
+tn_status faults_report(tn_scope *s, device *d, fault_taint *data) {
     if (!d->owner || s->activity.stream_capture || device_is_inherited(d)) return s->status;
-    account *own = account_of(s, d);
-    if (own) report(s, d, &own->suspects, true);
+    scope_taint *own = scope_taint_of(s, d);
+    if (own) report(s, d, &own->taint, true);
     report(s, d, data, false);
     return s->status;
 }
 
 /* Descendants may be at work in other threads. False if there is no memory. */
-static bool gather_family(tn_scope *parent, device *d, suspicion *all) {
+static bool gather_family(tn_scope *parent, device *d, fault_taint *all) {
     lock_take(&parent->lock);
-    account *own = account_of(parent, d);
-    bool added = !own || add_locked(d, all, &own->suspects);
+    scope_taint *own = scope_taint_of(parent, d);
+    bool added = !own || add_locked(d, all, &own->taint);
     for (tn_scope *child = parent->first_child; child && added; child = child->next)
         added = gather_family(child, d, all);
     lock_release(&parent->lock);
@@ -304,9 +304,9 @@ static bool gather_family(tn_scope *parent, device *d, suspicion *all) {
 
 tn_status faults_report_family(tn_scope *s, device *d) {
     if (!d->owner || !(d->owner->table.flags & TN_BACKEND_NOTES_FAULTS)) return s->status;
-    suspicion all = NULL;
+    fault_taint all = NULL;
     if (!gather_family(s, d, &all)) fail_without_memory(s);
     faults_report(s, d, &all);
-    suspicion_clear(d, &all);
+    taint_clear(d, &all);
     return s->status;
 }

@@ -8,7 +8,7 @@ static bool is_on_device(const call *c, const tn_tensor *t) {
     return t->storage && t->storage->device == c->device;
 }
 
-/* A kernel's outputs come to suspect its own fault record, and all that its inputs do. */
+/* A kernel's outputs are tainted by its own fault record, and by all that taints its inputs. */
 static tn_status run_on_device(call *c, const site *at) {
     tn_scope *s = c->job.scope;
     fault_watch watch = {.device = c->device};
@@ -18,11 +18,10 @@ static tn_status run_on_device(call *c, const site *at) {
     faults_end_watch(s, &watch);
     for (int i = 0; i < c->job.input_count; i++)
         if (is_on_device(c, c->inputs[i]))
-            suspicion_add(s, c->device, &watch.suspects, &c->inputs[i]->storage->suspects);
+            taint_add(s, c->device, &watch.taint, &c->inputs[i]->storage->taint);
     for (int i = 0; i < c->job.output_count; i++)
-        if (is_on_device(c, c->outputs[i]))
-            tensor_inherit_suspects(s, c->outputs[i], &watch.suspects);
-    suspicion_clear(c->device, &watch.suspects);
+        if (is_on_device(c, c->outputs[i])) tensor_inherit_taint(s, c->outputs[i], &watch.taint);
+    taint_clear(c->device, &watch.taint);
     return status;
 }
 

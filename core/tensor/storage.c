@@ -15,7 +15,7 @@ enum { INLINE_BYTES = 512 };
 
 static void destroy(void *self) {
     storage *old = self;
-    object_release(old->suspects);
+    object_release(old->taint);
     if (old->lent || old->deleter) device_mark_shared_streams_busy(old->device);
     if (old->kind == STORAGE_OWNED) device_free(old->device, old->buffer, old->bytes);
     if (old->kind == STORAGE_ARENA) arena_give_back(old->context, old->offset);

@@ -27,7 +27,7 @@ typedef struct storage {
     atomic_bool lent;             /* the program has had a pointer to it, and may write unseen */
     atomic_bool is_pinned;        /* these two are for weights.h */
     struct file_weights *weights; /* NULL but for a model's file */
-    suspicion suspects;           /* the fault records of the kernels that its bytes depend on */
+    fault_taint taint;            /* the fault records of the kernels that its bytes depend on */
     void (*deleter)(void *context);
     void *context; /* the deleter's, the arena's slab, or the storage that this is part of */
 } storage;

@@ -170,7 +170,7 @@ typedef struct stream_capture {
 
 /* After a write to a tensor on a device: it depends on `sources`, which may be NULL, and on what it
  * did before, unless its whole storage was written. */
-void tensor_inherit_suspects(tn_scope *s, tn_tensor *written, suspicion *sources);
+void tensor_inherit_taint(tn_scope *s, tn_tensor *written, fault_taint *sources);
 
 /* Whenever the elements of a tensor leave its device; see faults_report. */
 tn_status tensor_report_faults(tn_scope *s, const tn_tensor *t);

@@ -73,16 +73,16 @@ static tn_tensor *upload_once(tn_scope *s, const tn_tensor *t, device *d) {
     return object_retain(copy);
 }
 
-void tensor_inherit_suspects(tn_scope *s, tn_tensor *written, suspicion *sources) {
+void tensor_inherit_taint(tn_scope *s, tn_tensor *written, fault_taint *sources) {
     storage *memory = written->storage;
-    if (memory->suspects && tensor_is_contiguous(written) &&
+    if (memory->taint && tensor_is_contiguous(written) &&
         dtype_bytes(written->operand.dtype, tn_numel(written)) == memory->bytes)
-        suspicion_clear(memory->device, &memory->suspects);
-    if (sources) suspicion_add(s, memory->device, &memory->suspects, sources);
+        taint_clear(memory->device, &memory->taint);
+    if (sources) taint_add(s, memory->device, &memory->taint, sources);
 }
 
 tn_status tensor_report_faults(tn_scope *s, const tn_tensor *t) {
-    return faults_report(s, tensor_device(t), &t->storage->suspects);
+    return faults_report(s, tensor_device(t), &t->storage->taint);
 }
 
 static void copy_between_devices(tn_scope *s, tn_tensor *to, const tn_tensor *from, size_t bytes) {
@@ -152,7 +152,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
         staged = tensor_pack_on_host(s, from, o->dtype);
     }
     if (!staged) return s->status;
-    tensor_inherit_suspects(s, to, NULL);
+    tensor_inherit_taint(s, to, NULL);
     return device_upload(s, d, o->buffer, o->offset, staged->operand.data,
                          dtype_bytes(o->dtype, tensor_span(to)));
 }

@@ -150,7 +150,7 @@ static void take_block(tn_scope *s, const tn_plan *plan, workspace *w, size_t by
         cache->block = storage_new(s, plan->device, bytes);
     }
     if (!cache->block) return;
-    if (cache->block->suspects) suspicion_clear(plan->device, &cache->block->suspects);
+    if (cache->block->taint) taint_clear(plan->device, &cache->block->taint);
     if (cache->block->kind == STORAGE_ARENA) cache->unused_bytes = cache->block->bytes - bytes;
 }
 

@@ -179,7 +179,7 @@ static bool is_time_to_record(device_replay *r) {
     return false;
 }
 
-/* The outputs in the arena serve every run, so each gives them its own suspects. */
+/* The outputs in the arena serve every run, so each gives them its own taint. */
 static void queue(tn_scope *s, const tn_plan *plan, device_replay *r) {
     device *d = plan->device;
     fault_watch watch = {.device = d};
@@ -192,15 +192,14 @@ static void queue(tn_scope *s, const tn_plan *plan, device_replay *r) {
     faults_end_watch(s, &watch);
     backend_leave(d->owner);
     for (size_t i = 0; i < plan->graph->inputs.count; i++)
-        if (r->inputs[i].copy)
-            suspicion_add(s, d, &watch.suspects, &r->inputs[i].copy->storage->suspects);
+        if (r->inputs[i].copy) taint_add(s, d, &watch.taint, &r->inputs[i].copy->storage->taint);
     for (size_t i = 0; i < plan->graph->outputs.count; i++) {
         storage *memory = r->outputs[i]->storage;
         if (memory->kind != STORAGE_ARENA || memory->device != d) continue;
-        suspicion_clear(d, &memory->suspects);
-        suspicion_add(s, d, &memory->suspects, &watch.suspects);
+        taint_clear(d, &memory->taint);
+        taint_add(s, d, &memory->taint, &watch.taint);
     }
-    suspicion_clear(d, &watch.suspects);
+    taint_clear(d, &watch.taint);
 }
 
 bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,

@@ -62,7 +62,7 @@ static void give_back(void *self) {
     old->tensor.storage = NULL;
     tensor_release_parts(&old->tensor);
     if (is_reusable(pool, old->memory)) {
-        object_release(atomic_exchange(&old->memory->suspects, NULL));
+        object_release(atomic_exchange(&old->memory->taint, NULL));
         free_large_buffer(old->memory);
         for (int i = 0; i < SPARES; i++)
             if (atomic_compare_exchange_strong(&pool->spares[i], &(pooled_tensor *){NULL}, old))
