@@ -6,7 +6,7 @@
 
 #include <math.h>
 #include <tenon/plugin.h>
-#include <time.h>
+#include <tenon/system.h>
 
 /* Set when the backend starts, and only read afterwards. */
 typedef struct settings {
@@ -77,12 +77,6 @@ static inline int64_t task_count(int64_t items, int64_t cost, int threads) {
     int64_t count = max(min(work / GRAIN, shared), work / MAX_TASK_WORK);
     if (count > threads) count -= count % threads;
     return max(1, min(count, items));
-}
-
-static inline int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* tn_job_parallel, unless the option `balance` asks to measure it. Once the job is cancelled no

@@ -15,9 +15,9 @@ static void simulate(const tn_job *job, int64_t count, tn_task *task, void *cont
         for (int i = 1; i < threads; i++) idlest = busy[i] < busy[idlest] ? i : idlest;
         int64_t spent = INT64_MAX;
         for (int i = 0; i < tries; i++) {
-            const int64_t start = nanoseconds();
+            const int64_t start = tn_clock_ns();
             task(context, index, 0);
-            spent = min(spent, nanoseconds() - start);
+            spent = min(spent, tn_clock_ns() - start);
         }
         total += spent;
         busy[idlest] += spent;

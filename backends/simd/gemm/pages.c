@@ -1,12 +1,6 @@
 /* Faulting memory in, and choosing the size of its pages by how long that takes. */
 #include "backends/simd/gemm/pages.h"
 
-#include <sys/mman.h>
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* from Linux 5.14 */
-#endif
-
 enum {
     SLOW_NS = 2 * 1000 * 1000,
     SMALL_TURNS = 16, /* fills with small pages before huge ones are tried again */
@@ -23,15 +17,15 @@ static void touch_huge(void *context, int64_t index, int worker) {
 static void touch_small(void *context, int64_t index, int worker) {
     (void)worker;
     char *start = (char *)context + index * HUGE_PAGE;
-    if (madvise(start, HUGE_PAGE, MADV_POPULATE_WRITE) != 0) memset(start, 0, HUGE_PAGE);
+    if (!tn_advise_memory(start, HUGE_PAGE, TN_ADVISE_POPULATE)) memset(start, 0, HUGE_PAGE);
 }
 
 int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t max_pages) {
     const int64_t rounds = supply->small_turns ? SMALL_ROUNDS : 1;
-    const int64_t pages = min(rounds * job->threads, max_pages), began = nanoseconds();
+    const int64_t pages = min(rounds * job->threads, max_pages), began = tn_clock_ns();
     if (!supply->small_turns) {
         tn_parallel(job->scope, pages, touch_huge, start);
-        supply->huge_ns = nanoseconds() - began;
+        supply->huge_ns = tn_clock_ns() - began;
         supply->slow_tries = supply->huge_ns > SLOW_NS ? supply->slow_tries + 1 : 0;
         if (supply->slow_tries && !supply->small_failed) {
             /* The first slow try may have been chance. */
@@ -39,10 +33,10 @@ int64_t pages_fill(const tn_job *job, page_supply *supply, char *start, int64_t 
         }
         return pages;
     }
-    madvise(start, (size_t)pages * HUGE_PAGE, MADV_NOHUGEPAGE);
+    tn_advise_memory(start, (size_t)pages * HUGE_PAGE, TN_ADVISE_SMALL_PAGES);
     tn_parallel(job->scope, pages, touch_small, start);
-    madvise(start, (size_t)pages * HUGE_PAGE, MADV_HUGEPAGE);
-    const int64_t each_round = (nanoseconds() - began) / divide_up(pages, job->threads);
+    tn_advise_memory(start, (size_t)pages * HUGE_PAGE, TN_ADVISE_HUGE_PAGES);
+    const int64_t each_round = (tn_clock_ns() - began) / divide_up(pages, job->threads);
     supply->small_failed = each_round > supply->huge_ns * 3 / 4;
     supply->small_turns = supply->small_failed ? 0 : supply->small_turns - 1;
     return pages;
