@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/recording.h"
+#include "core/tensor/listener.h"
 #include "core/tensor/weights.h"
 
 tn_tensor tensor_none = {.operand = {.size = sizeof(tn_operand), .flags = TN_OPERAND_ABSENT}};
@@ -314,5 +315,6 @@ tn_tensor *tn_known_value(tn_scope *s, tn_tensor *t) {
     if (!t) return NULL;
     tn_tensor *real = t->items ? t : tensor_known_value(t);
     if (real) trace_note(s, TRACE_SPECIALISE, t);
+    if (real) listener_note_read(s, real);
     return real ? tn_keep(s, real) : &tensor_none;
 }

@@ -22,8 +22,8 @@ enum {
 /* A kernel needs only `run`. Its arguments have been checked, except for what depends on element
  * values, such as indices. It is not called when all of its outputs are empty.
  *
- * A plan calls `prepare` once, `reshape` whenever shapes, strides, host inputs or the thread count
- * change, and `run` each time. An eager call makes all three in turn, with no operand constant. */
+ * A plan calls `prepare` once; `reshape` for shapes, strides, host inputs or a thread count that it
+ * keeps no state for; and `run`. An eager call makes all three in turn, with nothing constant. */
 typedef struct tn_kernel {
     size_t size;
     const char *op;         /* or, for a claim, a name to show */

@@ -43,6 +43,9 @@ static void begin_step(binder *r, const step *own) {
     r->first_region = r->binding->regions.count;
     r->is_refused = r->has_given_up || own->info.kind == TN_STEP_FALLBACK ||
                     reads_varying_value(r, own) || has_foreign_sizes(graph, own);
+    r->may_fold = true;
+    for (int i = 0; i < own->info.node_count; i++)
+        binder_note_operator(r, graph->nodes.at[own->info.nodes[i]].op);
     for (int i = 0; i < own->input_count && !r->is_refused; i++) {
         int index = own->inputs[i];
         if (index < 0) continue;

@@ -50,6 +50,17 @@ void binder_know(binder *r, storage *memory, int index, bool retains) {
     if (retains) object_retain(memory);
 }
 
+/* Of the evaluated operators, these do nothing but make calls that follow from shapes. */
+static bool is_transparent(const tn_op *op) {
+    return op == tn_op_find("shape") || op == tn_op_find("sum_to_size") ||
+           op == tn_op_find("as_strided_scatter");
+}
+
+void binder_note_operator(binder *r, const tn_op *op) {
+    r->is_refused |= op->def.flags & (TN_OP_EVALUATED | TN_OP_IMPURE) && !is_transparent(op);
+    r->may_fold &= !(op->def.flags & TN_OP_NEVER_FOLD);
+}
+
 /* What no launch has written was made by the host, from shapes and constants. */
 static bool is_invariant(const binder *r, const tn_tensor *t) {
     int index = binder_find_region(r, t->storage);
@@ -161,7 +172,7 @@ static void note_callers(binder *r, bound_launch *launch) {
 /* Gives false if the launch is not going to be repeated. */
 static bool add_launch(binder *r, bound_launch seen, tn_tensor *scratch, bool is_sized_by_data) {
     int input_count = seen.job.input_count, count = input_count + seen.job.output_count;
-    bool invariant = true;
+    bool invariant = r->may_fold;
     for (int i = 0; i < input_count; i++) invariant &= is_invariant(r, seen.operands[i]);
     if (invariant && is_small_and_new(r, seen.operands + input_count, seen.job.output_count))
         return false;
@@ -213,7 +224,7 @@ static void hear_launch(run_listener *self, call *c, const site *at, tn_tensor *
     binder *r = (binder *)self;
     /* What was prepared for one call alone may have been made from that call's data. */
     r->is_refused |= !at->shaping && c->job.prepared;
-    r->is_refused |= c->job.op && c->job.op->def.flags & TN_OP_IMPURE;
+    if (c->job.op) binder_note_operator(r, c->job.op);
     bound_launch seen = {.job = c->job,
                          .site = {at->backend, at->kernel, NULL, NULL},
                          .device = c->device,
@@ -249,18 +260,12 @@ static void hear_read(run_listener *self, const tn_tensor *t) {
     r->is_refused = r->is_refused || !is_invariant(r, t);
 }
 
-/* Of the evaluated operators, these do nothing but make calls that follow from shapes. */
-static bool is_transparent(const tn_op *op) {
-    return op == tn_op_find("shape") || op == tn_op_find("sum_to_size") ||
-           op == tn_op_find("as_strided_scatter");
-}
-
 static void hear_decomposition(run_listener *self, const call *c) {
     binder *r = (binder *)self;
     const tn_op *op = c->job.op;
     int depth = r->scope->activity.depth - r->base_depth;
-    bool is_opaque = op->def.flags & (TN_OP_EVALUATED | TN_OP_IMPURE) && !is_transparent(op);
-    r->is_refused |= is_opaque || depth >= MOST_CALLERS;
+    binder_note_operator(r, op);
+    r->is_refused |= depth >= MOST_CALLERS;
     if (!r->is_refused) r->callers[depth] = op;
 }
 

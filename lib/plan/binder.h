@@ -32,6 +32,7 @@ typedef struct binder {
     int step;
     const step *own;
     bool is_refused;
+    bool may_fold; /* a result that cannot change may be kept */
     size_t first_region, first_command;
     LIST(known_storage) known;
     address_index known_index;          /* into `known`; entries from earlier steps stay */
@@ -53,6 +54,9 @@ int binder_add_region(binder *r, region fresh);
 
 /* For the rest of the step, `memory` is this region, or with NO_REGION a constant's. */
 void binder_know(binder *r, storage *memory, int index, bool retains);
+
+/* Takes account of an operator that the step runs, itself or by a claim or a decomposition. */
+void binder_note_operator(binder *r, const tn_op *op);
 
 /* What binder_know was told, or UNKNOWN_STORAGE. */
 int binder_find_region(const binder *r, const storage *memory);

@@ -107,6 +107,7 @@ typedef struct plan_binding {
     bool is_usable;   /* if not, it only keeps its shapes from being bound again */
     bool is_outdated; /* a value has turned out to vary */
     size_t bytes;     /* roughly, of all this but the block */
+    uint64_t runs;
     bump_arena memory;
     LIST(command) commands;
     LIST(region) regions; /* the first are the plan's inputs, in order */

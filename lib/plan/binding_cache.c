@@ -1,12 +1,19 @@
 /* Which shapes are bound, and which binding a run takes.
  *
  * Shapes are bound when they come a second time, so that a first run, and a stream of lengths that
- * seldom repeat, pay nothing. To displace another binding they must have come more often. */
+ * seldom repeat, pay nothing. To displace another binding they must have come more often, and more
+ * often still while those that are displaced have hardly been used. */
 #include <string.h>
 
 #include "lib/plan/binding.h"
 
-enum { SIGHTINGS_TO_BIND = 2, SIGHTINGS_TO_DISPLACE = 4, LAYOUT_WORDS = 4 };
+enum {
+    SIGHTINGS_TO_BIND = 2,
+    SIGHTINGS_TO_DISPLACE = 4,
+    MOST_DOUBLINGS = 4,
+    RUNS_TO_REPAY = 4,
+    LAYOUT_WORDS = 4
+};
 
 bool signature_add_layout(signature *words, const tn_tensor *t) {
     const tn_operand *o = &t->operand;
@@ -106,14 +113,24 @@ static bool is_time_to_bind(binding_cache *cache, const tn_plan *plan, const sig
     for (size_t i = 0; i < key->count; i++)
         hash = (hash ^ (uint64_t)key->at[i]) * UINT64_C(0x100000001b3);
     bool fits = has_room(cache, plan, cache->count ? cache->recent[0]->bytes : 0);
+    int needed = fits ? SIGHTINGS_TO_BIND : SIGHTINGS_TO_DISPLACE << cache->wasted;
     for (struct sighted_key *seen = cache->sighted; seen < cache->sighted + MOST_BINDINGS; seen++) {
         if (!seen->count || seen->hash != hash) continue;
-        if (++seen->count < (fits ? SIGHTINGS_TO_BIND : SIGHTINGS_TO_DISPLACE)) return false;
+        if (++seen->count < needed) return false;
         seen->count = 0;
         return true;
     }
     cache->sighted[cache->sightings++ % MOST_BINDINGS] = (struct sighted_key){hash, 1};
     return false;
+}
+
+static void displace_last(binding_cache *cache) {
+    plan_binding *last = cache->recent[--cache->count];
+    if (last->runs >= RUNS_TO_REPAY)
+        cache->wasted = 0;
+    else if (cache->wasted < MOST_DOUBLINGS)
+        cache->wasted++;
+    binding_free(last);
 }
 
 /* Gives how many steps it has run. */
@@ -129,13 +146,12 @@ static int bind_key(tn_scope *s, tn_plan *plan, workspace *w, bool nested) {
         return (int)plan->steps.count;
     }
     if (!b->is_usable) binding_clear(b);
-    while (cache->count && !has_room(cache, plan, b->bytes))
-        binding_free(cache->recent[--cache->count]);
+    while (cache->count && !has_room(cache, plan, b->bytes)) displace_last(cache);
     put_first(cache, b, cache->count++);
     return (int)plan->steps.count;
 }
 
-void bindings_release_block(binding_cache *cache) {
+static void release_block(binding_cache *cache) {
     object_release(cache->block);
     cache->block = NULL;
     cache->unused_bytes = 0;
@@ -145,7 +161,7 @@ void bindings_release_block(binding_cache *cache) {
 static void take_block(tn_scope *s, const tn_plan *plan, workspace *w, size_t bytes, bool nested) {
     binding_cache *cache = &w->bindings;
     if (bytes > (cache->block ? cache->block->bytes : 0)) {
-        bindings_release_block(cache);
+        release_block(cache);
         if (!nested) arena_make_way(&w->arena, bytes);
         cache->block = storage_new(s, plan->device, bytes);
     }
@@ -162,9 +178,10 @@ static int run_bound(tn_scope *s, tn_plan *plan, workspace *w, plan_binding *b, 
         binding_clear(b);
         return 0;
     }
+    b->runs++;
     int done = scope_ok(s) ? binding_run(s, plan, w, b, w->bindings.block, nested) : 0;
     if (b->is_outdated) drop_first(&w->bindings);
-    if (nested || !done) bindings_release_block(&w->bindings);
+    if (nested || !done) release_block(&w->bindings);
     return done;
 }
 
@@ -174,13 +191,20 @@ int bindings_run(tn_scope *s, tn_plan *plan, workspace *w, bool nested) {
                    !s->activity.stream_capture && make_key(s, plan, w, &cache->scratch);
     plan_binding *b = has_key ? find(cache, &cache->scratch) : NULL;
     if (b && b->is_usable) return run_bound(s, plan, w, b, nested);
-    bindings_release_block(cache);
+    release_block(cache);
     bool binds = has_key && !b && is_time_to_bind(cache, plan, &cache->scratch);
     return binds ? bind_key(s, plan, w, nested) : 0;
 }
 
+void bindings_release_buffers(binding_cache *cache) {
+    release_block(cache);
+    for (int i = 0; i < cache->count; i++)
+        for (size_t j = 0; j < cache->recent[i]->regions.count; j++)
+            output_pool_empty(cache->recent[i]->regions.at[j].pool);
+}
+
 void bindings_free(binding_cache *cache) {
-    bindings_release_block(cache);
+    release_block(cache);
     while (cache->count) binding_free(cache->recent[--cache->count]);
     tn_free(cache->scratch.at);
     tn_free(cache->varies);

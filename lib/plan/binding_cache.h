@@ -17,6 +17,7 @@ typedef struct binding_cache {
         int count;
     } sighted[MOST_BINDINGS]; /* a ring, of keys that are not bound */
     unsigned sightings;
+    int wasted; /* how many in a row were displaced before they had repaid their making */
     signature scratch;
     bool *varies; /* for each value: its layout has changed while the inputs' did not */
 
@@ -28,7 +29,9 @@ typedef struct binding_cache {
  * Gives the first step that is still to be run in the ordinary way. */
 int bindings_run(tn_scope *s, tn_plan *plan, struct workspace *w, bool nested);
 
-void bindings_release_block(binding_cache *cache);
+/* Gives up the block and the spare outputs. The bindings stay. */
+void bindings_release_buffers(binding_cache *cache);
+
 void bindings_free(binding_cache *cache);
 
 #endif

@@ -107,10 +107,16 @@ tn_tensor *output_pool_take(tn_scope *s, output_pool *pool, const tn_operand *li
     return &t->tensor;
 }
 
-void output_pool_close(output_pool *pool) {
+static void replace_spares(output_pool *pool, pooled_tensor *by) {
     for (int i = 0; pool && i < SPARES; i++) {
-        pooled_tensor *spare = atomic_exchange(&pool->spares[i], &closed);
+        pooled_tensor *spare = atomic_exchange(&pool->spares[i], by);
         if (spare) free_spare(spare);
     }
+}
+
+void output_pool_empty(output_pool *pool) { replace_spares(pool, NULL); }
+
+void output_pool_close(output_pool *pool) {
+    replace_spares(pool, &closed);
     object_release(pool);
 }

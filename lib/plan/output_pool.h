@@ -16,7 +16,8 @@ size_t output_pool_most_bytes(size_t bytes);
  * may drop it, even after the pool has been closed. */
 tn_tensor *output_pool_take(tn_scope *s, output_pool *pool, const tn_operand *like);
 
-/* `pool` may be NULL. */
+/* For both, `pool` may be NULL. */
+void output_pool_empty(output_pool *pool);
 void output_pool_close(output_pool *pool);
 
 #endif

@@ -64,7 +64,7 @@ static void release_idle(idle_holder *holder, device *d, idle_part part) {
     for (workspace *next; list; list = next) {
         next = list->next;
         plan_forget_replay(plan, list);
-        bindings_release_block(&list->bindings);
+        bindings_release_buffers(&list->bindings);
         arena_free(&list->arena);
         list->sized_for = 0;
         lock_take(&pool->lock);

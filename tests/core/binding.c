@@ -1,5 +1,7 @@
 /* A plan that meets the same shapes again is bound. It must still follow its data, and give what
  * its graph's nodes give one by one. */
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <tenon/plugin.h>
 
@@ -58,6 +60,11 @@ static tn_status peek(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
     return tn_scope_status(s);
 }
 
+static tn_status tick(tn_job *job) {
+    *(float *)job->outputs[0]->data = (float)++calls.runs;
+    return TN_OK;
+}
+
 static void register_counting_backend(tn_scope *s) {
     static const tn_kernel neg = {sizeof neg,
                                   "neg",
@@ -66,7 +73,8 @@ static void register_counting_backend(tn_scope *s) {
                                   .accepts = accept_negation,
                                   .reshape = reshape_negation,
                                   .release_shaped = release_negation};
-    static const tn_kernel *const kernels[] = {&neg, NULL};
+    static const tn_kernel ticking = {sizeof ticking, "test.Tick", TN_DTYPES_FLOAT, .run = tick};
+    static const tn_kernel *const kernels[] = {&neg, &ticking, NULL};
     static const tn_backend backend = {sizeof backend, "counting", .kernels = kernels};
     static const tn_backend *const backends[] = {&backend, NULL};
     static const tn_op_def thrice = {sizeof thrice,
@@ -78,7 +86,9 @@ static void register_counting_backend(tn_scope *s) {
     static const tn_op_def peeking = {
         sizeof peeking,   "test.Peek", "x * x[0]", "input", .flags = TN_OP_ELEMENTWISE,
         .decompose = peek};
-    static const tn_op_def *const ops[] = {&thrice, &peeking, NULL};
+    static const tn_op_def counter = {sizeof counter, "test.Tick", "how often it has run", "input",
+                                      .flags = TN_OP_ELEMENTWISE | TN_OP_NEVER_FOLD};
+    static const tn_op_def *const ops[] = {&thrice, &peeking, &counter, NULL};
     static const tn_plugin plugin = {TN_PLUGIN_HEAD, "counting", "1.0", .backends = backends,
                                      .ops = ops};
     tn_plugin_register(s, &plugin);
@@ -119,7 +129,7 @@ static void test_kernel_state(tn_scope *parent) {
     tap_ok(is_right, "three lengths take turns, one of which the kernel declines");
     tap_int(calls.accepts + calls.reshapes, 0, "and once they are bound nothing is asked again");
 
-    for (int run = 0; run < 200 * RUNS; run++) run_one(s, plan, count_from(s, 20, 5 + run / RUNS));
+    for (int run = 0; run < 200 * 10; run++) run_one(s, plan, count_from(s, 20, 5 + run / 10));
     tap_ok(calls.live_states > 2 && calls.live_states <= 20, "only recent shapes stay bound");
     tn_scope_set_threads(s, 1 + tn_scope_threads(s));
     calls.reshapes = 0;
@@ -148,6 +158,16 @@ static void test_shape_arithmetic(tn_scope *s) {
     tn_scope_set_observer(watched, count_event, &events);
     run_one(watched, plan, count_from(s, 7, 2));
     tap_int(events, 1, "but an observer is shown every kernel");
+
+    r = tn_record(s);
+    x = vector_input(r, 1);
+    tn_tensor *constant = FLOATS(s, TN_DIMS(1), 0);
+    tn_tensor *ticks = tn_apply(r, "test.Tick", &constant, 1, NULL, 0);
+    plan = plan_without(s, graph_of(s, r, tn_add(r, x, ticks)), "claim");
+    calls.runs = 0;
+    for (int run = 0; run < RUNS; run++) ticks = run_one(s, plan, constant);
+    tap_tensor(s, ticks, TN_DIMS(1), VALUES(RUNS), 0,
+               "and what must never be folded runs each time");
 }
 
 static void test_errors(tn_scope *s) {
@@ -278,6 +298,47 @@ static void test_outputs(tn_scope *parent) {
     }
 }
 
+typedef struct request {
+    tn_scope *scope;
+    tn_plan *plan;
+    _Atomic(tn_scope *) *mailbox;
+    bool is_right;
+} request;
+
+/* Each run's scope, with its output, is left for whichever thread comes next to free. */
+static void *serve(void *context) {
+    request *r = context;
+    for (int run = 0; run < 300; run++) {
+        tn_scope *s = tn_scope_new(r->scope);
+        int length = 300 + run % 3;
+        tn_tensor *y = run_one(s, r->plan, count_from(s, run, length));
+        r->is_right &= is_same(s, y, count_from(s, run + 2, length));
+        tn_scope_free(atomic_exchange(r->mailbox, s));
+    }
+    return NULL;
+}
+
+static void test_threads(tn_scope *parent) {
+    enum { THREADS = 3 };
+    tn_scope *s = tn_scope_new(parent), *r = tn_record(s);
+    tn_tensor *y = tn_add(r, tn_add(r, vector_input(r, TN_UNKNOWN), tn_int(r, 1)), tn_int(r, 1));
+    tn_plan *plan = plan_without(s, graph_of(s, r, y), "claim");
+    _Atomic(tn_scope *) mailbox = NULL;
+    request requests[THREADS];
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        requests[i] = (request){s, plan, &mailbox, true};
+        pthread_create(&threads[i], NULL, serve, &requests[i]);
+    }
+    bool is_right = true;
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        is_right &= requests[i].is_right;
+    }
+    tap_ok(is_right, "threads share a bound plan, and drop each other's outputs");
+    tn_scope_free(s);
+}
+
 /* state *= 2; y = x + 1, where x may turn out to be the state itself. */
 static void test_variables(tn_scope *s) {
     tn_tensor *state = FLOATS(s, TN_DIMS(2), 1, 2);
@@ -339,6 +400,7 @@ int main(void) {
     follows_data(s, copy_without_kernels, "small casts and copies");
     follows_data(s, give_a_view, "an output that is a strided view");
     test_outputs(s);
+    test_threads(s);
     test_variables(s);
     test_targets(s);
     tn_scope_free(s);

@@ -80,6 +80,17 @@ static void test_allocations(tn_scope *s) {
                       "a captured function that writes a variable");
 }
 
+static void test_trimming(tn_scope *parent) {
+    tn_scope *s = tn_scope_new(parent);
+    workload w = {plan_layer(s, false), .inputs = {rows(s, 50), rows(s, 500)}};
+    tn_device_trim(s, "cpu");
+    long before = hazard_live_bytes();
+    for (int i = 0; i < WARM_RUNS; i++) run(s, &w);
+    tn_device_trim(s, "cpu");
+    tap_ok(hazard_live_bytes() - before < 1024, "tn_device_trim frees bindings and spare outputs");
+    tn_scope_free(s);
+}
+
 /* The same input gives the same result from the first run, the binding one and the bound ones. */
 static tn_tensor *run_until_bound(tn_scope *s, const void *device) {
     tn_scope_set_device(s, device);
@@ -99,6 +110,7 @@ int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     flaky_register(s);
     test_allocations(s);
+    test_trimming(s);
     survives(HAZARD_MEMORY, run_until_bound, "cpu",
              "binding and bound runs survive lack of memory");
     survives(HAZARD_MEMORY, run_until_bound, "flaky", "so they do on a device");
