@@ -153,20 +153,21 @@ typedef LIST(int64_t) signature;
 bool signature_update(signature *seen, const call *c);
 
 /* What `reshape` said last, kept by each run's workspace for each step. Starts zeroed. */
-typedef struct shaping {
+typedef struct reshape_cache {
     signature signature;
     bool declined;
     void *shaped;
     size_t scratch_bytes;
     LIST(int64_t) strides; /* of the outputs, one after another */
-} shaping;
+} reshape_cache;
 
-/* A kernel with its state. Without `shaping`, it is prepared and reshaped for this call alone. */
+/* A kernel with its state. Without `reshape_cache`, it is prepared and reshaped for this call
+ * alone. */
 typedef struct site {
     backend *backend;
     const tn_kernel *kernel;
     void *prepared;
-    shaping *shaping;
+    reshape_cache *reshape_cache;
 } site;
 
 /* Runs the kernel on c->device. False if it declined the shapes, with the call as it was, or if the
@@ -190,7 +191,7 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
 /* Calls `release` on a kernel's state, once the device has finished with it. */
 void launch_release(backend *b, device *d, void (*release)(void *), void *state);
 
-void shaping_free(shaping *cache, const site *at, device *d);
+void reshape_cache_free(reshape_cache *cache, const site *at, device *d);
 
 /* Whether the call is done for having only empty outputs, which it then allocates. */
 bool launch_if_empty(call *c);

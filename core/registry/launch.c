@@ -57,41 +57,42 @@ void launch_release(backend *b, device *d, void (*release)(void *), void *state)
     backend_leave(b);
 }
 
-void shaping_free(shaping *cache, const site *at, device *d) {
+void reshape_cache_free(reshape_cache *cache, const site *at, device *d) {
     if (cache->shaped) launch_release(at->backend, d, at->kernel->release_shaped, cache->shaped);
     tn_free(cache->signature.at);
     tn_free(cache->strides.at);
 }
 
-typedef struct signing {
+typedef struct signature_writer {
     signature *words;
     tn_scope *scope;
     size_t at;
     bool changed;
-} signing;
+} signature_writer;
 
-static inline void sign(signing *pen, const int64_t *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++, pen->at++) {
-        if (!pen->changed && pen->at < pen->words->count && pen->words->at[pen->at] == values[i])
+static inline void append_words(signature_writer *writer, const int64_t *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++, writer->at++) {
+        if (!writer->changed && writer->at < writer->words->count &&
+            writer->words->at[writer->at] == values[i])
             continue;
-        if (!pen->changed) pen->words->count = pen->at;
-        pen->changed = true;
-        (void)LIST_ADD(pen->scope, *pen->words, values[i]);
+        if (!writer->changed) writer->words->count = writer->at;
+        writer->changed = true;
+        (void)LIST_ADD(writer->scope, *writer->words, values[i]);
     }
 }
 
 bool signature_update(signature *seen, const call *c) {
-    signing pen = {seen, c->job.scope, 0, false};
-    sign(&pen, (int64_t[]){tn_scope_threads(pen.scope), c->free_layout}, 2);
+    signature_writer writer = {seen, c->job.scope, 0, false};
+    append_words(&writer, (int64_t[]){tn_scope_threads(writer.scope), c->free_layout}, 2);
     for (int i = 0; i < c->job.input_count; i++) {
         const tn_operand *input = c->job.inputs[i];
-        sign(&pen, (int64_t[]){input->flags, input->shape.rank}, 2);
-        sign(&pen, input->shape.size, input->shape.rank);
-        sign(&pen, input->strides, input->shape.rank);
+        append_words(&writer, (int64_t[]){input->flags, input->shape.rank}, 2);
+        append_words(&writer, input->shape.size, input->shape.rank);
+        append_words(&writer, input->strides, input->shape.rank);
         if (input->data && call_is_host_input(c, i))
-            sign(&pen, input->data, tn_numel(c->inputs[i]));
+            append_words(&writer, input->data, tn_numel(c->inputs[i]));
     }
-    return pen.changed;
+    return writer.changed;
 }
 
 void tn_job_consume(tn_job *job, int input) {
@@ -176,7 +177,7 @@ bool launch_if_empty(call *c) {
 /* Runs `reshape`, or repeats what it said last time for the same inputs. False if it declined. */
 static bool reshape(call *c, const site *at) {
     tn_job *job = &c->job;
-    shaping *cache = at->shaping;
+    reshape_cache *cache = at->reshape_cache;
     if (!cache) return launch_callback(c, at, at->kernel->reshape) == TN_OK;
     if (signature_update(&cache->signature, c)) {
         launch_release(at->backend, c->device, at->kernel->release_shaped, cache->shaped);
@@ -263,10 +264,10 @@ static bool run_with_state(call *c, const site *at) {
     job->shaped = NULL;
     job->scratch_bytes = 0;
     bool accepted =
-        at->shaping || !kernel->prepare || launch_callback(c, at, kernel->prepare) == TN_OK;
+        at->reshape_cache || !kernel->prepare || launch_callback(c, at, kernel->prepare) == TN_OK;
     if (accepted && kernel->reshape) accepted = reshape(c, at);
     if (accepted) launch_ready(c, at);
-    if (!at->shaping && (job->shaped || job->prepared)) {
+    if (!at->reshape_cache && (job->shaped || job->prepared)) {
         device_wait(job->scope, c->device);
         if (c->device->owner) device_refuse_replay(job->scope, "kernel state that does not last");
         launch_release(at->backend, c->device, kernel->release_shaped, job->shaped);

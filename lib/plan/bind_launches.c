@@ -214,16 +214,16 @@ static void take_over_state(binder *r, call *c, const site *at) {
     kernel_state state = {at->backend, c->device, at->kernel->release_shaped, c->job.shaped};
     if (!state.shaped || !binder_has(r, LIST_ADD(NULL, r->binding->states, state))) return;
     c->job.shaped = NULL;
-    if (!at->shaping) return;
-    at->shaping->shaped = NULL;
-    at->shaping->signature.count = 0;
+    if (!at->reshape_cache) return;
+    at->reshape_cache->shaped = NULL;
+    at->reshape_cache->signature.count = 0;
 }
 
-static void hear_launch(run_listener *self, call *c, const site *at, tn_tensor *scratch,
-                        bool is_sized_by_data) {
+static void on_launch(run_listener *self, call *c, const site *at, tn_tensor *scratch,
+                      bool is_sized_by_data) {
     binder *r = (binder *)self;
     /* What was prepared for one call alone may have been made from that call's data. */
-    r->is_refused |= !at->shaping && c->job.prepared;
+    r->is_refused |= !at->reshape_cache && c->job.prepared;
     if (c->job.op) binder_note_operator(r, c->job.op);
     bound_launch seen = {.job = c->job,
                          .site = {at->backend, at->kernel, NULL, NULL},
@@ -241,7 +241,7 @@ static tn_status copy_on_host(tn_job *job) {
 }
 
 /* The core's own loop is bound as if it were a kernel. */
-static void hear_copy(run_listener *self, tn_tensor *to, const tn_tensor *from) {
+static void on_copy(run_listener *self, tn_tensor *to, const tn_tensor *from) {
     static backend core;
     static const tn_kernel kernel = {.size = sizeof kernel, .run = copy_on_host};
     binder *r = (binder *)self;
@@ -255,12 +255,12 @@ static void hear_copy(run_listener *self, tn_tensor *to, const tn_tensor *from) 
     if (!r->is_refused && !is_read) add_launch(r, seen, NULL, false);
 }
 
-static void hear_read(run_listener *self, const tn_tensor *t) {
+static void on_read(run_listener *self, const tn_tensor *t) {
     binder *r = (binder *)self;
     r->is_refused = r->is_refused || !is_invariant(r, t);
 }
 
-static void hear_decomposition(run_listener *self, const call *c) {
+static void on_decomposition(run_listener *self, const call *c) {
     binder *r = (binder *)self;
     const tn_op *op = c->job.op;
     int depth = r->scope->activity.depth - r->base_depth;
@@ -269,4 +269,4 @@ static void hear_decomposition(run_listener *self, const call *c) {
     if (!r->is_refused) r->callers[depth] = op;
 }
 
-const run_listener binder_listener = {hear_launch, hear_decomposition, hear_copy, hear_read};
+const run_listener binder_listener = {on_launch, on_decomposition, on_copy, on_read};

@@ -13,10 +13,10 @@ typedef struct extent {
     size_t start, end;
 } extent;
 
-typedef struct tenant {
+typedef struct allocation {
     region *region;
     extent extent;
-} tenant;
+} allocation;
 
 typedef struct free_list {
     extent *gaps; /* in order, and never touching */
@@ -28,7 +28,7 @@ static void remove_gap(free_list *f, size_t at) {
     memmove(&f->gaps[at], &f->gaps[at + 1], (--f->count - at) * sizeof *f->gaps);
 }
 
-static extent occupy(free_list *f, size_t bytes) {
+static extent take_extent(free_list *f, size_t bytes) {
     size_t best = f->count, best_bytes = SIZE_MAX;
     for (size_t i = 0; i < f->count && best_bytes != bytes; i++) {
         size_t room = f->gaps[i].end - f->gaps[i].start;
@@ -48,7 +48,7 @@ static extent occupy(free_list *f, size_t bytes) {
     return taken;
 }
 
-static void vacate(free_list *f, extent freed) {
+static void free_extent(free_list *f, extent freed) {
     size_t at = 0;
     while (at < f->count && f->gaps[at].end < freed.start) at++;
     while (at < f->count && f->gaps[at].start <= freed.end) {
@@ -61,11 +61,12 @@ static void vacate(free_list *f, extent freed) {
 }
 
 static int compare_deaths(const void *a, const void *b) {
-    int64_t x = (*(tenant *const *)a)->region->last, y = (*(tenant *const *)b)->region->last;
+    int64_t x = (*(allocation *const *)a)->region->last,
+            y = (*(allocation *const *)b)->region->last;
     return (x > y) - (x < y);
 }
 
-static void move_views_to_block(plan_binding *b, const tenant *placed) {
+static void move_views_to_block(plan_binding *b, const allocation *placed) {
     for (bound_tensor *view = placed->region->views, *next; view; view = next) {
         next = view->next;
         size_t bits = (size_t)tn_dtype_bits(view->tensor.operand.dtype);
@@ -76,34 +77,35 @@ static void move_views_to_block(plan_binding *b, const tenant *placed) {
     placed->region->views = NULL;
 }
 
-static void place(plan_binding *b, size_t alignment, tenant *tenants, tenant **by_death,
+static void place(plan_binding *b, size_t alignment, allocation *allocations, allocation **by_death,
                   free_list *f) {
     size_t count = 0, gone = 0;
     for (size_t i = 0; i < b->regions.count; i++) {
         if (b->regions.at[i].kind != REGION_STATIC) continue;
-        tenants[count].region = &b->regions.at[i];
-        by_death[count] = &tenants[count];
+        allocations[count].region = &b->regions.at[i];
+        by_death[count] = &allocations[count];
         count++;
     }
     qsort(by_death, count, sizeof *by_death, compare_deaths);
-    for (tenant *next = tenants; next < tenants + count; next++) {
+    for (allocation *next = allocations; next < allocations + count; next++) {
         while (by_death[gone]->region->last < next->region->first)
-            vacate(f, by_death[gone++]->extent);
+            free_extent(f, by_death[gone++]->extent);
         size_t bytes = next->region->bytes ? next->region->bytes : 1;
-        next->extent = occupy(f, (bytes + alignment - 1) / alignment * alignment);
+        next->extent = take_extent(f, (bytes + alignment - 1) / alignment * alignment);
         move_views_to_block(b, next);
     }
     b->block_bytes = f->top;
 }
 
 bool binding_lay_out_block(plan_binding *b, const device *d) {
-    tenant *tenants = tn_alloc(NULL, b->regions.count, sizeof *tenants);
-    tenant **by_death = tn_alloc(NULL, b->regions.count, sizeof *by_death);
+    allocation *allocations = tn_alloc(NULL, b->regions.count, sizeof *allocations);
+    allocation **by_death = tn_alloc(NULL, b->regions.count, sizeof *by_death);
     free_list f = {tn_alloc(NULL, b->regions.count, sizeof *f.gaps), 0, 0};
-    bool has_memory = tenants && by_death && f.gaps;
-    if (has_memory) place(b, d->owner ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT, tenants, by_death, &f);
+    bool has_memory = allocations && by_death && f.gaps;
+    if (has_memory)
+        place(b, d->owner ? DEVICE_ALIGNMENT : MEMORY_ALIGNMENT, allocations, by_death, &f);
     tn_free(f.gaps);
     tn_free(by_death);
-    tn_free(tenants);
+    tn_free(allocations);
     return has_memory;
 }

@@ -2,7 +2,7 @@
 #include "lib/plan/plan.h"
 
 struct tn_offer {
-    draft *draft;
+    plan_builder *builder;
     const route *route;
     int position; /* of the backend in the route */
     int horizon;  /* the last node that any claim has taken */
@@ -13,25 +13,25 @@ struct tn_offer {
     LIST(int32_t) stack;
 };
 
-const tn_graph *tn_offer_graph(const tn_offer *offer) { return offer->draft->plan->graph; }
+const tn_graph *tn_offer_graph(const tn_offer *offer) { return offer->builder->plan->graph; }
 
 bool tn_offer_is_open(const tn_offer *offer, int index) {
-    const draft *d = offer->draft;
-    const tn_graph *graph = d->plan->graph;
+    const plan_builder *builder = offer->builder;
+    const tn_graph *graph = builder->plan->graph;
     const tn_node *node = tn_graph_node(graph, index);
-    if (!node || d->step_of[index] >= 0 || d->on_host[index] ||
-        d->devices[index] != offer->route->device || !scope_ok(d->scope))
+    if (!node || builder->step_of[index] >= 0 || builder->on_host[index] ||
+        builder->devices[index] != offer->route->device || !scope_ok(builder->scope))
         return false;
     if (node->op->def.view) return tn_ndim(graph_tensor(graph, node->outputs[0])) >= 0;
     if (!node_takes_kernels(graph, node)) return false;
     if (offer->position == 0) return true;
-    uint64_t mark = tn_mark(d->scope);
+    uint64_t mark = tn_mark(builder->scope);
     call c;
-    bool open = node_describe(&c, d->scope, graph, node, NULL);
+    bool open = node_describe(&c, builder->scope, graph, node, NULL);
     c.device = offer->route->device;
     for (int i = 0; open && i < offer->position; i++)
         open = !dispatch_to(&c, offer->route->backends[i]);
-    tn_drop_since(d->scope, mark, NULL);
+    tn_drop_since(builder->scope, mark, NULL);
     return open;
 }
 
@@ -96,7 +96,7 @@ static bool follow(tn_offer *offer, int index, bool from_outside, int horizon) {
             if (is_member(offer, user) || offer->marks[user] == -offer->mark || user > horizon)
                 continue;
             offer->marks[user] = -offer->mark;
-            if (!LIST_ADD(offer->draft->scope, offer->stack, user)) return false;
+            if (!LIST_ADD(offer->builder->scope, offer->stack, user)) return false;
         }
     }
     return true;
@@ -123,7 +123,7 @@ static bool has_one_exit(const tn_offer *offer, const tn_claim *claim) {
 /* An earlier claim runs as one, so reaching any of its nodes reaches them all. Past the horizon
  * there are none, and plain nodes only lead forwards. */
 static bool is_convex(tn_offer *offer, const tn_claim *claim) {
-    const draft *d = offer->draft;
+    const plan_builder *builder = offer->builder;
     int last = claim->nodes[claim->node_count - 1],
         horizon = last > offer->horizon ? last : offer->horizon;
     offer->stack.count = 0;
@@ -131,8 +131,9 @@ static bool is_convex(tn_offer *offer, const tn_claim *claim) {
         if (!follow(offer, claim->nodes[i], false, horizon)) return false;
     while (offer->stack.count) {
         int32_t node = offer->stack.at[--offer->stack.count];
-        const tn_step_info *group =
-            d->step_of[node] >= 0 ? &d->plan->steps.at[d->step_of[node]].info : NULL;
+        const tn_step_info *group = builder->step_of[node] >= 0
+                                        ? &builder->plan->steps.at[builder->step_of[node]].info
+                                        : NULL;
         for (int i = 0; group && i < group->node_count; i++)
             offer->marks[group->nodes[i]] = -offer->mark;
         for (int i = 0; i < (group ? group->node_count : 1); i++)
@@ -156,7 +157,7 @@ static bool is_valid(tn_offer *offer, const tn_claim *claim) {
 
 static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
     const tn_graph *graph = tn_offer_graph(offer);
-    bool *host = bump_alloc(offer->draft->scope, &offer->draft->plan->memory,
+    bool *host = bump_alloc(offer->builder->scope, &offer->builder->plan->memory,
                             (size_t)claim->input_count, sizeof *host);
     for (int i = 0; host && i < claim->node_count; i++) {
         const tn_node *node = &graph->nodes.at[claim->nodes[i]];
@@ -169,9 +170,9 @@ static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
 }
 
 static bool add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *given) {
-    draft *d = offer->draft;
-    tn_scope *s = d->scope;
-    bump_arena *memory = &d->plan->memory;
+    plan_builder *builder = offer->builder;
+    tn_scope *s = builder->scope;
+    bump_arena *memory = &builder->plan->memory;
     backend *b = offer->route->backends[offer->position];
     tn_kernel *kernel = bump_copy(s, memory, given, 1, sizeof *given);
     if (kernel) kernel->op = bump_copy_text(s, memory, given->op ? given->op : "claim");
@@ -189,9 +190,9 @@ static bool add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *gi
         .host_inputs = find_host_inputs(offer, claim),
         .device = offer->route->device,
         .site = {b, kernel, claim->prepared, NULL}};
-    if (!scope_ok(s) || !LIST_ADD(s, d->plan->steps, own)) return false;
+    if (!scope_ok(s) || !LIST_ADD(s, builder->plan->steps, own)) return false;
     for (int i = 0; i < claim->node_count; i++) {
-        d->step_of[claim->nodes[i]] = (int32_t)d->plan->steps.count - 1;
+        builder->step_of[claim->nodes[i]] = (int32_t)builder->plan->steps.count - 1;
         if (claim->nodes[i] > offer->horizon) offer->horizon = claim->nodes[i];
     }
     return true;
@@ -203,7 +204,7 @@ bool tn_offer_claim(tn_offer *offer, const tn_claim *given) {
     memory_copy_sized(&claim, sizeof claim, given);
     memory_copy_sized(&kernel, sizeof kernel, claim.kernel);
     if (!kernel.run)
-        tn_fail(offer->draft->scope, TN_ERROR_PLUGIN,
+        tn_fail(offer->builder->scope, TN_ERROR_PLUGIN,
                 "a claim needs a kernel with the function run");
     if (kernel.run && is_valid(offer, &claim) && add_step(offer, &claim, &kernel)) return true;
     if (kernel.release_prepared && claim.prepared) kernel.release_prepared(claim.prepared);
@@ -211,7 +212,7 @@ bool tn_offer_claim(tn_offer *offer, const tn_claim *given) {
 }
 
 static void offer_along(tn_offer *offer, const route *way) {
-    tn_scope *s = offer->draft->scope;
+    tn_scope *s = offer->builder->scope;
     bool named_only = s->settings.fallback == TN_FALLBACK_NONE && way->named;
     offer->route = way;
     for (int i = 0; i < (named_only ? way->named : way->preferred) && scope_ok(s); i++) {
@@ -224,19 +225,19 @@ static void offer_along(tn_offer *offer, const route *way) {
     }
 }
 
-bool draft_gather_claims(draft *d) {
-    tn_scope *s = d->scope;
-    size_t count = d->plan->graph->nodes.count;
-    tn_offer offer = {
-        .draft = d,
-        .marks = tn_scope_alloc(s, count, sizeof *offer.marks),
-        .read_marks = tn_scope_alloc(s, d->plan->graph->values.count, sizeof *offer.read_marks)};
+bool plan_gather_claims(plan_builder *builder) {
+    tn_scope *s = builder->scope;
+    size_t count = builder->plan->graph->nodes.count;
+    tn_offer offer = {.builder = builder,
+                      .marks = tn_scope_alloc(s, count, sizeof *offer.marks),
+                      .read_marks = tn_scope_alloc(s, builder->plan->graph->values.count,
+                                                   sizeof *offer.read_marks)};
     LIST(device *) offered = {0};
     for (size_t i = 0; i < count && scope_ok(s); i++) {
-        bool is_new = !d->on_host[i];
-        for (size_t j = 0; j < offered.count; j++) is_new &= offered.at[j] != d->devices[i];
-        const route *way = is_new ? scope_route(s, d->devices[i]) : NULL;
-        if (way && LIST_ADD(s, offered, d->devices[i])) offer_along(&offer, way);
+        bool is_new = !builder->on_host[i];
+        for (size_t j = 0; j < offered.count; j++) is_new &= offered.at[j] != builder->devices[i];
+        const route *way = is_new ? scope_route(s, builder->devices[i]) : NULL;
+        if (way && LIST_ADD(s, offered, builder->devices[i])) offer_along(&offer, way);
     }
     tn_free(offered.at);
     tn_free(offer.stack.at);

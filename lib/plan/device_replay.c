@@ -1,20 +1,20 @@
 /* A device's replay: once a plan has run twice in a row with the same shapes, a device that can
  * records the run, and from then on queues it as a whole.
  *
- * Recording is a run whose kernels only note their work. The replay owns copies of its inputs and
- * what it uploads, and all else lies in the workspace's arena, so every address stays good.
- * Whatever a replay would not repeat, such as a copy to the host, fails that run
+ * Recording is a run whose kernels are only captured from their stream. The replay owns copies of
+ * its inputs and what it uploads, and all else lies in the workspace's arena, so every address
+ * stays good. Whatever a replay would not repeat, such as a copy to the host, fails that run
  * (device_refuse_replay), and the plan goes on step by step. */
 
 #include "lib/plan/plan.h"
 
-enum { LONGEST_PAUSE = 63 };
+enum { LONGEST_BACKOFF = 63 };
 
 typedef struct device_replay {
     void *handle; /* the device's */
     bool refused;
-    int pause, runs_to_wait; /* after a recording that failed for a passing reason */
-    stream_capture noted;
+    int backoff, runs_to_wait; /* after a recording that failed for a passing reason */
+    stream_capture capture;
     tn_tensor **outputs;
     struct replay_input {
         tn_dtype dtype;
@@ -38,9 +38,9 @@ static void release_recording(const tn_plan *plan, workspace *w) {
         r->inputs[i].copy = NULL;
         r->inputs[i].in_place = false;
     }
-    for (size_t i = 0; i < r->noted.uploads.count; i++) object_release(r->noted.uploads.at[i]);
-    tn_free(r->noted.uploads.at);
-    r->noted = (stream_capture){0};
+    for (size_t i = 0; i < r->capture.uploads.count; i++) object_release(r->capture.uploads.at[i]);
+    tn_free(r->capture.uploads.at);
+    r->capture = (stream_capture){0};
     for (size_t i = 0; r->outputs && i < plan->graph->outputs.count; i++)
         object_release(r->outputs[i]);
     tn_free(r->outputs);
@@ -113,15 +113,15 @@ static tn_tensor **make_copies(tn_scope *s, const tn_plan *plan, device_replay *
     return copies;
 }
 
-static void note_run(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs) {
+static void capture_run(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs) {
     device_replay *r = w->replay;
     backend *b = plan->device->owner;
     backend_enter(b);
-    tn_status status = b->device_ops.replay_begin(s, plan->device->index, &r->noted.stream);
+    tn_status status = b->device_ops.replay_begin(s, plan->device->index, &r->capture.stream);
     backend_leave(b);
     if (backend_result(s, b, status) != TN_OK) return;
 
-    s->activity.stream_capture = &r->noted;
+    s->activity.stream_capture = &r->capture;
     w->arena.pinned = true;
     plan_run_steps(s, plan, w, inputs, r->outputs, false);
     s->activity.stream_capture = NULL;
@@ -130,7 +130,7 @@ static void note_run(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const 
             tn_fail(s, TN_ERROR_UNSUPPORTED, "an output is not a tensor");
 
     backend_enter(b);
-    status = b->device_ops.replay_end(s, plan->device->index, r->noted.stream, &r->handle);
+    status = b->device_ops.replay_end(s, plan->device->index, r->capture.stream, &r->handle);
     backend_leave(b);
     backend_result(s, b, status);
 }
@@ -154,7 +154,7 @@ static void record(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *i
     }
     tn_tensor **copies = scope_ok(s) ? make_copies(s, plan, r, inputs) : NULL;
     if (scope_ok(s) && (r->outputs = tn_alloc(s, graph->outputs.count, sizeof *r->outputs)))
-        note_run(s, plan, w, copies);
+        capture_run(s, plan, w, copies);
     tn_drop_since(s, mark, NULL);
     if (s->status == TN_OK) {
         tn_log_message(s, TN_LOG_INFO, "%s will replay the plan", plan->device->info.name);
@@ -163,8 +163,8 @@ static void record(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *i
     release_recording(plan, w);
     if (s->status == TN_ERROR_CANCELLED) return;
     r->refused = s->status == TN_ERROR_UNSUPPORTED;
-    r->runs_to_wait = r->pause;
-    if (r->pause < LONGEST_PAUSE) r->pause = 2 * r->pause + 1;
+    r->runs_to_wait = r->backoff;
+    if (r->backoff < LONGEST_BACKOFF) r->backoff = 2 * r->backoff + 1;
     tn_log_message(s, TN_LOG_INFO, "the plan cannot be replayed%s: %s", r->refused ? "" : " yet",
                    tn_scope_message(s));
     bool lacks_memory = s->status == TN_ERROR_MEMORY;

@@ -14,14 +14,14 @@ bool node_takes_kernels(const tn_graph *graph, const tn_node *node) {
 static bool is_few(const tn_tensor *t) { return tn_numel(t) >= 0 && tn_numel(t) <= MOST_ON_HOST; }
 
 /* Small results of shapes and small constants. A device would only have to hand them back. */
-static bool is_size_arithmetic(const draft *d, const tn_node *node) {
-    const tn_graph *graph = d->plan->graph;
+static bool is_size_arithmetic(const plan_builder *builder, const tn_node *node) {
+    const tn_graph *graph = builder->plan->graph;
     if (node->op == tn_op_find("shape")) return true;
     bool reads_a_size = false;
     for (int i = 0; i < node->input_count; i++) {
         const tn_value *input = tn_graph_value(graph, node->inputs[i]);
         if (!input || (input->constant && is_few(input->constant))) continue;
-        if (input->producer < 0 || !d->on_host[input->producer]) return false;
+        if (input->producer < 0 || !builder->on_host[input->producer]) return false;
         reads_a_size = true;
     }
     for (int i = 0; i < node->output_count; i++)
@@ -33,13 +33,13 @@ static bool is_size_arithmetic(const draft *d, const tn_node *node) {
 
 /* Where a transfer that the node follows from has put its operands; else NULL. As in eager calls,
  * a scalar takes nothing with it. */
-static device *moved_to(const draft *d, const tn_node *node, device *const *moved) {
+static device *moved_to(const plan_builder *builder, const tn_node *node, device *const *moved) {
     if (node->op == tn_op_find("transfer")) {
         const tn_attr *target = tn_attr_find(node->attrs, node->attr_count, "device");
-        return target ? device_find(d->scope, word_of(target->as.string)) : &cpu_device;
+        return target ? device_find(builder->scope, word_of(target->as.string)) : &cpu_device;
     }
     for (int i = 0; i < node->input_count; i++) {
-        const tn_value *input = tn_graph_value(d->plan->graph, node->inputs[i]);
+        const tn_value *input = tn_graph_value(builder->plan->graph, node->inputs[i]);
         if (input && input->producer >= 0 && moved[input->producer] && input->shape.rank != 0 &&
             !(node->op->host_inputs >> op_slot(node->op, i) & 1))
             return moved[input->producer];
@@ -47,17 +47,18 @@ static device *moved_to(const draft *d, const tn_node *node, device *const *move
     return NULL;
 }
 
-static void choose_devices(draft *d) {
-    tn_scope *s = d->scope;
-    const tn_graph *graph = d->plan->graph;
+static void choose_devices(plan_builder *builder) {
+    tn_scope *s = builder->scope;
+    const tn_graph *graph = builder->plan->graph;
     device **moved = tn_scope_alloc(s, graph->nodes.count, sizeof *moved);
     for (size_t i = 0; i < graph->nodes.count && scope_ok(s); i++) {
         const tn_node *node = &graph->nodes.at[i];
-        d->on_host[i] = is_size_arithmetic(d, node);
-        d->step_of[i] = -1;
-        d->devices[i] = d->on_host[i] ? &cpu_device : pins_device(s, d->plan, node);
-        if (!d->devices[i]) d->devices[i] = moved[i] = moved_to(d, node, moved);
-        if (!d->devices[i]) d->devices[i] = d->plan->device;
+        builder->on_host[i] = is_size_arithmetic(builder, node);
+        builder->step_of[i] = -1;
+        builder->devices[i] =
+            builder->on_host[i] ? &cpu_device : pins_device(s, builder->plan, node);
+        if (!builder->devices[i]) builder->devices[i] = moved[i] = moved_to(builder, node, moved);
+        if (!builder->devices[i]) builder->devices[i] = builder->plan->device;
         node_blame(s, node);
     }
 }
@@ -71,9 +72,9 @@ static bool gives_nothing(const call *c) {
 
 /* Fills in the step's kind and kernel. Gives the decomposition, if the node should be replaced by
  * that now. */
-static tn_decomposition *choose(const draft *d, step *own) {
-    tn_scope *s = d->scope;
-    const tn_graph *graph = d->plan->graph;
+static tn_decomposition *choose(const plan_builder *builder, step *own) {
+    tn_scope *s = builder->scope;
+    const tn_graph *graph = builder->plan->graph;
     const tn_op_def *def = &own->node->op->def;
     own->info.kind = def->view || def->flags & TN_OP_EVALUATED ? TN_STEP_CORE : TN_STEP_DISPATCHED;
     call c;
@@ -97,28 +98,28 @@ static tn_decomposition *choose(const draft *d, step *own) {
     return NULL;
 }
 
-static tn_decomposition *add_step(draft *d, int index) {
-    tn_scope *s = d->scope;
-    const tn_node *node = &d->plan->graph->nodes.at[index];
+static tn_decomposition *add_step(plan_builder *builder, int index) {
+    tn_scope *s = builder->scope;
+    const tn_node *node = &builder->plan->graph->nodes.at[index];
     int32_t number = index;
     step own = {.info = {.size = sizeof own.info,
                          .name = node->op->def.name,
                          .node_count = 1,
-                         .nodes = bump_copy(s, &d->plan->memory, &number, 1, sizeof number)},
+                         .nodes = bump_copy(s, &builder->plan->memory, &number, 1, sizeof number)},
                 .node = node,
                 .attrs = node->attrs,
                 .input_count = node->input_count,
                 .output_count = node->output_count,
                 .inputs = node->inputs,
                 .outputs = node->outputs,
-                .device = d->devices[index]};
+                .device = builder->devices[index]};
     uint64_t mark = tn_mark(s);
-    tn_decomposition *decompose = choose(d, &own);
+    tn_decomposition *decompose = choose(builder, &own);
     tn_drop_since(s, mark, NULL);
     own.info.backend = own.site.backend ? own.site.backend->table.name : "";
     own.info.device = own.device->info.name;
-    d->step_of[index] = (int32_t)d->plan->steps.count;
-    if (node_blame(s, node) == TN_OK) (void)LIST_ADD(s, d->plan->steps, own);
+    builder->step_of[index] = (int32_t)builder->plan->steps.count;
+    if (node_blame(s, node) == TN_OK) (void)LIST_ADD(s, builder->plan->steps, own);
     return decompose;
 }
 
@@ -149,18 +150,18 @@ bool plan_place(tn_scope *s, tn_plan *plan) {
     for (int round = 0; scope_ok(s); round++) {
         uint64_t mark = tn_mark(s);
         size_t count = plan->graph->nodes.count;
-        draft d = {s, plan, tn_scope_alloc(s, count, sizeof *d.on_host),
-                   tn_scope_alloc(s, count, sizeof *d.devices),
-                   tn_scope_alloc(s, count, sizeof *d.step_of)};
+        plan_builder builder = {s, plan, tn_scope_alloc(s, count, sizeof *builder.on_host),
+                                tn_scope_alloc(s, count, sizeof *builder.devices),
+                                tn_scope_alloc(s, count, sizeof *builder.step_of)};
         tn_decomposition **decompositions = tn_scope_alloc(s, count, sizeof *decompositions);
-        choose_devices(&d);
-        if (scope_ok(s) && plan_runs_pass(plan, PASS_CLAIM)) draft_gather_claims(&d);
+        choose_devices(&builder);
+        if (scope_ok(s) && plan_runs_pass(plan, PASS_CLAIM)) plan_gather_claims(&builder);
         bool lowers = false;
         for (size_t i = 0; i < count && scope_ok(s); i++)
-            if (d.step_of[i] < 0 && (decompositions[i] = add_step(&d, (int)i)))
+            if (builder.step_of[i] < 0 && (decompositions[i] = add_step(&builder, (int)i)))
                 lowers = plan_runs_pass(plan, PASS_DECOMPOSE) && round < MOST_ROUNDS;
         if (scope_ok(s) && lowers) lower(s, plan, decompositions);
-        if (scope_ok(s) && !lowers) draft_schedule(&d);
+        if (scope_ok(s) && !lowers) plan_schedule(&builder);
         tn_drop_since(s, mark, NULL);
         if (!lowers) break;
     }

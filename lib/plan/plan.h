@@ -61,13 +61,13 @@ static inline size_t plan_value_count(const tn_plan *plan) {
 }
 
 /* A plan that is being made. Its steps are not yet in order. */
-typedef struct draft {
+typedef struct plan_builder {
     tn_scope *scope;
     tn_plan *plan;
     bool *on_host;    /* for each node: it is arithmetic on sizes, which stays on the CPU */
     device **devices; /* for each node */
     int32_t *step_of; /* for each node, or -1 */
-} draft;
+} plan_builder;
 
 /* Fails unless each entry of the option `pins` names a device and matches a node. */
 bool pins_check(tn_scope *s, const tn_graph *graph, const char *pins);
@@ -82,10 +82,10 @@ bool node_takes_kernels(const tn_graph *graph, const tn_node *node);
 bool plan_place(tn_scope *s, tn_plan *plan);
 
 /* Offers the graph to each backend in turn, and makes a step of each claim. */
-bool draft_gather_claims(draft *d);
+bool plan_gather_claims(plan_builder *builder);
 
 /* Puts the steps in an order that can run, and works out when each value dies. */
-bool draft_schedule(draft *d);
+bool plan_schedule(plan_builder *builder);
 
 /* Gives each step its constants, its subplans, and its kernel's prepared state. */
 bool plan_prepare(tn_scope *s, tn_plan *plan);

@@ -1,48 +1,49 @@
 /* The order of a plan's steps, and the lifetimes of its values. */
 #include "lib/plan/plan.h"
 
-typedef struct ordering {
-    const draft *draft;
+typedef struct topological_sort {
+    const plan_builder *builder;
     int32_t
         *waiting; /* for each step: inputs yet to be made, and 1 until its last node is reached */
     int32_t *order;
     size_t placed, released;
-} ordering;
+} topological_sort;
 
-static void lessen_wait(ordering *o, int32_t index) {
+static void satisfy_dependency(topological_sort *o, int32_t index) {
     if (--o->waiting[index] == 0) o->order[o->placed++] = index;
 }
 
-static void release_users(ordering *o, int32_t index) {
-    const step *done = &o->draft->plan->steps.at[index];
+static void release_users(topological_sort *o, int32_t index) {
+    const step *done = &o->builder->plan->steps.at[index];
     for (int i = 0; i < done->output_count; i++) {
-        const tn_value *output = tn_graph_value(o->draft->plan->graph, done->outputs[i]);
+        const tn_value *output = tn_graph_value(o->builder->plan->graph, done->outputs[i]);
         for (int j = 0; j < output->user_count; j++)
-            if (o->draft->step_of[output->users[j]] != index)
-                lessen_wait(o, o->draft->step_of[output->users[j]]);
+            if (o->builder->step_of[output->users[j]] != index)
+                satisfy_dependency(o, o->builder->step_of[output->users[j]]);
     }
 }
 
 /* The graph's order, in which a claim runs at its last node and delays what needs it sooner. */
-static bool put_in_order(draft *d) {
-    tn_scope *s = d->scope;
-    tn_plan *plan = d->plan;
+static bool sort_topologically(plan_builder *builder) {
+    tn_scope *s = builder->scope;
+    tn_plan *plan = builder->plan;
     const tn_graph *graph = plan->graph;
     size_t count = plan->steps.count;
-    ordering o = {d, tn_scope_alloc(s, count, sizeof *o.waiting),
-                  tn_scope_alloc(s, count, sizeof *o.order), 0, 0};
+    topological_sort o = {builder, tn_scope_alloc(s, count, sizeof *o.waiting),
+                          tn_scope_alloc(s, count, sizeof *o.order), 0, 0};
     step *ordered = scope_ok(s) ? tn_alloc(s, count, sizeof *ordered) : NULL;
     if (!ordered) return false;
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        o.waiting[d->step_of[i]]++;
+        o.waiting[builder->step_of[i]]++;
         for (int j = 0; j < graph->nodes.at[i].input_count; j++) {
             const tn_value *input = tn_graph_value(graph, graph->nodes.at[i].inputs[j]);
-            o.waiting[d->step_of[i]] +=
-                input && input->producer >= 0 && d->step_of[input->producer] != d->step_of[i];
+            o.waiting[builder->step_of[i]] +=
+                input && input->producer >= 0 &&
+                builder->step_of[input->producer] != builder->step_of[i];
         }
     }
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        lessen_wait(&o, d->step_of[i]);
+        satisfy_dependency(&o, builder->step_of[i]);
         while (o.released < o.placed) release_users(&o, o.order[o.released++]);
     }
     for (size_t i = 0; i < count; i++) ordered[i] = plan->steps.at[o.order[i]];
@@ -135,8 +136,9 @@ static void find_scatters(tn_plan *plan) {
     }
 }
 
-bool draft_schedule(draft *d) {
-    find_scatters(d->plan);
-    return put_in_order(d) && find_updates(d->scope, d->plan) &&
-           find_lifetimes(d->scope, d->plan) && find_host_inputs(d->scope, d->plan);
+bool plan_schedule(plan_builder *builder) {
+    find_scatters(builder->plan);
+    return sort_topologically(builder) && find_updates(builder->scope, builder->plan) &&
+           find_lifetimes(builder->scope, builder->plan) &&
+           find_host_inputs(builder->scope, builder->plan);
 }

@@ -27,11 +27,11 @@ static void keep_output(tn_scope *s, const tn_plan *plan, workspace *w, int inde
 /* Whether the step's own kernel did it. If not, and the scope has not failed, it declined. */
 static bool try_kernel(call *c, const step *own, struct step_memory *memory) {
     site at = own->site;
-    at.shaping = &memory->shaping;
+    at.reshape_cache = &memory->reshape_cache;
     return launch_if_empty(c) || launch(c, &at);
 }
 
-static void aim(call *c, const step *own) {
+static void set_placement(call *c, const step *own) {
     c->device = own->device;
     c->free_layout = !own->escapes;
     c->off_arena = own->escapes;
@@ -56,7 +56,7 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     if (call_begin(&c, s, node->op, w->operands, own->input_count, own->attrs, node->attr_count,
                    own->output_count) &&
         call_check(&c)) {
-        aim(&c, own);
+        set_placement(&c, own);
         if (own->variables && op_is_light(node->op) && kernel_may_write(&c, own->variables) &&
             may_overwrite_variables(&w->targets, w->values, own))
             c.targets = own->variables;
@@ -136,7 +136,7 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         tn_tensor *t = own->constants[i] ? own->constants[i] : get_value(plan, w, own->inputs[i]);
         call_set_input(&c, i, own->host_inputs[i] && t->storage ? adapt(s, t, &cpu_device, 0) : t);
     }
-    aim(&c, own);
+    set_placement(&c, own);
     if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
     if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
         s->activity.listener = NULL; /* a binding could not say which node an error is from */

@@ -7,9 +7,9 @@
 
 enum {
     NEGLIGIBLE_BYTES = 4 << 20,
-    SURPRISING_BYTES = 64 << 20,
-    FIRST_PATIENCE = 32,
-    MOST_PATIENCE = 256,
+    OUTLIER_BYTES = 64 << 20,
+    FIRST_IDLE_RUNS = 32,
+    MOST_IDLE_RUNS = 256,
     REMEMBERED_RUNS = 1024
 };
 
@@ -17,7 +17,8 @@ static void workspace_free(const tn_plan *plan, workspace *w) {
     plan_forget_replay(plan, w);
     bindings_free(&w->bindings);
     for (size_t i = 0; w->steps && i < plan->steps.count; i++) {
-        shaping_free(&w->steps[i].shaping, &plan->steps.at[i].site, plan->steps.at[i].device);
+        reshape_cache_free(&w->steps[i].reshape_cache, &plan->steps.at[i].site,
+                           plan->steps.at[i].device);
         tn_free(w->steps[i].claim_inputs.at);
         tn_free(w->steps[i].claim_shapes);
     }
@@ -76,7 +77,7 @@ static void release_idle(idle_holder *holder, device *d, idle_part part) {
 void workspaces_init(tn_plan *plan) {
     workspace_pool *pool = &plan->workspaces;
     lock_init(&pool->lock);
-    pool->patience = FIRST_PATIENCE;
+    pool->idle_runs = FIRST_IDLE_RUNS;
     pool->holder.release = release_idle;
     idle_add(&pool->holder);
 }
@@ -108,7 +109,7 @@ workspace *workspace_take(tn_scope *s, tn_plan *plan) {
     return w;
 }
 
-static bool dwarfs(size_t bytes, size_t others, size_t margin) {
+static bool far_exceeds(size_t bytes, size_t others, size_t margin) {
     return bytes > 2 * others + margin;
 }
 
@@ -119,24 +120,24 @@ static bool note_run(workspace_pool *pool, workspace *w, size_t needed) {
         pool->expected = 0;
         pool->has_discarded = false;
     }
-    bool surprises = dwarfs(needed, pool->expected, SURPRISING_BYTES);
-    if (!dwarfs(pool->expected, needed, NEGLIGIBLE_BYTES)) pool->last_expected = run;
+    bool is_outlier = far_exceeds(needed, pool->expected, OUTLIER_BYTES);
+    if (!far_exceeds(pool->expected, needed, NEGLIGIBLE_BYTES)) pool->last_expected = run;
     if (needed > pool->expected) pool->expected = needed;
 
-    if (pool->has_discarded && dwarfs(needed, w->sized_for, NEGLIGIBLE_BYTES) &&
+    if (pool->has_discarded && far_exceeds(needed, w->sized_for, NEGLIGIBLE_BYTES) &&
         pool->last_expected == run) {
         pool->has_discarded = false;
-        if (pool->patience < MOST_PATIENCE) pool->patience *= 2;
+        if (pool->idle_runs < MOST_IDLE_RUNS) pool->idle_runs *= 2;
     }
-    if (!dwarfs(w->sized_for, needed, NEGLIGIBLE_BYTES)) w->last_needed = run;
+    if (!far_exceeds(w->sized_for, needed, NEGLIGIBLE_BYTES)) w->last_needed = run;
     if (needed > w->sized_for) w->sized_for = needed;
-    return surprises;
+    return is_outlier;
 }
 
 static void move_unneeded(workspace_pool *pool, workspace **to) {
     for (workspace **link = &pool->idle; *link;) {
         workspace *w = *link;
-        if (w->sized_for <= NEGLIGIBLE_BYTES || pool->runs - w->last_needed <= pool->patience) {
+        if (w->sized_for <= NEGLIGIBLE_BYTES || pool->runs - w->last_needed <= pool->idle_runs) {
             link = &w->next;
             continue;
         }

@@ -19,7 +19,7 @@ typedef struct workspace {
     } ports; /* of a run that is not a subplan's, the variables' included */
     binding_cache bindings;
     struct step_memory {
-        shaping shaping;
+        reshape_cache reshape_cache;
         signature claim_inputs; /* for which `claim_shapes` holds */
         tn_dims *claim_shapes;
     } * steps;
@@ -36,8 +36,8 @@ typedef struct workspace_pool {
     uint64_t runs;
     size_t expected;        /* the most bytes that recent runs have needed, */
     uint64_t last_expected; /* and the last run that came near that */
-    uint64_t patience;      /* the runs for which a workspace is kept without being needed */
-    bool has_discarded;     /* one whose patience ran out, and none has grown since */
+    uint64_t idle_runs;     /* the runs for which a workspace is kept without being needed */
+    bool has_discarded;     /* one that was idle for longer, and none has grown since */
 } workspace_pool;
 
 void workspaces_init(tn_plan *plan);
