@@ -9,7 +9,7 @@ typedef struct chain {
     const tn_chain_rules *rules;
     int count;
     int32_t nodes[TN_EXPRESSION_INSTRUCTIONS];
-    tn_function functions[TN_EXPRESSION_INSTRUCTIONS];
+    tn_elementwise functions[TN_EXPRESSION_INSTRUCTIONS];
     int operand_counts[TN_EXPRESSION_INSTRUCTIONS];
 
     tn_expression *expression;
@@ -65,7 +65,7 @@ static void compile(chain *c) {
 /* Adds a node before all members, if the backend can run the chain with it. */
 static bool try_member(chain *c, int node) {
     if (c->count == TN_EXPRESSION_INSTRUCTIONS) return false;
-    c->operand_counts[c->count] = tn_match_function(c->matcher, node, &c->functions[c->count]);
+    c->operand_counts[c->count] = tn_match_elementwise(c->matcher, node, &c->functions[c->count]);
     if (c->operand_counts[c->count] == 0) return false;
     c->nodes[c->count++] = node;
     compile(c);

@@ -58,12 +58,12 @@ static bool keeps_dtype(const layer *l, const tn_node *node) {
 }
 
 /* The function of a node that has so many operands, in the layer's dtype; else the identity. */
-static tn_function function_at(const layer *l, int node, int operand_count) {
-    tn_function function;
-    if (tn_match_function(l->matcher, node, &function) == operand_count &&
+static tn_elementwise function_at(const layer *l, int node, int operand_count) {
+    tn_elementwise function;
+    if (tn_match_elementwise(l->matcher, node, &function) == operand_count &&
         keeps_dtype(l, node_at(l, node)))
         return function;
-    return (tn_function){TN_FUNCTION_IDENTITY, 0, 0};
+    return (tn_elementwise){TN_ELEMENTWISE_IDENTITY, 0, 0};
 }
 
 static const tn_value *other_operand(const layer *l, int node) {
@@ -75,12 +75,12 @@ static bool can_fold(double factor) {
     return factor == 0 || (fabs(factor) < 1e9 && fabs(factor) > 1e-20);
 }
 
-static double factor_of(const tn_value *constant, tn_function_kind kind, int64_t channel) {
+static double factor_of(const tn_value *constant, tn_elementwise_kind kind, int64_t channel) {
     const double number = tn_channel_value(constant, channel);
-    return kind == TN_FUNCTION_DIV ? 1 / number : number;
+    return kind == TN_ELEMENTWISE_DIV ? 1 / number : number;
 }
 
-static bool fold_scale(const layer *l, const tn_value *constant, tn_function_kind kind) {
+static bool fold_scale(const layer *l, const tn_value *constant, tn_elementwise_kind kind) {
     tn_epilogue *e = l->epilogue;
     for (int64_t c = 0; c < l->channels; c++)
         if (!can_fold(factor_of(constant, kind, c))) return false;
@@ -102,16 +102,16 @@ static bool fold_shift(const layer *l, const tn_value *constant, double sign) {
 }
 
 static bool fold_arithmetic(const layer *l, int node) {
-    const tn_function_kind kind = function_at(l, node, 2).kind;
-    if (kind == TN_FUNCTION_IDENTITY) return false;
+    const tn_elementwise_kind kind = function_at(l, node, 2).kind;
+    if (kind == TN_ELEMENTWISE_IDENTITY) return false;
     const tn_value *constant = other_operand(l, node);
     if (!tn_match_per_channel(constant, l->rank, l->rules->channel_dim, l->channels)) return false;
     const bool comes_first = node_at(l, node)->inputs[0] == l->fusion->result;
     switch (kind) {
-    case TN_FUNCTION_ADD: return fold_shift(l, constant, 1);
-    case TN_FUNCTION_SUB: return comes_first && fold_shift(l, constant, -1);
-    case TN_FUNCTION_MUL: return fold_scale(l, constant, kind);
-    case TN_FUNCTION_DIV: return comes_first && fold_scale(l, constant, kind);
+    case TN_ELEMENTWISE_ADD: return fold_shift(l, constant, 1);
+    case TN_ELEMENTWISE_SUB: return comes_first && fold_shift(l, constant, -1);
+    case TN_ELEMENTWISE_MUL: return fold_scale(l, constant, kind);
+    case TN_ELEMENTWISE_DIV: return comes_first && fold_scale(l, constant, kind);
     default: return false;
     }
 }
@@ -159,7 +159,7 @@ static void take_affine(const layer *l) {
 /* What the next node adds to the result, or NULL. */
 static const tn_value *addend(const layer *l) {
     const int node = next_node(l);
-    return function_at(l, node, 2).kind == TN_FUNCTION_ADD ? other_operand(l, node) : NULL;
+    return function_at(l, node, 2).kind == TN_ELEMENTWISE_ADD ? other_operand(l, node) : NULL;
 }
 
 static void take_bias(const layer *l) {
@@ -189,9 +189,9 @@ static bool take_residual(const layer *l, tn_residual order) {
     return take(l, next_node(l));
 }
 
-static bool set_activation(const layer *l, tn_function activation) {
-    if (activation.kind == TN_FUNCTION_RELU) activation.kind = TN_FUNCTION_CLAMP;
-    if (activation.kind == TN_FUNCTION_IDENTITY || !l->rules->accepts ||
+static bool set_activation(const layer *l, tn_elementwise activation) {
+    if (activation.kind == TN_ELEMENTWISE_RELU) activation.kind = TN_ELEMENTWISE_CLAMP;
+    if (activation.kind == TN_ELEMENTWISE_IDENTITY || !l->rules->accepts ||
         !l->rules->accepts(&activation))
         return false;
     l->epilogue->activation = activation;
@@ -204,13 +204,13 @@ static bool take_gate(const layer *l) {
     const int32_t *users = match_users(graph, l->fusion->result, 2);
     if (!users) return false;
     const int gate = users[0], product = users[1];
-    const tn_function_kind kind = function_at(l, gate, 1).kind;
-    if ((kind != TN_FUNCTION_SIGMOID && kind != TN_FUNCTION_HARDSIGMOID) ||
-        function_at(l, product, 2).kind != TN_FUNCTION_MUL ||
+    const tn_elementwise_kind kind = function_at(l, gate, 1).kind;
+    if ((kind != TN_ELEMENTWISE_SIGMOID && kind != TN_ELEMENTWISE_HARDSIGMOID) ||
+        function_at(l, product, 2).kind != TN_ELEMENTWISE_MUL ||
         tn_match_sole_user(graph, node_at(l, gate)->outputs[0]) != product)
         return false;
-    const tn_function gated = {.kind = kind == TN_FUNCTION_SIGMOID ? TN_FUNCTION_SILU
-                                                                   : TN_FUNCTION_HARDSWISH};
+    const tn_elementwise gated = {
+        .kind = kind == TN_ELEMENTWISE_SIGMOID ? TN_ELEMENTWISE_SILU : TN_ELEMENTWISE_HARDSWISH};
     return set_activation(l, gated) && take(l, gate) && take(l, product);
 }
 

@@ -15,61 +15,61 @@ typedef struct operator_function {
 
 /* Those that eager kernels ask about, for their attributes, come first. */
 static const operator_function functions[] = {
-    {"gelu", TN_FUNCTION_GELU, 1, "approximate"},
-    {"leaky_relu", TN_FUNCTION_LEAKY_RELU, 1, "negative_slope"},
-    {"relu", TN_FUNCTION_RELU, 1, ""},
-    {"copy", TN_FUNCTION_CAST, 1, "dtype"},
-    {"clamp", TN_FUNCTION_BOUND, 3, ""},
-    {"where", TN_FUNCTION_WHERE, 3, ""},
-    {"abs", TN_FUNCTION_ABS, 1, ""},
-    {"bitwise_not", TN_FUNCTION_BITWISE_NOT, 1, ""},
-    {"ceil", TN_FUNCTION_CEIL, 1, ""},
-    {"cos", TN_FUNCTION_COS, 1, ""},
-    {"erf", TN_FUNCTION_ERF, 1, ""},
-    {"exp", TN_FUNCTION_EXP, 1, ""},
-    {"expm1", TN_FUNCTION_EXPM1, 1, ""},
-    {"floor", TN_FUNCTION_FLOOR, 1, ""},
-    {"hardsigmoid", TN_FUNCTION_HARDSIGMOID, 1, ""},
-    {"hardswish", TN_FUNCTION_HARDSWISH, 1, ""},
-    {"isinf", TN_FUNCTION_ISINF, 1, ""},
-    {"isnan", TN_FUNCTION_ISNAN, 1, ""},
-    {"log", TN_FUNCTION_LOG, 1, ""},
-    {"log1p", TN_FUNCTION_LOG1P, 1, ""},
-    {"neg", TN_FUNCTION_NEG, 1, ""},
-    {"reciprocal", TN_FUNCTION_RECIPROCAL, 1, ""},
-    {"round", TN_FUNCTION_ROUND, 1, ""},
-    {"rsqrt", TN_FUNCTION_RSQRT, 1, ""},
-    {"sigmoid", TN_FUNCTION_SIGMOID, 1, ""},
-    {"sign", TN_FUNCTION_SIGN, 1, ""},
-    {"silu", TN_FUNCTION_SILU, 1, ""},
-    {"sin", TN_FUNCTION_SIN, 1, ""},
-    {"sqrt", TN_FUNCTION_SQRT, 1, ""},
-    {"tanh", TN_FUNCTION_TANH, 1, ""},
-    {"trunc", TN_FUNCTION_TRUNC, 1, ""},
-    {"add", TN_FUNCTION_ADD, 2, ""},
-    {"atan2", TN_FUNCTION_ATAN2, 2, ""},
-    {"bitwise_and", TN_FUNCTION_BITWISE_AND, 2, ""},
-    {"bitwise_left_shift", TN_FUNCTION_BITWISE_LEFT_SHIFT, 2, ""},
-    {"bitwise_or", TN_FUNCTION_BITWISE_OR, 2, ""},
-    {"bitwise_right_shift", TN_FUNCTION_BITWISE_RIGHT_SHIFT, 2, ""},
-    {"bitwise_xor", TN_FUNCTION_BITWISE_XOR, 2, ""},
-    {"div", TN_FUNCTION_DIV, 2, ""},
-    {"eq", TN_FUNCTION_EQ, 2, ""},
-    {"floor_divide", TN_FUNCTION_FLOOR_DIVIDE, 2, ""},
-    {"fmod", TN_FUNCTION_FMOD, 2, ""},
-    {"ge", TN_FUNCTION_GE, 2, ""},
-    {"gt", TN_FUNCTION_GT, 2, ""},
-    {"le", TN_FUNCTION_LE, 2, ""},
-    {"lt", TN_FUNCTION_LT, 2, ""},
-    {"maximum", TN_FUNCTION_MAXIMUM, 2, ""},
-    {"minimum", TN_FUNCTION_MINIMUM, 2, ""},
-    {"mul", TN_FUNCTION_MUL, 2, ""},
-    {"ne", TN_FUNCTION_NE, 2, ""},
-    {"pow", TN_FUNCTION_POW, 2, ""},
-    {"relu_backward", TN_FUNCTION_RELU_BACKWARD, 2, ""},
-    {"remainder", TN_FUNCTION_REMAINDER, 2, ""},
-    {"sub", TN_FUNCTION_SUB, 2, ""},
-    {"trunc_divide", TN_FUNCTION_TRUNC_DIVIDE, 2, ""},
+    {"gelu", TN_ELEMENTWISE_GELU, 1, "approximate"},
+    {"leaky_relu", TN_ELEMENTWISE_LEAKY_RELU, 1, "negative_slope"},
+    {"relu", TN_ELEMENTWISE_RELU, 1, ""},
+    {"copy", TN_ELEMENTWISE_CAST, 1, "dtype"},
+    {"clamp", TN_ELEMENTWISE_BOUND, 3, ""},
+    {"where", TN_ELEMENTWISE_WHERE, 3, ""},
+    {"abs", TN_ELEMENTWISE_ABS, 1, ""},
+    {"bitwise_not", TN_ELEMENTWISE_BITWISE_NOT, 1, ""},
+    {"ceil", TN_ELEMENTWISE_CEIL, 1, ""},
+    {"cos", TN_ELEMENTWISE_COS, 1, ""},
+    {"erf", TN_ELEMENTWISE_ERF, 1, ""},
+    {"exp", TN_ELEMENTWISE_EXP, 1, ""},
+    {"expm1", TN_ELEMENTWISE_EXPM1, 1, ""},
+    {"floor", TN_ELEMENTWISE_FLOOR, 1, ""},
+    {"hardsigmoid", TN_ELEMENTWISE_HARDSIGMOID, 1, ""},
+    {"hardswish", TN_ELEMENTWISE_HARDSWISH, 1, ""},
+    {"isinf", TN_ELEMENTWISE_ISINF, 1, ""},
+    {"isnan", TN_ELEMENTWISE_ISNAN, 1, ""},
+    {"log", TN_ELEMENTWISE_LOG, 1, ""},
+    {"log1p", TN_ELEMENTWISE_LOG1P, 1, ""},
+    {"neg", TN_ELEMENTWISE_NEG, 1, ""},
+    {"reciprocal", TN_ELEMENTWISE_RECIPROCAL, 1, ""},
+    {"round", TN_ELEMENTWISE_ROUND, 1, ""},
+    {"rsqrt", TN_ELEMENTWISE_RSQRT, 1, ""},
+    {"sigmoid", TN_ELEMENTWISE_SIGMOID, 1, ""},
+    {"sign", TN_ELEMENTWISE_SIGN, 1, ""},
+    {"silu", TN_ELEMENTWISE_SILU, 1, ""},
+    {"sin", TN_ELEMENTWISE_SIN, 1, ""},
+    {"sqrt", TN_ELEMENTWISE_SQRT, 1, ""},
+    {"tanh", TN_ELEMENTWISE_TANH, 1, ""},
+    {"trunc", TN_ELEMENTWISE_TRUNC, 1, ""},
+    {"add", TN_ELEMENTWISE_ADD, 2, ""},
+    {"atan2", TN_ELEMENTWISE_ATAN2, 2, ""},
+    {"bitwise_and", TN_ELEMENTWISE_BITWISE_AND, 2, ""},
+    {"bitwise_left_shift", TN_ELEMENTWISE_BITWISE_LEFT_SHIFT, 2, ""},
+    {"bitwise_or", TN_ELEMENTWISE_BITWISE_OR, 2, ""},
+    {"bitwise_right_shift", TN_ELEMENTWISE_BITWISE_RIGHT_SHIFT, 2, ""},
+    {"bitwise_xor", TN_ELEMENTWISE_BITWISE_XOR, 2, ""},
+    {"div", TN_ELEMENTWISE_DIV, 2, ""},
+    {"eq", TN_ELEMENTWISE_EQ, 2, ""},
+    {"floor_divide", TN_ELEMENTWISE_FLOOR_DIVIDE, 2, ""},
+    {"fmod", TN_ELEMENTWISE_FMOD, 2, ""},
+    {"ge", TN_ELEMENTWISE_GE, 2, ""},
+    {"gt", TN_ELEMENTWISE_GT, 2, ""},
+    {"le", TN_ELEMENTWISE_LE, 2, ""},
+    {"lt", TN_ELEMENTWISE_LT, 2, ""},
+    {"maximum", TN_ELEMENTWISE_MAXIMUM, 2, ""},
+    {"minimum", TN_ELEMENTWISE_MINIMUM, 2, ""},
+    {"mul", TN_ELEMENTWISE_MUL, 2, ""},
+    {"ne", TN_ELEMENTWISE_NE, 2, ""},
+    {"pow", TN_ELEMENTWISE_POW, 2, ""},
+    {"relu_backward", TN_ELEMENTWISE_RELU_BACKWARD, 2, ""},
+    {"remainder", TN_ELEMENTWISE_REMAINDER, 2, ""},
+    {"sub", TN_ELEMENTWISE_SUB, 2, ""},
+    {"trunc_divide", TN_ELEMENTWISE_TRUNC_DIVIDE, 2, ""},
 };
 
 static const operator_function *function_named(const char *op) {
@@ -78,18 +78,18 @@ static const operator_function *function_named(const char *op) {
     return NULL;
 }
 
-int tn_job_function(const tn_job *job, tn_function *function) {
+int tn_job_elementwise(const tn_job *job, tn_elementwise *function) {
     const operator_function *entry = function_named(tn_op_name(job->op));
     if (!entry) return 0;
     for (int i = 0; i < job->attr_count; i++)
         if (strcmp(job->attrs[i].name, entry->attribute) != 0) return 0;
 
-    *function = (tn_function){(tn_function_kind)entry->kind, 0, 0};
+    *function = (tn_elementwise){(tn_elementwise_kind)entry->kind, 0, 0};
     switch (function->kind) {
-    case TN_FUNCTION_RELU: function->q = INFINITY; break;
-    case TN_FUNCTION_LEAKY_RELU: function->p = tn_job_float(job, entry->attribute); break;
-    case TN_FUNCTION_GELU:
-        if (tn_job_int(job, entry->attribute)) function->kind = TN_FUNCTION_GELU_TANH;
+    case TN_ELEMENTWISE_RELU: function->q = INFINITY; break;
+    case TN_ELEMENTWISE_LEAKY_RELU: function->p = tn_job_float(job, entry->attribute); break;
+    case TN_ELEMENTWISE_GELU:
+        if (tn_job_int(job, entry->attribute)) function->kind = TN_ELEMENTWISE_GELU_TANH;
         break;
     default: break;
     }
@@ -119,25 +119,26 @@ static bool read_parameter(const tn_graph *graph, const tn_node *node, int input
 }
 
 /* Gives whether constant inputs have left the function with one operand. */
-static bool absorb_constants(const tn_graph *graph, const tn_node *node, tn_function *function) {
-    if (function->kind == TN_FUNCTION_BOUND) {
-        tn_function clamp = {TN_FUNCTION_CLAMP, -INFINITY, INFINITY};
+static bool absorb_constants(const tn_graph *graph, const tn_node *node, tn_elementwise *function) {
+    if (function->kind == TN_ELEMENTWISE_BOUND) {
+        tn_elementwise clamp = {TN_ELEMENTWISE_CLAMP, -INFINITY, INFINITY};
         if (!read_parameter(graph, node, 1, &clamp.p) || !read_parameter(graph, node, 2, &clamp.q))
             return false;
         *function = clamp;
         return true;
     }
     double exponent = 0;
-    if (function->kind != TN_FUNCTION_POW || !read_parameter(graph, node, 1, &exponent))
+    if (function->kind != TN_ELEMENTWISE_POW || !read_parameter(graph, node, 1, &exponent))
         return false;
-    if (exponent == 2) function->kind = TN_FUNCTION_SQUARE;
-    if (exponent == 3) function->kind = TN_FUNCTION_CUBE;
-    return function->kind != TN_FUNCTION_POW;
+    if (exponent == 2) function->kind = TN_ELEMENTWISE_SQUARE;
+    if (exponent == 3) function->kind = TN_ELEMENTWISE_CUBE;
+    return function->kind != TN_ELEMENTWISE_POW;
 }
 
 /* quantize or dequantize between f32 and integers, with one constant zero point and one constant
  * scale that is positive and normal. */
-static bool match_quantisation(const tn_graph *graph, const tn_node *node, tn_function *function) {
+static bool match_quantisation(const tn_graph *graph, const tn_node *node,
+                               tn_elementwise *function) {
     const bool quantises = strcmp(tn_op_name(node->op), "quantize") == 0;
     if (!quantises && strcmp(tn_op_name(node->op), "dequantize") != 0) return false;
     const tn_dtype from = tn_graph_value(graph, node->inputs[0])->dtype;
@@ -149,18 +150,19 @@ static bool match_quantisation(const tn_graph *graph, const tn_node *node, tn_fu
         return false;
 
     const int zero_point = tn_node_input(node, 2);
-    *function = (tn_function){quantises ? TN_FUNCTION_QUANTIZE : TN_FUNCTION_DEQUANTIZE, 0, 0};
+    *function =
+        (tn_elementwise){quantises ? TN_ELEMENTWISE_QUANTIZE : TN_ELEMENTWISE_DEQUANTIZE, 0, 0};
     return tn_match_number(graph, node->inputs[1], TN_MAX_RANK, &function->p) &&
            isnormal((float)function->p) && function->p > 0 &&
            (zero_point < 0 || tn_match_number(graph, zero_point, TN_MAX_RANK, &function->q));
 }
 
-int tn_match_function(const tn_matcher *matcher, int node, tn_function *function) {
+int tn_match_elementwise(const tn_matcher *matcher, int node, tn_elementwise *function) {
     const tn_graph *graph = matcher->graph;
     const tn_node *own = tn_graph_node(graph, node);
     if (!own || !takes_plain_tensors(graph, own)) return 0;
     const tn_job call = job_of_node(own);
-    int operand_count = tn_job_function(&call, function);
+    int operand_count = tn_job_elementwise(&call, function);
     if (operand_count == 0)
         operand_count = match_quantisation(graph, own, function);
     else if (absorb_constants(graph, own, function))

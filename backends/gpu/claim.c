@@ -18,7 +18,9 @@ static const char *fused_name(const char *op) {
     return NULL;
 }
 
-static bool accepts_activation(const tn_function *f) { return activation_of(f) != ACTIVATION_NONE; }
+static bool accepts_activation(const tn_elementwise *f) {
+    return activation_of(f) != ACTIVATION_NONE;
+}
 
 /* The claim runs the layer's own kernel, which finds the epilogue in job->prepared. */
 static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
@@ -63,7 +65,7 @@ static const tn_kernel fused_elementwise = {.size = sizeof(tn_kernel),
 /* The dtype that an instruction computes in. */
 static tn_dtype dtype_of_instruction(const tn_expression *e, int index) {
     const tn_instruction *instruction = &e->instructions[index];
-    return e->dtypes[instruction->operands[instruction->function.kind == TN_FUNCTION_WHERE]];
+    return e->dtypes[instruction->operands[instruction->function.kind == TN_ELEMENTWISE_WHERE]];
 }
 
 static bool has_dtype_or_bool(const tn_expression *e, int operand, tn_dtype dtype) {

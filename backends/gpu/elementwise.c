@@ -8,10 +8,11 @@ static tn_status run_expression(const tn_job *job, const tn_expression *e,
     return map_run(job, &code, job->outputs[0], inputs, e->input_count);
 }
 
-/* The kernel's kind is a tn_function_kind. */
+/* The kernel's kind is a tn_elementwise_kind. */
 tn_status run_elementwise(tn_job *job) {
-    tn_function f = {.kind = (tn_function_kind)job_kind(job)};
-    if (f.kind == TN_FUNCTION_GELU || f.kind == TN_FUNCTION_LEAKY_RELU) tn_job_function(job, &f);
+    tn_elementwise f = {.kind = (tn_elementwise_kind)job_kind(job)};
+    if (f.kind == TN_ELEMENTWISE_GELU || f.kind == TN_ELEMENTWISE_LEAKY_RELU)
+        tn_job_elementwise(job, &f);
 
     tn_expression e;
     tn_expression_init(&e);
@@ -28,8 +29,8 @@ tn_status run_elementwise(tn_job *job) {
 }
 
 /* With no rounding to halves on the way. */
-static int apply(tn_expression *e, tn_function_kind kind, int a, int b) {
-    return tn_expression_apply(e, number_dtype(e->dtypes[0]), (tn_function){.kind = kind}, a, b,
+static int apply(tn_expression *e, tn_elementwise_kind kind, int a, int b) {
+    return tn_expression_apply(e, number_dtype(e->dtypes[0]), (tn_elementwise){.kind = kind}, a, b,
                                TN_NO_OPERAND);
 }
 
@@ -49,11 +50,11 @@ tn_status run_batch_norm(tn_job *job) {
     tn_expression_init(&e);
     for (int i = 0; i < COUNT; i++) tn_expression_input(&e, job->dtype);
     const int eps = tn_expression_constant(&e, number_dtype(job->dtype), tn_job_float(job, "eps"));
-    const int spread = apply(&e, TN_FUNCTION_ADD, VARIANCE, eps);
-    int factor = apply(&e, TN_FUNCTION_RSQRT, spread, TN_NO_OPERAND);
-    if (inputs[WEIGHT]) factor = apply(&e, TN_FUNCTION_MUL, factor, WEIGHT);
-    const int centred = apply(&e, TN_FUNCTION_SUB, INPUT, MEAN);
-    const int scaled = apply(&e, TN_FUNCTION_MUL, centred, factor);
-    if (inputs[BIAS]) apply(&e, TN_FUNCTION_ADD, scaled, BIAS);
+    const int spread = apply(&e, TN_ELEMENTWISE_ADD, VARIANCE, eps);
+    int factor = apply(&e, TN_ELEMENTWISE_RSQRT, spread, TN_NO_OPERAND);
+    if (inputs[WEIGHT]) factor = apply(&e, TN_ELEMENTWISE_MUL, factor, WEIGHT);
+    const int centred = apply(&e, TN_ELEMENTWISE_SUB, INPUT, MEAN);
+    const int scaled = apply(&e, TN_ELEMENTWISE_MUL, centred, factor);
+    if (inputs[BIAS]) apply(&e, TN_ELEMENTWISE_ADD, scaled, BIAS);
     return run_expression(job, &e, inputs);
 }

@@ -12,13 +12,13 @@ enum {
 _Static_assert(RESIDUAL_FIRST == (int)TN_RESIDUAL_FIRST && RESIDUAL_LAST == (int)TN_RESIDUAL_LAST,
                "the kernels number the residual's places alike");
 
-int activation_of(const tn_function *f) {
+int activation_of(const tn_elementwise *f) {
     switch (f->kind) {
-    case TN_FUNCTION_CLAMP: return ACTIVATION_CLAMP;
-    case TN_FUNCTION_GELU: return ACTIVATION_GELU;
-    case TN_FUNCTION_GELU_TANH: return ACTIVATION_GELU_TANH;
-    case TN_FUNCTION_SILU: return ACTIVATION_SILU;
-    case TN_FUNCTION_HARDSWISH: return ACTIVATION_HARDSWISH;
+    case TN_ELEMENTWISE_CLAMP: return ACTIVATION_CLAMP;
+    case TN_ELEMENTWISE_GELU: return ACTIVATION_GELU;
+    case TN_ELEMENTWISE_GELU_TANH: return ACTIVATION_GELU_TANH;
+    case TN_ELEMENTWISE_SILU: return ACTIVATION_SILU;
+    case TN_ELEMENTWISE_HARDSWISH: return ACTIVATION_HARDSWISH;
     default: return ACTIVATION_NONE;
     }
 }
@@ -127,7 +127,7 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     if (gemm.k == 0 || !tn_dtype_in(job->dtype, TN_DTYPES_FLOAT)) return false;
     const tn_epilogue *e = epilogue_of(job);
     gpu_epilogue rest = l->tiling.epilogue;
-    bool is_relu = e->activation.kind == TN_FUNCTION_CLAMP && e->activation.p == 0 &&
+    bool is_relu = e->activation.kind == TN_ELEMENTWISE_CLAMP && e->activation.p == 0 &&
                    e->activation.q == INFINITY && e->residual != TN_RESIDUAL_FIRST;
     gemm.dtype = job->dtype;
     gemm.c = (gpu_matrix){l->work.buffers[0], false, gemm.n, gemm.m * gemm.n};

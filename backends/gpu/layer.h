@@ -16,7 +16,7 @@ enum {
 };
 
 /* The kernels' ACTIVATION_ for a function; ACTIVATION_NONE for one that they lack. */
-int activation_of(const tn_function *f);
+int activation_of(const tn_elementwise *f);
 
 /* The output is [any, channels, plane]. */
 typedef struct layer {

@@ -11,55 +11,55 @@ static const struct {
     bool exists;
     uint8_t op;
 } single_steps[] = {
-    [TN_FUNCTION_ABS] = {true, OP_ABS},
-    [TN_FUNCTION_ADD] = {true, OP_ADD},
-    [TN_FUNCTION_ATAN2] = {true, OP_ATAN2},
-    [TN_FUNCTION_BITWISE_AND] = {true, OP_AND},
-    [TN_FUNCTION_BITWISE_LEFT_SHIFT] = {true, OP_SHIFT_LEFT},
-    [TN_FUNCTION_BITWISE_OR] = {true, OP_OR},
-    [TN_FUNCTION_BITWISE_RIGHT_SHIFT] = {true, OP_SHIFT_RIGHT},
-    [TN_FUNCTION_BITWISE_XOR] = {true, OP_XOR},
-    [TN_FUNCTION_CEIL] = {true, OP_CEIL},
-    [TN_FUNCTION_COS] = {true, OP_COS},
-    [TN_FUNCTION_DIV] = {true, OP_DIV},
-    [TN_FUNCTION_EQ] = {true, OP_EQ},
-    [TN_FUNCTION_ERF] = {true, OP_ERF},
-    [TN_FUNCTION_EXP] = {true, OP_EXP},
-    [TN_FUNCTION_EXPM1] = {true, OP_EXPM1},
-    [TN_FUNCTION_FLOOR] = {true, OP_FLOOR},
-    [TN_FUNCTION_FLOOR_DIVIDE] = {true, OP_FLOOR_DIVIDE},
-    [TN_FUNCTION_FMOD] = {true, OP_FMOD},
-    [TN_FUNCTION_GE] = {true, OP_GE},
-    [TN_FUNCTION_GELU] = {true, OP_GELU},
-    [TN_FUNCTION_GELU_TANH] = {true, OP_GELU_TANH},
-    [TN_FUNCTION_GT] = {true, OP_GT},
-    [TN_FUNCTION_HARDSIGMOID] = {true, OP_HARDSIGMOID},
-    [TN_FUNCTION_HARDSWISH] = {true, OP_HARDSWISH},
-    [TN_FUNCTION_ISINF] = {true, OP_ISINF},
-    [TN_FUNCTION_LE] = {true, OP_LE},
-    [TN_FUNCTION_LOG] = {true, OP_LOG},
-    [TN_FUNCTION_LOG1P] = {true, OP_LOG1P},
-    [TN_FUNCTION_LT] = {true, OP_LT},
-    [TN_FUNCTION_MAXIMUM] = {true, OP_MAXIMUM},
-    [TN_FUNCTION_MINIMUM] = {true, OP_MINIMUM},
-    [TN_FUNCTION_MUL] = {true, OP_MUL},
-    [TN_FUNCTION_NE] = {true, OP_NE},
-    [TN_FUNCTION_NEG] = {true, OP_NEG},
-    [TN_FUNCTION_POW] = {true, OP_POW},
-    [TN_FUNCTION_RECIPROCAL] = {true, OP_RECIPROCAL},
-    [TN_FUNCTION_RELU] = {true, OP_RELU},
-    [TN_FUNCTION_REMAINDER] = {true, OP_REMAINDER},
-    [TN_FUNCTION_ROUND] = {true, OP_ROUND},
-    [TN_FUNCTION_RSQRT] = {true, OP_RSQRT},
-    [TN_FUNCTION_SIGMOID] = {true, OP_SIGMOID},
-    [TN_FUNCTION_SIGN] = {true, OP_SIGN},
-    [TN_FUNCTION_SILU] = {true, OP_SILU},
-    [TN_FUNCTION_SIN] = {true, OP_SIN},
-    [TN_FUNCTION_SQRT] = {true, OP_SQRT},
-    [TN_FUNCTION_SUB] = {true, OP_SUB},
-    [TN_FUNCTION_TANH] = {true, OP_TANH},
-    [TN_FUNCTION_TRUNC] = {true, OP_TRUNC},
-    [TN_FUNCTION_TRUNC_DIVIDE] = {true, OP_TRUNC_DIVIDE},
+    [TN_ELEMENTWISE_ABS] = {true, OP_ABS},
+    [TN_ELEMENTWISE_ADD] = {true, OP_ADD},
+    [TN_ELEMENTWISE_ATAN2] = {true, OP_ATAN2},
+    [TN_ELEMENTWISE_BITWISE_AND] = {true, OP_AND},
+    [TN_ELEMENTWISE_BITWISE_LEFT_SHIFT] = {true, OP_SHIFT_LEFT},
+    [TN_ELEMENTWISE_BITWISE_OR] = {true, OP_OR},
+    [TN_ELEMENTWISE_BITWISE_RIGHT_SHIFT] = {true, OP_SHIFT_RIGHT},
+    [TN_ELEMENTWISE_BITWISE_XOR] = {true, OP_XOR},
+    [TN_ELEMENTWISE_CEIL] = {true, OP_CEIL},
+    [TN_ELEMENTWISE_COS] = {true, OP_COS},
+    [TN_ELEMENTWISE_DIV] = {true, OP_DIV},
+    [TN_ELEMENTWISE_EQ] = {true, OP_EQ},
+    [TN_ELEMENTWISE_ERF] = {true, OP_ERF},
+    [TN_ELEMENTWISE_EXP] = {true, OP_EXP},
+    [TN_ELEMENTWISE_EXPM1] = {true, OP_EXPM1},
+    [TN_ELEMENTWISE_FLOOR] = {true, OP_FLOOR},
+    [TN_ELEMENTWISE_FLOOR_DIVIDE] = {true, OP_FLOOR_DIVIDE},
+    [TN_ELEMENTWISE_FMOD] = {true, OP_FMOD},
+    [TN_ELEMENTWISE_GE] = {true, OP_GE},
+    [TN_ELEMENTWISE_GELU] = {true, OP_GELU},
+    [TN_ELEMENTWISE_GELU_TANH] = {true, OP_GELU_TANH},
+    [TN_ELEMENTWISE_GT] = {true, OP_GT},
+    [TN_ELEMENTWISE_HARDSIGMOID] = {true, OP_HARDSIGMOID},
+    [TN_ELEMENTWISE_HARDSWISH] = {true, OP_HARDSWISH},
+    [TN_ELEMENTWISE_ISINF] = {true, OP_ISINF},
+    [TN_ELEMENTWISE_LE] = {true, OP_LE},
+    [TN_ELEMENTWISE_LOG] = {true, OP_LOG},
+    [TN_ELEMENTWISE_LOG1P] = {true, OP_LOG1P},
+    [TN_ELEMENTWISE_LT] = {true, OP_LT},
+    [TN_ELEMENTWISE_MAXIMUM] = {true, OP_MAXIMUM},
+    [TN_ELEMENTWISE_MINIMUM] = {true, OP_MINIMUM},
+    [TN_ELEMENTWISE_MUL] = {true, OP_MUL},
+    [TN_ELEMENTWISE_NE] = {true, OP_NE},
+    [TN_ELEMENTWISE_NEG] = {true, OP_NEG},
+    [TN_ELEMENTWISE_POW] = {true, OP_POW},
+    [TN_ELEMENTWISE_RECIPROCAL] = {true, OP_RECIPROCAL},
+    [TN_ELEMENTWISE_RELU] = {true, OP_RELU},
+    [TN_ELEMENTWISE_REMAINDER] = {true, OP_REMAINDER},
+    [TN_ELEMENTWISE_ROUND] = {true, OP_ROUND},
+    [TN_ELEMENTWISE_RSQRT] = {true, OP_RSQRT},
+    [TN_ELEMENTWISE_SIGMOID] = {true, OP_SIGMOID},
+    [TN_ELEMENTWISE_SIGN] = {true, OP_SIGN},
+    [TN_ELEMENTWISE_SILU] = {true, OP_SILU},
+    [TN_ELEMENTWISE_SIN] = {true, OP_SIN},
+    [TN_ELEMENTWISE_SQRT] = {true, OP_SQRT},
+    [TN_ELEMENTWISE_SUB] = {true, OP_SUB},
+    [TN_ELEMENTWISE_TANH] = {true, OP_TANH},
+    [TN_ELEMENTWISE_TRUNC] = {true, OP_TRUNC},
+    [TN_ELEMENTWISE_TRUNC_DIVIDE] = {true, OP_TRUNC_DIVIDE},
 };
 
 typedef struct compiler {
@@ -122,31 +122,31 @@ static int source_of(compiler *c, int operand) {
 }
 
 static void emit_instruction(compiler *c, const tn_instruction *instruction) {
-    const tn_function *f = &instruction->function;
+    const tn_elementwise *f = &instruction->function;
     const int first = source_of(c, instruction->operands[0]);
     const int second = source_of(c, instruction->operands[1]);
     const int third = source_of(c, instruction->operands[2]);
     switch (f->kind) {
-    case TN_FUNCTION_BOUND: emit_clamp(c, first, second, third); return;
-    case TN_FUNCTION_CLAMP: {
+    case TN_ELEMENTWISE_BOUND: emit_clamp(c, first, second, third); return;
+    case TN_ELEMENTWISE_CLAMP: {
         const int low = f->p == -INFINITY ? SOURCE_ABSENT : constant_source(c, f->p);
         const int high = f->q == INFINITY ? SOURCE_ABSENT : constant_source(c, f->q);
         emit_clamp(c, first, low, high);
         return;
     }
-    case TN_FUNCTION_WHERE:
+    case TN_ELEMENTWISE_WHERE:
         emit_step(c, OP_TEST, first, false);
         emit_binary(c, OP_CHOOSE, second, third);
         return;
-    case TN_FUNCTION_BITWISE_NOT:
+    case TN_ELEMENTWISE_BITWISE_NOT:
         emit_binary(c, OP_XOR, first, constant_source(c, c->code->dtype == TN_BOOL ? 1 : -1));
         return;
-    case TN_FUNCTION_ISNAN: emit_unary(c, OP_NE, first); return;
-    case TN_FUNCTION_LEAKY_RELU:
+    case TN_ELEMENTWISE_ISNAN: emit_unary(c, OP_NE, first); return;
+    case TN_ELEMENTWISE_LEAKY_RELU:
         emit_binary(c, OP_LEAKY_RELU, first, constant_source(c, f->p));
         return;
-    case TN_FUNCTION_SQUARE: emit_binary(c, OP_POW, first, constant_source(c, 2)); return;
-    case TN_FUNCTION_CUBE: emit_binary(c, OP_POW, first, constant_source(c, 3)); return;
+    case TN_ELEMENTWISE_SQUARE: emit_binary(c, OP_POW, first, constant_source(c, 2)); return;
+    case TN_ELEMENTWISE_CUBE: emit_binary(c, OP_POW, first, constant_source(c, 3)); return;
     default: break;
     }
     if (f->kind >= sizeof single_steps / sizeof *single_steps || !single_steps[f->kind].exists)
@@ -169,7 +169,7 @@ static bool is_live(const tn_expression *e, int operand, int first) {
 static void save_accumulator(compiler *c, int index) {
     const tn_instruction *next = &c->expression->instructions[index];
     const bool is_upper_bound =
-        next->function.kind == TN_FUNCTION_BOUND && next->operands[2] == c->accumulator;
+        next->function.kind == TN_ELEMENTWISE_BOUND && next->operands[2] == c->accumulator;
     if (!is_upper_bound && !is_live(c->expression, c->accumulator, index + 1)) return;
     int slot = 0;
     while (slot < MAP_SAVED && is_live(c->expression, c->saved[slot], index)) slot++;

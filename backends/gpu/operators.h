@@ -22,7 +22,7 @@ bool accepts_dtypes(const tn_job *job);
 /* A kernel's `data` is an int, which says which of a family of operators it is. */
 static inline int job_kind(const tn_job *job) { return *(const int *)job->data; }
 
-/* Kinds that are neither a tn_function_kind nor the kernels' own OP_ or GENERATE_. */
+/* Kinds that are neither a tn_elementwise_kind nor the kernels' own OP_ or GENERATE_. */
 enum { REDUCE_MEAN = -1 };
 enum { PLAIN, LOGARITHMIC, CENTRED, AVERAGED, TRANSPOSED, TOP_ONLY };
 

@@ -25,7 +25,7 @@ bool accepts_dtypes(const tn_job *job) {
     }
 #define STRIDED(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_STRIDED)
 #define MAP(name, set, function)                                                                   \
-    STRIDED(name, set, "", TN_FUNCTION_##function, .run = run_elementwise)
+    STRIDED(name, set, "", TN_ELEMENTWISE_##function, .run = run_elementwise)
 #define REDUCTION(name, set, op)                                                                   \
     STRIDED(name, set, "dims keepdim", op, .reshape = reshape_reduction, .run = run_reduction)
 #define WINDOW "kernel stride dilation ceil_mode"
@@ -82,8 +82,9 @@ const tn_kernel *const gpu_kernels[] = {
     MAP("silu", FLOATS, SILU),
     MAP("hardsigmoid", FLOATS, HARDSIGMOID),
     MAP("hardswish", FLOATS, HARDSWISH),
-    STRIDED("gelu", FLOATS, "approximate", TN_FUNCTION_GELU, .run = run_elementwise),
-    STRIDED("leaky_relu", FLOATS, "negative_slope", TN_FUNCTION_LEAKY_RELU, .run = run_elementwise),
+    STRIDED("gelu", FLOATS, "approximate", TN_ELEMENTWISE_GELU, .run = run_elementwise),
+    STRIDED("leaky_relu", FLOATS, "negative_slope", TN_ELEMENTWISE_LEAKY_RELU,
+            .run = run_elementwise),
     STRIDED("batch_norm", FLOATS, "eps", PLAIN, .run = run_batch_norm),
 
     STRIDED("copy", ALL | TN_DTYPES_STORAGE, "dtype", PLAIN, .run = run_copy),

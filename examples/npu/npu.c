@@ -8,18 +8,19 @@
 #include <tenon/expression.h>
 #include <tenon/plugin.h>
 
-static bool has_instruction(tn_function_kind kind) {
-    return kind == TN_FUNCTION_ADD || kind == TN_FUNCTION_SUB || kind == TN_FUNCTION_MUL ||
-           kind == TN_FUNCTION_RELU || kind == TN_FUNCTION_SIGMOID || kind == TN_FUNCTION_TANH;
+static bool has_instruction(tn_elementwise_kind kind) {
+    return kind == TN_ELEMENTWISE_ADD || kind == TN_ELEMENTWISE_SUB || kind == TN_ELEMENTWISE_MUL ||
+           kind == TN_ELEMENTWISE_RELU || kind == TN_ELEMENTWISE_SIGMOID ||
+           kind == TN_ELEMENTWISE_TANH;
 }
 
-static float evaluate(tn_function_kind kind, float a, float b) {
+static float evaluate(tn_elementwise_kind kind, float a, float b) {
     switch (kind) {
-    case TN_FUNCTION_ADD: return a + b;
-    case TN_FUNCTION_SUB: return a - b;
-    case TN_FUNCTION_MUL: return a * b;
-    case TN_FUNCTION_RELU: return a < 0 ? 0 : a;
-    case TN_FUNCTION_SIGMOID: return 1 / (1 + expf(-a));
+    case TN_ELEMENTWISE_ADD: return a + b;
+    case TN_ELEMENTWISE_SUB: return a - b;
+    case TN_ELEMENTWISE_MUL: return a * b;
+    case TN_ELEMENTWISE_RELU: return a < 0 ? 0 : a;
+    case TN_ELEMENTWISE_SIGMOID: return 1 / (1 + expf(-a));
     default: return tanhf(a);
     }
 }

@@ -30,7 +30,7 @@ typedef struct tn_epilogue {
     size_t size;
     float *scale; /* [channels], or NULL; the epilogue's owner frees both with tn_free */
     float *shift;
-    tn_function activation; /* of one operand; relu comes as a clamp */
+    tn_elementwise activation; /* of one operand; relu comes as a clamp */
     tn_residual residual;
 } tn_epilogue;
 
@@ -51,7 +51,7 @@ typedef struct tn_epilogue_rules {
     bool takes_residual;
 
     /* Whether it can run this activation; NULL if it runs none. */
-    bool (*accepts)(const tn_function *activation);
+    bool (*accepts)(const tn_elementwise *activation);
 } tn_epilogue_rules;
 
 /* Grows a fusion that ends at a layer through the nodes that follow, as far as the rules allow and

@@ -12,85 +12,85 @@ TN_BEGIN_DECLS
 
 /* Functions of the operands a, b and c, with the parameters p and q. One without a comment is the
  * operator of that name. Later releases add more, so a backend declines what it does not know. */
-typedef enum tn_function_kind {
-    TN_FUNCTION_IDENTITY = 0, /* a */
-    TN_FUNCTION_CAST,         /* a, converted to the result's dtype */
-    TN_FUNCTION_QUANTIZE,     /* to integers, with the scale p and the zero point q */
-    TN_FUNCTION_DEQUANTIZE,   /* (a - q) * p */
-    TN_FUNCTION_AFFINE,       /* a * p + q */
-    TN_FUNCTION_CLAMP,        /* a, within [p, q]; a bound may be infinite, but not NaN */
-    TN_FUNCTION_BOUND,        /* a, within [b, c]; either may be TN_NO_OPERAND */
-    TN_FUNCTION_RELU,         /* p and q are those of the equal clamp */
-    TN_FUNCTION_LEAKY_RELU,   /* with the slope p */
-    TN_FUNCTION_GELU_TANH,    /* gelu with approximate = 1 */
-    TN_FUNCTION_SQUARE,       /* pow(a, 2) */
-    TN_FUNCTION_CUBE,         /* pow(a, 3) */
-    TN_FUNCTION_ABS,
-    TN_FUNCTION_ADD,
-    TN_FUNCTION_ATAN2,
-    TN_FUNCTION_BITWISE_AND,
-    TN_FUNCTION_BITWISE_LEFT_SHIFT,
-    TN_FUNCTION_BITWISE_NOT,
-    TN_FUNCTION_BITWISE_OR,
-    TN_FUNCTION_BITWISE_RIGHT_SHIFT,
-    TN_FUNCTION_BITWISE_XOR,
-    TN_FUNCTION_CEIL,
-    TN_FUNCTION_COS,
-    TN_FUNCTION_DIV,
-    TN_FUNCTION_EQ,
-    TN_FUNCTION_ERF,
-    TN_FUNCTION_EXP,
-    TN_FUNCTION_EXPM1,
-    TN_FUNCTION_FLOOR,
-    TN_FUNCTION_FLOOR_DIVIDE,
-    TN_FUNCTION_FMOD,
-    TN_FUNCTION_GE,
-    TN_FUNCTION_GELU,
-    TN_FUNCTION_GT,
-    TN_FUNCTION_HARDSIGMOID,
-    TN_FUNCTION_HARDSWISH,
-    TN_FUNCTION_ISINF,
-    TN_FUNCTION_ISNAN,
-    TN_FUNCTION_LE,
-    TN_FUNCTION_LOG,
-    TN_FUNCTION_LOG1P,
-    TN_FUNCTION_LT,
-    TN_FUNCTION_MAXIMUM,
-    TN_FUNCTION_MINIMUM,
-    TN_FUNCTION_MUL,
-    TN_FUNCTION_NE,
-    TN_FUNCTION_NEG,
-    TN_FUNCTION_POW,
-    TN_FUNCTION_RECIPROCAL,
-    TN_FUNCTION_RELU_BACKWARD,
-    TN_FUNCTION_REMAINDER,
-    TN_FUNCTION_ROUND,
-    TN_FUNCTION_RSQRT,
-    TN_FUNCTION_SIGMOID,
-    TN_FUNCTION_SIGN,
-    TN_FUNCTION_SILU,
-    TN_FUNCTION_SIN,
-    TN_FUNCTION_SQRT,
-    TN_FUNCTION_SUB,
-    TN_FUNCTION_TANH,
-    TN_FUNCTION_TRUNC,
-    TN_FUNCTION_TRUNC_DIVIDE,
-    TN_FUNCTION_WHERE
-} tn_function_kind;
+typedef enum tn_elementwise_kind {
+    TN_ELEMENTWISE_IDENTITY = 0, /* a */
+    TN_ELEMENTWISE_CAST,         /* a, converted to the result's dtype */
+    TN_ELEMENTWISE_QUANTIZE,     /* to integers, with the scale p and the zero point q */
+    TN_ELEMENTWISE_DEQUANTIZE,   /* (a - q) * p */
+    TN_ELEMENTWISE_AFFINE,       /* a * p + q */
+    TN_ELEMENTWISE_CLAMP,        /* a, within [p, q]; a bound may be infinite, but not NaN */
+    TN_ELEMENTWISE_BOUND,        /* a, within [b, c]; either may be TN_NO_OPERAND */
+    TN_ELEMENTWISE_RELU,         /* p and q are those of the equal clamp */
+    TN_ELEMENTWISE_LEAKY_RELU,   /* with the slope p */
+    TN_ELEMENTWISE_GELU_TANH,    /* gelu with approximate = 1 */
+    TN_ELEMENTWISE_SQUARE,       /* pow(a, 2) */
+    TN_ELEMENTWISE_CUBE,         /* pow(a, 3) */
+    TN_ELEMENTWISE_ABS,
+    TN_ELEMENTWISE_ADD,
+    TN_ELEMENTWISE_ATAN2,
+    TN_ELEMENTWISE_BITWISE_AND,
+    TN_ELEMENTWISE_BITWISE_LEFT_SHIFT,
+    TN_ELEMENTWISE_BITWISE_NOT,
+    TN_ELEMENTWISE_BITWISE_OR,
+    TN_ELEMENTWISE_BITWISE_RIGHT_SHIFT,
+    TN_ELEMENTWISE_BITWISE_XOR,
+    TN_ELEMENTWISE_CEIL,
+    TN_ELEMENTWISE_COS,
+    TN_ELEMENTWISE_DIV,
+    TN_ELEMENTWISE_EQ,
+    TN_ELEMENTWISE_ERF,
+    TN_ELEMENTWISE_EXP,
+    TN_ELEMENTWISE_EXPM1,
+    TN_ELEMENTWISE_FLOOR,
+    TN_ELEMENTWISE_FLOOR_DIVIDE,
+    TN_ELEMENTWISE_FMOD,
+    TN_ELEMENTWISE_GE,
+    TN_ELEMENTWISE_GELU,
+    TN_ELEMENTWISE_GT,
+    TN_ELEMENTWISE_HARDSIGMOID,
+    TN_ELEMENTWISE_HARDSWISH,
+    TN_ELEMENTWISE_ISINF,
+    TN_ELEMENTWISE_ISNAN,
+    TN_ELEMENTWISE_LE,
+    TN_ELEMENTWISE_LOG,
+    TN_ELEMENTWISE_LOG1P,
+    TN_ELEMENTWISE_LT,
+    TN_ELEMENTWISE_MAXIMUM,
+    TN_ELEMENTWISE_MINIMUM,
+    TN_ELEMENTWISE_MUL,
+    TN_ELEMENTWISE_NE,
+    TN_ELEMENTWISE_NEG,
+    TN_ELEMENTWISE_POW,
+    TN_ELEMENTWISE_RECIPROCAL,
+    TN_ELEMENTWISE_RELU_BACKWARD,
+    TN_ELEMENTWISE_REMAINDER,
+    TN_ELEMENTWISE_ROUND,
+    TN_ELEMENTWISE_RSQRT,
+    TN_ELEMENTWISE_SIGMOID,
+    TN_ELEMENTWISE_SIGN,
+    TN_ELEMENTWISE_SILU,
+    TN_ELEMENTWISE_SIN,
+    TN_ELEMENTWISE_SQRT,
+    TN_ELEMENTWISE_SUB,
+    TN_ELEMENTWISE_TANH,
+    TN_ELEMENTWISE_TRUNC,
+    TN_ELEMENTWISE_TRUNC_DIVIDE,
+    TN_ELEMENTWISE_WHERE
+} tn_elementwise_kind;
 
 /* This struct and tn_instruction never grow, so lists of them are plain arrays. */
-typedef struct tn_function {
-    tn_function_kind kind;
+typedef struct tn_elementwise {
+    tn_elementwise_kind kind;
     double p, q;
-} tn_function;
+} tn_elementwise;
 
 /* The function of an elementwise job whose inputs are all operands of it. Gives their number, or 0
  * for any other operator. */
-TN_API int tn_job_function(const tn_job *job, tn_function *function);
+TN_API int tn_job_elementwise(const tn_job *job, tn_elementwise *function);
 
 /* The same for a node that may be taken, except that constant bounds, exponents and scales become
  * parameters. The operands are then the node's first inputs, and the rest are constants. */
-TN_API int tn_match_function(const tn_matcher *matcher, int node, tn_function *function);
+TN_API int tn_match_elementwise(const tn_matcher *matcher, int node, tn_elementwise *function);
 
 /* An operand is a number that stands for an input, a constant or an instruction's result. */
 enum {
@@ -106,7 +106,7 @@ enum {
 };
 
 typedef struct tn_instruction {
-    tn_function function;
+    tn_elementwise function;
     int32_t operands[3]; /* a, b and c, or TN_NO_OPERAND */
 } tn_instruction;
 
@@ -146,8 +146,8 @@ static inline int tn_expression_constant(tn_expression *e, tn_dtype dtype, doubl
     return TN_FIRST_CONSTANT + e->constant_count++;
 }
 
-static inline int tn_expression_apply(tn_expression *e, tn_dtype dtype, tn_function function, int a,
-                                      int b, int c) {
+static inline int tn_expression_apply(tn_expression *e, tn_dtype dtype, tn_elementwise function,
+                                      int a, int b, int c) {
     e->overflowed |= e->instruction_count == TN_EXPRESSION_INSTRUCTIONS;
     if (e->overflowed) return TN_NO_OPERAND;
     const tn_instruction instruction = {function, {a, b, c}};

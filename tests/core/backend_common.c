@@ -117,7 +117,7 @@ static bool accepts_all(const tn_expression *e) { return e->instruction_count > 
 
 static bool declines_exp(const tn_expression *e) {
     for (int i = 0; i < e->instruction_count; i++)
-        if (e->instructions[i].function.kind == TN_FUNCTION_EXP) return false;
+        if (e->instructions[i].function.kind == TN_ELEMENTWISE_EXP) return false;
     return true;
 }
 
@@ -160,7 +160,7 @@ static void test_expressions(tn_scope *s) {
            "a value that is read twice is one input, and operands keep their order");
     tap_ok(code[1].operands[1] == TN_FIRST_CONSTANT && c.expression.constants[0] == 3,
            "a constant number is embedded");
-    tap_ok(code[3].function.kind == TN_FUNCTION_CLAMP && code[3].function.p == -INFINITY &&
+    tap_ok(code[3].function.kind == TN_ELEMENTWISE_CLAMP && code[3].function.p == -INFINITY &&
                code[3].function.q == 6,
            "constant bounds become parameters");
 
@@ -196,7 +196,7 @@ static void test_chain_edges(tn_scope *s) {
     tap_int(chain_length(graph_of(s, r, x)), TN_EXPRESSION_INPUTS - 1, "or has no input left");
 }
 
-static bool accepts_activation(const tn_function *f) { return f->kind != TN_FUNCTION_TANH; }
+static bool accepts_activation(const tn_elementwise *f) { return f->kind != TN_ELEMENTWISE_TANH; }
 
 typedef struct layer {
     tn_fusion fusion;
@@ -240,7 +240,7 @@ static void test_epilogues(tn_scope *s) {
     tap_ok(l.fusion.node_count == 6 && e->residual == TN_RESIDUAL_FIRST &&
                l.fusion.inputs[TN_LAYER_RESIDUAL] == tn_graph_input(graph, 0)->index,
            "a residual before the activation is taken");
-    tap_ok(e->activation.kind == TN_FUNCTION_CLAMP && e->activation.p == 0 &&
+    tap_ok(e->activation.kind == TN_ELEMENTWISE_CLAMP && e->activation.p == 0 &&
                e->activation.q == INFINITY,
            "and relu comes as a clamp");
     tn_free(e->scale);
@@ -254,7 +254,7 @@ static void test_epilogues(tn_scope *s) {
     y = start_layer(r, &other);
     graph = graph_of(s, r, tn_add(r, tn_mul(r, y, tn_sigmoid(r, y)), other));
     l = layer_of(s, graph, true);
-    tap_ok(e->activation.kind == TN_FUNCTION_SILU && e->residual == TN_RESIDUAL_LAST,
+    tap_ok(e->activation.kind == TN_ELEMENTWISE_SILU && e->residual == TN_RESIDUAL_LAST,
            "x * sigmoid(x) is silu, and a residual may follow it");
     tap_int(layer_of(s, graph, false).fusion.node_count, 3, "but not where the backend takes none");
 }

@@ -26,9 +26,10 @@ static const tn_kernel fused_elementwise = {.size = sizeof(tn_kernel),
 
 /* A node alone gains only if its own kernel would not know that its parameters are constant. */
 static bool repays_claiming(const tn_expression *e) {
-    const tn_function_kind kind = e->instructions[0].function.kind;
-    return e->instruction_count > 1 || kind == TN_FUNCTION_SQUARE || kind == TN_FUNCTION_CUBE ||
-           kind == TN_FUNCTION_QUANTIZE || kind == TN_FUNCTION_DEQUANTIZE;
+    const tn_elementwise_kind kind = e->instructions[0].function.kind;
+    return e->instruction_count > 1 || kind == TN_ELEMENTWISE_SQUARE ||
+           kind == TN_ELEMENTWISE_CUBE || kind == TN_ELEMENTWISE_QUANTIZE ||
+           kind == TN_ELEMENTWISE_DEQUANTIZE;
 }
 
 static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {

@@ -13,11 +13,12 @@ static bool start_affine(layer_fusion *f) {
 }
 
 /* Whether the node is a `kind`, quantize or dequantize, of bytes with one constant scale. */
-static bool match_bytes(const claimer *c, int node, tn_function_kind kind, quant_params *params) {
-    tn_function function;
-    if (!tn_match_function(&c->matcher, node, &function) || function.kind != kind) return false;
+static bool match_bytes(const claimer *c, int node, tn_elementwise_kind kind,
+                        quant_params *params) {
+    tn_elementwise function;
+    if (!tn_match_elementwise(&c->matcher, node, &function) || function.kind != kind) return false;
     const tn_node *n = node_at(c, node);
-    const int bytes = kind == TN_FUNCTION_QUANTIZE ? n->outputs[0] : n->inputs[0];
+    const int bytes = kind == TN_ELEMENTWISE_QUANTIZE ? n->outputs[0] : n->inputs[0];
     const tn_dtype dtype = value_at(c, bytes)->dtype;
     if (is_byte(dtype)) *params = quant_params_of(&function, dtype);
     return is_byte(dtype);
@@ -137,7 +138,7 @@ void take_dequantized_operands(layer_fusion *f) {
     const int source = private_source(f, LAYER_INPUT);
     quant_params input = {1, 0, false};
     const bool in_integers = suits_words(f, weight.codes) &&
-                             match_bytes(f->claimer, source, TN_FUNCTION_DEQUANTIZE, &input) &&
+                             match_bytes(f->claimer, source, TN_ELEMENTWISE_DEQUANTIZE, &input) &&
                              sums_fit(f, &weight, &input);
     if (!in_integers) input.scale = 1;
     /* Other convolutions, such as depthwise ones, at least dequantize their weights only once. */
@@ -205,7 +206,7 @@ void take_quantization(layer_fusion *f) {
     layer *l = f->layer;
     if (l->weight_zero_points && f->taken.inputs[LAYER_RESIDUAL] < 0 &&
         !activation_is_late(&l->epilogue) &&
-        match_bytes(f->claimer, node, TN_FUNCTION_QUANTIZE, &l->out_quant)) {
+        match_bytes(f->claimer, node, TN_ELEMENTWISE_QUANTIZE, &l->out_quant)) {
         take(f, node);
     }
 }

@@ -88,7 +88,7 @@ static tn_operand late_bias(const tn_job *job) {
 static int add_input(tn_expression *e, const tn_operand **inputs, int value,
                      const tn_operand *addend) {
     inputs[e->input_count] = addend;
-    return expression_binary(e, TN_FUNCTION_ADD, value, tn_expression_input(e, TN_F32));
+    return expression_binary(e, TN_ELEMENTWISE_ADD, value, tn_expression_input(e, TN_F32));
 }
 
 static void finish_deferred(const target *t, const tn_job *job) {
@@ -99,7 +99,7 @@ static void finish_deferred(const target *t, const tn_job *job) {
     expression_start(&e, 1);
     int value = 0;
     if (t->scale != 1) {
-        value = expression_unary(&e, (tn_function){TN_FUNCTION_AFFINE, t->scale, 0}, value);
+        value = expression_unary(&e, (tn_elementwise){TN_ELEMENTWISE_AFFINE, t->scale, 0}, value);
     }
     if (bias.data) value = add_input(&e, inputs, value, &bias);
     if (steps->residual == TN_RESIDUAL_FIRST) value = add_input(&e, inputs, value, residual);

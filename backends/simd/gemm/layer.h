@@ -109,7 +109,7 @@ static inline const float *early_residual(const bound_epilogue *e, int64_t offse
 }
 
 static inline bool epilogue_clamps(const bound_epilogue *e) {
-    return e->steps.activation.kind == TN_FUNCTION_CLAMP;
+    return e->steps.activation.kind == TN_ELEMENTWISE_CLAMP;
 }
 
 static inline void epilogue_bounds(const bound_epilogue *e, float *low, float *high) {
@@ -118,7 +118,8 @@ static inline void epilogue_bounds(const bound_epilogue *e, float *low, float *h
 }
 
 static inline bool activation_is_late(const tn_epilogue *e) {
-    return e->activation.kind != TN_FUNCTION_IDENTITY && e->activation.kind != TN_FUNCTION_CLAMP;
+    return e->activation.kind != TN_ELEMENTWISE_IDENTITY &&
+           e->activation.kind != TN_ELEMENTWISE_CLAMP;
 }
 
 static inline bool epilogue_has_finish(const bound_epilogue *e) {

@@ -52,7 +52,7 @@ const tn_job *lifting_lay_out(lifted_job *lifted, const tn_job *job, scratch *me
 static void scale_input(const tn_job *job, const tn_operand *scaled, float factor) {
     tn_expression e;
     expression_start(&e, 1);
-    expression_unary(&e, (tn_function){TN_FUNCTION_AFFINE, factor, -0.0}, 0);
+    expression_unary(&e, (tn_elementwise){TN_ELEMENTWISE_AFFINE, factor, -0.0}, 0);
     if (numel(scaled) > 0) expression_run(job, &e, scaled, &job->inputs[LAYER_INPUT]);
 }
 

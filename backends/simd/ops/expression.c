@@ -8,36 +8,36 @@ enum {
 };
 
 const uint8_t function_maps[KNOWN_FUNCTIONS] = {
-    [TN_FUNCTION_ABS] = MAP_abs,
-    [TN_FUNCTION_ADD] = MAP_add,
-    [TN_FUNCTION_AFFINE] = MAP_affine,
-    [TN_FUNCTION_CLAMP] = MAP_clamp,
-    [TN_FUNCTION_COS] = MAP_cos,
-    [TN_FUNCTION_CUBE] = MAP_cube,
-    [TN_FUNCTION_DIV] = MAP_div,
-    [TN_FUNCTION_ERF] = MAP_erf,
-    [TN_FUNCTION_EXP] = MAP_exp,
-    [TN_FUNCTION_GELU] = MAP_gelu,
-    [TN_FUNCTION_GELU_TANH] = MAP_gelu_tanh,
-    [TN_FUNCTION_HARDSIGMOID] = MAP_hardsigmoid,
-    [TN_FUNCTION_HARDSWISH] = MAP_hardswish,
-    [TN_FUNCTION_LEAKY_RELU] = MAP_leaky_relu,
-    [TN_FUNCTION_LOG] = MAP_log,
-    [TN_FUNCTION_MAXIMUM] = MAP_maximum,
-    [TN_FUNCTION_MINIMUM] = MAP_minimum,
-    [TN_FUNCTION_MUL] = MAP_mul,
-    [TN_FUNCTION_NEG] = MAP_neg,
-    [TN_FUNCTION_RECIPROCAL] = MAP_reciprocal,
-    [TN_FUNCTION_RELU] = MAP_clamp,
-    [TN_FUNCTION_RELU_BACKWARD] = MAP_relu_backward,
-    [TN_FUNCTION_RSQRT] = MAP_rsqrt,
-    [TN_FUNCTION_SIGMOID] = MAP_sigmoid,
-    [TN_FUNCTION_SILU] = MAP_silu,
-    [TN_FUNCTION_SIN] = MAP_sin,
-    [TN_FUNCTION_SQRT] = MAP_sqrt,
-    [TN_FUNCTION_SQUARE] = MAP_square,
-    [TN_FUNCTION_SUB] = MAP_sub,
-    [TN_FUNCTION_TANH] = MAP_tanh,
+    [TN_ELEMENTWISE_ABS] = MAP_abs,
+    [TN_ELEMENTWISE_ADD] = MAP_add,
+    [TN_ELEMENTWISE_AFFINE] = MAP_affine,
+    [TN_ELEMENTWISE_CLAMP] = MAP_clamp,
+    [TN_ELEMENTWISE_COS] = MAP_cos,
+    [TN_ELEMENTWISE_CUBE] = MAP_cube,
+    [TN_ELEMENTWISE_DIV] = MAP_div,
+    [TN_ELEMENTWISE_ERF] = MAP_erf,
+    [TN_ELEMENTWISE_EXP] = MAP_exp,
+    [TN_ELEMENTWISE_GELU] = MAP_gelu,
+    [TN_ELEMENTWISE_GELU_TANH] = MAP_gelu_tanh,
+    [TN_ELEMENTWISE_HARDSIGMOID] = MAP_hardsigmoid,
+    [TN_ELEMENTWISE_HARDSWISH] = MAP_hardswish,
+    [TN_ELEMENTWISE_LEAKY_RELU] = MAP_leaky_relu,
+    [TN_ELEMENTWISE_LOG] = MAP_log,
+    [TN_ELEMENTWISE_MAXIMUM] = MAP_maximum,
+    [TN_ELEMENTWISE_MINIMUM] = MAP_minimum,
+    [TN_ELEMENTWISE_MUL] = MAP_mul,
+    [TN_ELEMENTWISE_NEG] = MAP_neg,
+    [TN_ELEMENTWISE_RECIPROCAL] = MAP_reciprocal,
+    [TN_ELEMENTWISE_RELU] = MAP_clamp,
+    [TN_ELEMENTWISE_RELU_BACKWARD] = MAP_relu_backward,
+    [TN_ELEMENTWISE_RSQRT] = MAP_rsqrt,
+    [TN_ELEMENTWISE_SIGMOID] = MAP_sigmoid,
+    [TN_ELEMENTWISE_SILU] = MAP_silu,
+    [TN_ELEMENTWISE_SIN] = MAP_sin,
+    [TN_ELEMENTWISE_SQRT] = MAP_sqrt,
+    [TN_ELEMENTWISE_SQUARE] = MAP_square,
+    [TN_ELEMENTWISE_SUB] = MAP_sub,
+    [TN_ELEMENTWISE_TANH] = MAP_tanh,
 };
 
 static bool can_run(const tn_expression *e, int index) {
@@ -45,8 +45,8 @@ static bool can_run(const tn_expression *e, int index) {
     const tn_dtype result = e->dtypes[TN_FIRST_RESULT + index];
     const int a = instruction->operands[0], b = instruction->operands[1];
     switch (instruction->function.kind) {
-    case TN_FUNCTION_QUANTIZE: return is_byte(result) && index == e->instruction_count - 1;
-    case TN_FUNCTION_DEQUANTIZE: return is_byte(e->dtypes[a]) && a < TN_FIRST_CONSTANT;
+    case TN_ELEMENTWISE_QUANTIZE: return is_byte(result) && index == e->instruction_count - 1;
+    case TN_ELEMENTWISE_DEQUANTIZE: return is_byte(e->dtypes[a]) && a < TN_FIRST_CONSTANT;
     default:
         return has_map(&instruction->function) && result == TN_F32 && e->dtypes[a] == TN_F32 &&
                (b == TN_NO_OPERAND || e->dtypes[b] == TN_F32);
@@ -75,7 +75,7 @@ typedef struct expression_work {
 /* Of instruction `index`, which quantizes or dequantizes. */
 static quant_params quant_params_at(const tn_expression *e, int index) {
     const tn_instruction *instruction = &e->instructions[index];
-    const bool quantizes = instruction->function.kind == TN_FUNCTION_QUANTIZE;
+    const bool quantizes = instruction->function.kind == TN_ELEMENTWISE_QUANTIZE;
     const int bytes = quantizes ? TN_FIRST_RESULT + index : instruction->operands[0];
     return quant_params_of(&instruction->function, e->dtypes[bytes]);
 }
@@ -105,16 +105,16 @@ static void evaluate_run(const void *context, const int64_t *offsets, const int6
                                       work->group_strides[i + 1], done == 0);
         }
         for (int i = 0; i < e->instruction_count; i++) {
-            const tn_function *f = &e->instructions[i].function;
+            const tn_elementwise *f = &e->instructions[i].function;
             const int a = e->instructions[i].operands[0], b = e->instructions[i].operands[1];
-            if (f->kind == TN_FUNCTION_QUANTIZE) {
+            if (f->kind == TN_ELEMENTWISE_QUANTIZE) {
                 const quant_params params = quant_params_at(e, i);
                 simd.isa.quantize((uint8_t *)work->out + out_offset, values[a], block, &params);
                 break;
             }
             const bool is_last = i + 1 == e->instruction_count;
             float *result = is_last ? (float *)work->out + out_offset : results[i];
-            if (f->kind == TN_FUNCTION_DEQUANTIZE) {
+            if (f->kind == TN_ELEMENTWISE_DEQUANTIZE) {
                 const uint8_t *in = work->inputs[a];
                 dequantize_strided(result, in + offsets[a + 1] + done * strides[a + 1],
                                    strides[a + 1], block, quant_params_at(e, i));
@@ -128,8 +128,9 @@ static void evaluate_run(const void *context, const int64_t *offsets, const int6
 
 /* The residual sum of a quantized network, which has a micro-kernel of its own. */
 static bool is_quantized_add(const tn_expression *e, const tn_walk *walk) {
-    static const tn_function_kind pattern[] = {TN_FUNCTION_DEQUANTIZE, TN_FUNCTION_DEQUANTIZE,
-                                               TN_FUNCTION_ADD, TN_FUNCTION_QUANTIZE};
+    static const tn_elementwise_kind pattern[] = {TN_ELEMENTWISE_DEQUANTIZE,
+                                                  TN_ELEMENTWISE_DEQUANTIZE, TN_ELEMENTWISE_ADD,
+                                                  TN_ELEMENTWISE_QUANTIZE};
     if (e->instruction_count != 4) return false;
     for (int i = 0; i < 4; i++) {
         if (e->instructions[i].function.kind != pattern[i]) return false;

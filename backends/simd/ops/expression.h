@@ -7,21 +7,21 @@
 #include <tenon/expression.h>
 
 /* The micro-kernel for each function; MAP_copy where there is none. */
-enum { KNOWN_FUNCTIONS = TN_FUNCTION_WHERE + 1 };
+enum { KNOWN_FUNCTIONS = TN_ELEMENTWISE_WHERE + 1 };
 extern const uint8_t function_maps[KNOWN_FUNCTIONS];
 
-static inline bool has_map(const tn_function *f) {
+static inline bool has_map(const tn_elementwise *f) {
     return (int)f->kind < KNOWN_FUNCTIONS && function_maps[f->kind] != MAP_copy;
 }
 
 /* out = f(a, b), each of [count]. `f` has a map, or is the identity. */
-static inline void apply(const tn_function *f, float *out, const float *a, const float *b,
+static inline void apply(const tn_elementwise *f, float *out, const float *a, const float *b,
                          int64_t count) {
     simd.isa.map[function_maps[f->kind]](out, a, b, count, (float)f->p, (float)f->q);
 }
 
-/* Of TN_FUNCTION_QUANTIZE or TN_FUNCTION_DEQUANTIZE, for bytes of this dtype. */
-static inline quant_params quant_params_of(const tn_function *f, tn_dtype dtype) {
+/* Of TN_ELEMENTWISE_QUANTIZE or TN_ELEMENTWISE_DEQUANTIZE, for bytes of this dtype. */
+static inline quant_params quant_params_of(const tn_elementwise *f, tn_dtype dtype) {
     return (quant_params){(float)f->p, (int)f->q, dtype == TN_I8};
 }
 
@@ -32,12 +32,12 @@ static inline void expression_start(tn_expression *e, int input_count) {
     for (int i = 0; i < input_count; i++) tn_expression_input(e, TN_F32);
 }
 
-static inline int expression_unary(tn_expression *e, tn_function f, int a) {
+static inline int expression_unary(tn_expression *e, tn_elementwise f, int a) {
     return tn_expression_apply(e, TN_F32, f, a, TN_NO_OPERAND, TN_NO_OPERAND);
 }
 
-static inline int expression_binary(tn_expression *e, tn_function_kind kind, int a, int b) {
-    return tn_expression_apply(e, TN_F32, (tn_function){kind, 0, 0}, a, b, TN_NO_OPERAND);
+static inline int expression_binary(tn_expression *e, tn_elementwise_kind kind, int a, int b) {
+    return tn_expression_apply(e, TN_F32, (tn_elementwise){kind, 0, 0}, a, b, TN_NO_OPERAND);
 }
 
 /* Whether expression_run can run it: a few maps, which may dequantize inputs from bytes and

@@ -94,9 +94,9 @@ static tn_status run_batch_norm(tn_job *job) {
                                   along_channels(in, bias->data, bias->strides[0])};
     tn_expression e;
     expression_start(&e, tn_operand_present(bias) ? 4 : 3);
-    int value = expression_binary(&e, TN_FUNCTION_SUB, 0, 1);
-    value = expression_binary(&e, TN_FUNCTION_MUL, value, 2);
-    if (tn_operand_present(bias)) expression_binary(&e, TN_FUNCTION_ADD, value, 3);
+    int value = expression_binary(&e, TN_ELEMENTWISE_SUB, 0, 1);
+    value = expression_binary(&e, TN_ELEMENTWISE_MUL, value, 2);
+    if (tn_operand_present(bias)) expression_binary(&e, TN_ELEMENTWISE_ADD, value, 3);
     expression_run(job, &e, job->outputs[0],
                    (const tn_operand *[]){in, &vectors[0], &vectors[1], &vectors[2]});
     return TN_OK;

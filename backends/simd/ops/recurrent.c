@@ -14,7 +14,7 @@ enum {
 
 typedef struct recurrence {
     int gates;
-    tn_function candidate;
+    tn_elementwise candidate;
     int64_t batch, hidden_size, row_blocks;
     bool is_parallel;
     const float *weights, *bias; /* recurrent; a packed B for each gate */
@@ -94,8 +94,8 @@ static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
     const layer *l = job->prepared;
     const int64_t *size = job->inputs[INPUT]->shape.size, rows = mul_sat(size[0], size[1]);
     r->gates = gates_of(job);
-    r->candidate = has_candidate(job, "relu") ? (tn_function){TN_FUNCTION_CLAMP, 0, INFINITY}
-                                              : (tn_function){TN_FUNCTION_TANH, 0, 0};
+    r->candidate = has_candidate(job, "relu") ? (tn_elementwise){TN_ELEMENTWISE_CLAMP, 0, INFINITY}
+                                              : (tn_elementwise){TN_ELEMENTWISE_TANH, 0, 0};
     r->batch = size[1];
     r->hidden_size = job->inputs[HIDDEN_WEIGHT]->shape.size[1];
     r->is_parallel = mul_sat(words_of(job, HIDDEN_WEIGHT), r->batch) >= MIN_PARALLEL_MACS;
