@@ -307,9 +307,11 @@ void record_write(tn_scope *s, tn_tensor *target, tn_tensor *result) {
     if (taped && is_overwritten && old->history) fresh = tn_where(s, tn_bool(s, true), fresh, old);
     if (taped) fresh = keep_on_tape(s, fresh, old);
     if (!fresh) return;
+    /* First, since `fresh` may be the very handle that the holder is about to let go. */
+    bool changes_history = taped && fresh->history;
     stand_for(s, holder, fresh, taped ? fresh : old);
     holder->rewrites++;
-    holder->taped_rewrites += taped && fresh->history;
+    holder->taped_rewrites += changes_history;
     shadow_write(s, holder, result);
 }
 
