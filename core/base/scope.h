@@ -47,6 +47,7 @@ typedef struct activity {
     bool mixes_devices; /* tensors move to where they are used */
     bool untaped;       /* within a call that has a gradient of its own, or a backward pass */
     bool tapes_anyway;  /* a backward pass with create_graph, whatever the scope's setting */
+    bool fills_new;     /* a copy into a tensor that nobody sees yet, which may stop half way */
     bool finishing;     /* a write that a cancellation must not cut in two */
     int step;
     const char *label;

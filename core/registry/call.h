@@ -208,6 +208,9 @@ bool check_writable(tn_scope *s, const tn_tensor *target);
 /* Writes `from`, broadcast, converted and moved, into the real tensor `to`. */
 tn_status copy_into(tn_scope *s, tn_tensor *to, tn_tensor *from);
 
+/* The same for a tensor that has just been made, so that a cancellation need not wait for it. */
+tn_status copy_into_new(tn_scope *s, tn_tensor *to, tn_tensor *from);
+
 /* A view of `t` in a shape that it broadcasts to, with the dimensions in `order` if given. */
 tn_tensor *broadcast_view(tn_scope *s, tn_tensor *t, const tn_dims *shape, const int32_t *order);
 

@@ -45,6 +45,14 @@ tn_status copy_into(tn_scope *s, tn_tensor *to, tn_tensor *from) {
     return s->status;
 }
 
+tn_status copy_into_new(tn_scope *s, tn_tensor *to, tn_tensor *from) {
+    bool before = s->activity.fills_new;
+    s->activity.fills_new = true;
+    copy_into(s, to, from);
+    s->activity.fills_new = before;
+    return s->status;
+}
+
 bool check_writable(tn_scope *s, const tn_tensor *target) {
     if (!tensor_check_real(s, target, NULL)) return false;
     if (target->storage->read_only)

@@ -332,7 +332,7 @@ bool launch(call *c, const site *at) {
     if (reordered) reorder_outputs(c, &shape, order, true);
     activity *now = &job->scope->activity;
     bool was_finishing = now->finishing;
-    now->finishing |= c->targets && op_is_light(job->op) && !now->adapting;
+    now->finishing |= c->targets && op_is_light(job->op) && !now->fills_new;
     bool ran = run_with_state(c, at);
     now->finishing = was_finishing;
     if (reordered) reorder_outputs(c, &shape, order, false);

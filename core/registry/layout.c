@@ -68,7 +68,7 @@ tn_tensor *copy_contiguous(tn_scope *s, tn_tensor *t) {
     tn_tensor *copy = tensor_empty(s, tensor_device(t), t->operand.dtype, &t->operand.shape);
     bool was_adapting = s->activity.adapting;
     s->activity.adapting = true;
-    if (copy) copy_into(s, copy, t);
+    if (copy) copy_into_new(s, copy, t);
     s->activity.adapting = was_adapting;
     return s->status == TN_OK ? copy : NULL;
 }

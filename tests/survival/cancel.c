@@ -67,6 +67,11 @@ static tn_tensor *transform(tn_scope *s, tn_tensor *const *x) {
 
 static tn_tensor *determinant(tn_scope *s, tn_tensor *const *x) { return tn_det(s, x[0]); }
 
+/* Rows that overlap, so that a small operand gives a large copy. */
+static tn_tensor *lay_out(tn_scope *s, tn_tensor *const *x) {
+    return tn_contiguous(s, tn_transpose(s, tn_unfold(s, x[0], 0, 1 << 14, 1), 0, 1));
+}
+
 typedef struct long_job {
     const char *name;
     work *run;
@@ -86,6 +91,7 @@ static const long_job jobs[] = {
     {"a sum", sum, {{2, {1, 1 << 18}}}, false},
     {"pooling", pool, {{4, {1, 16, 600, 600}}}, false},
     {"a Fourier transform", transform, {{3, {1, 100003, 2}}}, false},
+    {"a contiguous copy", lay_out, {{1, {1 << 15}}}, false},
     {"a determinant", determinant, {{2, {3000, 3000}}}, false}};
 
 typedef struct watchdog {
@@ -133,6 +139,20 @@ static void test_job(tn_scope *parent, const long_job *j, tn_tensor *const *x, i
                 "%s stops on %s, %s", j->name, backend, planned ? "in a plan" : "eagerly") ||
         prints)
         tap_note("after %.3f s: %s", wall_time - w.wall_time, tn_scope_message(s));
+    tn_scope_free(s);
+}
+
+/* No kernel counts these numbers. */
+static void test_counting(tn_scope *parent) {
+    tn_scope *s = tn_scope_new(parent);
+    watchdog w = {.scope = s};
+    pthread_t thread;
+    pthread_create(&thread, NULL, watch, &w);
+    tn_tensor *y = tn_linspace(s, 0, 1, 1 << 29, TN_F16);
+    double cpu_time = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    pthread_join(thread, NULL);
+    tap_ok(!y && tn_scope_status(s) == TN_ERROR_CANCELLED && cpu_time - w.cpu_time < most_seconds,
+           "counting stops");
     tn_scope_free(s);
 }
 
@@ -268,6 +288,7 @@ int main(int argc, char **argv) {
     tn_plugin_register(s, &plugin);
     test_jobs(s, argc > 1 && strcmp(argv[1], "--time") == 0);
     if (has_backend("openblas")) test_cut_product(s);
+    test_counting(s);
     test_packing(s);
     tn_scope_set_backends(s, "vendor");
     tn_scope_set_threads(s, 1);

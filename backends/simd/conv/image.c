@@ -79,6 +79,7 @@ typedef struct fill_work {
     const image *view;
     const geometry *geometry;
     const tn_operand *input;
+    const tn_job *job;
 } fill_work;
 
 static void fill_zeros(const image *view, float *out, int64_t words) {
@@ -133,8 +134,12 @@ static void fill_row(const fill_work *work, int64_t row) {
                           z * spatial_stride(g, input, 0) + y * spatial_stride(g, input, 1);
     const int64_t pixel_step = spatial_stride(g, input, 2);
     if (view->type == GEMM_F32) {
-        copy_matrix(out, g->channels, (const float *)input->data + start, pixel_step,
-                    input->strides[1], g->in[2], g->channels, g->channels);
+        /* In pieces that a cancellation can wait for: a signal is all one row. */
+        for (int64_t x = 0; x < g->in[2] && !(x && tn_job_cancelled(work->job)); x += GRAIN) {
+            copy_matrix(out + x * g->channels, g->channels,
+                        (const float *)input->data + start + x * pixel_step, pixel_step,
+                        input->strides[1], min(GRAIN, g->in[2] - x), g->channels, g->channels);
+        }
         return;
     }
     if (g->channels % elements_per_word(view->type)) fill_zeros(view, out, g->in[2] * view->words);
@@ -152,7 +157,7 @@ static void fill_rows(const void *context, int64_t first, int64_t end) {
 void image_fill(const image *view, const tn_job *job, const geometry *g, const tn_operand *input) {
     if (!view->staged || view->batch_stride == 0) return;
     const int64_t rows = g->batch * image_size(view, g, 0) * image_size(view, g, 1);
-    for_each_range(job, rows, view->stride[1], fill_rows, &(fill_work){view, g, input});
+    for_each_range(job, rows, view->stride[1], fill_rows, &(fill_work){view, g, input, job});
 }
 
 bool skips_padding(const geometry *g, int64_t groups) {

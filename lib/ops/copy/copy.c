@@ -78,7 +78,7 @@ tn_tensor *tn_contiguous(tn_scope *s, tn_tensor *x) {
     if (x->recording || s->recorder) return record_contiguous(s, x);
     uint64_t mark = tn_mark(s);
     tn_tensor *copy = tensor_empty(s, tensor_device(x), x->operand.dtype, &x->operand.shape);
-    if (copy) copy_into(s, copy, x);
+    if (copy && copy_into_new(s, copy, x) != TN_OK) copy = NULL;
     tn_fail_context(s, "contiguous");
     return tn_drop_since(s, mark, tape_copy(s, copy, x));
 }

@@ -117,19 +117,27 @@ typedef struct spacing {
     int64_t count;
 } spacing;
 
+static double spaced_value(const spacing *spread, int64_t i) {
+    return spread->end && i >= spread->count / 2
+               ? *spread->end - spread->step * (double)(spread->count - 1 - i)
+               : spread->start + spread->step * (double)i;
+}
+
 /* They are worked out on the host in f64, which not every device has, and rounded once. */
 static tn_tensor *spaced(tn_scope *s, const char *call, spacing spread, tn_dtype dtype) {
+    enum { BLOCK = 256 };
     if (!tn_dtype_in(dtype, TN_DTYPES_NUMBER))
         tn_fail(s, TN_ERROR_DTYPE, "%s: cannot count in %s", call, tn_dtype_name(dtype));
     uint64_t mark = tn_mark(s);
     tn_tensor *numbers = tn_empty_host(s, dtype, TN_DIMS(spread.count));
     char *place = tn_data_ptr(numbers);
-    for (int64_t i = 0; numbers && i < spread.count; i++, place += tn_dtype_bits(dtype) / 8) {
-        double value = spread.end && i >= spread.count / 2
-                           ? *spread.end - spread.step * (double)(spread.count - 1 - i)
-                           : spread.start + spread.step * (double)i;
-        tn_convert(place, dtype, &value, TN_F64, 1);
+    for (int64_t first = 0; numbers && first < spread.count && scope_ok(s); first += BLOCK) {
+        double values[BLOCK];
+        int64_t count = spread.count - first < BLOCK ? spread.count - first : BLOCK;
+        for (int64_t i = 0; i < count; i++) values[i] = spaced_value(&spread, first + i);
+        tn_convert(place + first * (tn_dtype_bits(dtype) / 8), dtype, values, TN_F64, count);
     }
+    if (tn_scope_status(s) != TN_OK) numbers = NULL;
     if (numbers && !s->recorder) numbers = tn_to(s, numbers, TN_DTYPE_DEFAULT, tn_scope_device(s));
     return tn_drop_since(s, mark, numbers);
 }
