@@ -56,6 +56,15 @@ static bool is_initials_of_missing(span cell) {
     return is_among((span){letters, count}, initials) || is_word(cell, "s/d");
 }
 
+/* "$ -", "- €": how a spreadsheet's accounting format shows 0. */
+static bool is_dash_with_currency(span cell) {
+    static const char *const currencies[] = {"$", "R$", "€", "£", "¥", "₹", "kr", "CHF", NULL};
+    if (cell.length < 2) return false;
+    const char *end = cell.start + cell.length;
+    return (*cell.start == '-' && is_among(trimmed(cell.start + 1, end), currencies)) ||
+           (end[-1] == '-' && is_among(trimmed(cell.start, end - 1), currencies));
+}
+
 /* "..", "-", ":", "?", "####": signs alone. '#' and '%' by themselves head columns. */
 static bool is_placeholder(span cell) {
     size_t signs = 0, hashes = 0;
@@ -73,7 +82,7 @@ bool is_missing_value(span cell) {
     /* In capitals or in small letters: Na and Nd are elements. */
     return is_exactly(cell, "NA") || is_exactly(cell, "na") || is_exactly(cell, "ND") ||
            is_exactly(cell, "nd") || is_among(cell, words) || is_placeholder(cell) ||
-           is_initials_of_missing(cell) || is_formula_error(cell);
+           is_initials_of_missing(cell) || is_formula_error(cell) || is_dash_with_currency(cell);
 }
 
 /* What may stand before a number: signs, a currency, or a word for "about". */

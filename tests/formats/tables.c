@@ -121,7 +121,8 @@ static void check_marked_rows_are_reported(tn_scope *s) {
                                         "USD 5",    "7 p",
                                         "7e",       "<0.1",
                                         "(3.4)",    "5 miles",
-                                        "#1",       "2024-03-01"};
+                                        "#1",       "2024-03-01",
+                                        "$ -",      "- \u20ac"};
     static const char *const layouts[][2] = {{"a~b\n@~@\n1.5~2\n", "line 2, column 1"},
                                              {"a~b\n@~word\n1.5~2\n", "line 2, column 1"},
                                              {"@~@\n1.5~2\n", "line 1, column 1"},
