@@ -197,6 +197,9 @@ static void check_configurations(tn_scope *s) {
 
     static const char *const refused[][2] = {
         {"{\"size\": 7, \"do_pad\": true}", "\"do_pad\""},
+        {"{\"size\": [7, 7], \"crop_size\": 8, \"image_processor_type\": "
+         "\"PerceiverImageProcessor\"}",
+         "\"do_center_crop\""},
         {"{\"size\": 7, \"resample\": 5}", "\"resample\""},
         {"{\"size\": 7, \"image_processor_type\": \"NewImageProcessor\"}", "\"size\""},
         {"{\"size\": 7, \"do_normalize\": true}", "\"do_normalize\""}};

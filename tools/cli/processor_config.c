@@ -157,6 +157,11 @@ static void refuse_unknown_steps(tn_scope *s, json_t *config, const processor *p
                       (strcmp(p->name, "Detr") == 0 && strcmp(key, "do_pad") == 0); /* of a batch */
         if (!is_own && !strstr(known, word)) refuse(s, key);
     }
+
+    /* With the usual keys, Perceiver means a crop that comes before the resize. */
+    const char *name = get_class(config);
+    if (name && strncmp(name, "Perceiver", 9) == 0 && get_flag(s, config, "do_center_crop", true))
+        refuse(s, "do_center_crop");
 }
 
 /* From {"height", "width"} or a list of the two; NULL for any other value. */
