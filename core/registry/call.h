@@ -123,17 +123,17 @@ static inline bool call_route(call *c) {
     return tape ? tape->call(c) : call_perform(c);
 }
 
-typedef enum verdict {
-    VERDICT_NONE, /* the scope has failed with the reason */
-    VERDICT_KERNEL,
-    VERDICT_DECOMPOSE,
-    VERDICT_FALLBACK
-} verdict;
+typedef enum dispatch_kind {
+    DISPATCH_NONE, /* the scope has failed with the reason */
+    DISPATCH_KERNEL,
+    DISPATCH_DECOMPOSE,
+    DISPATCH_FALLBACK
+} dispatch_kind;
 
 typedef struct choice {
-    verdict verdict;
-    const binding *binding;      /* for VERDICT_KERNEL */
-    tn_decomposition *decompose; /* for VERDICT_DECOMPOSE */
+    dispatch_kind kind;
+    const binding *binding;      /* for DISPATCH_KERNEL */
+    tn_decomposition *decompose; /* for DISPATCH_DECOMPOSE */
     bool needs_shapes;           /* the decomposition cannot run on unknown sizes */
 } choice;
 

@@ -90,31 +90,31 @@ static choice refuse(call *c, const route *way, int asked) {
             tn_dtype_name(c->job.dtype), c->device->info.name, comma_list_text(&backends),
             c->device->owner ? ", and falling back to the CPU is off (TENON_STRICT)" : "",
             *problems.text ? "; plugins that did not load: " : "", problems.text);
-    return (choice){VERDICT_NONE, NULL, NULL, false};
+    return (choice){DISPATCH_NONE, NULL, NULL, false};
 }
 
 choice dispatch(call *c) {
     tn_scope *s = c->job.scope;
     const tn_op_def *def = &c->job.op->def;
     const route *way = scope_route(s, c->device);
-    if (!way) return (choice){VERDICT_NONE, NULL, NULL, false};
-    if (c->has_wide_parameters) return (choice){VERDICT_DECOMPOSE, NULL, compute_in_f32, false};
+    if (!way) return (choice){DISPATCH_NONE, NULL, NULL, false};
+    if (c->has_wide_parameters) return (choice){DISPATCH_DECOMPOSE, NULL, compute_in_f32, false};
     bool named_only =
         s->settings.fallback == TN_FALLBACK_NONE && way->named && !s->activity.adapting;
 
     const binding *found = first_to_take(c, way, 0, named_only ? way->named : way->preferred);
     if (!found && !named_only) {
         if (is_worth_widening(c, way))
-            return (choice){VERDICT_DECOMPOSE, NULL, compute_in_f32, false};
+            return (choice){DISPATCH_DECOMPOSE, NULL, compute_in_f32, false};
         bool decomposes_well = def->decompose && def->flags & TN_OP_PREFER_DECOMPOSITION;
         if (!decomposes_well || !way->preferred)
             found = first_to_take(c, way, way->preferred, way->count);
     }
-    if (found) return (choice){VERDICT_KERNEL, found, NULL, false};
-    if (s->status != TN_OK) return (choice){VERDICT_NONE, NULL, NULL, false};
-    if (def->decompose) return (choice){VERDICT_DECOMPOSE, NULL, def->decompose, true};
+    if (found) return (choice){DISPATCH_KERNEL, found, NULL, false};
+    if (s->status != TN_OK) return (choice){DISPATCH_NONE, NULL, NULL, false};
+    if (def->decompose) return (choice){DISPATCH_DECOMPOSE, NULL, def->decompose, true};
     if (c->device->owner && s->settings.fallback == TN_FALLBACK_ANY)
-        return (choice){VERDICT_FALLBACK, NULL, NULL, false};
+        return (choice){DISPATCH_FALLBACK, NULL, NULL, false};
     return refuse(c, way, named_only ? way->named : way->count);
 }
 

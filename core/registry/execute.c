@@ -137,9 +137,9 @@ bool call_execute(call *c) {
     if (launch_if_empty(c)) return s->status == TN_OK;
     for (;;) {
         choice chosen = dispatch(c);
-        if (chosen.verdict == VERDICT_DECOMPOSE) return call_decompose(c, chosen.decompose);
-        if (chosen.verdict == VERDICT_FALLBACK) return fall_back(c);
-        if (chosen.verdict == VERDICT_NONE) return false;
+        if (chosen.kind == DISPATCH_DECOMPOSE) return call_decompose(c, chosen.decompose);
+        if (chosen.kind == DISPATCH_FALLBACK) return fall_back(c);
+        if (chosen.kind == DISPATCH_NONE) return false;
         site at = {chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
         if (launch(c, &at)) return true;
         if (c->decline_count == MAX_DECLINES)

@@ -76,8 +76,7 @@ void fast_path_learn(call *c, const route *cpu_route, tn_tensor *const *inputs) 
     if (find(op, cpu_route, dtype)) return;
     c->device = &cpu_device;
     const choice chosen = dispatch(c);
-    bool direct = chosen.verdict == VERDICT_KERNEL &&
-                  tn_dtype_bits(c->job.outputs[0]->dtype) >= 8 &&
+    bool direct = chosen.kind == DISPATCH_KERNEL && tn_dtype_bits(c->job.outputs[0]->dtype) >= 8 &&
                   !depends_on_shapes(c, cpu_route, chosen.binding->backend);
     for (int i = 0; i < op->named_inputs; i++) direct &= c->inputs[i] == inputs[i]; /* no casts */
     fast_path *fresh = tn_alloc(c->job.scope, 1, sizeof *fresh);

@@ -13,7 +13,7 @@ static void copy_on_device(tn_scope *s, tn_tensor *to, tn_tensor *from) {
     c.device = tensor_device(to);
     c.targets = &to;
     choice chosen = dispatch(&c);
-    if (chosen.verdict == VERDICT_KERNEL) {
+    if (chosen.kind == DISPATCH_KERNEL) {
         site at = {chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
         if (launch(&c, &at)) return;
     }

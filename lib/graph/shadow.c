@@ -19,10 +19,10 @@ bool record_is_tracing(const tn_scope *s) { return tracer_of(s) != NULL; }
 void tracer_free(tracer *t) {
     for (size_t i = 0; i < t->shadows.count; i++) object_release(t->shadows.at[i].root);
     for (size_t i = 0; i < t->effects.count; i++) object_release(t->effects.at[i]);
-    for (size_t i = 0; i < t->sightings.count; i++) sighting_release(&t->sightings.at[i]);
+    for (size_t i = 0; i < t->snapshots.count; i++) snapshot_release(&t->snapshots.at[i]);
     tn_free(t->shadows.at);
     tn_free(t->effects.at);
-    tn_free(t->sightings.at);
+    tn_free(t->snapshots.at);
     address_index_free(&t->by_tensor);
     address_index_free(&t->by_storage);
 }
@@ -49,16 +49,16 @@ static int32_t add_shadow(tn_scope *s, tracer *t, shadow fresh) {
 }
 
 /* Handles that are one view with one history share a shadow. NULL without memory. */
-static sighting *sight(tn_scope *s, tracer *t, tn_tensor *real) {
+static tensor_snapshot *snapshot_of(tn_scope *s, tracer *t, tn_tensor *real) {
     int index = address_index_find(&t->by_tensor, real);
-    if (index >= 0) return &t->sightings.at[index];
-    sighting seen = {.tensor = real,
-                     .version = tn_storage_version(real),
-                     .displacements = real->displacements,
-                     .role = tape_role_of(real),
-                     .previous = address_index_find(&t->by_storage, real->storage)};
-    for (int i = seen.previous; i >= 0 && !seen.shadow; i = t->sightings.at[i].previous) {
-        const sighting *other = &t->sightings.at[i];
+    if (index >= 0) return &t->snapshots.at[index];
+    tensor_snapshot seen = {.tensor = real,
+                            .version = tn_storage_version(real),
+                            .displacements = real->displacements,
+                            .role = tape_role_of(real),
+                            .previous = address_index_find(&t->by_storage, real->storage)};
+    for (int i = seen.previous; i >= 0 && !seen.shadow; i = t->snapshots.at[i].previous) {
+        const tensor_snapshot *other = &t->snapshots.at[i];
         if (other->tensor->history == real->history && tensors_are_same_view(other->then, real))
             seen.shadow = other->shadow;
     }
@@ -75,22 +75,22 @@ static sighting *sight(tn_scope *s, tracer *t, tn_tensor *real) {
     uint64_t mark = tn_mark(s);
     seen.then = object_retain(tensor_alias(s, real));
     tn_drop_since(s, mark, NULL);
-    if (!seen.shadow || !seen.then || !LIST_ADD(s, t->sightings, seen)) {
+    if (!seen.shadow || !seen.then || !LIST_ADD(s, t->snapshots, seen)) {
         object_release(seen.then);
         return NULL;
     }
     object_retain(real);
-    index = (int)t->sightings.count - 1;
+    index = (int)t->snapshots.count - 1;
     bool is_indexed = address_index_set(s, &t->by_tensor, real, index) &&
                       address_index_set(s, &t->by_storage, real->storage, index);
-    return is_indexed ? &t->sightings.at[index] : NULL;
+    return is_indexed ? &t->snapshots.at[index] : NULL;
 }
 
 int32_t shadow_of(tn_scope *s, tn_tensor *t) {
     tracer *traced = tracer_of(s);
     if (!traced || !t) return 0;
     if (!t->storage) return t->recording == s->recording ? t->shadow : 0;
-    const sighting *seen = sight(s, traced, t);
+    const tensor_snapshot *seen = snapshot_of(s, traced, t);
     return seen ? seen->shadow : 0;
 }
 
@@ -127,7 +127,7 @@ void shadow_pass_on(tn_scope *s, tn_tensor *stand_in, tn_tensor *handle) {
 
 bool shadow_wants_variable(tn_scope *s, tn_tensor *real, bool is_wanted) {
     tracer *t = tracer_of(s);
-    sighting *seen = t ? sight(s, t, real) : NULL;
+    tensor_snapshot *seen = t ? snapshot_of(s, t, real) : NULL;
     if (!seen || is_wanted) return is_wanted;
     if (shadow_at(t, seen->shadow)->is_outside &&
         (changes_unseen(real) || address_index_find(t->earlier->changing, real) >= 0))
@@ -142,7 +142,7 @@ bool shadow_wants_variable(tn_scope *s, tn_tensor *real, bool is_wanted) {
 tn_tensor *shadow_earlier_copy(tn_scope *s, tn_tensor *real) {
     const tracer *t = tracer_of(s);
     int index = t ? address_index_find(&t->earlier->by_tensor, real) : -1;
-    const sighting *seen = index < 0 ? NULL : t->earlier->frozen.at[index];
+    const tensor_snapshot *seen = index < 0 ? NULL : t->earlier->frozen.at[index];
     bool is_same = seen && seen->version == tn_storage_version(real) &&
                    tensors_are_same_view(seen->then, real) &&
                    seen->then->operand.flags == real->operand.flags;
@@ -152,7 +152,7 @@ tn_tensor *shadow_earlier_copy(tn_scope *s, tn_tensor *real) {
 void shadow_note_copy(tn_scope *s, tn_tensor *real, tn_tensor *frozen) {
     tracer *t = tracer_of(s);
     int index = t ? address_index_find(&t->by_tensor, real) : -1;
-    sighting *seen = index < 0 ? NULL : &t->sightings.at[index];
+    tensor_snapshot *seen = index < 0 ? NULL : &t->snapshots.at[index];
     if (seen && !seen->frozen && shadow_at(t, seen->shadow)->is_outside)
         seen->frozen = object_retain(frozen);
 }

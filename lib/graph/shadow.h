@@ -28,7 +28,7 @@ typedef struct shadow {
 } shadow;
 
 /* A real tensor that the body has touched. */
-typedef struct sighting {
+typedef struct tensor_snapshot {
     tn_tensor *tensor; /* retained */
     tn_tensor *then;   /* the view that it was; retained */
     tn_tensor *frozen; /* NULL, or the graph's copy of an outside tensor; retained */
@@ -38,15 +38,15 @@ typedef struct sighting {
     int32_t shadow;
     int previous;     /* the one before it of the same storage, or -1 */
     bool is_constant; /* its values have gone into the graph */
-} sighting;
+} tensor_snapshot;
 
-static inline void sighting_retain(const sighting *seen) {
+static inline void snapshot_retain(const tensor_snapshot *seen) {
     object_retain(seen->tensor);
     object_retain(seen->then);
     object_retain(seen->frozen);
 }
 
-static inline void sighting_release(const sighting *seen) {
+static inline void snapshot_release(const tensor_snapshot *seen) {
     object_release(seen->tensor);
     object_release(seen->then);
     object_release(seen->frozen);
@@ -55,7 +55,7 @@ static inline void sighting_release(const sighting *seen) {
 /* What a function has learnt from its other traces. */
 typedef struct precedents {
     const address_index *changing; /* outside tensors that are not to be taken for constants */
-    LIST(const sighting *) frozen; /* constants, whose copies the traces share */
+    LIST(const tensor_snapshot *) frozen; /* constants, whose copies the traces share */
     address_index by_tensor;
 } precedents;
 
@@ -64,7 +64,7 @@ typedef struct tracer {
     const generator *generator; /* the caller's */
     const precedents *earlier;
     LIST(shadow) shadows; /* numbered from 1 */
-    LIST(sighting) sightings;
+    LIST(tensor_snapshot) snapshots;
     address_index by_tensor, by_storage;
     LIST(tn_tensor *) effects; /* draws and checks, which count even if unused; retained */
     bool bakes_values;         /* a constant may matter where making it an input does not reach */

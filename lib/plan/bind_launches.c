@@ -121,7 +121,7 @@ static bool note_write(binder *r, tn_tensor *t, bool invariant) {
         return false;
     }
     if (index == NO_REGION) {
-        r->has_given_up = r->is_refused = true; /* a value that was kept has been spoilt */
+        r->has_given_up = r->is_refused = true; /* a value that was kept has been overwritten */
         return false;
     }
     region *target = &r->binding->regions.at[index];

@@ -82,17 +82,17 @@ static tn_decomposition *choose(const plan_builder *builder, step *own) {
         return NULL;
     c.device = own->device;
     choice chosen = dispatch(&c);
-    if (chosen.verdict == VERDICT_DECOMPOSE)
+    if (chosen.kind == DISPATCH_DECOMPOSE)
         return !gives_nothing(&c) && (!chosen.needs_shapes || call_is_fully_known(&c))
                    ? chosen.decompose
                    : NULL;
     own->info.kind = TN_STEP_KERNEL;
-    if (chosen.verdict == VERDICT_FALLBACK) {
+    if (chosen.kind == DISPATCH_FALLBACK) {
         own->info.kind = TN_STEP_FALLBACK;
         c.device = own->device = &cpu_device;
         chosen = dispatch(&c);
     }
-    if (chosen.verdict == VERDICT_KERNEL)
+    if (chosen.kind == DISPATCH_KERNEL)
         own->site = (site){chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
     tn_fail_context(s, "%s", def->name);
     return NULL;

@@ -8,6 +8,9 @@ enum { BATCH = 4096, BATCHES = 12 };
 
 static const float p = -0.75f, q = 2.5f;
 
+#define MAP_TEXT(name) #name,
+static const char *const map_names[] = {MAPS(MAP_TEXT)};
+
 static double hard_gate(double x) { return isnan(x) ? x : fmin(fmax(x + 3, 0), 6) / 6; }
 
 static double exact(map_kind kind, double a, double b) {
@@ -41,8 +44,10 @@ static double exact(map_kind kind, double a, double b) {
     case MAP_hardswish: return a * hard_gate(a);
     case MAP_hardsigmoid: return hard_gate(a);
     case MAP_leaky_relu: return a > 0 ? a : a * p;
-    default: return a;
+    case MAP_copy: return a;
+    case MAP_KINDS: break; /* no default, so that the compiler names a new map that is missing */
     }
+    return NAN;
 }
 
 /* The error allowed in a result, beyond its own rounding. */
@@ -68,7 +73,7 @@ static bool map_is_right(const isa *level, map_kind kind, const float *a, const 
         const double result = exact(kind, a[i], b[i]), allowed = allowance(kind, a[i], result);
         const bool same_sign = a[i] != 0 || result != 0 || !signbit(result) == !signbit(out[i]);
         if (close_to(out[i], allowed ? result : (float)result, allowed) && same_sign) continue;
-        tap_note("map %d of %.9g and %.9g gave %.9g", kind, a[i], b[i], out[i]);
+        tap_note("%s of %.9g and %.9g gave %.9g", map_names[kind], a[i], b[i], out[i]);
         return false;
     }
     return true;

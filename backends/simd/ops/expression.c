@@ -7,7 +7,7 @@ enum {
     MAX_GROUP = 31
 };
 
-const uint8_t function_maps[KNOWN_FUNCTIONS] = {
+const uint8_t function_maps[MAX_FUNCTIONS] = {
     [TN_ELEMENTWISE_ABS] = MAP_abs,
     [TN_ELEMENTWISE_ADD] = MAP_add,
     [TN_ELEMENTWISE_AFFINE] = MAP_affine,

@@ -6,12 +6,12 @@
 
 #include <tenon/expression.h>
 
-/* The micro-kernel for each function; MAP_copy where there is none. */
-enum { KNOWN_FUNCTIONS = TN_ELEMENTWISE_WHERE + 1 };
-extern const uint8_t function_maps[KNOWN_FUNCTIONS];
+/* The micro-kernel for each function; MAP_copy where there is none. There is room for new kinds. */
+enum { MAX_FUNCTIONS = 256 };
+extern const uint8_t function_maps[MAX_FUNCTIONS];
 
 static inline bool has_map(const tn_elementwise *f) {
-    return (int)f->kind < KNOWN_FUNCTIONS && function_maps[f->kind] != MAP_copy;
+    return (int)f->kind < MAX_FUNCTIONS && function_maps[f->kind] != MAP_copy;
 }
 
 /* out = f(a, b), each of [count]. `f` has a map, or is the identity. */

@@ -6,6 +6,7 @@ static const bool centred = true;
 
 /* The input and the output are [rows, length]; `weight` and `bias` are [length], or NULL. */
 typedef struct norm_work {
+    const tn_job *job;
     const float *in, *weight, *bias;
     float *out;
     int64_t length;
@@ -17,6 +18,17 @@ static const float *data_of(const tn_job *job, int input) {
     return input < job->input_count && tn_operand_present(job->inputs[input])
                ? job->inputs[input]->data
                : NULL;
+}
+
+/* The row that starts at `offset`, in blocks, since a long one must be quick to cancel. */
+static void normalize_row(const norm_work *work, int64_t offset, float mean, float scale) {
+    for (int64_t at = 0; at < work->length; at += SUM_BLOCK) {
+        if (at && tn_job_cancelled(work->job)) return;
+        simd.isa.normalize(work->out + offset + at, work->in + offset + at,
+                           min(SUM_BLOCK, work->length - at), mean, scale,
+                           work->weight ? work->weight + at : NULL,
+                           work->bias ? work->bias + at : NULL);
+    }
 }
 
 /* Each pass goes over a few rows before the next begins, so their sums overlap in the CPU. */
@@ -35,14 +47,14 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
         for (int64_t r = 0; r < rows; r++) {
             double total = 0;
             for (int64_t at = 0; at < length; at += SUM_BLOCK) {
+                if (at && tn_job_cancelled(work->job)) return;
                 total += simd.isa.sum_squares(in + r * length + at, min(SUM_BLOCK, length - at),
                                               means[r]);
             }
             scales[r] = (float)(1 / sqrt(total * inverse_length + work->eps));
         }
         for (int64_t r = 0; r < rows; r++) {
-            simd.isa.normalize(work->out + (first + r) * length, in + r * length, length, means[r],
-                               scales[r], work->weight, work->bias);
+            normalize_row(work, (first + r) * length, means[r], scales[r]);
         }
     }
 }
@@ -50,7 +62,8 @@ static void norm_rows(const void *context, int64_t first, int64_t end) {
 static tn_status run_trailing_norm(tn_job *job) {
     const tn_operand *in = job->inputs[0];
     const int first = in->shape.rank - (int)tn_job_int(job, "dims");
-    const norm_work work = {.in = in->data,
+    const norm_work work = {.job = job,
+                            .in = in->data,
                             .weight = data_of(job, 1),
                             .bias = data_of(job, 2),
                             .out = job->outputs[0]->data,

@@ -78,7 +78,7 @@ static bool suits(const trace *t, const signature *wanted, tn_tensor *const *inp
 static bool is_current(tn_scope *s, tn_function *f, const trace *t) {
     bool current = !t->is_dropped;
     for (size_t i = 0; i < t->guards.count; i++) {
-        const sighting *g = &t->guards.at[i].seen;
+        const tensor_snapshot *g = &t->guards.at[i].seen;
         current &= tensors_are_same_view(g->tensor, g->then) &&
                    g->tensor->operand.flags == g->then->operand.flags &&
                    tape_role_of(g->tensor) == g->role &&
@@ -103,7 +103,7 @@ static trace *take_out(tn_scope *s, tn_function *f, size_t at) {
 
 static void add_precedents(tn_scope *s, precedents *earlier, const trace *t) {
     for (size_t i = 0; i < t->guards.count; i++) {
-        const sighting *seen = &t->guards.at[i].seen;
+        const tensor_snapshot *seen = &t->guards.at[i].seen;
         if (seen->frozen && address_index_find(&earlier->by_tensor, seen->tensor) < 0 &&
             LIST_ADD(s, earlier->frozen, seen))
             address_index_set(s, &earlier->by_tensor, seen->tensor, (int)earlier->frozen.count - 1);

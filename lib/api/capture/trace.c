@@ -35,7 +35,7 @@ static void destroy(void *self) {
     trace *t = self;
     for (size_t i = 0; i < t->outputs.count; i++) release_place(&t->outputs.at[i]);
     for (size_t i = 0; i < t->leaves.count; i++) release_place(&t->leaves.at[i].after);
-    for (size_t i = 0; i < t->guards.count; i++) sighting_release(&t->guards.at[i].seen);
+    for (size_t i = 0; i < t->guards.count; i++) snapshot_release(&t->guards.at[i].seen);
     object_release(t->plan);
     tn_free(t->outputs.at);
     tn_free(t->leaves.at);
@@ -270,8 +270,8 @@ static bool writes_shared_memory(guard *guards, size_t count) {
 
 /* Takes the caller's scope, since a body that has failed in the recording needs its guards too. */
 static void note_guards(tn_scope *s, tracing *w) {
-    for (size_t i = 0; i < w->tracer.sightings.count; i++) {
-        const sighting *seen = &w->tracer.sightings.at[i];
+    for (size_t i = 0; i < w->tracer.snapshots.count; i++) {
+        const tensor_snapshot *seen = &w->tracer.snapshots.at[i];
         const shadow *memory = shadow_at(&w->tracer, seen->shadow);
         if (!memory->is_outside) continue;
         bool is_written = memory->version > 0;
@@ -284,7 +284,7 @@ static void note_guards(tn_scope *s, tracing *w) {
         g.seen.is_constant &= !is_written || w->tracer.bakes_values;
         if (!g.seen.is_constant || is_written || *w->tracer.reason) g.seen.frozen = NULL;
         if (!LIST_ADD(s, w->trace->guards, g)) return;
-        sighting_retain(&g.seen);
+        snapshot_retain(&g.seen);
         w->trace->writes_memory |= is_written;
     }
     if (writes_shared_memory(w->trace->guards.at, w->trace->guards.count))

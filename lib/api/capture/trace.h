@@ -29,7 +29,7 @@ typedef struct place {
 
 /* An outside tensor, as the trace found it. */
 typedef struct guard {
-    sighting seen;
+    tensor_snapshot seen;
     bool is_written;
 } guard;
 

@@ -104,7 +104,7 @@ static tn_status transpose_decompose(tn_scope *s, const tn_job *job, tn_tensor *
     }
     tn_tensor *y = window_transpose(s, &window, compose_widen(s, inputs[INPUT]),
                                     compose_widen(s, inputs[WEIGHT]), tn_job_int(job, "groups"),
-                                    window_weight_is_spoilt(job->inputs[WEIGHT]));
+                                    window_weight_is_non_finite(job->inputs[WEIGHT]));
     return finish_with_bias(s, job, compose_pad(s, y, begin, end, TN_NONE), inputs[BIAS], outputs);
 }
 

@@ -41,7 +41,7 @@ static tn_status input_decompose(tn_scope *s, const tn_job *job, tn_tensor *cons
         return tn_scope_status(s);
     outputs[0] =
         window_spread(s, &window, inputs[FIRST], inputs[SECOND], tn_job_int(job, "groups"),
-                      &job->outputs[0]->shape, window_weight_is_spoilt(job->inputs[SECOND]));
+                      &job->outputs[0]->shape, window_weight_is_non_finite(job->inputs[SECOND]));
     return tn_scope_status(s);
 }
 

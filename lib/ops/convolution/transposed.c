@@ -130,20 +130,20 @@ static tn_tensor *convolve_phases(tn_scope *s, const transposition *t, tn_tensor
     return count == 1 ? parts[0] : tn_cat(s, parts, (int)count, phase_dim);
 }
 
-bool window_weight_is_spoilt(const tn_operand *weight) {
+bool window_weight_is_non_finite(const tn_operand *weight) {
     enum { CHUNK = 256 };
     int64_t span = weight->data && tn_dims_product(&weight->shape) > 0;
     for (int d = 0; span && d < weight->shape.rank; d++)
         span += (weight->shape.size[d] - 1) * weight->strides[d];
     float chunk[CHUNK] = {0};
-    uint32_t bits[CHUNK], spoilt = 0;
+    uint32_t bits[CHUNK], found = 0;
     for (int64_t at = 0; at < span; at += CHUNK) {
         const char *first = (const char *)weight->data + at * tn_dtype_bits(weight->dtype) / 8;
         tn_convert(chunk, TN_F32, first, weight->dtype, span - at < CHUNK ? span - at : CHUNK);
         memcpy(bits, chunk, sizeof bits);
-        for (int i = 0; i < CHUNK; i++) spoilt |= (bits[i] & 0x7f800000) == 0x7f800000;
+        for (int i = 0; i < CHUNK; i++) found |= (bits[i] & 0x7f800000) == 0x7f800000;
     }
-    return spoilt;
+    return found;
 }
 
 /* The sum over the taps along `d` of the transposed convolution with each alone. That pads no
@@ -167,8 +167,8 @@ static tn_tensor *tap_by_tap(tn_scope *s, const sliding_window *window, tn_tenso
 }
 
 tn_tensor *window_transpose(tn_scope *s, const sliding_window *window, tn_tensor *x,
-                            tn_tensor *weight, int64_t groups, bool is_spoilt) {
-    if (is_spoilt) return tap_by_tap(s, window, x, weight, groups, 0);
+                            tn_tensor *weight, int64_t groups, bool is_non_finite) {
+    if (is_non_finite) return tap_by_tap(s, window, x, weight, groups, 0);
     int rank = window->rank;
     transposition t = {window, x, groups, .channels = groups * tn_size(weight, 1)};
     tn_dims none = dims_filled(rank, 0), end = none;

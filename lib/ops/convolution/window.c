@@ -132,10 +132,10 @@ tn_tensor *window_convolve(tn_scope *s, const char *op, const sliding_window *wi
 /* Without a stride, it is a convolution again: with each filter turned round, and what the padding
  * leaves of the window's span as padding. */
 tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y, tn_tensor *weight,
-                         int64_t groups, const tn_dims *input, bool is_spoilt) {
+                         int64_t groups, const tn_dims *input, bool is_non_finite) {
     int rank = window->rank;
     tn_dims crops = dims_joined(window->begin, window->end), pads = crops;
-    bool is_convolution = !is_spoilt;
+    bool is_convolution = !is_non_finite;
     for (int d = 0; d < rank; d++) {
         int64_t span = window_span(window, d), stride = window->stride.size[d];
         crops.size[rank + d] =

@@ -39,16 +39,16 @@ tn_tensor *window_patches(tn_scope *s, const sliding_window *window, tn_tensor *
 
 /* The transpose of convolving an input of shape `input` with `weight`, applied to `y`. */
 tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y, tn_tensor *weight,
-                         int64_t groups, const tn_dims *input, bool is_spoilt);
+                         int64_t groups, const tn_dims *input, bool is_non_finite);
 
 /* Whether a weight is known to have an infinity or a NaN. Those of a device and of a recording are
  * not looked at. */
-bool window_weight_is_spoilt(const tn_operand *weight);
+bool window_weight_is_non_finite(const tn_operand *weight);
 
 /* The whole transposed convolution of x [N, C, spatial...] with weight [C, M / groups, kernel...],
- * whatever the window's pads. A weight that `is_spoilt` takes a slower way. */
+ * whatever the window's pads. A weight that `is_non_finite` takes a slower way. */
 tn_tensor *window_transpose(tn_scope *s, const sliding_window *window, tn_tensor *x,
-                            tn_tensor *weight, int64_t groups, bool is_spoilt);
+                            tn_tensor *weight, int64_t groups, bool is_non_finite);
 
 /* Calls convolution, or another operator with its attributes. */
 tn_tensor *window_convolve(tn_scope *s, const char *op, const sliding_window *window,
