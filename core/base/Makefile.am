@@ -3,6 +3,7 @@ libtenon_la_SOURCES += core/base/error.c
 libtenon_la_SOURCES += core/base/memory.c
 libtenon_la_SOURCES += core/base/memory.h
 libtenon_la_SOURCES += core/base/object.h
+libtenon_la_SOURCES += core/base/pages.c
 libtenon_la_SOURCES += core/base/pool.c
 libtenon_la_SOURCES += core/base/process.c
 libtenon_la_SOURCES += core/base/process.h

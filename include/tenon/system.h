@@ -42,6 +42,26 @@ typedef enum tn_advice {
 /* For whole pages, whose content stays. False if the system does not take the advice. */
 TN_API bool tn_advise_memory(void *start, size_t bytes, tn_advice advice);
 
+enum { TN_HUGE_PAGE = 2 << 20 };
+
+/* What tn_prefault has learnt of the system so far. It starts zeroed, and cannot grow. */
+typedef struct tn_page_supply {
+    int32_t slow_tries;  /* of huge pages, in a row */
+    int32_t small_turns; /* before they are tried again */
+} tn_page_supply;
+
+/* Has the system supply some huge pages' worth of fresh memory from `start`, which is aligned to
+ * one, on the scope's threads. Gives how many: from 1 to `max_pages`. Their content is unset, but
+ * `fill`, unless NULL, is called on each while it is still in the cache.
+ *
+ * Huge pages usually come five times as fast as small ones, and are a few percent faster to use.
+ * But the system may have to make room for each, or, in a virtual machine, get it back from the
+ * host, and a load then takes several times as long. Small pages serve for as long as that lasts,
+ * and Linux joins them into huge ones over the next minutes. */
+typedef void tn_page_filler(void *context, void *page);
+TN_API int64_t tn_prefault(tn_scope *s, tn_page_supply *supply, void *start, int64_t max_pages,
+                           tn_page_filler *fill, void *context);
+
 TN_END_DECLS
 #endif
 

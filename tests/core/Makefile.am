@@ -46,3 +46,5 @@ TESTS += tests/core/alone
 tests_core_alone_LDFLAGS = -export-dynamic
 tests_core_alone_LDADD = $(core_objects) $(DL_LIBS) -lm
 tests_core_alone_DEPENDENCIES = $(libtenon_la_OBJECTS) tests/core/reference.la
+check_PROGRAMS += tests/core/pages
+TESTS += tests/core/pages

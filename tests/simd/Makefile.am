@@ -35,9 +35,5 @@ tests_simd_training_LDADD = $(NETWORK_LDADD)
 check_PROGRAMS += tests/simd/extremes
 TESTS += tests/simd/extremes
 
-check_PROGRAMS += tests/simd/pages
-TESTS += tests/simd/pages
-tests_simd_pages_SOURCES = tests/simd/pages.c backends/simd/gemm/pages.c
-
 TESTS += tests/simd/levels.sh
 EXTRA_DIST += tests/simd/levels.sh

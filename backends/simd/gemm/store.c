@@ -1,9 +1,8 @@
 /* Memory for packed weights. The layers of a large plan share a few blocks, so that small weights
  * lie on huge pages too, and so that each thread can have the system clear pages of its own. */
 #include "backends/simd/gemm/layer.h"
-#include "backends/simd/gemm/pages.h"
 
-enum { MIN_SHARED = 4 * HUGE_PAGE };
+enum { MIN_SHARED = 4 * TN_HUGE_PAGE };
 
 typedef struct block {
     struct block *previous;
@@ -17,7 +16,7 @@ struct weight_store {
     _Atomic int64_t owners;
     int64_t expected; /* bytes that are still to be packed, roughly */
     block *last;
-    page_supply supply;
+    tn_page_supply supply;
 };
 
 weight_store *store_new(tn_scope *s) {
@@ -73,10 +72,10 @@ tn_status layer_allocate(const tn_job *job, layer *l, int64_t words) {
     if (!b) return tn_scope_status(job->scope);
     l->weights = (void *)(b->memory + b->used);
     b->used += bytes;
-    const int64_t pages = min(b->bytes, b->used + store->expected) / HUGE_PAGE;
-    while (b->filled < min(pages, divide_up(b->used, HUGE_PAGE)) && !tn_job_cancelled(job)) {
-        b->filled +=
-            pages_fill(job, &store->supply, b->memory + b->filled * HUGE_PAGE, pages - b->filled);
+    const int64_t pages = min(b->bytes, b->used + store->expected) / TN_HUGE_PAGE;
+    while (b->filled < min(pages, divide_up(b->used, TN_HUGE_PAGE)) && !tn_job_cancelled(job)) {
+        b->filled += tn_prefault(job->scope, &store->supply, b->memory + b->filled * TN_HUGE_PAGE,
+                                 pages - b->filled, NULL, NULL);
     }
     return TN_OK;
 }

@@ -4,13 +4,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <tenon/system.h>
 #include <time.h>
 
 #include "core/os/memory.h"
 
 enum {
     SMALLEST_LARGE = 1 << 20, /* a file that gets pages of its own */
-    PIECE = OS_HUGE_PAGE,     /* of a large file, for one thread: a huge page */
+    PIECE = TN_HUGE_PAGE,     /* of a large file, for one thread: a huge page */
     END_BYTES = 512 << 10,
     COMPARED = 32 << 10,
     CUT_SHORT = -1, /* beside the values of errno */
@@ -103,9 +104,23 @@ static void pass_over_piece(void *context, int64_t index, int worker) {
     if (problem) pass->problem = problem;
 }
 
-/* Reads the file into `content`, or compares the two. */
-static void pass_over_file(tn_scope *s, os_file file, tn_tensor *content, bool compares) {
-    file_pass pass = {s, file, content->operand.data, (size_t)tn_numel(content), compares, 0};
+static void read_page(void *context, void *page) {
+    const file_pass *pass = context;
+    pass_over_piece(context, ((char *)page - pass->memory) / PIECE, 0);
+}
+
+static void read_pieces(tn_scope *s, os_file file, tn_tensor *content) {
+    file_pass pass = {s, file, content->operand.data, (size_t)tn_numel(content), false, 0};
+    tn_page_supply supply = {0};
+    int64_t whole = (int64_t)(pass.bytes / PIECE);
+    for (int64_t done = 0; done < whole && !pass.problem && scope_ok(s);)
+        done += tn_prefault(s, &supply, pass.memory + done * PIECE, whole - done, read_page, &pass);
+    pass_over_piece(&pass, whole, 0);
+    if (scope_ok(s)) report(s, pass.problem);
+}
+
+static void compare_pieces(tn_scope *s, os_file file, tn_tensor *content) {
+    file_pass pass = {s, file, content->operand.data, (size_t)tn_numel(content), true, 0};
     tn_parallel(s, (int64_t)((pass.bytes + PIECE - 1) / PIECE), pass_over_piece, &pass);
     if (scope_ok(s)) report(s, pass.problem);
 }
@@ -121,7 +136,7 @@ static tn_tensor *read_large(tn_scope *s, os_file file, size_t bytes) {
     }
     tn_tensor *content = bytes_of(s, storage_for_file(s, bytes));
     if (!content) return NULL;
-    pass_over_file(s, file, content, false);
+    read_pieces(s, file, content);
     storage_filled(content->storage);
     return content;
 }
@@ -162,7 +177,7 @@ static tn_tensor *read_stream(tn_scope *s, os_file file, int64_t expected) {
  * that was under way, and a file that is that fresh is read a second time. */
 static void check_unchanged(tn_scope *s, os_file file, const os_file_status *before,
                             tn_tensor *content) {
-    if (time(NULL) - before->modified_s <= 1) pass_over_file(s, file, content, true);
+    if (time(NULL) - before->modified_s <= 1) compare_pieces(s, file, content);
     os_file_status after;
     if (!os_file_get_status(file, &after))
         fail_with_errno(s);
