@@ -1,9 +1,12 @@
 /* Faulting memory in, and choosing the size of its pages by how long that takes. */
 #include <string.h>
 #include <tenon/backend.h>
+#include <tenon/scope.h>
 #include <tenon/system.h>
 
-#include "core/base/scope.h"
+#include "core/os/memory.h"
+
+_Static_assert((int)TN_HUGE_PAGE == (int)OS_HUGE_PAGE, "large blocks are aligned for tn_prefault");
 
 enum {
     SLOW_NS = 2 * 1000 * 1000,

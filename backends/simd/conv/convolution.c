@@ -120,9 +120,7 @@ tn_status prepare_filters(tn_job *job) {
 
 static tn_status prepare_convolution(tn_job *job) {
     if (prepare_filters(job) != TN_OK || !job->prepared) return tn_scope_status(job->scope);
-    weight_source source;
-    describe_weights(&source, job);
-    return lift_weights(job, job->prepared, packed_size(job, &source));
+    return lift_weights(job, job->prepared);
 }
 
 typedef enum method { BY_GEMM, BY_DEPTHWISE, BY_WINOGRAD } method;

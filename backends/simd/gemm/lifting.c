@@ -20,7 +20,8 @@ unsigned classify_floats(const tn_job *job, const float *weights, int64_t count)
     return found;
 }
 
-tn_status lift_weights(const tn_job *job, layer *l, int64_t words) {
+tn_status lift_weights(const tn_job *job, layer *l) {
+    const int64_t words = l->words;
     if (!simd.lifts || !l->weights || l->type != GEMM_F32 ||
         !(classify_floats(job, l->weights, words) & FLOATS_TINY)) {
         return tn_scope_status(job->scope);

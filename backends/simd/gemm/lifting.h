@@ -15,8 +15,8 @@
 /* The FLOATS_ bits of so many floats, found on all threads. */
 unsigned classify_floats(const tn_job *job, const float *weights, int64_t count);
 
-/* Sets l->lifted if this CPU needs that for the layer's `words` of packed weights. */
-tn_status lift_weights(const tn_job *job, layer *l, int64_t words);
+/* Sets l->lifted if this CPU needs that for the layer's packed weights. */
+tn_status lift_weights(const tn_job *job, layer *l);
 
 /* A job like another, but on lifted weights and a lifted copy of the input. */
 typedef struct lifted_job {

@@ -47,7 +47,7 @@ static tn_status prepare_matmul(tn_job *job) {
     pack_weights(job, l->weights, &source);
     layer_share(job, l);
     consume_packed(job, LAYER_WEIGHT, l, &source);
-    return lift_weights(job, l, packed_group_words(&source));
+    return lift_weights(job, l);
 }
 
 typedef struct matmul_plan {

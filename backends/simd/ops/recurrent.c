@@ -82,7 +82,7 @@ static tn_status prepare_recurrent(tn_job *job) {
     layer_share(job, l);
     tn_job_consume(job, WEIGHT);
     tn_job_consume(job, HIDDEN_WEIGHT);
-    return lift_weights(job, l, words);
+    return lift_weights(job, l);
 }
 
 static const void *data_of(const tn_job *job, int input) {
