@@ -20,6 +20,7 @@ typedef struct conform_options {
     char only[1024];    /* "" for everything */
     char under[1024];   /* a program that runs the workers, such as an emulator; or "" */
     int threads;
+    tn_precision precision;
     int timeout; /* in seconds, for one case */
     bool bench, complete;
 } conform_options;

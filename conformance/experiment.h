@@ -15,8 +15,9 @@ void say(report *r, const char *format, ...) TN_PRINTF(2, 3);
 typedef struct subject {
     const tn_backend_info *info;
     const char *device;
-    tn_scope *tested; /* on its device, with fallback off */
-    tn_scope *oracle; /* on the reference backend alone */
+    int precision_bits; /* of its f32 arithmetic, at the precision that is tested */
+    tn_scope *tested;   /* on its device, with fallback off */
+    tn_scope *oracle;   /* on the reference backend alone */
 } subject;
 
 typedef enum outcome {

@@ -224,7 +224,7 @@ static bool matches_reference(experiment *e, const point *p) {
         double scale = largest_of(s, expected[i]),
                error = largest_of(s, tn_sub(s, got, expected[i]));
         if (!isfinite(scale) ||
-            error <= epsilons * ldexp(fmax(scale, 1), 1 - e->subject->info->precision_bits))
+            error <= epsilons * ldexp(fmax(scale, 1), 1 - e->subject->precision_bits))
             continue;
         say(e->findings, "the gradient of input %d, which reaches %g, is off by %g\n", i, scale,
             error);

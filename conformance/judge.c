@@ -31,7 +31,7 @@ static allowance allowance_for(const experiment *e, tn_dtype dtype) {
 
     /* A fused kernel need not round between its steps. */
     tolerance += r->step_count - 1;
-    int bits = e->subject->info->precision_bits;
+    int bits = e->subject->precision_bits;
     if (dtype == TN_F32 && bits < 24) {
         epsilon = ldexp(1, 1 - bits);
         tolerance = fmax(tolerance, 1);

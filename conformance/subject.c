@@ -37,6 +37,7 @@ tn_status subject_open(tn_scope *s, const conform_options *options, subject *bac
     }
     if (options->options[0]) tn_set_backend_options(s, options->options);
     if (options->threads) tn_scope_set_threads(s, options->threads);
+    if (options->precision) tn_scope_set_precision(s, options->precision);
     if (tn_scope_status(s) != TN_OK) return tn_scope_status(s);
 
     const tn_backend_info *info = backend->info = find_backend(plugin, name);
@@ -45,6 +46,8 @@ tn_status subject_open(tn_scope *s, const conform_options *options, subject *bac
         return tn_fail(s, TN_ERROR_PLUGIN, "%s brings no backend%s%s", options->backend,
                        name ? " called " : "", name ? name : "");
     if (info->problem) return tn_fail(s, TN_ERROR_PLUGIN, "%s: %s", info->name, info->problem);
+    const bool fast = tn_scope_precision(s) == TN_PRECISION_FAST;
+    backend->precision_bits = fast ? info->fast_precision_bits : info->precision_bits;
 
     backend->tested =
         scope_on(s, info->name, options->device[0] ? options->device : info->device_kind);

@@ -38,6 +38,7 @@ void say_how_to_repeat(report *to, const conform_options *options, const char *s
     say_word(to, " --device ", options->device, "");
     say_word(to, " --option ", options->options, "");
     if (options->threads) say(to, " --threads %d", options->threads);
+    if (options->precision == TN_PRECISION_FAST) say(to, " --precision fast");
     say_word(to, " --only ", selection, "\n");
 }
 

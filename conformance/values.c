@@ -31,7 +31,7 @@ static double real_edge(const experiment *e, tn_dtype dtype, int64_t which) {
 
     /* Only what is computed in one rounding can be asked not to overflow on the way. */
     const tn_op_def *def = tn_op_definition(e->trial->recipe->steps[0].op);
-    bool direct = !def->decompose && def->tolerance <= 1 && e->subject->info->precision_bits >= 24;
+    bool direct = !def->decompose && def->tolerance <= 1 && e->subject->precision_bits >= 24;
     double huge = direct ? largest_finite(dtype) : 12;
     return which == EDGE_COUNT - 1 ? huge : -huge;
 }
@@ -59,7 +59,7 @@ static void draw_reals(const experiment *e, int index, tn_dtype dtype, uint64_t 
                        int64_t count) {
     const argument *a = &e->trial->recipe->arguments[index];
     value_kind kind = e->trial->values;
-    int bits = dtype == TN_F32 ? e->subject->info->precision_bits : 24;
+    int bits = dtype == TN_F32 ? e->subject->precision_bits : 24;
     for (int64_t i = 0; i < count; i++) {
         if (a->ranged)
             to[i] = a->low + uniform(&state) * (a->high - a->low);

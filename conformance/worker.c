@@ -199,7 +199,7 @@ static void introduce(const worker *w) {
     report text = {0};
     say(&text, "tenon %s, backend %s on %s", tn_version_string(), info->name, w->backend.device);
     if (info->description && *info->description) say(&text, ": %s", info->description);
-    say(&text, "\nprecision: %d significand bits in f32\n", info->precision_bits);
+    say(&text, "\nprecision: %d significand bits in f32\n", w->backend.precision_bits);
     if (info->warning) say(&text, "warning: %s\n", info->warning);
     print_notes(w->tap, text.text);
 }

@@ -8,7 +8,7 @@ SH_LOG_COMPILER = bash
 # LeakSanitizer can crash on the thread-local storage of a loaded library if it tracks that.
 AM_TESTS_ENVIRONMENT = \
     unset TENON_BACKEND TENON_DEVICE TENON_OPTIONS TENON_THREADS TENON_STRICT; \
-    unset TENON_MEMORY_LIMIT TENON_LOG; \
+    unset TENON_MEMORY_LIMIT TENON_LOG TENON_PRECISION; \
     export TENON_PLUGIN_PATH='$(abs_builddir)/modules/.libs'; \
     export TENON_KERNEL_CACHE=off; \
     export LSAN_OPTIONS='suppressions=$(abs_srcdir)/tests/leaks.supp:print_suppressions=0'; \

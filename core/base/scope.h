@@ -18,6 +18,7 @@ typedef struct generator {
 typedef struct settings {
     int threads; /* 0 for as many as there are CPUs */
     tn_fallback fallback;
+    bool fast; /* TN_PRECISION_FAST */
     int log_level;
     const char *backends; /* these two are interned, and "" when not set */
     const char *device;

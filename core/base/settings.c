@@ -36,6 +36,13 @@ static void read_strict(tn_scope *s) {
         tn_fail(s, TN_ERROR_ARGUMENT, "TENON_STRICT is \"%s\"; expected 0 or 1", text);
 }
 
+static void read_precision(tn_scope *s) {
+    const char *text = variable("TENON_PRECISION");
+    s->settings.fast = text && strcmp(text, "fast") == 0;
+    if (text && !s->settings.fast && strcmp(text, "exact") != 0)
+        tn_fail(s, TN_ERROR_ARGUMENT, "TENON_PRECISION is \"%s\"; expected exact or fast", text);
+}
+
 static void read_log(tn_scope *s) {
     static const char *const levels[] = {"error", "warn", "info", "debug"};
     const char *text = variable("TENON_LOG");
@@ -81,6 +88,7 @@ void settings_from_environment(tn_scope *s) {
     s->settings.device = read_name(s, "TENON_DEVICE");
     read_threads(s);
     read_strict(s);
+    read_precision(s);
     read_log(s);
     const char *limit = variable("TENON_MEMORY_LIMIT");
     if (limit && !parse_memory_limit(limit, &s->settings))
@@ -101,6 +109,19 @@ tn_status tn_scope_set_threads(tn_scope *s, int threads) {
 
 int tn_scope_threads(const tn_scope *s) {
     return s && s->settings.threads ? s->settings.threads : usable_cpus();
+}
+
+tn_status tn_scope_set_precision(tn_scope *s, tn_precision precision) {
+    if (!scope_ok(s)) return tn_scope_status(s);
+    if (precision != TN_PRECISION_EXACT && precision != TN_PRECISION_FAST)
+        return tn_fail(s, TN_ERROR_ARGUMENT,
+                       "%d is neither TN_PRECISION_EXACT nor TN_PRECISION_FAST", (int)precision);
+    s->settings.fast = precision == TN_PRECISION_FAST;
+    return TN_OK;
+}
+
+tn_precision tn_scope_precision(const tn_scope *s) {
+    return s && s->settings.fast ? TN_PRECISION_FAST : TN_PRECISION_EXACT;
 }
 
 tn_status tn_scope_set_fallback(tn_scope *s, tn_fallback fallback) {

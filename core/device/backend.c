@@ -142,7 +142,9 @@ static void start(backend *b) {
     const char *description = startup.description ? intern(s, startup.description) : NULL;
     if (description) b->info.description = description;
     if (startup.warning) b->info.warning = intern(s, startup.warning);
-    b->info.precision_bits = startup.precision_bits;
+    const int fast_bits = b->table.fast_precision_bits, bits = startup.precision_bits;
+    b->info.precision_bits = bits;
+    b->info.fast_precision_bits = fast_bits > 0 && fast_bits < bits ? fast_bits : bits;
     if (b->table.devices && scope_ok(s)) devices_discover(s, b);
     if (s->status == TN_ERROR_MEMORY) { /* it stays idle, to be tried again */
         tn_scope_free(s);

@@ -239,6 +239,12 @@ typedef struct tn_backend {
 
     /* Optional. Called for each plan, and again if decomposing changed its graph. */
     tn_status (*claim)(tn_scope *s, tn_offer *offer);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* The significand bits that it may fall to where tn_scope_precision is TN_PRECISION_FAST; 0 if
+     * it computes the same there. */
+    int32_t fast_precision_bits;
+#endif
 } tn_backend;
 
 TN_END_DECLS

@@ -70,6 +70,9 @@ typedef struct tn_backend_info {
     const char *description; /* what it found on this machine */
     const char *warning;     /* or NULL */
     const char *problem;     /* why it did not start, or NULL */
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    int32_t fast_precision_bits; /* precision_bits under TN_PRECISION_FAST */
+#endif
 } tn_backend_info;
 TN_API const tn_backend_info *tn_backend_at(int index);
 

@@ -3,7 +3,7 @@
 #ifndef TENON_PLAN_H
 #define TENON_PLAN_H
 
-#include <tenon/base.h>
+#include <tenon/scope.h>
 
 TN_BEGIN_DECLS
 
@@ -17,6 +17,10 @@ typedef struct tn_plan_options {
                          counts: "/embeddings*=cpu,/layer4*=cuda:1" */
     const char *const *inputs; /* values to be fed, not computed: more inputs, after the graph's */
     int32_t input_count;
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    int32_t reserved;
+    tn_precision precision; /* in place of the scope's */
+#endif
 } tn_plan_options;
 
 /* The passes in the order in which they run; NULL past the end. */

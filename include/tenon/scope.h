@@ -56,6 +56,19 @@ TN_API tn_status tn_fail_context(tn_scope *s, const char *format, ...) TN_PRINTF
 TN_API tn_status tn_scope_set_threads(tn_scope *s, int threads);
 TN_API int tn_scope_threads(const tn_scope *s);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+typedef enum tn_precision {
+    TN_PRECISION_DEFAULT = 0, /* in a plan's options: the scope's */
+    TN_PRECISION_EXACT = 1,   /* the dtypes that the program or the file states */
+    TN_PRECISION_FAST = 2     /* a backend may round to 16 bits where that is quicker */
+} tn_precision;
+
+/* The precision of the scope's calls and of the plans that it makes. A plan keeps the one that it
+ * was made with, and its kernels find that in their job's scope. */
+TN_API tn_status tn_scope_set_precision(tn_scope *s, tn_precision precision);
+TN_API tn_precision tn_scope_precision(const tn_scope *s);
+#endif
+
 /* Gives the scope a random generator of its own. Until then it draws from its parent's. */
 TN_API tn_status tn_manual_seed(tn_scope *s, uint64_t seed);
 

@@ -73,6 +73,7 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
     workspaces_init(plan);
     lock_init(&plan->turn);
     plan->skipped = skipped;
+    plan->fast = s->settings.fast;
     plan->pins = options->pins;
     uint64_t mark = tn_mark(s);
     /* Passes and backends may look at any constant. */
@@ -94,6 +95,8 @@ tn_plan *tn_plan_new(tn_scope *s, tn_graph *graph, const tn_plan_options *given)
     if (graph->captures.count && graph->captures.at[0]->recording)
         tn_fail(s, TN_ERROR_ARGUMENT, "a subgraph that uses outer values cannot run alone");
     pins_check(s, graph, options.pins);
+    const bool fast = s->settings.fast;
+    if (options.precision) tn_scope_set_precision(s, options.precision);
     struct recorder *recorder = s->recorder;
     weight_reader reader = {0}, *outer = s->activity.weight_reader;
     s->recorder = NULL;
@@ -102,6 +105,7 @@ tn_plan *tn_plan_new(tn_scope *s, tn_graph *graph, const tn_plan_options *given)
     weight_reader_finish(&reader);
     s->activity.weight_reader = outer;
     s->recorder = recorder;
+    s->settings.fast = fast;
     tn_fail_context(s, "plan_new");
     return plan;
 }

@@ -40,6 +40,7 @@ struct tn_plan {
     struct routing *routing;
     const char *pins; /* from the options; only while the plan is being made */
     unsigned skipped; /* a bit for each pass */
+    bool fast;        /* TN_PRECISION_FAST */
     LIST(step) steps;
     LIST(void *) held;    /* objects that the steps point to */
     bool *stays_on_host;  /* for each input */

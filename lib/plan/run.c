@@ -149,6 +149,8 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
     if (plan->writes_in_place) run_targets_set(s, &w->targets, targets, graph->outputs.count);
 
     activity before = s->activity;
+    const bool fast = s->settings.fast;
+    s->settings.fast = plan->fast;
     s->activity = (activity){.device = plan->device,
                              .routing = plan->routing,
                              .in_plan = true,
@@ -167,6 +169,7 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
         outputs[i] = targets[i] ? &tensor_none : detach(s, plan->device, results[i]);
     write_outputs(s, graph, results, targets);
     s->activity = before;
+    s->settings.fast = fast;
     /* This gives the arena its last pieces back, before another thread can take the workspace. */
     scope_drop_since(s, mark, outputs, outputs ? count : 0);
     workspace_return(plan, w);

@@ -142,6 +142,7 @@ static void test_environment(void) {
         {"TENON_THREADS", "many", "from 1 to", TN_ERROR_ARGUMENT},
         {"TENON_THREADS", "0", "from 1 to", TN_ERROR_ARGUMENT},
         {"TENON_STRICT", "yes", "0 or 1", TN_ERROR_ARGUMENT},
+        {"TENON_PRECISION", "half", "exact or fast", TN_ERROR_ARGUMENT},
         {"TENON_LOG", "loud", "error, warn, info or debug", TN_ERROR_ARGUMENT},
         {"TENON_MEMORY_LIMIT", "2X", "such as 512M", TN_ERROR_ARGUMENT},
         {"TENON_MEMORY_LIMIT", "150%", "such as 512M", TN_ERROR_ARGUMENT},
@@ -157,6 +158,11 @@ static void test_environment(void) {
     }
     tn_scope *s = root_with("TENON_THREADS", "7");
     tap_int(tn_scope_threads(s), 7, "TENON_THREADS sets the threads");
+    tn_scope_free(s);
+
+    s = root_with("TENON_PRECISION", "fast");
+    tap_int(tn_scope_precision(tn_scope_new(s)), TN_PRECISION_FAST,
+            "TENON_PRECISION reaches a root's children");
     tn_scope_free(s);
 
     s = root_with("TENON_MEMORY_LIMIT", "1.5M");

@@ -12,6 +12,8 @@ const cli_flag cli_common_flags[] = {
     {"--backend", "LIST", "backends to try first: openblas, or cpu=reference,cuda:1=acme", NULL},
     {"--option", "B.KEY=VALUE", "a backend's own option, such as simd.isa=avx2", NULL},
     {"--threads", "N", "CPU threads", NULL},
+    {"--precision", "exact|fast", "fast lets backends round to 16 bits where that is quicker",
+     NULL},
     {"--plugin", "FILE", "load one more plugin", NULL},
     {0}};
 
@@ -117,10 +119,20 @@ double cli_real(tn_scope *s, cli_arguments *arguments, const char *flag, double 
     return otherwise;
 }
 
+tn_precision cli_precision(tn_scope *s, cli_arguments *arguments) {
+    const char *text = cli_value(arguments, "--precision");
+    if (!text) return tn_scope_precision(s);
+    if (strcmp(text, "fast") == 0) return TN_PRECISION_FAST;
+    if (strcmp(text, "exact") != 0)
+        cli_misuse(s, arguments, "--precision is \"%s\"; expected exact or fast", text);
+    return TN_PRECISION_EXACT;
+}
+
 /* Plugins first, since the rest may name them; then options, before their backends start. */
 tn_status cli_apply_settings(tn_scope *s, cli_arguments *arguments) {
     int64_t threads = cli_integer(s, arguments, "--threads", 1, 1024, 0);
     if (threads) tn_scope_set_threads(s, (int)threads);
+    tn_scope_set_precision(s, cli_precision(s, arguments));
     for (int i = 0; i < arguments->setting_count; i++)
         if (strcmp(arguments->settings[i].name, "--plugin") == 0)
             tn_plugin_load(s, arguments->settings[i].value);

@@ -65,6 +65,9 @@ int64_t cli_integer(tn_scope *s, cli_arguments *arguments, const char *flag, int
                     int64_t most, int64_t otherwise);
 double cli_real(tn_scope *s, cli_arguments *arguments, const char *flag, double otherwise);
 
+/* From --precision, or else the scope's. */
+tn_precision cli_precision(tn_scope *s, cli_arguments *arguments);
+
 /* Fails the scope for wrong usage, and gives EXIT_USAGE. */
 int cli_misuse(tn_scope *s, cli_arguments *arguments, const char *format, ...) TN_PRINTF(3, 4);
 

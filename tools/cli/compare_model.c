@@ -19,8 +19,10 @@ static contestant enter(tn_scope *s, const char *named) {
         const tn_backend_info *info = tn_backend_at(i);
         size_t kind = strlen(info->device_kind);
         bool serves = strncmp(device, info->device_kind, kind) == 0 && device[kind] == ':';
-        if ((serves || strstr(c.name, info->name)) && info->precision_bits < c.precision_bits)
-            c.precision_bits = info->precision_bits;
+        bool fast = tn_scope_precision(s) == TN_PRECISION_FAST;
+        bool is_used = serves || strstr(c.name, info->name) || (fast && !named);
+        int bits = fast ? info->fast_precision_bits : info->precision_bits;
+        if (is_used && bits < c.precision_bits) c.precision_bits = bits;
     }
     return c;
 }

@@ -32,6 +32,7 @@ static int conform(tn_scope *s, cli_arguments *arguments) {
     conform_options options = {
         .threads = (int)cli_integer(s, arguments, "--threads", 0, 4096, 0),
         .timeout = (int)cli_integer(s, arguments, "--timeout", 1, 1000000, 60),
+        .precision = cli_precision(s, arguments),
         .bench = cli_value(arguments, "--bench") != NULL,
         .complete = cli_value(arguments, "--complete") != NULL,
     };

@@ -59,7 +59,8 @@ static void sign_input(tn_scope *s, signature *words, const tn_tensor *t) {
 
 static void sign(tn_scope *s, signature *words, int count, tn_tensor *const *inputs) {
     const int64_t setting[] = {(intptr_t)scope_device(s), (intptr_t)scope_routing(s),
-                               s->settings.fallback, s->settings.no_grad, s->settings.autocast};
+                               s->settings.fallback,      s->settings.no_grad,
+                               s->settings.autocast,      s->settings.fast};
     for (size_t i = 0; i < sizeof setting / sizeof *setting; i++)
         (void)LIST_ADD(s, *words, setting[i]);
     for (int i = 0; i < count; i++) sign_input(s, words, inputs[i]);
