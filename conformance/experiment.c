@@ -102,6 +102,7 @@ static void observe(void *context, const tn_event *event) {
     const tn_step_info *planned = e->plan ? tn_plan_step(e->plan, event->step) : NULL;
     e->kernel_ns += event->duration_ns;
     if (strcmp(event->backend, e->subject->info->name) != 0) return;
+    snprintf(e->last_kernel, sizeof e->last_kernel, "%s", event->kernel);
     if (claims_the_call(e, planned))
         e->native = true;
     else if (r->step_count == 1 && strcmp(event->kernel, tn_op_name(r->steps[0].op)) == 0)

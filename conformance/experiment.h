@@ -47,6 +47,7 @@ typedef struct experiment {
 
     /* What the last run did. */
     bool native, decomposed, copied; /* by this operator's kernel or a claim, by others, by copy */
+    char last_kernel[48];            /* the name of the last one that the backend ran */
     int64_t kernel_ns;
     report *findings;
 } experiment;

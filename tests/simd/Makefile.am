@@ -35,5 +35,8 @@ tests_simd_training_LDADD = $(NETWORK_LDADD)
 check_PROGRAMS += tests/simd/extremes
 TESTS += tests/simd/extremes
 
+check_PROGRAMS += tests/simd/no_fallback
+tests_simd_no_fallback_LDADD = conformance/libkit.la $(LDADD)
+
 TESTS += tests/simd/levels.sh
 EXTRA_DIST += tests/simd/levels.sh

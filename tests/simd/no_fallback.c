@@ -1,0 +1,98 @@
+/* Under the default backends no operator reaches `reference`, in any dtype that it takes. The calls
+ * are the conformance kit's, in every layout, eager and in plans, so a new operator joins by being
+ * registered. Arguments, if any, name the operators to try. */
+#include "conformance/experiment.h"
+#include "tests/tap.h"
+
+#include <string.h>
+
+typedef struct exception {
+    const char *op;
+    tn_dtypes dtypes;
+    const char *reason;
+} exception;
+
+static const exception exceptions[] = {
+    {"copy", TN_DTYPES_STORAGE, "8-bit floats and sub-byte integers only store weights"},
+};
+
+static const exception *exception_for(const char *op, tn_dtype dtype) {
+    for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
+        if (!strcmp(exceptions[i].op, op) && tn_dtype_in(dtype, exceptions[i].dtypes))
+            return &exceptions[i];
+    return NULL;
+}
+
+/* Other values, and the other sizes near these, make no difference to who takes a call. */
+static bool is_telling(const trial *t, tn_dtype dtype) {
+    if (!trial_takes(t, dtype) || t->values > VALUES_WIDE || t->tier == TIER_CONCURRENT)
+        return false;
+    if (t->tier == TIER_LARGE) return dtype == TN_F32;
+    return t->tier != TIER_BASIC || t->n <= 1 || t->n == 17 || t->n >= 67;
+}
+
+static bool has_empty_argument(const experiment *e) {
+    for (int i = 0; i < e->trial->recipe->argument_count; i++)
+        if (tn_numel(e->arguments[i]) == 0) return true;
+    return false;
+}
+
+/* Gives whether some call reaches the subject, and then adds the first such call to `findings`. */
+static bool reaches(const subject *reference, const suite *u, tn_dtype dtype, report *findings) {
+    bool reached = false;
+    for (const trial *t = u->trials; t < u->trials + u->count && !reached; t++) {
+        if (!is_telling(t, dtype)) continue;
+        experiment e;
+        experiment_begin(&e, reference, t, dtype, 0, findings);
+        if (!has_empty_argument(&e)) experiment_probe(&e);
+        reached = e.last_kernel[0] != '\0';
+        if (reached && findings->length == 0) {
+            say(findings, "reference runs %s for ", e.last_kernel);
+            describe_call(t, dtype, findings);
+            say(findings, " (layout %d, route %d)", t->layout, t->route);
+        }
+        experiment_end(&e);
+    }
+    return reached;
+}
+
+static void check_operator(tn_scope *parent, const subject *reference, suite *u) {
+    tn_scope *s = tn_scope_new(parent);
+    report dtypes = {0}, first = {0}, excused = {0};
+    const exception *used = NULL, *listed = NULL;
+    suite_fill(s, u);
+    for (tn_dtype dtype = TN_BOOL; tn_dtype_bits(dtype); dtype++) {
+        const exception *known = exception_for(u->name, dtype);
+        if (known) listed = known;
+        if (!reaches(reference, u, dtype, known ? &excused : &first)) continue;
+        if (known)
+            used = known;
+        else
+            say(&dtypes, " %s", tn_dtype_name(dtype));
+    }
+    const bool passed = tn_scope_status(s) == TN_OK && dtypes.length == 0;
+    if (!tap_ok(passed, "%s does not reach reference", u->name))
+        tap_note("it does in%s: %s%s", dtypes.text, first.text, tn_scope_message(s));
+    if (listed) tap_ok(used, "%s still needs its exception: %s", u->name, listed->reason);
+    tn_scope_free(s);
+}
+
+static bool is_wanted(const char *name, int argc, char **argv) {
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], name) == 0) return true;
+    return argc == 1;
+}
+
+int main(int argc, char **argv) {
+    tn_scope *s = tn_scope_new(NULL);
+
+    /* The kit reports the kernels of its subject, which here must never be asked. */
+    const tn_backend_info info = {.name = "reference"};
+    const subject reference = {
+        .info = &info, .precision_bits = 24, .tested = tn_scope_new(s), .oracle = tn_scope_new(s)};
+    suite u;
+    for (int i = 0; suite_at(i, &u) && u.op && !u.of_gradient; i++)
+        if (is_wanted(u.name, argc, argv)) check_operator(s, &reference, &u);
+    tn_scope_free(s);
+    return tap_done();
+}
