@@ -23,6 +23,7 @@ modules_reference_la_SOURCES += backends/reference/training.c
 modules_reference_la_SOURCES += backends/reference/gather.c
 modules_reference_la_SOURCES += backends/reference/arrange.c
 modules_reference_la_SOURCES += backends/reference/random.c
+modules_reference_la_SOURCES += backends/reference/index.c
 modules_reference_la_SOURCES += backends/reference/interpolate.c
 modules_reference_la_SOURCES += backends/reference/quantization.c
 modules_reference_la_SOURCES += backends/reference/grid_sample.c

@@ -36,6 +36,7 @@ modules_simd_la_SOURCES += backends/simd/gemm/matmul.c
 modules_simd_la_SOURCES += backends/simd/gemm/pack.c
 modules_simd_la_SOURCES += backends/simd/gemm/sharing.c
 modules_simd_la_SOURCES += backends/simd/gemm/store.c
+modules_simd_la_SOURCES += backends/simd/ops/advanced_index.c
 modules_simd_la_SOURCES += backends/simd/ops/attention.c
 modules_simd_la_SOURCES += backends/simd/ops/cat.c
 modules_simd_la_SOURCES += backends/simd/ops/copy.c

@@ -28,6 +28,7 @@ extern settings simd;
     X(matmul)                                                                                      \
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
+    X(advanced_index)                                                                              \
     X(attention)                                                                                   \
     X(softmax)                                                                                     \
     X(normalization)                                                                               \

@@ -55,7 +55,8 @@ static inline bool call_is_host_input(const call *c, int input) {
 
 /* Whether it only passes over memory once, so that a cancellation can wait for it to finish. */
 static inline bool op_is_light(const tn_op *op) {
-    return op->def.view || op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_MOVES_ELEMENTS);
+    return op->def.view ||
+           op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_MOVES_ELEMENTS | TN_OP_UPDATES_INPUT);
 }
 
 /* Before a kernel or a decomposition may read the inputs' elements. */

@@ -89,7 +89,7 @@ bool check_fit(const call *c, const tn_tensor *target, const tn_tensor *result) 
 }
 
 bool kernel_may_write(const call *c, tn_tensor *const *targets) {
-    bool elementwise = c->job.op->def.flags & TN_OP_ELEMENTWISE;
+    const uint32_t flags = c->job.op->def.flags;
     for (int i = 0; i < c->job.output_count; i++) {
         const tn_tensor *target = targets[i];
         if (!tensor_is_contiguous(target) || tensor_device(target) != c->device ||
@@ -98,7 +98,8 @@ bool kernel_may_write(const call *c, tn_tensor *const *targets) {
             return false;
         for (int j = 0; j < c->job.input_count; j++)
             if (tensors_overlap(target, c->inputs[j]) &&
-                !(elementwise && tensors_are_same_view(target, c->inputs[j])))
+                !((flags & TN_OP_ELEMENTWISE || (flags & TN_OP_UPDATES_INPUT && j == 0)) &&
+                  tensors_are_same_view(target, c->inputs[j])))
                 return false;
     }
     return true;

@@ -119,6 +119,63 @@ TN_API tn_tensor *tn_masked_fill_(tn_scope *s, tn_tensor *x, tn_tensor *mask, tn
 TN_API tn_tensor *tn_tril_(tn_scope *s, tn_tensor *x, int64_t diagonal);
 TN_API tn_tensor *tn_triu_(tn_scope *s, tn_tensor *x, int64_t diagonal);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* Indexing by tensors, by NumPy's rules. An index is a tensor of integers, where a negative one
+ * counts from the end, or a mask of bools with the shape of the dimensions that it covers. Several
+ * broadcast together. Their dimensions take the place of those that they index, or come first if
+ * anything stands between two of them (in a subscript, an integer counts as one). These calls fail
+ * on an index out of range, and on `cpu` have then written nothing. */
+
+/* x[...], where each "?" in the subscript stands for the next of `count` indices: "?, 1:3, ?". It
+ * takes what tn_index takes, and also lists such as "[0, 2]" and negative steps. The result is a
+ * view if tn_index would take the subscript, and else a copy. */
+TN_API tn_tensor *tn_index_by(tn_scope *s, tn_tensor *x, const char *subscript,
+                              tn_tensor *const *indices, int count);
+
+/* x[...] = values, in place, giving `x`. The values are converted, and broadcast to the shape that
+ * tn_index_by would give. Of several for one place, the last stays on `cpu`, and any elsewhere. */
+TN_API tn_tensor *tn_assign_(tn_scope *s, tn_tensor *x, const char *subscript,
+                             tn_tensor *const *indices, int count, tn_tensor *values);
+
+/* A copy of x[indices[0], indices[1], ...], where TN_NONE stands for ":". */
+TN_API tn_tensor *tn_index_tensors(tn_scope *s, tn_tensor *x, tn_tensor *const *indices, int count);
+
+/* A copy of `x` in which those elements are set to `values` or, with `accumulate`, increased by
+ * them. The values broadcast, and have the dtype of `x` unless they have rank 0. */
+TN_API tn_tensor *tn_index_put(tn_scope *s, tn_tensor *x, tn_tensor *const *indices, int count,
+                               tn_tensor *values, bool accumulate);
+
+/* A copy of `x` in which slice index[i] along `dim` is increased by alpha times slice i of
+ * `source`, is set to that slice, or is filled with `value`, of rank 0. `index` is a vector, and
+ * only tn_index_fill takes negative ones. `source` has the dtype of `x`. */
+TN_API tn_tensor *tn_index_add(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                               tn_tensor *source, double alpha);
+TN_API tn_tensor *tn_index_copy(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                tn_tensor *source);
+TN_API tn_tensor *tn_index_fill(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                tn_tensor *value);
+
+/* A copy of `x` with the elements of `source`, in row-major order, where the mask is true. The mask
+ * broadcasts. Fails if `source` has too few elements or another dtype. */
+TN_API tn_tensor *tn_masked_scatter(tn_scope *s, tn_tensor *x, tn_tensor *mask, tn_tensor *source);
+
+/* Copies: of the flattened `x` at each index, and as tn_gather gives but with `x` and `indices`
+ * broadcast in the other dimensions, which is how to apply the result of tn_argsort. */
+TN_API tn_tensor *tn_take(tn_scope *s, tn_tensor *x, tn_tensor *index);
+TN_API tn_tensor *tn_take_along_dim(tn_scope *s, tn_tensor *x, tn_tensor *indices, int dim);
+
+/* In place, giving `x`. They also fail as tn_call_into does. */
+TN_API tn_tensor *tn_index_put_(tn_scope *s, tn_tensor *x, tn_tensor *const *indices, int count,
+                                tn_tensor *values, bool accumulate);
+TN_API tn_tensor *tn_index_add_(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                tn_tensor *source, double alpha);
+TN_API tn_tensor *tn_index_copy_(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                 tn_tensor *source);
+TN_API tn_tensor *tn_index_fill_(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                 tn_tensor *value);
+TN_API tn_tensor *tn_masked_scatter_(tn_scope *s, tn_tensor *x, tn_tensor *mask, tn_tensor *source);
+#endif
+
 TN_END_DECLS
 
 #endif

@@ -34,7 +34,10 @@ enum {
     TN_OP_AUTOCAST_NARROW = 1024,
     TN_OP_AUTOCAST_WIDE = 2048,
     /* With TN_OP_EVALUATED: a plan first tries `decompose` on what it knows; see late.h. */
-    TN_OP_LATE_BOUND = 4096
+    TN_OP_LATE_BOUND = 4096,
+    /* Its output is its first input with some elements changed. A kernel's output may be that very
+     * input, and it then checks everything before it writes. */
+    TN_OP_UPDATES_INPUT = 8192
 };
 
 /* A rule checks a job, with tn_fail on its scope, and describes the outputs. */

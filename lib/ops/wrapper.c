@@ -38,6 +38,13 @@ bool check_tensor(tn_scope *s, const char *call, tn_tensor *x) {
     return scope_ok(s);
 }
 
+bool check_mask(tn_scope *s, const char *call, tn_tensor *mask) {
+    if (mask && tn_dtype_of(mask) != TN_BOOL)
+        tn_fail(s, TN_ERROR_DTYPE, "%s: the mask must be bool, not %s", call,
+                tn_dtype_name(tn_dtype_of(mask)));
+    return tn_scope_status(s) == TN_OK;
+}
+
 int check_dim(tn_scope *s, const char *call, tn_tensor *x, int64_t dim) {
     if (!check_tensor(s, call, x)) return -1;
     int wrapped = tn_wrap_dim(s, dim, tn_ndim(x));

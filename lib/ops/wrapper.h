@@ -38,10 +38,12 @@ tn_tensor *call_cached(tn_scope *s, _Atomic(const tn_op *) *op, const char *name
  * call, and gives false after any error, an earlier one too.
  *   check_present   it is a tensor, and not NULL, TN_NONE or a sequence
  *   check_tensor    and its rank is known
+ *   check_mask      it is of bools
  *   check_dims      the list is no longer than TN_MAX_RANK
  *   check_shape     and no size is negative */
 bool check_present(tn_scope *s, const char *call, tn_tensor *x);
 bool check_tensor(tn_scope *s, const char *call, tn_tensor *x);
+bool check_mask(tn_scope *s, const char *call, tn_tensor *mask);
 bool check_dims(tn_scope *s, const char *call, const tn_dims *dims);
 bool check_shape(tn_scope *s, const char *call, const tn_dims *shape);
 

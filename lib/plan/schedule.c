@@ -113,8 +113,8 @@ static bool find_updates(tn_scope *s, tn_plan *plan) {
         variable_of[updates[i].index] = graph->captures.at[graph->updated.at[i]];
     for (size_t i = 0; i < plan->steps.count && scope_ok(s); i++) {
         step *own = &plan->steps.at[i];
-        bool only_updates =
-            own->info.kind == TN_STEP_KERNEL && own->node->op->def.flags & TN_OP_ELEMENTWISE;
+        bool only_updates = own->info.kind == TN_STEP_KERNEL &&
+                            own->node->op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_UPDATES_INPUT);
         for (int j = 0; j < own->output_count; j++)
             only_updates &= variable_of[own->outputs[j]] != NULL;
         plan->writes_in_place |= only_updates;

@@ -15,6 +15,13 @@ void views_and_copies(tn_scope *s) {
     EXPECT(printed("tensor([0, 1])\ntensor([2])\n"));
 }
 
+void indexing_by_tensors(tn_scope *s) {
+    tn_tensor *x = FLOATS(s, TN_DIMS(2, 4), 0, 1, 0.25, 2, 3, 0.5, 4, 0.125);
+#include "indexing_by_tensors.sample"
+    EXPECT(HOLDS(s, picked, 3, 0.5, 0.125, 0, 1, 2));
+    EXPECT(HOLDS(s, x, 0, 0, 0.25, 0, 0, 0.5, 0, 0.125));
+}
+
 void in_place(tn_scope *s) {
     tn_tensor *x = FLOATS(s, TN_DIMS(3, 2), 0, 10, 0, 20, 0, 30);
 #include "in_place.sample"

@@ -74,13 +74,14 @@ static tn_tensor *tensor_of(arguments *a, const char *word) {
 }
 
 static int list_length(const char *word) {
-    int count = 0;
-    for (; (word = strchr(word, '$')); word++) count++;
+    int count = word[1] != ')';
+    for (; (word = strchr(word, ',')); word++) count++;
     return count;
 }
 
 static tn_tensor *const *list_of(arguments *a, const char *word) {
-    for (int i = 0; (word = strchr(word, '$')); word++) a->list[i++] = tensor_of(a, word);
+    for (int i = 0; word && word[1] != ')'; word = strchr(word + 1, ','))
+        a->list[i++] = word[1] == '$' ? tensor_of(a, word + 1) : TN_NONE;
     return a->list;
 }
 

@@ -87,13 +87,6 @@ tn_tensor *tn_one_hot(tn_scope *s, tn_tensor *index, int64_t classes) {
 
 tn_tensor *tn_nonzero(tn_scope *s, tn_tensor *x) { return compose_unary(s, "nonzero", x); }
 
-static bool check_mask(tn_scope *s, const char *call, tn_tensor *mask) {
-    if (mask && tn_dtype_of(mask) != TN_BOOL)
-        tn_fail(s, TN_ERROR_DTYPE, "%s: the mask must be bool, not %s", call,
-                tn_dtype_name(tn_dtype_of(mask)));
-    return tn_scope_status(s) == TN_OK;
-}
-
 tn_tensor *tn_masked_fill(tn_scope *s, tn_tensor *x, tn_tensor *mask, tn_tensor *value) {
     if (!check_mask(s, "masked_fill", mask)) return NULL;
     uint64_t mark = tn_mark(s);

@@ -12,6 +12,7 @@ RESPELT = {"sum", "prod", "mean", "sort", "squeeze", "squeeze_"}
 
 # In PyTorch these have the name of the last of several steps, which depends on the operands.
 COMPOSED = {"einsum", "repeat_interleave", "scaled_dot_product_attention"}
+COMPOSED |= {"index_by", "assign_", "index_fill", "index_fill_"}
 
 
 def has_nan(x: Any, *_: Any) -> bool:
