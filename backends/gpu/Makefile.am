@@ -56,6 +56,7 @@ gpu_texts += $(srcdir)/backends/gpu/kernels/softmax.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/sort.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/sort_across.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/sort_blocks.cl
+gpu_texts += $(srcdir)/backends/gpu/kernels/spread.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/transpose.cl
 
 nodist_backends_gpu_libgpu_la_SOURCES = backends/gpu/texts.c

@@ -12,7 +12,8 @@ job_callback reshape_reduction, run_reduction, run_find_extreme, reshape_scan, r
 job_callback run_softmax, run_normalization;
 job_callback reshape_sort, run_sort;
 job_callback reshape_gemm, run_gemm;
-job_callback reshape_convolution, run_convolution, run_pooling;
+job_callback reshape_convolution, run_convolution, run_pooling, run_spread;
+bool accepts_narrow_groups(const tn_job *job);
 job_callback reshape_attention, run_attention;
 job_callback run_generate;
 

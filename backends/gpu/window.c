@@ -6,6 +6,8 @@
 /* Keeps every coordinate, and a few strides past it, within an int. */
 enum { MAX_EXTENT = 1 << 27 };
 
+enum { MAX_NARROW_GROUP = 4 };
+
 static tn_status window_of(const tn_job *job, const tn_dims *taps, const tn_operand *pads,
                            gpu_window *w) {
     const tn_dims *input = &job->inputs[0]->shape, *output = &job->outputs[0]->shape;
@@ -148,5 +150,37 @@ tn_status run_pooling(tn_job *job) {
                      .buffers = {memory_of(job->outputs[0]), memory_of(job->inputs[0]),
                                  memory_of(a.has_indices ? job->outputs[1] : NULL)}};
     if (gpu_check_sizes(job) == TN_OK) window_of(job, &taps, optional_input(job, 1), &a.window);
+    return gpu_run(job, &work, &a, sizeof a);
+}
+
+/* A transposed convolution with more channels in a group is quicker as a GEMM and an overlap-add.
+ */
+bool accepts_narrow_groups(const tn_job *job) {
+    int64_t channels = job->inputs[LAYER_WEIGHT]->shape.size[0];
+    return accepts_dtypes(job) && channels >= 0 &&
+           channels / tn_job_int(job, "groups") <= MAX_NARROW_GROUP;
+}
+
+tn_status run_spread(tn_job *job) {
+    const tn_operand *weight =
+        job->op == tn_op_find("overlap_add") ? NULL : job->inputs[LAYER_WEIGHT];
+    const tn_operand *bias = weight ? optional_input(job, LAYER_BIAS) : NULL;
+    tn_dims taps = weight ? tn_dims_of(weight->shape.rank - 2, weight->shape.size + 2)
+                          : tn_job_dims(job, "kernel");
+    spread_arguments a = {
+        .channels = divisor_of(job->outputs[0]->shape.size[1]),
+        .filters = divisor_of(weight ? weight->shape.size[1] : 1),
+        .count = (uint32_t)count_of(job->outputs[0]),
+        .dtype = job->dtype,
+        .inputs = weight ? (int32_t)(weight->shape.size[0] / tn_job_int(job, "groups")) : 0,
+        .has_weights = weight != NULL,
+        .has_bias = bias != NULL};
+    gpu_work work = {PROGRAM_SPREAD, variant_of(job->dtype), divide_up(a.count, GROUP_SIZE),
+                     .buffers = {memory_of(job->outputs[0]), memory_of(job->inputs[0]),
+                                 memory_of(weight), memory_of(bias)}};
+    if (gpu_check_sizes(job) != TN_OK ||
+        window_of(job, &taps, optional_input(job, weight ? LAYER_PADS : 1), &a.window) != TN_OK)
+        return tn_scope_status(job->scope);
+    for (int d = 0; d < 3; d++) a.strides[d] = divisor_of(a.window.stride[d]);
     return gpu_run(job, &work, &a, sizeof a);
 }

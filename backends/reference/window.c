@@ -120,6 +120,22 @@ static void conv_transpose(const tn_job *job, const double *const *in, double *c
     if (job->op == tn_op_find("conv_transpose")) add_bias(job, &w, in[2], out[0]);
 }
 
+/* columns[planes, kernel..., windows...] give y[planes, output...]. */
+static void overlap_add(const tn_job *job, const double *const *in, double *const *out) {
+    geometry w = geometry_of(job, tn_job_dims(job, "kernel"));
+    int64_t planes = size_between(&job->outputs[0]->shape, 0, 2);
+    int64_t *offsets = new_offsets(job, &w);
+    for (position p = first_position(&w.input); offsets && p.valid && !tn_job_cancelled(job);
+         next_position(&p)) {
+        find_taps(&w, &p, &w.output, offsets);
+        for (int64_t plane = 0; plane < planes && !tn_job_cancelled(job); plane++)
+            for (int64_t t = 0; t < w.taps; t++)
+                if (offsets[t] >= 0)
+                    out[0][plane * w.output_plane + offsets[t]] +=
+                        in[0][(plane * w.taps + t) * w.input_plane + p.number];
+    }
+}
+
 /* x[batch, groups * channels, input...] and the gradient of y[batch, filters, output...] give that
  * of weight[filters, channels, kernel...]. Each tap gets every gradient times the element that the
  * tap saw. */
@@ -252,6 +268,8 @@ const tn_kernel *const window_kernels[] = {
                 .attributes = "stride dilation groups"),
     REAL_KERNEL(conv_transpose, .op = "conv_transpose", .dtypes = TN_DTYPES_FLOAT,
                 .attributes = "stride dilation groups output_padding"),
+    REAL_KERNEL(overlap_add, .op = "overlap_add", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "kernel stride dilation"),
     REAL_KERNEL(avg_pool, .op = "avg_pool", .dtypes = TN_DTYPES_FLOAT,
                 .attributes = "kernel stride dilation ceil_mode count_include_pad"),
     REAL_KERNEL(conv_transpose, .op = "convolution_backward_input", .dtypes = TN_DTYPES_FLOAT,

@@ -26,6 +26,7 @@ extern settings simd;
     X(elementwise)                                                                                 \
     X(copy)                                                                                        \
     X(matmul)                                                                                      \
+    X(transposed)                                                                                  \
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
     X(advanced_index)                                                                              \

@@ -61,11 +61,17 @@ static tn_tensor *convolution(tn_scope *s, tn_scope *host, tn_tensor *x) {
                                   TN_DIMS(padding, padding), TN_DIMS(1, 1), groups));
 }
 
+/* Every other weight is computed, so that no plan can look at it beforehand. */
 static tn_tensor *transposed_convolution(tn_scope *s, tn_scope *host, tn_tensor *x) {
     int64_t taps = below(3) + 2, stride = below(3) + 1, padding = below(2);
-    tn_tensor *weight = draw(host, tn_dtype_of(x), TN_DIMS(tn_size(x, 1), 3, taps, taps), 1);
+    if (below(2)) x = tn_repeat(s, x, TN_DIMS(1, 2, 1, 1));
+    int64_t channels = tn_size(x, 1), groups = below(3) ? 1 : channels;
+    tn_dims shape = TN_DIMS(channels, groups == 1 ? 3 : 1, taps, taps);
+    tn_tensor *weight = draw(host, tn_dtype_of(x), shape, 2);
+    tn_tensor *first = tn_narrow(s, tn_flatten(s, x, 0, -1), 0, 0, 1);
+    if (below(2)) weight = tn_where(s, tn_eq(s, first, first), weight, tn_int(s, 1));
     return tn_conv_transpose2d(s, x, weight, TN_NONE, TN_DIMS(stride, stride),
-                               TN_DIMS(padding, padding), TN_DIMS(0, 0), 1, TN_DIMS(1, 1));
+                               TN_DIMS(padding, padding), TN_DIMS(0, 0), groups, TN_DIMS(1, 1));
 }
 
 /* Each step is correctly rounded, so no difference may arise, and a later step would show one. */

@@ -209,6 +209,15 @@ typedef struct pool_arguments {
     int32_t dtype, averages, counts_padding, has_indices;
 } pool_arguments;
 
+/* spread: the output, the input, and perhaps weights and a bias. Of the output's `channels`, each
+ * group has `filters`, which it makes from `inputs`. */
+typedef struct spread_arguments {
+    gpu_window window;
+    gpu_divisor strides[3], channels, filters;
+    uint32_t count;
+    int32_t dtype, inputs, has_weights, has_bias;
+} spread_arguments;
+
 /* attention: the output, query, key, value, mask and keep; the walk is over the batch of the last
  * five, whose strides along their last two dimensions are here. */
 #define ATTENTION_QUERIES 16

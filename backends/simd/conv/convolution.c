@@ -199,12 +199,17 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     }
 }
 
-static tn_status reshape_convolution(tn_job *job) {
+void convolution_measure(const tn_job *job, scratch *memory) {
     convolution_plan plan;
+    lay_out(&plan, job, memory);
+}
+
+static tn_status reshape_convolution(tn_job *job) {
     lifted_job lifted;
     scratch memory = {0};
     tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
-    if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
+    if (numel(job->outputs[0]) > 0)
+        convolution_measure(lifting_lay_out(&lifted, job, &memory), &memory);
     return scratch_request(job, &memory);
 }
 
@@ -241,7 +246,7 @@ static bool skipped_nonfinite_weights(const convolution_plan *plan, const tn_job
     return classify_floats(job, plan->packed, packed_size(job, &source)) & FLOATS_NOT_FINITE;
 }
 
-static void convolution_sums(const tn_job *job, scratch memory, target *result) {
+void convolution_sums(const tn_job *job, scratch memory, target *result) {
     convolution_plan plan;
     lay_out(&plan, job, &memory);
     if (plan.packed) pack_filters(job, plan.packed, plan.dense_copy);

@@ -63,6 +63,10 @@ void propagate_padding_nans(float *out, const geometry *g, const tn_operand *wei
 void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in, int64_t groups,
                             int64_t filters, scratch *memory);
 
+/* A convolution's layer_sums, and the scratch memory that it takes. */
+void convolution_sums(const tn_job *job, scratch memory, target *result);
+void convolution_measure(const tn_job *job, scratch *memory);
+
 /* A depthwise convolution, a convolution with small groups, or a pool. See `window` in isa.h. */
 typedef struct depthwise_op {
     window_kind kind;

@@ -7,8 +7,13 @@ static const tn_kernel *kernel_for(const tn_matcher *m, int node) {
     if (tn_match_node(m, node, "linear")) return &fused_linear;
     if (tn_match_node(m, node, "matmul")) return &fused_matmul;
     if (tn_match_node(m, node, "convolution")) return &fused_convolution;
+    if (tn_match_node(m, node, "conv_transpose")) return &fused_transposed;
     if (tn_match_node(m, node, "matmul_integer")) return &integer_matmul;
     return NULL;
+}
+
+static bool slides(const layer_fusion *f) {
+    return f->kernel == &fused_convolution || f->kernel == &fused_transposed;
 }
 
 static void take_epilogue(layer_fusion *f) {
@@ -32,9 +37,9 @@ static bool grow(layer_fusion *f) {
     const tn_value *weight = fusion_input(f, LAYER_WEIGHT);
     if (weight->dtype != TN_F32 || !is_constant_or_absent(fusion_input(f, LAYER_PADS)))
         return false;
-    f->folds = weight->constant && (f->kernel == &fused_convolution || weight->shape.rank == 2) &&
-               f->channels > 0 && is_constant_or_absent(fusion_input(f, LAYER_BIAS));
-    take_dequantized_operands(f);
+    f->folds = weight->constant && (slides(f) || weight->shape.rank == 2) && f->channels > 0 &&
+               is_constant_or_absent(fusion_input(f, LAYER_BIAS));
+    if (f->kernel != &fused_transposed) take_dequantized_operands(f);
     take_epilogue(f);
     return f->taken.node_count > 1 || f->folds;
 }
@@ -70,7 +75,7 @@ bool fusion_grow(layer_fusion *f, const claimer *c, int node) {
     const tn_dims *shape = &value_at(c, f->taken.result)->shape;
     if (shape->rank < 1 || fusion_input(f, LAYER_WEIGHT)->shape.rank < 2) return false;
     f->rank = shape->rank;
-    f->channel_dim = f->kernel == &fused_convolution ? 1 : f->rank - 1;
+    f->channel_dim = slides(f) ? 1 : f->rank - 1;
     f->channels = shape->size[f->channel_dim];
     f->layer = tn_alloc(c->scope, 1, sizeof *f->layer);
     if (!f->layer) return false;

@@ -166,6 +166,7 @@ tn_status prepare_filters(tn_job *job);
 /* The kernels that claims use. */
 extern const tn_kernel integer_convolution, integer_matmul, integer_linear;
 extern const tn_kernel fused_convolution, fused_matmul, fused_linear, separable_convolution;
+extern const tn_kernel fused_transposed;
 
 /* Claims every layer that has something to fuse or to pack, and then chains of elementwise
  * operators. */

@@ -1,12 +1,11 @@
-/* Convolution and its transpose. */
+/* Convolution, and what it shares with its transpose. */
 #include "lib/ops/convolution/window.h"
 
 #include <inttypes.h>
 
 enum { INPUT, WEIGHT, BIAS, PADS };
 
-/* Also checks that the groups divide the weight's first dimension. */
-static tn_status read_window(const tn_job *job, sliding_window *window) {
+tn_status window_read_filters(const tn_job *job, sliding_window *window) {
     const tn_dims *weight = &job->inputs[WEIGHT]->shape;
     int64_t groups = tn_job_int(job, "groups");
     if (window_read(job, dims_part(weight, 2, weight->rank), PADS, window) != TN_OK)
@@ -18,7 +17,7 @@ static tn_status read_window(const tn_job *job, sliding_window *window) {
     return TN_OK;
 }
 
-static tn_status check_channels(const tn_job *job, int64_t in_channels, int64_t out_channels) {
+tn_status window_check_channels(const tn_job *job, int64_t in_channels, int64_t out_channels) {
     const tn_dims *input = &job->inputs[INPUT]->shape;
     if (rule_sizes_differ(input->size[1], in_channels))
         return tn_fail(job->scope, TN_ERROR_SHAPE,
@@ -33,15 +32,16 @@ static tn_status check_channels(const tn_job *job, int64_t in_channels, int64_t 
 static tn_status convolution_shapes(tn_job *job) {
     const tn_dims *weight = &job->inputs[WEIGHT]->shape;
     sliding_window window;
-    if (read_window(job, &window) != TN_OK) return tn_scope_status(job->scope);
+    if (window_read_filters(job, &window) != TN_OK) return tn_scope_status(job->scope);
     int64_t channels = rule_multiply_sizes(job->scope, weight->size[1], tn_job_int(job, "groups"));
-    if (check_channels(job, channels, weight->size[0]) != TN_OK) return tn_scope_status(job->scope);
+    if (window_check_channels(job, channels, weight->size[0]) != TN_OK)
+        return tn_scope_status(job->scope);
     job->outputs[0]->shape =
         window_output(job->scope, &window, &job->inputs[INPUT]->shape, weight->size[0], false);
     return tn_scope_status(job->scope);
 }
 
-static tn_status finish_with_bias(tn_scope *s, const tn_job *job, tn_tensor *y, tn_tensor *bias,
+tn_status window_finish_with_bias(tn_scope *s, const tn_job *job, tn_tensor *y, tn_tensor *bias,
                                   tn_tensor **outputs) {
     bias = compose_per_channel(s, bias, tn_ndim(y));
     return compose_finish(s, job, compose_affine(s, y, TN_NONE, bias), outputs);
@@ -51,7 +51,7 @@ static tn_status finish_with_bias(tn_scope *s, const tn_job *job, tn_tensor *y, 
 static tn_status convolution_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                        tn_tensor **outputs) {
     sliding_window window;
-    if (read_window(job, &window) != TN_OK) return tn_scope_status(job->scope);
+    if (window_read_filters(job, &window) != TN_OK) return tn_scope_status(job->scope);
     const tn_dims *shape = &job->outputs[0]->shape;
     int64_t groups = tn_job_int(job, "groups");
     int64_t depth = tn_size(inputs[WEIGHT], 1) * tn_dims_product(&window.kernel);
@@ -59,56 +59,10 @@ static tn_status convolution_decompose(tn_scope *s, const tn_job *job, tn_tensor
     tn_tensor *filters = tn_reshape(s, compose_widen(s, inputs[WEIGHT]),
                                     TN_DIMS(groups, shape->size[1] / groups, depth));
     tn_tensor *y = tn_reshape(s, compose_binary(s, "matmul", filters, patches), *shape);
-    return finish_with_bias(s, job, y, inputs[BIAS], outputs);
+    return window_finish_with_bias(s, job, y, inputs[BIAS], outputs);
 }
 
-static tn_status transpose_shapes(tn_job *job) {
-    tn_scope *s = job->scope;
-    const tn_dims *weight = &job->inputs[WEIGHT]->shape;
-    sliding_window window;
-    tn_dims extra, shape = job->inputs[INPUT]->shape;
-    if (read_window(job, &window) || window_list(job, "output_padding", window.rank, 0, &extra))
-        return tn_scope_status(s);
-    shape.size[1] = rule_multiply_sizes(s, weight->size[1], tn_job_int(job, "groups"));
-    for (int d = 0; d < window.rank; d++) {
-        int64_t *size = &shape.size[2 + d];
-        if (*size == 0)
-            return tn_fail(s, TN_ERROR_SHAPE, "the input's dimension %d is empty", 2 + d);
-        if (*size == TN_UNKNOWN || window.kernel.size[d] == TN_UNKNOWN || !window.pads_known[d]) {
-            *size = TN_UNKNOWN;
-            continue;
-        }
-        int64_t crop = window.begin.size[d] + window.end.size[d] - extra.size[d];
-        int64_t full = rule_add_sizes(s, rule_multiply_sizes(s, *size - 1, window.stride.size[d]),
-                                      window_span(&window, d) + (crop < 0 ? -crop : 0));
-        *size = full - (crop > 0 ? crop : 0);
-        if (*size < 1)
-            return tn_fail(s, TN_ERROR_SHAPE,
-                           "the padding leaves nothing of the %" PRId64 " elements of dimension %d",
-                           full, 2 + d);
-    }
-    job->outputs[0]->shape = shape;
-    return check_channels(job, weight->size[0], shape.size[1]);
-}
-
-static tn_status transpose_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                                     tn_tensor **outputs) {
-    sliding_window window;
-    tn_dims extra;
-    if (read_window(job, &window) || window_list(job, "output_padding", window.rank, 0, &extra))
-        return tn_scope_status(job->scope);
-    tn_dims begin = extra, end = extra;
-    for (int d = 0; d < window.rank; d++) {
-        begin.size[d] = -window.begin.size[d];
-        end.size[d] = extra.size[d] - window.end.size[d];
-    }
-    tn_tensor *y = window_transpose(s, &window, compose_widen(s, inputs[INPUT]),
-                                    compose_widen(s, inputs[WEIGHT]), tn_job_int(job, "groups"),
-                                    window_weight_is_non_finite(job->inputs[WEIGHT]));
-    return finish_with_bias(s, job, compose_pad(s, y, begin, end, TN_NONE), inputs[BIAS], outputs);
-}
-
-static tn_tensor *per_channel_sum(tn_scope *s, tn_tensor *g) {
+tn_tensor *window_bias_gradient(tn_scope *s, tn_tensor *g) {
     return tn_sum(s, g, dims_joined(TN_DIMS(0), dims_range(2, tn_ndim(g))), false);
 }
 
@@ -122,37 +76,7 @@ static tn_status convolution_gradient(tn_scope *s, const tn_job *job, const tn_d
         d->input_gradients[WEIGHT] = tn_apply(s, "convolution_backward_weight",
                                               INPUTS(x, g, sizes_of(s, weight), d->inputs[PADS]),
                                               job->attrs, job->attr_count);
-    if (d->needed[BIAS]) d->input_gradients[BIAS] = per_channel_sum(s, g);
-    return tn_scope_status(s);
-}
-
-/* The gradient is the input of a convolution, padded by what was cropped from the result and
- * cropped by what was added. */
-static tn_status transpose_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    sliding_window window;
-    tn_dims extra;
-    if (read_window(job, &window) || window_list(job, "output_padding", window.rank, 0, &extra))
-        return tn_scope_status(s);
-    tn_dims pads = dims_joined(window.begin, window.end), begin = window.begin, end = window.end;
-    for (int i = 0; i < window.rank; i++) {
-        if (!window.pads_known[i]) return gradient_deferred(s, job, d);
-        end.size[i] -= extra.size[i];
-        pads.size[i] = begin.size[i] > 0 ? begin.size[i] : 0;
-        pads.size[window.rank + i] = end.size[i] > 0 ? end.size[i] : 0;
-        begin.size[i] -= pads.size[i];
-        end.size[i] -= pads.size[window.rank + i];
-    }
-    tn_tensor *g = compose_pad(s, d->output_gradients[0], begin, end, TN_NONE),
-              *weight = d->inputs[WEIGHT];
-    int64_t groups = tn_job_int(job, "groups");
-    if (d->needed[INPUT])
-        d->input_gradients[INPUT] = window_convolve(
-            s, "convolution", &window, groups, INPUTS(g, weight, TN_NONE, compose_ints(s, pads)));
-    if (d->needed[WEIGHT])
-        d->input_gradients[WEIGHT] = window_convolve(
-            s, "convolution_backward_weight", &window, groups,
-            INPUTS(g, d->inputs[INPUT], sizes_of(s, weight), compose_ints(s, pads)));
-    if (d->needed[BIAS]) d->input_gradients[BIAS] = per_channel_sum(s, d->output_gradients[0]);
+    if (d->needed[BIAS]) d->input_gradients[BIAS] = window_bias_gradient(s, g);
     return tn_scope_status(s);
 }
 
@@ -180,25 +104,4 @@ const tn_op_def *const convolution_ops[] = {
              .tolerance = 64,
              .tolerance_reason = "a sum of products, which may be added in any order",
              .gradient = convolution_gradient, .saves = "input:weight weight:input"),
-    OPERATOR(.name = "conv_transpose",
-             .summary = "The transpose of convolution, with weight [C, M / groups, kernel...]. "
-                        "pads crops the result before and after each spatial dimension, or "
-                        "extends it if negative; output_padding extends it at the end.",
-             .inputs = "input weight bias? pads#?",
-             ATTRIBUTES(INTS_ATTR("stride"), INTS_ATTR("dilation"), INT_ATTR("groups", 1),
-                        INTS_ATTR("output_padding")),
-             .flags = TN_OP_PREFER_DECOMPOSITION | TN_OP_AUTOCAST_NARROW, .dtypes = TN_DTYPES_FLOAT,
-             .shapes = transpose_shapes, .decompose = transpose_decompose,
-             .any_size_inputs = 1 << INPUT,
-             .cases = "[1,2,N]:-1..1 [2,3,4]:-1..1 [3]:-1..1 {1,1} stride=2;"
-                      "[2,4,3,5]:-1..1 [4,3,3,2]:-1..1 [6]:-1..1 {1,0,2,1} groups=2 stride=2,3 "
-                      "output_padding=1,2; [1,2,4,3]:-1..1 [2,2,3,3]:-1..1 dilation=2,3 stride=1,2;"
-                      "[1,2,2,3,2]:-1..1 [2,1,2,1,3]:-1..1 - {0,0,1,-1,0,1} stride=2,2,1;"
-                      "[0,2,3] [2,2,2]; [1,2,3,3] [2,2,2,3]:-1..1 stride=3,2;"
-                      "[1,2,4] [2,1,5]:-1..1 stride=4 dilation=6; [1,1,4] [1,2,4]:-1..1 stride=3 "
-                      "dilation=2",
-             .tolerance = 64,
-             .tolerance_reason = "a sum of products, which may be added in any order",
-             .gradient = transpose_gradient, .saves = "input:weight weight:input",
-             .gradient_name = "ConvolutionBackward0"),
     NULL};

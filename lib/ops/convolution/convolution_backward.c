@@ -39,9 +39,8 @@ static tn_status input_decompose(tn_scope *s, const tn_job *job, tn_tensor *cons
     sliding_window window;
     if (window_read(job, dims_part(weight, 2, weight->rank), PADS, &window) != TN_OK)
         return tn_scope_status(s);
-    outputs[0] =
-        window_spread(s, &window, inputs[FIRST], inputs[SECOND], tn_job_int(job, "groups"),
-                      &job->outputs[0]->shape, window_weight_is_non_finite(job->inputs[SECOND]));
+    outputs[0] = window_spread(s, &window, inputs[FIRST], inputs[SECOND], tn_job_int(job, "groups"),
+                               &job->outputs[0]->shape);
     return tn_scope_status(s);
 }
 

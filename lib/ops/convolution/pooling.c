@@ -146,8 +146,8 @@ static tn_status average_backward_decompose(tn_scope *s, const tn_job *job,
     tn_tensor *shares = averaged(s, job, &window, shape, compose_widen(s, inputs[0]));
     tn_tensor *ones =
         tn_ones(s, tn_dtype_of(shares), dims_joined(TN_DIMS(shape->size[1], 1), window.kernel));
-    return compose_finish(
-        s, job, window_spread(s, &window, shares, ones, shape->size[1], shape, false), outputs);
+    return compose_finish(s, job, window_spread(s, &window, shares, ones, shape->size[1], shape),
+                          outputs);
 }
 
 static tn_status max_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {

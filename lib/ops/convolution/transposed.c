@@ -1,185 +1,189 @@
-/* Transposed convolution as ordinary ones.
+/* Transposed convolution, and the overlap-add (col2im) that it is made of.
  *
- * Along a dimension, tap j of input i lands on output i * stride + j * dilation. So the outputs of
- * one phase of the stride are a convolution with those taps that land on it. No tap is made up:
- * a filter that was filled out with zeros would turn an infinite input into NaN where it does not
- * reach. Instead, neighbouring phases whose taps lie alike are the channels of one convolution. */
-#include <stdlib.h>
-#include <string.h>
-
+ * Along a dimension, tap j of input i lands on output i * stride + j * dilation - begin. So each
+ * pixel is multiplied by all the taps at once, and the products are added where they land. Nothing
+ * is padded, because a made-up zero times an infinity would be a NaN. */
 #include "lib/ops/convolution/window.h"
 
-/* The phases from `phase` on. Each has `taps` taps, of which the first is `first_tap` for the first
- * phase and one more for each next. Input i lands on step i + `delay` by that one. */
-typedef struct phase_run {
-    int64_t phase, phases, first_tap, taps, delay;
-} phase_run;
+#include <inttypes.h>
 
-typedef struct transposition {
-    const sliding_window *window;
-    tn_tensor *x;
-    int64_t groups, channels; /* of the result */
-    phase_run *runs[3];       /* for each dimension, in order; phases without taps are in none */
-    int64_t run_count[3];
-    int64_t tap_step[3], delay_step[3]; /* from one tap of a phase to its next */
-    int64_t reach[3];                   /* the steps that the result has beyond the input's */
-} transposition;
+enum { INPUT, WEIGHT, BIAS, PADS };
+enum { COLUMNS, COLUMN_PADS };
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
-static int by_phase(const void *a, const void *b) {
-    int64_t left = ((const phase_run *)a)->phase, right = ((const phase_run *)b)->phase;
-    return (left > right) - (left < right);
-}
-
-static bool continues(const phase_run *run, const phase_run *next) {
-    return next->phase == run->phase + run->phases &&
-           next->first_tap == run->first_tap + run->phases && next->taps == run->taps &&
-           next->delay == run->delay;
-}
-
-static bool find_runs(tn_scope *s, transposition *t, int d) {
-    int64_t kernel = t->window->kernel.size[d], stride = t->window->stride.size[d];
-    int64_t dilation = t->window->dilation.size[d];
-    int64_t tap_step = t->tap_step[d] = stride / common_divisor(stride, dilation);
-    t->delay_step[d] = tap_step * dilation / stride;
-    t->reach[d] = (kernel - 1) * dilation / stride;
-    int64_t count = kernel < tap_step ? kernel : tap_step;
-    phase_run *runs = t->runs[d] = tn_scope_alloc(s, (size_t)count, sizeof *runs);
-    if (!runs) return false;
-    for (int64_t tap = 0; tap < count; tap++)
-        runs[tap] = (phase_run){.phase = tap * dilation % stride,
-                                .phases = 1,
-                                .first_tap = tap,
-                                .taps = (kernel - 1 - tap) / tap_step + 1,
-                                .delay = tap * dilation / stride};
-    qsort(runs, (size_t)count, sizeof *runs, by_phase);
-    int64_t last = 0;
-    for (int64_t i = 1; i < count; i++) {
-        if (continues(&runs[last], &runs[i]))
-            runs[last].phases++;
-        else
-            runs[++last] = runs[i];
+/* Sets the spatial sizes of `shape`, which are the input's, to those of the result. */
+static tn_status spread_sizes(tn_scope *s, const sliding_window *window, tn_dims *shape) {
+    for (int d = 0; d < window->rank; d++) {
+        int64_t *size = &shape->size[2 + d];
+        if (*size == 0)
+            return tn_fail(s, TN_ERROR_SHAPE, "the input's dimension %d is empty", 2 + d);
+        if (*size == TN_UNKNOWN || window->kernel.size[d] == TN_UNKNOWN || !window->pads_known[d]) {
+            *size = TN_UNKNOWN;
+            continue;
+        }
+        int64_t crop = window->begin.size[d] + window->end.size[d];
+        int64_t full = rule_add_sizes(s, rule_multiply_sizes(s, *size - 1, window->stride.size[d]),
+                                      window_span(window, d) + (crop < 0 ? -crop : 0));
+        *size = full - (crop > 0 ? crop : 0);
+        if (*size < 1)
+            return tn_fail(s, TN_ERROR_SHAPE,
+                           "the padding leaves nothing of the %" PRId64 " elements of dimension %d",
+                           full, 2 + d);
     }
-    t->run_count[d] = last + 1;
-    return true;
+    return tn_scope_status(s);
 }
 
-/* Along `dim`, the kernel's taps become the run's [phases, taps], last tap first. */
-static tn_tensor *select_taps(tn_scope *s, tn_tensor *weight, int dim, const phase_run *run,
-                              int64_t tap_step) {
-    int64_t *index = tn_scope_alloc(s, (size_t)(run->phases * run->taps), sizeof *index);
-    if (!index) return NULL;
-    for (int64_t phase = 0; phase < run->phases; phase++)
-        for (int64_t tap = 0; tap < run->taps; tap++)
-            index[phase * run->taps + tap] =
-                run->first_tap + phase + (run->taps - 1 - tap) * tap_step;
-    return compose_index_select(s, weight, dim,
-                                tn_from_data(s, index, TN_I64, TN_DIMS(run->phases, run->taps)));
+/* The window's `end` is what is left of the pads after output_padding. */
+static tn_status read_transposed(const tn_job *job, sliding_window *window) {
+    tn_dims extra;
+    if (window_read_filters(job, window) ||
+        window_list(job, "output_padding", window->rank, 0, &extra))
+        return tn_scope_status(job->scope);
+    for (int d = 0; d < window->rank; d++) window->end.size[d] -= extra.size[d];
+    return TN_OK;
 }
 
-/* One run of each dimension, as [N, M, steps, phases, steps, phases...]. The weight is [groups,
- * C / groups, M / groups, phases, taps, phases, taps...]. */
-static tn_tensor *convolve_runs(tn_scope *s, const transposition *t, tn_tensor *weight,
-                                const phase_run *const chosen[3]) {
-    int rank = t->window->rank;
-    sliding_window window = {.rank = rank, .stride = dims_filled(rank, 1)};
-    tn_dims phases = window.stride, taps = window.stride, pads = dims_filled(2 * rank, 0);
-    tn_dims filter_order = dims_joined(TN_DIMS(0, 2), dims_filled(2 * rank + 1, 1));
-    tn_dims result_order = dims_range(0, 2 + 2 * rank);
-    window.dilation = window.stride;
-    for (int d = 0; d < rank; d++) {
-        phases.size[d] = chosen[d]->phases;
-        taps.size[d] = chosen[d]->taps;
-        if (taps.size[d] > 1) window.dilation.size[d] = t->delay_step[d];
-        pads.size[d] = chosen[d]->delay + (taps.size[d] - 1) * t->delay_step[d];
-        pads.size[rank + d] = t->reach[d] - chosen[d]->delay;
-        filter_order.size[2 + d] = 3 + 2 * d;
-        filter_order.size[3 + rank + d] = 4 + 2 * d;
-        result_order.size[2 + 2 * d] = 2 + rank + d;
-        result_order.size[3 + 2 * d] = 2 + d;
+static tn_status transpose_shapes(tn_job *job) {
+    tn_scope *s = job->scope;
+    const tn_dims *weight = &job->inputs[WEIGHT]->shape;
+    sliding_window window;
+    tn_dims shape = job->inputs[INPUT]->shape;
+    if (read_transposed(job, &window) || spread_sizes(s, &window, &shape))
+        return tn_scope_status(s);
+    shape.size[1] = rule_multiply_sizes(s, weight->size[1], tn_job_int(job, "groups"));
+    job->outputs[0]->shape = shape;
+    return window_check_channels(job, weight->size[0], shape.size[1]);
+}
+
+/* A pointwise convolution gives [N, M * taps, places...]. */
+static tn_status transpose_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                     tn_tensor **outputs) {
+    sliding_window window;
+    if (read_transposed(job, &window) != TN_OK) return tn_scope_status(job->scope);
+    const tn_dims *weight = &job->inputs[WEIGHT]->shape;
+    int64_t groups = tn_job_int(job, "groups"), channels = weight->size[0] / groups;
+    int64_t columns = weight->size[1] * tn_dims_product(&window.kernel);
+    tn_tensor *filters =
+        tn_reshape(s, compose_widen(s, inputs[WEIGHT]), TN_DIMS(groups, channels, columns));
+    filters =
+        tn_reshape(s, tn_transpose(s, filters, 1, 2),
+                   dims_joined(TN_DIMS(groups * columns, channels), dims_filled(window.rank, 1)));
+    tn_tensor *products =
+        tn_apply(s, "convolution", INPUTS(compose_widen(s, inputs[INPUT]), filters),
+                 ATTRS(tn_attr_int("groups", groups)));
+    tn_tensor *pads = compose_ints(s, dims_joined(window.begin, window.end));
+    tn_tensor *y = tn_apply(s, "overlap_add", INPUTS(products, pads),
+                            ATTRS(tn_attr_ints("kernel", window.kernel.size, window.rank),
+                                  tn_attr_ints("stride", window.stride.size, window.rank),
+                                  tn_attr_ints("dilation", window.dilation.size, window.rank)));
+    return window_finish_with_bias(s, job, y, inputs[BIAS], outputs);
+}
+
+/* The gradient is the input of a convolution, padded by what was cropped from the result and
+ * cropped by what was added. */
+static tn_status transpose_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    sliding_window window;
+    if (read_transposed(job, &window) != TN_OK) return tn_scope_status(s);
+    tn_dims pads = dims_joined(window.begin, window.end), begin = window.begin, end = window.end;
+    for (int i = 0; i < window.rank; i++) {
+        if (!window.pads_known[i]) return gradient_deferred(s, job, d);
+        pads.size[i] = begin.size[i] > 0 ? begin.size[i] : 0;
+        pads.size[window.rank + i] = end.size[i] > 0 ? end.size[i] : 0;
+        begin.size[i] -= pads.size[i];
+        end.size[i] -= pads.size[window.rank + i];
     }
-    int64_t filters = rule_multiply_sizes(s, t->channels, tn_dims_product(&phases));
-    weight = tn_reshape(s, tn_permute(s, weight, filter_order),
-                        dims_joined(TN_DIMS(filters, tn_size(weight, 1)), taps));
-    tn_tensor *y = window_convolve(s, "convolution", &window, t->groups,
-                                   INPUTS(t->x, weight, TN_NONE, compose_ints(s, pads)));
-    tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1),
-                          compose_ints(s, dims_joined(TN_DIMS(t->channels), phases)),
-                          compose_sizes(s, y, 2, 2 + rank)};
-    return tn_permute(s, compose_binary(s, "reshape", y, tn_cat(s, sizes, 3, 0)), result_order);
+    tn_tensor *g = compose_pad(s, d->output_gradients[0], begin, end, TN_NONE),
+              *weight = d->inputs[WEIGHT];
+    int64_t groups = tn_job_int(job, "groups");
+    if (d->needed[INPUT])
+        d->input_gradients[INPUT] = window_convolve(
+            s, "convolution", &window, groups, INPUTS(g, weight, TN_NONE, compose_ints(s, pads)));
+    if (d->needed[WEIGHT])
+        d->input_gradients[WEIGHT] = window_convolve(
+            s, "convolution_backward_weight", &window, groups,
+            INPUTS(g, d->inputs[INPUT], sizes_of(s, weight), compose_ints(s, pads)));
+    if (d->needed[BIAS]) d->input_gradients[BIAS] = window_bias_gradient(s, d->output_gradients[0]);
+    return tn_scope_status(s);
 }
 
-/* The same for all the phases of dimension `d` and those after it. */
-static tn_tensor *convolve_phases(tn_scope *s, const transposition *t, tn_tensor *weight, int d,
-                                  const phase_run *chosen[3]) {
-    int rank = t->window->rank, phase_dim = 3 + 2 * d;
-    if (d == rank) return convolve_runs(s, t, weight, chosen);
-    int64_t count = t->run_count[d];
-    tn_tensor **parts = tn_scope_alloc(s, (size_t)count, sizeof *parts);
-    for (int64_t i = 0; i < count && tn_scope_status(s) == TN_OK; i++) {
-        const phase_run *run = chosen[d] = &t->runs[d][i];
-        tn_tensor *taps = select_taps(s, weight, phase_dim, run, t->tap_step[d]);
-        int64_t next_phase = i + 1 < count ? run[1].phase : t->window->stride.size[d];
-        tn_dims none = dims_filled(2 + 2 * rank - phase_dim, 0), unreached = none;
-        unreached.size[0] = next_phase - run->phase - run->phases;
-        parts[i] =
-            compose_pad(s, convolve_phases(s, t, taps, d + 1, chosen), none, unreached, TN_NONE);
-    }
-    if (tn_scope_status(s) != TN_OK) return NULL;
-    return count == 1 ? parts[0] : tn_cat(s, parts, (int)count, phase_dim);
+static tn_status read_overlap(const tn_job *job, sliding_window *window) {
+    int rank = job->inputs[COLUMNS]->shape.rank - 2;
+    tn_dims kernel = tn_job_dims(job, "kernel");
+    if (kernel.rank && kernel.rank == rank && window_list(job, "kernel", rank, 1, &kernel))
+        return tn_scope_status(job->scope);
+    return window_read(job, kernel, COLUMN_PADS, window);
 }
 
-bool window_weight_is_non_finite(const tn_operand *weight) {
-    enum { CHUNK = 256 };
-    int64_t span = weight->data && tn_dims_product(&weight->shape) > 0;
-    for (int d = 0; span && d < weight->shape.rank; d++)
-        span += (weight->shape.size[d] - 1) * weight->strides[d];
-    float chunk[CHUNK] = {0};
-    uint32_t bits[CHUNK], found = 0;
-    for (int64_t at = 0; at < span; at += CHUNK) {
-        const char *first = (const char *)weight->data + at * tn_dtype_bits(weight->dtype) / 8;
-        tn_convert(chunk, TN_F32, first, weight->dtype, span - at < CHUNK ? span - at : CHUNK);
-        memcpy(bits, chunk, sizeof bits);
-        for (int i = 0; i < CHUNK; i++) found |= (bits[i] & 0x7f800000) == 0x7f800000;
+static tn_status overlap_shapes(tn_job *job) {
+    tn_scope *s = job->scope;
+    sliding_window window;
+    tn_dims shape = job->inputs[COLUMNS]->shape;
+    if (read_overlap(job, &window) || spread_sizes(s, &window, &shape)) return tn_scope_status(s);
+    for (int d = 0; d < window.rank && shape.size[1] != TN_UNKNOWN; d++) {
+        if (shape.size[1] % window.kernel.size[d] != 0)
+            return tn_fail(s, TN_ERROR_SHAPE, "the columns %s do not divide into kernels of %s",
+                           tn_dims_text(&job->inputs[COLUMNS]->shape).text,
+                           tn_dims_text(&window.kernel).text);
+        shape.size[1] /= window.kernel.size[d];
     }
-    return found;
+    job->outputs[0]->shape = shape;
+    return TN_OK;
 }
 
-/* The sum over the taps along `d` of the transposed convolution with each alone. That pads no
- * input, so a weight that is not finite meets no zeros but the input's own. */
-static tn_tensor *tap_by_tap(tn_scope *s, const sliding_window *window, tn_tensor *x,
-                             tn_tensor *weight, int64_t groups, int d) {
-    if (d == window->rank) return window_transpose(s, window, x, weight, groups, false);
-    sliding_window single = *window;
-    single.kernel.size[d] = 1;
-    tn_tensor *sum = NULL;
-    for (int64_t tap = 0; tap < window->kernel.size[d]; tap++) {
-        tn_dims begin = dims_filled(window->rank, 0), end = begin;
-        begin.size[d] = tap * window->dilation.size[d];
-        end.size[d] = window_span(window, d) - 1 - begin.size[d];
-        tn_tensor *one = tn_slice(s, weight, 2 + d, tap, tap + 1, 1);
-        tn_tensor *y =
-            compose_pad(s, tap_by_tap(s, &single, x, one, groups, d + 1), begin, end, TN_NONE);
-        sum = tap ? compose_binary(s, "add", sum, y) : y;
-    }
-    return sum;
+/* The patches of a picture of places tell where each element lands. What is cropped lands on
+ * place 0, which is dropped. */
+static tn_status overlap_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                   tn_tensor **outputs) {
+    sliding_window window;
+    if (read_overlap(job, &window) != TN_OK) return tn_scope_status(job->scope);
+    const tn_dims *shape = &job->outputs[0]->shape;
+    tn_dims plane = dims_part(shape, 2, shape->rank), windows = job->inputs[COLUMNS]->shape;
+    int64_t count = tn_dims_product(&plane), planes = shape->size[0] * shape->size[1];
+    windows.size[0] = 1;
+    tn_tensor *places =
+        tn_reshape(s, compose_counting(s, 1, 1, count), dims_joined(TN_DIMS(1, 1), plane));
+    places = tn_flatten(s, window_patches(s, &window, places, &windows, 1), 0, -1);
+    tn_dims flat = TN_DIMS(planes, tn_size(places, 0));
+    tn_tensor *values = tn_reshape(s, compose_widen(s, inputs[COLUMNS]), flat);
+    tn_tensor *sums = tn_zeros(s, tn_dtype_of(values), TN_DIMS(planes, count + 1));
+    sums = tn_scatter_add(s, sums, 1, tn_expand(s, places, flat), values);
+    return compose_finish(s, job, tn_reshape(s, tn_narrow(s, sums, 1, 1, count), *shape), outputs);
 }
 
-tn_tensor *window_transpose(tn_scope *s, const sliding_window *window, tn_tensor *x,
-                            tn_tensor *weight, int64_t groups, bool is_non_finite) {
-    if (is_non_finite) return tap_by_tap(s, window, x, weight, groups, 0);
-    int rank = window->rank;
-    transposition t = {window, x, groups, .channels = groups * tn_size(weight, 1)};
-    tn_dims none = dims_filled(rank, 0), end = none;
-    for (int d = 0; d < rank; d++) {
-        if (!find_runs(s, &t, d)) return NULL;
-        end.size[d] = window_span(window, d) - (t.reach[d] + 1) * window->stride.size[d];
-    }
-    tn_dims grouped = TN_DIMS(groups, tn_size(weight, 0) / groups, tn_size(weight, 1));
-    weight = tn_reshape(s, weight, dims_joined(grouped, window->kernel));
-    const phase_run *chosen[3];
-    tn_tensor *y = tn_contiguous(s, convolve_phases(s, &t, weight, 0, chosen));
-    for (int d = 0; d < rank; d++) y = tn_flatten(s, y, 2 + d, 3 + d);
-    return compose_pad(s, y, none, end, TN_NONE);
-}
+const tn_op_def *const transposed_ops[] = {
+    OPERATOR(.name = "conv_transpose",
+             .summary = "The transpose of convolution, with weight [C, M / groups, kernel...]. "
+                        "pads crops the result before and after each spatial dimension, or "
+                        "extends it if negative; output_padding extends it at the end.",
+             .inputs = "input weight bias? pads#?",
+             ATTRIBUTES(INTS_ATTR("stride"), INTS_ATTR("dilation"), INT_ATTR("groups", 1),
+                        INTS_ATTR("output_padding")),
+             .flags = TN_OP_PREFER_DECOMPOSITION | TN_OP_AUTOCAST_NARROW, .dtypes = TN_DTYPES_FLOAT,
+             .shapes = transpose_shapes, .decompose = transpose_decompose,
+             .any_size_inputs = 1 << INPUT,
+             .cases = "[1,2,N]:-1..1 [2,3,4]:-1..1 [3]:-1..1 {1,1} stride=2;"
+                      "[2,4,3,5]:-1..1 [4,3,3,2]:-1..1 [6]:-1..1 {1,0,2,1} groups=2 stride=2,3 "
+                      "output_padding=1,2; [1,2,4,3]:-1..1 [2,2,3,3]:-1..1 dilation=2,3 stride=1,2;"
+                      "[1,2,2,3,2]:-1..1 [2,1,2,1,3]:-1..1 - {0,0,1,-1,0,1} stride=2,2,1;"
+                      "[0,2,3] [2,2,2]; [1,2,3,3] [2,2,2,3]:-1..1 stride=3,2;"
+                      "[1,2,4] [2,1,5]:-1..1 stride=4 dilation=6; [1,1,4] [1,2,4]:-1..1 stride=3 "
+                      "dilation=2; [2,5,3,4]:-1..1 [5,N,3,4]:-1..1 [N] {1,1,1,1} stride=2,2;"
+                      "[2,19,4,5]:-1..1 [19,1,3,4]:-1..1 [19] {1,2,0,-1} groups=19 stride=2,3 "
+                      "dilation=2,1; [1,3,5,6]:-1..1 [3,4,3,3]:-1..1 [4] {1,0,1,2};"
+                      "[1,2,700]:-1..1 [2,3,7]:-1..1 - {3,2} stride=2 dilation=3",
+             .tolerance = 64,
+             .tolerance_reason = "a sum of products, which may be added in any order",
+             .gradient = transpose_gradient, .saves = "input:weight weight:input",
+             .gradient_name = "ConvolutionBackward0"),
+    OPERATOR(.name = "overlap_add",
+             .summary = "Adds up columns [N, C * kernel, windows...] where a sliding window would "
+                        "have read them, as col2im does, and gives [N, C, spatial...]. pads crops "
+                        "the result as in conv_transpose.",
+             .inputs = "columns pads#?",
+             ATTRIBUTES(INTS_ATTR("kernel"), INTS_ATTR("stride"), INTS_ATTR("dilation")),
+             .flags = TN_OP_PREFER_DECOMPOSITION, .dtypes = TN_DTYPES_FLOAT,
+             .shapes = overlap_shapes, .decompose = overlap_decompose,
+             .cases = "[2,8,N] {1,1} kernel=4 stride=2; [1,12,3,4] {1,0,-2,1} kernel=3,2 "
+                      "stride=2,3 dilation=2,1; [2,4,2,3,2] kernel=2,1,2 stride=1,2,3;"
+                      "[0,2,3] kernel=2",
+             .tolerance = 64, .tolerance_reason = "a sum, which may be added in any order"),
+    NULL};

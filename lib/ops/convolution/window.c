@@ -129,30 +129,13 @@ tn_tensor *window_convolve(tn_scope *s, const char *op, const sliding_window *wi
                           tn_attr_int("groups", groups)));
 }
 
-/* Without a stride, it is a convolution again: with each filter turned round, and what the padding
- * leaves of the window's span as padding. */
 tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y, tn_tensor *weight,
-                         int64_t groups, const tn_dims *input, bool is_non_finite) {
-    int rank = window->rank;
-    tn_dims crops = dims_joined(window->begin, window->end), pads = crops;
-    bool is_convolution = !is_non_finite;
-    for (int d = 0; d < rank; d++) {
-        int64_t span = window_span(window, d), stride = window->stride.size[d];
-        crops.size[rank + d] =
-            (tn_size(y, 2 + d) - 1) * stride + span - crops.size[d] - input->size[2 + d];
-        pads.size[d] = span - 1 - crops.size[d];
-        pads.size[rank + d] = span - 1 - crops.size[rank + d];
-        is_convolution &= stride == 1 && pads.size[d] >= 0 && pads.size[rank + d] >= 0;
+                         int64_t groups, const tn_dims *input) {
+    tn_dims crops = dims_joined(window->begin, window->end);
+    for (int d = 0; d < window->rank; d++) {
+        int64_t full = (tn_size(y, 2 + d) - 1) * window->stride.size[d] + window_span(window, d);
+        crops.size[window->rank + d] = full - crops.size[d] - input->size[2 + d];
     }
-    if (!is_convolution)
-        return window_convolve(s, "conv_transpose", window, groups,
-                               INPUTS(y, weight, TN_NONE, compose_ints(s, crops)));
-    int64_t filters = tn_size(weight, 0) / groups, channels = tn_size(weight, 1);
-    weight =
-        tn_reshape(s, weight, TN_DIMS(groups, filters, channels, tn_dims_product(&window->kernel)));
-    weight = tn_flip(s, tn_transpose(s, weight, 1, 2), TN_DIMS(3));
-    weight =
-        tn_reshape(s, weight, dims_joined(TN_DIMS(groups * channels, filters), window->kernel));
-    return window_convolve(s, "convolution", window, groups,
-                           INPUTS(y, weight, TN_NONE, compose_ints(s, pads)));
+    return window_convolve(s, "conv_transpose", window, groups,
+                           INPUTS(y, weight, TN_NONE, compose_ints(s, crops)));
 }

@@ -39,16 +39,15 @@ tn_tensor *window_patches(tn_scope *s, const sliding_window *window, tn_tensor *
 
 /* The transpose of convolving an input of shape `input` with `weight`, applied to `y`. */
 tn_tensor *window_spread(tn_scope *s, const sliding_window *window, tn_tensor *y, tn_tensor *weight,
-                         int64_t groups, const tn_dims *input, bool is_non_finite);
+                         int64_t groups, const tn_dims *input);
 
-/* Whether a weight is known to have an infinity or a NaN. Those of a device and of a recording are
- * not looked at. */
-bool window_weight_is_non_finite(const tn_operand *weight);
-
-/* The whole transposed convolution of x [N, C, spatial...] with weight [C, M / groups, kernel...],
- * whatever the window's pads. A weight that `is_non_finite` takes a slower way. */
-tn_tensor *window_transpose(tn_scope *s, const sliding_window *window, tn_tensor *x,
-                            tn_tensor *weight, int64_t groups, bool is_non_finite);
+/* For a convolution or its transpose, whose inputs are input, weight, bias and pads. The first is
+ * window_read, and checks that the groups divide the weight's first dimension. */
+tn_status window_read_filters(const tn_job *job, sliding_window *window);
+tn_status window_check_channels(const tn_job *job, int64_t in_channels, int64_t out_channels);
+tn_status window_finish_with_bias(tn_scope *s, const tn_job *job, tn_tensor *y, tn_tensor *bias,
+                                  tn_tensor **outputs);
+tn_tensor *window_bias_gradient(tn_scope *s, tn_tensor *g);
 
 /* Calls convolution, or another operator with its attributes. */
 tn_tensor *window_convolve(tn_scope *s, const char *op, const sliding_window *window,
