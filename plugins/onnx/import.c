@@ -11,10 +11,16 @@ tn_tensor **onnx_slot(const onnx_frame *frame, const char *name) {
     return &frame->values[names_find(&frame->graph->defined, name)];
 }
 
-tn_tensor *onnx_look_up(tn_scope *s, const onnx_frame *frame, const char *name) {
+tn_tensor *onnx_look_up(tn_scope *s, const onnx_frame *frame, const char *name,
+                        const onnx_labels **labels) {
     for (; frame; frame = frame->outer) {
         int number = names_find(&frame->graph->defined, name);
-        if (number >= 0 && frame->values[number]) return frame->values[number];
+        if (number < 0 || !frame->values[number]) continue;
+        if (labels)
+            *labels = frame->labels[number];
+        else
+            onnx_refuse_labels(s, frame->labels[number], name);
+        return frame->values[number];
     }
     tn_fail(s, TN_ERROR_FORMAT, "no input, initialiser or node defines '%s'", name);
     return NULL;
@@ -31,10 +37,16 @@ bool onnx_open_frame(tn_scope *s, onnx_frame *frame) {
     size_t count = (size_t)graph->defined.count + 1;
     frame->values = tn_scope_alloc(s, count, sizeof *frame->values);
     frame->producers = tn_scope_alloc(s, count, sizeof *frame->producers);
+    frame->labels = tn_scope_alloc(s, count, sizeof *frame->labels);
+    frame->memo = NULL;
     for (int i = 0; succeeded(s) && i < graph->initializer_count; i++) {
         const onnx_value *value = &graph->initializers[i];
-        *onnx_slot(frame, value->name) =
-            onnx_read_tensor(s, &frame->importer->files, value->message, value->is_sparse);
+        int number = names_find(&graph->defined, value->name);
+        frame->labels[number] = value->is_sparse ? NULL : onnx_read_labels(s, value->message);
+        frame->values[number] =
+            frame->labels[number]
+                ? count_to(s, tn_int(s, frame->labels[number]->count))
+                : onnx_read_tensor(s, &frame->importer->files, value->message, value->is_sparse);
         tn_fail_context(s, "initialiser '%s'", value->name);
     }
     return succeeded(s);
@@ -61,7 +73,7 @@ static bool translate_body(tn_scope *s, onnx_frame *frame, tn_tensor *const *inp
     importer->label = label;
     tn_label_nodes(s, label);
     for (int i = 0; i < output_count; i++)
-        outputs[i] = onnx_look_up(s, frame, graph->outputs[i].name);
+        outputs[i] = onnx_look_up(s, frame, graph->outputs[i].name, NULL);
     return succeeded(s);
 }
 
@@ -109,8 +121,10 @@ static const onnx_attribute *follow(const onnx_frame *frame, const char *referen
                  : find_in(frame->function->defaults, frame->function->default_count, reference);
 }
 
-/* Gives the node its inputs and attributes, and room for its outputs. */
-static bool gather(import_arena *arena, const onnx_node_proto *proto, onnx_node *n) {
+/* Gives the node its inputs and attributes, and room for its outputs. `labels` gets what the first
+ * input stands in for. */
+static bool gather(import_arena *arena, const onnx_node_proto *proto, onnx_node *n,
+                   const onnx_labels **labels) {
     int slots = proto->input_count + ONNX_FIXED_SLOTS;
     tn_tensor **inputs = arena_allocate(arena, (size_t)slots, sizeof *inputs);
     onnx_attribute *attributes =
@@ -120,7 +134,8 @@ static bool gather(import_arena *arena, const onnx_node_proto *proto, onnx_node 
     if (!inputs || !attributes || !n->outputs) return false;
     for (int i = 0; i < slots; i++) {
         bool is_named = i < proto->input_count && *proto->inputs[i];
-        inputs[i] = is_named ? onnx_look_up(n->s, n->frame, proto->inputs[i]) : TN_NONE;
+        inputs[i] =
+            is_named ? onnx_look_up(n->s, n->frame, proto->inputs[i], i ? NULL : labels) : TN_NONE;
     }
     for (int i = 0; i < proto->attribute_count; i++) {
         const onnx_attribute *written = &proto->attributes[i];
@@ -160,8 +175,14 @@ static void translate_node(tn_scope *s, import_arena *arena, onnx_frame *frame,
                      .output_count = proto->output_count,
                      .proto = proto,
                      .frame = frame};
-    if (!gather(arena, proto, n)) return;
-    if (proto->function) {
+    const onnx_labels *labels = NULL;
+    if (!gather(arena, proto, n, &labels)) return;
+    if (proto->translator && *proto->translator->op_type) n->op_type = proto->translator->op_type;
+    bool keeps_strings = labels && onnx_casts_to_strings(n);
+    labels = onnx_labels_after(n, labels);
+    if (keeps_strings) {
+        n->outputs[0] = n->inputs[0];
+    } else if (proto->function) {
         call_function(n, proto->function);
     } else {
         n->data = proto->translator->data;
@@ -175,7 +196,9 @@ static void translate_node(tn_scope *s, import_arena *arena, onnx_frame *frame,
         if (!n->outputs[i]) tn_fail(s, TN_ERROR_FORMAT, "it has no output %d ('%s')", i, name);
         int number = names_find(&frame->graph->defined, name);
         frame->values[number] = n->outputs[i];
-        if (!proto->function && !*proto->domain) frame->producers[number] = n;
+        frame->labels[number] = i ? NULL : labels;
+        if (!proto->function && proto->translator != &onnx_foreign_translator)
+            frame->producers[number] = n;
         if (frame->importer->depth == 0 && n->outputs[i] != TN_NONE)
             tn_name_value(s, n->outputs[i], name);
     }

@@ -2,6 +2,7 @@
 #ifndef TENON_PLUGINS_ONNX_IMPORT_H
 #define TENON_PLUGINS_ONNX_IMPORT_H
 
+#include "plugins/onnx/labels.h"
 #include "plugins/onnx/node.h"
 #include "plugins/onnx/proto.h"
 #include "plugins/onnx/tensor.h"
@@ -21,7 +22,9 @@ typedef struct onnx_frame {
     struct onnx_frame *outer;    /* where names that it does not define are looked for */
     tn_tensor **values;          /* by their numbers in graph->defined */
     const onnx_node **producers; /* likewise; NULL for an input or an initialiser */
+    const onnx_labels **labels;  /* likewise; NULL for a value that is what the model says */
     int opset;
+    struct attention_memo *memo; /* what its layers of attention share */
 
     /* Within a function, its subgraphs included. */
     const onnx_node *call;
@@ -35,8 +38,10 @@ bool onnx_open_frame(tn_scope *s, onnx_frame *frame);
 /* A value of the frame's own graph. */
 tn_tensor **onnx_slot(const onnx_frame *frame, const char *name);
 
-/* The value of a name here or further out. Fails if nothing defines it. */
-tn_tensor *onnx_look_up(tn_scope *s, const onnx_frame *frame, const char *name);
+/* The value of a name here or further out, and what it stands in for, which goes to `labels`.
+ * Fails if nothing defines the name, and on a stand-in if `labels` is NULL. */
+tn_tensor *onnx_look_up(tn_scope *s, const onnx_frame *frame, const char *name,
+                        const onnx_labels **labels);
 
 /* The node of the same graph that made an input of `n`, or NULL. */
 const onnx_node *onnx_producer(const onnx_node *n, int input);
@@ -57,8 +62,11 @@ const onnx_attribute *onnx_attribute_of(const onnx_node *n, const char *name,
  * message that lists every operator for which there is nothing. */
 bool onnx_resolve(import_arena *arena, onnx_model *model);
 
-/* The translator of an operator of the default domain, or NULL. */
-const onnx_translator *onnx_find_translator(const char *op_type);
+/* The translator of "OpType" or "domain.OpType" in a model of this opset, or NULL. */
+const onnx_translator *onnx_find_translator(const char *name, int opset);
+
+/* The same, only for operators that had other rules then than they have had since opset 7. */
+const onnx_translator *onnx_find_legacy(const char *name, int opset);
 
 /* Runs a node of another domain as the plugin operator "domain.OpType", which is its `data`. */
 extern const onnx_translator onnx_foreign_translator;

@@ -48,13 +48,14 @@ static tn_status translate(tn_scope *s, const tn_job *job, tn_tensor *const *inp
     if (!padded ||
         !onnx_decode_node(&arena, (pb_bytes){encoded->as.bytes, (size_t)encoded->count}, &proto))
         return tn_scope_status(s);
-    const onnx_translator *translator = onnx_find_translator(proto.op_type);
+    int opset = (int)tn_job_int(job, "opset");
+    const onnx_translator *translator = onnx_find_translator(proto.op_type, opset);
     if (!translator) return tn_fail(s, TN_ERROR_ARGUMENT, "no operator '%s'", proto.op_type);
 
     for (int i = 0; i < slots; i++) padded[i] = i < job->input_count ? inputs[i] : TN_NONE;
     onnx_node n = {.s = s,
                    .op_type = proto.op_type,
-                   .opset = (int)tn_job_int(job, "opset"),
+                   .opset = opset,
                    .data = translator->data,
                    .inputs = padded,
                    .input_count = job->input_count,

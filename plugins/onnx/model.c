@@ -75,12 +75,21 @@ static void declare_input(import_arena *arena, onnx_frame *frame, const onnx_val
     onnx_type type;
     if (read_type(arena, input, &type)) {
         if (!type.dtype) tn_fail(arena->s, TN_ERROR_FORMAT, "it has no type");
+        /* Some converters write 0 for a size that is free. */
+        for (int dim = 0; dim < type.shape.rank; dim++)
+            if (type.shape.size[dim] == 0) type.shape.size[dim] = TN_UNKNOWN;
         tn_tensor *value = tn_input(arena->s, input->name, type.dtype, type.shape, type.flags);
         *onnx_slot(frame, input->name) = value;
         name_dims(arena->s, value, &type);
         record_denotations(arena->s, input->name, &type);
     }
     tn_fail_context(arena->s, "input '%s'", input->name);
+}
+
+static void forget(onnx_frame *frame, const char *name) {
+    int number = names_find(&frame->graph->defined, name);
+    frame->values[number] = NULL;
+    frame->labels[number] = NULL;
 }
 
 /* An input with an initialiser is a weight, unless the option "inputs" lists it. */
@@ -92,7 +101,7 @@ static void forget_initializers(import_arena *arena, onnx_frame *frame, const ch
         while (i < frame->graph->input_count && strcmp(frame->graph->inputs[i].name, name) != 0)
             i++;
         if (i < frame->graph->input_count)
-            *onnx_slot(frame, name) = NULL;
+            forget(frame, name);
         else
             tn_fail(arena->s, TN_ERROR_ARGUMENT, "option inputs: the model has no input '%s'",
                     name);
@@ -102,9 +111,13 @@ static void forget_initializers(import_arena *arena, onnx_frame *frame, const ch
 
 static void declare_output(import_arena *arena, const onnx_frame *frame, const onnx_value *output) {
     tn_scope *s = arena->s;
-    tn_tensor *value = onnx_look_up(s, frame, output->name);
+    const onnx_labels *labels = NULL;
+    tn_tensor *value = onnx_look_up(s, frame, output->name, &labels);
     onnx_type type;
-    if (value && read_type(arena, output, &type)) {
+    if (labels) {
+        onnx_record_labels(arena, labels, output->name);
+        tn_output(s, output->name, value);
+    } else if (value && read_type(arena, output, &type)) {
         if (type.dtype && type.dtype != tn_dtype_of(value))
             tn_fail(s, TN_ERROR_DTYPE, "it is declared as %s, but its node gives %s",
                     tn_dtype_name(type.dtype), tn_dtype_name(tn_dtype_of(value)));
@@ -131,6 +144,9 @@ static void record_model(tn_scope *s, const tn_source *source, const onnx_model 
     onnx_importer importer = {.files = {source, tn_map_new(s)}, .label = ""};
     onnx_frame frame = {.importer = &importer, .graph = graph, .opset = model->opset};
     record_metadata(&arena, (pb_bytes){source->bytes, source->byte_count}, model->opset);
+    if (model->opset > ONNX_NEWEST_OPSET)
+        tn_log_message(s, TN_LOG_WARN, "onnx: opset %d runs by the rules of opset %d", model->opset,
+                       ONNX_NEWEST_OPSET);
     if (!onnx_open_frame(s, &frame)) return;
     if (fed) forget_initializers(&arena, &frame, fed->as.string);
     for (int i = 0; tn_scope_status(s) == TN_OK && i < graph->input_count; i++)

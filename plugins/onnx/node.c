@@ -168,6 +168,23 @@ bool onnx_known_axes(const onnx_node *n, int input, tn_dims *axes) {
     return !onnx_failed(n);
 }
 
+tn_tensor *onnx_translate_as(const onnx_node *n, const char *op_type, tn_tensor *const *inputs,
+                             int count) {
+    tn_tensor **padded = tn_scope_alloc(n->s, (size_t)count + ONNX_FIXED_SLOTS, sizeof *padded);
+    if (onnx_failed(n)) return NULL;
+    for (int i = 0; i < count + ONNX_FIXED_SLOTS; i++) padded[i] = i < count ? inputs[i] : TN_NONE;
+    onnx_node other = *n;
+    other.opset = n->opset < 7 ? 7 : n->opset;
+    const onnx_translator *translator = onnx_find_translator(op_type, ONNX_NEWEST_OPSET);
+    other.op_type = op_type;
+    other.data = translator->data;
+    other.inputs = padded;
+    other.input_count = count;
+    other.frame = NULL; /* the model's names are not those of these inputs */
+    translator->translate(&other);
+    return n->outputs[0];
+}
+
 void onnx_give(onnx_node *n, tn_tensor *result) {
     n->outputs[0] = cast_to(n->s, result, tn_dtype_of(n->inputs[0]));
 }

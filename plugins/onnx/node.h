@@ -10,7 +10,7 @@
 #include "plugins/common/importer.h"
 
 /* `inputs` and `outputs` have at least this many entries, whatever the counts. */
-enum { ONNX_FIXED_SLOTS = 12, ONNX_ANY_COUNT = INT32_MAX };
+enum { ONNX_FIXED_SLOTS = 20, ONNX_ANY_COUNT = INT32_MAX };
 
 typedef struct onnx_node {
     tn_scope *s;
@@ -31,7 +31,7 @@ typedef struct onnx_node {
 
 /* A family is a file in ops/ with an array of these, ended by {0}, and a line in families.def. */
 typedef struct onnx_translator {
-    const char *op_type;
+    const char *op_type; /* outside the default domain, "domain.OpType" */
     void (*translate)(onnx_node *n);
     int required_inputs; /* the first so many are checked to be present */
     int most_inputs;
@@ -90,6 +90,11 @@ bool onnx_known_float(const onnx_node *n, int input, double *value);
  * dtype and this rank, which may be TN_UNKNOWN. */
 void onnx_defer_as(onnx_node *n, const tn_promise *results, int count);
 void onnx_defer(onnx_node *n, int rank);
+
+/* Translates the node as the standard operator `op_type` with these inputs, by the rules of the
+ * node's opset or, if that is earlier, of opset 7. Gives the first output. */
+tn_tensor *onnx_translate_as(const onnx_node *n, const char *op_type, tn_tensor *const *inputs,
+                             int count);
 
 #define ONNX_WINDOW "auto_pad dilations kernel_shape pads strides"
 

@@ -4,7 +4,7 @@
 static const tn_plugin plugin = {
     TN_PLUGIN_HEAD,
     .name = "onnx",
-    .version = "1.22",
+    .version = "1.24",
     .formats = (const tn_format *const[]){&onnx_model_format, &onnx_tensor_format, NULL},
     .ops = (const tn_op_def *const[]){&onnx_deferred_op, &onnx_fault_op, &onnx_bit_cast_op, NULL},
 };

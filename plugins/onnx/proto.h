@@ -5,7 +5,7 @@
 #include "plugins/common/importer.h"
 
 enum {
-    ONNX_NEWEST_OPSET = 27,          /* whose rules every translator follows */
+    ONNX_NEWEST_OPSET = 29,          /* a later one runs by this one's rules */
     ONNX_MOST_CALLED_NODES = 500000, /* a few functions that each call the next twice pass it */
     ONNX_MAX_DEPTH = 32              /* of subgraphs and function calls together */
 };

@@ -10,43 +10,13 @@ static const onnx_translator *const families[] = {
 #undef FAMILY
 };
 
-/* Translators follow the rules of opsets 7 and later. Most operators had those rules from the
- * start, so an older model runs unless it has one of these before the opset given. */
-static const struct {
-    const char *op_type;
-    int opset;
-} reformed[] = {
-    {"Add", 7},     {"And", 7},   {"Cast", 6}, {"Concat", 4}, {"Div", 7},
-    {"Dropout", 7}, {"Equal", 7}, {"GRU", 7},  {"Gemm", 7},   {"GlobalLpPool", 2},
-    {"Greater", 7}, {"LSTM", 7},  {"Less", 7}, {"LpPool", 2}, {"Mul", 7},
-    {"Or", 7},      {"PRelu", 7}, {"Pad", 2},  {"Pow", 7},    {"RNN", 7},
-    {"Reshape", 5}, {"Split", 2}, {"Sub", 7},  {"Tile", 6},   {"Upsample", 7},
-    {"Xor", 7},
-};
-
-/* The operators that each of the opsets after ONNX_NEWEST_OPSET changed. The others run in those.
- */
-static const char *const revised[] = {
-    "BitShift Cast Celu Compress DepthToSpace DequantizeLinear Einsum Mod OneHot Optional "
-    "OptionalGetElement OptionalHasElement QuantizeLinear ReduceLogSum ReduceLogSumExp "
-    "ReverseSequence SpaceToDepth Unique",
-    "CausalConvWithState GatherND Gemm HammingWindow LinearAttention MeanVarianceNormalization "
-    "ScatterElements ScatterND"};
-
-const onnx_translator *onnx_find_translator(const char *op_type) {
+const onnx_translator *onnx_find_translator(const char *name, int opset) {
+    const onnx_translator *legacy = onnx_find_legacy(name, opset);
+    if (legacy) return legacy;
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         for (const onnx_translator *t = families[i]; t->op_type; t++)
-            if (t->op_type[0] == op_type[0] && strcmp(t->op_type, op_type) == 0) return t;
+            if (t->op_type[0] == name[0] && strcmp(t->op_type, name) == 0) return t;
     return NULL;
-}
-
-static bool follows_rules_of(const char *op_type, int opset) {
-    for (size_t i = 0; opset < 7 && i < sizeof reformed / sizeof *reformed; i++)
-        if (strcmp(reformed[i].op_type, op_type) == 0) return opset >= reformed[i].opset;
-    for (size_t i = 0; (int)i < opset - ONNX_NEWEST_OPSET; i++)
-        if (i == sizeof revised / sizeof *revised || position_among(op_type, revised[i]) >= 0)
-            return false;
-    return true;
 }
 
 typedef struct resolver {
@@ -56,7 +26,7 @@ typedef struct resolver {
     onnx_function **pending;
     int pending_count;
     name_table missing;
-    bool has_other_opset;
+    const char *advice; /* on what is missing */
 } resolver;
 
 enum { MOST_LISTED = 256 };
@@ -65,17 +35,12 @@ static void note_missing(resolver *r, const char *name) {
     if (r->missing.count < MOST_LISTED) names_add(&r->missing, name);
 }
 
-static void resolve_standard(resolver *r, onnx_node_proto *node, int opset) {
-    if (opset == 0)
-        tn_fail(r->arena->s, TN_ERROR_FORMAT,
-                "node '%s' (%s): the model imports no opset of the default domain; is the file "
-                "cut off?",
-                onnx_label(r->arena, node), node->op_type);
-    if (follows_rules_of(node->op_type, opset)) return;
-    char name[96];
-    int length = snprintf(name, sizeof name, "%.60s of opset %d", node->op_type, opset);
-    note_missing(r, arena_text(r->arena, (pb_bytes){(const uint8_t *)name, (size_t)length}));
-    r->has_other_opset = true;
+static const char *advice_on(const onnx_node_proto *node) {
+    if (strcmp(node->domain, "com.microsoft.nchwc") == 0)
+        return "; ONNX Runtime laid this file out for one CPU: save it at ORT_ENABLE_EXTENDED";
+    if (strcmp(node->domain, "ai.onnx.ml") == 0 && !tn_op_find("ai.onnx.ml.Scaler"))
+        return "; the plugin onnx_ml is not installed";
+    return NULL;
 }
 
 /* The importers' own operators trust their attributes, so no model may call them. */
@@ -84,8 +49,12 @@ static bool is_open_domain(const char *domain) {
 }
 
 static void resolve_node(resolver *r, onnx_node_proto *node, int opset) {
-    if (!*node->domain && (node->translator = onnx_find_translator(node->op_type))) {
-        resolve_standard(r, node, opset);
+    if (!*node->domain && (node->translator = onnx_find_translator(node->op_type, opset))) {
+        if (opset == 0)
+            tn_fail(r->arena->s, TN_ERROR_FORMAT,
+                    "node '%s' (%s): the model imports no opset of the default domain; is the file "
+                    "cut off?",
+                    onnx_label(r->arena, node), node->op_type);
         return;
     }
     const char *name = onnx_function_key(r->arena, node->domain, node->op_type, "");
@@ -96,7 +65,9 @@ static void resolve_node(resolver *r, onnx_node_proto *node, int opset) {
     int number = names_find(
         &r->keys, onnx_function_key(r->arena, node->domain, node->op_type, node->overload));
     if (number < 0) {
+        if (*node->op_type && (node->translator = onnx_find_translator(name, opset))) return;
         note_missing(r, *name ? name : "(a node without an operator)");
+        if (!r->advice) r->advice = advice_on(node);
         return;
     }
     node->function = &r->model->functions[number];
@@ -144,12 +115,9 @@ static int64_t count_nodes(const onnx_graph *graph, bool is_called, int depth) {
 }
 
 static void report_missing(const resolver *r) {
-    char hint[64] = "";
-    if (r->has_other_opset)
-        snprintf(hint, sizeof hint, "; convert the model to an opset from 7 to %d",
-                 ONNX_NEWEST_OPSET);
     tn_fail(r->arena->s, TN_ERROR_UNSUPPORTED, "unsupported operator%s: %s%s",
-            r->missing.count > 1 ? "s" : "", names_joined(r->arena, &r->missing), hint);
+            r->missing.count > 1 ? "s" : "", names_joined(r->arena, &r->missing),
+            r->advice ? r->advice : "");
 }
 
 bool onnx_resolve(import_arena *arena, onnx_model *model) {
@@ -178,33 +146,3 @@ bool onnx_resolve(import_arena *arena, onnx_model *model) {
                 ONNX_MOST_CALLED_NODES);
     return tn_scope_status(arena->s) == TN_OK;
 }
-
-static bool convert_attribute(const onnx_attribute *from, tn_attr *to) {
-    switch (from->type) {
-    case ONNX_INT: *to = tn_attr_int(from->name, from->as.integer); return true;
-    case ONNX_FLOAT: *to = tn_attr_float(from->name, from->as.real); return true;
-    case ONNX_STRING: *to = tn_attr_string(from->name, from->as.string); return true;
-    case ONNX_INTS: *to = tn_attr_ints(from->name, from->as.ints, from->count); return true;
-    case ONNX_FLOATS: *to = tn_attr_floats(from->name, from->as.floats, from->count); return true;
-    default: return false;
-    }
-}
-
-static void call_foreign(onnx_node *n) {
-    tn_attr *attrs = tn_scope_alloc(n->s, (size_t)n->attribute_count + 1, sizeof *attrs);
-    for (int i = 0; attrs && i < n->attribute_count; i++)
-        if (!convert_attribute(&n->attributes[i], &attrs[i]))
-            tn_fail(n->s, TN_ERROR_UNSUPPORTED,
-                    "attribute '%s' is not a number, a string or a list of numbers",
-                    n->attributes[i].name);
-    if (onnx_failed(n)) return;
-
-    /* ONNX lets a node leave out the last of its outputs. */
-    int count = tn_op_definition(n->data)->output_count;
-    if (count < n->output_count || count > n->output_count + ONNX_FIXED_SLOTS)
-        count = n->output_count;
-    tn_call(n->s, n->data, n->inputs, n->input_count, attrs, n->attribute_count, n->outputs, count);
-}
-
-/* The operator itself refuses the attributes that it does not have. */
-const onnx_translator onnx_foreign_translator = {"", call_foreign, 0, ONNX_ANY_COUNT, NULL, NULL};

@@ -10,7 +10,7 @@
 
 enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1 };
-enum { CODE_STRING = 8, CODE_COMPLEX64 = 14, CODE_COMPLEX128 = 15 };
+enum { CODE_FLOAT6_E2M3 = 27, CODE_FLOAT6_E3M2 = 28 };
 
 static const tn_dtype dtypes[] = {
     [1] = TN_F32,          [2] = TN_U8,         [3] = TN_I8,           [4] = TN_U16,
@@ -35,6 +35,7 @@ int onnx_code_from_dtype(tn_dtype dtype) {
 const char *onnx_refused_dtype(int64_t code) {
     if (code == CODE_STRING) return "a tensor of strings";
     if (code == CODE_COMPLEX64 || code == CODE_COMPLEX128) return "a tensor of complex numbers";
+    if (code == CODE_FLOAT6_E2M3 || code == CODE_FLOAT6_E3M2) return "a tensor of 6-bit floats";
     return "a tensor of an unknown data type";
 }
 

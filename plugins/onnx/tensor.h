@@ -12,6 +12,7 @@ enum {
     TENSOR_SEGMENT = 3,
     TENSOR_FLOATS = 4,
     TENSOR_INT32S = 5,
+    TENSOR_STRINGS = 6,
     TENSOR_INT64S = 7,
     TENSOR_NAME = 8,
     TENSOR_RAW = 9,
@@ -20,6 +21,8 @@ enum {
     TENSOR_EXTERNAL = 13,
     TENSOR_LOCATION = 14
 };
+
+enum { CODE_STRING = 8, CODE_COMPLEX64 = 14, CODE_COMPLEX128 = 15 };
 
 /* Between TensorProto.DataType and ours; 0 where the other side has none. */
 tn_dtype onnx_dtype_from_code(int64_t code);

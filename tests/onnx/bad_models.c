@@ -41,17 +41,15 @@ static void unsupported(void) {
     refuses("one message lists every missing operator once, from subgraphs and functions too",
             "opset 20; function my.F {in a; b = Frobnicate(a); out b}; in x f32[1]; in c bool[];"
             "a = StringSplit(x); b = StringSplit(x); d = my.F(x);"
-            "e = If<then_branch={t = ai.onnx.ml.Scaler(x); out t}, else_branch={out x}>(c); out e",
+            "e = If<then_branch={t = ai.onnx.ml.CastMap(x); out t}, else_branch={out x}>(c); out e",
             NULL, TN_ERROR_UNSUPPORTED,
-            "unsupported operators: StringSplit, ai.onnx.ml.Scaler, Frobnicate");
-    refuses("an operator from before its present rules is refused",
-            "opset 6; in x f32[1]; a = Relu(x); y = Add(x, a); out y", NULL, TN_ERROR_UNSUPPORTED,
-            "unsupported operator: Add of opset 6");
+            "unsupported operators: StringSplit, ai.onnx.ml.CastMap, Frobnicate");
     refuses("a model cannot call the importer's own operators",
             "opset 20; y = onnx.Fault<dtype=9999, rank=-9>(); out y", NULL, TN_ERROR_UNSUPPORTED,
             "unsupported operator: onnx.Fault");
-    refuses("an opset from the future is refused", "opset 99; in x f32[1]; y = Relu(x); out y",
-            NULL, TN_ERROR_UNSUPPORTED, "Relu of opset 99");
+    refuses("ONNX Runtime's layouts for one CPU come with advice",
+            "opset 20; in x f32[1]; y = com.microsoft.nchwc.Conv(x); out y", NULL,
+            TN_ERROR_UNSUPPORTED, "save it at ORT_ENABLE_EXTENDED");
     refuses("strings are refused by name", "opset 20; in x string[1]; out x", NULL,
             TN_ERROR_UNSUPPORTED, "input 'x': a tensor of strings");
 }

@@ -243,10 +243,11 @@ static void random_numbers(void) {
 static void old_and_new_files(void) {
     gives("an operator runs in a newer opset that did not change it",
           "opset 29; in x f32[2]; y = Relu(x); out y", "f32[2]{-1,2}", "f32[2]{0,2}");
-    refuses("but not in one that did", "opset 29; in x f32[2]; y = Celu(x); out y", NULL,
-            TN_ERROR_UNSUPPORTED, "Celu of opset 29");
-    refuses("nor in one that is unknown", "opset 30; in x f32[2]; y = Relu(x); out y", NULL,
-            TN_ERROR_UNSUPPORTED, "Relu of opset 30");
+    gives("and in one that is later than any that is known",
+          "opset 99; in x f32[2]; y = Relu(x); out y", "f32[2]{-1,2}", "f32[2]{0,2}");
+    refuses("but not with an attribute that such an opset brought",
+            "opset 99; in x f32[2]; y = Relu<floor=1.0>(x); out y", NULL, TN_ERROR_UNSUPPORTED,
+            "attribute 'floor' is not supported");
     gives("BatchNormalization of opset 6 runs, also with vectors that claim not to be spatial",
           "opset 6; in x f32[1,1,2]; const one f32[1]{1}; const v f32[1]{4};"
           "y = BatchNormalization<is_test=1, spatial=0, epsilon=0.0>(x, one, one, one, v); out y",

@@ -1,8 +1,8 @@
-/* Attention and RotaryEmbedding. */
+/* Attention, FlexAttention and RotaryEmbedding. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "plugins/onnx/node.h"
+#include "plugins/onnx/import.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_LENGTHS };
 
@@ -221,11 +221,42 @@ static void rotary_embedding(onnx_node *n) {
     onnx_give(n, is_flat ? tn_flatten(s, y, 2, 3) : y);
 }
 
+/* The result of a subgraph that changes the scores or the weights, if the node has it. */
+static tn_tensor *modified(const onnx_node *n, const char *name, tn_tensor *x) {
+    const onnx_attribute *attribute = onnx_attribute_of(n, name, ONNX_GRAPH);
+    if (!attribute || onnx_failed(n)) return x;
+    if (attribute->as.graph->input_count != 1 || attribute->as.graph->output_count != 1)
+        tn_fail(n->s, TN_ERROR_FORMAT, "%s must have one input and one output", name);
+    else
+        onnx_translate_subgraph(n->s, n, attribute, &x, &x);
+    return x;
+}
+
+/* It cannot be deferred with its subgraphs, so the heads are grouped by sizes of the run. */
+static void flex_attention(onnx_node *n) {
+    tn_scope *s = n->s;
+    tn_tensor *query = widened(s, n->inputs[QUERY]), *key = widened(s, n->inputs[KEY]);
+    tn_dtype dtype = tn_dtype_of(query), precision = onnx_precision(n, "softmax_precision", dtype);
+    tn_tensor *heads = size_along(s, query, 1);
+    tn_tensor *sources =
+        tn_trunc_divide(s, tn_mul(s, count_to(s, heads), size_along(s, key, 1)), heads);
+    tn_tensor *scale = onnx_has(n, "scale")
+                           ? tn_float(s, onnx_float(n, "scale", 1))
+                           : tn_rsqrt(s, cast_to(s, size_along(s, query, 3), dtype));
+    key = tn_transpose(s, tn_index_select(s, key, 1, sources), 2, 3);
+    tn_tensor *scores = cast_to(s, tn_mul(s, tn_matmul(s, query, key), scale), precision);
+    tn_tensor *weights = tn_softmax(s, modified(n, "score_mod", scores), -1);
+    tn_tensor *value = tn_index_select(s, cast_to(s, n->inputs[VALUE], dtype), 1, sources);
+    onnx_give(n, tn_matmul(s, cast_to(s, modified(n, "prob_mod", weights), dtype), value));
+}
+
 const onnx_translator onnx_attention_translators[] = {
     {"Attention", attention, 3, 7,
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
      "scale softcap softmax_precision",
      NULL},
     {"RotaryEmbedding", rotary_embedding, 3, 4, "interleaved num_heads rotary_embedding_dim", NULL},
+    {"ai.onnx.preview.FlexAttention", flex_attention, 3, 3,
+     "prob_mod scale score_mod softmax_precision", NULL},
     {0},
 };

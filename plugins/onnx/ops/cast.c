@@ -27,6 +27,15 @@ static tn_tensor *to_power_of_two(const onnx_node *n, tn_tensor *x, bool saturat
     return reinterpret(s, cast_to(s, code, TN_U8), TN_F8_E8M0);
 }
 
+/* A float that does not fit an integer of 2 or 4 bits is undefined. ONNX's reference gives 0. */
+static tn_tensor *zero_unless_it_fits(tn_scope *s, tn_tensor *x, tn_dtype dtype) {
+    int count = 1 << tn_dtype_bits(dtype);
+    int lowest = dtype == TN_I4 || dtype == TN_I2 ? -count / 2 : 0;
+    tn_tensor *fits = tn_logical_and(s, tn_gt(s, x, tn_int(s, lowest - 1)),
+                                     tn_lt(s, x, tn_int(s, lowest + count)));
+    return tn_where(s, fits, x, tn_int(s, 0));
+}
+
 /* tenon's casts saturate, as ONNX's do by default; quantising by 1 gives the other mode. */
 static void convert(onnx_node *n, tn_dtype dtype) {
     tn_scope *s = n->s;
@@ -34,11 +43,14 @@ static void convert(onnx_node *n, tn_dtype dtype) {
     bool saturate = onnx_int(n, "saturate", 1);
     bool is_fnuz = dtype == TN_F8_E4M3FNUZ || dtype == TN_F8_E5M2FNUZ;
     bool can_overflow = is_fnuz || dtype == TN_F8_E4M3FN || dtype == TN_F8_E5M2;
+    bool is_packed = dtype == TN_I4 || dtype == TN_U4 || dtype == TN_I2 || dtype == TN_U2;
     if (tn_dtype_of(x) != dtype && dtype == TN_F8_E8M0) {
         x = to_power_of_two(n, cast_to(s, x, TN_F32), saturate);
     } else if (tn_dtype_of(x) != dtype && can_overflow && !saturate) {
         x = tn_apply(s, "quantize", INPUTS(cast_to(s, x, TN_F32), tn_scalar(s, 1, TN_F32)),
                      ATTRS(tn_attr_int("dtype", dtype), tn_attr_int("saturate", 0)));
+    } else if (is_packed && tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT)) {
+        x = zero_unless_it_fits(s, x, dtype);
     } else if (is_fnuz && n->opset < 24) {
         x = cast_to(s, x, TN_F32);
         x = tn_where(s, tn_isinf(s, x), tn_float(s, NAN), x);

@@ -112,9 +112,10 @@ static void celu(onnx_node *n) {
 }
 
 static void selu(onnx_node *n) {
+    double alpha = onnx_float(n, "alpha", n->opset < 6 ? 1.6732f : 1.6732632f);
+    double gamma = onnx_float(n, "gamma", n->opset < 6 ? 1.0507f : 1.0507010f);
     n->outputs[0] = tn_apply(n->s, "elu", INPUTS(n->inputs[0]),
-                             ATTRS(tn_attr_float("alpha", onnx_float(n, "alpha", 1.6732632f)),
-                                   tn_attr_float("scale", onnx_float(n, "gamma", 1.0507010f))));
+                             ATTRS(tn_attr_float("alpha", alpha), tn_attr_float("scale", gamma)));
 }
 
 static void gelu(onnx_node *n) {
@@ -133,12 +134,19 @@ static void hard_sigmoid(onnx_node *n) {
     onnx_give(n, tn_hardtanh(s, tn_add(s, scaled, tn_float(s, beta)), 0, 1));
 }
 
+/* `data`, if there is any, has another default for alpha. */
 static void swish(onnx_node *n) {
     tn_scope *s = n->s;
-    double alpha = onnx_float(n, "alpha", 1);
+    double alpha = onnx_float(n, "alpha", n->data ? *(const double *)n->data : 1);
     tn_tensor *x = alpha == 1 ? n->inputs[0] : widened(s, n->inputs[0]);
     onnx_give(n, alpha == 1 ? tn_silu(s, x)
                             : tn_mul(s, x, tn_sigmoid(s, tn_mul(s, x, tn_float(s, alpha)))));
+}
+
+/* The activation that `data` names, times the second input. */
+static void gated(onnx_node *n) {
+    tn_tensor *gate = onnx_translate_as(n, n->data, INPUTS(widened(n->s, n->inputs[0])));
+    onnx_give(n, combine(n, "mul", gate, widened(n->s, n->inputs[1])));
 }
 
 /* Past the threshold, log(1 + exp(x)) rounds to x. */
@@ -188,7 +196,9 @@ const onnx_translator onnx_elementwise_translators[] = {
     {"Equal", binary, 2, 2, "", "eq"},
     {"Erf", unary, 1, 1, "", "erf"},
     {"Exp", unary, 1, 1, "", "exp"},
+    {"Expm1", unary, 1, 1, "", "expm1"},
     {"Floor", unary, 1, 1, "", "floor"},
+    {"GeGLU", gated, 2, 2, "approximate", "Gelu"},
     {"Gelu", gelu, 1, 1, "approximate", NULL},
     {"Greater", binary, 2, 2, "", "gt"},
     {"GreaterOrEqual", binary, 2, 2, "", "ge"},
@@ -200,6 +210,7 @@ const onnx_translator onnx_elementwise_translators[] = {
     {"Less", binary, 2, 2, "", "lt"},
     {"LessOrEqual", binary, 2, 2, "", "le"},
     {"Log", unary, 1, 1, "", "log"},
+    {"Log1p", unary, 1, 1, "", "log1p"},
     {"Max", variadic, 1, ONNX_ANY_COUNT, "", "maximum"},
     {"Mean", mean, 1, ONNX_ANY_COUNT, "", NULL},
     {"Min", variadic, 1, ONNX_ANY_COUNT, "", "minimum"},
@@ -225,11 +236,14 @@ const onnx_translator onnx_elementwise_translators[] = {
     {"Sqrt", unary, 1, 1, "", "sqrt"},
     {"Sub", binary, 2, 2, "", "sub"},
     {"Sum", variadic, 1, ONNX_ANY_COUNT, "", "add"},
+    {"SwiGLU", gated, 2, 2, "alpha", "Swish"},
     {"Swish", swish, 1, 1, "alpha", NULL},
     {"Tan", unary, 1, 1, "", "tan"},
     {"Tanh", unary, 1, 1, "", "tanh"},
     {"ThresholdedRelu", thresholded_relu, 1, 1, "alpha", NULL},
     {"Where", where, 3, 3, "", NULL},
     {"Xor", binary, 2, 2, "", "bitwise_xor"},
+    {"com.microsoft.Gelu", gelu, 1, 1, "", NULL},
+    {"com.microsoft.QuickGelu", swish, 1, 1, "alpha", &(const double){1.702f}},
     {0},
 };

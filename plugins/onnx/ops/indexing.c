@@ -1,5 +1,6 @@
 /* Gathering and scattering by tensors of indices. An index out of range is an error of the run. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "plugins/onnx/node.h"
 
@@ -13,15 +14,38 @@ static void gather(onnx_node *n) {
 }
 
 static const char *reduction(const onnx_node *n) {
-    static const char *const reductions[] = {"", "sum", "prod", "amax", "amin"};
-    return reductions[onnx_choice(n, "reduction", "none add mul max min")];
+    static const char *const reductions[] = {"", "sum", "prod", "amax", "amin", "mean"};
+    return reductions[onnx_choice(n, "reduction", "none add mul max min mean")];
 }
 
-static void scatter_elements(onnx_node *n) {
-    n->outputs[0] = tn_apply(n->s, "scatter", n->inputs, 3,
-                             ATTRS(tn_attr_int("dim", onnx_axis(n, 0)),
-                                   tn_attr_string("reduce", reduction(n)), tn_attr_int("wrap", 1)));
+typedef tn_tensor *scatterer(const onnx_node *n, tn_tensor *data, tn_tensor *updates,
+                             const char *reduce);
+
+/* A mean counts the element that was there, and that of integers is rounded down. */
+static void scatter(onnx_node *n, scatterer *apply) {
+    tn_scope *s = n->s;
+    tn_tensor *data = n->inputs[0], *updates = n->inputs[2];
+    const char *reduce = reduction(n);
+    if (strcmp(reduce, "mean") != 0) {
+        n->outputs[0] = apply(n, data, updates, reduce);
+        return;
+    }
+    bool is_float = tn_dtype_in(tn_dtype_of(data), TN_DTYPES_FLOAT);
+    tn_dtype wide = is_float ? TN_F64 : tn_dtype_of(data) == TN_U64 ? TN_U64 : TN_I64;
+    tn_tensor *sums = apply(n, cast_to(s, data, wide), cast_to(s, updates, wide), "sum");
+    tn_tensor *counts =
+        apply(n, tn_ones_like(s, data, wide, NULL), tn_ones_like(s, updates, wide, NULL), "sum");
+    onnx_give(n, APPLY(s, is_float ? "div" : "floor_divide", sums, counts));
 }
+
+static tn_tensor *at_elements(const onnx_node *n, tn_tensor *data, tn_tensor *updates,
+                              const char *reduce) {
+    return tn_apply(n->s, "scatter", INPUTS(data, n->inputs[1], updates),
+                    ATTRS(tn_attr_int("dim", onnx_axis(n, 0)), tn_attr_string("reduce", reduce),
+                          tn_attr_int("wrap", 1)));
+}
+
+static void scatter_elements(onnx_node *n) { scatter(n, at_elements); }
 
 static tn_tensor *expand_as(tn_scope *s, tn_tensor *x, tn_tensor *other) {
     return APPLY(s, "expand", x, tn_shape_tensor(s, other));
@@ -53,16 +77,26 @@ static void gather_nd(onnx_node *n) {
     n->outputs[0] = pick(n->s, "index_select", rows, places, 0);
 }
 
-static void scatter_nd(onnx_node *n) {
+/* An empty tuple addresses the whole tensor, which is item 0 of a stack of one. */
+static tn_tensor *at_tuples(const onnx_node *n, tn_tensor *data, tn_tensor *updates,
+                            const char *reduce) {
     tn_scope *s = n->s;
-    tn_tensor *data = n->inputs[0];
-    const char *reduce = reduction(n);
-    int length = tuple_length(n, 0);
-    if (length == 0) {
+    tn_tensor *indices = n->inputs[1];
+    int length = (int)tn_size(indices, -1);
+    if (length) return scatter_tuples(s, data, indices, updates, length, reduce, true);
+    indices = tn_pad(s, indices, TN_DIMS(0, 1), NULL, 0);
+    data = scatter_tuples(s, tn_unsqueeze(s, data, 0), indices, updates, 1, reduce, true);
+    return tn_select(s, data, 0, 0);
+}
+
+static void scatter_nd(onnx_node *n) {
+    tn_tensor *data = n->inputs[0], *indices = n->inputs[1];
+    bool is_whole = knows_rank(data) && tn_ndim(indices) > 0 && tn_size(indices, -1) == 0;
+    reduction(n);
+    if (is_whole || tuple_length(n, 0))
+        scatter(n, at_tuples);
+    else
         onnx_defer_as(n, &(tn_promise){tn_dtype_of(data), tn_shape(data)}, 1);
-        return;
-    }
-    n->outputs[0] = scatter_tuples(s, data, n->inputs[1], n->inputs[2], length, reduce, true);
 }
 
 static void compress(onnx_node *n) {
@@ -131,5 +165,6 @@ const onnx_translator onnx_indexing_translators[] = {
     {"ScatterElements", scatter_elements, 3, 3, "axis reduction", NULL},
     {"ScatterND", scatter_nd, 3, 3, "reduction", NULL},
     {"TensorScatter", tensor_scatter, 2, 3, "axis mode", NULL},
+    {"com.microsoft.GatherND", gather_nd, 2, 2, "", NULL},
     {0},
 };

@@ -15,12 +15,17 @@ static void gemm(onnx_node *n) {
     tn_scope *s = n->s;
     tn_tensor *a = n->inputs[0], *b = n->inputs[1], *c = n->inputs[2];
     double alpha = onnx_float(n, "alpha", 1), beta = onnx_float(n, "beta", 1);
-    for (int i = 0; i < 2; i++)
+    bool takes_any_rank = n->opset >= 29; /* of A */
+    for (int i = takes_any_rank; i < 2; i++)
         if (knows_rank(n->inputs[i]) && tn_ndim(n->inputs[i]) != 2)
             tn_fail(s, TN_ERROR_SHAPE, "input %d has %d dimensions, and must be a matrix", i,
                     tn_ndim(n->inputs[i]));
     if (beta == 0) c = TN_NONE;
-    if (onnx_int(n, "transA", 0)) a = tn_transpose(s, a, 0, 1);
+    if (onnx_int(n, "transA", 0) && takes_any_rank && !knows_rank(a)) {
+        onnx_defer(n, TN_UNKNOWN);
+        return;
+    }
+    if (onnx_int(n, "transA", 0) && tn_ndim(a) != 1) a = tn_transpose(s, a, -2, -1);
 
     bool is_transposed = onnx_int(n, "transB", 0);
     int64_t columns = tn_ndim(b) == 2 ? tn_size(b, !is_transposed) : TN_UNKNOWN;

@@ -55,7 +55,8 @@ static void mean_variance_normalization(onnx_node *n) {
     tn_scope *s = n->s;
     tn_dims axes = onnx_has(n, "axes") ? onnx_dims(n, "axes") : TN_DIMS(0, 2, 3);
     tn_tensor *x = widened(s, n->inputs[0]);
-    tn_tensor *deviation = tn_add(s, tn_std(s, x, axes, 0, true), tn_float(s, 1e-9));
+    tn_tensor *epsilon = tn_float(s, onnx_float(n, "epsilon", 1e-9f));
+    tn_tensor *deviation = tn_add(s, tn_std(s, x, axes, 0, true), epsilon);
     onnx_give(n, tn_div(s, tn_sub(s, x, tn_mean(s, x, axes, true)), deviation));
 }
 
@@ -79,17 +80,24 @@ static void local_response_normalization(onnx_node *n) {
     onnx_give(n, tn_div(s, x, tn_pow(s, base, tn_float(s, onnx_float(n, "beta", 0.75)))));
 }
 
+/* The pools' p was a float in opset 1. */
+static double exponent(const onnx_node *n) {
+    bool is_float = n->opset < 2 && strstr(n->op_type, "Pool");
+    double p = is_float ? onnx_float(n, "p", 2) : (double)onnx_int(n, "p", 2);
+    if (!(p > 0)) tn_fail(n->s, TN_ERROR_FORMAT, "p is %g, and must be positive", p);
+    return p;
+}
+
 /* |x|^p, and the p-th root of a sum of those. */
 static tn_tensor *powers(const onnx_node *n, tn_tensor *x) {
-    int64_t p = onnx_int(n, "p", 2);
-    if (p < 1) tn_fail(n->s, TN_ERROR_FORMAT, "p is %" PRId64 ", and must be positive", p);
+    double p = exponent(n);
     x = widened(n->s, x);
-    return p == 2 ? tn_mul(n->s, x, x) : tn_pow(n->s, tn_abs(n->s, x), tn_float(n->s, (double)p));
+    return p == 2 ? tn_mul(n->s, x, x) : tn_pow(n->s, tn_abs(n->s, x), tn_float(n->s, p));
 }
 
 static tn_tensor *root(const onnx_node *n, tn_tensor *sum) {
-    int64_t p = onnx_int(n, "p", 2);
-    return p == 2 ? tn_sqrt(n->s, sum) : tn_pow(n->s, sum, tn_float(n->s, 1 / (double)p));
+    double p = exponent(n);
+    return p == 2 ? tn_sqrt(n->s, sum) : tn_pow(n->s, sum, tn_float(n->s, 1 / p));
 }
 
 static void lp_normalization(onnx_node *n) {
@@ -139,28 +147,14 @@ static void lp_pool(onnx_node *n) {
     onnx_give(n, root(n, tn_mul(s, means, tn_float(s, (double)tn_dims_product(&w.kernel)))));
 }
 
-/* An experimental operator of the first opsets, which converters from Core ML write. */
-static void image_scaler(onnx_node *n) {
-    tn_scope *s = n->s;
-    int count;
-    const double *values = onnx_floats(n, "bias", &count);
-    tn_tensor *y = tn_mul(s, n->inputs[0], tn_float(s, onnx_float(n, "scale", 1)));
-    if (count) {
-        tn_tensor *bias = tn_from_data(s, values, TN_F64, TN_DIMS(count, 1, 1));
-        y = tn_add(s, y, cast_to(s, bias, tn_dtype_of(y)));
-    }
-    onnx_give(n, y);
-}
-
 const onnx_translator onnx_norms_translators[] = {
     {"GlobalLpPool", global_lp_pool, 1, 1, "p", NULL},
     {"GroupNormalization", group_normalization, 3, 3, "epsilon num_groups stash_type", NULL},
-    {"ImageScaler", image_scaler, 1, 1, "bias scale", NULL},
     {"InstanceNormalization", instance_normalization, 3, 3, "epsilon", NULL},
     {"LRN", local_response_normalization, 1, 1, "alpha beta bias size", NULL},
     {"LpNormalization", lp_normalization, 1, 1, "axis p", NULL},
     {"LpPool", lp_pool, 1, 1, ONNX_WINDOW " ceil_mode p", NULL},
-    {"MeanVarianceNormalization", mean_variance_normalization, 1, 1, "axes", NULL},
+    {"MeanVarianceNormalization", mean_variance_normalization, 1, 1, "axes epsilon", NULL},
     {"RMSNormalization", rms_normalization, 2, 2, "axis epsilon stash_type", NULL},
     {0},
 };

@@ -83,6 +83,32 @@ static void cumulate(onnx_node *n) {
     onnx_give(n, reverse ? tn_flip(s, x, TN_DIMS(axis)) : x);
 }
 
+/* log(exp(a) + exp(b)). Equal infinities would have no difference. */
+static tn_tensor *log_add_exp(tn_scope *s, tn_tensor *a, tn_tensor *b) {
+    tn_tensor *gap = tn_where(s, tn_eq(s, a, b), tn_int(s, 0), tn_abs(s, tn_sub(s, a, b)));
+    return tn_add(s, tn_maximum(s, a, b), tn_log1p(s, tn_exp(s, tn_neg(s, gap))));
+}
+
+/* A parallel scan: each pass doubles the number of elements that a result covers. */
+static void log_cumsum_exp(onnx_node *n) {
+    tn_scope *s = n->s;
+    tn_tensor *x = n->inputs[0];
+    int axis = onnx_axis(n, 0);
+    int64_t length = knows_rank(x) ? tn_size(x, tn_wrap_dim(s, axis, tn_ndim(x))) : TN_UNKNOWN;
+    if (length == TN_UNKNOWN) {
+        onnx_defer_as(n, &(tn_promise){tn_dtype_of(x), tn_shape(x)}, 1);
+        return;
+    }
+    x = widened(s, x);
+    for (uint64_t covered = 1; covered < (uint64_t)length; covered *= 2) {
+        int64_t shift = (int64_t)covered;
+        tn_tensor *joined = log_add_exp(s, tn_slice(s, x, axis, 0, length - shift, 1),
+                                        tn_slice(s, x, axis, shift, length, 1));
+        x = tn_cat(s, INPUTS(tn_slice(s, x, axis, 0, shift, 1), joined), axis);
+    }
+    onnx_give(n, x);
+}
+
 static void top_k(onnx_node *n) {
     if (!onnx_given(n, 1)) onnx_require(n, "k");
     tn_tensor *k =
@@ -113,6 +139,7 @@ const onnx_translator onnx_reduction_translators[] = {
     {"ArgMin", arg_extreme, 1, 1, "axis keepdims select_last_index", "argmin"},
     {"CumProd", cumulate, 2, 2, "exclusive reverse", &(const running){"cumprod", 1}},
     {"CumSum", cumulate, 2, 2, "exclusive reverse", &(const running){"cumsum", 0}},
+    {"LogCumSumExp", log_cumsum_exp, 1, 1, "axis", NULL},
     {"NonZero", non_zero, 1, 1, "", NULL},
     {"ReduceL1", reduce, 1, 2, REDUCTION, &(const reduction){"sum", tn_abs, NULL, false}},
     {"ReduceL2", reduce, 1, 2, REDUCTION, &(const reduction){"sum", tn_square, tn_sqrt, true}},

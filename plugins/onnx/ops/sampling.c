@@ -145,5 +145,6 @@ const onnx_translator onnx_sampling_translators[] = {
     {"DeformConv", deform_conv, 3, 5, "dilations group kernel_shape offset_group pads strides",
      NULL},
     {"GridSample", grid_sample, 2, 2, "align_corners mode padding_mode", NULL},
+    {"com.microsoft.GridSample", grid_sample, 2, 2, "align_corners mode padding_mode", NULL},
     {0},
 };

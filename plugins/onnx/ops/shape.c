@@ -130,8 +130,9 @@ static void space_to_depth(onnx_node *n) {
     blocks b = read_blocks(n);
     tn_tensor *rows = tn_trunc_divide(s, b.height, b.side);
     tn_tensor *columns = tn_trunc_divide(s, b.width, b.side);
+    bool is_channel_major = onnx_choice(n, "mode", "DCR CRD");
     rearrange(n, JOIN(s, b.batch, b.channels, rows, b.side, columns, b.side),
-              TN_DIMS(0, 3, 5, 1, 2, 4),
+              is_channel_major ? TN_DIMS(0, 1, 3, 5, 2, 4) : TN_DIMS(0, 3, 5, 1, 2, 4),
               JOIN(s, b.batch, tn_mul(s, b.channels, b.area), rows, columns));
 }
 
@@ -140,13 +141,17 @@ const onnx_translator onnx_shape_translators[] = {
     {"Expand", expand, 2, 2, "", NULL},
     {"Flatten", flatten, 1, 1, "axis", NULL},
     {"Identity", identity, 0, 1, "", NULL},
+    {"MemcpyFromHost", identity, 1, 1, "", NULL},
+    {"MemcpyToHost", identity, 1, 1, "", NULL},
     {"Reshape", reshape, 2, 2, "allowzero", NULL},
     {"Shape", shape, 1, 1, "end start", NULL},
     {"Size", size, 1, 1, "", NULL},
-    {"SpaceToDepth", space_to_depth, 1, 1, "blocksize", NULL},
+    {"SpaceToDepth", space_to_depth, 1, 1, "blocksize mode", NULL},
     {"Squeeze", squeeze, 1, 2, "axes", NULL},
     {"Tile", tile, 2, 2, "", NULL},
     {"Transpose", transpose, 1, 1, "perm", NULL},
     {"Unsqueeze", unsqueeze, 1, 2, "axes", NULL},
+    {"ai.onnx.ml.ZipMap", identity, 1, 1, "classlabels_int64s classlabels_strings", NULL},
+    {"com.microsoft.ExpandDims", unsqueeze, 2, 2, "", NULL},
     {0},
 };

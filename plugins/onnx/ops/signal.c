@@ -86,9 +86,8 @@ static void give_table(onnx_node *n, tn_tensor *table, tn_dtype dtype) {
     n->outputs[0] = tn_from_data(n->s, tn_data_ptr(converted), dtype, tn_shape(table));
 }
 
-/* `data` has the weights of the cosines of 0, 1 and 2 turns over the window. */
-static void cosine_window(onnx_node *n) {
-    const double *weights = n->data;
+/* The weights are those of the cosines of 0, 1 and 2 turns over the window. */
+static void give_window(onnx_node *n, const double *weights) {
     tn_dtype dtype = onnx_dtype(n, "output_datatype", TN_F32);
     int64_t size = 0;
     if (!onnx_known_int(n, 0, &size)) {
@@ -103,6 +102,15 @@ static void cosine_window(onnx_node *n) {
         values[i] = weights[0] + weights[1] * cos(angle) + weights[2] * cos(2 * angle);
     }
     give_table(n, table, dtype);
+}
+
+static void cosine_window(onnx_node *n) { give_window(n, n->data); }
+
+/* Opset 29 made the coefficients attributes, and rounded their defaults. */
+static void hamming_window(onnx_node *n) {
+    double alpha = onnx_float(n, "alpha", n->opset < 29 ? 25.0 / 46 : 0.54f);
+    double beta = onnx_float(n, "beta", n->opset < 29 ? 21.0 / 46 : 0.46f);
+    give_window(n, (const double[]){alpha, -beta, 0});
 }
 
 static double to_mel(double hertz) { return 2595 * log10(1 + hertz / 700); }
@@ -145,8 +153,7 @@ const onnx_translator onnx_signal_translators[] = {
     {"BlackmanWindow", cosine_window, 1, 1, "output_datatype periodic",
      (const double[]){0.42, -0.5, 0.08}},
     {"DFT", dft, 1, 3, "axis inverse onesided", NULL},
-    {"HammingWindow", cosine_window, 1, 1, "output_datatype periodic",
-     (const double[]){25.0 / 46, -21.0 / 46, 0}},
+    {"HammingWindow", hamming_window, 1, 1, "alpha beta output_datatype periodic", NULL},
     {"HannWindow", cosine_window, 1, 1, "output_datatype periodic", (const double[]){0.5, -0.5, 0}},
     {"MelWeightMatrix", mel_weight_matrix, 5, 5, "output_datatype", NULL},
     {"STFT", stft, 2, 4, "onesided", NULL},

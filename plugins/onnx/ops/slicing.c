@@ -138,6 +138,34 @@ static tn_tensor *spread_pads(tn_scope *s, tn_tensor *pads, const tn_dims *axes,
     return tn_index_select(s, JOIN(s, INTS(s, 0), pads), 0, tn_ints(s, places, 2 * rank));
 }
 
+/* A cut may reach through the input into the other end's padding. Gives pads that cut only what
+ * there is, and add that much less. */
+static tn_tensor *within_input(tn_scope *s, tn_tensor *x, tn_tensor *pads) {
+    tn_tensor *pairs = tn_reshape(s, pads, TN_DIMS(2, -1));
+    tn_tensor *excess = tn_relu(s, tn_sub(s, tn_neg(s, pairs), tn_shape_tensor(s, x)));
+    pairs = tn_sub(s, tn_add(s, pairs, excess), tn_flip(s, excess, TN_DIMS(0)));
+    return tn_flatten(s, pairs, 0, 1);
+}
+
+static bool knows_any_size(const tn_tensor *x) {
+    for (int dim = 0; dim < tn_ndim(x); dim++)
+        if (tn_size(x, dim) != TN_UNKNOWN) return true;
+    return false;
+}
+
+/* Of pads that a model computes from shapes, some are known, and arithmetic would hide those. */
+static bool may_cut_too_much(tn_scope *s, tn_tensor *x, tn_tensor *pads) {
+    tn_tensor *known = tn_known_value(s, pads);
+    if (known == TN_NONE) return !knows_any_size(APPLY(s, "pad", x, pads));
+    int64_t values[2 * TN_MAX_RANK];
+    int count = read_known(s, known, 1, values, TN_I64, 0, 2 * TN_MAX_RANK);
+    for (int i = 0; i < count && count == 2 * tn_ndim(x); i++) {
+        int64_t size = tn_size(x, i % tn_ndim(x));
+        if (size != TN_UNKNOWN && values[i] < -size) return true;
+    }
+    return false;
+}
+
 static void pad(onnx_node *n) {
     static const char *const modes[] = {"constant", "reflect", "replicate", "circular"};
     tn_scope *s = n->s;
@@ -151,6 +179,7 @@ static void pad(onnx_node *n) {
         }
         pads = spread_pads(s, pads, &axes, tn_ndim(x));
     }
+    if (mode == 0 && may_cut_too_much(s, x, pads)) pads = within_input(s, x, pads);
     if (mode == 0 && onnx_is_attribute(n, "value", 2))
         value = tn_scalar(s, onnx_float(n, "value", 0), tn_dtype_of(x));
     else if (mode == 0 && tn_numel(n->inputs[2]) != 0)
@@ -188,9 +217,11 @@ static void trilu(onnx_node *n) {
 const onnx_translator onnx_slicing_translators[] = {
     {"CenterCropPad", center_crop_pad, 2, 2, "axes", NULL},
     {"Concat", concat, 1, ONNX_ANY_COUNT, "axis", NULL},
+    {"DynamicSlice", slice, 3, 4, "", NULL},
     {"Pad", pad, 1, 4, "mode pads value", NULL},
     {"Slice", slice, 1, 5, "axes ends starts", NULL},
     {"Split", split, 1, 2, "axis num_outputs split", NULL},
     {"Trilu", trilu, 1, 2, "upper", NULL},
+    {"com.microsoft.Trilu", trilu, 1, 2, "upper", NULL},
     {0},
 };
