@@ -79,6 +79,7 @@ backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.c
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/gemm_ukernel.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/kernels.c
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/vector.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/isa.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/functions.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/gemm.h
@@ -98,6 +99,7 @@ backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd.h
 if HAVE_AVX2
 noinst_LTLIBRARIES += backends/simd/libavx2.la
 backends_simd_libavx2_la_SOURCES = backends/simd/isa/avx2/kernels.c
+backends_simd_libavx2_la_SOURCES += backends/simd/isa/avx2/vector.h
 backends_simd_libavx2_la_CFLAGS = $(SIMD_CFLAGS) $(AVX2_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libavx2.la
 endif
@@ -105,6 +107,7 @@ endif
 if HAVE_AVX512
 noinst_LTLIBRARIES += backends/simd/libavx512.la
 backends_simd_libavx512_la_SOURCES = backends/simd/isa/avx512/kernels.c
+backends_simd_libavx512_la_SOURCES += backends/simd/isa/avx512/vector.h
 backends_simd_libavx512_la_CFLAGS = $(SIMD_CFLAGS) $(AVX512_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libavx512.la
 endif
@@ -112,6 +115,7 @@ endif
 if HAVE_NEON
 noinst_LTLIBRARIES += backends/simd/libneon.la
 backends_simd_libneon_la_SOURCES = backends/simd/isa/neon/kernels.c
+backends_simd_libneon_la_SOURCES += backends/simd/isa/neon/vector.h
 backends_simd_libneon_la_CFLAGS = $(SIMD_CFLAGS) $(NEON_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libneon.la
 endif

@@ -17,7 +17,7 @@ AM_CONDITIONAL([HAVE_]m4_toupper([$1]), [test "x$tn_cv_simd_$1" = xyes])
 
 simd_levels=generic
 SIMD_DEFINES=
-TN_SIMD_LEVEL([avx2], [-mavx2 -mfma], [immintrin.h],
+TN_SIMD_LEVEL([avx2], [-mavx2 -mfma -mf16c], [immintrin.h],
     [__m256 x = _mm256_setzero_ps(); (void)_mm256_fmadd_ps(x, x, x); (void)_mm_cvtsi64_si128(0);])
 TN_SIMD_LEVEL([avx512], [-mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma], [immintrin.h],
     [(void)_mm512_reduce_add_ps(_mm512_setzero_ps()); (void)_mm_cvtsi64_si128(0);])

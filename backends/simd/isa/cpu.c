@@ -21,7 +21,8 @@ static bool has_bits(unsigned word, unsigned bits) { return (word & bits) == bit
 static features read_features(void) {
     features found = {0};
     unsigned a, b, c, d, saved;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_bits(c, bit_OSXSAVE | bit_AVX | bit_FMA)) {
+    if (!__get_cpuid(1, &a, &b, &c, &d) ||
+        !has_bits(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) {
         return found;
     }
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));

@@ -1,18 +1,20 @@
-/* A four-lane vector layer in the compiler's vector extensions. The level adds vec_fma and
- * vec_sqrt. */
+/* A 16-byte vector layer in the compiler's vector extensions. The level adds vec_fma, vec_sqrt, the
+ * roundings and f16. */
 #ifndef TENON_SIMD_ISA_KERNELS_PORTABLE_H
 #define TENON_SIMD_ISA_KERNELS_PORTABLE_H
 
-#define LANES 4
+#define VECTOR_BYTES 16
 #include "backends/simd/isa/kernels/vector.h"
 
-INLINE vec vec_splat(float value) { return (vec){value, value, value, value}; }
+INLINE vec vec_splat(real value) { return value - (vec){0}; }
 
 INLINE vec vec_load_part(const void *address, int count) {
-    const char *bytes = address;
     if (count == LANES) return vec_load(address);
-    return (vec){read_float(bytes), count > 1 ? read_float(bytes + 4) : 0.0f,
-                 count > 2 ? read_float(bytes + 8) : 0.0f, 0.0f};
+    vec value = {0};
+    UNROLL for (int i = 0; i < LANES - 1; i++) {
+        if (i == 0 || i < count) value[i] = ((const loose_real *)address)[i];
+    }
+    return value;
 }
 
 INLINE void vec_store_part(void *address, vec value, int count) {
@@ -20,10 +22,49 @@ INLINE void vec_store_part(void *address, vec value, int count) {
         vec_store(address, value);
         return;
     }
-    const float lanes[LANES] = {value[0], value[1], value[2], value[3]};
-    for (int i = 0; i < count; i++) memcpy((char *)address + 4 * i, &lanes[i], 4);
+    UNROLL for (int i = 0; i < LANES - 1; i++) {
+        if (i < count) ((loose_real *)address)[i] = value[i];
+    }
 }
 
+INLINE vec vec_load_bytes(const void *address, int count) {
+    return vec_load_bytes_by_copy(address, count);
+}
+
+INLINE void vec_store_bytes(void *address, vec value, int count) {
+    memcpy(address, &value, (size_t)count);
+}
+
+/* In 32-bit words, since a baseline may have no select on wider ones. */
+INLINE vec vec_select(ivec mask, vec yes, vec no) {
+    typedef int32_t words __attribute__((vector_size(VECTOR_BYTES)));
+    return (vec)(((words)mask & (words)yes) | (~(words)mask & (words)no));
+}
+
+INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) { return vec_select(a < b, yes, no); }
+INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no) { return vec_select(a == b, yes, no); }
+INLINE vec vec_if_nan(vec a, vec yes, vec no) { return vec_if_equal(a, a, no, yes); }
+INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
+INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
+INLINE vec vec_ldexp(vec x, vec n) { return vec_ldexp_by_bits(x, n); }
+
+INLINE real vec_reduce_add(vec x) {
+    return BY_PRECISION((x[0] + x[2]) + (x[1] + x[3]), x[0] + x[1]);
+}
+
+INLINE bool vec_all_at_most(vec a, vec b) {
+    ivec holds = a <= b;
+    return (holds[0] & holds[1] & holds[LANES - 2] & holds[LANES - 1]) != 0;
+}
+
+INLINE real vec_reduce_max(vec x) {
+#if REAL_BYTES == 4
+    x = vec_max(x, (vec){x[2], x[3], x[0], x[1]});
+#endif
+    return x[0] > x[1] ? x[0] : x[1];
+}
+
+#if REAL_BYTES == 4
 INLINE ivec vec_widen_bytes(const uint8_t *bytes) {
     return (ivec){bytes[0], bytes[1], bytes[2], bytes[3]};
 }
@@ -32,32 +73,8 @@ INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x) {
     UNROLL for (int i = 0; i < LANES; i++) bytes[i] = (uint8_t)x[i];
 }
 
-INLINE vec vec_select(ivec mask, vec yes, vec no) {
-    return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
-}
-
-INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) { return vec_select(a < b, yes, no); }
-INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
-INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
-INLINE vec vec_ldexp(vec x, vec n) { return vec_ldexp_by_bits(x, n); }
-INLINE float vec_reduce_add(vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
-
 INLINE vec vec_permute(vec x, ivec from) {
     return (vec){x[from[0]], x[from[1]], x[from[2]], x[from[3]]};
-}
-
-INLINE vec vec_if_nan(vec a, vec yes, vec no) {
-    return vec_select(((ivec)a & INT32_MAX) > 0x7f800000, yes, no);
-}
-
-INLINE bool vec_all_at_most(vec a, vec b) {
-    ivec holds = a <= b;
-    return (holds[0] & holds[1] & holds[2] & holds[3]) != 0;
-}
-
-INLINE float vec_reduce_max(vec x) {
-    vec pairs = vec_max(x, (vec){x[2], x[3], x[0], x[1]});
-    return pairs[0] > pairs[1] ? pairs[0] : pairs[1];
 }
 
 INLINE void vec_transpose(vec rows[LANES]) {
@@ -71,5 +88,6 @@ INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
     ivec high = ((ivec)a >> 16) * ((ivec)b >> 16);
     return (vec)((uvec)sums + (uvec)low + (uvec)high);
 }
+#endif
 
 #endif

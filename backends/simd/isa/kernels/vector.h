@@ -1,5 +1,6 @@
-/* The vector layer's common half. A level defines LANES and NR_VECTORS, includes this, and then
- * defines the functions declared here. Arithmetic is the compiler's own, on vector types. */
+/* The vector layer's common half. A level's vector.h defines VECTOR_BYTES, NR_VECTORS and HAS_FMA,
+ * includes this, and then defines the functions declared here. Arithmetic is the compiler's own, on
+ * vector types. A lane is an f32 or, in a file that first defines REAL_BYTES as 8, an f64. */
 #ifndef TENON_SIMD_ISA_KERNELS_VECTOR_H
 #define TENON_SIMD_ISA_KERNELS_VECTOR_H
 
@@ -22,41 +23,72 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 
-typedef float vec __attribute__((vector_size(LANES * 4)));
-typedef int32_t ivec __attribute__((vector_size(LANES * 4)));
-typedef uint32_t uvec __attribute__((vector_size(LANES * 4)));
+#ifndef REAL_BYTES
+#define REAL_BYTES 4
+#endif
+#if REAL_BYTES == 4
+#define BY_PRECISION(f32, f64) f32
+#else
+#define BY_PRECISION(f32, f64) f64
+#endif
+#define LANES (VECTOR_BYTES / REAL_BYTES)
 
-INLINE vec vec_splat(float value);
+typedef BY_PRECISION(float, double) real;
+typedef BY_PRECISION(uint32_t, uint64_t) real_bits;
+typedef real loose_real __attribute__((aligned(1), may_alias)); /* at any address */
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef BY_PRECISION(int32_t, int64_t) ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits uvec __attribute__((vector_size(VECTOR_BYTES)));
+
+enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
+#define SIGN_BIT ((real_bits)1 << (8 * REAL_BYTES - 1))
+
+INLINE vec vec_splat(real value);
 
 /* The first `count` lanes, 1 to LANES; the others load as zero. */
 INLINE vec vec_load_part(const void *address, int count);
 INLINE void vec_store_part(void *address, vec value, int count);
 
-/* LANES unsigned bytes, and back from each lane's low byte. */
-INLINE ivec vec_widen_bytes(const uint8_t *bytes);
-INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x);
+/* The same for 1 to VECTOR_BYTES bytes. */
+INLINE vec vec_load_bytes(const void *address, int count);
+INLINE void vec_store_bytes(void *address, vec value, int count);
 
-INLINE vec vec_fma(vec a, vec b, vec c); /* a * b + c */
+INLINE vec vec_fma(vec a, vec b, vec c); /* a * b + c, rounded once if HAS_FMA */
 INLINE vec vec_sqrt(vec x);
+INLINE vec vec_round(vec x); /* halves go to even */
+INLINE vec vec_floor(vec x);
 
 /* Each gives `b` if the two are equal or either is NaN. */
 INLINE vec vec_max(vec a, vec b);
 INLINE vec vec_min(vec a, vec b);
 
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no);
+INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no);
 INLINE vec vec_if_nan(vec a, vec yes, vec no);
 INLINE bool vec_all_at_most(vec a, vec b);
 
-/* x * 2^n, for a whole n of at most 250 in size. */
+/* x * 2^n, for a whole n of at most 250 in size, or 2040 in f64. */
 INLINE vec vec_ldexp(vec x, vec n);
 
-INLINE float vec_reduce_add(vec x);
-INLINE float vec_reduce_max(vec x);
+INLINE real vec_reduce_add(vec x);
+INLINE real vec_reduce_max(vec x);
+
+#if REAL_BYTES == 4
+/* LANES unsigned bytes, and back from each lane's low byte. */
+INLINE ivec vec_widen_bytes(const uint8_t *bytes);
+INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x);
+
+/* LANES f16s, and back, rounded to even. */
+INLINE vec vec_load_f16(const void *address);
+INLINE void vec_store_f16(void *address, vec x);
+
 INLINE void vec_transpose(vec rows[LANES]);
 INLINE vec vec_permute(vec x, ivec from); /* lane i is x[from[i]] */
 
 /* sums + the dot product of a's and b's word, in each lane. See gemm_type. */
 INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums);
+#endif
 
 INLINE vec vec_load(const void *address) {
     vec value;
@@ -81,10 +113,10 @@ INLINE void vec_store_n(void *address, vec value, int count) {
 }
 
 /* Like vec_load_n, with `filler` in the other lanes. */
-INLINE vec vec_load_n_or(const void *address, int count, float filler) {
-    static const float index[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+INLINE vec vec_load_n_or(const void *address, int count, real filler) {
+    static const real index[MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     if (__builtin_constant_p(count) && count == LANES) return vec_load(address);
-    return vec_if_less(vec_load(index), vec_splat((float)count), vec_load_part(address, count),
+    return vec_if_less(vec_load(index), vec_splat((real)count), vec_load_part(address, count),
                        vec_splat(filler));
 }
 
@@ -104,13 +136,13 @@ INLINE int lanes_of(int64_t remaining) { return remaining < LANES ? (int)remaini
         }                                                                                          \
     } while (0)
 
-/* 1.5 * 2^23. Adding it rounds a float below 2^22 to even, and leaves that in the low bits. */
-#define ROUNDING_MAGIC 12582912.0f
+/* Adding it rounds a number below a third of it to even, and leaves that in the low bits. */
+#define ROUNDING_MAGIC BY_PRECISION(0x1.8p23f, 0x1.8p52)
 
 INLINE vec vec_zero(void) { return vec_splat(0.0f); }
-INLINE vec vec_abs(vec x) { return (vec)((ivec)x & INT32_MAX); }
+INLINE vec vec_abs(vec x) { return (vec)((uvec)x & ~SIGN_BIT); }
 INLINE vec vec_copysign(vec magnitude, vec sign) {
-    return (vec)((ivec)magnitude | ((ivec)sign & INT32_MIN));
+    return (vec)((uvec)magnitude | ((uvec)sign & SIGN_BIT));
 }
 
 /* Tests many vectors for infinities and NaNs at the cost of one FMA each. A probe starts as zeros,
@@ -123,11 +155,15 @@ INLINE vec vec_clamp(vec x, vec low, vec high) { return vec_min(high, vec_max(lo
 
 /* vec_ldexp for levels without an instruction. Two factors reach subnormals and infinity. */
 INLINE vec vec_ldexp_by_bits(vec x, vec n) {
-    const ivec exponent = (ivec)((uvec)(n + ROUNDING_MAGIC) - 0x4b400000U);
-    const ivec half = exponent >> 1;
-    const vec first = (vec)(((uvec)half + 127) << 23);
-    const vec second = (vec)(((uvec)exponent - (uvec)half + 127) << 23);
-    return x * first * second;
+    const uvec both = (uvec)(n + (ROUNDING_MAGIC + 2 * EXPONENT_BIAS)), half = both >> 1;
+    return x * (vec)(half << FRACTION_BITS) * (vec)((both - half) << FRACTION_BITS);
+}
+
+/* vec_load_bytes for levels without masks for bytes. */
+INLINE vec vec_load_bytes_by_copy(const void *address, int count) {
+    vec value = {0};
+    memcpy(&value, address, (size_t)count);
+    return value;
 }
 
 #endif

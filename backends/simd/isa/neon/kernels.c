@@ -2,13 +2,7 @@
 #include "backends/simd/isa/isa.h"
 
 #ifdef __aarch64__
-#include <arm_neon.h>
-
-#define NR_VECTORS 4
-#include "backends/simd/isa/kernels/portable.h"
-
-INLINE vec vec_fma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
-INLINE vec vec_sqrt(vec x) { return vsqrtq_f32(x); }
+#include "backends/simd/isa/neon/vector.h"
 
 #include "backends/simd/isa/kernels/table.h"
 
