@@ -37,7 +37,7 @@ def record_subscripts(r: Recorder) -> None:
     subscripts: list[tuple[str, tuple[Any, ...]]] = [
         *[("?", (index,)) for index in (pair, one, none, rows, true, false, plane)],
         ("?", (r.random([3, 2, 4], "bool"),)),
-        ("?", (r.tensor([0, 3], "i64"),)),
+        ("?", (r.tensor([3, -4], "i64"),)),
         ("?", (r.tensor([0.0, 1.0]),)),
         ("...,?", (other,)),
         (":,?", (plane,)),
