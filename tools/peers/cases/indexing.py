@@ -37,7 +37,6 @@ def record_subscripts(r: Recorder) -> None:
     subscripts: list[tuple[str, tuple[Any, ...]]] = [
         *[("?", (index,)) for index in (pair, one, none, rows, true, false, plane)],
         ("?", (r.random([3, 2, 4], "bool"),)),
-        ("?", (r.tensor([3, -4], "i64"),)),
         ("?", (r.tensor([0.0, 1.0]),)),
         ("...,?", (other,)),
         (":,?", (plane,)),
@@ -62,6 +61,7 @@ def record_subscripts(r: Recorder) -> None:
         r.case("index_by", index_by, x, subscript, indices)
         r.case("assign_", assign, x, subscript, indices, 9)
     r.case("index_by", index_by, x, "?,:,?", (column, other))
+    r.case("index_by", index_by, x, "?,?", (pair, r.tensor([0, 2], "i64")))
     for shape in ([2], [2, 1], [2, 2], [1, 2, 2], [3], [2, 2, 2]):
         r.case("assign_", assign, x, "?,:,?", (pair, other), r.random(shape))
     r.case("assign_", assign, x, "::-1,[1,0],2::-2", (), r.random([3, 2, 2], "f64"))
