@@ -6,14 +6,15 @@ typedef struct tally {
     size_t numbers;
     size_t values; /* with the numbers */
     size_t words;
-    size_t vague_words; /* among those */
+    size_t vague_words, crosses; /* among those; one x names a column, but several do not */
     bool value_first;
 } tally;
 
 /* These stand for a missing value, but may also name a column. */
 static bool is_vague(span cell) {
-    static const char *const words[] = {"missing", "unknown",       "undefined",
-                                        "no data", "not available", NULL};
+    static const char *const words[] = {"missing",       "unknown", "undefined", "no data",
+                                        "not available", "[x]",     "[c]",       "[z]",
+                                        "[w]",           "[low]",   NULL};
     return is_among(cell, words);
 }
 
@@ -27,6 +28,7 @@ static tally tally_cells(span text, char delimiter) {
         found.values += value;
         found.words += !value && has_letters(cell);
         found.vague_words += is_vague(cell);
+        found.crosses += is_word(cell, "x");
     }
     return found;
 }
@@ -49,7 +51,8 @@ static bool is_row(const table *t, span text) {
     if (t->width == 1 && is_value(trimmed(text.start, text.start + text.length))) return true;
     tally found = tally_cells(text, t->delimiter);
     if (has_table_width(t, text))
-        return found.values > 0 || (found.words > 0 && found.vague_words == found.words);
+        return found.values > 0 || (found.words > 0 && found.vague_words == found.words) ||
+               (found.words > 1 && found.vague_words + found.crosses == found.words);
     const char *remark = memmem(text.start, text.length, " # ", 3);
     if (remark) return is_row(t, (span){text.start, (size_t)(remark - text.start)});
 

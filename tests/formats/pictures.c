@@ -200,6 +200,8 @@ static void check_configurations(tn_scope *s) {
         {"{\"size\": [7, 7], \"crop_size\": 8, \"image_processor_type\": "
          "\"PerceiverImageProcessor\"}",
          "\"do_center_crop\""},
+        {"{\"size\": [7, 7], \"image_processor_type\": \"DepthProImageProcessor\"}",
+         "\"do_resize\""},
         {"{\"size\": 7, \"resample\": 5}", "\"resample\""},
         {"{\"size\": 7, \"image_processor_type\": \"NewImageProcessor\"}", "\"size\""},
         {"{\"size\": 7, \"do_normalize\": true}", "\"do_normalize\""}};

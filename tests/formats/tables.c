@@ -146,6 +146,11 @@ static void check_marked_rows_are_reported(tn_scope *s) {
         tap_text(reported ? "" : text, "", "a row of '%s' is reported wherever it stands",
                  marks[i]);
     }
+    static const char *const flags[] = {"a,b\nx,x\n1.5,2\n", "a,b\n[c],[x]\n1.5,2\n"};
+    for (int i = 0; i < COUNT_OF(flags); i++) {
+        load(s, "a.txt", flags[i], NULL);
+        tap_failed(s, TN_ERROR_FORMAT, "line 2, column 1", "so is a row of statisticians' flags");
+    }
 }
 
 static void check_columns(tn_scope *s) {

@@ -162,6 +162,9 @@ static void refuse_unknown_steps(tn_scope *s, json_t *config, const processor *p
     const char *name = get_class(config);
     if (name && strncmp(name, "Perceiver", 9) == 0 && get_flag(s, config, "do_center_crop", true))
         refuse(s, "do_center_crop");
+    /* And DepthPro a resize that comes last, without Pillow's antialiasing. */
+    if (name && strncmp(name, "DepthPro", 8) == 0 && get_flag(s, config, "do_resize", true))
+        refuse(s, "do_resize");
 }
 
 /* From {"height", "width"} or a list of the two; NULL for any other value. */
