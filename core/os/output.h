@@ -15,6 +15,7 @@ typedef struct os_output {
     char target[OS_PATH_BYTES];          /* with links followed */
     os_file existing;                    /* what is there, open for writing; none for a new file */
     bool is_stream;       /* a pipe, a device or an open descriptor: it is added to */
+    bool is_elsewhere;    /* the draft is not in the target's folder, which is closed to us */
     bool is_half_written; /* a failed commit has damaged the target, so the draft stays */
 } os_output;
 

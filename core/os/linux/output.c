@@ -70,12 +70,12 @@ static bool open_existing(os_output *out) {
 }
 
 /* One that replaces a file is private until it has that file's permissions. */
-static int open_draft_beside(os_output *out) {
+static int open_named_draft(os_output *out, const char *folder, int length) {
     static atomic_uint serial;
     int file;
     do {
-        snprintf(out->draft_path, sizeof out->draft_path, "%.*s.tenon-%ld-%u.tmp",
-                 folder_length(out->target), out->target, (long)getpid(), serial++);
+        snprintf(out->draft_path, sizeof out->draft_path, "%.*s%s.tenon-%ld-%u.tmp", length, folder,
+                 length && folder[length - 1] != '/' ? "/" : "", (long)getpid(), serial++);
         file = open(out->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                     out->existing >= 0 ? 0600 : 0666);
     } while (file < 0 && errno == EEXIST);
@@ -83,17 +83,25 @@ static int open_draft_beside(os_output *out) {
     return file;
 }
 
-static int open_nameless_draft(void) {
+static const char *temporary_folder(void) {
     const char *folder = secure_getenv("TMPDIR");
-    int file = open(folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+    return folder && *folder ? folder : "/tmp";
+}
+
+static int open_nameless_draft(void) {
+    int file = open(temporary_folder(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
     return file >= 0 ? file : memfd_create("tenon", MFD_CLOEXEC);
 }
 
 static int open_draft(os_output *out) {
     if (out->is_stream) return open_nameless_draft();
-    int file = open_draft_beside(out);
+    int file = open_named_draft(out, out->target, folder_length(out->target));
     bool folder_is_closed = file < 0 && (errno == EACCES || errno == EPERM || errno == EROFS);
-    return folder_is_closed && out->existing >= 0 ? open_nameless_draft() : file;
+    if (!folder_is_closed || out->existing < 0) return file;
+    /* With a name, the new content outlives a crash in the middle of the copy. */
+    out->is_elsewhere = true;
+    file = open_named_draft(out, temporary_folder(), (int)strlen(temporary_folder()));
+    return file >= 0 ? file : open_nameless_draft();
 }
 
 bool os_output_open(const char *path, os_output *out) {
@@ -192,7 +200,7 @@ bool os_output_commit(os_output *out, char *scratch) {
     if (out->is_stream)
         return copy_bytes(draft, out->existing, scratch) && sync_file(out->existing);
     bool replaces = out->existing >= 0;
-    if (!*out->draft_path || (replaces && !inherit_attributes(out->existing, draft, scratch)))
+    if (out->is_elsewhere || (replaces && !inherit_attributes(out->existing, draft, scratch)))
         return overwrite(out, scratch);
     if (!sync_file(draft)) return false;
     if (rename(out->draft_path, out->target) != 0) {
