@@ -26,7 +26,7 @@ typedef struct cublas_gemm {
     void *bias;
     cudaDataType type, scale_type;
     cublasComputeType_t compute;
-    const void *one, *zero;
+    const void *one, *beta;
     CUstream stream;
     void *workspace;
     size_t workspace_bytes;
@@ -77,7 +77,8 @@ static cublas_gemm describe_gemm(const gpu_gemm *g) {
                          .scale_type = is_double ? CUDA_R_64F : CUDA_R_32F,
                          .compute = compute_type(g->dtype),
                          .one = is_double ? (const void *)&doubles[1] : &singles[1],
-                         .zero = is_double ? (const void *)&doubles[0] : &singles[0]};
+                         .beta = is_double ? (const void *)&doubles[g->accumulates]
+                                           : &singles[g->accumulates]};
 }
 
 /* A handle cannot be created during a capture, so the capture fails until an ordinary run has made
@@ -108,11 +109,11 @@ static cublasStatus_t run_cublas(cublasHandle_t handle, const cublas_gemm *p) {
     if (status) return status;
     if (p->batch == 1)
         return cuda.cublasGemmEx(handle, a->op, b->op, p->m, p->n, p->k, p->one, a->data, p->type,
-                                 a->ld, b->data, p->type, b->ld, p->zero, c->data, p->type, c->ld,
+                                 a->ld, b->data, p->type, b->ld, p->beta, c->data, p->type, c->ld,
                                  p->compute, CUBLAS_GEMM_DEFAULT);
     return cuda.cublasGemmStridedBatchedEx(
         handle, a->op, b->op, p->m, p->n, p->k, p->one, a->data, p->type, a->ld, a->batch_stride,
-        b->data, p->type, b->ld, b->batch_stride, p->zero, c->data, p->type, c->ld, c->batch_stride,
+        b->data, p->type, b->ld, b->batch_stride, p->beta, c->data, p->type, c->ld, c->batch_stride,
         p->batch, p->compute, CUBLAS_GEMM_DEFAULT);
 }
 
@@ -189,7 +190,7 @@ static cublasStatus_t run_cublaslt(cublasLtHandle_t handle, const cublas_gemm *p
     if (!status)
         status =
             cuda.cublasLtMatmul(handle, operation, p->one, p->a.data, layouts[0], p->b.data,
-                                layouts[1], p->zero, p->c.data, layouts[2], p->c.data, layouts[2],
+                                layouts[1], p->beta, p->c.data, layouts[2], p->c.data, layouts[2],
                                 &best.algo, p->workspace, p->workspace_bytes, p->stream);
 
     for (int i = 0; i < 3; i++)
@@ -210,7 +211,7 @@ static cublasStatus_t queue_gemm(tn_scope *s, int device, CUstream stream, const
     tn_mutex_lock(&d->gemm_lock);
     cublasStatus_t status = prepare(d, state, &p);
     if (!status && epilogue) *fused = !run_cublaslt(d->cublaslt, &p, epilogue);
-    if (!status && !*fused) status = run_cublas(d->cublas, &p);
+    if (!status && !*fused && !g->must_fuse) status = run_cublas(d->cublas, &p);
     if (d->cublas) cuda.cublasSetStream_v2(d->cublas, NULL); /* it outlives streams */
     tn_mutex_unlock(&d->gemm_lock);
     cuda_finish_work(s, device, state, "a product", CUDA_SUCCESS);
@@ -235,6 +236,8 @@ tn_status cuda_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *g, bo
                        cuda.cublasGetStatusString(status));
     if (may_lack_memory(status) && gpu_make_room(s, device))
         status = queue_gemm(s, device, stream, g, fused);
+    if (!status && g->must_fuse && !*fused && tn_scope_status(s) == TN_OK)
+        return TN_ERROR_UNSUPPORTED;
     if (!status || tn_scope_status(s) != TN_OK) return tn_scope_status(s);
 
     /* If the device itself has failed, the shared kernel's launch says so, and more exactly. */

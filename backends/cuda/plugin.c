@@ -28,6 +28,7 @@ const gpu_driver_table gpu_driver = {
     .load = cuda_load,
     .find_kernel = cuda_find_kernel,
     .launch = cuda_launch,
+    .multiplies_halves = true,
     .gemm = cuda_gemm,
     .replay_record = cuda_replay_record,
 };

@@ -55,6 +55,8 @@ typedef struct gpu_gemm {
     gpu_memory bias;   /* contiguous, or absent */
     bool bias_per_row; /* m values, and not n */
     gpu_activation activation;
+    bool must_fuse;   /* decline rather than leave the bias out */
+    bool accumulates; /* add to what C holds, before rounding */
 } gpu_gemm;
 
 typedef struct gpu_driver_table {
@@ -85,6 +87,7 @@ typedef struct gpu_driver_table {
      * sets `fused`; otherwise it applies neither. To decline, it gives TN_ERROR_UNSUPPORTED without
      * failing the scope, and a shared kernel does the work. */
     tn_status (*gemm)(tn_scope *s, int device, void *stream, const gpu_gemm *gemm, bool *fused);
+    bool multiplies_halves; /* `gemm` may take f16 and bf16, and then knows `accumulates` */
 
     /* For a driver with replays: the buffer in which the kernels captured from `stream` record a
      * fault. It is the replay's own, and each run of that starts by setting its `bytes` to zero. */

@@ -106,8 +106,8 @@ tn_status layer_start(const tn_job *job, layer *l) {
 }
 
 static tn_status finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int splits) {
-    finish_arguments a = {epilogue, (uint32_t)l->tiling.count, (uint32_t)splits,
-                          divisor_of(l->plane), divisor_of(l->channels)};
+    finish_arguments a = {epilogue, (uint32_t)l->tiling.count, splits, divisor_of(l->plane),
+                          divisor_of(l->channels)};
     gpu_work work = l->work;
     work.program = PROGRAM_FINISH_LAYER;
     work.groups = divide_up(a.count, GROUP_SIZE);
@@ -123,6 +123,17 @@ tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program
     return l->tiling.splits > 1 ? finish(job, l, l->tiling.epilogue, l->tiling.splits) : status;
 }
 
+/* A 16-bit product that was rounded before its bias could overflow where the sum does not. */
+static tn_status accumulate_on_bias(const tn_job *job, const layer *l, gpu_gemm gemm) {
+    if (finish(job, l, (gpu_epilogue){.dtype = job->dtype, .has_bias = true}, FROM_ZERO) != TN_OK)
+        return tn_scope_status(job->scope);
+    gemm.bias = (gpu_memory){0};
+    gemm.activation = GPU_IDENTITY;
+    gemm.must_fuse = false;
+    gemm.accumulates = true;
+    return gpu_driver.gemm(job->scope, job->device, job->stream, &gemm, &(bool){false});
+}
+
 bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     if (gemm.k == 0 || !tn_dtype_in(job->dtype, TN_DTYPES_FLOAT)) return false;
     const tn_epilogue *e = epilogue_of(job);
@@ -134,11 +145,17 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     gemm.bias = l->work.buffers[3];
     gemm.activation = is_relu ? GPU_RELU : GPU_IDENTITY;
 
+    gemm.must_fuse = rest.has_bias && bytes_of(job->dtype) == 2;
+
     bool applied = false;
     tn_status status = gpu_driver.gemm(job->scope, job->device, job->stream, &gemm, &applied);
+    if (status != TN_OK && gemm.must_fuse && gpu_driver.multiplies_halves) {
+        status = accumulate_on_bias(job, l, gemm);
+        rest.has_bias = false;
+    }
     if (status != TN_OK) return tn_scope_status(job->scope) != TN_OK;
     if (applied) rest.has_bias = false;
     if (applied && is_relu) rest.activation = ACTIVATION_NONE;
-    if (rest.has_bias || rest.activation || rest.residual) finish(job, l, rest, 0);
+    if (rest.has_bias || rest.activation || rest.residual) finish(job, l, rest, FROM_OUTPUT);
     return true;
 }

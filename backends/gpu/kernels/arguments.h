@@ -148,10 +148,12 @@ typedef struct gpu_epilogue {
 } gpu_epilogue;
 
 /* finish_layer: the output is [count / channels / plane, channels, plane]. It adds up `splits`
- * partial sums of that shape or, with none, starts from the output itself. */
+ * partial sums of that shape or, with none, starts from one of these. */
+enum { FROM_OUTPUT = -1, FROM_ZERO = 0 };
 typedef struct finish_arguments {
     gpu_epilogue epilogue;
-    uint32_t count, splits;
+    uint32_t count;
+    int32_t splits;
     gpu_divisor plane, channels;
 } finish_arguments;
 

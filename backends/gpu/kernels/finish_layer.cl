@@ -4,8 +4,8 @@ KERNEL(finish_layer, finish_arguments) {
     uint32_t at = ITEM_ID, planes = divide(at, a.plane);
     if (at >= a.count) return;
     layer_memory buffers = LAYER_MEMORY;
-    number sum = a.splits ? 0 : load(buffers.output, a.epilogue.dtype, at);
-    for (uint32_t split = 0; split < a.splits; split++)
+    number sum = a.splits == FROM_OUTPUT ? load(buffers.output, a.epilogue.dtype, at) : 0;
+    for (int split = 0; split < a.splits; split++)
         sum = plus(sum, AS(number, buffers.partial)[split * a.count + at]);
     finish_element(&a.epilogue, buffers, at, divmod(&planes, a.channels), sum);
 }
