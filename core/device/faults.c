@@ -3,7 +3,26 @@
 
 #include "core/device/device.h"
 
-enum { RECORDS = 1024, WORDS = RECORDS / 64 };
+enum { RECORDS = 1024, WORDS = RECORDS / 64, MESSAGES = 32 };
+
+static const int64_t first_message_index = -INT64_C(0x7e401ac3b5d29f00);
+static _Atomic(const char *) messages[MESSAGES];
+
+int64_t fault_index_for(const char *message) {
+    for (int i = 0; i < MESSAGES; i++) {
+        const char *found = NULL;
+        if (atomic_compare_exchange_strong(&messages[i], &found, message) || found == message)
+            return first_message_index + i;
+    }
+    return 0;
+}
+
+static const char *message_of(tn_fault fault) {
+    bool is_own =
+        fault.index >= first_message_index && fault.index < first_message_index + MESSAGES;
+    return fault.kind == TN_FAULT_INDEX && is_own ? messages[fault.index - first_message_index]
+                                                  : NULL;
+}
 
 /* One use of each of a device's records. When they run out, all are read and a new epoch opens, so
  * only the open one has unread records. */
@@ -272,7 +291,9 @@ static void report(tn_scope *s, device *d, fault_taint *place, bool is_own) {
         os_mutex_unlock(&d->faults.lock);
     }
     object_release(set);
-    if (fault.kind == TN_FAULT_DIVISION)
+    if (message_of(fault))
+        tn_fail(s, TN_ERROR_ARGUMENT, "%s, in earlier work on %s", message_of(fault), d->name);
+    else if (fault.kind == TN_FAULT_DIVISION)
         tn_fail(s, TN_ERROR_ARGUMENT, "an integer is divided by zero, in earlier work on %s",
                 d->name);
     else if (fault.kind != TN_FAULT_NONE)

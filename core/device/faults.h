@@ -38,6 +38,10 @@ tn_status faults_prepare(tn_scope *s, struct device *d);
  * backend's lock. */
 void faults_end_watch(tn_scope *s, fault_watch *watch);
 
+/* An index that no tensor has, and whose fault is reported with this message instead; or 0 if there
+ * are too many. The message must last. */
+int64_t fault_index_for(const char *message);
+
 /* Adds `from` to `to`. */
 void taint_add(tn_scope *s, struct device *d, fault_taint *to, fault_taint *from);
 void taint_clear(struct device *d, fault_taint *old);

@@ -58,6 +58,25 @@ static bool agrees(const tn_operand *promised, const tn_operand *given) {
     return promised->dtype == given->dtype && shapes_agree(&promised->shape, &given->shape);
 }
 
+static bool lies_in_order(const tn_tensor *t, const int32_t *order) {
+    int64_t stride = 1;
+    for (int i = tn_ndim(t); i-- > 0; stride *= t->operand.shape.size[order[i]])
+        if (t->operand.shape.size[order[i]] > 1 && t->operand.strides[order[i]] != stride)
+            return false;
+    return true;
+}
+
+static tn_tensor *copy_in_order(tn_scope *s, tn_tensor *t, const int32_t *order) {
+    tn_tensor *copy = tensor_empty(s, tensor_device(t), t->operand.dtype, &t->operand.shape);
+    if (!copy) return NULL;
+    tensor_set_dense_strides(copy, order);
+    bool was_untaped = s->activity.untaped;
+    s->activity.untaped = true;
+    copy_into_new(s, copy, t);
+    s->activity.untaped = was_untaped;
+    return s->status == TN_OK ? copy : NULL;
+}
+
 /* To its caller a decomposed operator is like any other: its outputs are new, and laid out so. */
 static tn_tensor *as_own_output(call *c, int output, tn_tensor *t) {
     tn_scope *s = c->job.scope;
@@ -67,9 +86,10 @@ static tn_tensor *as_own_output(call *c, int output, tn_tensor *t) {
     bool is_new = !t->storage->read_only && !(t->operand.flags & TN_OPERAND_NUMBER);
     for (int i = 0; i < c->job.input_count; i++) is_new &= !tn_shares_storage(t, c->inputs[i]);
     for (int i = 0; i < output; i++) is_new &= !tn_shares_storage(t, c->outputs[i]);
-    bool laid_out =
-        c->job.op->def.flags & TN_OP_ELEMENTWISE ? tensor_is_dense(t) : tensor_is_contiguous(t);
-    return is_new && laid_out ? t : tape_copy(s, copy_contiguous(s, t), t);
+    int32_t order[TN_MAX_RANK];
+    if (!(c->job.op->def.flags & TN_OP_ELEMENTWISE) || !elementwise_order(c, order))
+        return is_new && tensor_is_contiguous(t) ? t : tape_copy(s, copy_contiguous(s, t), t);
+    return is_new && lies_in_order(t, order) ? t : tape_copy(s, copy_in_order(s, t, order), t);
 }
 
 bool call_decompose(call *c, tn_decomposition *decompose) {

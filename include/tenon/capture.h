@@ -27,8 +27,8 @@ TN_API tn_function *tn_capture(tn_scope *s, tn_body *body, void *context, int in
  *
  * Where a plan could differ from the calls, as when an input that is written overlaps another, the
  * body is simply called; so it is in a recording scope. It is an error for the body to read a value
- * that depends on an input tensor. An output that shares memory with nothing else is contiguous,
- * and on the scope's device.
+ * that depends on an input tensor. An output that shares memory with nothing else is on the
+ * scope's device.
  *
  * Threads may share a function. If it writes to outside tensors or to gradients, their calls take
  * turns. On failure every output is NULL. */

@@ -7,6 +7,9 @@ enum { MOST_SETTLED = 64, MOST_READ = 1024, MOST_OPERANDS = 32 };
 
 bool compute_ahead(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int input_count,
                    const tn_attr *attrs, int attr_count, tn_tensor **outputs, int output_count) {
+    /* A fault of earlier work on a device is not this call's, and must not be forgotten with it. */
+    for (int i = 0; i < input_count; i++)
+        if (inputs[i]->storage && tensor_report_faults(s, inputs[i]) != TN_OK) return false;
     struct recorder *recorder = s->recorder;
     tn_observer *observer = s->settings.observer;
     activity before = s->activity;

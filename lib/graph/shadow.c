@@ -295,13 +295,21 @@ static bool is_row_major(const tn_tensor *t) {
     return true;
 }
 
-/* Which other order an elementwise result takes is up to the kernel or the decomposition. */
 static bool gives_contiguous(const call *c) {
     const tn_op_def *def = &c->job.op->def;
     if (!(def->flags & TN_OP_ELEMENTWISE)) return true;
     for (int i = 0; i < c->job.input_count; i++)
         if (!is_row_major(c->inputs[i])) return false;
     return true;
+}
+
+/* An elementwise result follows its operands' order in memory, if all of theirs are known. */
+static void follow_operands(const call *c, tn_tensor *output) {
+    int32_t order[TN_MAX_RANK];
+    for (int i = 0; i < c->job.input_count; i++)
+        if (c->inputs[i] != &tensor_none && !has_layout(c->inputs[i])) return;
+    record_new_memory(c->job.scope, output);
+    if (output->has_layout && elementwise_order(c, order)) tensor_set_dense_strides(output, order);
 }
 
 /* Whether the operator hands on its operands' memory in ways that are not followed here. */
@@ -362,6 +370,8 @@ void shadow_call(call *c) {
             join_group(t, output, c->job.input_count ? shadow_of(s, c->inputs[0]) : 0);
         else if (gives_contiguous(c))
             record_new_memory(s, output);
+        else
+            follow_operands(c, output);
     }
     if ((is_draw(c) || c->job.op == tn_op_find("require")) &&
         LIST_ADD(s, t->effects, c->outputs[0]))

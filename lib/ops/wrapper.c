@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/base/recording.h"
+#include "core/device/device.h"
 #include "core/registry/table.h"
 #include "core/tensor/tensor.h"
 
@@ -100,8 +101,23 @@ bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype) {
 
 bool can_check_values(const tn_scope *s) { return !s->recorder || scope_is_tracing(s); }
 
+/* A device that notes its kernels' faults need not be waited for: a false check becomes an index
+ * out of range. A graph from tn_record belongs to no device, so it cannot count on that. */
+static tn_tensor *require_on_device(tn_scope *s, tn_tensor *holds, const char *message) {
+    if (!holds || !can_check_values(s) || tensor_known_value(holds)) return NULL;
+    const device *d = s->recorder ? scope_device(s) : tensor_device(holds);
+    int64_t index = d && d->faults.buffer ? fault_index_for(message) : 0;
+    if (!index) return NULL;
+    tn_tensor *place =
+        tn_mul(s, tn_to(s, tn_logical_not(s, holds), TN_I64, NULL), tn_int(s, index));
+    return tn_squeeze(
+        s, tn_index_select(s, tn_unsqueeze(s, holds, 0), 0, tn_unsqueeze(s, place, 0)), TN_DIMS(0));
+}
+
 tn_tensor *require_all(tn_scope *s, tn_tensor *truths, const char *message) {
     tn_tensor *holds = tn_all(s, truths, TN_DIMS(), false);
+    tn_tensor *queued = require_on_device(s, holds, message);
+    if (queued) return queued;
     if (s->recorder)
         return tn_apply(s, "require", &holds, 1, ATTRS(tn_attr_string("message", message)));
     if (!tn_item_as_int64(s, holds)) tn_fail(s, TN_ERROR_ARGUMENT, "%s", message);

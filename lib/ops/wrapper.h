@@ -61,7 +61,8 @@ bool check_range(tn_scope *s, const char *call, double value, tn_dtype dtype);
  * only if an output depends on its result. */
 bool can_check_values(const tn_scope *s);
 
-/* Fails with the message, now or in each run, unless every element is true. Gives a true bool. */
+/* Fails with the message, now or in each run, unless every element is true. Gives a true bool.
+ * The message must be a literal, since a device may report it later. */
 tn_tensor *require_all(tn_scope *s, tn_tensor *truths, const char *message);
 
 /* tn_scalar, after check_range. */

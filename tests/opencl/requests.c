@@ -126,6 +126,66 @@ static void test_handed_on(tn_scope *s, tn_plan *plan) {
     tn_scope_free(request);
 }
 
+static tn_status score(tn_scope *s, void *context, tn_tensor *const *inputs, tn_tensor **outputs) {
+    (void)context;
+    outputs[0] = tn_binary_cross_entropy(s, inputs[0], tn_ones_like(s, inputs[0], TN_F32, NULL),
+                                         TN_NONE, NULL);
+    return tn_scope_status(s);
+}
+
+static void test_checks(tn_scope *parent) {
+    tn_scope *s = tn_scope_new(parent), *r = tn_record(s);
+    tn_function *f = tn_capture(s, score, NULL, 1, 1);
+    tn_tensor *good = FLOATS(s, TN_DIMS(2), 1, 1), *bad = FLOATS(s, TN_DIMS(2), 1, 3), *y;
+    score(r, NULL, (tn_tensor *[]){tn_input(r, "x", TN_F32, TN_DIMS(2), 0)}, &y);
+    tn_plan *plan = tn_plan_new(s, graph_of(s, r, y), NULL);
+    score(s, NULL, &bad, &y);
+    tn_item_as_double(s, y);
+    tap_failed(s, TN_ERROR_ARGUMENT, "outside [0, 1]", "a check of values fails a plain call");
+    tn_item_as_double(s, run_one(s, plan, bad));
+    tap_failed(s, TN_ERROR_ARGUMENT, "outside [0, 1]", "and a recorded graph");
+    for (int i = 0; i < 4; i++) tn_function_call(s, f, &good, 1, &y, 1);
+    tap_tensor(s, y, TN_DIMS(), VALUES(0), 0, "a captured function passes it on good values");
+    tn_function_call(s, f, &bad, 1, &y, 1);
+    tn_item_as_double(s, y);
+    tap_failed(s, TN_ERROR_ARGUMENT, "outside [0, 1]", "and fails it on bad ones");
+    tn_scope_free(s);
+}
+
+static void test_bad_batch(tn_scope *parent) {
+    tn_scope *s = tn_scope_new(parent);
+    tn_tensor *weight = tn_require_grad(s, table(s));
+    tn_map *parameters = tn_map_new(s);
+    tn_map_set(s, parameters, "weight", weight);
+    tn_attr lr = tn_attr_float("lr", 1);
+    tn_optimizer *optimizer = tn_optimizer_new(s, "sgd", parameters, &lr, 1);
+    tn_tensor *picked =
+        tn_index_select(s, weight, 0, tn_cat(s, (tn_tensor *[]){row(s, 0), row(s, BAD)}, 2, 0));
+    tn_backward(s, tn_sum(s, picked, TN_DIMS(), false));
+    tn_optimizer_step(s, optimizer);
+    tap_failed(s, TN_ERROR_INDEX, "out of range", "a bad index fails the optimiser's step");
+    tap_tensor(s, weight, TN_DIMS(3), VALUES(5, 6, 7), 0, "before that has changed the weights");
+    tn_scope_free(s);
+}
+
+static void test_folded(tn_scope *s) {
+    tn_scope *request = tn_scope_new(s), *r = tn_record(s);
+    tn_tensor *tainted = tn_keep(s, look_up(request, BAD));
+    tn_scope_free(request);
+    tn_tensor *y = tn_add(r, tn_input(r, "x", TN_F32, TN_DIMS(1), 0), tn_neg(r, tainted));
+    tn_item_as_double(
+        s, run_one(s, tn_plan_new(s, graph_of(s, r, y), NULL), FLOATS(s, TN_DIMS(1), 1)));
+    tap_failed(s, TN_ERROR_INDEX, "out of range", "folding a constant does not hide its fault");
+}
+
+static void test_bias(tn_scope *s) {
+    tn_tensor *x = tn_full(s, 128, TN_F16, TN_DIMS(1, 4)),
+              *weight = tn_full(s, 160, TN_F16, TN_DIMS(2, 4));
+    tap_tensor(s, tn_linear(s, x, weight, tn_full(s, -32768, TN_F16, TN_DIMS(2))), TN_DIMS(1, 2),
+               VALUES(49152, 49152), 0,
+               "a product past f16's range meets its bias before it is rounded");
+}
+
 int main(int count, char **words) {
     if (count > 1)
         device = words[1];
@@ -139,6 +199,10 @@ int main(int count, char **words) {
     test_threads();
     test_dropped(s);
     test_handed_on(s, plan);
+    test_checks(s);
+    test_bad_batch(s);
+    test_folded(s);
+    test_bias(s);
     tn_scope_free(s);
     return tap_done();
 }

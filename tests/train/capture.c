@@ -367,6 +367,22 @@ static void *add_gradients(void *context) {
     return NULL;
 }
 
+static tn_status look_up_in_vain(tn_scope *s, void *context, tn_tensor *const *inputs,
+                                 tn_tensor **outputs) {
+    (void)context;
+    tn_neg(s, tn_index_select(s, tn_ones(s, TN_F32, TN_DIMS(3)), 0, inputs[0]));
+    outputs[0] = tn_neg(s, inputs[0]);
+    return tn_scope_status(s);
+}
+
+static void test_unused_calls(tn_scope *s) {
+    tn_function *f = tn_capture(s, look_up_in_vain, NULL, 1, 1);
+    tap_tensor(s, call(s, f, tn_ints(s, &(int64_t){2}, 1)), TN_DIMS(1), VALUES(-2), 0,
+               "a body may drop a result");
+    call(s, f, tn_ints(s, &(int64_t){3}, 1));
+    tap_failed(s, TN_ERROR_INDEX, "out of range", "but not that call's error");
+}
+
 static void test_threads(tn_scope *s) {
     outside o = {.w = tn_scalar(s, 3, TN_F32)};
     tn_function *f = tn_capture(s, scale, &o, 1, 1);
@@ -400,6 +416,7 @@ int main(void) {
     test_taped_outputs(s);
     test_outside_changes(s);
     test_seeds_and_checks(s);
+    test_unused_calls(s);
     test_threads(s);
     tn_scope_free(s);
     return tap_done();

@@ -282,6 +282,14 @@ static void list_visible(const world *w, tn_scope *s, tn_tensor **all) {
     *all = w->held_gradient;
 }
 
+static bool have_same_strides(tn_tensor *a, tn_tensor *b) {
+    if (!a || !b || a == TN_NONE || b == TN_NONE || tn_numel(a) == 0) return true;
+    const tn_dims left = tn_strides(a), right = tn_strides(b);
+    for (int d = 0; d < left.rank && left.rank == right.rank; d++)
+        if (tn_size(a, d) > 1 && left.size[d] != right.size[d]) return false;
+    return true;
+}
+
 /* NULL if they agree. */
 static const char *find_difference(const world *eager, const world *captured) {
     static char text[80];
@@ -291,6 +299,7 @@ static const char *find_difference(const world *eager, const world *captured) {
     list_visible(captured, s, b);
     *text = 0;
     for (int i = 0; i < VISIBLE && !*text; i++) {
+        if (!have_same_strides(a[i], b[i])) return "strides";
         if (!have_same_values(eager, a[i], b[i])) {
             snprintf(text, sizeof text, "visible tensor %d differs", i);
             tap_note("eagerly: %s", tn_tensor_text(s, a[i], NULL));

@@ -160,8 +160,22 @@ static tn_tensor *view_of(tracing *w, tn_tensor *t, const tn_tensor *root) {
     return object_retain(view);
 }
 
-/* A value that shares memory with nothing that the caller sees may as well be a copy. */
-static place locate(tracing *w, tn_tensor *t, const char *prefix, int position) {
+/* A plan's outputs are contiguous, so this one comes out as the dense tensor `t` would lie. */
+static tn_tensor *in_memory_order(tn_scope *s, tn_tensor *t) {
+    tn_dims order = {tn_ndim(t), {0}};
+    for (int d = 0; d < order.rank; d++) {
+        int at = d;
+        for (; at > 0 && t->operand.strides[order.size[at - 1]] < t->operand.strides[d]; at--)
+            order.size[at] = order.size[at - 1];
+        order.size[at] = d;
+    }
+    return tn_permute(s, t, order);
+}
+
+/* A value that shares memory with nothing that the caller sees may as well be a copy, if that has
+ * its strides. */
+static place locate(tracing *w, tn_tensor *t, bool is_output, int position) {
+    const char *prefix = is_output ? "output" : "gradient";
     tn_scope *s = w->scope;
     if (!t || t == &tensor_none) return (place){.kind = NOWHERE};
     int32_t number = shadow_of(s, t);
@@ -174,13 +188,17 @@ static place locate(tracing *w, tn_tensor *t, const char *prefix, int position) 
                        .outside = object_retain(t->storage ? t : memory.root),
                        .view = view_of(w, t, memory.root)};
     exposure *e = &w->exposures[number];
-    tn_tensor *whole = e->is_shared ? memory.root : t;
-    if (e->is_shared && !tensor_is_contiguous(whole))
-        record_give_up(s, "it gives views of a tensor whose strides are not known");
-    if (!e->result) e->result = 1 + add_result(s, prefix, position, whole);
+    tn_tensor *whole = e->is_shared || (is_output && !tensor_is_contiguous(t)) ? memory.root : t;
+    if ((e->is_shared || is_output) && !whole->has_layout && tn_numel(whole) >= 0 && !memory.group)
+        record_give_up(s, "it gives a tensor whose strides are not known");
+    bool is_reordered =
+        (e->is_shared || is_output) && whole->has_layout && !tensor_is_contiguous(whole);
+    if (!e->result)
+        e->result =
+            1 + add_result(s, prefix, position, is_reordered ? in_memory_order(s, whole) : whole);
     return (place){.kind = IN_RESULT,
                    .index = e->result - 1,
-                   .view = view_of(w, t, whole),
+                   .view = view_of(w, t, is_reordered ? NULL : whole),
                    .is_number = t->operand.flags & TN_OPERAND_NUMBER};
 }
 
@@ -216,13 +234,39 @@ static void note_results(tracing *w, tn_tensor *const *outputs, int count) {
     }
     check_groups(w);
     for (int i = 0; i < count && LIST_ADD(s, t->outputs, (place){.kind = NOWHERE}); i++) {
-        t->outputs.at[i] = locate(w, outputs[i], "output", i);
+        t->outputs.at[i] = locate(w, outputs[i], true, i);
         note_history(w, outputs[i], &t->outputs.at[i]);
     }
     for (size_t i = 0; i < t->leaves.count && scope_ok(s); i++)
         if (t->leaves.at[i].is_replaced)
-            t->leaves.at[i].after =
-                locate(w, w->leaves.at[i]->history->accumulated, "gradient", (int)i);
+            t->leaves.at[i].after = locate(w, w->leaves.at[i]->history->accumulated, false, (int)i);
+}
+
+/* Indices and integer divisors are what a call can fail on. */
+static bool may_fail_on_values(const tn_graph *graph, const tn_node *node) {
+    for (int i = 0; !node->op->def.view && i < node->input_count; i++) {
+        const tn_value *input = tn_graph_value(graph, node->inputs[i]);
+        bool is_size = node->op->host_inputs >> op_slot(node->op, i) & 1;
+        if (input && !is_size && tn_dtype_in(input->dtype, TN_DTYPES_INTEGER)) return true;
+    }
+    return false;
+}
+
+/* The eager calls give the error of a call whose result nothing uses, so no pass may prune one. */
+static void keep_unused_checks(tn_scope *s) {
+    const tn_graph *graph = s->recorder->graph;
+    bool *live = tn_scope_alloc(s, graph->values.count, sizeof *live);
+    if (!live) return;
+    for (size_t i = 0; i < graph->outputs.count; i++) live[graph->outputs.at[i].index] = true;
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const tn_node node = graph->nodes.at[i];
+        bool is_used = false;
+        for (int j = 0; j < node.output_count; j++) is_used |= live[node.outputs[j]];
+        if (!is_used && !(node.output_count && may_fail_on_values(graph, &node))) continue;
+        for (int j = 0; j < node.input_count; j++)
+            if (node.inputs[j] >= 0) live[node.inputs[j]] = true;
+        if (!is_used) add_result(s, "unused", (int)i, graph_tensor(graph, node.outputs[0]));
+    }
 }
 
 static void note_effects(tracing *w) {
@@ -236,6 +280,7 @@ static void note_effects(tracing *w) {
     }
     for (size_t i = 0; i < w->tracer.effects.count; i++)
         add_result(s, "effect", (int)i, w->tracer.effects.at[i]);
+    if (scope_ok(s)) keep_unused_checks(s);
     t->differentiates = w->tracer.differentiates;
     t->seeds = s->settings.generator != w->tracer.generator;
     if (t->seeds) random_reserve(s, 0, &t->seed, &t->position);

@@ -1,5 +1,4 @@
-/* An optimiser's step. It never reads a value on the host, so it can be recorded and does not wait
- * for a device. */
+/* An optimiser's step. It never reads a value on the host, so it can be recorded. */
 #include <math.h>
 
 #include "lib/api/train/optimizer.h"
@@ -128,12 +127,19 @@ static void gather_gradients(tn_scope *s, stepping *step) {
                                              : beside(s, tn_ints(s, taken, o->count), o->steps));
 }
 
+/* A bad index in the batch fails the step before it has changed anything, as it does on the CPU. */
+static void report_faults(tn_scope *s, const stepping *step) {
+    for (int i = 0; !s->recorder && i < step->optimizer->count && scope_ok(s); i++)
+        if (step->gradients[i] != TN_NONE) tensor_report_faults(s, step->gradients[i]);
+}
+
 tn_status tn_optimizer_step(tn_scope *s, tn_optimizer *o) {
     if (!scope_needs(s, o, "optimizer_step", "the optimiser")) return tn_scope_status(s);
     pause_mark before = pause_tape(s);
     stepping step = {.optimizer = o};
     declare_variables(s, o);
     gather_gradients(s, &step);
+    report_faults(s, &step);
     if (scope_ok(s) && o->loss_scale) step.finite = all_finite(s, &step);
     bool was_finishing = scope_begin_finishing(s); /* all parameters take the step, or none */
     if (scope_ok(s) && o->kind != OPTIMIZER_SGD) step_adam(s, &step);

@@ -87,16 +87,15 @@ tn_tensor *tn_binary_cross_entropy(tn_scope *s, tn_tensor *x, tn_tensor *target,
     const char *call = "binary_cross_entropy";
     tn_dtype dtype = check_pair(s, call, x, target);
     uint64_t mark = tn_mark(s);
-    /* Scores in place of probabilities would only give NaN. Other devices are not waited for. */
-    if (scope_ok(s) && can_check_values(s) &&
-        (s->recorder ? scope_device(s) : tensor_device(x)) == &cpu_device) {
-        tn_tensor *plain = tn_detach(s, x);
-        tn_tensor *outside =
-            tn_logical_or(s, tn_lt(s, plain, tn_int(s, 0)), tn_gt(s, plain, tn_int(s, 1)));
-        require_all(s, tn_logical_not(s, outside),
-                    "binary_cross_entropy: an input is outside [0, 1]; for scores, use "
-                    "tn_binary_cross_entropy_with_logits");
-    }
+    if (!scope_ok(s)) return NULL;
+    /* Scores in place of probabilities would only give NaN. */
+    tn_tensor *plain = tn_detach(s, x);
+    tn_tensor *outside =
+        tn_logical_or(s, tn_lt(s, plain, tn_int(s, 0)), tn_gt(s, plain, tn_int(s, 1)));
+    tn_tensor *holds = require_all(s, tn_logical_not(s, outside),
+                                   "binary_cross_entropy: an input is outside [0, 1]; for scores, "
+                                   "use tn_binary_cross_entropy_with_logits");
+    if (!can_check_values(s)) x = tn_where(s, holds, x, tn_int(s, 0));
     tn_tensor *losses = compose_binary(s, call, compose_widen(s, x), target);
     return tn_drop_since(
         s, mark, reduce(s, call, losses, weight, reduction, dtype, "BinaryCrossEntropyBackward0"));
