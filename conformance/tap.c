@@ -62,7 +62,8 @@ static void check_completeness(tally *t, const suite *u, bool ran, bool is_refer
     bool opaque = !def->decompose && !(def->flags & TN_OP_PRIMITIVE);
     if (u->count == 0)
         say(&t->findings, "the operator has no cases\n");
-    else if (is_reference && !t->dtypes[OUTCOME_NATIVE])
+    else if (is_reference && !t->dtypes[OUTCOME_NATIVE] &&
+             !(def->flags & TN_OP_PREFER_DECOMPOSITION))
         say(&t->findings, "the operator has no reference kernel\n");
     else if (!opaque && t->counts[OUTCOME_DECLINED] > 0 && !ran)
         say(&t->findings, "it is neither native nor decomposed\n");

@@ -21,6 +21,7 @@ pkginclude_HEADERS += include/tenon/plan.h
 pkginclude_HEADERS += include/tenon/plugin.h
 pkginclude_HEADERS += include/tenon/print.h
 pkginclude_HEADERS += include/tenon/scope.h
+pkginclude_HEADERS += include/tenon/statistics.h
 pkginclude_HEADERS += include/tenon/tenon.h
 pkginclude_HEADERS += include/tenon/tensor.h
 pkginclude_HEADERS += include/tenon/train.h

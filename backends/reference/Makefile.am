@@ -27,6 +27,7 @@ modules_reference_la_SOURCES += backends/reference/index.c
 modules_reference_la_SOURCES += backends/reference/interpolate.c
 modules_reference_la_SOURCES += backends/reference/quantization.c
 modules_reference_la_SOURCES += backends/reference/grid_sample.c
+modules_reference_la_SOURCES += backends/reference/histogram.c
 modules_reference_la_SOURCES += backends/reference/detection.c
 modules_reference_la_SOURCES += backends/reference/recurrent.c
 modules_reference_la_SOURCES += backends/reference/fourier.c

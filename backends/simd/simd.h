@@ -30,6 +30,9 @@ extern settings simd;
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
     X(advanced_index)                                                                              \
+    X(histogram)                                                                                   \
+    X(running_extreme)                                                                             \
+    X(order_statistic)                                                                             \
     X(attention)                                                                                   \
     X(softmax)                                                                                     \
     X(normalization)                                                                               \

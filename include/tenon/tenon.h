@@ -25,6 +25,7 @@
 #include <tenon/print.h>
 #include <tenon/reduce.h>
 #include <tenon/scope.h>
+#include <tenon/statistics.h>
 #include <tenon/tensor.h>
 #include <tenon/train.h>
 #include <tenon/view.h>

@@ -41,6 +41,20 @@ tn_tensor *compose_reduce(tn_scope *s, const char *op, tn_tensor *x, tn_dims dim
         ATTRS(tn_attr_ints("dims", dims.size, dims.rank), tn_attr_int("keepdim", keepdim)));
 }
 
+tn_tensor *compose_reduced_rows(tn_scope *s, const tn_job *job, tn_tensor *x, bool single) {
+    tn_dims shape = tn_shape(x), order = {0};
+    int64_t sizes[2] = {1, 1};
+    uint32_t mask;
+    rule_reduced_mask(job, single, &mask);
+    for (uint32_t reduced = 0; reduced < 2; reduced++)
+        for (int d = 0; d < shape.rank; d++) {
+            if ((mask >> d & 1) != reduced) continue;
+            order.size[order.rank++] = d;
+            sizes[reduced] = rule_multiply_sizes(s, sizes[reduced], shape.size[d]);
+        }
+    return tn_reshape(s, tn_permute(s, compose_widen(s, x), order), tn_dims_of(2, sizes));
+}
+
 tn_tensor *compose_with_number(tn_scope *s, const char *op, tn_tensor *x, double number) {
     return compose_binary(s, op, x, tn_float(s, number));
 }

@@ -23,6 +23,9 @@ tn_tensor *compose_sizes(tn_scope *s, tn_tensor *x, int first, int end);
 /* An operator such as "sum" over `dims`, or over all if that is empty. */
 tn_tensor *compose_reduce(tn_scope *s, const char *op, tn_tensor *x, tn_dims dims, bool keepdim);
 
+/* The input of a reduction as [results, elements of each], widened. */
+tn_tensor *compose_reduced_rows(tn_scope *s, const tn_job *job, tn_tensor *x, bool single);
+
 /* `op` of `x` and a plain number. */
 tn_tensor *compose_with_number(tn_scope *s, const char *op, tn_tensor *x, double number);
 

@@ -34,6 +34,11 @@ tn_status rule_accumulate(tn_job *job) {
     return whole ? rule_compute_in(job, 1, TN_I64) : TN_OK;
 }
 
+tn_status rule_values_then_indices(tn_job *job) {
+    for (int i = 1; i < job->output_count; i++) job->outputs[i]->dtype = TN_I64;
+    return TN_OK;
+}
+
 int rule_choice(const tn_job *job, const char *name, const char *const *choices) {
     const char *given = tn_job_string(job, name);
     for (int i = 0; choices[i]; i++)
@@ -89,6 +94,33 @@ tn_status rule_dims_mask(const tn_job *job, uint32_t *mask) {
         if (*mask >> dim & 1)
             return tn_fail(job->scope, TN_ERROR_ARGUMENT, "dimension %d is listed twice", dim);
         *mask |= 1u << dim;
+    }
+    return TN_OK;
+}
+
+tn_status rule_reduced_mask(const tn_job *job, bool single, uint32_t *mask) {
+    if (single) {
+        int dim = rule_dim(job);
+        *mask = dim < 0 ? 0 : 1u << dim;
+    } else if (rule_dims_mask(job, mask) == TN_OK && *mask == 0) {
+        *mask = UINT32_MAX;
+    }
+    return tn_scope_status(job->scope);
+}
+
+tn_status rule_reduced_shape(tn_job *job, bool single) {
+    const tn_dims *input = &job->inputs[0]->shape;
+    tn_dims *output = &job->outputs[0]->shape;
+    bool keep = tn_job_int(job, "keepdim");
+    uint32_t mask;
+    if (rule_reduced_mask(job, single, &mask) != TN_OK) return tn_scope_status(job->scope);
+    output->rank = 0;
+    for (int d = 0; d < input->rank; d++) {
+        bool reduced = mask >> d & 1;
+        if (single && reduced && input->size[d] == 0)
+            return tn_fail(job->scope, TN_ERROR_SHAPE, "dimension %d of %s is empty", d,
+                           tn_dims_text(input).text);
+        if (!reduced || keep) output->size[output->rank++] = reduced ? 1 : input->size[d];
     }
     return TN_OK;
 }

@@ -18,6 +18,9 @@ tn_status rule_compare(tn_job *job);
 /* A `types` rule for sums and products of one input: integers and bools become i64. */
 tn_status rule_accumulate(tn_job *job);
 
+/* A `types` rule: the first output has the input's values, and the others indices or counts. */
+tn_status rule_values_then_indices(tn_job *job);
+
 /* Which of `choices`, a list that ends with NULL, a string attribute is; else fails and
  * gives -1. */
 int rule_choice(const tn_job *job, const char *name, const char *const *choices);
@@ -41,6 +44,13 @@ int rule_slicing_dim(const tn_job *job);
 /* A bit for each dimension of the first input that the attribute "dims" lists. Fails on one that is
  * out of range or repeated. */
 tn_status rule_dims_mask(const tn_job *job, uint32_t *mask);
+
+/* A bit for each dimension that the job reduces: "dims", all if that is empty, or if `single`
+ * "dim". */
+tn_status rule_reduced_mask(const tn_job *job, bool single, uint32_t *mask);
+
+/* Sets the first output's shape by that and "keepdim". A single dimension must not be empty. */
+tn_status rule_reduced_shape(tn_job *job, bool single);
 
 /* A host input that holds a shape, with TN_UNKNOWN for what is not known. Fails on a negative
  * size. */

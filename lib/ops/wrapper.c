@@ -24,6 +24,24 @@ tn_tensor *call_cached(tn_scope *s, _Atomic(const tn_op *) *op, const char *name
     return output;
 }
 
+tn_tensor *hand_over(tn_scope *s, uint64_t mark, tn_tensor **results, tn_tensor **const *places,
+                     int count) {
+    for (int i = 1; i < count; i++)
+        if (!places[i - 1]) results[i] = NULL;
+    scope_drop_since(s, mark, results, count);
+    for (int i = 1; i < count; i++)
+        if (places[i - 1]) *places[i - 1] = results[i];
+    return results[0];
+}
+
+tn_tensor *call_with_indices(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
+                             int attr_count, tn_tensor **indices) {
+    uint64_t mark = tn_mark(s);
+    tn_tensor *results[2];
+    tn_call(s, tn_op_find(op), &x, 1, attrs, attr_count, results, 2);
+    return hand_over(s, mark, results, &indices, 2);
+}
+
 bool check_present(tn_scope *s, const char *call, tn_tensor *x) {
     if (!x || x == TN_NONE || tn_is_sequence(x))
         tn_fail(s, TN_ERROR_ARGUMENT, "%s: needs a tensor, not %s", call,

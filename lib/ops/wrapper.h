@@ -12,6 +12,16 @@ tn_tensor *call_in_place(tn_scope *s, const char *op, tn_tensor *const *inputs, 
 tn_tensor *call_cached(tn_scope *s, _Atomic(const tn_op *) *op, const char *name,
                        tn_tensor *const *inputs, int input_count);
 
+/* Gives the first of `count` results and stores the others in their `places`. Drops those whose
+ * place is NULL, and all else that was made since `mark`. */
+tn_tensor *hand_over(tn_scope *s, uint64_t mark, tn_tensor **results, tn_tensor **const *places,
+                     int count);
+
+/* Runs an operator of one input and two outputs. Gives the first, and stores the second if asked.
+ */
+tn_tensor *call_with_indices(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
+                             int attr_count, tn_tensor **indices);
+
 /* These define tn_NAME and tn_NAME_ for an operator without attributes. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a `*` here declares a pointer */
 #define UNARY_CALL(name)                                                                           \

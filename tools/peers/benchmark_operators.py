@@ -38,7 +38,20 @@ SIZES = ["small", "cache", "large"]
 KINDS = {"dtype": DTYPES, "size": SIZES, "layout": LAYOUTS, "peer": [PYTORCH, ONNX_RUNTIME]}
 LARGE_BYTES = 80 << 20
 LARGE_COST = 8  # so many other rows are taken for each large one
-COMPUTE_BOUND = ("sort", "grid_sample", "det", "fft", "conv*", "LRN", "*pool_*")
+COMPUTE_BOUND = (
+    "mode",
+    "quantile",
+    "median",
+    "kthvalue",
+    "searchsorted",
+    "sort",
+    "grid_sample",
+    "det",
+    "fft",
+    "conv*",
+    "LRN",
+    "*pool_*",
+)
 WORST_ALLOWED = 0.8
 
 

@@ -3,56 +3,13 @@
 
 #include <math.h>
 
-/* A bit for each dimension that the job reduces: "dims", all if that is empty, or "dim". */
-static tn_status reduced_mask(const tn_job *job, bool single, uint32_t *mask) {
-    if (single) {
-        int dim = rule_dim(job);
-        *mask = dim < 0 ? 0 : 1u << dim;
-    } else if (rule_dims_mask(job, mask) == TN_OK && *mask == 0) {
-        *mask = UINT32_MAX;
-    }
-    return tn_scope_status(job->scope);
-}
+static tn_status reduce_shapes(tn_job *job) { return rule_reduced_shape(job, false); }
 
-static tn_status reduced_shape(tn_job *job, bool single) {
-    const tn_dims *input = &job->inputs[0]->shape;
-    tn_dims *output = &job->outputs[0]->shape;
-    bool keep = tn_job_int(job, "keepdim");
-    uint32_t mask;
-    if (reduced_mask(job, single, &mask) != TN_OK) return tn_scope_status(job->scope);
-    output->rank = 0;
-    for (int d = 0; d < input->rank; d++) {
-        bool reduced = mask >> d & 1;
-        if (single && reduced && input->size[d] == 0)
-            return tn_fail(job->scope, TN_ERROR_SHAPE, "dimension %d of %s is empty", d,
-                           tn_dims_text(input).text);
-        if (!reduced || keep) output->size[output->rank++] = reduced ? 1 : input->size[d];
-    }
-    return TN_OK;
-}
-
-static tn_status reduce_shapes(tn_job *job) { return reduced_shape(job, false); }
-
-static tn_status position_shapes(tn_job *job) { return reduced_shape(job, true); }
+static tn_status position_shapes(tn_job *job) { return rule_reduced_shape(job, true); }
 
 static tn_status position_types(tn_job *job) {
     job->outputs[0]->dtype = TN_I64;
     return TN_OK;
-}
-
-/* The input as [results, elements of each], widened. */
-static tn_tensor *as_rows(tn_scope *s, const tn_job *job, tn_tensor *x, bool single) {
-    tn_dims shape = tn_shape(x), order = {0};
-    int64_t sizes[2] = {1, 1};
-    uint32_t mask;
-    reduced_mask(job, single, &mask);
-    for (uint32_t reduced = 0; reduced < 2; reduced++)
-        for (int d = 0; d < shape.rank; d++) {
-            if ((mask >> d & 1) != reduced) continue;
-            order.size[order.rank++] = d;
-            sizes[reduced] = rule_multiply_sizes(s, sizes[reduced], shape.size[d]);
-        }
-    return tn_reshape(s, tn_permute(s, compose_widen(s, x), order), tn_dims_of(2, sizes));
 }
 
 /* Ends a decomposition that has one value for each row. */
@@ -91,7 +48,7 @@ static tn_status decompose_amin(tn_scope *s, const tn_job *job, tn_tensor *const
 /* Multiplies neighbours until one column is left. */
 static tn_status decompose_prod(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                 tn_tensor **outputs) {
-    tn_tensor *rows = as_rows(s, job, inputs[0], false);
+    tn_tensor *rows = compose_reduced_rows(s, job, inputs[0], false);
     do {
         int64_t length = tn_size(rows, 1);
         rows = tn_pad(s, rows, TN_DIMS(0, length == 0 ? 2 : length % 2), "constant", 1);
@@ -103,7 +60,7 @@ static tn_status decompose_prod(tn_scope *s, const tn_job *job, tn_tensor *const
 
 static tn_status decompose_var(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                tn_tensor **outputs) {
-    tn_tensor *rows = as_rows(s, job, inputs[0], false);
+    tn_tensor *rows = compose_reduced_rows(s, job, inputs[0], false);
     tn_tensor *squares = tn_square(s, tn_sub(s, rows, each_row(s, "mean", rows)));
     double freedom = fmax(0, (double)tn_size(rows, 1) - tn_job_float(job, "correction"));
     return from_rows(s, job, tn_div(s, each_row(s, "sum", squares), tn_float(s, freedom)), outputs);
@@ -111,7 +68,8 @@ static tn_status decompose_var(tn_scope *s, const tn_job *job, tn_tensor *const 
 
 static tn_status decompose_logsumexp(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                      tn_tensor **outputs) {
-    tn_tensor *rows = as_rows(s, job, inputs[0], false), *peak = each_row(s, "amax", rows);
+    tn_tensor *rows = compose_reduced_rows(s, job, inputs[0], false),
+              *peak = each_row(s, "amax", rows);
     peak = tn_where(s, tn_isinf(s, peak), tn_int(s, 0), peak);
     tn_tensor *total = each_row(s, "sum", tn_exp(s, tn_sub(s, rows, peak)));
     return from_rows(s, job, tn_add(s, tn_log(s, total), peak), outputs);
@@ -120,7 +78,7 @@ static tn_status decompose_logsumexp(tn_scope *s, const tn_job *job, tn_tensor *
 /* job->data names the reduction that finds the extreme. Where that is NaN, the NaNs are hits. */
 static tn_status decompose_position(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                     tn_tensor **outputs) {
-    tn_tensor *rows = as_rows(s, job, inputs[0], true);
+    tn_tensor *rows = compose_reduced_rows(s, job, inputs[0], true);
     tn_tensor *hit = tn_maximum(s, tn_eq(s, rows, each_row(s, job->data, rows)), tn_isnan(s, rows));
     int64_t length = tn_size(rows, 1);
     bool last = tn_job_int(job, "last");
@@ -133,7 +91,7 @@ static tn_status decompose_position(tn_scope *s, const tn_job *job, tn_tensor *c
 static tn_dims reduced_dims(const tn_job *job) {
     tn_dims dims = {0};
     uint32_t mask;
-    reduced_mask(job, false, &mask);
+    rule_reduced_mask(job, false, &mask);
     for (int d = 0; d < job->inputs[0]->shape.rank; d++)
         if (mask >> d & 1) dims.size[dims.rank++] = d;
     return dims;

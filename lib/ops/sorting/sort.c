@@ -3,14 +3,6 @@
 
 #include <inttypes.h>
 
-#include "core/base/scope.h"
-
-/* The first output has the input's values, and the others are indices or counts. */
-static tn_status values_then_indices(tn_job *job) {
-    for (int i = 1; i < job->output_count; i++) job->outputs[i]->dtype = TN_I64;
-    return TN_OK;
-}
-
 static tn_status topk_shapes(tn_job *job) {
     tn_dims shape = job->inputs[0]->shape;
     int dim = rule_dim(job);
@@ -68,7 +60,7 @@ const tn_op_def *const sort_ops[] = {
                         "their order, and NaN is the largest.",
              .inputs = "input", .output_count = 2, .flags = TN_OP_PRIMITIVE,
              ATTRIBUTES(INT_ATTR("dim", -1), INT_ATTR("descending", 0)),
-             .types = values_then_indices, .shapes = rule_same_shape_along_dim,
+             .types = rule_values_then_indices, .shapes = rule_same_shape_along_dim,
              .cases = "[N]; [3,N] descending=1; [5,N] dim=0; [2,4,3] dim=1 descending=1; []",
              .gradient = sorted_gradient, .saves = "result1"),
     OPERATOR(.name = "topk",
@@ -76,7 +68,7 @@ const tn_op_def *const sort_ops[] = {
                         "sorted = 0 they may come in any order.",
              .inputs = "input k#", .output_count = 2,
              ATTRIBUTES(INT_ATTR("dim", -1), INT_ATTR("largest", 1), INT_ATTR("sorted", 1)),
-             .types = values_then_indices, .shapes = topk_shapes, .decompose = decompose_topk,
+             .types = rule_values_then_indices, .shapes = topk_shapes, .decompose = decompose_topk,
              .cases = "[3,N] (1); [N,9] (4); [7,N] (7) dim=0 largest=0; [2,300] (40); [4] (0); "
                       "[] (1)",
              .gradient = sorted_gradient, .saves = "result1"),
@@ -85,31 +77,17 @@ const tn_op_def *const sort_ops[] = {
                         "each first appears; which of them each slice of the input is; and how "
                         "often each appears. No two NaNs are equal.",
              .inputs = "input", .output_count = 4,
-             ATTRIBUTES(INT_ATTR("dim", 0), INT_ATTR("sorted", 1)), .types = values_then_indices,
-             .shapes = unique_shapes,
+             ATTRIBUTES(INT_ATTR("dim", 0), INT_ATTR("sorted", 1)),
+             .types = rule_values_then_indices, .shapes = unique_shapes,
              .cases = "[N]; [N] sorted=0; [9,2]:0..1; [2,9]:0..1 dim=1 sorted=0; [0]",
              .gradient = unique_gradient, .saves = "result1"),
     NULL,
 };
 
-/* Gives the first of `count` results and stores the others in their `places`. Drops those whose
- * place is NULL, and all else that was made since `mark`. */
-static tn_tensor *hand_over(tn_scope *s, uint64_t mark, tn_tensor **results,
-                            tn_tensor **const *places, int count) {
-    for (int i = 1; i < count; i++)
-        if (!places[i - 1]) results[i] = NULL;
-    scope_drop_since(s, mark, results, count);
-    for (int i = 1; i < count; i++)
-        if (places[i - 1]) *places[i - 1] = results[i];
-    return results[0];
-}
-
 tn_tensor *tn_sort(tn_scope *s, tn_tensor *x, int dim, bool descending, tn_tensor **indices) {
-    uint64_t mark = tn_mark(s);
-    tn_tensor *results[2];
-    tn_call(s, tn_op_find("sort"), INPUTS(x),
-            ATTRS(tn_attr_int("dim", dim), tn_attr_int("descending", descending)), results, 2);
-    return hand_over(s, mark, results, &indices, 2);
+    return call_with_indices(s, "sort", x,
+                             ATTRS(tn_attr_int("dim", dim), tn_attr_int("descending", descending)),
+                             indices);
 }
 
 tn_tensor *tn_argsort(tn_scope *s, tn_tensor *x, int dim, bool descending) {

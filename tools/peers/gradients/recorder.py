@@ -13,6 +13,7 @@ RESPELT = {"sum", "prod", "mean", "sort", "squeeze", "squeeze_"}
 # In PyTorch these have the name of the last of several steps, which depends on the operands.
 COMPOSED = {"einsum", "repeat_interleave", "scaled_dot_product_attention"}
 COMPOSED |= {"index_by", "assign_", "index_fill", "index_fill_"}
+COMPOSED |= {"quantile", "nanquantile", "cov", "corrcoef", "diff"}
 
 
 def has_nan(x: Any, *_: Any) -> bool:
@@ -23,6 +24,7 @@ def has_nan(x: Any, *_: Any) -> bool:
 DIFFERENT: dict[str, Function] = {
     **dict.fromkeys(["amax", "amin", "prod", "cumprod", "adaptive_max_pool1d"], has_nan),
     "atan2": lambda y, x: bool(((y == 0) & (x == 0)).any()),
+    **dict.fromkeys(["nanmean", "nanquantile"], lambda x, *_: bool(x.isnan().all(-1).any())),
     "det": lambda x: bool((torch.det(x) == 0).any()),
     "topk": lambda x, *_: bool(x.isinf().any()),  # its order of ties is open
     "hardsigmoid": lambda x: x.dtype == torch.float64,  # it rounds 1 / 6 to f32

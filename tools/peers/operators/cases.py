@@ -171,6 +171,36 @@ def layers(s: Shapes) -> dict[str, list[str]]:
     }
 
 
+def indexing(s: Shapes) -> dict[str, list[str]]:
+    def pair(count: int) -> str:
+        return f"i64[{count}]:0..{s.a - 1} i64[{count}]:0..{s.b - 1}"
+
+    points = f"i64[{s.count // 2}]:0..{s.rows - 1} i64[{s.count // 2}]:0..{s.c - 1} dims=0,1"
+    rows = f"[{s.rows},{s.c}] i64[{s.rows}]:0..{s.rows - 1} dims=0"
+    return {
+        "index": [f"{s.matrix} {points}", f"{s.cube} {pair(s.rows)} dims=0,1"],
+        "index_put": [
+            f"{s.matrix} [] {points}",
+            f"{s.matrix} [{s.count // 2}] {points} accumulate=1",
+            f"{s.matrix} {rows} accumulate=1",
+        ],
+    }
+
+
+def statistics(s: Shapes) -> dict[str, list[str]]:
+    edges = ",".join(str(i - 50) for i in range(100))
+    few = max(2, min(s.b, 64))
+    return {
+        "kthvalue": [f"{s.cube} k={n // 3 + 1} dim={d}" for d, n in s.axes()]
+        + [f"[{s.count}] k={s.count // 9}"],
+        "quantile": [f"{s.cube} (0.9) dims={d}" for d in range(3)] + [f"[{s.count}] (0.25)"],
+        "histc": [f"{s.cube} bins=100", f"{s.cube} bins=32 min=-1 max=1"],
+        "bincount": [f"[{s.count}]:0..120", f"[{s.count}]:0..9 f32[{s.count}]"],
+        "searchsorted": [f"i8{{{edges}}} {s.cube}:-60..60", f"i8{{-1,0,1}} {s.cube} right=1"],
+        "cov": [f"[{few},{s.count // few}]", f"[{few},{s.count // few}] normalize=1"],
+    }
+
+
 def written(s: Shapes) -> dict[str, list[str]]:
     cube, c, images, channels = s.cube, s.c, s.images, f"![{s.channels}]"
     halved = s.like_images(s.channels, s.h // 2, s.w // 2)
@@ -247,6 +277,8 @@ def written(s: Shapes) -> dict[str, list[str]]:
         "roi_pool": [f"{regions} size=7,7"],
         "roi_backward": [f"{regions} [{boxes},{s.channels},7,7] size=7,7 sampling_ratio=2"],
         **layers(s),
+        **indexing(s),
+        **statistics(s),
     }
 
 

@@ -21,7 +21,7 @@ COMPARED_ELEMENTS = 200_000
 BANDWIDTH_SHARE = 0.8
 
 # Where the two sides may differ: random draws, the order of ties, or the form of the result.
-OUTPUTS_COMPARED = {"topk": 1, "unique": 1, "nms": 0, "adam_step": 0}
+OUTPUTS_COMPARED = {"topk": 1, "kthvalue": 1, "mode": 1, "unique": 1, "nms": 0, "adam_step": 0}
 RANDOM = ("rand", "randn", "randint")
 
 

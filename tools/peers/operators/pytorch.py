@@ -66,6 +66,18 @@ def fft(x: Tensor) -> Call:
     return lambda: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))
 
 
+def index_put(x: Tensor, values: Tensor, *indices: Tensor, dims: Any, accumulate: int = 0) -> Call:
+    if accumulate and len(dims) == 1:
+        return partial(torch.index_add, x, 0, indices[0], values)
+    return partial(torch.index_put, x, indices, values, bool(accumulate))
+
+
+def median(x: Tensor, dim: int) -> Call:
+    if x.stride(dim) == 0:
+        raise Refused("PyTorch 2.9 reads a broadcast dimension as if it were dense")
+    return partial(torch.median, x, dim)
+
+
 def prod(x: Tensor, dims: list[int]) -> Call:
     if len(dims) > 1:
         raise Refused("PyTorch multiplies along one dimension")
@@ -131,6 +143,7 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     ),
     "cat": lambda *tensors, dim: partial(torch.cat, tensors, dim),
     "clamp": partial(with_numbers, torch.clamp),
+    "cov": lambda x, normalize=0: partial(torch.corrcoef if normalize else torch.cov, x),
     "conv_transpose": partial(convolve, "conv_transpose{}"),
     "convolution": partial(convolve, "conv{}"),
     "convolution_backward_input": lambda g, w, sizes, pads, **rest: convolution_backward(
@@ -150,6 +163,8 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "grid_sample": lambda x, grid, mode: partial(
         functional.grid_sample, x, grid, mode, align_corners=False
     ),
+    "index": lambda x, *indices, dims: lambda: x[indices],
+    "index_put": index_put,
     "index_select": lambda x, index, dim=0: partial(torch.index_select, x, dim, index),
     "interpolate": interpolate,
     "layer_norm": lambda x, w, b: partial(functional.layer_norm, x, w.shape, w, b),
@@ -159,6 +174,7 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "max_pool": partial(pool, "max_pool{}"),
     "max_pool_backward": max_pool_backward,
     "max_pool_with_indices": partial(pool, "max_pool{}_with_indices"),
+    "median": median,
     "nms": lambda boxes, scores, limit: partial(vision().nms, boxes[0], scores[0, 0], limit.item()),
     "pad": pad,
     "pow": partial(with_numbers, torch.pow),
