@@ -20,6 +20,7 @@ pkginclude_HEADERS += include/tenon/operator.h
 pkginclude_HEADERS += include/tenon/plan.h
 pkginclude_HEADERS += include/tenon/plugin.h
 pkginclude_HEADERS += include/tenon/print.h
+pkginclude_HEADERS += include/tenon/quantized.h
 pkginclude_HEADERS += include/tenon/scope.h
 pkginclude_HEADERS += include/tenon/statistics.h
 pkginclude_HEADERS += include/tenon/tenon.h

@@ -23,6 +23,7 @@
 #include <tenon/nn.h>
 #include <tenon/plan.h>
 #include <tenon/print.h>
+#include <tenon/quantized.h>
 #include <tenon/reduce.h>
 #include <tenon/scope.h>
 #include <tenon/statistics.h>

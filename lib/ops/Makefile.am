@@ -1,4 +1,5 @@
 libtenon_la_SOURCES += lib/ops/attention/attention.c
+libtenon_la_SOURCES += lib/ops/attention/paged.c
 libtenon_la_SOURCES += lib/ops/collective/collective.c
 libtenon_la_SOURCES += lib/ops/compose.c
 libtenon_la_SOURCES += lib/ops/compose.h
@@ -43,6 +44,9 @@ libtenon_la_SOURCES += lib/ops/normalization/normalization.c
 libtenon_la_SOURCES += lib/ops/normalization/normalization_calls.c
 libtenon_la_SOURCES += lib/ops/normalization/softmax.c
 libtenon_la_SOURCES += lib/ops/quantization/quantization.c
+libtenon_la_SOURCES += lib/ops/quantization/block_format.c
+libtenon_la_SOURCES += lib/ops/quantization/block_format.h
+libtenon_la_SOURCES += lib/ops/quantization/blocks.c
 libtenon_la_SOURCES += lib/ops/random/random.c
 libtenon_la_SOURCES += lib/ops/rearrange/cat.c
 libtenon_la_SOURCES += lib/ops/rearrange/flip.c

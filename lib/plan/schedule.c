@@ -131,7 +131,9 @@ static void find_scatters(tn_plan *plan) {
     const tn_op *scatter = tn_op_find("as_strided_scatter");
     for (size_t i = 0; i < plan->steps.count; i++) {
         step *own = &plan->steps.at[i];
-        own->scatters = own->info.kind == TN_STEP_CORE && own->node->op == scatter;
+        own->scatters =
+            (own->info.kind == TN_STEP_CORE && own->node->op == scatter) ||
+            (own->info.kind == TN_STEP_KERNEL && own->node->op->def.flags & TN_OP_UPDATES_INPUT);
         plan->writes_in_place |= own->scatters;
     }
 }

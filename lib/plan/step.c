@@ -63,7 +63,8 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         /* So that an optimiser's step updates all of its variables or none. */
         if (c.targets && (size_t)index >= plan->light_from) scope_begin_finishing(s);
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
-        if (own->scatters && may_overwrite_input(&w->targets, w->values, own))
+        if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own) &&
+            (!own->site.kernel || kernel_may_write(&c, &w->values[own->inputs[0]])))
             c.targets = &w->values[own->inputs[0]];
         if (node->op->def.flags & TN_OP_IMPURE &&
             tn_attr_find(node->attrs, node->attr_count, "seed")) {
