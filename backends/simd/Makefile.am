@@ -23,6 +23,7 @@ modules_simd_la_SOURCES += backends/simd/conv/weight_gradient.c
 modules_simd_la_SOURCES += backends/simd/conv/winograd.c
 modules_simd_la_SOURCES += backends/simd/conv/winograd_direct.c
 modules_simd_la_SOURCES += backends/simd/fuse/chains.c
+modules_simd_la_SOURCES += backends/simd/fuse/blocks.c
 modules_simd_la_SOURCES += backends/simd/fuse/fusion.h
 modules_simd_la_SOURCES += backends/simd/fuse/integers.c
 modules_simd_la_SOURCES += backends/simd/fuse/layers.c
@@ -49,6 +50,7 @@ modules_simd_la_SOURCES += backends/simd/ops/loops.c
 modules_simd_la_SOURCES += backends/simd/ops/masks.c
 modules_simd_la_SOURCES += backends/simd/ops/normalization.c
 modules_simd_la_SOURCES += backends/simd/ops/optimizer.c
+modules_simd_la_SOURCES += backends/simd/ops/paged.c
 modules_simd_la_SOURCES += backends/simd/ops/expression.c
 modules_simd_la_SOURCES += backends/simd/ops/expression.h
 modules_simd_la_SOURCES += backends/simd/ops/random.c
@@ -63,6 +65,11 @@ modules_simd_la_SOURCES += backends/simd/quant/integer.c
 modules_simd_la_SOURCES += backends/simd/quant/integer_weights.c
 modules_simd_la_SOURCES += backends/simd/quant/outliers.c
 modules_simd_la_SOURCES += backends/simd/quant/outliers.h
+modules_simd_la_SOURCES += backends/simd/quant/block_layer.c
+modules_simd_la_SOURCES += backends/simd/quant/block_layer.h
+modules_simd_la_SOURCES += backends/simd/quant/block_lookup.c
+modules_simd_la_SOURCES += backends/simd/quant/block_matrix.c
+modules_simd_la_SOURCES += backends/simd/quant/block_matrix.h
 modules_simd_la_SOURCES += backends/simd/quant/quantize.c
 modules_simd_la_SOURCES += backends/simd/quant/requantize.h
 modules_simd_la_SOURCES += backends/simd/simd.h
@@ -80,6 +87,10 @@ backends_simd_liblevels_la_LIBADD = -lm
 backends_simd_liblevels_la_SOURCES =
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.c
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/cpu.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/block_ukernel.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/blocks.c
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/block_floats.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/block_integers.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/gemm_ukernel.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/kernels.c
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/generic/vector.h
@@ -103,6 +114,7 @@ if HAVE_AVX2
 noinst_LTLIBRARIES += backends/simd/libavx2.la
 backends_simd_libavx2_la_SOURCES = backends/simd/isa/avx2/kernels.c
 backends_simd_libavx2_la_SOURCES += backends/simd/isa/avx2/vector.h
+backends_simd_libavx2_la_SOURCES += backends/simd/isa/avx2/blocks.c
 backends_simd_libavx2_la_CFLAGS = $(SIMD_CFLAGS) $(AVX2_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libavx2.la
 endif
@@ -111,6 +123,7 @@ if HAVE_AVX512
 noinst_LTLIBRARIES += backends/simd/libavx512.la
 backends_simd_libavx512_la_SOURCES = backends/simd/isa/avx512/kernels.c
 backends_simd_libavx512_la_SOURCES += backends/simd/isa/avx512/vector.h
+backends_simd_libavx512_la_SOURCES += backends/simd/isa/avx512/blocks.c
 backends_simd_libavx512_la_CFLAGS = $(SIMD_CFLAGS) $(AVX512_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libavx512.la
 endif
@@ -119,6 +132,7 @@ if HAVE_NEON
 noinst_LTLIBRARIES += backends/simd/libneon.la
 backends_simd_libneon_la_SOURCES = backends/simd/isa/neon/kernels.c
 backends_simd_libneon_la_SOURCES += backends/simd/isa/neon/vector.h
+backends_simd_libneon_la_SOURCES += backends/simd/isa/neon/blocks.c
 backends_simd_libneon_la_CFLAGS = $(SIMD_CFLAGS) $(NEON_FLAGS)
 backends_simd_liblevels_la_LIBADD += backends/simd/libneon.la
 endif

@@ -1,5 +1,5 @@
 /* The simd backend: its options, its choice of instruction set, and its list of kernels. */
-#include "backends/simd/gemm/layer.h"
+#include "backends/simd/quant/block_layer.h"
 
 #include <stdio.h>
 
@@ -64,6 +64,7 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
 }
 
 static tn_status claim(tn_scope *s, tn_offer *offer) {
+    claim_block_layers(s, offer);
     claim_layers(s, offer);
     return claim_chains(s, offer);
 }

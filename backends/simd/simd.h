@@ -44,6 +44,8 @@ extern settings simd;
     X(lookup)                                                                                      \
     X(loop)                                                                                        \
     X(quantization)                                                                                \
+    X(block_layer)                                                                                 \
+    X(paged)                                                                                       \
     X(mask)                                                                                        \
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \

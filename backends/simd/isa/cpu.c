@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#if defined(HAVE_NEON) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #ifdef __x86_64__
 #include <cpuid.h>
 #include <xmmintrin.h>
@@ -37,6 +41,32 @@ static features read_features(void) {
     }
     return found;
 }
+
+static block_kernels x86_blocks(const features *found, bool wide) {
+    block_kernels blocks = generic_blocks;
+    (void)found, (void)wide;
+#ifdef HAVE_AVX2
+    blocks = avx2_blocks;
+#endif
+#if defined(HAVE_AVX2) && defined(HAVE_DOT_INSTRUCTIONS)
+    if (found->avx_vnni) blocks.integers = &avx2_vnni_integers;
+#endif
+#if defined(HAVE_AVX512) && defined(HAVE_DOT_INSTRUCTIONS)
+    if (wide) blocks = avx512_blocks;
+    if (!found->avx512_bf16) blocks.floats[FLOATS_BF16_INPUT] = NULL;
+#endif
+    return blocks;
+}
+#endif
+
+#ifdef HAVE_NEON
+static block_kernels arm_blocks(void) {
+    block_kernels blocks = neon_blocks;
+#ifdef HWCAP_ASIMDDP
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) blocks.integers = &neon_dot_integers;
+#endif
+    return blocks;
+}
 #endif
 
 int cpu_levels(isa levels[MAX_LEVELS]) {
@@ -47,6 +77,7 @@ int cpu_levels(isa levels[MAX_LEVELS]) {
 #ifdef HAVE_AVX512
     if (found.avx512) {
         levels[count] = avx512_isa;
+        levels[count].blocks = x86_blocks(&found, found.avx512_vnni);
         if (!found.avx512_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
         if (!found.avx512_bf16) levels[count].gemm[GEMM_BF16] = NULL;
         count++;
@@ -55,14 +86,17 @@ int cpu_levels(isa levels[MAX_LEVELS]) {
 #ifdef HAVE_AVX2
     if (found.avx2) {
         levels[count] = avx2_isa;
+        levels[count].blocks = x86_blocks(&found, false);
         if (!found.avx_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
         count++;
     }
 #endif
 #ifdef HAVE_NEON
-    levels[count++] = neon_isa;
+    levels[count] = neon_isa;
+    levels[count++].blocks = arm_blocks();
 #endif
-    levels[count++] = generic_isa;
+    levels[count] = generic_isa;
+    levels[count++].blocks = generic_blocks;
     return count;
 }
 

@@ -6,6 +6,7 @@
 #ifndef TENON_SIMD_ISA_ISA_H
 #define TENON_SIMD_ISA_ISA_H
 
+#include "backends/simd/isa/block_ukernel.h"
 #include "backends/simd/isa/gemm_ukernel.h"
 
 #include <stdbool.h>
@@ -192,6 +193,8 @@ typedef struct isa {
     int nr; /* columns of a packed micro-panel of B: a power of two, MAX_LANES to NC */
 
     gemm_ukernel_fn *gemm[GEMM_TYPES]; /* NULL for a type that the level lacks */
+
+    block_kernels blocks; /* set by cpu_levels */
 
     /* y[m] = A[m, k] x[k]. */
     void (*gemv)(float *y, const float *x, const float *a, int64_t lda, int64_t m, int64_t k);
