@@ -71,12 +71,33 @@ modules_text_la_LDFLAGS = $(MODULE_FLAGS)
 modules_text_la_LIBADD = plugins/libcommon.la plugins/libencoding.la libtenon.la -lm
 
 if HAVE_JANSSON
-plugin_LTLIBRARIES += modules/safetensors.la
+plugin_LTLIBRARIES += modules/safetensors.la modules/huggingface.la
 endif
 modules_safetensors_la_SOURCES = plugins/safetensors/plugin.c
+modules_safetensors_la_SOURCES += plugins/safetensors/read.c plugins/safetensors/safetensors.h
 modules_safetensors_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 modules_safetensors_la_LDFLAGS = $(MODULE_FLAGS)
 modules_safetensors_la_LIBADD = plugins/libcommon.la libtenon.la $(JANSSON_LIBS)
+
+noinst_LTLIBRARIES += plugins/libdecoder.la
+plugins_libdecoder_la_SOURCES = plugins/decoder/build.c plugins/decoder/decoder.h
+plugins_libdecoder_la_SOURCES += plugins/decoder/families.c
+plugins_libdecoder_la_SOURCES += plugins/decoder/rope.c
+plugins_libdecoder_la_LIBADD = plugins/libcommon.la plugins/libimporter.la -lm
+
+modules_huggingface_la_SOURCES = plugins/huggingface/plugin.c plugins/huggingface/huggingface.h
+modules_huggingface_la_SOURCES += plugins/huggingface/config.c plugins/safetensors/read.c
+modules_huggingface_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+modules_huggingface_la_LDFLAGS = $(MODULE_FLAGS)
+modules_huggingface_la_LIBADD = plugins/libdecoder.la libtenon.la $(JANSSON_LIBS)
+
+plugin_LTLIBRARIES += modules/gguf.la
+modules_gguf_la_SOURCES = plugins/gguf/plugin.c plugins/gguf/gguf.h
+modules_gguf_la_SOURCES += plugins/gguf/model.c
+modules_gguf_la_SOURCES += plugins/gguf/read.c
+modules_gguf_la_SOURCES += plugins/gguf/values.c
+modules_gguf_la_LDFLAGS = $(MODULE_FLAGS)
+modules_gguf_la_LIBADD = plugins/libdecoder.la libtenon.la
 
 plugin_LTLIBRARIES += modules/pytorch.la
 modules_pytorch_la_SOURCES = plugins/pytorch/plugin.c

@@ -1,36 +1,8 @@
-/* The safetensors plugin: the length of a JSON header, the header, then the tensors' bytes. */
-#include <inttypes.h>
+/* The safetensors plugin, and its writer. */
 #include <jansson.h>
 #include <string.h>
 
-#include "plugins/common/common.h"
-
-enum { LENGTH_SIZE = 8, MAX_HEADER = 100000000 /* the format's own limit */ };
-
-#define METADATA_KEY "__metadata__"
-
-static const struct {
-    const char *name;
-    tn_dtype dtype;
-} dtypes[] = {{"BOOL", TN_BOOL},
-              {"I8", TN_I8},
-              {"I16", TN_I16},
-              {"I32", TN_I32},
-              {"I64", TN_I64},
-              {"U8", TN_U8},
-              {"U16", TN_U16},
-              {"U32", TN_U32},
-              {"U64", TN_U64},
-              {"F16", TN_F16},
-              {"BF16", TN_BF16},
-              {"F32", TN_F32},
-              {"F64", TN_F64},
-              {"F8_E4M3", TN_F8_E4M3FN},
-              {"F8_E4M3FNUZ", TN_F8_E4M3FNUZ},
-              {"F8_E5M2", TN_F8_E5M2},
-              {"F8_E5M2FNUZ", TN_F8_E5M2FNUZ},
-              {"F8_E8M0", TN_F8_E8M0},
-              {"F4", TN_F4_E2M1}};
+#include "plugins/safetensors/safetensors.h"
 
 static tn_match probe(const tn_source *source) {
     if (source->byte_count < LENGTH_SIZE + 2) return TN_MATCH_NO;
@@ -38,106 +10,6 @@ static tn_match probe(const tn_source *source) {
     bool plausible = little_endian(source->bytes, LENGTH_SIZE) <= MAX_HEADER && header[0] == '{' &&
                      header[1] && strchr("\"} \n", header[1]);
     return plausible ? TN_MATCH_CERTAIN : TN_MATCH_NO;
-}
-
-/* The bytes after the header. */
-typedef struct body {
-    uint64_t start;
-    int64_t size;
-    int64_t unclaimed;
-} body;
-
-static tn_status read_shape(tn_scope *s, const json_t *sizes, tn_dims *shape) {
-    if (json_array_size(sizes) > TN_MAX_RANK)
-        return tn_fail(s, TN_ERROR_UNSUPPORTED, "it has over %d dimensions", TN_MAX_RANK);
-    bool valid = json_is_array(sizes);
-    shape->rank = (int)json_array_size(sizes);
-    for (int i = 0; i < shape->rank; i++) {
-        valid = valid && json_is_integer(json_array_get(sizes, i));
-        shape->size[i] = json_integer_value(json_array_get(sizes, i));
-    }
-    return valid ? TN_OK : tn_fail(s, TN_ERROR_FORMAT, "its shape is not a list of integers");
-}
-
-static tn_tensor *read_tensor(tn_scope *s, const tn_source *source, json_t *entry, body *data) {
-    const char *name = "";
-    json_t *sizes = NULL;
-    json_int_t begin = 0, end = 0;
-    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &name, "shape", &sizes, "data_offsets",
-                    &begin, &end) != 0 ||
-        begin < 0 || end < begin)
-        tn_fail(s, TN_ERROR_FORMAT, "its entry needs a dtype, a shape and two rising data_offsets");
-    else if (end > data->size)
-        tn_fail(s, TN_ERROR_FORMAT,
-                "the file is cut off: the tensor ends at byte %" PRId64
-                " of data that has %" PRId64,
-                (int64_t)end, data->size);
-    else if ((data->unclaimed -= end - begin) < 0)
-        tn_fail(s, TN_ERROR_FORMAT, "its bytes overlap another tensor's");
-
-    tn_dtype dtype = TN_DTYPE_DEFAULT;
-    for (int i = 0; i < COUNT_OF(dtypes); i++)
-        if (strcmp(name, dtypes[i].name) == 0) dtype = dtypes[i].dtype;
-    if (!dtype)
-        tn_fail(s, TN_ERROR_UNSUPPORTED, "tenon has no dtype %s",
-                excerpt_of(name, strlen(name)).text);
-    tn_dims shape = {0};
-    if (tn_scope_status(s) != TN_OK || read_shape(s, sizes, &shape) != TN_OK) return NULL;
-    int64_t needed = elements_byte_count(s, dtype, &shape);
-    if (needed != end - begin)
-        tn_fail(s, TN_ERROR_FORMAT, "%s %s takes %" PRId64 " bytes, but its offsets span %" PRId64,
-                tn_dtype_name(dtype), tn_dims_text(&shape).text, needed, (int64_t)(end - begin));
-    return elements_from_bytes(s, source->content, data->start + (uint64_t)begin, dtype, shape,
-                               false);
-}
-
-static json_t *read_header(tn_scope *s, const tn_source *source, body *data) {
-    uint64_t length =
-        source->byte_count < LENGTH_SIZE ? 0 : little_endian(source->bytes, LENGTH_SIZE);
-    if (length > MAX_HEADER)
-        tn_fail(s, TN_ERROR_FORMAT, "this is not a safetensors file: it starts with \"%s\"",
-                excerpt_of(source->bytes, source->byte_count < 32 ? LENGTH_SIZE : 32).text);
-    else if (LENGTH_SIZE + length > source->byte_count)
-        tn_fail(s, TN_ERROR_FORMAT, "the file is cut off in its header, after %zu bytes",
-                source->byte_count);
-    if (tn_scope_status(s) != TN_OK) return NULL;
-    data->start = LENGTH_SIZE + length;
-    data->size = data->unclaimed = (int64_t)(source->byte_count - data->start);
-
-    json_error_t error = {0};
-    json_t *header = json_loadb((const char *)source->bytes + LENGTH_SIZE, length,
-                                JSON_REJECT_DUPLICATES, &error);
-    if (!json_is_object(header))
-        tn_fail(s, TN_ERROR_FORMAT, "the header is damaged: %s",
-                header ? "it is no JSON object" : excerpt_of(error.text, strlen(error.text)).text);
-    return header;
-}
-
-/* The format allows only strings here. */
-static void read_metadata(tn_scope *s, json_t *metadata, tn_map *map) {
-    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
-        const char *value = json_string_value(json_object_iter_value(at));
-        if (value) tn_map_set_metadata(s, map, json_object_iter_key(at), value);
-    }
-}
-
-static tn_map *load(tn_scope *s, const tn_source *source) {
-    body data = {0};
-    json_t *header = read_header(s, source, &data);
-    tn_map *map = tn_map_new(s);
-    for (void *at = json_object_iter(header); at && tn_scope_status(s) == TN_OK;
-         at = json_object_iter_next(header, at)) {
-        const char *name = json_object_iter_key(at);
-        if (strcmp(name, METADATA_KEY) == 0) continue;
-        add_or_explain(s, source, map, name,
-                       read_tensor(s, source, json_object_iter_value(at), &data));
-    }
-    read_metadata(s, json_object_get(header, METADATA_KEY), map);
-    json_decref(header);
-    if (data.unclaimed > 0)
-        tn_fail(s, TN_ERROR_FORMAT, "%" PRId64 " bytes of the file belong to no tensor",
-                data.unclaimed);
-    return map;
 }
 
 static void describe(tn_scope *s, json_t *header, const char *name, tn_tensor *t, int64_t begin) {
@@ -232,7 +104,7 @@ static const tn_format safetensors = {
     .options = options,
     .option_count = COUNT_OF(options),
     .probe = probe,
-    .load = load,
+    .load = safetensors_load,
     .save = save,
 };
 
