@@ -59,7 +59,10 @@ EXTRA_DIST += tools/peers/operators/onnx_runtime.py tools/peers/operators/pytorc
 EXTRA_DIST += tools/peers/operators/timer.c
 EXTRA_DIST += tools/peers/benchmark_tensors.py tools/peers/tensors
 EXTRA_DIST += tools/peers/benchmark_training.py
+EXTRA_DIST += tools/peers/training/__init__.py tools/peers/training/models.py
 check_PROGRAMS += tools/peers/training/steps
+tools_peers_training_steps_SOURCES = tools/peers/training/steps.c
+tools_peers_training_steps_SOURCES += tools/peers/training/models.c tools/peers/training/models.h
 tools_peers_training_steps_LDADD = libtenon.la
 
 EXTRA_PROGRAMS += tools/bench/plan_overhead

@@ -108,6 +108,15 @@ def hide_avx512(folder: Path) -> None:
     os.environ["LD_PRELOAD"] = str(library)
 
 
+def run_again_without_avx512() -> None:
+    """For a script that has a runtime in its own process. It returns only in the second run."""
+    if "only_avx2" in os.environ.get("LD_PRELOAD", ""):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        hide_avx512(Path(folder))
+        sys.exit(subprocess.run([sys.executable, *sys.argv]).returncode)
+
+
 def node_operations(node: dict[str, Any]) -> int:
     def shapes(side: str) -> list[list[int]]:
         return [next(iter(entry.values())) for entry in node[f"{side}_type_shape"]]

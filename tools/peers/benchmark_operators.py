@@ -16,7 +16,6 @@ done or the time is up. The worst are printed first. The exit status is 1 if any
 import argparse
 import fnmatch
 import json
-import os
 import random
 import statistics
 import sys
@@ -27,7 +26,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmark import HERE, hide_avx512, print_table
+from benchmark import HERE, print_table, run_again_without_avx512
 from operators import cases, pytorch
 from operators.library import DTYPES, Operator, Refused, Tenon
 from operators.measure import ONNX_RUNTIME, PYTORCH, Bench, Row
@@ -189,10 +188,9 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="writes every row to this file")
     arguments = parser.parse_intermixed_args()
 
+    if arguments.avx2:
+        run_again_without_avx512()
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.avx2 and "only_avx2" not in os.environ.get("LD_PRELOAD", ""):
-            hide_avx512(Path(folder))
-            sys.exit(os.spawnv(os.P_WAIT, sys.executable, [sys.executable, *sys.argv]))
         tenon = Tenon(arguments.build, arguments.device, arguments.threads)
         filters = arguments.filters + ([] if arguments.device == "cpu" else [PYTORCH])
         selection = Selection(tenon, filters, arguments.seed)

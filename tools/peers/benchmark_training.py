@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Times a training step (batch 128, Adam) beside PyTorch, and watches memory over 10,000 steps.
+"""Times a training step with Adam beside PyTorch, and watches memory over 10,000 steps.
 
-    tools/peers/benchmark_training.py [--build DIR] [--threads N] [--only time|memory|profile]
+    tools/peers/benchmark_training.py [--build DIR] [--avx2] [--only time|memory|profile] [MODEL...]
 
 Prints Markdown tables. The two sides take turns, and each figure is the least of the rounds'
-medians. "tuned" is PyTorch with its fused Adam and channels-last layout, both off by default.
+medians. PyTorch has its fused Adam, and the better of its two layouts for pictures.
 """
 
 import argparse
@@ -12,64 +12,67 @@ import statistics
 import time
 from pathlib import Path
 
-from benchmark import HERE, execute, print_table
+from benchmark import HERE, execute, print_table, run_again_without_avx512
 
-MODELS = {"mlp": "MLP 784-256-10", "cnn": "CNN 16, 32"}
+# Each model's description, and how many of its steps are timed in a round.
+MODELS = {
+    "mlp": ("MLP 784-256-10, batch 128", 200),
+    "cnn": ("CNN 16, 32, batch 128", 25),
+    "resnet": ("ResNet-8 with batch norm, 32 to 128 channels, batch 32", 7),
+    "transformer": ("transformer, 2 blocks of width 128, 16 x 64 tokens", 15),
+    "lstm": ("LSTM 128 to 256, 32 x 32 tokens", 15),
+}
+PROGRAM = "tools/peers/training/steps"
 MODES = ("captured", "eager")
-TIMED_STEPS = {"mlp": 400, "cnn": 50}
-BATCH, BATCHES, WARM_UP, ROUNDS, MEMORY_STEPS = 128, 16, 10, 3, 10_000
+BATCHES, WARM_UP, MEMORY_STEPS = 16, 5, 10_000
 
 
-def time_pytorch(name: str, threads: int, tuned: bool) -> float:
-    """The median step in ms, of the same work as in training/steps.c."""
+def time_pytorch(name: str, threads: int, channels_last: bool) -> tuple[float, int]:
+    """The median step in ms, of the same work as in training/steps.c, and the number of weights."""
     import torch
-    from torch import nn
-
-    def block(inputs: int, outputs: int) -> list[nn.Module]:
-        return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    from training import models
 
     torch.set_num_threads(threads)
-    if name == "mlp":
-        model = nn.Sequential(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
-    else:
-        model = nn.Sequential(*block(1, 16), *block(16, 32), nn.Flatten(), nn.Linear(1568, 10))
-    if tuned:
+    make, shape = models.MODELS[name]
+    model, batches = make(), [models.batch_of(shape) for _ in range(BATCHES)]
+    if channels_last:
         model.to(memory_format=torch.channels_last)
-    optimiser = torch.optim.Adam(model.parameters(), fused=tuned or None)
-    batches = [(torch.rand(BATCH, 1, 28, 28), torch.randint(10, (BATCH,))) for _ in range(BATCHES)]
+        batches = [(x.to(memory_format=torch.channels_last), y) for x, y in batches]
+    optimiser = torch.optim.Adam(model.parameters(), fused=True)
     times = []
-    for step in range(WARM_UP + TIMED_STEPS[name]):
-        pictures, classes = batches[step % BATCHES]
+    for step in range(WARM_UP + MODELS[name][1]):
+        inputs, classes = batches[step % BATCHES]
         start = time.perf_counter()
         optimiser.zero_grad()
-        loss = nn.functional.cross_entropy(model(pictures), classes)
+        loss = torch.nn.functional.cross_entropy(model(inputs), classes)
         loss.backward()
         optimiser.step()
         loss.item()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[WARM_UP:]) * 1e3
+    return statistics.median(times[WARM_UP:]) * 1e3, sum(p.numel() for p in model.parameters())
 
 
 def run_tenon(arguments: argparse.Namespace, *words: object) -> str:
-    program = "tools/peers/training/steps"
-    execute("make", "-C", arguments.build, program)
-    return execute(arguments.build / program, *words, TENON_THREADS=str(arguments.threads)).stdout
+    return execute(arguments.build / PROGRAM, *words, TENON_THREADS=str(arguments.threads)).stdout
 
 
 def time_row(arguments: argparse.Namespace, name: str) -> list[str]:
-    rounds = [
-        [float(run_tenon(arguments, name, mode, "time", TIMED_STEPS[name])) for mode in MODES]
-        + [time_pytorch(name, arguments.threads, tuned) for tuned in (False, True)]
-        for _ in range(ROUNDS)
-    ]
-    captured, eager, plain, tuned = map(min, zip(*rounds, strict=True))
-    ours = [f"{own:.2f} ms, **{plain / own:.1f}x**" for own in (captured, eager)]
-    return [MODELS[name], *ours, f"{plain:.2f} ms", f"{tuned:.2f} ms"]
+    label, steps = MODELS[name]
+    layouts = (False, True) if name in ("cnn", "resnet") else (False,)
+    rounds = []
+    for _ in range(arguments.rounds):
+        ours = [run_tenon(arguments, name, mode, "time", steps).split() for mode in MODES]
+        peer, weights = min(time_pytorch(name, arguments.threads, layout) for layout in layouts)
+        if int(ours[0][1]) != weights:
+            raise SystemExit(f"{name} has {ours[0][1]} weights in tenon and {weights} in PyTorch")
+        rounds.append([*(float(own[0]) for own in ours), peer])
+    *times, peer = map(min, zip(*rounds, strict=True))
+    return [label, *(f"{own:.2f} ms, **{peer / own:.2f}x**" for own in times), f"{peer:.2f} ms"]
 
 
 def memory_row(arguments: argparse.Namespace, name: str, mode: str) -> list[str]:
     sizes = run_tenon(arguments, name, mode, "memory", MEMORY_STEPS).split()
-    return [f"{MODELS[name]}, {mode}", *(f"{int(size) / 1024:.1f} MiB" for size in sizes)]
+    return [f"{name}, {mode}", *(f"{int(size) / 1024:.1f} MiB" for size in sizes)]
 
 
 def main() -> None:
@@ -79,13 +82,20 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", choices=["time", "memory", "profile"])
-    parser.add_argument("--model", choices=list(MODELS), help="default: both; for memory, mlp")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--avx2", action="store_true", help="hides AVX-512 and VNNI from both")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     arguments = parser.parse_args()
-    names = [arguments.model] if arguments.model else list(MODELS)
+    names = arguments.models or list(MODELS)
+    if unknown := set(names) - set(MODELS):
+        parser.error(f"there is no model called {unknown.pop()!r}")
+    if arguments.avx2:
+        run_again_without_avx512()
+    execute("make", "-C", arguments.build, PROGRAM)
     if arguments.only in (None, "time"):
         print_table(
-            f"A training step with Adam, batch {BATCH}, {arguments.threads} threads",
-            ["model", "captured", "eager", "PyTorch", "PyTorch, tuned"],
+            f"A training step with Adam, {arguments.threads} threads",
+            ["model", "captured", "eager", "PyTorch"],
             (time_row(arguments, name) for name in names),
         )
     if arguments.only in (None, "memory"):
@@ -96,8 +106,8 @@ def main() -> None:
         )
     for name in names if arguments.only == "profile" else []:
         for mode in MODES:
-            print(f"{MODELS[name]}, {mode} (microseconds)")
-            print(run_tenon(arguments, name, mode, "profile", TIMED_STEPS[name]))
+            print(f"{name}, {mode} (microseconds)")
+            print(run_tenon(arguments, name, mode, "profile", MODELS[name][1]))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 /* tenon's side of benchmark_training.py.
  *
- *   steps mlp|cnn eager|captured time STEPS      the median step, in ms
- *   steps mlp|cnn eager|captured memory STEPS    resident KiB after a tenth of the steps, and all
- *   steps mlp|cnn eager|captured profile STEPS   each kernel of a step, with its mean time in us */
+ *   steps MODEL eager|captured time STEPS      the median step in ms, and how many weights learn
+ *   steps MODEL eager|captured memory STEPS    resident KiB after a tenth of the steps, and all
+ *   steps MODEL eager|captured profile STEPS   each kernel of a step, with its mean time in us */
+#include "tools/peers/training/models.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,56 +12,47 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BATCH = 128, BATCHES = 16, WARM_UP = 10, MOST_KERNELS = 512 };
+enum { BATCHES = 16, WARM_UP = 5, MOST_KERNELS = 4096 };
 
 typedef struct trainer {
-    bool convolves;
-    tn_map *parameters;
+    const model *model;
+    parameters parameters;
     tn_optimizer *optimizer;
     tn_function *captured; /* NULL for eager steps */
     tn_tensor *batches[BATCHES][2];
 } trainer;
 
-static void add_layer(tn_scope *s, tn_map *parameters, tn_dims shape) {
-    for (int i = 0; i < 2; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", tn_map_count(parameters));
-        tn_tensor *t = tn_empty(s, TN_F32, i ? TN_DIMS(shape.size[0]) : shape);
-        tn_map_set(s, parameters, name, tn_require_grad(s, tn_uniform_(s, t, -0.05, 0.05)));
-    }
-}
-
 static tn_status train(tn_scope *s, void *context, tn_tensor *const *batch, tn_tensor **loss) {
-    const trainer *t = context;
-    tn_tensor *x = batch[0];
-    const int last = tn_map_count(t->parameters) - 2;
-    for (int i = 0; i <= last; i += 2) {
-        tn_tensor *weight = tn_map_tensor(t->parameters, i);
-        tn_tensor *bias = tn_map_tensor(t->parameters, i + 1);
-        if (t->convolves && i < last) {
-            x = tn_relu(s, tn_conv2d(s, x, weight, bias, TN_DIMS(), TN_DIMS(1), TN_DIMS(), 1));
-            x = tn_max_pool2d(s, x, TN_DIMS(2), TN_DIMS(), TN_DIMS(), TN_DIMS(), false, NULL);
-        } else {
-            x = tn_linear(s, tn_flatten(s, x, 1, -1), weight, bias);
-            if (i < last) x = tn_relu(s, x);
-        }
-    }
-    *loss = tn_cross_entropy(s, x, batch[1], TN_NONE, -100, NULL);
+    trainer *t = context;
+    t->parameters.next = 0;
+    tn_tensor *scores = t->model->scores(s, &t->parameters, batch[0]);
+    *loss = tn_cross_entropy(s, scores, batch[1], TN_NONE, -100, NULL);
     tn_backward(s, *loss);
     return tn_optimizer_step(s, t->optimizer);
 }
 
 static void set_up(tn_scope *s, trainer *t, bool captures) {
-    t->parameters = tn_map_new(s);
-    add_layer(s, t->parameters, t->convolves ? TN_DIMS(16, 1, 3, 3) : TN_DIMS(256, 784));
-    if (t->convolves) add_layer(s, t->parameters, TN_DIMS(32, 16, 3, 3));
-    add_layer(s, t->parameters, TN_DIMS(10, t->convolves ? 32 * 7 * 7 : 256));
-    t->optimizer = tn_optimizer_new(s, "adam", t->parameters, NULL, 0);
-    t->captured = captures ? tn_capture(s, train, t, 2, 1) : NULL;
+    const model *m = t->model;
+    const tn_dims shape = tn_dims_of(m->rank, m->input);
+    const int64_t rows = m->takes_tokens ? tn_dims_product(&shape) : m->input[0];
     for (int i = 0; i < BATCHES; i++) {
-        t->batches[i][0] = tn_rand(s, TN_F32, TN_DIMS(BATCH, 1, 28, 28));
-        t->batches[i][1] = tn_randint(s, 0, 10, TN_I64, TN_DIMS(BATCH));
+        t->batches[i][0] = m->takes_tokens ? tn_randint(s, 0, m->classes, TN_I64, shape)
+                                           : tn_rand(s, TN_F32, shape);
+        t->batches[i][1] = tn_randint(s, 0, m->classes, TN_I64, TN_DIMS(rows));
     }
+    t->parameters = (parameters){s, tn_map_new(s), 0};
+    tn_scope *first_pass = tn_scope_new(s);
+    m->scores(first_pass, &t->parameters, t->batches[0][0]);
+    tn_scope_free(first_pass);
+    t->optimizer = tn_optimizer_new(s, "adam", t->parameters.map, NULL, 0);
+    t->captured = captures ? tn_capture(s, train, t, 2, 1) : NULL;
+}
+
+static long long weight_count(const tn_map *map) {
+    long long count = 0;
+    for (int i = 0; i < tn_map_count(map); i++)
+        if (tn_requires_grad(tn_map_tensor(map, i))) count += tn_numel(tn_map_tensor(map, i));
+    return count;
 }
 
 static double milliseconds(void) {
@@ -91,7 +84,7 @@ static void report_time(tn_scope *s, trainer *t, int steps) {
     if (!times) return;
     for (int i = 0; i < steps; i++) times[i] = step(s, t, i);
     qsort(times, (size_t)steps, sizeof *times, compare);
-    printf("%.4f\n", times[steps / 2]);
+    printf("%.4f %lld\n", times[steps / 2], weight_count(t->parameters.map));
 }
 
 static void print_resident_size(void) {
@@ -145,12 +138,12 @@ static void report_profile(tn_scope *s, trainer *t, int steps) {
 
 int main(int argc, char **argv) {
     const int steps = argc == 5 ? (int)strtol(argv[4], NULL, 10) : 0;
-    if (steps < 1) {
-        fputs("usage: steps mlp|cnn eager|captured time|memory|profile STEPS\n", stderr);
+    if (steps < 1 || !model_named(argv[1])) {
+        fputs("usage: steps MODEL eager|captured time|memory|profile STEPS\n", stderr);
         return 2;
     }
     tn_scope *s = tn_scope_new(NULL);
-    trainer t = {.convolves = strcmp(argv[1], "cnn") == 0};
+    trainer t = {.model = model_named(argv[1])};
     set_up(s, &t, strcmp(argv[2], "captured") == 0);
     for (int i = 0; i < WARM_UP; i++) step(s, &t, i);
     if (strcmp(argv[3], "time") == 0) report_time(s, &t, steps);
