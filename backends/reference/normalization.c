@@ -21,21 +21,48 @@ static void log_softmax(const tn_job *job, const double *const *in, double *cons
     softmax_lines(job, in[0], out[0], true);
 }
 
+typedef struct moments {
+    double mean, variance;
+} moments;
+
+/* Some elements of an array: `runs` runs of `length`, which start `stride` apart from `first`. */
+typedef struct group {
+    int64_t first, runs, length, stride;
+} group;
+
+static int64_t size_of(group set) { return set.runs * set.length; }
+
+static int64_t member(group set, int64_t i) {
+    return set.first + i / set.length * set.stride + i % set.length;
+}
+
+static moments moments_of(const double *x, group set, bool centred) {
+    double sum = 0, squares = 0;
+    for (int64_t i = 0; i < size_of(set); i++) sum += x[member(set, i)];
+    const double mean = centred ? sum / (double)size_of(set) : 0;
+    for (int64_t i = 0; i < size_of(set); i++) squares += pow(x[member(set, i)] - mean, 2);
+    return (moments){mean, squares / (double)size_of(set)};
+}
+
+/* Gives how many rows the input has, of the last `dims` dimensions each, and sets the first. */
+static int64_t find_rows(const tn_job *job, group *row) {
+    const tn_dims *shape = &job->inputs[0]->shape;
+    const int first = shape->rank - (int)tn_job_int(job, "dims");
+    *row = (group){0, 1, size_between(shape, first, shape->rank), 0};
+    return size_between(shape, 0, first);
+}
+
 /* x and y are [rows, count]; the weight and the bias are [count]. */
 static void normalize_rows(const tn_job *job, const double *const *in, double *y, bool centred) {
-    const tn_dims *shape = &job->inputs[0]->shape;
-    int first = shape->rank - (int)tn_job_int(job, "dims");
-    int64_t rows = size_between(shape, 0, first), count = size_between(shape, first, shape->rank);
+    group row;
+    const int64_t rows = find_rows(job, &row), count = row.length;
     double eps = tn_job_float(job, "eps");
     const double *x = in[0], *weight = in[1], *bias = in[2];
     for (int64_t r = 0; r < rows && !tn_job_cancelled(job); r++, x += count, y += count) {
-        double sum = 0, squares = 0;
-        for (int64_t i = 0; i < count; i++) sum += x[i];
-        double mean = centred ? sum / (double)count : 0;
-        for (int64_t i = 0; i < count; i++) squares += (x[i] - mean) * (x[i] - mean);
-        double deviation = sqrt(squares / (double)count + eps);
+        const moments m = moments_of(x, row, centred);
+        double deviation = sqrt(m.variance + eps);
         for (int64_t i = 0; i < count; i++) {
-            y[i] = (x[i] - mean) / deviation * (weight ? weight[i] : 1);
+            y[i] = (x[i] - m.mean) / deviation * (weight ? weight[i] : 1);
             if (bias) y[i] += bias[i];
         }
     }
@@ -49,18 +76,71 @@ static void rms_norm(const tn_job *job, const double *const *in, double *const *
     normalize_rows(job, in, out[0], false);
 }
 
-/* x and y are [batch, channels, count]; the other inputs are [channels]. */
-static void batch_norm(const tn_job *job, const double *const *in, double *const *out) {
+/* The values of one channel of an input [batch, channels, ...]. */
+static group channel_of(const tn_job *job, int64_t channel) {
     const tn_dims *shape = &job->inputs[0]->shape;
+    const int64_t count = size_between(shape, 2, shape->rank);
+    return (group){channel * count, shape->size[0], count, shape->size[1] * count};
+}
+
+/* `in` has the input, and then the mean, the variance, the weight and the bias, each [channels]. */
+static void batch_norm(const tn_job *job, const double *const *in, double *const *out) {
     const double *x = in[0], *mean = in[1], *variance = in[2], *weight = in[3], *bias = in[4];
-    int64_t count = size_between(shape, 2, shape->rank);
     double eps = tn_job_float(job, "eps");
-    for (int64_t plane = 0; plane < size_between(shape, 0, 2) && !tn_job_cancelled(job); plane++) {
-        int64_t c = plane % shape->size[1];
+    for (int64_t c = 0; c < job->inputs[0]->shape.size[1] && !tn_job_cancelled(job); c++) {
+        const group set = channel_of(job, c);
         double gain = (weight ? weight[c] : 1) / sqrt(variance[c] + eps);
-        for (int64_t i = plane * count; i < (plane + 1) * count; i++)
-            out[0][i] = (x[i] - mean[c]) * gain + (bias ? bias[c] : 0);
+        for (int64_t i = 0; i < size_of(set); i++)
+            out[0][member(set, i)] = (x[member(set, i)] - mean[c]) * gain + (bias ? bias[c] : 0);
     }
+}
+
+static void batch_norm_training(const tn_job *job, const double *const *in, double *const *out) {
+    for (int64_t c = 0; c < job->inputs[0]->shape.size[1] && !tn_job_cancelled(job); c++) {
+        const moments m = moments_of(in[0], channel_of(job, c), true);
+        out[1][c] = m.mean;
+        out[2][c] = m.variance;
+    }
+    batch_norm(job, (const double *[]){in[0], out[1], out[2], in[1], in[2]}, out);
+}
+
+/* The gradients that one normalised group gives, from the inputs gradient, input and weight. Its
+ * element i has parameter `parameter + i * step`. */
+static void differentiate_group(const tn_job *job, const double *const *in, double *const *out,
+                                group set, moments m, bool centred, int64_t parameter, int step) {
+    const double *g = in[0], *x = in[1], *weight = in[2];
+    const double deviation = sqrt(m.variance + tn_job_float(job, "eps"));
+    const double count = (double)size_of(set);
+    double sum = 0, products = 0;
+    for (int64_t i = 0, p = parameter; i < size_of(set); i++, p += step) {
+        const int64_t at = member(set, i);
+        const double normal = (x[at] - m.mean) / deviation;
+        out[0][at] = g[at] * (weight ? weight[p] : 1);
+        out[1][p] += g[at] * normal;
+        out[2][p] += g[at];
+        sum += centred ? out[0][at] : 0;
+        products += out[0][at] * normal;
+    }
+    for (int64_t i = 0; i < size_of(set); i++) {
+        const int64_t at = member(set, i);
+        const double normal = (x[at] - m.mean) / deviation;
+        out[0][at] = (out[0][at] - normal * products / count - sum / count) / deviation;
+    }
+}
+
+static void layer_norm_backward(const tn_job *job, const double *const *in, double *const *out) {
+    const bool centred = tn_job_int(job, "centred");
+    group row;
+    for (int64_t left = find_rows(job, &row); left > 0 && !tn_job_cancelled(job); left--) {
+        differentiate_group(job, in, out, row, moments_of(in[1], row, centred), centred, 0, 1);
+        row.first += row.length;
+    }
+}
+
+static void batch_norm_backward(const tn_job *job, const double *const *in, double *const *out) {
+    for (int64_t c = 0; c < job->inputs[0]->shape.size[1] && !tn_job_cancelled(job); c++)
+        differentiate_group(job, in, out, channel_of(job, c), (moments){in[3][c], in[4][c]}, true,
+                            c, 0);
 }
 
 const tn_kernel *const normalization_kernels[] = {
@@ -70,4 +150,10 @@ const tn_kernel *const normalization_kernels[] = {
                 .attributes = "dims eps"),
     REAL_KERNEL(rms_norm, .op = "rms_norm", .dtypes = TN_DTYPES_FLOAT, .attributes = "dims eps"),
     REAL_KERNEL(batch_norm, .op = "batch_norm", .dtypes = TN_DTYPES_FLOAT, .attributes = "eps"),
+    REAL_KERNEL(batch_norm_training, .op = "batch_norm_training", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "eps"),
+    REAL_KERNEL(batch_norm_backward, .op = "batch_norm_backward", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "eps"),
+    REAL_KERNEL(layer_norm_backward, .op = "layer_norm_backward", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "dims eps centred"),
     NULL};

@@ -50,6 +50,8 @@ extern settings simd;
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
     X(recurrent)                                                                                   \
+    X(recurrent_training)                                                                          \
+    X(norm_training)                                                                               \
     X(optimizer)
 #define DECLARE_FAMILY(name) extern const tn_kernel *const name##_kernels[];
 KERNEL_FAMILIES(DECLARE_FAMILY)

@@ -37,7 +37,9 @@ enum {
     TN_OP_LATE_BOUND = 4096,
     /* Its output is its first input with some elements changed. A kernel's output may be that very
      * input, and it then checks everything before it writes. */
-    TN_OP_UPDATES_INPUT = 8192
+    TN_OP_UPDATES_INPUT = 8192,
+    /* Its gradient may be given TN_NONE, not zeros, for an output to which nothing came. */
+    TN_OP_OMITS_ZERO_GRADIENTS = 16384
 };
 
 /* A rule checks a job, with tn_fail on its scope, and describes the outputs. */

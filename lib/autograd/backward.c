@@ -186,11 +186,11 @@ static void differentiate(walk *w, const visit *v) {
                   *arrived = w->gradients.at[v->first_gradient + (size_t)i];
         if (!output) return;
         call_set_output(&c, i, output);
-        gradients[inputs + i] =
-            arrived ? arrived
-            : tn_dtype_in(output->operand.dtype, TN_DTYPES_FLOAT) && !tn_is_sequence(output)
-                ? filled_like(s, output, 0)
-                : &tensor_none;
+        const bool gets_zeros = tn_dtype_in(output->operand.dtype, TN_DTYPES_FLOAT) &&
+                                !tn_is_sequence(output) &&
+                                !(def->flags & TN_OP_OMITS_ZERO_GRADIENTS);
+        if (!arrived) arrived = gets_zeros ? filled_like(s, output, 0) : &tensor_none;
+        gradients[inputs + i] = arrived;
     }
     if (scope_ok(s) && add_in_part(w, &c, &node->operands[0], gradients[inputs])) return;
     tn_derivation work = {sizeof work, c.inputs, c.outputs, gradients + inputs, needed, gradients};

@@ -152,7 +152,7 @@ int main(int argc, char **argv) {
     keeps_data = argc == 2;
     tn_scope *s = tn_scope_new(NULL);
     tn_scope_set_backends(s, "reference");
-    const subject sides = {&(tn_backend_info){.precision_bits = 24}, "cpu", s, s};
+    const subject sides = {.precision_bits = 24, .device = "cpu", .tested = s, .oracle = s};
     suite u;
     for (int i = 0; suite_at(i, &u); i++) {
         /* Views have no suite but that of their gradient. */

@@ -13,6 +13,18 @@ static bool is_depthwise(const tn_job *job) {
            weight->size[0] == mul_sat(groups, group);
 }
 
+/* Weights that are packed on each run need so many outputs to repay Winograd's transform. */
+enum { MIN_PIXELS_TO_TRANSFORM = 512 };
+
+/* The tile size of the weights, or 0 if they are not transformed. */
+static int transform_size(const tn_job *job) {
+    const layer *l = job->prepared;
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    if (weight->flags & TN_OPERAND_CONSTANT) return l ? l->winograd_size : 0;
+    const int64_t pixels = numel(job->outputs[0]) / max(weight->shape.size[0], 1);
+    return pixels >= MIN_PIXELS_TO_TRANSFORM ? winograd_tile_size(job) : 0;
+}
+
 /* Describes the weights. Gives false if their strides do not fit that description, in which case
  * it is of a contiguous copy that the caller must make. */
 static bool describe_weights(weight_source *source, const tn_job *job) {
@@ -29,7 +41,7 @@ static bool describe_weights(weight_source *source, const tn_job *job) {
                               .column_stride = fits ? weight->strides[0] : filter.total,
                               .step = fits ? filter.stride[0][1] : 1,
                               .scale = l ? l->epilogue.scale : NULL,
-                              .winograd_size = l ? l->winograd_size : 0,
+                              .winograd_size = transform_size(job),
                               .type = l ? l->type : GEMM_F32};
     source->columns = weight->shape.size[0] / source->groups;
     for (int d = 2; d < weight->shape.rank; d++) {
@@ -61,11 +73,14 @@ static void pack_depthwise(float *packed, const weight_source *source) {
     }
 }
 
-/* `dense_copy` has room for the weights as they are, if describe_weights asks for a copy. */
-static void pack_filters(const tn_job *job, float *packed, float *dense_copy) {
+/* `dense_copy` has room for the weights as they are, if describe_weights asks for a copy. Unless it
+ * `transforms`, they are packed for the implicit GEMM. */
+static void pack_filters(const tn_job *job, float *packed, float *dense_copy, bool transforms) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     weight_source source;
-    if (!describe_weights(&source, job)) {
+    const bool fits = describe_weights(&source, job);
+    if (!transforms) source.winograd_size = 0;
+    if (!fits) {
         int64_t strides[TN_MAX_RANK];
         dense_strides(strides, &weight->shape, NULL);
         copy_strided(job, &weight->shape, sizeof *dense_copy, dense_copy, strides, weight->data,
@@ -98,7 +113,7 @@ tn_status prepare_filters(tn_job *job) {
     }
     l->type = source.type = gemm_type_for_weights(&source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
-        pack_filters(job, l->weights, dense_copy);
+        pack_filters(job, l->weights, dense_copy, true);
         layer_share(job, l);
         l->has_nonfinite_weights =
             !l->widened && may_skip_padding(job, &source) &&
@@ -139,9 +154,8 @@ typedef struct convolution_plan {
 } convolution_plan;
 
 static method choose_method(const tn_job *job) {
-    const layer *l = job->prepared;
     if (is_depthwise(job)) return BY_DEPTHWISE;
-    return l && l->winograd_size ? BY_WINOGRAD : BY_GEMM;
+    return transform_size(job) ? BY_WINOGRAD : BY_GEMM;
 }
 
 static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) {
@@ -177,7 +191,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
                                             .epilogue = plan->target.epilogue};
         depthwise_lay_out(&plan->as.depthwise, job->threads, memory);
     } else if (plan->method == BY_WINOGRAD) {
-        plan->as.winograd = (winograd){.tile_size = l->winograd_size,
+        plan->as.winograd = (winograd){.tile_size = transform_size(job),
                                        .geometry = g,
                                        .image = &plan->image,
                                        .weights = weights,
@@ -217,19 +231,17 @@ static tn_status reshape_convolution(tn_job *job) {
  * marked. */
 static void finish_winograd(const tn_job *job, const winograd *work) {
     if (!winograd_needs_direct(work)) return;
-    layer direct = *(const layer *)job->prepared;
-    tn_job direct_job = *job;
-    direct.winograd_size = 0;
-    direct_job.prepared = &direct;
+    const layer *l = job->prepared;
     weight_source source;
     const int64_t dense_copy =
-        describe_weights(&source, &direct_job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
+        describe_weights(&source, job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
+    source.winograd_size = 0;
     const int64_t words = packed_size(job, &source);
     float *filters = tn_alloc_aligned(job->scope, (size_t)(words + dense_copy), sizeof *filters);
     if (!filters) return;
     const uint64_t mode = cpu_keep_subnormals();
-    pack_filters(&direct_job, filters, filters + words);
-    if (direct.weights == direct.lifted) {
+    pack_filters(job, filters, filters + words, false);
+    if (l && l->lifted && l->weights == l->lifted) {
         simd.isa.map[MAP_affine](filters, filters, NULL, words, LIFT, -0.0f);
     }
     cpu_restore_mode(mode);
@@ -239,6 +251,7 @@ static void finish_winograd(const tn_job *job, const winograd *work) {
 
 static bool skipped_nonfinite_weights(const convolution_plan *plan, const tn_job *job) {
     if (plan->image.padded || !geometry_is_padded(&plan->geometry)) return false;
+    if (plan->method == BY_WINOGRAD) return false; /* its direct tiles read the padding */
     if (!plan->packed)
         return job->prepared && ((const layer *)job->prepared)->has_nonfinite_weights;
     weight_source source;
@@ -249,7 +262,7 @@ static bool skipped_nonfinite_weights(const convolution_plan *plan, const tn_job
 void convolution_sums(const tn_job *job, scratch memory, target *result) {
     convolution_plan plan;
     lay_out(&plan, job, &memory);
-    if (plan.packed) pack_filters(job, plan.packed, plan.dense_copy);
+    if (plan.packed) pack_filters(job, plan.packed, plan.dense_copy, true);
     image_fill(&plan.image, job, &plan.geometry, job->inputs[LAYER_INPUT]);
     switch (plan.method) {
     case BY_GEMM: gemm_run(job, &plan.as.gemm); break;

@@ -5,7 +5,10 @@
  * A is read where it lies in the padded input, and B is the output's gradient. Where C is small,
  * the pixels are split among tasks (split-K), whose sums are added afterwards. Shapes alone decide
  * how, so the number of threads never changes a result. */
+#include "backends/simd/conv/weight_gradient.h"
+
 #include "backends/simd/conv/planes.h"
+#include "backends/simd/gemm/lifting.h"
 
 enum { INPUT, GRADIENT, SIZES, PADS };
 
@@ -157,11 +160,34 @@ static void add_splits(const void *context, int64_t first, int64_t end) {
 
 static tn_status reshape_weight_gradient(tn_job *job) {
     weight_plan plan;
-    scratch memory = {0};
+    winograd_gradient fast;
+    scratch memory = {0}, other = {0};
     if (numel(job->inputs[INPUT]) == 0 || numel(job->inputs[GRADIENT]) == 0)
         return TN_ERROR_UNSUPPORTED;
     lay_out(&plan, job, &memory);
-    return scratch_request(job, &memory);
+    winograd_gradient_lay_out(&fast, job, &plan.geometry, &other);
+    return scratch_request(job, other.bytes > memory.bytes ? &other : &memory);
+}
+
+static void add_all_splits(const weight_plan *plan) {
+    for_each_range(plan->job, plan->groups * plan->m, (plan->splits - 1) * plan->ldc, add_splits,
+                   plan);
+}
+
+/* Gives whether Winograd's method has the sums, all finite, and then points the plan at them. */
+static bool sum_by_winograd(weight_plan *plan) {
+    winograd_gradient fast;
+    scratch memory = scratch_of(plan->job);
+    if (!winograd_gradient_lay_out(&fast, plan->job, &plan->geometry, &memory)) return false;
+    winograd_gradient_run(&fast);
+    weight_plan summed = *plan;
+    summed.sums = fast.sums;
+    summed.splits = fast.splits;
+    add_all_splits(&summed);
+    if (classify_floats(plan->job, summed.sums, split_words(plan)) & FLOATS_NOT_FINITE)
+        return false;
+    plan->sums = summed.sums;
+    return true;
 }
 
 static tn_status run_weight_gradient(tn_job *job) {
@@ -169,10 +195,12 @@ static tn_status run_weight_gradient(tn_job *job) {
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
     plan.job = job;
-    image_fill(&plan.image, job, &plan.geometry, job->inputs[INPUT]);
-    planes_fill(&plan.gradient, job, job->inputs[GRADIENT]);
-    run_tasks(job, plan.splits * tasks_per_split(&plan), weight_gradient_task, &plan);
-    for_each_range(job, plan.groups * plan.m, (plan.splits - 1) * plan.ldc, add_splits, &plan);
+    if (!sum_by_winograd(&plan)) {
+        image_fill(&plan.image, job, &plan.geometry, job->inputs[INPUT]);
+        planes_fill(&plan.gradient, job, job->inputs[GRADIENT]);
+        run_tasks(job, plan.splits * tasks_per_split(&plan), weight_gradient_task, &plan);
+        add_all_splits(&plan);
+    }
 
     const tn_dims shape = TN_DIMS(plan.groups, plan.n, plan.channels, plan.geometry.taps);
     const int64_t as_summed[] = {plan.m * plan.ldc, 1, plan.ldc, plan.channels * plan.ldc};

@@ -8,6 +8,7 @@
 
 #include "backends/simd/isa/block_ukernel.h"
 #include "backends/simd/isa/gemm_ukernel.h"
+#include "backends/simd/isa/training.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -220,6 +221,11 @@ typedef struct isa {
     bool (*winograd_output)(const winograd_tile *q);
     void (*winograd_weights)(const winograd_tile *q);
 
+    /* For a weight gradient, with a size of 6: the transposes of the output transform, which takes
+     * the first 4 x 4 pixels of an input tile, and of the filter transform. */
+    void (*winograd_gradient)(const winograd_tile *q);
+    void (*winograd_taps)(const winograd_tile *q);
+
     unsigned (*classify)(const float *x, int64_t count); /* the FLOATS_ bits that hold */
 
     float (*sum)(const float *x, int64_t count);
@@ -279,6 +285,11 @@ typedef struct isa {
 
     void (*weight_gradient)(const weight_gradient_tile *t);
     void (*adam)(const adam_update *u, int64_t first, int64_t count);
+    void (*channel_sums)(const channel_block *b);
+    void (*channel_affine)(const channel_block *b);
+    void (*norm_gradient)(const norm_gradient_rows *n);
+    void (*recurrent_forward)(const recurrent_units *u);
+    void (*recurrent_backward)(const recurrent_units *u);
 
     /* Runs independent multiply-adds in registers, to measure the peak. Gives their FLOPs. */
     double (*peak_flops)(int64_t rounds);

@@ -1,32 +1,17 @@
-/* LSTM, GRU and plain recurrent layers on f32, with their usual activations.
- *
- * One GEMM multiplies the inputs of all steps. In each step a task then has the same run of hidden
- * units in every gate, so its part of the recurrent weights stays in one core's cache. */
-#include "backends/simd/gemm/gemm.h"
+/* LSTM, GRU and plain recurrent layers on f32, with their usual activations. One GEMM multiplies
+ * the inputs of all steps, and only the feedback goes step by step. */
+#include "backends/simd/ops/recurrent.h"
+
 #include "backends/simd/gemm/lifting.h"
 
 enum { INPUT, WEIGHT, HIDDEN_WEIGHT, BIAS, HIDDEN_BIAS, HIDDEN, CELL, PEEPHOLE, LENGTHS };
-enum { RNN = 1, GRU = 3, LSTM = 4 }; /* each kind is its number of gates */
-enum {
-    BLOCK_ROWS = 4 * MR,
-    MIN_PARALLEL_MACS = 1 << 17 /* a step with fewer takes less time than handing it over */
-};
+enum { MIN_PARALLEL_MACS = 1 << 17 }; /* a step with fewer takes less time than handing it over */
 
-typedef struct recurrence {
-    int gates;
-    tn_elementwise candidate;
-    int64_t batch, hidden_size, row_blocks;
-    bool is_parallel;
-    const float *weights, *bias; /* recurrent; a packed B for each gate */
-    const float *lifted;         /* those weights times LIFT, or NULL */
-    const int64_t *lengths;
+typedef struct layer_plan {
+    recurrence recurrence;
     gemm_problem inputs; /* gives [steps, batch, gates, hidden_size] */
     float *packed;       /* for weights that are packed on each run */
-    float *states[2];    /* the hidden state before and after the step, each [batch, hidden_size] */
-    float *cell;         /* [batch, hidden_size] */
-    float *out;          /* [steps, batch, hidden_size] */
-    int64_t time;
-} recurrence;
+} layer_plan;
 
 static int gates_of(const tn_job *job) {
     const char *kind = tn_job_string(job, "kind");
@@ -44,16 +29,24 @@ static bool accepts_recurrent(const tn_job *job) {
            (gates_of(job) != GRU || tn_job_int(job, "linear_before_reset"));
 }
 
+static weight_source matrices_of(const float *data, int64_t groups, int64_t rows, int64_t columns) {
+    return (weight_source){.data = data,
+                           .groups = groups,
+                           .columns = rows,
+                           .channels = columns,
+                           .taps = 1,
+                           .column_stride = columns,
+                           .step = 1};
+}
+
+weight_source recurrence_weights(const recurrence *r, const float *data) {
+    return matrices_of(data, r->gates, r->hidden_size, r->hidden_size);
+}
+
 static weight_source source_of(const tn_job *job, int input) {
     const tn_operand *weight = job->inputs[input];
     const int64_t groups = input == HIDDEN_WEIGHT ? gates_of(job) : 1;
-    return (weight_source){.data = weight->data,
-                           .groups = groups,
-                           .columns = weight->shape.size[0] / groups,
-                           .channels = weight->shape.size[1],
-                           .taps = 1,
-                           .column_stride = weight->shape.size[1],
-                           .step = 1};
+    return matrices_of(weight->data, groups, weight->shape.size[0] / groups, weight->shape.size[1]);
 }
 
 static int64_t words_of(const tn_job *job, int input) {
@@ -89,24 +82,31 @@ static const void *data_of(const tn_job *job, int input) {
     return layer_input(job, input) ? job->inputs[input]->data : NULL;
 }
 
-static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
+void recurrence_lay_out(recurrence *r, int threads, scratch *memory) {
+    const int64_t words = mul_sat(r->gates, packed_words(r->hidden_size, r->hidden_size));
+    r->is_parallel = mul_sat(words, r->batch) >= MIN_PARALLEL_MACS;
+    r->row_blocks = even_parts(divide_up(r->hidden_size, NC), divide_up(r->batch, BLOCK_ROWS),
+                               r->batch / MR, r->is_parallel ? threads : 1);
+    for (int i = 0; i < 2; i++)
+        r->states[i] = scratch_take(memory, mul_sat(r->batch, r->hidden_size));
+}
+
+static void lay_out(layer_plan *plan, const tn_job *job, scratch *memory) {
     static const int64_t zero = 0;
     const layer *l = job->prepared;
     const int64_t *size = job->inputs[INPUT]->shape.size, rows = mul_sat(size[0], size[1]);
-    r->gates = gates_of(job);
-    r->candidate = has_candidate(job, "relu") ? (tn_elementwise){TN_ELEMENTWISE_CLAMP, 0, INFINITY}
-                                              : (tn_elementwise){TN_ELEMENTWISE_TANH, 0, 0};
-    r->batch = size[1];
-    r->hidden_size = job->inputs[HIDDEN_WEIGHT]->shape.size[1];
-    r->is_parallel = mul_sat(words_of(job, HIDDEN_WEIGHT), r->batch) >= MIN_PARALLEL_MACS;
-    r->row_blocks = even_parts(divide_up(r->hidden_size, NC), divide_up(r->batch, BLOCK_ROWS),
-                               r->batch / MR, r->is_parallel ? job->threads : 1);
-    r->packed =
+    recurrence *r = &plan->recurrence;
+    *r = (recurrence){.gates = gates_of(job),
+                      .relu = has_candidate(job, "relu"),
+                      .reverse = tn_job_int(job, "reverse"),
+                      .steps = size[0],
+                      .batch = size[1],
+                      .hidden_size = job->inputs[HIDDEN_WEIGHT]->shape.size[1]};
+    recurrence_lay_out(r, job->threads, memory);
+    plan->packed =
         l ? NULL : scratch_take(memory, words_of(job, WEIGHT) + words_of(job, HIDDEN_WEIGHT));
-    for (int i = 0; i < 2; i++)
-        r->states[i] = scratch_take(memory, mul_sat(r->batch, r->hidden_size));
 
-    gemm_problem *p = &r->inputs;
+    gemm_problem *p = &plan->inputs;
     const int64_t columns = r->gates * r->hidden_size;
     *p = (gemm_problem){.n = columns,
                         .ldc = columns,
@@ -114,7 +114,7 @@ static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
                         .k = size[2],
                         .a_offsets = &zero,
                         .a = job->inputs[INPUT]->data,
-                        .b = l ? l->weights : r->packed,
+                        .b = l ? l->weights : plan->packed,
                         .bias = data_of(job, BIAS),
                         .c = scratch_take(memory, mul_sat(rows, columns)),
                         .packed = true};
@@ -126,50 +126,39 @@ static void lay_out(recurrence *r, const tn_job *job, scratch *memory) {
 }
 
 static tn_status reshape_recurrent(tn_job *job) {
-    recurrence r;
+    layer_plan plan;
     scratch memory = {0};
-    if (numel(job->outputs[1]) > 0) lay_out(&r, job, &memory);
+    if (numel(job->outputs[1]) > 0) lay_out(&plan, job, &memory);
     return scratch_request(job, &memory);
 }
 
-static void combine(map_kind kind, float *x, const float *y, int64_t count) {
-    simd.isa.map[kind](x, x, y, count, 0, 0);
-}
-
-/* Finishes a step for `count` hidden units from `unit` of one sequence. sums[gate] holds the
- * recurrent term of each gate. */
+/* Finishes a step for `count` hidden units from `unit` of one sequence. `fed` holds the recurrent
+ * term of each gate. */
 static void apply_gates(const recurrence *r, int64_t row, int64_t unit, int64_t count,
-                        float sums[LSTM][NC]) {
-    const int64_t at = row * r->hidden_size + unit;
-    const float *from_input = r->inputs.c + (r->time * r->batch + row) * r->inputs.n + unit;
+                        const float *fed) {
+    const int64_t size = r->hidden_size, at = row * size + unit;
+    const int64_t start = (r->time * r->batch + row) * size; /* of the row, among all steps */
     const float *before = r->states[0] + at;
-    float *after = r->states[1] + at, *out = r->out + r->time * r->batch * r->hidden_size + at;
+    float *after = r->states[1] + at, *out = r->out + start + unit;
     if (r->lengths && r->time >= r->lengths[row]) {
         memcpy(after, before, (size_t)count * sizeof *after);
         memset(out, 0, (size_t)count * sizeof *out);
         return;
     }
-    for (int gate = 0; gate < r->gates; gate++) {
-        if (r->gates == GRU && gate == 2) combine(MAP_mul, sums[2], sums[0], count);
-        combine(MAP_add, sums[gate], from_input + gate * r->hidden_size, count);
-        if (r->gates == RNN || gate == 2)
-            apply(&r->candidate, sums[gate], sums[gate], sums[gate], count);
-        else
-            combine(MAP_sigmoid, sums[gate], sums[gate], count);
-    }
-    if (r->gates == LSTM) { /* the gates are input, forget, cell and output */
-        combine(MAP_mul, sums[0], sums[2], count);
-        combine(MAP_mul, r->cell + at, sums[1], count);
-        combine(MAP_add, r->cell + at, sums[0], count);
-        simd.isa.map[MAP_tanh](sums[0], r->cell + at, NULL, count, 0, 0);
-        combine(MAP_mul, sums[0], sums[3], count);
-    } else if (r->gates == GRU) { /* reset, update and new */
-        simd.isa.map[MAP_sub](sums[0], before, sums[2], count, 0, 0);
-        combine(MAP_mul, sums[0], sums[1], count);
-        combine(MAP_add, sums[0], sums[2], count);
-    }
-    simd.isa.map[MAP_copy](after, sums[0], NULL, count, 0, 0);
-    simd.isa.map[MAP_copy](out, sums[0], NULL, count, 0, 0);
+    simd.isa.recurrent_forward(
+        &(recurrent_units){.gates = r->gates,
+                           .relu = r->relu,
+                           .count = count,
+                           .hidden_size = size,
+                           .hidden = before,
+                           .cell = r->cell + at,
+                           .new_hidden = after,
+                           .new_cell = r->cell + at,
+                           .sums = r->sums ? r->sums + start * sum_blocks_of(r) + unit : NULL,
+                           .projected = r->projected + start * r->gates + unit,
+                           .fed = fed});
+    simd.isa.map[MAP_copy](out, after, NULL, count, 0, 0);
+    if (r->cells) simd.isa.map[MAP_copy](r->cells + start + unit, r->cell + at, NULL, count, 0, 0);
 }
 
 /* Undoes the lifting of rows of sums, and adds the bias. Gives false if one overflowed. */
@@ -177,17 +166,23 @@ static bool unlift_sums(float *sums, int64_t rows, int64_t stride, int64_t count
                         const float *bias) {
     for (int64_t i = 0; i < rows; i++, sums += stride) {
         if (!simd.isa.scale_finite(sums, count, 1 / LIFT)) return false;
-        if (bias) combine(MAP_add, sums, bias, count);
+        if (bias) simd.isa.map[MAP_add](sums, sums, bias, count, 0, 0);
     }
     return true;
+}
+
+step_block recurrence_block(const recurrence *r, int64_t index) {
+    const int64_t unit = index / r->row_blocks * NC, part = index % r->row_blocks;
+    const int64_t first = part_start(r->batch, r->row_blocks, part);
+    return (step_block){first, part_start(r->batch, r->row_blocks, part + 1) - first, unit,
+                        min(NC, r->hidden_size - unit)};
 }
 
 static void step_task(void *context, int64_t index, int worker) {
     (void)worker;
     const recurrence *r = context;
-    const int64_t unit = index / r->row_blocks * NC, count = min(NC, r->hidden_size - unit);
-    const int64_t first = part_start(r->batch, r->row_blocks, index % r->row_blocks);
-    const int64_t rows = part_start(r->batch, r->row_blocks, index % r->row_blocks + 1) - first;
+    const step_block block = recurrence_block(r, index);
+    const int64_t first = block.first, rows = block.rows, unit = block.unit, count = block.count;
     const int64_t gate_words = packed_words(r->hidden_size, r->hidden_size);
     _Alignas(64) float sums[BLOCK_ROWS][LSTM][NC];
     for (int gate = 0; gate < r->gates; gate++) {
@@ -207,7 +202,28 @@ static void step_task(void *context, int64_t index, int worker) {
         const float *b_next = gate + 1 < r->gates && rows > MR ? t.b + gate_words : NULL;
         gemm_macrokernel(&t, GEMM_F32, rows, r->hidden_size, b_next, r->hidden_size * t.ldb);
     }
-    for (int64_t i = 0; i < rows; i++) apply_gates(r, first + i, unit, count, sums[i]);
+    for (int64_t i = 0; i < rows; i++) apply_gates(r, first + i, unit, count, sums[i][0]);
+}
+
+void recurrence_step(const tn_job *job, const recurrence *r, tn_task *task, void *context) {
+    const int64_t tasks = divide_up(r->hidden_size, NC) * r->row_blocks;
+    if (r->is_parallel) {
+        run_tasks(job, tasks, task, context);
+        return;
+    }
+    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
+    for (int64_t i = 0; i < tasks; i++) task(context, i, 0);
+    if (simd.flushes) cpu_restore_mode(mode);
+}
+
+void recurrence_run(const tn_job *job, recurrence *r) {
+    for (int64_t step = 0; step < r->steps && !tn_job_cancelled(job); step++) {
+        r->time = r->reverse ? r->steps - 1 - step : step;
+        recurrence_step(job, r, step_task, r);
+        float *latest = r->states[1];
+        r->states[1] = r->states[0];
+        r->states[0] = latest;
+    }
 }
 
 static void start_state(float *state, const float *initial, size_t bytes) {
@@ -229,36 +245,26 @@ static void multiply_inputs(const tn_job *job, const gemm_problem *p, const floa
 }
 
 static tn_status run_recurrent(tn_job *job) {
-    recurrence r;
+    layer_plan plan;
     scratch memory = scratch_of(job);
-    lay_out(&r, job, &memory);
-    if (r.packed) pack_both(job, r.packed);
-    const int64_t steps = job->inputs[INPUT]->shape.size[0];
+    lay_out(&plan, job, &memory);
+    if (plan.packed) pack_both(job, plan.packed);
+    recurrence *r = &plan.recurrence;
     const float *lifted = job->prepared ? ((const layer *)job->prepared)->lifted : NULL;
-    if (steps > 0) multiply_inputs(job, &r.inputs, lifted);
+    if (r->steps > 0) multiply_inputs(job, &plan.inputs, lifted);
 
-    const size_t state_bytes = (size_t)(r.batch * r.hidden_size) * sizeof(float);
-    r.weights = r.inputs.b + words_of(job, WEIGHT);
-    r.lifted = lifted ? lifted + words_of(job, WEIGHT) : NULL;
-    r.bias = data_of(job, HIDDEN_BIAS);
-    r.lengths = data_of(job, LENGTHS);
-    r.out = job->outputs[0]->data;
-    r.cell = job->outputs[2]->data;
-    start_state(r.states[0], data_of(job, HIDDEN), state_bytes);
-    start_state(r.cell, data_of(job, CELL), state_bytes);
-    const int64_t tasks = divide_up(r.hidden_size, NC) * r.row_blocks;
-    const bool reverse = tn_job_int(job, "reverse");
-    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
-    for (int64_t step = 0; step < steps && !tn_job_cancelled(job); step++) {
-        r.time = reverse ? steps - 1 - step : step;
-        if (r.is_parallel) run_tasks(job, tasks, step_task, &r);
-        for (int64_t i = 0; !r.is_parallel && i < tasks; i++) step_task(&r, i, 0);
-        float *latest = r.states[1];
-        r.states[1] = r.states[0];
-        r.states[0] = latest;
-    }
-    if (simd.flushes) cpu_restore_mode(mode);
-    memcpy(job->outputs[1]->data, r.states[0], state_bytes);
+    const size_t state_bytes = (size_t)(r->batch * r->hidden_size) * sizeof(float);
+    r->projected = plan.inputs.c;
+    r->weights = plan.inputs.b + words_of(job, WEIGHT);
+    r->lifted = lifted ? lifted + words_of(job, WEIGHT) : NULL;
+    r->bias = data_of(job, HIDDEN_BIAS);
+    r->lengths = data_of(job, LENGTHS);
+    r->out = job->outputs[0]->data;
+    r->cell = job->outputs[2]->data;
+    start_state(r->states[0], data_of(job, HIDDEN), state_bytes);
+    start_state(r->cell, data_of(job, CELL), state_bytes);
+    recurrence_run(job, r);
+    memcpy(job->outputs[1]->data, r->states[0], state_bytes);
     return TN_OK;
 }
 

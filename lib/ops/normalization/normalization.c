@@ -1,9 +1,10 @@
 /* The layers that normalise their input. */
-#include "lib/ops/gradient.h"
+#include "lib/ops/normalization/normalization.h"
 
 #include <inttypes.h>
 
 #include "core/registry/call.h"
+#include "lib/ops/gradient.h"
 
 /* As in PyTorch, a 16-bit input may come with f32 parameters, which must keep their precision. */
 static tn_status norm_types(tn_job *job) {
@@ -19,16 +20,22 @@ static tn_status norm_types(tn_job *job) {
     return TN_OK;
 }
 
-static tn_status trailing_shapes(tn_job *job) {
-    const tn_dims *shape = &job->inputs[0]->shape;
+tn_status trailing_shape(const tn_job *job, tn_dims *shape) {
+    const tn_dims *whole = &job->inputs[0]->shape;
     int64_t dims = tn_job_int(job, "dims");
-    if (dims < 1 || dims > shape->rank)
+    if (dims < 1 || dims > whole->rank)
         return tn_fail(job->scope, TN_ERROR_SHAPE,
                        "cannot normalise the last %" PRId64 " dimensions of %s", dims,
-                       tn_dims_text(shape).text);
+                       tn_dims_text(whole).text);
+    *shape = dims_part(whole, whole->rank - (int)dims, whole->rank);
+    return TN_OK;
+}
+
+static tn_status trailing_shapes(tn_job *job) {
+    tn_dims parameter = {0};
+    if (trailing_shape(job, &parameter) != TN_OK) return tn_scope_status(job->scope);
     for (int i = 1; i < job->input_count; i++)
-        rule_expect_shape(job, i, i == 1 ? "the weight" : "the bias",
-                          dims_part(shape, shape->rank - (int)dims, shape->rank));
+        rule_expect_shape(job, i, i == 1 ? "the weight" : "the bias", parameter);
     rule_same_shape(job);
     return tn_scope_status(job->scope);
 }
@@ -37,7 +44,7 @@ static tn_tensor *trailing_mean(tn_scope *s, const tn_job *job, tn_tensor *x) {
     return compose_reduce(s, "mean", x, dims_range(-(int)tn_job_int(job, "dims"), 0), true);
 }
 
-static tn_tensor *inverse_deviation(tn_scope *s, const tn_job *job, tn_tensor *variance) {
+tn_tensor *inverse_deviation(tn_scope *s, const tn_job *job, tn_tensor *variance) {
     return compose_unary(s, "rsqrt",
                          compose_with_number(s, "add", variance, tn_job_float(job, "eps")));
 }
@@ -82,30 +89,24 @@ static tn_status batch_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor 
         s, job, compose_affine(s, centred, gain, compose_per_channel(s, inputs[4], rank)), outputs);
 }
 
-/* Of layer_norm, which has a bias and centres, and of rms_norm. With n the normalised input and
- * h = g * weight, the input's is (h - mean(h) - n * mean(h * n)) / deviation. */
+/* Of layer_norm, which has a bias and centres, and of rms_norm. */
 static tn_status trailing_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    bool centres = job->input_count == 3;
     tn_tensor *x = compose_widen(s, d->inputs[0]), *g = compose_widen(s, d->output_gradients[0]);
-    if (centres) {
-        x = tn_sub(s, x, trailing_mean(s, job, x));
-        d->input_gradients[2] = g;
-    }
-    tn_tensor *gain = inverse_deviation(s, job, trailing_mean(s, job, tn_mul(s, x, x)));
-    tn_tensor *n = tn_mul(s, x, gain);
-    if (d->needed[1]) d->input_gradients[1] = tn_mul(s, g, n);
-    if (!d->needed[0]) return tn_scope_status(s);
-    tn_tensor *h = compose_affine(s, g, d->inputs[1], TN_NONE);
-    tn_tensor *rest = tn_sub(s, h, tn_mul(s, n, trailing_mean(s, job, tn_mul(s, h, n))));
-    if (centres) rest = tn_sub(s, rest, trailing_mean(s, job, h));
-    return give_gradient(s, d, tn_mul(s, rest, gain));
+    tn_tensor *weight = d->needed[0] ? compose_widen(s, d->inputs[1]) : TN_NONE, *results[3];
+    tn_call(s, tn_op_find("layer_norm_backward"), INPUTS(g, x, weight),
+            ATTRS(tn_attr_int("dims", tn_job_int(job, "dims")),
+                  tn_attr_float("eps", tn_job_float(job, "eps")),
+                  tn_attr_int("centred", job->input_count == 3)),
+            results, 3);
+    for (int i = 0; i < job->input_count; i++) d->input_gradients[i] = results[i];
+    return tn_scope_status(s);
 }
 
 static tn_status batch_norm_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
     enum { INPUT, MEAN, VARIANCE, WEIGHT, BIAS };
     tn_tensor *g = compose_widen(s, d->output_gradients[0]), **gradients = d->input_gradients;
     int rank = tn_ndim(g);
-    tn_dims others = dims_joined(TN_DIMS(0), dims_range(2, rank));
+    tn_dims others = all_but_channels(g);
     tn_tensor *inverse = inverse_deviation(s, job, compose_widen(s, d->inputs[VARIANCE]));
     tn_tensor *gain = compose_affine(s, inverse, d->inputs[WEIGHT], TN_NONE);
     if (d->needed[INPUT]) gradients[INPUT] = tn_mul(s, g, compose_per_channel(s, gain, rank));

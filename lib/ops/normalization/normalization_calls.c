@@ -1,5 +1,6 @@
 /* PyTorch's calls that normalise, several of which are a few steps round one operator. */
 #include "lib/ops/gradient.h"
+#include "lib/ops/normalization/normalization.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -66,31 +67,43 @@ static void move_towards(tn_scope *s, tn_tensor *running, tn_tensor *value, doub
              tn_add(s, kept, compose_with_number(s, "mul", tn_detach(s, value), momentum)));
 }
 
-static tn_tensor *normalize_batch(tn_scope *s, tn_tensor *x, tn_tensor *mean, tn_tensor *variance,
-                                  tn_tensor *weight, tn_tensor *bias, double eps) {
-    return tn_apply(s, "batch_norm", INPUTS(x, mean, variance, weight, bias),
-                    ATTRS(tn_attr_float("eps", eps)));
+/* `variance` is the biased one of each channel of `x`, which has `count` values. */
+static tn_tensor *unbiased(tn_scope *s, tn_tensor *x, tn_tensor *variance, int64_t count) {
+    if (count == TN_UNKNOWN) return tn_var(s, tn_detach(s, x), all_but_channels(x), 1, false);
+    return compose_with_number(s, "mul", tn_detach(s, variance),
+                               (double)count / (double)(count - 1));
 }
 
 tn_tensor *tn_batch_norm(tn_scope *s, tn_tensor *x, tn_tensor *running_mean, tn_tensor *running_var,
                          tn_tensor *weight, tn_tensor *bias, bool training, double momentum,
                          double eps) {
-    if (!training) return normalize_batch(s, x, running_mean, running_var, weight, bias, eps);
+    const tn_attr epsilon = tn_attr_float("eps", eps);
+    if (!training)
+        return tn_apply(s, "batch_norm", INPUTS(x, running_mean, running_var, weight, bias),
+                        &epsilon, 1);
     int rank = check_rank(s, "batch_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
-    expect_channels(s, "batch_norm", x, running_mean);
-    expect_channels(s, "batch_norm", x, running_var);
-    tn_dims others = tn_shape(x), dims = dims_joined(TN_DIMS(0), dims_range(2, rank));
+    tn_tensor *const parameters[] = {running_mean, running_var, weight, bias};
+    for (int i = 0; i < 4; i++) expect_channels(s, "batch_norm", x, parameters[i]);
+    tn_dims others = tn_shape(x);
     others.size[1] = 1;
-    if (rank > 0 && tn_dims_product(&others) == 1)
+    const int64_t count = tn_dims_product(&others);
+    if (rank > 0 && count == 1)
         tn_fail(s, TN_ERROR_SHAPE, "batch_norm: training needs more than one value a channel");
 
     uint64_t mark = tn_mark(s);
-    tn_tensor *wide = compose_widen(s, x), *mean = tn_mean(s, wide, dims, false);
-    tn_tensor *y = normalize_batch(s, x, mean, tn_var(s, wide, dims, 0, false), weight, bias, eps);
-    if (tn_numel(x) != 0 && running_mean != TN_NONE) move_towards(s, running_mean, mean, momentum);
+    tn_tensor *wide = compose_widen(s, x), *results[3];
+    if (wide != x) {
+        weight = compose_widen(s, weight);
+        bias = compose_widen(s, bias);
+    }
+    tn_call(s, tn_op_find("batch_norm_training"), INPUTS(wide, weight, bias), &epsilon, 1, results,
+            3);
+    if (tn_numel(x) != 0 && running_mean != TN_NONE)
+        move_towards(s, running_mean, results[1], momentum);
     if (tn_numel(x) != 0 && running_var != TN_NONE)
-        move_towards(s, running_var, tn_var(s, wide, dims, 1, false), momentum);
-    return tn_drop_since(s, mark, y);
+        move_towards(s, running_var, unbiased(s, wide, results[2], count), momentum);
+    tn_tensor *y = wide == x ? results[0] : tn_to(s, results[0], tn_dtype_of(x), NULL);
+    return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeBatchNormBackward0"));
 }
 
 /* `normalized` is `x`, widened and normalised; the result has the dtype of `x` again. */

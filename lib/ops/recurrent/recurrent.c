@@ -211,6 +211,33 @@ static tn_tensor *in_order(const layer *l, tn_tensor *x) {
     return x != TN_NONE && tn_job_int(l->job, "reverse") ? tn_flip(l->s, x, TN_DIMS(0)) : x;
 }
 
+/* The layer's kind as recurrent_steps names it, or NULL if that cannot run it. */
+static const char *kind_of_steps(const layer *l) {
+    const tn_job *job = l->job;
+    const int kind = rule_choice(job, "kind", kinds);
+    const int candidate = rule_choice(job, roles[CANDIDATE], activations);
+    if (l->in[PEEPHOLE] != TN_NONE || !isinf(tn_job_float(job, "clip"))) return NULL;
+    if (kind == RNN) return candidate == TANH ? "rnn_tanh" : candidate == RELU ? "rnn_relu" : NULL;
+    const bool is_usual = kind == GRU ? tn_job_int(job, "linear_before_reset")
+                                      : !tn_job_int(job, "input_forget") &&
+                                            rule_choice(job, roles[OUTPUT], activations) == TANH;
+    const bool has_usual_gates = rule_choice(job, roles[GATE], activations) == SIGMOID;
+    return is_usual && has_usual_gates && candidate == TANH ? kinds[kind] : NULL;
+}
+
+/* Runs all the steps as one call, which has a gradient of its own. */
+static tn_tensor *train_steps(layer *l, tn_tensor *x, const char *kind) {
+    tn_scope *s = l->s;
+    const bool reverse = tn_job_int(l->job, "reverse");
+    tn_tensor *all[3], **in = l->in;
+    tn_call(s, tn_op_find("recurrent_steps"),
+            INPUTS(x, in[HIDDEN_WEIGHT], in[HIDDEN], in[CELL], in[HIDDEN_BIAS]),
+            ATTRS(tn_attr_string("kind", kind), tn_attr_int("reverse", reverse)), all, 3);
+    in[HIDDEN] = tn_clone(s, tn_select(s, all[0], 0, reverse ? 0 : -1));
+    if (kind == kinds[LSTM]) in[CELL] = tn_clone(s, tn_select(s, all[1], 0, reverse ? 0 : -1));
+    return all[0];
+}
+
 /* The inputs of all steps are multiplied at once; only the feedback goes step by step. */
 static tn_status recurrent_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                      tn_tensor **outputs) {
@@ -227,12 +254,17 @@ static tn_status recurrent_decompose(tn_scope *s, const tn_job *job, tn_tensor *
             tn_arange_tensors(s, tn_int(s, 0), compose_sizes(s, x, 0, 1), tn_int(s, 1));
         active = tn_unsqueeze(s, tn_lt(s, tn_unsqueeze(s, steps, 1), inputs[LENGTHS]), 2);
     }
-    bool loops = tn_is_symbolic(x);
-    for (int i = 0; i < LENGTHS; i++) loops &= !is_taped(s, inputs[i]);
-    tn_tensor *y = (loops ? record_steps : run_steps)(&l, in_order(&l, x), in_order(&l, active));
+    bool is_trained = false;
+    for (int i = 0; i < LENGTHS; i++) is_trained |= is_taped(s, inputs[i]);
+    const char *kind =
+        is_trained && active == TN_NONE && tn_numel(x) > 0 ? kind_of_steps(&l) : NULL;
+    const bool loops = tn_is_symbolic(x) && !is_trained;
+    tn_tensor *y = kind ? train_steps(&l, x, kind)
+                        : in_order(&l, (loops ? record_steps : run_steps)(&l, in_order(&l, x),
+                                                                          in_order(&l, active)));
     outputs[1] = tn_to(s, l.in[HIDDEN], job->dtype, NULL);
     outputs[2] = tn_to(s, l.in[CELL], job->dtype, NULL);
-    return compose_finish(s, job, in_order(&l, y), outputs);
+    return compose_finish(s, job, y, outputs);
 }
 
 const tn_op_def *const recurrent_ops[] = {

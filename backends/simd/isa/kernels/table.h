@@ -9,12 +9,20 @@
 #include "backends/simd/isa/kernels/move.h"
 #include "backends/simd/isa/kernels/quantize.h"
 #include "backends/simd/isa/kernels/random.h"
+#include "backends/simd/isa/kernels/recurrent.h"
 #include "backends/simd/isa/kernels/rows.h"
+#include "backends/simd/isa/kernels/statistics.h"
 #include "backends/simd/isa/kernels/training.h"
 #include "backends/simd/isa/kernels/window.h"
 #include "backends/simd/isa/kernels/winograd.h"
 
 #define MAP_ENTRY(name) map_##name,
+
+#define TRAINING_KERNELS                                                                           \
+    .winograd_gradient = winograd_gradient, .winograd_taps = winograd_taps,                        \
+    .channel_sums = channel_sums, .channel_affine = channel_affine,                                \
+    .norm_gradient = norm_gradient, .recurrent_forward = recurrent_forward,                        \
+    .recurrent_backward = recurrent_backward
 
 #define COMMON_KERNELS                                                                             \
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
@@ -29,6 +37,6 @@
     .dequantize = dequantize, .requantize = requantize, .to_bf16 = to_bf16,                        \
     .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
     .bool_to_mask = bool_to_mask, .compare = compare, .where = where,                              \
-    .weight_gradient = weight_gradient, .adam = adam, .uniform = uniform
+    .weight_gradient = weight_gradient, .adam = adam, TRAINING_KERNELS, .uniform = uniform
 
 #endif

@@ -55,6 +55,28 @@ INLINE void filter_transform_1d(vec t[6], const vec g[3], int size) {
     t[size - 1] = g[2];
 }
 
+/* t[6] = A y[4]. */
+INLINE void gradient_transform_1d(vec t[6], const vec y[4]) {
+    const vec even_a = add_scaled(y[0], A_SQUARED, y[2]), odd_a = add_scaled(y[1], A_SQUARED, y[3]);
+    const vec even_b = add_scaled(y[0], B_SQUARED, y[2]), odd_b = add_scaled(y[1], B_SQUARED, y[3]);
+    t[0] = y[0];
+    t[1] = add_scaled(even_a, POINT_A, odd_a);
+    t[2] = add_scaled(even_a, -POINT_A, odd_a);
+    t[3] = add_scaled(even_b, POINT_B, odd_b);
+    t[4] = add_scaled(even_b, -POINT_B, odd_b);
+    t[5] = y[3];
+}
+
+/* g[3] = G^T t[6]. */
+INLINE void taps_transform_1d(vec g[3], const vec t[6]) {
+    const float over_a = 1 / (2 * A_SQUARED * (A_SQUARED - B_SQUARED));
+    const float over_b = 1 / (2 * B_SQUARED * (B_SQUARED - A_SQUARED));
+    const vec sum_a = (t[1] + t[2]) * over_a, sum_b = (t[3] + t[4]) * over_b;
+    g[0] = add_scaled(sum_a + sum_b, 1 / (A_SQUARED * B_SQUARED), t[0]);
+    g[1] = add_scaled((t[1] - t[2]) * (POINT_A * over_a), POINT_B * over_b, t[3] - t[4]);
+    g[2] = add_scaled(add_scaled(t[5], A_SQUARED, sum_a), B_SQUARED, sum_b);
+}
+
 /* Either transform, on words of two i16 and for a size of 4. G is doubled, so that it has only
  * integers. */
 INLINE void transform_1d_i16(vec t[6], const vec d[6], int taps) {
@@ -69,6 +91,8 @@ INLINE void transform_1d_i16(vec t[6], const vec d[6], int taps) {
 INLINE void transform_1d(vec t[6], const vec d[6], gemm_type type, int size, int taps) {
     if (type == GEMM_I16)
         transform_1d_i16(t, d, taps);
+    else if (taps == 4)
+        gradient_transform_1d(t, d);
     else if (taps)
         filter_transform_1d(t, d, size);
     else
@@ -91,8 +115,8 @@ INLINE void output_transform_1d(vec y[4], const vec m[6], int size) {
                       difference_b);
 }
 
-/* The 2-D transform of `lanes` channels from `at`: of an input tile if `taps` is 0, and of a filter
- * if it is 3. `pixels` points to each pixel, row by row. */
+/* The 2-D transform of `lanes` channels from `at`: of an input tile if `taps` is 0, of a filter if
+ * it is 3, and of an output's gradient if it is 4. `pixels` points to each pixel, row by row. */
 INLINE void to_planes(float *out, int64_t plane_stride, const float *const *pixels, int64_t at,
                       int lanes, gemm_type type, int size, int taps) {
     const int count = taps ? taps : size;
@@ -122,11 +146,11 @@ INLINE void tile_to_planes(const winograd_tile *tile, gemm_type type, int size, 
     for (int64_t first = 0; first < tile->channels; first += CHUNK) {
         const float *pixels[36];
         for (int r = 0; r < count; r++) {
-            const bool has_row = taps || (r >= tile->top && r < tile->bottom);
+            const bool has_row = taps == 3 || (r >= tile->top && r < tile->bottom);
             const int64_t row =
                 first + (r - tile->top) * tile->row_stride - tile->left * tile->pixel_stride;
             UNROLL for (int c = 0; c < count; c++) {
-                const bool has = has_row && (taps || (c >= tile->left && c < tile->right));
+                const bool has = has_row && (taps == 3 || (c >= tile->left && c < tile->right));
                 pixels[r * count + c] = has ? tile->in + (row + c * tile->pixel_stride) : zeros;
             }
         }
@@ -236,6 +260,28 @@ INLINE void any_to_planes(const winograd_tile *tile, int taps) {
 
 static void winograd_input(const winograd_tile *tile) { any_to_planes(tile, 0); }
 static void winograd_weights(const winograd_tile *tile) { any_to_planes(tile, 3); }
+
+static void winograd_gradient(const winograd_tile *tile) { tile_to_planes(tile, GEMM_F32, 6, 4); }
+
+/* `channels` is a whole number of vectors. */
+static void winograd_taps(const winograd_tile *tile) {
+    for (int64_t at = 0; at < tile->channels; at += LANES) {
+        vec half[3][6], line[6], taps[3];
+        for (int c = 0; c < 6; c++) {
+            UNROLL for (int r = 0; r < 6; r++) {
+                line[r] = vec_load(tile->in + (r * 6 + c) * tile->plane_stride + at);
+            }
+            taps_transform_1d(taps, line);
+            UNROLL for (int r = 0; r < 3; r++) half[r][c] = taps[r];
+        }
+        for (int r = 0; r < 3; r++) {
+            taps_transform_1d(taps, half[r]);
+            UNROLL for (int c = 0; c < 3; c++) {
+                vec_store(tile->out + r * tile->row_stride + c * tile->pixel_stride + at, taps[c]);
+            }
+        }
+    }
+}
 
 static bool winograd_output(const winograd_tile *shared) {
     const winograd_tile tile = *shared;
