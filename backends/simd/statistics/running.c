@@ -1,8 +1,8 @@
 /* cummax and cummin. */
 #include "backends/simd/ops/rows.h"
 
-/* From WIDE columns on, up to TILE of them go down a dimension together. */
-enum { WIDE = 8, TILE = 512 };
+/* From WIDE columns on, up to LINE_TILE of them go down a dimension together. */
+enum { WIDE = 8, LINE_TILE = 512 };
 
 /* The operands as [outer, length, inner]. An item of work is one tile of one outer block. */
 typedef struct running {
@@ -35,7 +35,8 @@ typedef struct running {
                 }                                                                                  \
             }                                                                                      \
         for (int64_t item = first; w.inner >= WIDE && item < end; item++) {                        \
-            const int64_t column = item % w.tiles * TILE, width = min(TILE, w.inner - column);     \
+            const int64_t column = item % w.tiles * LINE_TILE,                                     \
+                          width = min(LINE_TILE, w.inner - column);                                \
             int64_t row = item / w.tiles * w.length * w.inner + column;                            \
             for (int64_t at = row; at < row + width; at++) {                                       \
                 y[at] = x[at];                                                                     \
@@ -75,9 +76,9 @@ static tn_status run_running(tn_job *job) {
                     .length = x->shape.rank ? x->shape.size[dim] : 1,
                     .inner = size_between(x, dim + 1, x->shape.rank),
                     .largest = *(const bool *)job->data};
-    work.tiles = divide_up(work.inner, TILE);
+    work.tiles = divide_up(work.inner, LINE_TILE);
     for_each_range(job, size_between(x, 0, dim) * work.tiles,
-                   4 * work.length * min(work.inner, TILE), of_dtype[job->dtype], &work);
+                   4 * work.length * min(work.inner, LINE_TILE), of_dtype[job->dtype], &work);
     return TN_OK;
 }
 
