@@ -16,6 +16,7 @@ pkginclude_HEADERS += include/tenon/late.h
 pkginclude_HEADERS += include/tenon/linalg.h
 pkginclude_HEADERS += include/tenon/map.h
 pkginclude_HEADERS += include/tenon/nn.h
+pkginclude_HEADERS += include/tenon/object.h
 pkginclude_HEADERS += include/tenon/operator.h
 pkginclude_HEADERS += include/tenon/plan.h
 pkginclude_HEADERS += include/tenon/plugin.h
