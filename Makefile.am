@@ -23,6 +23,7 @@ pkgconfig_DATA = tenon.pc
 
 include include/Makefile.am
 include lib/Makefile.am
+include lib/text/Makefile.am
 include backends/reference/Makefile.am
 include backends/simd/Makefile.am
 include backends/openblas/Makefile.am

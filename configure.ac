@@ -55,6 +55,7 @@ TN_SUMMARY([plugin onnx], [built])
 TN_SUMMARY([plugin savedmodel], [built])
 m4_include([plugins/configure.m4])
 m4_include([plugins/mpi/configure.m4])
+m4_include([lib/text/configure.m4])
 
 AC_CONFIG_FILES([Makefile tenon.pc])
 AC_CONFIG_FILES([packaging/tenon-config.cmake packaging/tenon-config-version.cmake])

@@ -26,6 +26,7 @@ pkginclude_HEADERS += include/tenon/scope.h
 pkginclude_HEADERS += include/tenon/statistics.h
 pkginclude_HEADERS += include/tenon/tenon.h
 pkginclude_HEADERS += include/tenon/tensor.h
+pkginclude_HEADERS += include/tenon/text.h
 pkginclude_HEADERS += include/tenon/train.h
 pkginclude_HEADERS += include/tenon/view.h
 pkginclude_HEADERS += include/tenon/create.h

@@ -33,5 +33,5 @@ bundle: all
 
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/rules debian/source/format
 EXTRA_DIST += debian/libtenon1.install debian/libtenon-dev.install debian/libtenon-dev.docs
-EXTRA_DIST += debian/tenon.install
+EXTRA_DIST += debian/libtenon-text1.install debian/tenon.install
 EXTRA_DIST += packaging/freeze-abi packaging/layout.py

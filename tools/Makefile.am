@@ -22,6 +22,8 @@ tools_tenon_SOURCES += tools/cli/diverge.h
 tools_tenon_SOURCES += tools/cli/explain.c
 tools_tenon_SOURCES += tools/cli/files.c
 tools_tenon_SOURCES += tools/cli/files.h
+tools_tenon_SOURCES += tools/cli/language.h
+tools_tenon_SOURCES += tools/cli/language_commands.c
 tools_tenon_SOURCES += tools/cli/main.c
 tools_tenon_SOURCES += tools/cli/model.c
 tools_tenon_SOURCES += tools/cli/model.h
@@ -43,6 +45,15 @@ tools_tenon_SOURCES += tools/cli/top.c
 tools_tenon_SOURCES += tools/cli/top.h
 tools_tenon_SOURCES += tools/cli/trace.c
 tools_tenon_SOURCES += tools/cli/verify.c
+if BUILD_TEXT
+tools_tenon_LDADD += libtenon-text.la
+tools_tenon_SOURCES += tools/cli/bench_language.c
+tools_tenon_SOURCES += tools/cli/generate.c
+tools_tenon_SOURCES += tools/cli/language.c
+tools_tenon_SOURCES += tools/cli/tokenize.c
+else
+tools_tenon_SOURCES += tools/cli/language_absent.c
+endif
 
 EXTRA_DIST += tools/check-kernels tools/onnx-suite tools/quickstart
 
@@ -51,6 +62,7 @@ EXTRA_DIST += tools/peers/requirements.txt tools/peers/models.py
 EXTRA_DIST += tools/peers/check_dlpack.py tools/peers/check_models.py
 EXTRA_DIST += tools/peers/record_onnx_layers.py tools/peers/vary_node_tests.py
 EXTRA_DIST += tools/peers/benchmark.py tools/peers/benchmark_worker.py tools/peers/only_avx2.c
+EXTRA_DIST += tools/peers/check_text.py tools/peers/text
 EXTRA_DIST += tools/peers/benchmark_opencl.py
 EXTRA_DIST += tools/peers/benchmark_operators.py tools/peers/operators/__init__.py
 EXTRA_DIST += tools/peers/operators/cases.py tools/peers/operators/library.py

@@ -49,15 +49,21 @@ tn_status cli_parse(tn_scope *s, const cli_command *command, int count, char **w
                         .words = tn_scope_alloc(s, (size_t)count, sizeof *arguments->words),
                         .settings = tn_scope_alloc(s, (size_t)count, sizeof *arguments->settings)};
     bool only_words = false;
+    const cli_flag *flag = NULL;
     for (int i = 0; i < count && tn_scope_status(s) == TN_OK; i++) {
         const char *word = words[i];
         if (only_words || word[0] != '-' || !word[1]) {
-            arguments->words[arguments->word_count++] = word;
+            if (flag && flag->value && strstr(flag->value, "...") &&
+                arguments->word_count >= command->least_words)
+                arguments->settings[arguments->setting_count++] =
+                    (struct cli_setting){flag->name, word};
+            else
+                arguments->words[arguments->word_count++] = word;
             continue;
         }
         if ((only_words = strcmp(word, "--") == 0)) continue;
         size_t length = strcspn(word, "=");
-        const cli_flag *flag = find_flag(command, word, length);
+        flag = find_flag(command, word, length);
         if (!flag)
             cli_misuse(s, arguments, "unknown flag %.*s", (int)length, word);
         else if (!flag->value && word[length])
@@ -82,6 +88,15 @@ const char *cli_value(const cli_arguments *arguments, const char *flag) {
     for (int i = arguments->setting_count; i-- > 0;)
         if (strcmp(arguments->settings[i].name, flag) == 0) return arguments->settings[i].value;
     return NULL;
+}
+
+const char **cli_values(tn_scope *s, const cli_arguments *arguments, const char *flag, int *count) {
+    const char **values = tn_scope_alloc(s, (size_t)arguments->setting_count, sizeof *values);
+    *count = 0;
+    for (int i = 0; values && i < arguments->setting_count; i++)
+        if (strcmp(arguments->settings[i].name, flag) == 0)
+            values[(*count)++] = arguments->settings[i].value;
+    return values;
 }
 
 const char *cli_joined(tn_scope *s, const cli_arguments *arguments, const char *flag) {

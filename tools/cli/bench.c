@@ -1,8 +1,8 @@
 /* tenon bench: how long a model takes to load and to run. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "tools/cli/language.h"
 #include "tools/cli/model.h"
 
 /* Without --runs: as many as fit in the time, within these bounds. */
@@ -10,6 +10,8 @@ enum { DEFAULT_MS = 2000, FEWEST_RUNS = 5, MOST_RUNS = 1000, WARM_UP_RUNS = 2 };
 
 static const cli_flag flags[] = {
     {"--runs", "N", "timed runs (default: as many as fit in two seconds)", NULL},
+    {"--prompt", "N", "of a language model: time a prompt of N tokens", NULL},
+    {"--generate", "N", "and N tokens one after another", NULL},
     {"--json", NULL, "print one JSON object", NULL},
     {0}};
 
@@ -28,15 +30,25 @@ static int by_rising_time(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+double cli_median(double *times, int64_t count) {
+    qsort(times, (size_t)count, sizeof *times, by_rising_time);
+    return (times[(count - 1) / 2] + times[count / 2]) / 2;
+}
+
 /* Not from getrusage, whose figure survives exec and so may be the parent's. */
-static long peak_memory_kb(void) {
-    FILE *status = fopen("/proc/self/status", "re");
-    char line[256];
-    long peak = 0;
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, "VmHWM:", 6) == 0) peak = strtol(line + 6, NULL, 10);
-    if (status) fclose(status);
-    return peak;
+static long peak_memory_kb(void) { return cli_memory_kb("VmHWM:"); }
+
+void cli_start_figures(tn_scope *s, const char *model, int64_t runs, double load_ms) {
+    fputs("{\"model\": ", stdout);
+    cli_write_json(stdout, model);
+    printf(", \"device\": \"%s\", \"threads\": %d, \"runs\": %lld, \"load_ms\": %.4f, "
+           "\"peak_rss_kb\": %ld, ",
+           tn_scope_device(s), tn_scope_threads(s), (long long)runs, load_ms, peak_memory_kb());
+}
+
+void cli_end_figures(tn_scope *s, int64_t runs) {
+    printf("%lld runs on %s with %d threads; peak memory %.1f MB\n", (long long)runs,
+           tn_scope_device(s), tn_scope_threads(s), (double)peak_memory_kb() / 1024);
 }
 
 static tn_device_usage usage_of(tn_scope *s) {
@@ -46,9 +58,11 @@ static tn_device_usage usage_of(tn_scope *s) {
 }
 
 static int bench(tn_scope *s, cli_arguments *arguments) {
+    if (cli_value(arguments, "--prompt") || cli_value(arguments, "--generate"))
+        return language_bench(s, arguments);
     int64_t wanted = cli_integer(s, arguments, "--runs", 1, 100000000, 0), runs = 0;
     double start = cli_now_ms();
-    const char *device = tn_scope_device(s);
+    tn_scope_device(s);
     tn_graph *model = model_load(s, arguments);
     tn_plan *plan = model_plan(s, model, arguments);
     if (!plan) return EXIT_FAILED;
@@ -74,18 +88,13 @@ static int bench(tn_scope *s, cli_arguments *arguments) {
     cli_progress_clear(&progress);
     tn_device_usage after = usage_of(s);
     if (tn_scope_status(s) != TN_OK) return EXIT_FAILED;
-    qsort(times, (size_t)runs, sizeof *times, by_rising_time);
-    double median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+    double median = cli_median(times, runs);
 
     if (cli_value(arguments, "--json")) {
-        fputs("{\"model\": ", stdout);
-        cli_write_json(stdout, arguments->words[0]);
-        printf(", \"device\": \"%s\", \"threads\": %d, \"runs\": %lld, \"load_ms\": %.4f, "
-               "\"first_ms\": %.4f, "
-               "\"median_ms\": %.5f, \"min_ms\": %.5f, \"mean_ms\": %.5f, \"max_ms\": %.5f, "
-               "\"peak_rss_kb\": %ld, ",
-               device, tn_scope_threads(s), (long long)runs, load_ms, first_ms, median, times[0],
-               total / (double)runs, times[runs - 1], peak_memory_kb());
+        cli_start_figures(s, arguments->words[0], runs, load_ms);
+        printf("\"first_ms\": %.4f, \"median_ms\": %.5f, \"min_ms\": %.5f, \"mean_ms\": %.5f, "
+               "\"max_ms\": %.5f, ",
+               first_ms, median, times[0], total / (double)runs, times[runs - 1]);
         printf("\"uploads_per_run\": %g, \"downloads_per_run\": %g, \"fallbacks_per_run\": %g, "
                "\"peak_device_bytes\": %llu}\n",
                (double)(after.uploads - before.uploads) / (double)runs,
@@ -93,21 +102,23 @@ static int bench(tn_scope *s, cli_arguments *arguments) {
                (double)(after.fallbacks - before.fallbacks) / (double)runs,
                (unsigned long long)after.peak_bytes);
     } else {
-        printf("load and plan %10.3f ms\nfirst run     %10.3f ms\nmedian        %10.3f ms\nminimum "
-               "      %10.3f ms\n"
-               "maximum       %10.3f ms\n%lld runs on %s with %d threads; peak memory %.1f MB\n",
-               load_ms, first_ms, median, times[0], times[runs - 1], (long long)runs, device,
-               tn_scope_threads(s), (double)peak_memory_kb() / 1024);
+        printf("load and plan %10.3f ms\nfirst run     %10.3f ms\nmedian        %10.3f ms\n"
+               "minimum       %10.3f ms\nmaximum       %10.3f ms\n",
+               load_ms, first_ms, median, times[0], times[runs - 1]);
+        cli_end_figures(s, runs);
     }
     return EXIT_DONE;
 }
 
 const cli_command bench_command = {
     .name = "bench",
-    .synopsis = "MODEL [[NAME=]FILE...] [--runs N] [--json] [FLAG...]",
+    .synopsis = "MODEL [[NAME=]FILE...] [--runs N] [--prompt N] [--generate N] [--json] [FLAG...]",
     .summary = "Time a model: loading, the first run, and the runs after it",
-    .details = "Inputs are given as for `tenon run`; one that is left out is made up.\n\n"
-               "Example:\n  tenon bench resnet18.onnx --threads 2 --json\n",
+    .details =
+        "Inputs are given as for `tenon run`; one that is left out is made up. With\n"
+        "--prompt or --generate, each is timed from an empty context, as the median of 3 runs.\n\n"
+        "Examples:\n  tenon bench resnet18.onnx --threads 2 --json\n"
+        "  tenon bench smollm2.gguf --prompt 512 --generate 128\n",
     .flags = {flags, model_load_flags, model_plan_flags, model_input_flags},
     .least_words = 1,
     .most_words = -1,

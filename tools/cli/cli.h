@@ -10,7 +10,8 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 typedef struct cli_flag {
     const char *name;  /* as typed: "--top" */
-    const char *value; /* what follows it, for the help: "K"; NULL if nothing does */
+    const char *value; /* what follows it, for the help: "K"; NULL if nothing does. With
+                          "..." at its end, the words that follow are more values */
     const char *help;
     const char *alias; /* "-o", or NULL */
 } cli_flag;
@@ -57,6 +58,9 @@ tn_status cli_apply_settings(tn_scope *s, cli_arguments *arguments);
 /* The flag's last value; NULL if it was not given. */
 const char *cli_value(const cli_arguments *arguments, const char *flag);
 
+/* All of its values, in a list that the scope owns. */
+const char **cli_values(tn_scope *s, const cli_arguments *arguments, const char *flag, int *count);
+
 /* All of its values, joined by commas and owned by the scope; NULL if it was not given. */
 const char *cli_joined(tn_scope *s, const cli_arguments *arguments, const char *flag);
 
@@ -96,5 +100,20 @@ typedef struct cli_progress {
 cli_progress cli_progress_start(const char *label);
 void cli_progress_show(cli_progress *p, double share);
 void cli_progress_clear(cli_progress *p);
+
+/* The same for one long call that cannot tell its share: the time so far, and the memory that the
+ * process has. A thread shows them until the stop, which takes NULL too. */
+typedef struct cli_activity cli_activity;
+cli_activity *cli_activity_start(const char *label);
+void cli_activity_stop(cli_activity *activity);
+
+/* A figure of /proc/self/status, such as "VmRSS:"; 0 if there is none. */
+long cli_memory_kb(const char *name);
+
+/* For tenon bench. The median leaves the times sorted. What every report has is the start of a JSON
+ * object, or the last line of a table. */
+double cli_median(double *times, int64_t count);
+void cli_start_figures(tn_scope *s, const char *model, int64_t runs, double load_ms);
+void cli_end_figures(tn_scope *s, int64_t runs);
 
 #endif

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/files.h"
+#include "tools/cli/language.h"
 #include "tools/cli/preparation.h"
 
 const cli_flag model_load_flags[] = {
@@ -23,6 +23,10 @@ const cli_flag model_plan_flags[] = {
     {0}};
 
 const cli_flag model_input_flags[] = {
+    {"--text", "TEXT...", "for a text encoder: one text, or a batch of them", NULL},
+    {"--pair", "TEXT...", "a second text for each, such as the passage after a question", NULL},
+    {"--tokenizer", "PATH", "their tokenizer (default: the tokenizer.json beside the model)", NULL},
+    {"--max-length", "N", "truncate each to so many tokens", NULL},
     {"--columns", "LIST", "of a table: the columns to read, by name or from 0", NULL},
     {"--preset", "NAME", "for a picture: " PRESET_NAMES, NULL},
     {"--resize", "SIZE", "first its shorter side, HEIGHTxWIDTH, or none", NULL},
@@ -34,27 +38,41 @@ const cli_flag model_input_flags[] = {
     {"--bgr", NULL, "blue first", NULL},
     {0}};
 
-tn_graph *model_load(tn_scope *s, cli_arguments *arguments) {
+file_options model_load_options(tn_scope *s, cli_arguments *arguments) {
     static const char *const flags[] = {"--format", "--tags", "--signature"};
     file_options options = file_options_from(s, arguments, "--read");
     for (size_t i = 0; i < sizeof flags / sizeof *flags; i++)
         if (cli_value(arguments, flags[i]))
             file_options_add(&options,
                              tn_attr_string(flags[i] + 2, cli_value(arguments, flags[i])));
-    return tn_graph_load_with(s, arguments->words[0], options.items, options.count);
+    return options;
+}
+
+tn_graph *model_load(tn_scope *s, cli_arguments *arguments) {
+    file_options options = model_load_options(s, arguments);
+    cli_activity *loading = cli_activity_start("loading");
+    tn_graph *graph = tn_graph_load_with(s, arguments->words[0], options.items, options.count);
+    cli_activity_stop(loading);
+    return graph;
+}
+
+tn_plan_options model_plan_options(tn_scope *s, cli_arguments *arguments) {
+    int fetch_count;
+    const char **fetches = cli_values(s, arguments, "--fetch", &fetch_count);
+    return (tn_plan_options){.size = sizeof(tn_plan_options),
+                             .skip_passes = cli_joined(s, arguments, "--skip-pass"),
+                             .dims = cli_joined(s, arguments, "--dim"),
+                             .pins = cli_joined(s, arguments, "--pin"),
+                             .outputs = fetches,
+                             .output_count = fetch_count};
 }
 
 tn_plan *model_plan(tn_scope *s, tn_graph *graph, cli_arguments *arguments) {
-    const char **fetches = tn_scope_alloc(s, (size_t)arguments->setting_count, sizeof *fetches);
-    tn_plan_options options = {.size = sizeof options,
-                               .skip_passes = cli_joined(s, arguments, "--skip-pass"),
-                               .dims = cli_joined(s, arguments, "--dim"),
-                               .pins = cli_joined(s, arguments, "--pin"),
-                               .outputs = fetches};
-    for (int i = 0; fetches && i < arguments->setting_count; i++)
-        if (strcmp(arguments->settings[i].name, "--fetch") == 0)
-            fetches[options.output_count++] = arguments->settings[i].value;
-    return tn_plan_new(s, graph, &options);
+    tn_plan_options options = model_plan_options(s, arguments);
+    cli_activity *planning = cli_activity_start("planning");
+    tn_plan *plan = tn_plan_new(s, graph, &options);
+    cli_activity_stop(planning);
+    return plan;
 }
 
 static void describe(FILE *text, const tn_value *value) {
@@ -239,6 +257,10 @@ tn_tensor **model_inputs(tn_scope *s, const tn_graph *graph, cli_arguments *argu
                          bool invents) {
     int count = tn_graph_input_count(graph);
     feeding f = {s, graph, arguments, tn_scope_alloc(s, (size_t)count, sizeof *f.inputs)};
+    bool has_text = cli_value(arguments, "--text") || cli_value(arguments, "--pair");
+    tn_map *texts = has_text ? language_inputs(s, graph, arguments) : NULL;
+    for (int i = 0; texts && i < count; i++)
+        f.inputs[i] = tn_map_tensor(texts, tn_map_find(texts, tn_graph_input(graph, i)->name));
     /* Named files first, so that bare ones fill what is left, in order. */
     for (int named = 1; named >= 0; named--)
         for (int i = 1; i < arguments->word_count && tn_scope_status(s) == TN_OK; i++) {

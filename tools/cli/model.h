@@ -2,11 +2,15 @@
 #ifndef TENON_CLI_MODEL_H
 #define TENON_CLI_MODEL_H
 
-#include "tools/cli/cli.h"
+#include "tools/cli/files.h"
 
 extern const cli_flag model_load_flags[];  /* --tags, --signature */
 extern const cli_flag model_plan_flags[];  /* --dim, --skip-pass, --pin, --fetch, --read */
 extern const cli_flag model_input_flags[]; /* --columns, --preset, --resize and the like */
+
+/* What those flags ask for. The scope owns what these point to. */
+file_options model_load_options(tn_scope *s, cli_arguments *arguments);
+tn_plan_options model_plan_options(tn_scope *s, cli_arguments *arguments);
 
 /* The model that the first word names, under those flags. */
 tn_graph *model_load(tn_scope *s, cli_arguments *arguments);
@@ -14,8 +18,8 @@ tn_graph *model_load(tn_scope *s, cli_arguments *arguments);
 /* A plan of the graph under those flags. */
 tn_plan *model_plan(tn_scope *s, tn_graph *graph, cli_arguments *arguments);
 
-/* The graph's inputs in order, from the words after the first, in a list that the scope owns. An
- * input that no word gives is an error or, with `invents`, is made up. */
+/* The graph's inputs in order, from --text and the words after the first, in a list that the scope
+ * owns. An input that no word gives is an error or, with `invents`, is made up. */
 tn_tensor **model_inputs(tn_scope *s, const tn_graph *graph, cli_arguments *arguments,
                          bool invents);
 

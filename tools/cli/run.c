@@ -72,8 +72,8 @@ static int run(tn_scope *s, cli_arguments *arguments) {
     if (!plan) return EXIT_FAILED;
     tn_drop(s, model);
     if (explains) model_explain(stdout, plan);
-    if (explains && arguments->word_count == 1 && tn_graph_input_count(graph) && !path && !top)
-        return EXIT_DONE;
+    bool has_inputs = arguments->word_count > 1 || cli_value(arguments, "--text");
+    if (explains && !has_inputs && tn_graph_input_count(graph) && !path && !top) return EXIT_DONE;
 
     int output_count = tn_graph_output_count(graph);
     tn_tensor **inputs = model_inputs(s, graph, arguments, false);
@@ -97,8 +97,9 @@ static int run(tn_scope *s, cli_arguments *arguments) {
 
 const cli_command run_command = {
     .name = "run",
-    .synopsis = "MODEL [[NAME=]FILE...] [-o OUT.npz] [--top K] [--labels FILE] [FLAG...]",
-    .summary = "Run a model on files of tensors or on pictures",
+    .synopsis =
+        "MODEL [[NAME=]FILE...] [--text TEXT...] [-o OUT.npz] [--top K] [--labels FILE] [FLAG...]",
+    .summary = "Run a model on files of tensors, on pictures or on text",
     .details =
         "Files without NAME= fill the inputs in order; an .npz or .safetensors file gives each of\n"
         "its tensors by name. A picture is prepared as the model's metadata declares, or a\n"
@@ -107,6 +108,7 @@ const cli_command run_command = {
         "  tenon run resnet18.onnx photo.jpg --top 5\n"
         "  tenon run vit.onnx photo.jpg --preset vit --top 5\n"
         "  tenon run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o out.npz\n"
+        "  tenon run minilm/model.onnx --text 'A first text' 'And another' -o out.npz\n"
         "  tenon run exported_dir/ x.npy --signature predict\n"
         "  tenon run bert.onnx --dim batch=1,length=128 --explain\n",
     .flags = {flags, model_load_flags, model_plan_flags, model_input_flags},

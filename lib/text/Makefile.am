@@ -1,0 +1,50 @@
+# libtenon-text: a library of its own, on the public API.
+if BUILD_TEXT
+lib_LTLIBRARIES += libtenon-text.la
+pkgconfig_DATA += tenon-text.pc
+endif
+libtenon_text_la_CPPFLAGS = $(AM_CPPFLAGS) $(TEXT_CFLAGS)
+libtenon_text_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
+libtenon_text_la_LIBADD = libtenon.la $(TEXT_LIBS) -lm
+# It finds libtenon beside itself, so that an installed tree can move.
+libtenon_text_la_LDFLAGS = -version-info 1:0:0 -Wl,-rpath,'$$ORIGIN'
+libtenon_text_la_SOURCES =
+libtenon_text_la_SOURCES += lib/text/base.c
+libtenon_text_la_SOURCES += lib/text/base.h
+libtenon_text_la_SOURCES += lib/text/chat.c
+libtenon_text_la_SOURCES += lib/text/files.c
+libtenon_text_la_SOURCES += lib/text/files.h
+libtenon_text_la_SOURCES += lib/text/generate/generate.c
+libtenon_text_la_SOURCES += lib/text/generate/generator.c
+libtenon_text_la_SOURCES += lib/text/generate/generator.h
+libtenon_text_la_SOURCES += lib/text/generate/paged.c
+libtenon_text_la_SOURCES += lib/text/generate/past.c
+libtenon_text_la_SOURCES += lib/text/generate/sample.c
+libtenon_text_la_SOURCES += lib/text/jinja/collections.c
+libtenon_text_la_SOURCES += lib/text/jinja/jinja.h
+libtenon_text_la_SOURCES += lib/text/jinja/lexer.c
+libtenon_text_la_SOURCES += lib/text/jinja/lexer.h
+libtenon_text_la_SOURCES += lib/text/jinja/limits.c
+libtenon_text_la_SOURCES += lib/text/jinja/parser.c
+libtenon_text_la_SOURCES += lib/text/jinja/print.c
+libtenon_text_la_SOURCES += lib/text/jinja/render.c
+libtenon_text_la_SOURCES += lib/text/jinja/scalars.c
+libtenon_text_la_SOURCES += lib/text/jinja/strings.c
+libtenon_text_la_SOURCES += lib/text/jinja/values.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/added.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/bpe.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/decode.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/encode.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/encoder.h
+libtenon_text_la_SOURCES += lib/text/tokenizer/load.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/load_gguf.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/load_json.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/models.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/pattern.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/pattern.h
+libtenon_text_la_SOURCES += lib/text/tokenizer/rewrite.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/stages.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/steps.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/tables.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/tables.h
+libtenon_text_la_SOURCES += lib/text/tokenizer/tokenizer.h

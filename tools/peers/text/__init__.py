@@ -1,0 +1,1 @@
+"""What the scripts that check, record and time libtenon-text share."""
