@@ -64,6 +64,7 @@ modules_text_la_SOURCES += plugins/text/delimiter.c
 modules_text_la_SOURCES += plugins/text/lines.c
 modules_text_la_SOURCES += plugins/text/marks.c
 modules_text_la_SOURCES += plugins/text/number.c
+modules_text_la_SOURCES += plugins/text/plain.c
 modules_text_la_SOURCES += plugins/text/rows.c
 modules_text_la_SOURCES += plugins/text/typography.c
 modules_text_la_SOURCES += plugins/text/values.c

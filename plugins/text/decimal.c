@@ -21,10 +21,17 @@ static char weigh_cell(span cell, size_t number, size_t column, doubts *seen) {
     return 0;
 }
 
+/* Whether a cell of the row could hold either mark. */
+static bool has_marks(const table *t, span text) {
+    const bool is_quoted = contains(text, '"') || contains(text, '\'');
+    return contains(text, '.') || (contains(text, ',') && (t->delimiter != ',' || is_quoted));
+}
+
 tn_status table_find_decimal(tn_scope *s, table *t) {
     doubts seen = {0};
     span *cells = tn_scope_alloc(s, t->width + 1, sizeof *cells);
     for (size_t i = t->first_row; cells && i < t->count && !t->decimal; i++) {
+        if (seen.has_integers && !has_marks(t, t->lines[i].text)) continue;
         size_t count = split_cells(t->lines[i].text, t->delimiter, cells, t->width);
         for (size_t j = 0; j < (t->columns ? t->column_count : t->width) && !t->decimal; j++) {
             size_t column = t->columns ? t->columns[j] : j;

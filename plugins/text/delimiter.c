@@ -48,6 +48,23 @@ static size_t survey_row(span text, separators *seen) {
     return tabs;
 }
 
+static bool tells_more(const separators *now, const separators *before) {
+    return memcmp(now, before, offsetof(separators, uneven_tabs) + sizeof(bool)) != 0;
+}
+
+/* A quick test for most rows of most files: that they have only digits, signs, points and commas of
+ * a kind that has been seen. */
+static bool repeats_commas(span text, const separators *seen) {
+    if (seen->tabs || !(seen->other_comma || seen->tight_comma)) return false;
+    if (strspn(text.start, "0123456789,.-+eE") < text.length) return false;
+    if (seen->other_comma) return true;
+    bool is_loose = text.start[0] == ',' || text.start[text.length - 1] == ',';
+    for (size_t i = 1; i + 1 < text.length; i++)
+        is_loose |=
+            (text.start[i] == ',') & !(is_digit(text.start[i - 1]) & is_digit(text.start[i + 1]));
+    return !is_loose;
+}
+
 /* The cells of the line above the typical row, which may be a header; 0 if there is none. */
 static size_t count_names(const table *t, char delimiter) {
     return t->first_row ? extent_of(t->lines[t->first_row - 1].text, delimiter).end : 0;
@@ -175,10 +192,14 @@ static bool commas_part_spaced_numbers(tn_scope *s, const table *t) {
 static char delimiter_of_numbers(tn_scope *s, const table *t) {
     separators seen = {0};
     for (size_t i = t->first_row; i < t->count; i++) {
-        if (i > t->first_row && !has_only_numbers(t->lines[i].text, 0)) continue;
-        size_t tabs = survey_row(t->lines[i].text, &seen);
-        if (i == t->first_row) seen.tabs = tabs;
-        seen.uneven_tabs = seen.uneven_tabs || tabs != seen.tabs;
+        const span text = t->lines[i].text;
+        if (seen.semicolon || repeats_commas(text, &seen)) continue;
+        separators more = seen;
+        size_t tabs = survey_row(text, &more);
+        if (i == t->first_row) more.tabs = tabs;
+        more.uneven_tabs = more.uneven_tabs || tabs != more.tabs;
+        if (i == t->first_row || (tells_more(&more, &seen) && has_only_numbers(text, 0)))
+            seen = more;
     }
     if (seen.semicolon) return ';';
     if (seen.bar) return '|';

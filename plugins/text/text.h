@@ -14,7 +14,7 @@ typedef struct span {
 
 #define SHOWN(cell) excerpt_of((cell).start, (cell).length).text
 
-static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool is_digit(char c) { return (unsigned char)(c - '0') < 10; }
 
 static inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
@@ -111,6 +111,13 @@ typedef struct plain_number {
 /* Whether the cell is a number with this decimal mark; `out` may be NULL. Digits may be in groups
  * of three, set apart by the other mark, a space or an apostrophe. */
 bool read_number(span cell, char decimal, plain_number *out);
+
+/* The quick way for f32 and f64, and for a number like -12.5 or 1.25e-07 of at most 19 digits.
+ * Stores it and gives its end, or gives NULL for read_number to decide. */
+const char *read_plain_number(const char *at, const char *end, char mark, tn_dtype dtype, void *to);
+
+/* Whether the row is `width` such numbers and nothing else. It may write to `to` either way. */
+bool read_plain_row(const table *t, span text, size_t width, tn_dtype dtype, uint8_t *to);
 
 /* Whether it is one with either mark. */
 bool is_number(span cell);

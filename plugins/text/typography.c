@@ -46,6 +46,11 @@ static size_t find_plain_form(const char *text, char plain[4]) {
 void make_plain(char *text, bool has_prose) {
     char *to = text;
     for (const char *from = text; *from;) {
+        const size_t same = is_digit(*from) ? strspn(from, "0123456789,.-e \n") : 0;
+        if (to != from) memmove(to, from, same);
+        to += same;
+        from += same;
+        if (!*from) break;
         char plain[4];
         bool is_ascii = (uint8_t)*from >= ' ' && (uint8_t)*from < 0x80;
         size_t length =

@@ -110,7 +110,9 @@ static tn_status explain(tn_scope *s, const table *t, const line *row, size_t co
 static tn_status read_cell(tn_scope *s, const table *t, const line *row, size_t column, span cell,
                            tn_dtype dtype, uint8_t **to) {
     plain_number number;
-    if (!read_number(cell, t->decimal, &number) || !store(number.text, dtype, *to))
+    const char *end = cell.start + cell.length;
+    if (read_plain_number(cell.start, end, t->decimal, dtype, *to) != end &&
+        (!read_number(cell, t->decimal, &number) || !store(number.text, dtype, *to)))
         return explain(s, t, row, column, cell, dtype);
     *to += tn_dtype_bits(dtype) / 8;
     return TN_OK;
@@ -148,6 +150,30 @@ static tn_status read_chosen(tn_scope *s, const table *t, const line *row, span 
     return tn_scope_status(s);
 }
 
+enum { TASK_CELLS = 4096 };
+
+typedef struct plain_pass {
+    const table *t;
+    tn_tensor *result;
+    size_t height, width, task_rows;
+    bool *is_read; /* [height] */
+} plain_pass;
+
+static uint8_t *row_of(const plain_pass *pass, size_t row) {
+    const size_t bytes = (size_t)tn_dtype_bits(tn_dtype_of(pass->result)) / 8;
+    return (uint8_t *)tn_data_ptr(pass->result) + row * pass->width * bytes;
+}
+
+static void read_plain_rows(void *context, int64_t index, int worker) {
+    (void)worker;
+    const plain_pass *pass = context;
+    const line *rows = pass->t->lines + pass->t->first_row;
+    const size_t first = (size_t)index * pass->task_rows;
+    for (size_t i = first; i < pass->height && i < first + pass->task_rows; i++)
+        pass->is_read[i] = read_plain_row(pass->t, rows[i].text, pass->width,
+                                          tn_dtype_of(pass->result), row_of(pass, i));
+}
+
 tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
     extent columns = t->columns ? (extent){0, t->width, t->width} : table_extent(t);
     size_t width = t->columns ? t->column_count : columns.end - columns.begin;
@@ -162,11 +188,21 @@ tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
     if (width == 1) shape.rank = 1;
     span *cells = tn_scope_alloc(s, t->width + 1, sizeof *cells);
     tn_tensor *result = tn_empty_host(s, dtype, shape);
-    uint8_t *to = tn_data_ptr(result);
-    for (size_t i = 0; to && i < height; i++)
+    plain_pass pass = {
+        t, result, height, width, TASK_CELLS / width + 1, tn_scope_alloc(s, height, sizeof(bool))};
+    if (!pass.is_read) return NULL;
+
+    /* The threads take the rows that are plain. The rest follow in order, so the first fault is
+     * the one that is reported. */
+    if (!t->columns && columns.begin == 0)
+        tn_parallel(s, (int64_t)((height - 1) / pass.task_rows + 1), read_plain_rows, &pass);
+    for (size_t i = 0; i < height; i++) {
+        if (pass.is_read[i]) continue;
+        uint8_t *to = row_of(&pass, i);
         if (t->columns ? read_chosen(s, t, &rows[i], cells, dtype, &to)
                        : read_row(s, t, &rows[i], columns, dtype, &to))
             return NULL;
+    }
     return result;
 }
 

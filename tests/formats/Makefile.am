@@ -42,6 +42,9 @@ check_PROGRAMS += tests/formats/tables
 TESTS += tests/formats/tables
 tests_formats_tables_LDADD = $(FORMATS_LDADD)
 
+check_PROGRAMS += tests/formats/decimals
+TESTS += tests/formats/decimals
+
 TESTS += tests/formats/commands.sh
 EXTRA_DIST += tests/formats/commands.sh
 EXTRA_DIST += tools/peers/record_files.py tools/peers/record_printing.py
