@@ -14,6 +14,7 @@ done or the time is up. The worst are printed first. The exit status is 1 if any
 """
 
 import argparse
+import contextlib
 import fnmatch
 import json
 import random
@@ -27,13 +28,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmark import HERE, print_table, run_again_without_avx512
-from operators import cases, pytorch
+from operators import cases, growth, pytorch
 from operators.library import DTYPES, Operator, Refused, Tenon
 from operators.measure import ONNX_RUNTIME, PYTORCH, Bench, Row
 from operators.notation import LAYOUTS
 
 USUAL_DTYPES = ["f32", "f64", "f16", "bf16", "i64", "i32", "u8", "bool"]
 SIZES = ["small", "cache", "large"]
+GROWTH_SIZES = {"usual": growth.USUAL_ELEMENTS, "tenfold": growth.USUAL_ELEMENTS * growth.FACTOR}
 KINDS = {"dtype": DTYPES, "size": SIZES, "layout": LAYOUTS, "peer": [PYTORCH, ONNX_RUNTIME]}
 LARGE_BYTES = 80 << 20
 LARGE_COST = 8  # so many other rows are taken for each large one
@@ -55,6 +57,8 @@ WORST_ALLOWED = 0.8
 
 
 def element_count(op: Operator, size: str, dtype: str) -> int:
+    if size in GROWTH_SIZES:
+        return GROWTH_SIZES[size]
     large = LARGE_BYTES // max(DTYPES[dtype].itemsize, 2)
     if any(fnmatch.fnmatch(op.name, pattern) for pattern in COMPUTE_BOUND):
         large = 5_000_000
@@ -171,6 +175,34 @@ def run(bench: Bench, rows: list[Row], seconds: float) -> tuple[list[Row], dict[
     return timed, refusals
 
 
+def check_growth(bench: Bench, selection: Selection, seconds: float, shown: int) -> bool:
+    """Prints the rows that grow fastest, and gives whether all grow linearly."""
+    selection.chosen["size"] = ["usual"]
+    deadline, found = time.monotonic() + seconds, []
+    for row in selection.rows():
+        if time.monotonic() > deadline:
+            break
+        usual, tenfold = (
+            list(selection.variants(row.peer, row.op, row.dtype, s)) for s in GROWTH_SIZES
+        )
+        with contextlib.suppress(Refused):
+            found.append(growth.measure_growth(bench, row, tenfold[usual.index(row)]))
+    found.sort(key=lambda g: -g.excess)
+    lines = (
+        [
+            *cells(g.tenfold)[:2],
+            g.tenfold.layout,
+            *(f"{value:.1f}" for value in (g.time, g.work, *g.copies)),
+            "NO" if g.excess > 1 else "yes",
+        ]
+        for g in found[:shown]
+    )
+    header = ["call", "dtype", "layout", "time grows", "work grows", "memory, in operands"]
+    title = f"At ten times the size: the worst of {len(found)} rows"
+    print_table(title, [*header, "the same, tenfold", "linear"], lines)
+    return all(g.excess <= 1 and not g.tenfold.fault for g in found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -184,6 +216,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the shapes and the order")
     parser.add_argument("--worst", type=int, default=30, help="how many rows to print")
     parser.add_argument("--case", help="times this call instead, as in '[9,500] dims=0'")
+    parser.add_argument("--growth", action="store_true", help="checks that costs grow linearly")
     parser.add_argument("--refusals", action="store_true", help="says why calls were left out")
     parser.add_argument("--json", type=Path, help="writes every row to this file")
     arguments = parser.parse_intermixed_args()
@@ -194,12 +227,14 @@ def main() -> None:
         tenon = Tenon(arguments.build, arguments.device, arguments.threads)
         filters = arguments.filters + ([] if arguments.device == "cpu" else [PYTORCH])
         selection = Selection(tenon, filters, arguments.seed)
+        bench = Bench(tenon, arguments.device, arguments.threads, Path(folder))
+        if arguments.growth:
+            sys.exit(not check_growth(bench, selection, arguments.seconds, arguments.worst))
         rows = selection.rows()
         if arguments.case:
             size = (selection.chosen["size"] or ["cache"])[0]
             distinct = {(row.peer, row.op.name, row.dtype, row.layout): row for row in rows}
             rows = [replace(row, case=arguments.case, size=size) for row in distinct.values()]
-        bench = Bench(tenon, arguments.device, arguments.threads, Path(folder))
         timed, refusals = run(bench, rows, arguments.seconds)
 
     for peer in selection.of("peer"):

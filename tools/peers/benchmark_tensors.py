@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times eager tensor calls, and a first program, beside libtorch. Prints a Markdown table.
+"""Times what a call and a first program cost in themselves, beside libtorch in C++.
 
     tools/peers/benchmark_tensors.py [--build DIR] [--threads N]
 
@@ -19,19 +19,7 @@ from pathlib import Path
 import models
 from benchmark import HERE, execute, print_table
 
-LABELS = {
-    "small_add": "add, 4 elements",
-    "add": "add",
-    "exp": "exp",
-    "sum_rows": "sum along rows",
-    "sum_columns": "sum down columns",
-    "max": "max",
-    "softmax": "softmax along rows",
-    "transpose": "transposed copy",
-    "cat": "cat of two, along rows",
-    "topk": "top 10 of each row",
-    "first": "a first program, from start to exit",
-}
+LABELS = {"add": "add, 4 elements", "first": "a first program, from start to exit"}
 ROUNDS = 4
 
 
@@ -63,8 +51,7 @@ def build_for_libtorch(name: str) -> Path:
 def measure(calls: Path, first: Path, threads: int, least: dict[str, float]) -> None:
     """Lowers the nanoseconds in `least` to those of one more round."""
     variables = {"TENON_THREADS": str(threads), "OMP_NUM_THREADS": str(threads)}
-    lines = execute(calls, **variables).stdout.splitlines()
-    times = [(name, float(value)) for name, value in map(str.split, lines)]
+    times = [("add", float(execute(calls, **variables).stdout))]
     for _ in range(3):
         start = time.perf_counter_ns()
         execute(first, **variables)
@@ -95,7 +82,7 @@ def main() -> None:
             measure(calls, first, arguments.threads, ours)
             measure(their_calls, their_first, arguments.threads, theirs)
     print_table(
-        f"Eager calls on 4096 x 4096 f32, {arguments.threads} threads",
+        f"Fixed costs, {arguments.threads} threads",
         ["call", "tenon", "libtorch", "times as fast"],
         (
             [

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from . import notation, pytorch
-from .library import Operator, Refused, Tenon
+from .library import Operator, Refused, Tenon, TimedCall
 
 PYTORCH, ONNX_RUNTIME = "pytorch", "onnxruntime"
 SAMPLE_SECONDS, ROW_SECONDS, SLOW_SECONDS = 2e-4, 4e-3, 0.05
@@ -43,6 +43,14 @@ class Row:
     @property
     def ratio(self) -> float:
         return self.theirs / self.ours
+
+
+@dataclass
+class Sides:
+    inputs: list[Any]
+    attributes: dict[str, Any]
+    ours: TimedCall
+    make_theirs: Callable[[], Callable[[], Any]]
 
 
 def least_seconds(sample: Callable[[int], float]) -> float:
@@ -155,17 +163,22 @@ class Bench:
         call = self.tenon.plan_of(self.model, handles, row.op.outputs)
         return call, partial(onnx_runtime.call_of, self.model, fed, self.threads)
 
-    def measure(self, row: Row) -> None:
-        """Lowers the row's times to those of one more turn. Raises Refused for the peer's sake."""
-        op, case = row.op, row.case.replace("=T", f"={row.dtype}")
-        inputs = notation.inputs_of(op, case, row.dtype, row.layout, self.device)
-        attributes = notation.attributes_of(op, case)
+    def prepare(self, row: Row) -> Sides:
+        """What an earlier row made in tenon goes."""
+        case = row.case.replace("=T", f"={row.dtype}")
+        inputs = notation.inputs_of(row.op, case, row.dtype, row.layout, self.device)
+        attributes = notation.attributes_of(row.op, case)
         self.tenon.reset()
-        prepare = self.eager if row.peer == PYTORCH else self.planned
-        call, make_theirs = prepare(row, inputs, attributes)
+        make = self.eager if row.peer == PYTORCH else self.planned
+        return Sides(inputs, attributes, *make(row, inputs, attributes))
+
+    def measure(self, row: Row) -> None:
+        """Lowers the row's times to those of one more turn, or raises Refused."""
+        sides = self.prepare(row)
+        op, inputs, attributes, call = row.op, sides.inputs, sides.attributes, sides.ours
         try:
             with torch.device(self.device) if self.device != "cpu" else torch.inference_mode():
-                their_call = make_theirs()
+                their_call = sides.make_theirs()
                 theirs = tensors_of(their_call())
                 their_seconds = least_seconds(partial(self.peer_seconds, their_call))
             del their_call
