@@ -98,27 +98,38 @@ static void decode_numbers(import_arena *arena, onnx_attribute *attribute) {
         attribute->as.ints = list;
 }
 
+/* The last of each field of an attribute, by its number. One pass finds them all, since a list may
+ * be millions of fields. False at damage. */
+enum { ATTRIBUTE_FIELDS = 23 };
+static bool last_fields(pb_bytes message, pb_field *fields) {
+    memset(fields, 0, ATTRIBUTE_FIELDS * sizeof *fields);
+    for (pb_field field; pb_next(&message, &field);)
+        if (field.number < ATTRIBUTE_FIELDS) fields[field.number] = field;
+    return message.size == 0;
+}
+
 /* Early files leave the type out, and the field that is present tells it. 0 is any other type. */
-static onnx_attribute_type attribute_type(pb_bytes message) {
-    uint64_t type = pb_last(message, ATTRIBUTE_TYPE).bits;
+static onnx_attribute_type attribute_type(const pb_field *fields) {
+    uint64_t type = fields[ATTRIBUTE_TYPE].bits;
     for (uint64_t other = 1; type == 0 && other < ATTRIBUTE_TYPES; other++)
-        if (pb_count(message, value_fields[other])) type = other;
+        if (fields[value_fields[other]].number) type = other;
     return type < ATTRIBUTE_TYPES && value_fields[type] ? (onnx_attribute_type)type : 0;
 }
 
 static bool decode_attribute(import_arena *arena, pb_bytes message, onnx_attribute *attribute,
                              int depth) {
-    if (!pb_is_whole(message)) return damaged(arena, "an attribute");
+    pb_field fields[ATTRIBUTE_FIELDS];
+    if (!last_fields(message, fields)) return damaged(arena, "an attribute");
     attribute->encoded = message;
-    attribute->name = text_of(arena, message, ATTRIBUTE_NAME);
-    const char *reference = text_of(arena, message, ATTRIBUTE_REFERENCE);
+    attribute->name = arena_text(arena, fields[ATTRIBUTE_NAME].bytes);
+    const char *reference = arena_text(arena, fields[ATTRIBUTE_REFERENCE].bytes);
     if (*reference) {
         attribute->reference = reference;
         return true;
     }
-    attribute->type = attribute_type(message);
+    attribute->type = attribute_type(fields);
     uint32_t number = value_fields[attribute->type];
-    pb_field value = pb_last(message, number);
+    pb_field value = fields[number];
     switch (attribute->type) {
     case ONNX_FLOAT: attribute->as.real = pb_float(value.bits); break;
     case ONNX_INT: attribute->as.integer = (int64_t)value.bits; break;
@@ -148,8 +159,9 @@ static onnx_attribute *decode_attributes(import_arena *arena, pb_bytes message, 
 }
 
 static bool holds_graph(pb_bytes node) {
-    for (pb_field field; pb_next(&node, &field);)
-        if (field.number == NODE_ATTRIBUTES && attribute_type(field.bytes) == ONNX_GRAPH)
+    for (pb_field field, fields[ATTRIBUTE_FIELDS]; pb_next(&node, &field);)
+        if (field.number == NODE_ATTRIBUTES && last_fields(field.bytes, fields) &&
+            attribute_type(fields) == ONNX_GRAPH)
             return true;
     return false;
 }

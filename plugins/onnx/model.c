@@ -118,6 +118,9 @@ static void declare_output(import_arena *arena, const onnx_frame *frame, const o
         onnx_record_labels(arena, labels, output->name);
         tn_output(s, output->name, value);
     } else if (value && read_type(arena, output, &type)) {
+        /* skl2onnx declares f64 for operators that give only f32. */
+        if (type.dtype == TN_F64 && tn_dtype_of(value) == TN_F32 && !type.flags)
+            value = cast_to(s, value, TN_F64);
         if (type.dtype && type.dtype != tn_dtype_of(value))
             tn_fail(s, TN_ERROR_DTYPE, "it is declared as %s, but its node gives %s",
                     tn_dtype_name(type.dtype), tn_dtype_name(tn_dtype_of(value)));

@@ -63,6 +63,12 @@ int64_t onnx_int(const onnx_node *n, const char *name, int64_t otherwise) {
     return attribute ? attribute->as.integer : otherwise;
 }
 
+void onnx_expect(const onnx_node *n, const char *name, int64_t only) {
+    int64_t value = onnx_int(n, name, only);
+    if (value != only)
+        tn_fail(n->s, TN_ERROR_UNSUPPORTED, "%s=%" PRId64 " is not supported", name, value);
+}
+
 double onnx_float(const onnx_node *n, const char *name, double otherwise) {
     const onnx_attribute *attribute = onnx_attribute_of(n, name, ONNX_FLOAT);
     return attribute ? attribute->as.real : otherwise;

@@ -61,7 +61,8 @@ bool onnx_is_attribute(const onnx_node *n, const char *name, int input);
 
 /* Attributes. One of the wrong type fails the scope and gives the default. */
 bool onnx_has(const onnx_node *n, const char *name);
-bool onnx_require(const onnx_node *n, const char *name); /* fails if it is missing */
+bool onnx_require(const onnx_node *n, const char *name);              /* fails if it is missing */
+void onnx_expect(const onnx_node *n, const char *name, int64_t only); /* fails on another value */
 int64_t onnx_int(const onnx_node *n, const char *name, int64_t otherwise);
 double onnx_float(const onnx_node *n, const char *name, double otherwise);
 const char *onnx_string(const onnx_node *n, const char *name, const char *otherwise);
@@ -102,6 +103,10 @@ tn_tensor *onnx_translate_as(const onnx_node *n, const char *op_type, tn_tensor 
  * TN_NONE for a pool. False after a failure, and if the kernel's sizes are not known yet. */
 bool onnx_read_window(const onnx_node *n, tn_tensor *input, tn_tensor *weight,
                       import_window *window);
+
+/* (a - its zero point) @ (b - its zero point) * both scales + bias, for MatMulIntegerToFloat's
+ * inputs: a, b, their scales, their zero points, and the bias. The last three may be TN_NONE. */
+tn_tensor *onnx_scaled_product(tn_scope *s, tn_tensor *const *inputs);
 
 /* Sets the first output to `result`, in the dtype of the first input. */
 void onnx_give(onnx_node *n, tn_tensor *result);

@@ -10,7 +10,7 @@ static void skip(pb_bytes *rest, size_t count) {
     rest->size -= count;
 }
 
-static bool take_varint(pb_bytes *rest, uint64_t *bits) {
+static inline bool take_varint(pb_bytes *rest, uint64_t *bits) {
     *bits = 0;
     for (size_t i = 0; i < rest->size && i < LONGEST_VARINT; i++) {
         *bits |= (uint64_t)(rest->data[i] & 0x7f) << (7 * i);
@@ -22,7 +22,7 @@ static bool take_varint(pb_bytes *rest, uint64_t *bits) {
     return false;
 }
 
-static bool take_number(pb_bytes *rest, pb_wire wire, uint64_t *bits) {
+static inline bool take_number(pb_bytes *rest, pb_wire wire, uint64_t *bits) {
     if (wire == PB_VARINT) return take_varint(rest, bits);
     size_t width = wire == PB_FIXED32 ? 4 : 8;
     if ((wire != PB_FIXED32 && wire != PB_FIXED64) || rest->size < width) return false;

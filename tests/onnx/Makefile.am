@@ -37,4 +37,4 @@ TESTS += tests/onnx/loading
 tests_onnx_loading_LDADD = $(ONNX_TEST_LIBS)
 
 TESTS += tests/onnx/verify.sh
-EXTRA_DIST += tests/onnx/verify.sh tests/onnx/node-failures.txt
+EXTRA_DIST += tests/onnx/verify.sh tests/onnx/node-failures.txt tests/onnx/domains.txt

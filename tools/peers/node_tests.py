@@ -15,7 +15,7 @@ from typing import Any
 
 import onnx
 from onnx import numpy_helper
-from onnx.backend.test.loader import load_node_model_tests
+from onnx.backend.test.loader import load_model_tests
 
 USUAL_TOLERANCES = {"rtol": 1e-3, "atol": 1e-7}
 ENCODERS: dict[str, Any] = {
@@ -50,7 +50,7 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     warnings.simplefilter("ignore", RuntimeWarning)  # the cases overflow on purpose
-    for case in load_node_model_tests():
+    for case in load_model_tests(kind="node"):
         write_case(Path(sys.argv[1]) / case.name, case)
 
 

@@ -4,8 +4,8 @@
 usage: record_onnx_layers.py
 
 ONNX's node tests have few combinations of attributes, and only the newest opset. Each line of
-tests/nn/onnx_recorded.txt is: name | model (as tests/onnx/text.h reads it) | input | outputs.
-The first input's sizes are symbolic, and the others are weights.
+tests/nn/onnx_recorded.txt is: name | model (as tests/onnx/text.h reads it) | inputs | outputs.
+The sizes of the inputs that are fed are symbolic, and the other inputs are weights.
 """
 
 import itertools
@@ -17,6 +17,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 FIXTURE = Path(__file__).resolve().parents[2] / "tests" / "nn" / "onnx_recorded.txt"
+LONGEST_NAME = 300
 RANDOM = np.random.default_rng(1)
 LINES = [
     f"# Recorded from ONNX Runtime {onnxruntime.__version__} by tools/peers/{Path(__file__).name}"
@@ -53,38 +54,50 @@ def spell(value: Any) -> str:
     return repr(value)
 
 
-def case(op: str, opset: int, *inputs: Any, outputs: int = 1, **attributes: Any) -> None:
+def case(
+    op: str, opset: int, /, *inputs: Any, outputs: int | str = 1, fed: int = 1, **attributes: Any
+) -> None:
+    """`op` may have a domain. `outputs` is a count, or has a y for each that is named: "y--y"."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    results = [f"y{i}" for i in range(outputs)]
-    weights = {name: np.asarray(x) for name, x in zip(names[1:], inputs[1:], strict=True) if name}
-    first = inputs[0]
+    marks = "y" * outputs if isinstance(outputs, int) else outputs
+    slots = [f"y{i}" if mark == "y" else "" for i, mark in enumerate(marks)]
+    results = [name for name in slots if name]
+    given = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
+    feeds = {name: x for name, x in given.items() if name in names[:fed]}
+    weights = {name: x for name, x in given.items() if name not in feeds}
+    domain, _, op_type = op.rpartition(".")
+    written = {
+        key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
+        for key, value in attributes.items()
+    }
     graph = helper.make_graph(
-        [helper.make_node(op, names, results, **attributes)],
+        [helper.make_node(op_type, names, slots, domain=domain, **written)],
         op,
         [
-            helper.make_tensor_value_info(
-                "x0", helper.np_dtype_to_tensor_dtype(first.dtype), first.shape
-            )
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feeds.items()
         ],
         [helper.make_empty_tensor_value_info(name) for name in results],
         [numpy_helper.from_array(x, name) for name, x in weights.items()],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x0": first})
+    versions = {"": 17, domain: opset}
+    imports = [helper.make_opsetid(*version) for version in versions.items()]
+    model = helper.make_model(graph, opset_imports=imports, ir_version=10)
+    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
 
     settings = ", ".join(f"{key}={spell(value)}" for key, value in attributes.items())
     node = f"{op}<{settings}>" if settings else op
     statements = [
-        f"opset {opset}",
-        f"in x0 {spell_dtype(first)}[{','.join('?' * first.ndim)}]",
+        f"opset {versions['']}",
+        *(f"in {name} {spell_dtype(x)}[{','.join('?' * x.ndim)}]" for name, x in feeds.items()),
         *(f"const {name} {spell(x)}" for name, x in weights.items()),
-        f"{', '.join(results)} = {node}({', '.join(names)})",
+        f"{', '.join(slots)} = {node}({', '.join(names)})",
         *(f"out {name}" for name in results),
     ]
     parts = [
-        f"{node} of opset {opset}",
+        f"{node if len(node) < LONGEST_NAME else op} of opset {opset}",
         "; ".join(statements),
-        spell(first),
+        " ".join(map(spell, feeds.values())),
         " ".join(map(spell, expected)),
     ]
     LINES.append("|".join(parts))

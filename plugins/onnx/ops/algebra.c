@@ -1,4 +1,4 @@
-/* Einsum, Det and the losses, each of which is one of tenon's calls. */
+/* Einsum, Det, distances and the losses. */
 #include "plugins/onnx/node.h"
 
 static void einsum(onnx_node *n) {
@@ -12,6 +12,18 @@ static void einsum(onnx_node *n) {
 }
 
 static void det(onnx_node *n) { n->outputs[0] = tn_det(n->s, n->inputs[0]); }
+
+/* The distances between the rows of two matrices, as |a|^2 + |b|^2 - 2 a.b. That cancels, so it is
+ * done in f64. */
+static void cdist(onnx_node *n) {
+    tn_scope *s = n->s;
+    tn_tensor *a = cast_to(s, n->inputs[0], TN_F64), *b = cast_to(s, n->inputs[1], TN_F64);
+    tn_tensor *lengths = tn_add(s, tn_sum(s, tn_square(s, a), TN_DIMS(1), true),
+                                tn_sum(s, tn_square(s, b), TN_DIMS(1), false));
+    tn_tensor *dots = tn_linear(s, a, b, TN_NONE);
+    tn_tensor *squares = tn_relu(s, tn_sub(s, lengths, tn_add(s, dots, dots)));
+    onnx_give(n, onnx_choice(n, "metric", "sqeuclidean euclidean") ? tn_sqrt(s, squares) : squares);
+}
 
 /* With `data`, the input is scores, and their log-probabilities are the second output. */
 static void loss(onnx_node *n) {
@@ -33,5 +45,6 @@ const onnx_translator onnx_algebra_translators[] = {
     {"Einsum", einsum, 1, ONNX_ANY_COUNT, "equation", NULL},
     {"NegativeLogLikelihoodLoss", loss, 2, 3, "ignore_index reduction", NULL},
     {"SoftmaxCrossEntropyLoss", loss, 2, 3, "ignore_index reduction", "scores"},
+    {"com.microsoft.CDist", cdist, 2, 2, "metric", NULL},
     {0},
 };

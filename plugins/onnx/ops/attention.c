@@ -1,23 +1,11 @@
-/* Attention, FlexAttention and RotaryEmbedding. */
+/* Attention and FlexAttention. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "plugins/onnx/import.h"
+#include "plugins/onnx/ops/heads.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, VALID_LENGTHS };
-
-/* [B, S, heads * D] as [B, S, heads, D], with the heads that the attribute gives. */
-static tn_tensor *split_heads(const onnx_node *n, tn_tensor *x, const char *attribute) {
-    int64_t heads = onnx_require(n, attribute) ? onnx_int(n, attribute, 0) : 1,
-            width = tn_size(x, 2);
-    if (heads < 1 || width % heads != 0) {
-        tn_fail(n->s, TN_ERROR_SHAPE, "%" PRId64 " features do not divide into %s=%" PRId64, width,
-                attribute, heads);
-        return NULL;
-    }
-    return tn_apply(n->s, "reshape", INPUTS(x, INTS(n->s, 0, 0, heads, width / heads)),
-                    ATTRS(tn_attr_int("zero_copies", 1)));
-}
 
 /* Whether the number of heads and their size are known; fails on a rank but 3 or 4. */
 static bool knows_heads(const onnx_node *n, tn_tensor *x) {
@@ -34,18 +22,11 @@ static tn_tensor *heads_first(const onnx_node *n, int input, tn_tensor *past) {
     const char *heads = input == QUERY ? "q_num_heads" : "kv_num_heads";
     int64_t stated = onnx_int(n, heads, 0); /* PyTorch writes 0 beside inputs that have heads */
     if (tn_ndim(x) == 3)
-        x = tn_transpose(n->s, split_heads(n, x, heads), 1, 2);
+        x = tn_transpose(n->s, onnx_split_heads(n->s, x, onnx_head_count(n, heads)), 1, 2);
     else if (stated != 0 && stated != tn_size(x, 1))
         tn_fail(n->s, TN_ERROR_SHAPE, "%s is not the %" PRId64 " heads of input %d", heads,
                 tn_size(x, 1), input);
     return past == TN_NONE ? x : tn_cat(n->s, INPUTS(past, x), 2);
-}
-
-/* `mask` (bool, additive or TN_NONE), hiding also what is not `visible`. */
-static tn_tensor *narrowed(tn_scope *s, tn_tensor *mask, tn_tensor *visible) {
-    if (mask == TN_NONE) return visible;
-    if (tn_dtype_of(mask) == TN_BOOL) return tn_logical_and(s, mask, visible);
-    return tn_where(s, visible, mask, tn_float(s, -INFINITY));
 }
 
 /* From opset 24 a mask may cover only the first keys, and hides the rest. */
@@ -92,10 +73,11 @@ static tn_tensor *whole_mask(const onnx_node *n, tn_tensor *query, tn_tensor *ke
     if (left < 0 && right < 0 && !onnx_given(n, VALID_LENGTHS)) return mask;
     tn_tensor *keys = count_to(s, size_along(s, key, 2));
     tn_tensor *ahead = tn_sub(s, keys, query_positions(n, query));
-    if (left >= 0) mask = narrowed(s, mask, tn_ge(s, ahead, tn_int(s, -left)));
-    if (right >= 0) mask = narrowed(s, mask, tn_le(s, ahead, tn_int(s, right)));
+    if (left >= 0) mask = onnx_narrow_mask(s, mask, tn_ge(s, ahead, tn_int(s, -left)));
+    if (right >= 0) mask = onnx_narrow_mask(s, mask, tn_le(s, ahead, tn_int(s, right)));
     if (onnx_given(n, VALID_LENGTHS))
-        mask = narrowed(s, mask, tn_lt(s, keys, append_dims(s, n->inputs[VALID_LENGTHS], 3)));
+        mask =
+            onnx_narrow_mask(s, mask, tn_lt(s, keys, append_dims(s, n->inputs[VALID_LENGTHS], 3)));
     return mask;
 }
 
@@ -118,29 +100,19 @@ static tn_dtype unusual_precision(const onnx_node *n) {
     return asked == own || (asked == TN_F32 && own != TN_F64) ? TN_DTYPE_DEFAULT : asked;
 }
 
-/* `x`, with zeros for each query that the mask leaves no key, whatever its scores are. */
-static tn_tensor *unless_blind(tn_scope *s, tn_tensor *x, tn_tensor *mask) {
-    if (mask == TN_NONE) return x;
-    if (tn_dtype_of(mask) != TN_BOOL) mask = tn_ne(s, mask, tn_float(s, -INFINITY));
-    return tn_where(s, tn_any(s, mask, TN_DIMS(-1), true), x, tn_int(s, 0));
-}
-
 /* For a node that caps the scores, gives them as an output, or has an unusual precision. */
 static tn_tensor *attend_in_steps(onnx_node *n, tn_tensor *query, tn_tensor *key, tn_tensor *value,
                                   double scale) {
     tn_scope *s = n->s;
     tn_tensor *mask = whole_mask(n, query, key, onnx_int(n, "is_causal", 0)), *stages[4];
-    tn_tensor *cap = tn_float(s, onnx_float(n, "softcap", 0));
     stages[0] = tn_matmul(s, tn_mul(s, widened(s, query), tn_float(s, scale)),
                           tn_transpose(s, widened(s, key), 2, 3));
-    stages[1] = onnx_float(n, "softcap", 0) > 0
-                    ? tn_mul(s, tn_tanh(s, tn_div(s, stages[0], cap)), cap)
-                    : stages[0];
+    stages[1] = onnx_capped(n, stages[0]);
     stages[2] = mask == TN_NONE                ? stages[1]
-                : tn_dtype_of(mask) == TN_BOOL ? narrowed(s, stages[1], mask)
+                : tn_dtype_of(mask) == TN_BOOL ? onnx_narrow_mask(s, stages[1], mask)
                                                : tn_add(s, stages[1], mask);
     stages[3] = tn_softmax(s, cast_to(s, stages[2], unusual_precision(n)), -1);
-    stages[3] = unless_blind(s, cast_to(s, stages[3], tn_dtype_of(stages[2])), mask);
+    stages[3] = onnx_unless_blind(s, cast_to(s, stages[3], tn_dtype_of(stages[2])), mask);
     int64_t stage = onnx_int(n, "qk_matmul_output_mode", 0);
     if (stage < 0 || stage > 3)
         tn_fail(s, TN_ERROR_FORMAT, "qk_matmul_output_mode is %" PRId64 ", not 0 to 3", stage);
@@ -183,42 +155,9 @@ static void attention(onnx_node *n) {
                      ATTRS(tn_attr_float("scale", scale),
                            tn_attr_int("is_causal", is_causal && !is_offset)));
         /* The operator gives those zeros only while the scores are finite. */
-        if (onnx_given(n, MASK) || onnx_given(n, VALID_LENGTHS)) y = unless_blind(s, y, mask);
+        if (onnx_given(n, MASK) || onnx_given(n, VALID_LENGTHS)) y = onnx_unless_blind(s, y, mask);
     }
-    onnx_give(n, tn_ndim(in[QUERY]) == 3 ? tn_flatten(s, tn_transpose(s, y, 1, 2), 2, 3) : y);
-}
-
-static void rotary_embedding(onnx_node *n) {
-    tn_scope *s = n->s;
-    tn_tensor *x = n->inputs[0], *angles[2];
-    if (!knows_heads(n, x)) {
-        onnx_defer_as(n, &(tn_promise){tn_dtype_of(x), tn_shape(x)}, 1);
-        return;
-    }
-    bool is_flat = tn_ndim(x) == 3, is_interleaved = onnx_int(n, "interleaved", 0);
-    x = widened(s, is_flat ? split_heads(n, x, "num_heads") : x);
-    int64_t head = tn_size(x, 3), width = onnx_int(n, "rotary_embedding_dim", 0);
-    if (width == 0) width = head;
-    if (width < 0 || width > head || width % 2)
-        tn_fail(s, TN_ERROR_SHAPE, "cannot rotate %" PRId64 " of %" PRId64 " features in pairs",
-                width, head);
-    for (int i = 0; i < 2; i++) { /* the cosines, then the sines */
-        tn_tensor *table = n->inputs[1 + i];
-        if (tn_size(table, -1) > 0 && tn_size(table, -1) != width / 2)
-            tn_fail(s, TN_ERROR_SHAPE, "a cache has %" PRId64 " angles for %" PRId64 " features",
-                    tn_size(table, -1), width);
-        if (onnx_given(n, 3)) table = APPLY(s, "index_select", table, n->inputs[3]);
-        angles[i] = tn_unsqueeze(s, table, is_flat ? -2 : -3);
-    }
-    tn_tensor *a =
-        is_interleaved ? tn_slice(s, x, 3, 0, width, 2) : tn_slice(s, x, 3, 0, width / 2, 1);
-    tn_tensor *b =
-        is_interleaved ? tn_slice(s, x, 3, 1, width, 2) : tn_slice(s, x, 3, width / 2, width, 1);
-    tn_tensor *turned[] = {tn_sub(s, tn_mul(s, a, angles[0]), tn_mul(s, b, angles[1])),
-                           tn_add(s, tn_mul(s, a, angles[1]), tn_mul(s, b, angles[0]))};
-    tn_tensor *y = tn_flatten(s, tn_stack(s, turned, 2, is_interleaved ? 4 : 3), 3, 4);
-    if (width < head) y = tn_cat(s, INPUTS(y, tn_slice(s, x, 3, width, head, 1)), 3);
-    onnx_give(n, is_flat ? tn_flatten(s, y, 2, 3) : y);
+    onnx_give(n, tn_ndim(in[QUERY]) == 3 ? onnx_merge_heads(s, y) : y);
 }
 
 /* The result of a subgraph that changes the scores or the weights, if the node has it. */
@@ -255,7 +194,6 @@ const onnx_translator onnx_attention_translators[] = {
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
      "scale softcap softmax_precision",
      NULL},
-    {"RotaryEmbedding", rotary_embedding, 3, 4, "interleaved num_heads rotary_embedding_dim", NULL},
     {"ai.onnx.preview.FlexAttention", flex_attention, 3, 3,
      "prob_mod scale score_mod softmax_precision", NULL},
     {0},

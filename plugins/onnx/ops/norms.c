@@ -156,5 +156,7 @@ const onnx_translator onnx_norms_translators[] = {
     {"LpPool", lp_pool, 1, 1, ONNX_WINDOW " ceil_mode p", NULL},
     {"MeanVarianceNormalization", mean_variance_normalization, 1, 1, "axes epsilon", NULL},
     {"RMSNormalization", rms_normalization, 2, 2, "axis epsilon stash_type", NULL},
+    /* ONNX Runtime's, though in the default domain. */
+    {"SimplifiedLayerNormalization", rms_normalization, 2, 2, "axis epsilon stash_type", NULL},
     {0},
 };

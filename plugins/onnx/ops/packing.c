@@ -1,4 +1,5 @@
-/* Pack and Unpack, which work on the host: once for a constant, and otherwise in each run. */
+/* DequantizePacked; and Pack and Unpack, which work on the host: once for a constant, and otherwise
+ * in each run. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -135,7 +136,31 @@ static void unpack(onnx_node *n) {
     if (read_grouping(n, &g) && check_words(n, word)) convert_rows(n, &g, codes, word, false);
 }
 
+/* GGUF's blocks, as the rows of a table that are all looked up. */
+static void dequantize_packed(onnx_node *n) {
+    static const char prefix[] = "gguf:";
+    tn_scope *s = n->s;
+    const char *format = onnx_string(n, "format", "");
+    tn_dims shape = onnx_dims(n, "shape");
+    tn_dtype dtype = onnx_precision(n, "output_dtype", TN_F32);
+    int64_t count = tn_dims_product(&shape), bytes = tn_numel(n->inputs[0]);
+    if (strncmp(format, prefix, strlen(prefix)) != 0)
+        tn_fail(s, TN_ERROR_UNSUPPORTED, "the format '%s' is not supported", format);
+    if (shape.rank == 0 || count < 0 || (count == 0 && bytes > 0))
+        tn_fail(s, TN_ERROR_SHAPE, "shape is missing, or does not suit the input");
+    if (onnx_failed(n) || count == 0) {
+        n->outputs[0] = tn_empty(s, dtype, shape);
+        return;
+    }
+    int64_t rows = count / shape.size[shape.rank - 1];
+    tn_quantized_weight table = {sizeof table, tn_reshape(s, n->inputs[0], TN_DIMS(rows, -1)),
+                                 .format = format + strlen(prefix)};
+    tn_tensor *values = tn_quantized_embedding(s, count_to(s, tn_int(s, rows)), &table);
+    n->outputs[0] = cast_to(s, tn_reshape(s, values, shape), dtype);
+}
+
 const onnx_translator onnx_packing_translators[] = {
+    {"DequantizePacked", dequantize_packed, 1, 1, "format output_dtype shape", NULL},
     {"Pack", pack, 1, 1, "axis bits group_size output_type radix", NULL},
     {"Unpack", unpack, 2, 2, "axis bits group_size radix", NULL},
     {0},

@@ -152,5 +152,7 @@ const onnx_translator onnx_quantized_translators[] = {
     {"QLinearMatMul", qlinear_matmul, 8, 8, "", NULL},
     {"QuantizeLinear", quantize_linear, 2, 3, "axis block_size output_dtype precision saturate",
      NULL},
+    {"com.microsoft.DequantizeLinear", dequantize_linear, 2, 3, "axis", NULL},
+    {"com.microsoft.QuantizeLinear", quantize_linear, 2, 3, "axis", NULL},
     {0},
 };

@@ -114,7 +114,7 @@ static void causal_conv_with_state(onnx_node *n) {
     int64_t dilation = onnx_int(n, "dilation", 1), history = 0;
     if (dilation < 1 || __builtin_mul_overflow(tn_size(weight, 2) - 1, dilation, &history))
         tn_fail(s, TN_ERROR_FORMAT, "dilation %" PRId64 " is out of range", dilation);
-    if (onnx_int(n, "ndim", 1) != 1) tn_fail(s, TN_ERROR_UNSUPPORTED, "ndim must be 1");
+    onnx_expect(n, "ndim", 1);
     if (onnx_failed(n)) return;
     if (onnx_given(n, 3) && tn_size(n->inputs[3], 2) > 0 && tn_size(n->inputs[3], 2) != history)
         tn_fail(s, TN_ERROR_SHAPE,
