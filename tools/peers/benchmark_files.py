@@ -67,11 +67,11 @@ def cases() -> Iterator[Case]:
         "three decimals, 20,000 x 12": generator.normal(0, 50, (20_000, 12)).round(3),
         "integers, 500 x 785": generator.integers(0, 256, (500, 785)),
     }
-    for label, array in tables.items():
+    for label, table in tables.items():
         yield Case(
             label,
             "csv",
-            array,
+            table,
             lambda path, array: pandas.DataFrame(array).to_csv(path, header=False, index=False),
             lambda path: pandas.read_csv(path, header=None).to_numpy(),
         )

@@ -24,7 +24,7 @@ class Growth:
 
     @property
     def work(self) -> float:
-        """The growth of the operands or, since a product's work outgrows those, of the peer's time."""
+        """How the operands grow or, since a product's work outgrows them, the peer's time."""
         moved = self.tenfold.bytes_moved / self.usual.bytes_moved
         return max(moved, self.tenfold.theirs / self.usual.theirs)
 
