@@ -24,6 +24,7 @@ from typing import Any
 
 import models
 import numpy as np
+import wide_suite
 
 HERE = Path(__file__).resolve().parent
 SUITE = ["resnet18", "resnet50", "mobilenetv2", "vit", "minilm", "bert"]
@@ -32,11 +33,19 @@ SECTIONS = {
     "cold": "the time to the first result after the machine has been idle",
     "one-thread": "the suite on one thread",
     "batch": "the suite at batch 8",
-    "workloads": "changing lengths, decoding with a cache, and int8",
-    "others": "PyTorch eager, the openblas backend, AVX2 and bf16",
+    "workloads": "changing lengths, and decoding with a cache",
+    "wide": "models of other kinds",
+    "held-out": "more of those, which nothing was tuned on",
+    "int8": "quantised files",
+    "fast": "the suite under TENON_PRECISION=fast, and OpenVINO in bf16",
+    "others": "PyTorch eager, the openblas backend and AVX2",
 }
 TOLERANCE = 1e-4  # of the largest output
-INT8_TOLERANCE = 0.1  # one code that rounds the other way spreads through all the later layers
+TOLERANCES = {
+    "-int8": 0.1,  # one code that rounds the other way spreads through all the later layers
+    "-f16": 1e-2,  # ONNX Runtime keeps f32 between some of the nodes
+    "piper-voice": math.inf,  # it amplifies rounding; check_models.py judges it against f64
+}
 SECONDS_PER_ROUND = 0.25
 IDLE_SECONDS = 5
 START = ("load_ms", "first_ms")
@@ -65,6 +74,10 @@ class Pair:
             sum(theirs[key] for key in keys) / sum(ours[key] for key in keys)
             for ours, theirs in zip(self.ours, best, strict=True)
         ]
+
+
+def tolerance(name: str) -> float:
+    return next((value for end, value in TOLERANCES.items() if name.endswith(end)), TOLERANCE)
 
 
 def middle(rounds: Iterable[Timing], *keys: str) -> float:
@@ -197,8 +210,8 @@ class Benchmark:
         return json.loads(done.stdout.splitlines()[-1])
 
     def runs_for(self, name: str, threads: int, batch: int) -> int:
-        seconds = operations(name.removesuffix("-int8")) * batch / (self.peak * 0.7e9 * threads)
-        return max(1 if batch > 1 else 3, min(50, round(SECONDS_PER_ROUND / seconds)))
+        seconds = self.bench(name, threads, 1, batch)["median_ms"] / 1000
+        return max(1 if batch > 1 else 3, min(2000, round(SECONDS_PER_ROUND / seconds)))
 
     def compare(
         self,
@@ -225,7 +238,7 @@ class Benchmark:
         if workload == "fixed":
             self.tenon("run", name, threads, batch, "-o", self.our_outputs)
         pair.error = largest_error(self.our_outputs, self.their_outputs)
-        if not pair.error < (INT8_TOLERANCE if name.endswith("-int8") else TOLERANCE):
+        if not pair.error < tolerance(name):
             self.wrong.append(f"{name} ({workload}, batch {batch}): error {pair.error:.1e}")
         return pair
 
@@ -241,8 +254,7 @@ class Benchmark:
             ]
             for pair in pairs
         ]
-        mean = statistics.geometric_mean(statistics.median(p.ratios("median_ms")) for p in pairs)
-        rows.append(["geometric mean", "", "", "", f"**{mean:.2f}**", "", ""])
+        rows.append([*mean_cells(pairs), ""])
         print_table(title, [*PAIR_HEADER, "share of peak"], rows)
         return pairs
 
@@ -273,14 +285,49 @@ class Benchmark:
         cases = {
             "minilm, a new length from 8 to 256 on every run": ("minilm", "lengths"),
             "distilgpt2, each token decoded with its cache": ("distilgpt2", "decoding"),
-            "minilm, dynamic int8": ("minilm-int8", "fixed"),
-            "resnet50, int8 (QDQ)": ("resnet50-int8", "fixed"),
         }
         rows = (
             [label, *cells(self.compare(name, self.threads, 1, workload))[1:]]
             for label, (name, workload) in cases.items()
         )
         print_table(f"Other workloads, {self.threads} threads", PAIR_HEADER, rows)
+
+    def kinds(self, title: str, names: Iterable[str]) -> None:
+        chosen = [name for name in names if self.names == SUITE or name in self.names]
+        pairs = [self.compare(name, self.threads) for name in chosen]
+        rows = [*map(cells, pairs), mean_cells(pairs)]
+        print_table(f"{title}, {self.threads} threads", PAIR_HEADER, rows)
+
+    def wide(self) -> None:
+        self.kinds("Other kinds", wide_suite.TUNED)
+
+    def held_out(self) -> None:
+        self.kinds("Other kinds, held out", wide_suite.HELD_OUT)
+
+    def int8(self) -> None:
+        self.kinds("Quantised files", ["minilm-int8", "resnet50-int8", *wide_suite.INT8])
+
+    def fast_ratios(self, name: str) -> tuple[list[float], list[float], float]:
+        """To the better peer in f32 and to OpenVINO in bf16; then tenon's own time."""
+        runs, fast = self.runs_for(name, self.threads, 1), ("--precision", "fast")
+        engines = [*PEERS.values(), "openvino-bf16"]
+        rounds = [
+            {"tenon": self.bench(name, self.threads, runs, 1, *fast)["median_ms"]}
+            | {e: self.worker(e, "fixed", name, self.threads, runs, 1)["median_ms"] for e in engines}
+            for _ in range(self.rounds)
+        ]
+        best = min(PEERS.values(), key=lambda engine: middle(rounds, engine))
+        exact, rounded = ([r[e] / r["tenon"] for r in rounds] for e in (best, "openvino-bf16"))
+        return exact, rounded, middle(rounds, "tenon")
+
+    def fast(self) -> None:
+        results = {name: self.fast_ratios(name) for name in self.names}
+        rows = [[name, f"{ms:.2f}", spread(a), spread(b)] for name, (a, b, ms) in results.items()]
+        columns = ([result[0] for result in results.values()], [r[1] for r in results.values()])
+        means = (statistics.geometric_mean(map(statistics.median, column)) for column in columns)
+        rows.append(["geometric mean", "", *(f"**{mean:.2f}**" for mean in means)])
+        header = ["model", "tenon ms", "times the best peer in f32", "times OpenVINO in bf16"]
+        print_table(f"TENON_PRECISION=fast, {self.threads} threads", header, rows)
 
     def modes(self) -> dict[str, tuple[str, ...]]:
         """The flags of each way to run tenon that this build and this CPU have."""
@@ -289,8 +336,6 @@ class Benchmark:
             modes[OPENBLAS] = ("--backend", "openblas")
         if "avx2" in self.peaks:
             modes["AVX2"] = ("--option", "simd.isa=avx2")
-        if "BF16" in execute(self.build / "tools/tenon", "devices").stdout:
-            modes["bf16"] = ("--option", "simd.bf16=1")
         return modes
 
     def other_engines(self, name: str, modes: dict[str, tuple[str, ...]]) -> list[str]:
@@ -308,18 +353,13 @@ class Benchmark:
         def ratios(engine: str, beside: str) -> list[float]:
             return [times[beside] / times[engine] for times in rounds]
 
-        row = [name, "", "", "", "", ""]
+        row = [name, "", "", ""]
         for column, engine in enumerate((TORCH, OPENBLAS), 1):
             if engine in rounds[0]:
                 self.speeds[name][engine] = statistics.median(ratios(engine, "ONNX Runtime"))
                 row[column] = f"{self.speeds[name][engine]:.2f}"
         if "AVX2" in modes:
             row[3] = self.share(name, middle(rounds, "AVX2"), self.peaks["avx2"] * threads)
-        if "bf16" in modes:
-            self.tenon("run", name, threads, 1, "-o", self.their_outputs)
-            self.tenon("run", name, threads, 1, "-o", self.our_outputs, *modes["bf16"])
-            error = largest_error(self.our_outputs, self.their_outputs)
-            row[4:6] = spread(ratios("bf16", "f32")), f"{error:.0e}"
         return row
 
     def others(self) -> None:
@@ -327,7 +367,7 @@ class Benchmark:
         header = ["model", TORCH, OPENBLAS, "AVX2: share of its peak"]
         print_table(
             f"Other engines (speed, with ONNX Runtime as 1) and modes, {self.threads} threads",
-            [*header, "bf16: times as fast as f32", "bf16: error"],
+            header,
             (self.other_engines(name, modes) for name in self.names),
         )
 
@@ -356,8 +396,13 @@ PAIR_HEADER = ["model", "tenon ms", *(f"{peer} ms" for peer in PEERS), "times as
 
 
 def cells(pair: Pair) -> list[str]:
-    times = [f"{middle(side, 'median_ms'):.2f}" for side in pair.sides]
+    times = [f"{middle(side, 'median_ms'):.3g}" for side in pair.sides]
     return [pair.name, *times, spread(pair.ratios("median_ms")), f"{pair.error:.0e}"]
+
+
+def mean_cells(pairs: Iterable[Pair]) -> list[str]:
+    mean = statistics.geometric_mean(statistics.median(p.ratios("median_ms")) for p in pairs)
+    return ["geometric mean", "", "", "", f"**{mean:.2f}**", ""]
 
 
 def start_cells(pair: Pair) -> list[str]:
@@ -382,7 +427,7 @@ def main() -> None:
     arguments = parser.parse_args()
     sections = arguments.sections or list(SECTIONS)
     for word in (*sections, *arguments.models.split(",")):
-        if word not in (SECTIONS if word in sections else models.NAMES):
+        if word not in (SECTIONS if word in sections else [*models.NAMES, *wide_suite.MODELS]):
             parser.error(f"there is no section or model called {word!r}")
     if arguments.chart and "latency" not in sections:
         parser.error("--chart needs the section latency")

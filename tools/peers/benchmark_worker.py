@@ -50,6 +50,8 @@ class OnnxRuntime(Engine):
         options = self.library.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
+        # Without VNNI its int8 sums would saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         session = self.library.InferenceSession(
             models.model_path(name), options, providers=["CPUExecutionProvider"]
         )
@@ -58,9 +60,10 @@ class OnnxRuntime(Engine):
 
 
 class OpenVino(Engine):
-    """In f32: by default it would compute in bf16 where the CPU can."""
+    """By default it would compute in bf16 where the CPU can."""
 
-    def __init__(self) -> None:
+    def __init__(self, precision: str = "f32") -> None:
+        self.precision = precision
         # Importing it would otherwise report to its makers.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
@@ -70,7 +73,7 @@ class OpenVino(Engine):
     def load(self, name: str, threads: int) -> Run:
         settings = {
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.precision,
             "PERFORMANCE_HINT": "LATENCY",
         }
         model = self.core.compile_model(models.model_path(name), "CPU", settings)
@@ -198,7 +201,12 @@ def decoding(engine: Engine, run: Run, name: str, runs: int) -> tuple[list[float
 
 def main() -> None:
     kind, workload, name, threads, runs, batch, library, *saved = sys.argv[1:]
-    peers = {"onnxruntime": OnnxRuntime, "openvino": OpenVino, "torch": PyTorch}
+    peers: dict[str, Callable[[], Engine]] = {
+        "onnxruntime": OnnxRuntime,
+        "openvino": OpenVino,
+        "openvino-bf16": lambda: OpenVino("bf16"),
+        "torch": PyTorch,
+    }
     engine = Tenon(library) if kind == "tenon" else peers[kind]()
     resident = status_kb("VmRSS")
     inputs = inputs_of(engine, name, int(batch), 128)

@@ -155,10 +155,12 @@ def quantise_weights(source: Path, target: Path) -> None:
     quantization.quantize_dynamic(source, target, weight_type=quantization.QuantType.QInt8)
 
 
-def quantise_pictures(source: Path, target: Path) -> None:
+def quantise_pictures(
+    source: Path, target: Path, sampler: Sampler = pictures, form: str = "QDQ"
+) -> None:
     from onnxruntime import quantization
 
-    samples = (pictures(np.random.default_rng(seed), 1, 0) for seed in range(4))
+    samples = (sampler(np.random.default_rng(seed), 1, 0) for seed in range(4))
 
     class Reader(quantization.CalibrationDataReader):
         def get_next(self) -> Feeds | None:
@@ -168,7 +170,7 @@ def quantise_pictures(source: Path, target: Path) -> None:
         source,
         target,
         Reader(),
-        quant_format=quantization.QuantFormat.QDQ,
+        quant_format=quantization.QuantFormat[form],
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QInt8,
         per_channel=True,
@@ -184,6 +186,8 @@ class Model:
     outputs: tuple[str, ...] = ("logits",)
     published: tuple[str, str] | None = None
     derived: tuple[str, Callable[[Path, Path], None]] | None = None
+    is_fixed: bool = False  # exported at the sampler's sizes
+    is_legacy: bool = False  # by the TorchScript exporter, whatever its name
 
 
 CLASSIFIER = "AutoModelForImageClassification"
@@ -227,7 +231,9 @@ NAMES = [*MODELS, *(name + LEGACY for name, model in MODELS.items() if model.net
 
 
 def describe(name: str) -> Model:
-    return MODELS[name.removesuffix(LEGACY)]
+    import wide_suite
+
+    return (MODELS | wide_suite.MODELS)[name.removesuffix(LEGACY)]
 
 
 def network(name: str) -> Any:
@@ -252,7 +258,9 @@ def export(name: str, target: Path) -> None:
     cached = model.sampler is tokens_and_cache
     feeds = tokens_and_cache(rng, 2, 9, fresh=3) if cached else model.sampler(rng, 2, 9)
     dims = {key: symbolic_dims(key, array) for key, array in feeds.items()}
-    if name.endswith(LEGACY):
+    if model.is_fixed:
+        feeds, dims = sample_inputs(name), {key: {} for key in feeds}
+    if name.endswith(LEGACY) or model.is_legacy:
         options: dict[str, Any] = {"dynamo": False, "dynamic_axes": dims, "opset_version": 17}
     else:
         options = {"dynamo": True, "dynamic_shapes": (list(dims.values()),)}
