@@ -9,6 +9,7 @@ for the others tenon is driven through ctypes by the same loop as the peers.
 
 import ctypes
 import json
+import os
 import statistics
 import sys
 import time
@@ -50,8 +51,10 @@ class OnnxRuntime(Engine):
         options = self.library.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # Without VNNI its int8 sums would saturate.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        hides_vnni = "only_avx2" in os.environ.get("LD_PRELOAD", "")
+        if hides_vnni or "vnni" not in Path("/proc/cpuinfo").read_text():
+            # Its int8 sums would saturate.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         session = self.library.InferenceSession(
             models.model_path(name), options, providers=["CPUExecutionProvider"]
         )
