@@ -3,14 +3,12 @@
 
 #include "backends/simd/isa/kernels/table.h"
 
-static void gemm_f32_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_F32); }
-static void gemm_i16_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_I16); }
-static void gemm_u8s8_maddubs_6x64_avx512(const gemm_tile *t) {
-    gemm_ukernel(t, GEMM_U8S8_MADDUBS);
-}
+GEMM_UKERNEL(gemm_f32_6x64_avx512, GEMM_F32)
+GEMM_UKERNEL(gemm_i16_6x64_avx512, GEMM_I16)
+GEMM_UKERNEL(gemm_u8s8_maddubs_6x64_avx512, GEMM_U8S8_MADDUBS)
 #ifdef HAVE_DOT_INSTRUCTIONS
-static void gemm_u8s8_vnni_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_U8S8_VNNI); }
-static void gemm_bf16_6x64_avx512(const gemm_tile *t) { gemm_ukernel(t, GEMM_BF16); }
+GEMM_UKERNEL(gemm_u8s8_vnni_6x64_avx512, GEMM_U8S8_VNNI)
+GEMM_UKERNEL(gemm_bf16_6x64_avx512, GEMM_BF16)
 #endif
 
 const isa avx512_isa = {

@@ -60,11 +60,14 @@ INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_t
     const float *b = t->b + column_offset(column, micropanel_stride);
     uintptr_t b_next = t->prefetch + column_offset(column, micropanel_stride) * sizeof *b;
     for (int64_t segment = 0; segment < t->segments; segment++) {
+        OPAQUE(t);
         int64_t k = t->a_offsets[segment];
         const int64_t end = k + t->k;
         for (; k + K_UNROLL <= end; k += K_UNROLL) {
             __builtin_prefetch((const void *)b_next, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
             b_next += prefetch_step;
+            OPAQUE(b_next);
+            OPAQUE(b);
             UNROLL for (int i = 0; i < K_UNROLL; i++) {
                 rank1_update(acc, a, k + i, b, micropanel_stride, type, m, vectors);
                 b += ldb;
@@ -76,6 +79,8 @@ INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_t
         }
     }
 
+    OPAQUE(t);
+    OPAQUE(column);
     const bool is_float = type == GEMM_F32 || type == GEMM_BF16;
     if (is_float && t->residual) {
         const float *residual = t->residual + column;
@@ -93,47 +98,55 @@ INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_t
     EACH_ACC(vec_store_n(c + r * ldc + v * LANES, acc[r][v], LANES_OF(v)));
 }
 
-/* The loop along n, for a constant m. */
-INLINE void gemm_rows(const gemm_tile *t, gemm_type type, int m) {
+typedef void tile_kernel(const gemm_tile *t, int column, int last_lanes);
+
+/* The loop along n. `kernels` has one for each number of vectors, and first one for the widest
+ * whole tile of this height. */
+INLINE void gemm_columns(const gemm_tile *t, tile_kernel *const kernels[NR_VECTORS + 1]) {
+    /* With one row, NR columns are too few accumulators to hide the FMA's latency. */
+    const int widest = t->m == 1 ? ROW_VECTORS * LANES : NR;
     int column = 0;
-    /* Most register tiles are full, and for a short k the edge tests would cost a fifth. */
-    for (; m >= MR - 1 && column + NR <= t->n; column += NR) {
-        register_tile(t, column, LANES, type, m, NR_VECTORS);
-    }
-    while (column < t->n) {
-        const int remaining = t->n - column;
-        /* With one row, NR columns are too few accumulators to hide the FMA's latency. */
-        if (m == 1 && ROW_VECTORS > NR_VECTORS && remaining >= ROW_VECTORS * LANES) {
-            register_tile(t, column, LANES, type, m, ROW_VECTORS);
-            column += ROW_VECTORS * LANES;
-            continue;
-        }
-        const int n = remaining < NR ? remaining : NR;
+    for (; column + widest <= t->n; column += widest) kernels[0](t, column, LANES);
+    for (; column < t->n; column += NR) {
+        const int n = t->n - column < NR ? t->n - column : NR;
         const int vectors = (n + LANES - 1) / LANES;
-        const int last_lanes = n - (vectors - 1) * LANES;
-        if (vectors == NR_VECTORS)
-            register_tile(t, column, last_lanes, type, m, NR_VECTORS);
-        else if (NR_VECTORS > 3 && vectors == 3)
-            register_tile(t, column, last_lanes, type, m, 3);
-        else if (NR_VECTORS > 2 && vectors == 2)
-            register_tile(t, column, last_lanes, type, m, 2);
-        else
-            register_tile(t, column, last_lanes, type, m, 1);
-        column += n;
+        kernels[vectors](t, column, n - (vectors - 1) * LANES);
     }
 }
 
-/* The body of each level's gemm_TYPE_MRxNR_LEVEL. */
-INLINE void gemm_ukernel(const gemm_tile *t, gemm_type type) {
-    switch (t->m) {
-    case 1: gemm_rows(t, type, 1); break;
-    case 2: gemm_rows(t, type, 2); break;
-    case 3: gemm_rows(t, type, 3); break;
-    case 4: gemm_rows(t, type, 4); break;
-    case 5: gemm_rows(t, type, 5); break;
-    default: gemm_rows(t, type, MR); break;
+/* Each register tile is a function of its own. In one large function the compiler keeps some of the
+ * rows' pointers in memory, which costs the narrow tiles a fifth. */
+#define TILE_KERNEL(name, type, m, vectors)                                                        \
+    __attribute__((unused)) static void name##_##m##_##vectors(const gemm_tile *t, int column,     \
+                                                               int last_lanes) {                   \
+        register_tile(t, column, last_lanes, type, m, vectors);                                    \
     }
-}
+#define WHOLE_KERNEL(name, type, m)                                                                \
+    static void name##_##m(const gemm_tile *t, int column, int last_lanes) {                       \
+        if (m == 1)                                                                                \
+            register_tile(t, column, LANES, type, m, ROW_VECTORS);                                 \
+        else if (m >= MR - 1)                                                                      \
+            register_tile(t, column, LANES, type, m, NR_VECTORS);                                  \
+        else                                                                                       \
+            name##_tiles[m - 1][NR_VECTORS](t, column, last_lanes);                                \
+    }
+#define HEIGHT_KERNELS(name, type, m)                                                              \
+    TILE_KERNEL(name, type, m, 1)                                                                  \
+    TILE_KERNEL(name, type, m, 2)                                                                  \
+    TILE_KERNEL(name, type, m, 3) TILE_KERNEL(name, type, m, 4) WHOLE_KERNEL(name, type, m)
+#define HEIGHT_ENTRY(name, type, m)                                                                \
+    {name##_##m, name##_##m##_1, name##_##m##_2, NR_VECTORS > 2 ? name##_##m##_3 : NULL,           \
+     NR_VECTORS > 3 ? name##_##m##_4 : NULL},
+#define EACH_HEIGHT(X, name, type)                                                                 \
+    X(name, type, 1)                                                                               \
+    X(name, type, 2) X(name, type, 3) X(name, type, 4) X(name, type, 5) X(name, type, 6)
+
+/* Defines a level's gemm_TYPE_MRxNR_LEVEL. */
+#define GEMM_UKERNEL(name, type)                                                                   \
+    static tile_kernel *const name##_tiles[MR][5];                                                 \
+    EACH_HEIGHT(HEIGHT_KERNELS, name, type)                                                        \
+    static tile_kernel *const name##_tiles[MR][5] = {EACH_HEIGHT(HEIGHT_ENTRY, name, type)};       \
+    static void name(const gemm_tile *t) { gemm_columns(t, name##_tiles[t->m - 1]); }
 
 /* y[m] = A[m, k] x[k], for a constant m of at most 8. */
 INLINE void gemv_rows(float *y, const float *x, const float *a, int64_t lda, int64_t k, int m) {

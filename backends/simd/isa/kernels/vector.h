@@ -23,6 +23,9 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 
+/* Hides a value, or the compiler works out all that follows from it ahead, and spills that. */
+#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
 #ifndef REAL_BYTES
 #define REAL_BYTES 4
 #endif

@@ -14,9 +14,6 @@
 #define A_SQUARED (POINT_A * POINT_A)
 #define B_SQUARED (POINT_B * POINT_B)
 
-/* Hides a pointer's value, or the compiler works out all 36 addresses ahead and spills them. */
-#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
-
 INLINE vec add_scaled(vec base, float factor, vec x) { return vec_fma(vec_splat(factor), x, base); }
 
 /* t[size] = B^T d[size]. */

@@ -6,8 +6,8 @@
 
 #include "backends/simd/isa/kernels/table.h"
 
-static void gemm_f32_6x16_neon(const gemm_tile *t) { gemm_ukernel(t, GEMM_F32); }
-static void gemm_i16_6x16_neon(const gemm_tile *t) { gemm_ukernel(t, GEMM_I16); }
+GEMM_UKERNEL(gemm_f32_6x16_neon, GEMM_F32)
+GEMM_UKERNEL(gemm_i16_6x16_neon, GEMM_I16)
 
 const isa neon_isa = {
     .name = "neon",
