@@ -24,6 +24,9 @@ modules_simd_la_SOURCES += backends/simd/conv/weight_gradient.h
 modules_simd_la_SOURCES += backends/simd/conv/winograd.c
 modules_simd_la_SOURCES += backends/simd/conv/winograd_direct.c
 modules_simd_la_SOURCES += backends/simd/conv/winograd_gradient.c
+modules_simd_la_SOURCES += backends/simd/conv/winograd_line.c
+modules_simd_la_SOURCES += backends/simd/conv/winograd_line.h
+modules_simd_la_SOURCES += backends/simd/conv/winograd_line_weights.c
 modules_simd_la_SOURCES += backends/simd/fuse/chains.c
 modules_simd_la_SOURCES += backends/simd/fuse/blocks.c
 modules_simd_la_SOURCES += backends/simd/fuse/fusion.h
@@ -117,6 +120,8 @@ backends_simd_liblevels_la_SOURCES += backends/simd/isa/training.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/vector.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/window.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd_line.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/winograd_line.h
 
 if HAVE_AVX2
 noinst_LTLIBRARIES += backends/simd/libavx2.la

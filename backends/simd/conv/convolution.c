@@ -133,7 +133,19 @@ tn_status prepare_filters(tn_job *job) {
     return tn_scope_status(job->scope);
 }
 
+/* NULL for the methods of this file. */
+static const tn_kernel *other_method(const tn_job *job) {
+    const layer *l = job->prepared;
+    if (l && l->line_taps) return &winograd_line_method;
+    return has_narrow_filters(job) ? &narrow_method : NULL;
+}
+
 static tn_status prepare_convolution(tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    layer *l = job->prepared;
+    if (l && !l->widened && weight->flags & TN_OPERAND_CONSTANT && !winograd_tile_size(job))
+        winograd_line_choose(job, l);
+    if (other_method(job)) return other_method(job)->prepare(job);
     if (prepare_filters(job) != TN_OK || !job->prepared) return tn_scope_status(job->scope);
     return lift_weights(job, job->prepared);
 }
@@ -222,15 +234,13 @@ static tn_status reshape_convolution(tn_job *job) {
     lifted_job lifted;
     scratch memory = {0};
     tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
+    if (other_method(job)) return other_method(job)->reshape(job);
     if (numel(job->outputs[0]) > 0)
         convolution_measure(lifting_lay_out(&lifted, job, &memory), &memory);
     return scratch_request(job, &memory);
 }
 
-/* Packs the filters for the implicit GEMM, and recomputes the tiles that Winograd's method
- * marked. */
-static void finish_winograd(const tn_job *job, const winograd *work) {
-    if (!winograd_needs_direct(work)) return;
+float *pack_direct_filters(const tn_job *job) {
     const layer *l = job->prepared;
     weight_source source;
     const int64_t dense_copy =
@@ -238,14 +248,19 @@ static void finish_winograd(const tn_job *job, const winograd *work) {
     source.winograd_size = 0;
     const int64_t words = packed_size(job, &source);
     float *filters = tn_alloc_aligned(job->scope, (size_t)(words + dense_copy), sizeof *filters);
-    if (!filters) return;
+    if (!filters) return NULL;
     const uint64_t mode = cpu_keep_subnormals();
     pack_filters(job, filters, filters + words, false);
     if (l && l->lifted && l->weights == l->lifted) {
         simd.isa.map[MAP_affine](filters, filters, NULL, words, LIFT, -0.0f);
     }
     cpu_restore_mode(mode);
-    winograd_run_directly(job, work, filters);
+    return filters;
+}
+
+static void finish_winograd(const tn_job *job, const winograd *work) {
+    float *filters = winograd_needs_direct(work) ? pack_direct_filters(job) : NULL;
+    if (filters) winograd_run_directly(job, work, filters);
     tn_free(filters);
 }
 
@@ -278,7 +293,10 @@ void convolution_sums(const tn_job *job, scratch memory, target *result) {
     *result = plan.target;
 }
 
-static tn_status run_convolution(tn_job *job) { return lifting_run(job, convolution_sums); }
+static tn_status run_convolution(tn_job *job) {
+    const tn_kernel *other = other_method(job);
+    return other ? other->run(job) : lifting_run(job, convolution_sums);
+}
 
 #define CONVOLUTION_FIELDS                                                                         \
     .dtypes = F32, .attributes = "stride dilation groups", .flags = ANY_LAYOUT,                    \

@@ -67,6 +67,16 @@ void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in,
 void convolution_sums(const tn_job *job, scratch memory, target *result);
 void convolution_measure(const tn_job *job, scratch *memory);
 
+/* Methods with a kernel's callbacks of their own, to which a convolution hands its job: Winograd's
+ * along one axis, if winograd_line_choose has noted that in the layer, and the transposed
+ * convolution's, which fills its vectors with taps where there are too few filters. */
+extern const tn_kernel winograd_line_method, narrow_method;
+bool winograd_line_choose(const tn_job *job, layer *l);
+bool has_narrow_filters(const tn_job *job);
+
+/* The job's filters, packed for the implicit GEMM in memory from tn_alloc; NULL on failure. */
+float *pack_direct_filters(const tn_job *job);
+
 /* A depthwise convolution, a convolution with small groups, or a pool. See `window` in isa.h. */
 typedef struct depthwise_op {
     window_kind kind;

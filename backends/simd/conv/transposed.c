@@ -9,6 +9,7 @@
 #include "backends/simd/gemm/lifting.h"
 
 enum {
+    MIN_NARROW_CHANNELS = 4,
     MAX_BAND_ROWS = 128,     /* output rows in a task */
     PRODUCT_WORDS = 1 << 16, /* that a worker holds at once, unless one piece of a row has more */
     MAX_BAND_PIXELS = 192    /* of the input, for each phase of a task */
@@ -40,8 +41,33 @@ static bool same_taps(const landing *a, const landing *b) {
     return a->tap == b->tap && a->count == b->count;
 }
 
+bool has_narrow_filters(const tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    const layer *l = job->prepared;
+    const tn_dims stride = tn_job_dims(job, "stride");
+    return weight->shape.size[0] < simd.isa.lanes && weight->shape.size[1] >= MIN_NARROW_CHANNELS &&
+           size_at(weight, -1) > 1 && numel(weight) > 0 && tn_job_int(job, "groups") == 1 &&
+           (stride.rank == 0 || tn_dims_product(&stride) == 1) && !(l && l->widened);
+}
+
+static void turn_round(tn_operand *weight) {
+    const tn_operand given = *weight;
+    for (int d = 0; d < 2; d++) {
+        weight->shape.size[d] = given.shape.size[1 - d];
+        weight->strides[d] = given.strides[1 - d];
+    }
+    for (int d = 2; d < given.shape.rank; d++) {
+        if (given.data)
+            weight->data = (float *)weight->data + (given.shape.size[d] - 1) * given.strides[d];
+        weight->strides[d] = -given.strides[d];
+    }
+}
+
 static void describe(transposition *t, const tn_job *job) {
-    const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
+    const tn_dims *weight = &t->weight.shape;
+    t->weight = *job->inputs[LAYER_WEIGHT];
+    t->is_narrow = job->op == tn_op_find("convolution");
+    if (t->is_narrow) turn_round(&t->weight);
     t->groups = tn_job_int(job, "groups");
     t->channels = weight->size[0] / t->groups;
     t->filters = weight->size[1];
@@ -65,7 +91,9 @@ static tn_status prepare_transposed(tn_job *job) {
         return tn_scope_status(job->scope);
     pack_transposed(job, &t, l->weights);
     layer_share(job, l);
-    tn_job_consume(job, LAYER_WEIGHT);
+    l->has_nonfinite_weights =
+        t.is_narrow && classify_floats(job, l->weights, l->words) & FLOATS_NOT_FINITE;
+    if (!l->has_nonfinite_weights) tn_job_consume(job, LAYER_WEIGHT);
     return lift_weights(job, l);
 }
 
@@ -99,8 +127,9 @@ static void lay_out(transposition *t, const tn_job *job, scratch *memory) {
     geometry_read(g, job, job->inputs[LAYER_WEIGHT]->shape.size + 2, layer_input(job, LAYER_PADS));
     for (int d = 0; d < 3; d++) {
         if (d >= 3 - extra.rank) g->end[d] -= extra.size[d - (3 - extra.rank)];
-        g->out[d] = (g->in[d] - 1) * g->stride[d] + (g->kernel[d] - 1) * g->dilation[d] + 1 -
-                    g->begin[d] - g->end[d];
+        const int64_t reach = (g->kernel[d] - 1) * g->dilation[d];
+        if (t->is_narrow) g->begin[d] = reach - g->begin[d], g->end[d] = reach - g->end[d];
+        g->out[d] = (g->in[d] - 1) * g->stride[d] + reach + 1 - g->begin[d] - g->end[d];
     }
     image_lay_out(&t->image, g, job->inputs[LAYER_INPUT], GEMM_F32, false, memory);
     const tn_dims shape = geometry_result(g, t->groups * t->filters);
@@ -324,6 +353,17 @@ static tn_status reshape_transposed(tn_job *job) {
     return scratch_request(job, other.bytes > memory.bytes ? &other : &memory);
 }
 
+/* A convolution's padding is zeros, which a weight that is not finite turns into NaN. */
+static void meet_padding(const transposition *t, const tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    if (t->packed ? !(classify_floats(job, t->packed, packed_size(t)) & FLOATS_NOT_FINITE)
+                  : !((const layer *)job->prepared)->has_nonfinite_weights)
+        return;
+    geometry g;
+    geometry_read(&g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
+    propagate_padding_nans(t->target.operand.data, &g, weight);
+}
+
 static void transposed_sums(const tn_job *job, scratch memory, target *result) {
     transposition t;
     mirrored_job mirrored;
@@ -335,6 +375,7 @@ static void transposed_sums(const tn_job *job, scratch memory, target *result) {
     image_fill(&t.image, job, &t.g, job->inputs[LAYER_INPUT]);
     const int64_t units = t.is_depthwise ? 1 : t.groups * t.blocks;
     run_pure_tasks(job, t.bands * t.pieces * units, transposed_task, &t);
+    if (t.is_narrow) meet_padding(&t, job);
     *result = t.target;
 }
 
@@ -345,6 +386,7 @@ static tn_status run_transposed(tn_job *job) { return lifting_run(job, transpose
     .prepare = prepare_transposed, .reshape = reshape_transposed, .run = run_transposed,           \
     .release_prepared = layer_release
 
+const tn_kernel narrow_method = {sizeof(tn_kernel), TRANSPOSED_FIELDS};
 const tn_kernel fused_transposed = {sizeof(tn_kernel), "fused_conv_transpose", TRANSPOSED_FIELDS};
 
 const tn_kernel *const transposed_kernels[] = {KERNEL(.op = "conv_transpose", TRANSPOSED_FIELDS),

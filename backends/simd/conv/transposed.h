@@ -5,7 +5,9 @@
 #include "backends/simd/conv/image.h"
 
 typedef struct transposition {
-    geometry g; /* whose `out` and `end` are the transposed convolution's */
+    geometry g;        /* whose `out` and `end` are the transposed convolution's */
+    tn_operand weight; /* [groups * channels, filters, kernel...], by any strides */
+    bool is_narrow;    /* it is really a convolution, whose filters `weight` shows turned round */
     image image;
     target target;
     int64_t groups, channels, filters; /* the last two in each group */

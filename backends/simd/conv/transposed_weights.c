@@ -55,14 +55,16 @@ static void pack_inputs(const void *context, int64_t first, int64_t end) {
 
 void pack_transposed(const tn_job *job, const transposition *t, float *packed) {
     const layer *l = job->prepared;
-    const pack_work work = {t, job->inputs[LAYER_WEIGHT], l ? l->epilogue.scale : NULL, packed};
+    const pack_work work = {t, &t->weight, l ? l->epilogue.scale : NULL, packed};
     for_each_range(job, t->groups * t->channels, 4 * t->filters * t->g.taps, pack_inputs, &work);
 }
 
 bool mirror_lay_out(mirrored_job *m, const transposition *t, const tn_job *job, scratch *memory) {
     const geometry *g = &t->g;
     const layer *l = job->prepared;
-    if ((l && l->weights) || t->is_depthwise || !t->channels) return false;
+    if ((l && l->weights) || t->is_narrow || t->filters < simd.isa.lanes || t->is_depthwise ||
+        !t->channels)
+        return false;
     for (int d = 3 - g->rank, axis = 0; d < 3; d++, axis++) {
         const int64_t span = (g->kernel[d] - 1) * g->dilation[d];
         if (g->stride[d] > 1 || max(g->begin[d], g->end[d]) > span) return false;

@@ -11,8 +11,7 @@ enum {
     CANCEL_CHECK_INTERVAL = 8 /* in blocks of k */
 };
 
-/* Spreads the prefetch of `next_words` from `b_next` evenly over `tiles` calls like `t`. */
-static void set_prefetch(gemm_tile *t, int64_t tiles, const float *b_next, int64_t next_words) {
+void gemm_set_prefetch(gemm_tile *t, int64_t tiles, const float *b_next, int64_t next_words) {
     const int64_t steps = tiles * t->segments * t->k;
     const int64_t max_step = 64 * simd.isa.nr / NC; /* one cache line for each row of a panel */
     t->prefetch = (uintptr_t)(b_next ? b_next : t->b);
@@ -25,7 +24,7 @@ void gemm_macrokernel(const gemm_tile *t, gemm_type type, int64_t m, int64_t lda
     const int64_t height = m / tiles, taller_tiles = m % tiles;
     const float *a = t->a[0];
     gemm_tile tile = *t;
-    set_prefetch(&tile, tiles, b_next, next_words);
+    gemm_set_prefetch(&tile, tiles, b_next, next_words);
     for (int64_t i = 0, row = 0; i < tiles; i++, row += tile.m) {
         tile.m = (int)(height + (i < taller_tiles));
         for (int r = 0; r < tile.m; r++) tile.a[r] = a + (row + r) * lda;
@@ -96,7 +95,7 @@ static void set_b(gemm_tile *t, const c_block *block, const k_block *kb, int64_t
         tile_set_packed_b(t, block->b, p->segments * p->k, p->n, column, row);
         const int64_t words = kb->segments * kb->k * t->ldb;
         const float *b_next = kb->is_last ? next_panel(block, column) : t->b + words;
-        set_prefetch(t, tiles, b_next, words);
+        gemm_set_prefetch(t, tiles, b_next, words);
         return;
     }
     t->ldb = panel_width(p->n, column);
@@ -107,7 +106,7 @@ static void set_b(gemm_tile *t, const c_block *block, const k_block *kb, int64_t
         copy_matrix(block->b_buffer, t->ldb, t->b, p->rs_b, p->cs_b, kb->k, t->n, t->ldb);
         t->b = block->b_buffer;
     }
-    set_prefetch(t, tiles, NULL, 0);
+    gemm_set_prefetch(t, tiles, NULL, 0);
 }
 
 /* For a tile of one segment: points the rows whose tap lies in the padding at zeros. If all do, the

@@ -140,6 +140,9 @@ void gemm_round_to_bf16(gemm_problem *rounded, const tn_job *job, const gemm_pro
  * be cut, so that the tasks divide most evenly among the threads. */
 int64_t even_parts(int64_t units, int64_t low, int64_t high, int threads);
 
+/* Spreads the prefetch of `next_words` from `b_next` evenly over `tiles` calls like `t`. */
+void gemm_set_prefetch(gemm_tile *t, int64_t tiles, const float *b_next, int64_t next_words);
+
 /* The loop along m around the micro-kernel, on this thread. Runs `t` over m rows of A that lie
  * `lda` apart from t->a[0], in tiles of nearly equal height. Meanwhile it prefetches up to
  * `next_words` of each micro-panel from `b_next`, which may be NULL. */

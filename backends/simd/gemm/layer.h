@@ -53,9 +53,10 @@ typedef struct layer {
     float *lifted; /* `weights` times LIFT, if this CPU would be slow on them; else NULL */
     bool has_nonfinite_weights; /* some weight that could meet the padding is not finite */
     float *bias;
-    gemm_type type;    /* of the packed weights */
-    int winograd_size; /* the tile size, if the weights are transformed; else 0 */
-    float *widened;    /* contiguous weights to pack instead of quantized ones */
+    gemm_type type;           /* of the packed weights */
+    int winograd_size;        /* the tile size, if the weights are transformed; else 0 */
+    int line_axis, line_taps; /* for Winograd's method along one axis; else no taps */
+    float *widened;           /* contiguous weights to pack instead of quantized ones */
 
     /* For an integer layer, which applies the scale and the shift on each run. */
     int32_t *weight_zero_points;

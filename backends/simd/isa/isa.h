@@ -9,6 +9,7 @@
 #include "backends/simd/isa/block_ukernel.h"
 #include "backends/simd/isa/gemm_ukernel.h"
 #include "backends/simd/isa/training.h"
+#include "backends/simd/isa/winograd_line.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -217,6 +218,8 @@ typedef struct isa {
      * bias + residual). It gives false if the tile must be computed directly instead: either a
      * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
      * error for all. */
+    void (*winograd_line_input)(const winograd_line *line);
+    void (*winograd_line_output)(const winograd_line *line);
     void (*winograd_input)(const winograd_tile *q);
     bool (*winograd_output)(const winograd_tile *q);
     void (*winograd_weights)(const winograd_tile *q);

@@ -15,6 +15,7 @@
 #include "backends/simd/isa/kernels/training.h"
 #include "backends/simd/isa/kernels/window.h"
 #include "backends/simd/isa/kernels/winograd.h"
+#include "backends/simd/isa/kernels/winograd_line.h"
 
 #define MAP_ENTRY(name) map_##name,
 
@@ -25,6 +26,7 @@
     .recurrent_backward = recurrent_backward
 
 #define COMMON_KERNELS                                                                             \
+    .winograd_line_input = winograd_line_input, .winograd_line_output = winograd_line_output,      \
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
     .map = {MAPS(MAP_ENTRY)},                                                                      \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
