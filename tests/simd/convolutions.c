@@ -52,7 +52,7 @@ static const layer layers[] = {
     {"Winograd along a signal, with relu", {2, 20, 701}, 70, 3, 1, 1, 1, 1, "nr", 1},
     {"a long dilated filter, with gelu and a residual", {1, 18, 997}, 18, 11, 1, 5, 1, 25, "g+", 1},
     {"a strided one in groups", {1, 96, 1500}, 128, 9, 2, 1, 2, 3, "S", 1},
-    {"a strided and dilated one", {1, 64, 2000}, 64, 10, 2, 3, 1, 0, "6", 1},
+    {"a strided and dilated one", {1, 64, 2000}, 64, 10, 2, 3, 1, 0, "r", 1},
     {"Winograd along the rows of a 5 x 5 filter", {2, 17, 23, 38}, 40, 5, 1, 1, 1, 2, "g", 1},
     {"of a dilated 3 x 3 one", {1, 48, 21, 48}, 48, 3, 1, 2, 1, 2, "+r", 1},
     {"and of a cube, over several blocks of k", {1, 130, 5, 9, 17}, 33, 3, 1, 1, 1, 1, "nS", 1},
