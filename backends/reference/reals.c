@@ -75,9 +75,16 @@ double largest(const double *x, int64_t count, int64_t step) {
 
 void softmax_line(const tn_job *job, const double *x, double *y, int64_t count, int64_t step,
                   bool logarithm) {
-    double maximum = largest(x, count, step), total = 0;
-    for (int64_t i = 0; i < count && goes_on(job, i); i++) total += exp(x[i * step] - maximum);
-    double log_total = log(total);
+    /* The total less 1 keeps the small terms beside a largest one, whose exponential is 1. */
+    double maximum = largest(x, count, step), ones = 0, others = 0;
+    for (int64_t i = 0; i < count && goes_on(job, i); i++) {
+        double shifted = x[i * step] - maximum;
+        if (shifted == 0)
+            ones++;
+        else
+            others += exp(shifted);
+    }
+    double total = ones + others, log_total = log1p(ones - 1 + others);
     for (int64_t i = 0; i < count && goes_on(job, i); i++)
         y[i * step] =
             logarithm ? x[i * step] - maximum - log_total : exp(x[i * step] - maximum) / total;

@@ -12,6 +12,7 @@
 
 tn_tensor *match_attention(replay *r, int result);
 tn_tensor *match_normalization(replay *r, int result);
+tn_tensor *match_softmax(replay *r, int result);
 tn_tensor *match_gated_activation(replay *r, int result);
 
 /* Whether input `input` of an elementwise node is one constant number, which adds no dimension. */

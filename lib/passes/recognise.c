@@ -49,6 +49,7 @@ static bool recognise_node(replay *r, int index) {
     if (!tn_dtype_in(old->operand.dtype, TN_DTYPES_FLOAT) || tn_ndim(old) < 0) return false;
     tn_tensor *replacement = match_attention(r, result);
     if (!replacement) replacement = match_normalization(r, result);
+    if (!replacement) replacement = match_softmax(r, result);
     if (!replacement) replacement = match_gated_activation(r, result);
     if (replacement) replay_set(r, result, replacement);
     return replacement != NULL;

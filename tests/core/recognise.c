@@ -47,6 +47,14 @@ static tn_tensor *norm_like(tn_scope *s, tn_tensor *x, int spelling) {
     return tn_add(s, tn_mul(s, w, n), tn_neg(s, w));
 }
 
+/* The third takes its maximum along another dimension, and the fourth divides other powers. */
+static tn_tensor *softmax_like(tn_scope *s, tn_tensor *x, int spelling) {
+    tn_tensor *d = tn_sub(s, x, tn_amax(s, x, TN_DIMS(spelling == 2 ? 1 : 2), true));
+    tn_tensor *powers = tn_exp(s, d), *total = tn_sum(s, powers, TN_DIMS(-1), true);
+    if (spelling == 1) return tn_sub(s, d, tn_log(s, total));
+    return tn_div(s, spelling == 3 ? tn_exp(s, x) : powers, total);
+}
+
 /* TensorFlow and Keras take the weight into the root first. The last has the mean's sign wrong. */
 static tn_tensor *keras_norm_like(tn_scope *s, tn_tensor *x, int spelling) {
     tn_tensor *mean = tn_mean(s, x, TN_DIMS(-1), true), *d = tn_sub(s, x, mean);
@@ -103,6 +111,10 @@ int main(void) {
         {keras_norm_like, 1, 1, "layer_norm", "layer norm with its mean in the bias"},
         {keras_norm_like, 2, 1, "layer_norm", "layer norm with its mean negated"},
         {keras_norm_like, 3, 0, "layer_norm", "a norm that adds its mean"},
+        {softmax_like, 0, 1, "softmax", "softmax"},
+        {softmax_like, 1, 1, "log_softmax", "the logarithm of softmax"},
+        {softmax_like, 2, 0, "softmax", "a shift that differs along the sum"},
+        {softmax_like, 3, 0, "softmax", "powers that are not those of the sum"},
         {einsum_attention, 0, 1, attention, "attention by einsum"},
         {einsum_attention, 1, 1, attention, "attention by einsum with the key first"},
         {attention_like, 0, 1, masked, "attention with scaled scores"},

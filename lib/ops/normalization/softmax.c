@@ -19,8 +19,14 @@ static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor
                                        tn_tensor **outputs) {
     tn_dims dim = TN_DIMS(tn_job_int(job, "dim"));
     tn_tensor *x = shifted(s, inputs[0], dim);
-    tn_tensor *total = compose_reduce(s, "sum", compose_unary(s, "exp", x), dim, true);
-    return compose_finish(s, job, compose_binary(s, "sub", x, compose_unary(s, "log", total)),
+    /* The total less 1 keeps the small terms beside a largest one, whose exponential is 1. */
+    tn_tensor *is_largest = compose_with_number(s, "eq", x, 0);
+    tn_tensor *others = except_where(s, is_largest, compose_unary(s, "exp", x));
+    tn_tensor *ones =
+        compose_reduce(s, "sum", tn_to(s, is_largest, tn_dtype_of(x), NULL), dim, true);
+    tn_tensor *rest = compose_binary(s, "add", compose_with_number(s, "sub", ones, 1),
+                                     compose_reduce(s, "sum", others, dim, true));
+    return compose_finish(s, job, compose_binary(s, "sub", x, compose_unary(s, "log1p", rest)),
                           outputs);
 }
 
