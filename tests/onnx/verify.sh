@@ -26,6 +26,7 @@ reports() {
 negate='opset 20; in x f32[2]; y = Neg(x); out y'
 make_case right "$negate" 'f32[2]{1,nan}' 'f32[2]{-1.0001,nan}'
 make_case value "$negate" 'f32[2]{1,2}' 'f32[2]{-1,-2.1}'
+make_case coarse 'opset 20; in x bf16[1]; y = Neg(x); out y' 'bf16[1]{1}' 'bf16[1]{-1.015625}'
 make_case nan "$negate" 'f32[2]{1,nan}' 'f32[2]{-1,0}'
 make_case infinite "$negate" 'f32[2]{1,2}' 'f32[2]{-1,inf}'
 make_case shape "$negate" 'f32[2]{1,2}' 'f32[1,2]{-1,-2}'
@@ -38,6 +39,7 @@ prints "a right answer passes" "ok 1 - $scratch/right" tenon verify "$scratch/ri
 prints "the output has a plan" "1..2" tenon verify "$scratch/right" "$scratch/right"
 reports "a wrong value fails, and is shown" "element 1 is -2, expected -2.1" value
 prints "the tolerance can be set" "ok 1" tenon verify --rtol 0.1 "$scratch/value"
+prints "bf16 may be off by two steps" "ok 1" tenon verify "$scratch/coarse"
 reports "a NaN matches nothing else" "not ok 1" nan
 reports "an infinity matches nothing else" "not ok 1" infinite
 reports "a wrong shape fails" "expected f32 [1, 2]" shape

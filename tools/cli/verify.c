@@ -15,6 +15,7 @@
 
 typedef struct tolerance {
     double relative, absolute;
+    double bf16_relative;
 } tolerance;
 
 typedef struct path {
@@ -72,6 +73,7 @@ static void compare_tensors(tn_scope *s, tn_tensor *got, tn_tensor *expected, to
         tn_fail(s, TN_ERROR_SHAPE, "it is %s %s, expected %s %s", tn_dtype_name(tn_dtype_of(got)),
                 tn_dims_text(&shape).text, tn_dtype_name(dtype),
                 tn_dims_text(&expected_shape).text);
+    if (dtype == TN_BF16) limit.relative = limit.bf16_relative;
     bool is_whole = tn_dtype_in(dtype, TN_DTYPES_INTEGER);
     const void *a = elements(s, got, is_whole ? TN_I64 : TN_F64);
     const void *b = elements(s, expected, is_whole ? TN_I64 : TN_F64);
@@ -188,14 +190,15 @@ static bool verify_all(tn_scope *s, const char *const *folders, int count, toler
 
 static int verify(tn_scope *s, cli_arguments *arguments) {
     tolerance limit = {cli_real(s, arguments, "--rtol", 1e-3),
-                       cli_real(s, arguments, "--atol", 1e-7)};
+                       cli_real(s, arguments, "--atol", 1e-7),
+                       cli_real(s, arguments, "--rtol", 0x1p-6)};
     /* A backend or a device that cannot load is one error, not one for each folder. */
     if (!tn_scope_device(s) || !succeeded(s)) return EXIT_FAILED;
     return verify_all(s, arguments->words, arguments->word_count, limit) ? EXIT_DONE : EXIT_FAILED;
 }
 
 static const cli_flag flags[] = {
-    {"--rtol", "X", "relative tolerance for floats (default 1e-3)", NULL},
+    {"--rtol", "X", "relative tolerance for floats (default 1e-3; for bf16, 2^-6)", NULL},
     {"--atol", "X", "absolute tolerance for floats (default 1e-7)", NULL},
     {0}};
 
