@@ -68,6 +68,7 @@ EXTRA_DIST += tools/peers/benchmark.py tools/peers/benchmark_worker.py tools/pee
 EXTRA_DIST += tools/peers/check_text.py tools/peers/text
 EXTRA_DIST += tools/peers/benchmark_files.py
 EXTRA_DIST += tools/peers/benchmark_opencl.py
+EXTRA_DIST += tools/peers/fit_functions.py
 EXTRA_DIST += tools/peers/benchmark_operators.py tools/peers/operators/__init__.py
 EXTRA_DIST += tools/peers/operators/cases.py tools/peers/operators/library.py
 EXTRA_DIST += tools/peers/operators/measure.py tools/peers/operators/notation.py

@@ -10,21 +10,30 @@ typedef struct operator_function {
     char op[20];
     uint8_t kind;
     uint8_t operand_count;
-    char attribute[15]; /* the only one that it may have */
+    char attributes[26]; /* all that it may have */
 } operator_function;
 
 /* Those that eager kernels ask about, for their attributes, come first. */
 static const operator_function functions[] = {
     {"gelu", TN_ELEMENTWISE_GELU, 1, "approximate"},
     {"leaky_relu", TN_ELEMENTWISE_LEAKY_RELU, 1, "negative_slope"},
+    {"softplus", TN_ELEMENTWISE_SOFTPLUS, 1, "beta threshold"},
+    {"elu", TN_ELEMENTWISE_ELU, 1, "alpha scale input_scale"},
     {"relu", TN_ELEMENTWISE_RELU, 1, ""},
     {"copy", TN_ELEMENTWISE_CAST, 1, "dtype"},
     {"clamp", TN_ELEMENTWISE_BOUND, 3, ""},
     {"where", TN_ELEMENTWISE_WHERE, 3, ""},
     {"abs", TN_ELEMENTWISE_ABS, 1, ""},
+    {"acos", TN_ELEMENTWISE_ACOS, 1, ""},
+    {"acosh", TN_ELEMENTWISE_ACOSH, 1, ""},
+    {"asin", TN_ELEMENTWISE_ASIN, 1, ""},
+    {"asinh", TN_ELEMENTWISE_ASINH, 1, ""},
+    {"atan", TN_ELEMENTWISE_ATAN, 1, ""},
+    {"atanh", TN_ELEMENTWISE_ATANH, 1, ""},
     {"bitwise_not", TN_ELEMENTWISE_BITWISE_NOT, 1, ""},
     {"ceil", TN_ELEMENTWISE_CEIL, 1, ""},
     {"cos", TN_ELEMENTWISE_COS, 1, ""},
+    {"cosh", TN_ELEMENTWISE_COSH, 1, ""},
     {"erf", TN_ELEMENTWISE_ERF, 1, ""},
     {"exp", TN_ELEMENTWISE_EXP, 1, ""},
     {"expm1", TN_ELEMENTWISE_EXPM1, 1, ""},
@@ -34,7 +43,10 @@ static const operator_function functions[] = {
     {"isinf", TN_ELEMENTWISE_ISINF, 1, ""},
     {"isnan", TN_ELEMENTWISE_ISNAN, 1, ""},
     {"log", TN_ELEMENTWISE_LOG, 1, ""},
+    {"log10", TN_ELEMENTWISE_LOG10, 1, ""},
     {"log1p", TN_ELEMENTWISE_LOG1P, 1, ""},
+    {"log2", TN_ELEMENTWISE_LOG2, 1, ""},
+    {"mish", TN_ELEMENTWISE_MISH, 1, ""},
     {"neg", TN_ELEMENTWISE_NEG, 1, ""},
     {"reciprocal", TN_ELEMENTWISE_RECIPROCAL, 1, ""},
     {"round", TN_ELEMENTWISE_ROUND, 1, ""},
@@ -43,7 +55,9 @@ static const operator_function functions[] = {
     {"sign", TN_ELEMENTWISE_SIGN, 1, ""},
     {"silu", TN_ELEMENTWISE_SILU, 1, ""},
     {"sin", TN_ELEMENTWISE_SIN, 1, ""},
+    {"sinh", TN_ELEMENTWISE_SINH, 1, ""},
     {"sqrt", TN_ELEMENTWISE_SQRT, 1, ""},
+    {"tan", TN_ELEMENTWISE_TAN, 1, ""},
     {"tanh", TN_ELEMENTWISE_TANH, 1, ""},
     {"trunc", TN_ELEMENTWISE_TRUNC, 1, ""},
     {"add", TN_ELEMENTWISE_ADD, 2, ""},
@@ -78,18 +92,32 @@ static const operator_function *function_named(const char *op) {
     return NULL;
 }
 
+/* A function has two parameters, which is enough for ELU, CELU and SELU. */
+static bool read_elu(const tn_job *job, tn_elementwise *function) {
+    const double scale = tn_job_float(job, "scale"), input_scale = tn_job_float(job, "input_scale");
+    if (scale != 1) function->kind = TN_ELEMENTWISE_SELU;
+    function->p = tn_job_float(job, "alpha");
+    function->q = scale != 1 ? scale : input_scale;
+    return scale == 1 || input_scale == 1;
+}
+
 int tn_job_elementwise(const tn_job *job, tn_elementwise *function) {
     const operator_function *entry = function_named(tn_op_name(job->op));
     if (!entry) return 0;
     for (int i = 0; i < job->attr_count; i++)
-        if (strcmp(job->attrs[i].name, entry->attribute) != 0) return 0;
+        if (!strstr(entry->attributes, job->attrs[i].name)) return 0;
 
     *function = (tn_elementwise){(tn_elementwise_kind)entry->kind, 0, 0};
     switch (function->kind) {
     case TN_ELEMENTWISE_RELU: function->q = INFINITY; break;
-    case TN_ELEMENTWISE_LEAKY_RELU: function->p = tn_job_float(job, entry->attribute); break;
+    case TN_ELEMENTWISE_LEAKY_RELU: function->p = tn_job_float(job, entry->attributes); break;
+    case TN_ELEMENTWISE_SOFTPLUS:
+        function->p = tn_job_float(job, "beta");
+        function->q = tn_job_float(job, "threshold");
+        break;
+    case TN_ELEMENTWISE_ELU: return read_elu(job, function);
     case TN_ELEMENTWISE_GELU:
-        if (tn_job_int(job, entry->attribute)) function->kind = TN_ELEMENTWISE_GELU_TANH;
+        if (tn_job_int(job, entry->attributes)) function->kind = TN_ELEMENTWISE_GELU_TANH;
         break;
     default: break;
     }

@@ -52,6 +52,23 @@ static int64_t find_rows(const tn_job *job, group *row) {
     return size_between(shape, 0, first);
 }
 
+static void softmax_backward(const tn_job *job, const double *const *in, double *const *out) {
+    const double *g = in[0], *y = in[1];
+    bool logarithm = tn_job_int(job, "log");
+    int dim = job_dim(job);
+    for (int64_t n = 0, count = line_count(job->outputs[0], dim);
+         n < count && !tn_job_cancelled(job); n++) {
+        line l = line_of(job->outputs[0], dim, n);
+        double total = 0;
+        for (int64_t i = 0; i < l.length; i++)
+            total += g[along(l, i)] * (logarithm ? 1 : y[along(l, i)]);
+        for (int64_t i = 0; i < l.length; i++) {
+            int64_t at = along(l, i);
+            out[0][at] = logarithm ? g[at] - exp(y[at]) * total : y[at] * (g[at] - total);
+        }
+    }
+}
+
 /* x and y are [rows, count]; the weight and the bias are [count]. */
 static void normalize_rows(const tn_job *job, const double *const *in, double *y, bool centred) {
     group row;
@@ -143,7 +160,35 @@ static void batch_norm_backward(const tn_job *job, const double *const *in, doub
                             c, 0);
 }
 
+/* x and y are [batch, groups, channels of a group, count]; the weight and the bias are [channels].
+ */
+static void group_norm(const tn_job *job, const double *const *in, double *const *out) {
+    const tn_dims *shape = &job->inputs[0]->shape;
+    int64_t channels = shape->size[1], groups = tn_job_int(job, "groups");
+    int64_t count = size_between(shape, 2, shape->rank),
+            length = count * (groups ? channels / groups : 1);
+    double eps = tn_job_float(job, "eps");
+    for (int64_t start = 0; start < tn_dims_product(shape) && !tn_job_cancelled(job);
+         start += length) {
+        const double *x = in[0] + start;
+        double sum = 0, squares = 0;
+        for (int64_t i = 0; i < length; i++) sum += x[i];
+        double mean = sum / (double)length;
+        for (int64_t i = 0; i < length; i++) squares += (x[i] - mean) * (x[i] - mean);
+        double deviation = sqrt(squares / (double)length + eps);
+        for (int64_t i = 0; i < length; i++) {
+            int64_t c = (start + i) / count % channels;
+            out[0][start + i] =
+                (x[i] - mean) / deviation * (in[1] ? in[1][c] : 1) + (in[2] ? in[2][c] : 0);
+        }
+    }
+}
+
 const tn_kernel *const normalization_kernels[] = {
+    REAL_KERNEL(softmax_backward, .op = "softmax_backward", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "dim log"),
+    REAL_KERNEL(group_norm, .op = "group_norm", .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "groups eps"),
     REAL_KERNEL(softmax, .op = "softmax", .dtypes = TN_DTYPES_FLOAT, .attributes = "dim"),
     REAL_KERNEL(log_softmax, .op = "log_softmax", .dtypes = TN_DTYPES_FLOAT, .attributes = "dim"),
     REAL_KERNEL(layer_norm, .op = "layer_norm", .dtypes = TN_DTYPES_FLOAT,

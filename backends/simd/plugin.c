@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { MAX_KERNELS = 192 };
+enum { MAX_KERNELS = 384 };
 
 settings simd;
 

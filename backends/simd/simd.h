@@ -38,15 +38,14 @@ extern settings simd;
     X(normalization)                                                                               \
     X(random)                                                                                      \
     X(scatter)                                                                                     \
+    X(scan)                                                                                        \
     X(reduction)                                                                                   \
     X(topk)                                                                                        \
     X(cat)                                                                                         \
     X(lookup)                                                                                      \
-    X(loop)                                                                                        \
     X(quantization)                                                                                \
     X(block_layer)                                                                                 \
     X(paged)                                                                                       \
-    X(mask)                                                                                        \
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
     X(recurrent)                                                                                   \
@@ -95,7 +94,8 @@ void run_tasks(const tn_job *job, int64_t count, tn_task *task, void *context);
 /* The same for tasks that give the same result when repeated, as measuring then does. */
 void run_pure_tasks(const tn_job *job, int64_t count, tn_task *task, const void *context);
 
-/* Calls `visit`, on several threads if that pays, with ranges that together make [0, items). */
+/* Calls `visit`, on several threads if that pays, with ranges that together make [0, items).
+ * Without a job, it is on this thread. */
 typedef void range_visitor(const void *context, int64_t first, int64_t end);
 void for_each_range(const tn_job *job, int64_t items, int64_t cost, range_visitor *visit,
                     const void *context);

@@ -20,12 +20,6 @@ void for_each_run(const tn_job *job, const tn_walk *walk, int64_t cost, tn_run_v
     for_each_range(job, divide_up(walk->total, MAX_LANES), cost * MAX_LANES, visit_range, &work);
 }
 
-void for_each_job_run(const tn_job *job, int64_t cost, tn_run_visitor *visit) {
-    tn_walk walk;
-    tn_walk_broadcast(&walk, job->outputs[0], job->inputs, job->input_count);
-    for_each_run(job, &walk, cost, visit, job);
-}
-
 void dense_strides(int64_t *strides, const tn_dims *shape, const int32_t *order) {
     int64_t stride = 1;
     for (int place = shape->rank - 1; place >= 0; place--) {

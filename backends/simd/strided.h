@@ -11,28 +11,12 @@
 void for_each_run(const tn_job *job, const tn_walk *walk, int64_t cost, tn_run_visitor *visit,
                   const void *context);
 
-/* The same over an elementwise job's output and then its inputs. The context is the job. */
-void for_each_job_run(const tn_job *job, int64_t cost, tn_run_visitor *visit);
-
-/* `count` groups of floats, `stride` apart, each of `group` that lie `within` apart: `in` if they
- * are side by side there, else `buffer`, which has room for whole vectors. Where all groups are the
- * same one, the buffer is written only if it is `fresh`. */
-static inline const float *gather_groups(float *buffer, const float *in, int64_t stride,
-                                         int64_t count, int64_t group, int64_t within, bool fresh) {
-    if (stride == group && within == 1) return in;
-    if (stride == 0 && !fresh) return buffer;
-    if (stride == 0 && (group == 1 || within == 0)) {
-        const float value = read_float(in);
-        for (int64_t done = 0; done < count * group; done += MAX_LANES) {
-            for (int i = 0; i < MAX_LANES; i++) buffer[done + i] = value;
-        }
-        return buffer;
-    }
-    for (int64_t k = 0; k < group; k++) {
-        for (int64_t j = 0; j < count; j++)
-            buffer[j * group + k] = read_float(in + j * stride + k * within);
-    }
-    return buffer;
+/* Takes a dimension out of the walk, and gives its size and its strides. */
+static inline int64_t take_dim(tn_walk *walk, int dim, int64_t *strides) {
+    const int64_t size = walk->size[dim];
+    memcpy(strides, walk->stride[dim], sizeof walk->stride[dim]);
+    tn_walk_remove(walk, dim);
+    return size;
 }
 
 /* The strides of a tensor without gaps, its dimensions in `order`; NULL is row-major. */

@@ -60,6 +60,10 @@ static void range_task(void *context, int64_t index, int worker) {
 
 void for_each_range(const tn_job *job, int64_t items, int64_t cost, range_visitor *visit,
                     const void *context) {
+    if (!job) {
+        if (items > 0) visit(context, 0, items);
+        return;
+    }
     range_work work = {visit, context, items, task_count(items, cost, job->threads)};
     if (items > 0) run_tasks(job, work.tasks, range_task, &work);
 }

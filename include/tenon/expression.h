@@ -75,7 +75,22 @@ typedef enum tn_elementwise_kind {
     TN_ELEMENTWISE_TANH,
     TN_ELEMENTWISE_TRUNC,
     TN_ELEMENTWISE_TRUNC_DIVIDE,
-    TN_ELEMENTWISE_WHERE
+    TN_ELEMENTWISE_WHERE,
+    TN_ELEMENTWISE_ELU,      /* with alpha p and input_scale q, and a scale of 1 */
+    TN_ELEMENTWISE_SELU,     /* elu with alpha p and the scale q, and an input_scale of 1 */
+    TN_ELEMENTWISE_SOFTPLUS, /* with beta p and the threshold q */
+    TN_ELEMENTWISE_ACOS,
+    TN_ELEMENTWISE_ACOSH,
+    TN_ELEMENTWISE_ASIN,
+    TN_ELEMENTWISE_ASINH,
+    TN_ELEMENTWISE_ATAN,
+    TN_ELEMENTWISE_ATANH,
+    TN_ELEMENTWISE_COSH,
+    TN_ELEMENTWISE_LOG10,
+    TN_ELEMENTWISE_LOG2,
+    TN_ELEMENTWISE_MISH,
+    TN_ELEMENTWISE_SINH,
+    TN_ELEMENTWISE_TAN
 } tn_elementwise_kind;
 
 /* This struct and tn_instruction never grow, so lists of them are plain arrays. */

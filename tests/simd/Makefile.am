@@ -32,6 +32,9 @@ TESTS += tests/simd/recurrent tests/simd/training
 tests_simd_recurrent_LDADD = $(NETWORK_LDADD)
 tests_simd_training_LDADD = $(NETWORK_LDADD)
 
+check_PROGRAMS += tests/simd/engines
+TESTS += tests/simd/engines
+
 check_PROGRAMS += tests/simd/extremes
 TESTS += tests/simd/extremes
 

@@ -133,27 +133,6 @@ static bool searches(const isa *level) {
     return right;
 }
 
-static bool folds(const isa *level) {
-    bool right = true;
-    for (int count = 1; count <= LONGEST; count++) {
-        float *out = fenced(count), *rows[STREAMS];
-        for (int r = 0; r < STREAMS; r++) {
-            rows[r] = fenced(count);
-            for (int i = 0; i < count; i++) rows[r][i] = (float)(i + (i + r) % STREAMS);
-        }
-        const float *const *given = (const float *const *)rows;
-        level->reduce_rows(MAP_add, out, NULL, given, count);
-        level->reduce_rows(MAP_add, out, out, given, count);
-        for (int i = 0; i < count; i++) right &= close_to(out[i], 8 * i + 12, 0);
-        level->reduce_rows(MAP_minimum, out, out, given, count);
-        for (int i = 0; i < count; i++) right &= close_to(out[i], i, 0);
-        rows[count % STREAMS][0] = NAN;
-        level->reduce_rows(MAP_maximum, out, out, given, count);
-        for (int i = 0; i < count; i++) right &= i ? close_to(out[i], i + 3, 0) : isnan(out[i]);
-    }
-    return right;
-}
-
 static bool softmax_passes(const isa *level) {
     bool right = true;
     for (int count = 1; count <= LONGEST; count++) {
@@ -270,7 +249,6 @@ int main(void) {
     check_levels(moves, "transposes and row copies move every word");
     check_levels(windows, "windows of every size give their sums and maxima, and keep NaN");
     check_levels(statistics, "sums, squares and normalizing are exact on small whole numbers");
-    check_levels(folds, "rows fold into their sum, minimum and maximum");
     check_levels(searches, "the extremes and the first large element are found at every place");
     check_levels(softmax_passes, "masking, scaling and exponentials ignore the lanes past the end");
     return tap_done();

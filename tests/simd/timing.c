@@ -54,6 +54,7 @@ static double gemm(const isa *level, int kind) {
 }
 
 static double map(const isa *level, int kind) {
+    kind += kind < MAP_eq ? 0 : FIRST_REAL_MAP - MAP_eq;
     level->map[kind](result, first, second, COUNT, 0.5f, 2);
     return COUNT;
 }
@@ -153,6 +154,6 @@ int main(int argc, char **argv) {
                      "mask_scores", "bool_to_mask", "exp_sum", "normalize", "quantize",
                      "dequantize", "requantize", "to_bf16", "to_bf16_pairs", "quantized_add",
                      "find_above", ));
-    print_rows(levels, count, map, "elements", NAMES(MAPS(MAP_TEXT)));
+    print_rows(levels, count, map, "elements", NAMES(BASIC_MAPS(MAP_TEXT) REAL_MAPS(MAP_TEXT)));
     return 0;
 }

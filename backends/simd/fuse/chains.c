@@ -1,5 +1,6 @@
 /* Claims trees of elementwise operators, with what dequantizes their leaves and quantizes their
  * root, and runs each as one expression. */
+#include "backends/simd/elementwise/program.h"
 #include "backends/simd/gemm/layer.h"
 
 /* The output follows the memory order of the first input that is as large. */
@@ -32,8 +33,25 @@ static bool repays_claiming(const tn_expression *e) {
            kind == TN_ELEMENTWISE_DEQUANTIZE;
 }
 
+/* A chain ends where it quantizes, so that a quantized sum meets its own micro-kernel. A division
+ * of integers stays alone, so that its error names its operator. */
+static bool can_run(const tn_expression *e) {
+    for (int i = 0; i + 1 < e->instruction_count; i++) {
+        if (e->instructions[i].function.kind == TN_ELEMENTWISE_QUANTIZE) return false;
+    }
+    program p;
+    if (!program_compile(&p, e, NULL, e->dtypes[TN_FIRST_RESULT + e->instruction_count - 1]))
+        return false;
+    for (int i = 0; i < p.step_count; i++) {
+        if (p.steps[i].kind == STEP_CHECK_DIVISOR) return false;
+    }
+    /* In a run, each input may become a constant, and then need another in a wider dtype. */
+    return p.constant_count + 2 * e->input_count <= MAX_CONSTANTS;
+}
+
 static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {
-    static const tn_chain_rules rules = {.size = sizeof rules, .accepts = expression_is_supported};
+    static const tn_chain_rules rules = {
+        .size = sizeof rules, .accepts = can_run, .embeds_constants = true};
     tn_fusion chain = {.size = sizeof chain};
     tn_expression e = {.size = sizeof e};
     if (!tn_match_chain(m, last, &rules, &chain, &e) || !repays_claiming(&e)) return;

@@ -7,6 +7,7 @@
 #define TENON_SIMD_ISA_ISA_H
 
 #include "backends/simd/isa/block_ukernel.h"
+#include "backends/simd/isa/elementwise.h"
 #include "backends/simd/isa/gemm_ukernel.h"
 #include "backends/simd/isa/training.h"
 #include "backends/simd/isa/winograd_line.h"
@@ -20,10 +21,6 @@ enum {
     STREAMS = 4,   /* a long row is read as this many interleaved streams, for memory bandwidth */
     MAX_LANES = 16 /* a multiple of every level's vector width */
 };
-
-/* exp_sum scales by 2 to this power, so that a softmax's small terms are not subnormal, which is
- * slow on some CPUs. */
-enum { EXPONENTIAL_LIFT = 40 };
 
 static inline float read_float(const void *address) {
     float value;
@@ -57,49 +54,6 @@ typedef struct adam_update {
     float beta1, one_minus_beta1, beta2, one_minus_beta2;
     float eps, decay, step_size, correction, weight_scale;
 } adam_update;
-
-typedef enum compare_kind { COMPARE_EQ, COMPARE_NE, COMPARE_LT, COMPARE_LE } compare_kind;
-
-/* Elementwise functions of a, or of a and b, with parameters p and q. */
-#define MAPS(X)                                                                                    \
-    X(copy)                                                                                        \
-    X(add)                                                                                         \
-    X(sub)                                                                                         \
-    X(mul)                                                                                         \
-    X(div)                                                                                         \
-    X(maximum)                                                                                     \
-    X(minimum)                                                                                     \
-    X(relu_backward) /* a, but 0 where b is at most 0 */                                           \
-    X(affine)        /* a * p + q */                                                               \
-    X(clamp)         /* to [p, q] */                                                               \
-    X(neg)                                                                                         \
-    X(square)                                                                                      \
-    X(cube)                                                                                        \
-    X(abs)                                                                                         \
-    X(sqrt)                                                                                        \
-    X(rsqrt)                                                                                       \
-    X(reciprocal)                                                                                  \
-    X(exp)                                                                                         \
-    X(log)                                                                                         \
-    X(sin)                                                                                         \
-    X(cos)                                                                                         \
-    X(erf)                                                                                         \
-    X(tanh)                                                                                        \
-    X(sigmoid)                                                                                     \
-    X(silu)                                                                                        \
-    X(gelu)                                                                                        \
-    X(gelu_tanh)                                                                                   \
-    X(hardswish)                                                                                   \
-    X(hardsigmoid)                                                                                 \
-    X(leaky_relu) /* with slope p */
-
-#define MAP_NAME(name) MAP_##name,
-typedef enum map_kind { MAPS(MAP_NAME) MAP_KINDS } map_kind;
-#undef MAP_NAME
-
-/* `out` may be `a` or `b`. A function of one operand does not read `b`. */
-typedef void map_kernel(float *out, const float *a, const float *b, int64_t count, float p,
-                        float q);
 
 /* What a window kernel makes of the taps of each channel. */
 typedef enum window_kind {
@@ -210,7 +164,10 @@ typedef struct isa {
     void (*copy_rows)(float *out, int64_t out_stride, const float *in, int64_t in_stride,
                       int64_t rows, int64_t columns, int64_t width);
 
-    map_kernel *map[MAP_KINDS];
+    const real_kernels *f32, *f64;
+    const typed_kernels *typed;
+    map_kernel *const *map; /* those of f32 */
+
     void (*window[WINDOW_KINDS])(const window *w);
     void (*resample)(const resampling *b);
 
@@ -237,11 +194,6 @@ typedef struct isa {
 
     /* The least and the greatest element, into range[0] and range[1]; both NaN if one is NaN. */
     void (*minmax)(const float *x, int64_t count, float range[2]);
-
-    /* out = the sum, maximum or minimum, element by element, of `rows` and of `start`, which may be
-     * NULL or `out`. */
-    void (*reduce_rows)(map_kind kind, float *out, const float *start,
-                        const float *const rows[STREAMS], int64_t count);
 
     /* x = (keep != 0 ? x : 0) + mask, in place; either may be NULL. Gives the largest, NaNs
      * aside. */
@@ -277,14 +229,6 @@ typedef struct isa {
      * low halves. */
     void (*to_bf16)(uint16_t *out, const float *x, int64_t count);
     void (*to_bf16_pairs)(float *out, const float *first, const float *second, int64_t count);
-
-    /* compare: out = 1 where the comparison holds, else 0. where: out = flags ? yes : no. */
-    void (*compare)(compare_kind kind, uint8_t *out, const float *a, const float *b, int64_t count);
-    void (*where)(float *out, const uint8_t *flags, const float *yes, const float *no,
-                  int64_t count);
-
-    /* What the operator rand gives for this seed, from this value of its counter on. */
-    void (*uniform)(float *out, int64_t count, uint64_t seed, uint64_t counter);
 
     void (*weight_gradient)(const weight_gradient_tile *t);
     void (*adam)(const adam_update *u, int64_t first, int64_t count);

@@ -1,181 +1,125 @@
-/* Running an expression over strided operands. */
+/* Cutting an elementwise walk into tiles, and sharing them between threads. */
 #include "backends/simd/ops/expression.h"
 
+#include "backends/simd/elementwise/evaluate.h"
+
+#include <stdatomic.h>
+
 enum {
-    BLOCK = 512, /* all of an expression's values fit the first-level cache together */
-    MAX_INSTRUCTIONS = 12,
-    MAX_GROUP = 31
+    TILE_BYTES = 2048,        /* of a value: short enough that all operands' streams keep flowing */
+    DIRECT_TILE_BYTES = 8192, /* where no buffer is used */
+    SQUARE_TILE_BYTES = 16384, /* where an input is transposed */
+    LONG_ROW_BYTES = 512       /* from here on, a call for each row beats gathering rows */
 };
 
-const uint8_t function_maps[MAX_FUNCTIONS] = {
-    [TN_ELEMENTWISE_ABS] = MAP_abs,
-    [TN_ELEMENTWISE_ADD] = MAP_add,
-    [TN_ELEMENTWISE_AFFINE] = MAP_affine,
-    [TN_ELEMENTWISE_CLAMP] = MAP_clamp,
-    [TN_ELEMENTWISE_COS] = MAP_cos,
-    [TN_ELEMENTWISE_CUBE] = MAP_cube,
-    [TN_ELEMENTWISE_DIV] = MAP_div,
-    [TN_ELEMENTWISE_ERF] = MAP_erf,
-    [TN_ELEMENTWISE_EXP] = MAP_exp,
-    [TN_ELEMENTWISE_GELU] = MAP_gelu,
-    [TN_ELEMENTWISE_GELU_TANH] = MAP_gelu_tanh,
-    [TN_ELEMENTWISE_HARDSIGMOID] = MAP_hardsigmoid,
-    [TN_ELEMENTWISE_HARDSWISH] = MAP_hardswish,
-    [TN_ELEMENTWISE_LEAKY_RELU] = MAP_leaky_relu,
-    [TN_ELEMENTWISE_LOG] = MAP_log,
-    [TN_ELEMENTWISE_MAXIMUM] = MAP_maximum,
-    [TN_ELEMENTWISE_MINIMUM] = MAP_minimum,
-    [TN_ELEMENTWISE_MUL] = MAP_mul,
-    [TN_ELEMENTWISE_NEG] = MAP_neg,
-    [TN_ELEMENTWISE_RECIPROCAL] = MAP_reciprocal,
-    [TN_ELEMENTWISE_RELU] = MAP_clamp,
-    [TN_ELEMENTWISE_RELU_BACKWARD] = MAP_relu_backward,
-    [TN_ELEMENTWISE_RSQRT] = MAP_rsqrt,
-    [TN_ELEMENTWISE_SIGMOID] = MAP_sigmoid,
-    [TN_ELEMENTWISE_SILU] = MAP_silu,
-    [TN_ELEMENTWISE_SIN] = MAP_sin,
-    [TN_ELEMENTWISE_SQRT] = MAP_sqrt,
-    [TN_ELEMENTWISE_SQUARE] = MAP_square,
-    [TN_ELEMENTWISE_SUB] = MAP_sub,
-    [TN_ELEMENTWISE_TANH] = MAP_tanh,
-};
-
-static bool can_run(const tn_expression *e, int index) {
-    const tn_instruction *instruction = &e->instructions[index];
-    const tn_dtype result = e->dtypes[TN_FIRST_RESULT + index];
-    const int a = instruction->operands[0], b = instruction->operands[1];
-    switch (instruction->function.kind) {
-    case TN_ELEMENTWISE_QUANTIZE: return is_byte(result) && index == e->instruction_count - 1;
-    case TN_ELEMENTWISE_DEQUANTIZE: return is_byte(e->dtypes[a]) && a < TN_FIRST_CONSTANT;
-    default:
-        return has_map(&instruction->function) && result == TN_F32 && e->dtypes[a] == TN_F32 &&
-               (b == TN_NO_OPERAND || e->dtypes[b] == TN_F32);
-    }
-}
-
-bool expression_is_supported(const tn_expression *e) {
-    if (e->instruction_count > MAX_INSTRUCTIONS || e->constant_count > 0) return false;
-    for (int i = 0; i < e->instruction_count; i++) {
-        if (!can_run(e, i)) return false;
-    }
-    return true;
-}
-
-/* In the walk, operand 0 is the output, and input i is operand i + 1. */
-typedef struct expression_work {
-    const tn_expression *expression;
+/* The walk as a stack of matrices. Operand 0 is the output, and input i is operand i + 1. */
+typedef struct tiling {
+    const program *program;
     void *out;
     const void *inputs[TN_EXPRESSION_INPUTS];
+    tn_walk stack;
+    int64_t rows, columns, row_strides[TN_WALK_OPERANDS], column_strides[TN_WALK_OPERANDS];
+    int64_t tile_rows, tile_columns, tiles_down, tiles_across;
+    int64_t capacity; /* of the evaluator's buffers */
+    atomic_bool divided_by_zero;
+} tiling;
 
-    /* An innermost dimension that is too short for vectors is taken out of the walk, whose elements
-     * are then groups of this many. */
-    int64_t group, group_strides[TN_WALK_OPERANDS];
-} expression_work;
-
-/* Of instruction `index`, which quantizes or dequantizes. */
-static quant_params quant_params_at(const tn_expression *e, int index) {
-    const tn_instruction *instruction = &e->instructions[index];
-    const bool quantizes = instruction->function.kind == TN_ELEMENTWISE_QUANTIZE;
-    const int bytes = quantizes ? TN_FIRST_RESULT + index : instruction->operands[0];
-    return quant_params_of(&instruction->function, e->dtypes[bytes]);
-}
-
-static void dequantize_strided(float *out, const uint8_t *in, int64_t stride, int64_t count,
-                               quant_params params) {
-    uint8_t gathered[BLOCK];
-    for (int64_t i = 0; stride != 1 && i < count; i++) gathered[i] = in[i * stride];
-    simd.isa.dequantize(out, stride == 1 ? in : gathered, count, &params);
-}
-
-static void evaluate_run(const void *context, const int64_t *offsets, const int64_t *strides,
-                         int64_t count) {
-    const expression_work *work = context;
-    const tn_expression *e = work->expression;
-    _Alignas(64) float gathered[TN_EXPRESSION_INPUTS][BLOCK], results[MAX_INSTRUCTIONS][BLOCK];
-    const float *values[TN_EXPRESSION_OPERANDS]; /* each operand's current block */
-    const int64_t block_groups = work->group == 1 ? BLOCK : BLOCK / work->group;
-    for (int64_t done = 0; done < count; done += block_groups) {
-        const int64_t groups = min(block_groups, count - done), block = groups * work->group;
-        const int64_t out_offset = offsets[0] + done * work->group;
-        for (int i = 0; i < e->input_count; i++) {
-            if (e->dtypes[i] != TN_F32) continue;
-            const float *in =
-                (const float *)work->inputs[i] + offsets[i + 1] + done * strides[i + 1];
-            values[i] = gather_groups(gathered[i], in, strides[i + 1], groups, work->group,
-                                      work->group_strides[i + 1], done == 0);
-        }
-        for (int i = 0; i < e->instruction_count; i++) {
-            const tn_elementwise *f = &e->instructions[i].function;
-            const int a = e->instructions[i].operands[0], b = e->instructions[i].operands[1];
-            if (f->kind == TN_ELEMENTWISE_QUANTIZE) {
-                const quant_params params = quant_params_at(e, i);
-                simd.isa.quantize((uint8_t *)work->out + out_offset, values[a], block, &params);
-                break;
-            }
-            const bool is_last = i + 1 == e->instruction_count;
-            float *result = is_last ? (float *)work->out + out_offset : results[i];
-            if (f->kind == TN_ELEMENTWISE_DEQUANTIZE) {
-                const uint8_t *in = work->inputs[a];
-                dequantize_strided(result, in + offsets[a + 1] + done * strides[a + 1],
-                                   strides[a + 1], block, quant_params_at(e, i));
-            } else {
-                apply(f, result, values[a], values[b == TN_NO_OPERAND ? a : b], block);
-            }
-            values[TN_FIRST_RESULT + i] = result;
-        }
+static void run_tile(const tiling *work, evaluator *ev, const int64_t *corner, int64_t row,
+                     int64_t column) {
+    int64_t offsets[TN_WALK_OPERANDS];
+    for (int i = 0; i <= work->program->input_count; i++) {
+        offsets[i] = corner[i] + row * work->row_strides[i] + column * work->column_strides[i];
     }
-}
-
-/* The residual sum of a quantized network, which has a micro-kernel of its own. */
-static bool is_quantized_add(const tn_expression *e, const tn_walk *walk) {
-    static const tn_elementwise_kind pattern[] = {TN_ELEMENTWISE_DEQUANTIZE,
-                                                  TN_ELEMENTWISE_DEQUANTIZE, TN_ELEMENTWISE_ADD,
-                                                  TN_ELEMENTWISE_QUANTIZE};
-    if (e->instruction_count != 4) return false;
-    for (int i = 0; i < 4; i++) {
-        if (e->instructions[i].function.kind != pattern[i]) return false;
+    const tile t = {min(work->tile_rows, work->rows - row),
+                    min(work->tile_columns, work->columns - column), offsets + 1,
+                    work->row_strides + 1, work->column_strides + 1};
+    const tn_dtype dtype = work->program->dtype;
+    void *out = element_at(work->out, dtype, offsets[0]);
+    if (work->column_strides[0] == 1 && (t.rows == 1 || work->row_strides[0] == t.columns)) {
+        evaluate(ev, &t, out);
+        return;
     }
-    for (int i = 0; i < e->input_count; i++) {
-        if (walk->stride[walk->rank - 1][i + 1] != 1) return false;
+    copy_tile(out, work->row_strides[0], work->column_strides[0], evaluate(ev, &t, NULL), t.columns,
+              1, t.rows, t.columns, size_shift(dtype));
+}
+
+static void run_tiles(const void *context, int64_t first, int64_t end) {
+    tiling *work = (tiling *)context;
+    evaluator ev;
+    evaluator_start(&ev, work->program, work->inputs, work->capacity);
+    tn_cursor at;
+    tn_walk_seek(&work->stack, &at, first / work->tiles_across / work->tiles_down);
+    int64_t down = first / work->tiles_across % work->tiles_down,
+            across = first % work->tiles_across;
+    for (; first < end; first++) {
+        run_tile(work, &ev, at.offset, down * work->tile_rows, across * work->tile_columns);
+        if (++across < work->tiles_across) continue;
+        across = 0;
+        if (++down < work->tiles_down) continue;
+        down = 0;
+        tn_walk_next(&work->stack, &at);
     }
-    return true;
+    if (ev.divided_by_zero) atomic_store(&work->divided_by_zero, true);
 }
 
-static void quantized_add_run(const void *context, const int64_t *offsets, const int64_t *strides,
-                              int64_t count) {
-    (void)strides;
-    const expression_work *work = context;
-    const tn_expression *e = work->expression;
-    const int a = e->instructions[0].operands[0], b = e->instructions[1].operands[0];
-    const quant_params params[3] = {quant_params_at(e, 3), quant_params_at(e, 0),
-                                    quant_params_at(e, 1)};
-    simd.isa.quantized_add((uint8_t *)work->out + offsets[0],
-                           (const uint8_t *)work->inputs[a] + offsets[a + 1],
-                           (const uint8_t *)work->inputs[b] + offsets[b + 1], count, params);
-}
-
-static void form_groups(expression_work *work, tn_walk *walk, bool has_bytes) {
+/* The dimension along which an input is contiguous although the output is not; or -1. */
+static int transposed_dim(const tn_walk *walk) {
     const int last = walk->rank - 1;
-    const bool pays = !has_bytes && last > 0 && walk->size[last] <= MAX_GROUP &&
-                      walk->stride[last - 1][0] == walk->size[last];
-    work->group = pays ? walk->size[last] : 1;
-    for (int i = 0; i < walk->operand_count; i++) {
-        work->group_strides[i] = pays ? walk->stride[last][i] : 1;
+    for (int i = 1; i < walk->operand_count; i++) {
+        for (int d = 0; d < last && walk->stride[last][i] > 1; d++) {
+            if (walk->stride[d][i] == 1) return d;
+        }
     }
-    if (pays) tn_walk_remove(walk, last);
+    return -1;
 }
 
-void expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
-                    const tn_operand *const *inputs) {
-    expression_work work = {.expression = e, .out = out->data};
-    bool has_bytes = is_byte(out->dtype);
-    for (int i = 0; i < e->input_count; i++) {
-        work.inputs[i] = inputs[i]->data;
-        has_bytes |= is_byte(inputs[i]->dtype);
+static bool needs_no_buffer(const tiling *work) {
+    const program *p = work->program;
+    for (int i = 0; i <= p->input_count; i++) {
+        if (work->column_strides[i] != 1 && (p->inputs << 1 | 1) >> i & 1) return false;
     }
-    tn_walk walk;
-    tn_walk_broadcast(&walk, out, inputs, e->input_count);
-    form_groups(&work, &walk, has_bytes);
-    for_each_run(job, &walk, e->instruction_count * work.group,
-                 is_quantized_add(e, &walk) ? quantized_add_run : evaluate_run, &work);
+    return p->step_count == 1 && !p->filled;
+}
+
+static void choose_tiles(tiling *work) {
+    const program *p = work->program;
+    tn_walk *stack = &work->stack;
+    const int transposed = transposed_dim(stack);
+    work->columns = take_dim(stack, stack->rank - 1, work->column_strides);
+    work->rows = take_dim(stack, transposed >= 0 ? transposed : stack->rank - 1, work->row_strides);
+
+    const bool has_short_rows = work->rows > 1 && work->columns << p->widest_shift < LONG_ROW_BYTES;
+    const bool is_direct = !has_short_rows && needs_no_buffer(work);
+    const int64_t capacity =
+        is_direct ? DIRECT_TILE_BYTES >> p->widest_shift
+                  : tile_capacity(p, transposed >= 0 ? SQUARE_TILE_BYTES : TILE_BYTES);
+    work->tile_columns = min(work->columns, capacity);
+    if (transposed >= 0) {
+        const int64_t side = min(work->rows, min(32, capacity / 16));
+        work->tile_columns = min(work->columns, capacity / side & -16);
+    }
+    const int64_t fitting = capacity / work->tile_columns;
+    work->tile_rows = transposed >= 0 || has_short_rows
+                          ? min(work->rows, fitting < 16 ? fitting : fitting & -16)
+                          : 1;
+    work->capacity = is_direct ? 0 : work->tile_rows * work->tile_columns;
+    work->tiles_down = divide_up(work->rows, work->tile_rows);
+    work->tiles_across = divide_up(work->columns, work->tile_columns);
+}
+
+bool expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
+                    const tn_operand *const *inputs) {
+    program p;
+    tiling work;
+    tn_walk_broadcast(&work.stack, out, inputs, e->input_count);
+    const int64_t total = work.stack.total;
+    if (total == 0 || !program_compile(&p, e, inputs, out->dtype)) return true;
+    work.program = &p;
+    work.out = out->data;
+    for (int i = 0; i < e->input_count; i++) work.inputs[i] = inputs[i]->data;
+    atomic_init(&work.divided_by_zero, false);
+    choose_tiles(&work);
+    const int64_t tiles = work.stack.total * work.tiles_down * work.tiles_across;
+    for_each_range(job, tiles, divide_up(total / tiles * p.cost, 4), run_tiles, &work);
+    return !atomic_load(&work.divided_by_zero);
 }

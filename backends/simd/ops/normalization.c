@@ -1,126 +1,198 @@
-/* layer_norm, rms_norm and batch_norm on f32. */
-#include "backends/simd/ops/expression.h"
-#include "backends/simd/ops/rows.h"
+/* The norms: (x - mean) / sqrt(variance + eps) * weight + bias. */
+#include "backends/simd/reduce/lines.h"
 
-static const bool centred = true;
+/* SCALE is the weight over the deviation, where that is smaller than the input. */
+enum { INPUT, OUTPUT, WEIGHT, BIAS, MEAN, VARIANCE, SCALE };
 
-/* The input and the output are [rows, length]; `weight` and `bias` are [length], or NULL. */
-typedef struct norm_work {
-    const tn_job *job;
-    const float *in, *weight, *bias;
-    float *out;
-    int64_t length;
-    double eps;
-    bool centred;
-} norm_work;
-
-static const float *data_of(const tn_job *job, int input) {
-    return input < job->input_count && tn_operand_present(job->inputs[input])
-               ? job->inputs[input]->data
-               : NULL;
+static const tn_operand *input_or_null(const tn_job *job, int index) {
+    return index < job->input_count ? job->inputs[index] : NULL;
 }
 
-/* The row that starts at `offset`, in blocks, since a long one must be quick to cancel. */
-static void normalize_row(const norm_work *work, int64_t offset, float mean, float scale) {
-    for (int64_t at = 0; at < work->length; at += SUM_BLOCK) {
-        if (at && tn_job_cancelled(work->job)) return;
-        simd.isa.normalize(work->out + offset + at, work->in + offset + at,
-                           min(SUM_BLOCK, work->length - at), mean, scale,
-                           work->weight ? work->weight + at : NULL,
-                           work->bias ? work->bias + at : NULL);
+/* Makes a parameter contiguous and as wide as lines are computed, if it is not. */
+static void add_staged(slab *s, const tn_operand *given) {
+    const tn_dtype dtype = widened(s->job->dtype);
+    slab_add(s, given);
+    tn_operand *own = &s->operands[s->operand_count - 1];
+    if (!own->dtype || (own->dtype == dtype && given->flags & TN_OPERAND_CONTIGUOUS)) return;
+    own->dtype = dtype;
+    own->data = scratch_take(&s->memory, mul_sat(numel(own), 2));
+    dense_strides(own->strides, &own->shape, NULL);
+}
+
+/* The variant is whether the mean is subtracted. */
+static void lay_out_trailing(slab *s) {
+    const tn_job *job = s->job;
+    slab_start(s, job->inputs[0],
+               UINT32_MAX << (job->inputs[0]->shape.rank - tn_job_int(job, "dims")));
+    slab_add(s, job->outputs[0]);
+    add_staged(s, job->inputs[1]);
+    add_staged(s, input_or_null(job, 2));
+    if (has_whole_lines(s)) return;
+    if (slab_variant(s))
+        slab_add_statistic(s, widened(job->dtype));
+    else
+        slab_add(s, NULL);
+    slab_add_statistic(s, widened(job->dtype));
+}
+
+static void normalize_lines(const line_block *b, const void *eps) {
+    const double share = 1 / (double)b->pass.columns;
+    per_line means, squares;
+    line_pass pass = b->pass;
+    if (slab_variant(b->slab)) {
+        fold_lines(b, FOLD_SUM, &means);
+        fill_per_line(b, &squares, (double)pass.columns);
+        b->kernels->map[MAP_div](&means, &means, &squares, whole_vectors(b), 0, 0);
+        pass.centres = &means;
     }
+    fill_per_line(b, &squares, 0);
+    pass.totals = &squares;
+    run_line_pass(b, b->kernels->sum_squares, pass);
+    map_per_line(b, MAP_affine, &squares, share, *(const double *)eps);
+    map_per_line(b, MAP_rsqrt, &squares, 0, 0);
+    pass.scales = &squares;
+    pass.weight = b->slab->operands[WEIGHT].data;
+    pass.bias = b->slab->operands[BIAS].data;
+    run_line_pass(b, b->kernels->scale, pass);
 }
 
-/* Each pass goes over a few rows before the next begins, so their sums overlap in the CPU. */
-static void norm_rows(const void *context, int64_t first, int64_t end) {
-    enum { GROUP = 4 };
-    const norm_work *work = context;
-    const int64_t length = work->length;
-    const double inverse_length = 1 / (double)length;
-    for (; first < end; first += GROUP) {
-        const int64_t rows = min(GROUP, end - first);
-        const float *in = work->in + first * length;
-        float means[GROUP] = {0}, scales[GROUP];
-        for (int64_t r = 0; work->centred && r < rows; r++) {
-            means[r] = (float)(row_sum(in + r * length, length) * inverse_length);
-        }
-        for (int64_t r = 0; r < rows; r++) {
-            double total = 0;
-            for (int64_t at = 0; at < length; at += SUM_BLOCK) {
-                if (at && tn_job_cancelled(work->job)) return;
-                total += simd.isa.sum_squares(in + r * length + at, min(SUM_BLOCK, length - at),
-                                              means[r]);
-            }
-            scales[r] = (float)(1 / sqrt(total * inverse_length + work->eps));
-        }
-        for (int64_t r = 0; r < rows; r++) {
-            normalize_row(work, (first + r) * length, means[r], scales[r]);
-        }
+/* The operands are those of apply_scale, in order. */
+static void scale_run(const void *context, const int64_t *offsets, const int64_t *strides,
+                      int64_t count) {
+    (void)strides;
+    const tn_operand *const *operands = context;
+    const tn_dtype dtype = operands[0]->dtype;
+    void *at[5];
+    for (int i = 0; i < 5; i++)
+        at[i] = operands[i]->dtype ? element_at(operands[i]->data, dtype, offsets[i]) : NULL;
+    real_kernels_for(dtype)->scale(&(const line_pass){.out = at[0],
+                                                      .in = at[1],
+                                                      .rows = 1,
+                                                      .columns = count,
+                                                      .centres = at[2],
+                                                      .scales = at[3],
+                                                      .shifts = at[4]});
+}
+
+/* out = (x - mean) * scale + bias. Planes that each have one of the three take one micro-kernel. */
+static void apply_scale(const slab *s) {
+    const tn_operand *o = s->operands, *const operands[] = {&o[OUTPUT], &o[INPUT], &o[MEAN],
+                                                            &o[SCALE], &o[BIAS]};
+    tn_walk walk;
+    tn_walk_broadcast(&walk, operands[0], operands + 1, 4);
+    const int64_t *inner = walk.stride[walk.rank - 1];
+    if (is_real(o[INPUT].dtype) && walk.size[walk.rank - 1] >= 128 && inner[0] == 1 &&
+        inner[1] == 1 && !(inner[2] | inner[3] | inner[4])) {
+        for_each_run(s->sharing, &walk, 1, scale_run, operands);
+        return;
     }
+    formula f;
+    formula_start(&f);
+    int value = formula_with(&f, TN_ELEMENTWISE_SUB, formula_load(&f, &o[INPUT]), &o[MEAN]);
+    value = formula_with(&f, TN_ELEMENTWISE_MUL, value, &o[SCALE]);
+    formula_with(&f, TN_ELEMENTWISE_ADD, value, &o[BIAS]);
+    formula_run(s->sharing, &f, &o[OUTPUT]);
 }
 
-static tn_status run_trailing_norm(tn_job *job) {
-    const tn_operand *in = job->inputs[0];
-    const int first = in->shape.rank - (int)tn_job_int(job, "dims");
-    const norm_work work = {.job = job,
-                            .in = in->data,
-                            .weight = data_of(job, 1),
-                            .bias = data_of(job, 2),
-                            .out = job->outputs[0]->data,
-                            .length = size_between(in, first, in->shape.rank),
-                            .eps = tn_job_float(job, "eps"),
-                            .centred = job->data == &centred};
-    for_each_range(job, size_between(in, 0, first), 2 * work.length, norm_rows, &work);
-    return TN_OK;
+/* From the mean and the variance. Without an operand SCALE, the variance is overwritten. */
+static void normalize(const slab *s) {
+    const tn_operand *o = s->operands;
+    const bool merges_weight = s->operand_count > SCALE;
+    formula f;
+    formula_start(&f);
+    int value = formula_with_number(&f, TN_ELEMENTWISE_ADD, formula_load(&f, &o[VARIANCE]),
+                                    tn_job_float(s->job, "eps"));
+    value = formula_unary(&f, TN_ELEMENTWISE_RSQRT, value);
+    if (merges_weight) formula_with(&f, TN_ELEMENTWISE_MUL, value, &o[WEIGHT]);
+    formula_run(s->sharing, &f, &o[merges_weight ? SCALE : VARIANCE]);
+    if (merges_weight) {
+        apply_scale(s);
+        return;
+    }
+    formula_start(&f);
+    value = formula_with(&f, TN_ELEMENTWISE_SUB, formula_load(&f, &o[INPUT]), &o[MEAN]);
+    value = formula_with(&f, TN_ELEMENTWISE_MUL, value, &o[VARIANCE]);
+    value = formula_with(&f, TN_ELEMENTWISE_MUL, value, &o[WEIGHT]);
+    formula_with(&f, TN_ELEMENTWISE_ADD, value, &o[BIAS]);
+    formula_run(s->sharing, &f, &o[OUTPUT]);
 }
 
-enum { NORM_INPUT, NORM_MEAN, NORM_VARIANCE, NORM_WEIGHT, NORM_BIAS };
+static void measure_and_normalize(const slab *s) {
+    const tn_operand *o = s->operands;
+    if (o[MEAN].dtype) reduce_operand(s, FOLD_SUM, &o[INPUT], (double)s->length, &o[MEAN]);
+    reduce_squares(s, &o[MEAN], (double)s->length, &o[VARIANCE]);
+    normalize(s);
+}
 
-static tn_status reshape_batch_norm(tn_job *job) {
-    order_output_like(job, job->inputs[NORM_INPUT]->strides);
-    job->scratch_bytes = (size_t)mul_sat(job->inputs[NORM_INPUT]->shape.size[1], sizeof(float));
-    return TN_OK;
+static void run_trailing(const slab *s) {
+    for (int i = 1; i < s->job->input_count; i++) {
+        const tn_operand *given = s->job->inputs[i], *own = &s->operands[WEIGHT + i - 1];
+        if (!own->dtype || own->data == given->data) continue;
+        formula f;
+        formula_start(&f);
+        formula_load(&f, given);
+        formula_run(s->sharing, &f, own);
+    }
+    const double eps = tn_job_float(s->job, "eps");
+    if (s->operand_count == MEAN)
+        for_each_line_block(s, 2, normalize_lines, &eps);
+    else
+        for_each_slab(s, 2, measure_and_normalize);
 }
 
 /* A vector [channels], as an operand that broadcasts along dimension 1. */
-static tn_operand along_channels(const tn_operand *in, void *data, int64_t stride) {
-    tn_operand vector = {.data = data, .shape.rank = in->shape.rank - 1, .strides = {stride}};
-    for (int d = 0; d < vector.shape.rank; d++) vector.shape.size[d] = d ? 1 : in->shape.size[1];
-    return vector;
+static void add_per_channel(slab *s, const tn_operand *vector) {
+    tn_operand shaped = *vector;
+    shaped.shape.rank = s->operands[INPUT].shape.rank - 1;
+    for (int d = 1; d < shaped.shape.rank; d++) shaped.shape.size[d] = 1;
+    slab_add(s, &shaped);
 }
 
-static float element_of(const tn_operand *vector, int64_t index) {
-    return read_float((const float *)vector->data + index * vector->strides[0]);
+static void lay_out_batch_norm(slab *s) {
+    enum { GIVEN_MEAN = 1, GIVEN_VARIANCE, GIVEN_WEIGHT, GIVEN_BIAS };
+    static const int order[] = {GIVEN_WEIGHT, GIVEN_BIAS, GIVEN_MEAN, GIVEN_VARIANCE};
+    slab_start(s, s->job->inputs[0], ~2U);
+    slab_add(s, s->job->outputs[0]);
+    for (int i = 0; i < 4; i++) add_per_channel(s, s->job->inputs[order[i]]);
+    slab_add_statistic(s, widened(s->job->dtype));
 }
 
-static tn_status run_batch_norm(tn_job *job) {
-    const tn_operand *in = job->inputs[NORM_INPUT], *mean = job->inputs[NORM_MEAN];
-    const tn_operand *weight = job->inputs[NORM_WEIGHT], *bias = job->inputs[NORM_BIAS];
-    const float eps = (float)tn_job_float(job, "eps");
-    float *scales = job->scratch->data;
-    for (int64_t c = 0; c < in->shape.size[1]; c++) {
-        scales[c] = (tn_operand_present(weight) ? element_of(weight, c) : 1) /
-                    sqrtf(element_of(job->inputs[NORM_VARIANCE], c) + eps);
+/* `x`, with its channels at `dim` split into groups. A parameter gains dimensions of size 1. */
+static tn_operand grouped(const tn_job *job, const tn_operand *x, int dim) {
+    const tn_dims *whole = &job->inputs[0]->shape;
+    const int64_t given = tn_job_int(job, "groups"), groups = given ? given : whole->size[1];
+    tn_operand split = *x;
+    split.shape.rank = whole->rank + dim;
+    split.shape.size[dim] = groups;
+    for (int d = dim + 1; d < split.shape.rank; d++) {
+        const bool exists = d - 1 < x->shape.rank;
+        split.shape.size[d] = d == dim + 1 ? whole->size[1] / groups
+                              : exists     ? x->shape.size[d - 1]
+                                           : 1;
+        split.strides[d] = exists ? x->strides[d - 1] : 0;
     }
-    const tn_operand vectors[] = {along_channels(in, mean->data, mean->strides[0]),
-                                  along_channels(in, scales, 1),
-                                  along_channels(in, bias->data, bias->strides[0])};
-    tn_expression e;
-    expression_start(&e, tn_operand_present(bias) ? 4 : 3);
-    int value = expression_binary(&e, TN_ELEMENTWISE_SUB, 0, 1);
-    value = expression_binary(&e, TN_ELEMENTWISE_MUL, value, 2);
-    if (tn_operand_present(bias)) expression_binary(&e, TN_ELEMENTWISE_ADD, value, 3);
-    expression_run(job, &e, job->outputs[0],
-                   (const tn_operand *[]){in, &vectors[0], &vectors[1], &vectors[2]});
-    return TN_OK;
+    split.strides[dim] = split.strides[dim + 1] * split.shape.size[dim + 1];
+    return split;
 }
+
+static void lay_out_groups(slab *s) {
+    const tn_job *job = s->job;
+    const tn_operand views[] = {grouped(job, job->inputs[0], 1), grouped(job, job->outputs[0], 1),
+                                grouped(job, job->inputs[1], 0), grouped(job, job->inputs[2], 0)};
+    slab_start(s, &views[INPUT], ~3U);
+    for (int i = OUTPUT; i <= BIAS; i++) slab_add(s, &views[i]);
+    for (int i = MEAN; i <= VARIANCE; i++) slab_add_statistic(s, widened(job->dtype));
+    s->reduced = ~7U; /* each channel has a scale */
+    slab_add_statistic(s, widened(job->dtype));
+    s->reduced = ~3U;
+}
+
+static void run_groups(const slab *s) { for_each_slab(s, 2, measure_and_normalize); }
 
 const tn_kernel *const normalization_kernels[] = {
-    KERNEL(.op = "layer_norm", .dtypes = F32, .attributes = "dims eps",
-           .flags = TN_KERNEL_UNALIGNED, .data = &centred, .run = run_trailing_norm),
-    KERNEL(.op = "rms_norm", .dtypes = F32, .attributes = "dims eps", .flags = TN_KERNEL_UNALIGNED,
-           .run = run_trailing_norm),
-    KERNEL(.op = "batch_norm", .dtypes = F32, .attributes = "eps", .flags = ANY_LAYOUT,
-           .reshape = reshape_batch_norm, .run = run_batch_norm),
+    SLAB_KERNEL("layer_norm", TN_DTYPES_FLOAT, "dims eps", lay_out_trailing, run_trailing, true),
+    SLAB_KERNEL("rms_norm", TN_DTYPES_FLOAT, "dims eps", lay_out_trailing, run_trailing, false),
+    SLAB_KERNEL("batch_norm", TN_DTYPES_FLOAT, "eps", lay_out_batch_norm, normalize, 0),
+    SLAB_KERNEL("group_norm", TN_DTYPES_FLOAT, "groups eps", lay_out_groups, run_groups, 0),
     NULL,
 };

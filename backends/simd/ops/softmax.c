@@ -1,93 +1,153 @@
-/* softmax and log_softmax on contiguous f32, seen as [outer, length, inner]. */
-#include "backends/simd/ops/rows.h"
+/* softmax, log_softmax and their gradients. The logarithm is log1p of the sum without the largest
+ * term, which keeps the small logarithm of an element that dominates its line. */
+#include "backends/simd/reduce/lines.h"
 
-enum { COLUMN_BLOCK = 256, ROW_BLOCK = 32 };
+enum { INPUT, OUTPUT, PEAK, TOTAL, REST };
 
-static const bool logarithmic = true;
+static void lay_out_softmax(slab *s) {
+    slab_start(s, s->job->inputs[0], named_dim(s->job));
+    slab_add(s, s->job->outputs[0]);
+    if (has_whole_lines(s)) return;
+    for (int i = PEAK; i <= REST; i++) slab_add_statistic(s, widened(s->job->dtype));
+}
 
-typedef struct softmax_work {
-    const tn_job *job;
-    const float *in;
-    float *out;
-    int64_t length, inner, blocks;
-    bool logarithmic;
-} softmax_work;
-
-/* For inner = 1: each row is contiguous. */
-static void softmax_rows(const void *context, int64_t first, int64_t end) {
-    const softmax_work *work = context;
-    const int64_t length = work->length;
-    for (int64_t row = first; row < end; row++) {
-        const float *in = work->in + row * length;
-        float *out = work->out + row * length, range[2];
-        simd.isa.minmax(in, length, range);
-        double total = 0;
-        for (int64_t at = 0; at < length; at += SUM_BLOCK) {
-            if (at && tn_job_cancelled(work->job)) return;
-            total += simd.isa.exp_sum(out + at, in + at, min(SUM_BLOCK, length - at), range[1]);
-        }
-        if (work->logarithmic) {
-            simd.isa.map[MAP_affine](out, in, in, length, 1, -range[1]);
-            simd.isa.map[MAP_affine](out, out, out, length, 1,
-                                     (float)-log(ldexp(total, -EXPONENTIAL_LIFT)));
-        } else {
-            simd.isa.map[MAP_affine](out, out, out, length, (float)(1 / total), 0);
-        }
+static void softmax_lines(const line_block *b, const void *context) {
+    (void)context;
+    const bool logarithmic = slab_variant(b->slab);
+    per_line peaks, totals, ties;
+    fold_lines(b, FOLD_MAX, &peaks);
+    fill_per_line(b, &totals, 0);
+    line_pass sums = b->pass, scaling = b->pass;
+    sums.centres = &peaks;
+    sums.totals = &totals;
+    if (logarithmic) {
+        sums.out = NULL;
+        sums.ties = &ties;
+        fill_per_line(b, &ties, -1);
     }
-}
-
-/* An item is [length, COLUMN_BLOCK], and vectors run across its columns. */
-static void softmax_columns(const void *context, int64_t first, int64_t end) {
-    const softmax_work *work = context;
-    map_kernel *const *map = simd.isa.map;
-    const int64_t inner = work->inner;
-    for (int64_t item = first; item < end; item++) {
-        const int64_t first_column = item % work->blocks * COLUMN_BLOCK;
-        const int64_t count = min(COLUMN_BLOCK, inner - first_column);
-        const float *in = work->in + item / work->blocks * work->length * inner + first_column;
-        float *out = work->out + (in - work->in);
-        float largest[COLUMN_BLOCK], part[COLUMN_BLOCK] = {0}, scratch_row[COLUMN_BLOCK];
-        double totals[COLUMN_BLOCK] = {0};
-        for (int64_t r = 0; r < work->length; r++) {
-            map[MAP_maximum](largest, r ? largest : in, in + r * inner, count, 0, 0);
-        }
-        for (int64_t r = 0; r < work->length; r++) {
-            if (r % ROW_BLOCK == 0 && tn_job_cancelled(work->job)) return;
-            float *row = out + r * inner, *exps = work->logarithmic ? scratch_row : row;
-            map[MAP_sub](row, in + r * inner, largest, count, 0, 0);
-            map[MAP_exp](exps, row, row, count, 0, 0);
-            map[r % ROW_BLOCK ? MAP_add : MAP_copy](part, exps, part, count, 0, 0);
-            if ((r + 1) % ROW_BLOCK != 0 && r + 1 < work->length) continue;
-            for (int64_t c = 0; c < count; c++) totals[c] += part[c];
-        }
-        for (int64_t c = 0; c < count; c++) part[c] = (float)totals[c];
-        if (work->logarithmic) map[MAP_log](part, part, part, count, 0, 0);
-        for (int64_t r = 0; r < work->length; r++) {
-            float *row = out + r * inner;
-            map[work->logarithmic ? MAP_sub : MAP_div](row, row, part, count, 0, 0);
-        }
+    run_line_pass(b, b->kernels->exponentiate, sums);
+    if (logarithmic) {
+        map_per_line(b, MAP_affine, &totals, 1 / (double)(INT64_C(1) << EXPONENTIAL_LIFT), 0);
+        b->kernels->map[MAP_add](&totals, &totals, &ties, whole_vectors(b), 0, 0);
+        map_per_line(b, MAP_log1p, &totals, 0, 0);
+        map_per_line(b, MAP_neg, &totals, 0, 0);
+        scaling.centres = &peaks;
+        scaling.shifts = &totals;
+    } else {
+        map_per_line(b, MAP_reciprocal, &totals, 0, 0);
+        scaling.in = scaling.out;
+        scaling.in_stride = scaling.out_stride;
+        scaling.scales = &totals;
     }
+    run_line_pass(b, b->kernels->scale, scaling);
 }
 
-static tn_status run_softmax(tn_job *job) {
-    const tn_operand *in = job->inputs[0];
-    const int rank = in->shape.rank, dim = dim_attribute(job, rank);
-    softmax_work work = {.job = job,
-                         .in = in->data,
-                         .out = job->outputs[0]->data,
-                         .length = rank ? in->shape.size[dim] : 1,
-                         .inner = size_between(in, dim + 1, rank),
-                         .logarithmic = job->data == &logarithmic};
-    work.blocks = divide_up(work.inner, COLUMN_BLOCK);
-    for_each_range(job, size_between(in, 0, dim) * work.blocks,
-                   4 * work.length * min(work.inner, COLUMN_BLOCK),
-                   work.inner == 1 ? softmax_rows : softmax_columns, &work);
-    return TN_OK;
+static int load_shifted(formula *f, const slab *s) {
+    formula_start(f);
+    return formula_with(f, TN_ELEMENTWISE_SUB, formula_load(f, &s->operands[INPUT]),
+                        &s->operands[PEAK]);
 }
+
+/* Below this total, its logarithm would lose digits, and only one exponential can be 1. */
+#define DOMINATED 1.01
+
+static bool has_dominated_line(const slab *s) {
+    const tn_operand *total = &s->operands[TOTAL];
+    bool found;
+    formula f;
+    formula_start(&f);
+    formula_with_number(&f, TN_ELEMENTWISE_LT, formula_load(&f, total), DOMINATED);
+    reduce(s, FOLD_MAX, &f, 1, &(const tn_operand){.data = &found, .dtype = TN_BOOL});
+    return found;
+}
+
+static void take_logarithms(const slab *s) {
+    const bool is_dominated = has_dominated_line(s);
+    formula f;
+    if (is_dominated) {
+        const int power = formula_unary(&f, TN_ELEMENTWISE_EXP, load_shifted(&f, s));
+        formula_binary(&f, TN_ELEMENTWISE_SUB, power,
+                       formula_unary(&f, TN_ELEMENTWISE_FLOOR, power));
+        reduce(s, FOLD_SUM, &f, 1, &s->operands[REST]);
+    }
+    formula_start(&f);
+    const int total = formula_load(&f, &s->operands[TOTAL]),
+              plain = formula_unary(&f, TN_ELEMENTWISE_LOG, total);
+    if (is_dominated) {
+        const int precise =
+            formula_unary(&f, TN_ELEMENTWISE_LOG1P, formula_load(&f, &s->operands[REST]));
+        formula_where(&f, formula_with_number(&f, TN_ELEMENTWISE_LT, total, DOMINATED), precise,
+                      plain);
+    }
+    formula_run(s->sharing, &f, &s->operands[TOTAL]);
+}
+
+/* Where the output can hold the exponentials without rounding, they are computed once. */
+static void softmax_passes(const slab *s) {
+    const tn_operand *out = &s->operands[OUTPUT], *total = &s->operands[TOTAL];
+    const bool logarithmic = slab_variant(s), keeps_powers = !logarithmic && is_real(out->dtype);
+    reduce_operand(s, FOLD_MAX, &s->operands[INPUT], 1, &s->operands[PEAK]);
+    formula f;
+    int value = formula_unary(&f, TN_ELEMENTWISE_EXP, load_shifted(&f, s));
+    if (keeps_powers) {
+        formula_run(s->sharing, &f, out);
+        formula_start(&f);
+        value = formula_load(&f, out);
+    }
+    reduce(s, FOLD_SUM, &f, 1, total);
+    if (logarithmic) {
+        take_logarithms(s);
+        value = load_shifted(&f, s);
+    }
+    formula_with(&f, logarithmic ? TN_ELEMENTWISE_SUB : TN_ELEMENTWISE_DIV, value, total);
+    formula_run(s->sharing, &f, out);
+}
+
+static void run_softmax(const slab *s) {
+    if (s->operand_count == PEAK)
+        for_each_line_block(s, 4, softmax_lines, NULL);
+    else
+        for_each_slab(s, 4, softmax_passes);
+}
+
+/* Backwards, INPUT is softmax's result. */
+enum { GRADIENT = OUTPUT + 1, SUM };
+
+static void lay_out_backward(slab *s) {
+    slab_start(s, s->job->inputs[1], named_dim(s->job));
+    slab_add(s, s->job->outputs[0]);
+    slab_add(s, s->job->inputs[0]);
+    slab_add_statistic(s, widened(s->job->dtype));
+}
+
+/* y (g - sum(g y)) or, of the logarithm, g - exp(y) sum(g). */
+static void backward_passes(const slab *s) {
+    const tn_operand *o = s->operands;
+    const bool logarithmic = tn_job_int(s->job, "log");
+    formula f;
+    formula_start(&f);
+    int g = formula_load(&f, &o[GRADIENT]);
+    if (!logarithmic) formula_with(&f, TN_ELEMENTWISE_MUL, g, &o[INPUT]);
+    reduce(s, FOLD_SUM, &f, 1, &o[SUM]);
+
+    formula_start(&f);
+    g = formula_load(&f, &o[GRADIENT]);
+    if (logarithmic) {
+        const int share = formula_unary(&f, TN_ELEMENTWISE_EXP, formula_load(&f, &o[INPUT]));
+        formula_binary(&f, TN_ELEMENTWISE_SUB, g,
+                       formula_with(&f, TN_ELEMENTWISE_MUL, share, &o[SUM]));
+    } else {
+        formula_with(&f, TN_ELEMENTWISE_MUL, formula_with(&f, TN_ELEMENTWISE_SUB, g, &o[SUM]),
+                     &o[INPUT]);
+    }
+    formula_run(s->sharing, &f, &o[OUTPUT]);
+}
+
+static void run_backward(const slab *s) { for_each_slab(s, 4, backward_passes); }
 
 const tn_kernel *const softmax_kernels[] = {
-    KERNEL(.op = "softmax", .dtypes = F32, .attributes = "dim", .run = run_softmax),
-    KERNEL(.op = "log_softmax", .dtypes = F32, .attributes = "dim", .data = &logarithmic,
-           .run = run_softmax),
+    SLAB_KERNEL("softmax_backward", TN_DTYPES_FLOAT, "dim log", lay_out_backward, run_backward, 0),
+    SLAB_KERNEL("softmax", TN_DTYPES_FLOAT, "dim", lay_out_softmax, run_softmax, false),
+    SLAB_KERNEL("log_softmax", TN_DTYPES_FLOAT, "dim", lay_out_softmax, run_softmax, true),
     NULL,
 };

@@ -34,16 +34,11 @@ static void expect_ending(tn_scope *s, const char *call, tn_tensor *x, const tn_
                 tn_dims_text(&shape).text, tn_dims_text(ending).text);
 }
 
-static tn_tensor *normalize_last(tn_scope *s, tn_tensor *x, int dims, tn_tensor *weight,
-                                 tn_tensor *bias, double eps) {
-    return tn_apply(s, "layer_norm", INPUTS(x, weight, bias),
-                    ATTRS(tn_attr_int("dims", dims), tn_attr_float("eps", eps)));
-}
-
 tn_tensor *tn_layer_norm(tn_scope *s, tn_tensor *x, tn_dims normalized_shape, tn_tensor *weight,
                          tn_tensor *bias, double eps) {
     expect_ending(s, "layer_norm", x, &normalized_shape);
-    return normalize_last(s, x, normalized_shape.rank, weight, bias, eps);
+    return tn_apply(s, "layer_norm", INPUTS(x, weight, bias),
+                    ATTRS(tn_attr_int("dims", normalized_shape.rank), tn_attr_float("eps", eps)));
 }
 
 tn_tensor *tn_rms_norm(tn_scope *s, tn_tensor *x, tn_dims normalized_shape, tn_tensor *weight,
@@ -106,46 +101,37 @@ tn_tensor *tn_batch_norm(tn_scope *s, tn_tensor *x, tn_tensor *running_mean, tn_
     return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeBatchNormBackward0"));
 }
 
-/* `normalized` is `x`, widened and normalised; the result has the dtype of `x` again. */
-static tn_tensor *scale_channels(tn_scope *s, const char *call, tn_tensor *x, tn_tensor *normalized,
-                                 tn_tensor *weight, tn_tensor *bias) {
-    expect_channels(s, call, x, weight);
-    expect_channels(s, call, x, bias);
-    tn_tensor *y = compose_affine(s, normalized, compose_per_channel(s, weight, tn_ndim(x)),
-                                  compose_per_channel(s, bias, tn_ndim(x)));
-    return tn_to(s, y, tn_dtype_of(x), NULL);
+/* A parameter in a dtype that goes with `x`: its own, or f32 beside 16 bits. */
+static tn_tensor *parameter_for(tn_scope *s, const char *call, tn_tensor *x, tn_tensor *parameter) {
+    expect_channels(s, call, x, parameter);
+    if (parameter == TN_NONE || tn_dtype_of(parameter) == tn_dtype_of(x)) return parameter;
+    return tn_to(s, parameter, tn_dtype_of(x) == TN_F64 ? TN_F64 : TN_F32, NULL);
+}
+
+static tn_tensor *normalize_groups(tn_scope *s, const char *call, tn_tensor *x, int64_t groups,
+                                   tn_tensor *weight, tn_tensor *bias, double eps) {
+    uint64_t mark = tn_mark(s);
+    weight = parameter_for(s, call, x, weight);
+    bias = parameter_for(s, call, x, bias);
+    return tn_drop_since(s, mark,
+                         tn_apply(s, "group_norm", INPUTS(x, weight, bias),
+                                  ATTRS(tn_attr_int("groups", groups), tn_attr_float("eps", eps))));
 }
 
 tn_tensor *tn_group_norm(tn_scope *s, tn_tensor *x, int64_t groups, tn_tensor *weight,
                          tn_tensor *bias, double eps) {
-    int rank = check_rank(s, "group_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]");
-    if (rank < 0) return NULL;
-    int64_t channels = tn_size(x, 1);
-    if (groups < 1 || (channels != TN_UNKNOWN && channels % groups != 0)) {
-        tn_fail(s, TN_ERROR_SHAPE,
-                "group_norm: %" PRId64 " channels do not divide into %" PRId64 " groups", channels,
+    if (check_rank(s, "group_norm", x, 2, TN_MAX_RANK, "an input [N, C, ...]") < 0) return NULL;
+    if (groups < 1)
+        tn_fail(s, TN_ERROR_SHAPE, "group_norm: channels do not divide into %" PRId64 " groups",
                 groups);
-        return NULL;
-    }
-    uint64_t mark = tn_mark(s);
-    tn_tensor *group = channels == TN_UNKNOWN
-                           ? tn_trunc_divide(s, compose_sizes(s, x, 1, 2), tn_int(s, groups))
-                           : compose_ints(s, TN_DIMS(channels / groups));
-    tn_tensor *y = tn_flatten(s, tn_unsqueeze(s, compose_widen(s, x), -1), 2, -1);
-    tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1), compose_ints(s, TN_DIMS(groups)), group,
-                          compose_sizes(s, y, 2, 3)};
-    y = compose_binary(s, "reshape", y, tn_cat(s, sizes, 4, 0));
-    y = normalize_last(s, y, 2, TN_NONE, TN_NONE, eps);
-    y = compose_binary(s, "reshape", y, compose_sizes(s, x, 0, rank));
-    y = scale_channels(s, "group_norm", x, y, weight, bias);
-    return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeGroupNormBackward0"));
+    return with_gradient_name(s, normalize_groups(s, "group_norm", x, groups, weight, bias, eps),
+                              "NativeGroupNormBackward0");
 }
 
 tn_tensor *tn_instance_norm(tn_scope *s, tn_tensor *x, tn_tensor *weight, tn_tensor *bias,
                             double eps) {
-    int rank = check_rank(s, "instance_norm", x, 3, TN_MAX_RANK, "an input [N, C, spatial...]");
-    uint64_t mark = tn_mark(s);
-    tn_tensor *y = normalize_last(s, compose_widen(s, x), rank - 2, TN_NONE, TN_NONE, eps);
-    y = scale_channels(s, "instance_norm", x, y, weight, bias);
-    return tn_drop_since(s, mark, with_gradient_name(s, y, "ViewBackward0"));
+    if (check_rank(s, "instance_norm", x, 3, TN_MAX_RANK, "an input [N, C, spatial...]") < 0)
+        return NULL;
+    return with_gradient_name(s, normalize_groups(s, "instance_norm", x, 0, weight, bias, eps),
+                              "ViewBackward0");
 }

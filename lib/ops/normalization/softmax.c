@@ -30,16 +30,33 @@ static tn_status log_softmax_decompose(tn_scope *s, const tn_job *job, tn_tensor
                           outputs);
 }
 
+static tn_status backward(tn_scope *s, const tn_job *job, const tn_derivation *d, bool log) {
+    return give_gradient(
+        s, d,
+        tn_apply(s, "softmax_backward", INPUTS(d->output_gradients[0], d->outputs[0]),
+                 ATTRS(tn_attr_int("dim", tn_job_int(job, "dim")), tn_attr_int("log", log))));
+}
+
 static tn_status softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
-    tn_tensor *mean = tn_sum(s, tn_mul(s, g, y), TN_DIMS(tn_job_int(job, "dim")), true);
-    return give_gradient(s, d, tn_mul(s, y, tn_sub(s, g, mean)));
+    return backward(s, job, d, false);
 }
 
 static tn_status log_softmax_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
-    tn_tensor *y = compose_widen(s, d->outputs[0]), *g = compose_widen(s, d->output_gradients[0]);
-    tn_tensor *total = tn_sum(s, g, TN_DIMS(tn_job_int(job, "dim")), true);
-    return give_gradient(s, d, tn_sub(s, g, tn_mul(s, tn_exp(s, y), total)));
+    return backward(s, job, d, true);
+}
+
+static tn_status backward_shapes(tn_job *job) {
+    rule_expect_shape(job, 1, "the result", job->inputs[0]->shape);
+    return rule_same_shape_along_dim(job);
+}
+
+static tn_status backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                    tn_tensor **outputs) {
+    tn_tensor *g = compose_widen(s, inputs[0]), *y = compose_widen(s, inputs[1]);
+    bool log = tn_job_int(job, "log");
+    tn_tensor *total = tn_sum(s, log ? g : tn_mul(s, g, y), TN_DIMS(tn_job_int(job, "dim")), true);
+    g = log ? tn_sub(s, g, tn_mul(s, tn_exp(s, y), total)) : tn_mul(s, y, tn_sub(s, g, total));
+    return compose_finish(s, job, g, outputs);
 }
 
 #define SOFTMAX_CASES                                                                              \
@@ -59,6 +76,14 @@ const tn_op_def *const softmax_ops[] = {
              .shapes = rule_same_shape_along_dim, .decompose = log_softmax_decompose,
              .cases = SOFTMAX_CASES, .tolerance = 32, .tolerance_reason = SOFTMAX_REASON,
              .flags = TN_OP_AUTOCAST_WIDE, .gradient = log_softmax_gradient, .saves = "result"),
+    OPERATOR(.name = "softmax_backward",
+             .summary = "The gradient of softmax's input or, with log = 1, of log_softmax's, from "
+                        "its result.",
+             .inputs = "gradient result", ATTRIBUTES(INT_ATTR("dim", -1), INT_ATTR("log", 0)),
+             .dtypes = TN_DTYPES_FLOAT, .shapes = backward_shapes, .decompose = backward_decompose,
+             .cases = "[3,N]:-2..2 [3,N]:0..0.1; [N,5]:-2..2 [N,5]:-6..-2 dim=0 log=1; [2,3,4] "
+                      "[2,3,4]:0..1 dim=1; [0,3] [0,3]",
+             .tolerance = 32, .tolerance_reason = SOFTMAX_REASON, .any_size_inputs = 3),
     NULL};
 
 tn_tensor *tn_softmax(tn_scope *s, tn_tensor *x, int dim) {

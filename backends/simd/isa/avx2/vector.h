@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 32
+#define OF_LEVEL(name) avx2_##name
 #define NR_VECTORS 2
 #define HAS_FMA 1
 #include "backends/simd/isa/kernels/vector.h"
@@ -76,6 +77,10 @@ INLINE real vec_reduce_max(vec x) {
     x = vec_max(x, swap_halves(x));
     x = vec_max(x, swap_quarters(x));
     return BY_PRECISION(vec_max(x, _mm256_permute_ps(x, 0xb1)), x)[0];
+}
+
+INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor) {
+    return (u64vec)_mm256_mul_epu32((__m256i)x, _mm256_set1_epi64x(factor));
 }
 
 #if REAL_BYTES == 4

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define VECTOR_BYTES 64
+#define OF_LEVEL(name) avx512_##name
 #define NR_VECTORS 4
 #define HAS_FMA 1
 #include "backends/simd/isa/kernels/vector.h"
@@ -53,6 +54,10 @@ INLINE vec vec_if_equal(vec a, vec b, vec yes, vec no) {
 
 INLINE vec vec_if_nan(vec a, vec yes, vec no) {
     return INTRINSIC(mask_blend)(COMPARE_LANES(a, a, _CMP_UNORD_Q), no, yes);
+}
+
+INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor) {
+    return (u64vec)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi64(factor));
 }
 
 #if REAL_BYTES == 4

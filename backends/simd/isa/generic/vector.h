@@ -2,6 +2,7 @@
 #ifndef TENON_SIMD_ISA_GENERIC_VECTOR_H
 #define TENON_SIMD_ISA_GENERIC_VECTOR_H
 
+#define OF_LEVEL(name) generic_##name
 #define NR_VECTORS 2
 #define HAS_FMA 0
 #include "backends/simd/isa/kernels/portable.h"
@@ -21,6 +22,10 @@ INLINE vec vec_round(vec x) {
 INLINE vec vec_floor(vec x) {
     const vec nearest = vec_round(x);
     return vec_if_less(x, nearest, nearest - 1, nearest);
+}
+
+INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor) {
+    return (u64vec){(x[0] & UINT32_MAX) * factor, (x[1] & UINT32_MAX) * factor};
 }
 
 #if REAL_BYTES == 4

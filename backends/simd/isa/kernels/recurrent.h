@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_ISA_KERNELS_RECURRENT_H
 #define TENON_SIMD_ISA_KERNELS_RECURRENT_H
 
-#include "backends/simd/isa/kernels/functions.h"
+#include "backends/simd/isa/kernels/activations.h"
 
 /* Turns the sums into the input, forget, cell and output gates of an LSTM; the reset, update and
  * new ones of a GRU; or a plain layer's result, as the third. */

@@ -78,34 +78,6 @@ static unsigned classify(const float *x, int64_t count) {
     return bits;
 }
 
-INLINE vec combine_vectors(map_kind kind, vec a, vec b) {
-    if (kind == MAP_add) return a + b;
-    return vec_if_nan(b, b, kind == MAP_maximum ? vec_max(b, a) : vec_min(b, a));
-}
-
-INLINE void reduce_rows_by(map_kind kind, float *out, const float *start,
-                           const float *const shared[STREAMS], int64_t count) {
-    const float *const rows[STREAMS] = {shared[0], shared[1], shared[2], shared[3]};
-    EACH_VECTOR(count, {
-        vec value = vec_load_n(rows[0] + at, lanes);
-        UNROLL for (int i = 1; i < STREAMS; i++) {
-            value = combine_vectors(kind, value, vec_load_n(rows[i] + at, lanes));
-        }
-        if (start) value = combine_vectors(kind, vec_load_n(start + at, lanes), value);
-        vec_store_n(out + at, value, lanes);
-    });
-}
-
-static void reduce_rows(map_kind kind, float *out, const float *start,
-                        const float *const rows[STREAMS], int64_t count) {
-    if (kind == MAP_add)
-        reduce_rows_by(MAP_add, out, start, rows, count);
-    else if (kind == MAP_maximum)
-        reduce_rows_by(MAP_maximum, out, start, rows, count);
-    else
-        reduce_rows_by(MAP_minimum, out, start, rows, count);
-}
-
 static float mask_scores(float *x, const float *keep, const float *mask, int64_t count) {
     vec largest = vec_splat(-INFINITY);
     EACH_VECTOR(count, {

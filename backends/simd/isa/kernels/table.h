@@ -4,11 +4,8 @@
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 
 #include "backends/simd/isa/kernels/gemm.h"
-#include "backends/simd/isa/kernels/maps.h"
-#include "backends/simd/isa/kernels/masks.h"
 #include "backends/simd/isa/kernels/move.h"
 #include "backends/simd/isa/kernels/quantize.h"
-#include "backends/simd/isa/kernels/random.h"
 #include "backends/simd/isa/kernels/recurrent.h"
 #include "backends/simd/isa/kernels/rows.h"
 #include "backends/simd/isa/kernels/statistics.h"
@@ -16,8 +13,6 @@
 #include "backends/simd/isa/kernels/window.h"
 #include "backends/simd/isa/kernels/winograd.h"
 #include "backends/simd/isa/kernels/winograd_line.h"
-
-#define MAP_ENTRY(name) map_##name,
 
 #define TRAINING_KERNELS                                                                           \
     .winograd_gradient = winograd_gradient, .winograd_taps = winograd_taps,                        \
@@ -28,17 +23,17 @@
 #define COMMON_KERNELS                                                                             \
     .winograd_line_input = winograd_line_input, .winograd_line_output = winograd_line_output,      \
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
-    .map = {MAPS(MAP_ENTRY)},                                                                      \
+    .f32 = &OF_LEVEL(f32), .f64 = &OF_LEVEL(f64), .typed = &OF_LEVEL(typed),                       \
+    .map = OF_LEVEL(f32).map,                                                                      \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .resample = resample, .winograd_input = winograd_input, .winograd_output = winograd_output,    \
     .winograd_weights = winograd_weights, .classify = classify, .sum = sum_row,                    \
-    .sum_squares = sum_squares, .minmax = minmax, .reduce_rows = reduce_rows,                      \
-    .mask_scores = mask_scores, .scale_finite = scale_finite, .exp_sum = exp_sum,                  \
-    .normalize = normalize, .find_above = find_above, .quantize = quantize,                        \
-    .dequantize = dequantize, .requantize = requantize, .to_bf16 = to_bf16,                        \
-    .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
-    .bool_to_mask = bool_to_mask, .compare = compare, .where = where,                              \
-    .weight_gradient = weight_gradient, .adam = adam, TRAINING_KERNELS, .uniform = uniform
+    .sum_squares = sum_squares, .minmax = minmax, .mask_scores = mask_scores,                      \
+    .scale_finite = scale_finite, .exp_sum = exp_sum, .normalize = normalize,                      \
+    .find_above = find_above, .quantize = quantize, .dequantize = dequantize,                      \
+    .requantize = requantize, .to_bf16 = to_bf16, .to_bf16_pairs = to_bf16_pairs,                  \
+    .quantized_add = quantized_add, .peak_flops = peak_flops, .bool_to_mask = bool_to_mask,        \
+    .weight_gradient = weight_gradient, .adam = adam, TRAINING_KERNELS
 
 #endif

@@ -1,6 +1,7 @@
-/* The vector layer's common half. A level's vector.h defines VECTOR_BYTES, NR_VECTORS and HAS_FMA,
- * includes this, and then defines the functions declared here. Arithmetic is the compiler's own, on
- * vector types. A lane is an f32 or, in a file that first defines REAL_BYTES as 8, an f64. */
+/* The vector layer's common half. A level's vector.h defines OF_LEVEL, VECTOR_BYTES, NR_VECTORS and
+ * HAS_FMA, includes this, and then defines the functions declared here. Arithmetic is the
+ * compiler's own, on vector types. A lane is an f32 or, in a file that first defines REAL_BYTES as
+ * 8, an f64. */
 #ifndef TENON_SIMD_ISA_KERNELS_VECTOR_H
 #define TENON_SIMD_ISA_KERNELS_VECTOR_H
 
@@ -43,6 +44,10 @@ typedef real loose_real __attribute__((aligned(1), may_alias)); /* at any addres
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef BY_PRECISION(int32_t, int64_t) ivec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits uvec __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t u64vec __attribute__((vector_size(VECTOR_BYTES)));
+
+extern const real_kernels OF_LEVEL(f32), OF_LEVEL(f64);
+extern const typed_kernels OF_LEVEL(typed);
 
 enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
 #define SIGN_BIT ((real_bits)1 << (8 * REAL_BYTES - 1))
@@ -76,6 +81,9 @@ INLINE vec vec_ldexp(vec x, vec n);
 
 INLINE real vec_reduce_add(vec x);
 INLINE real vec_reduce_max(vec x);
+
+/* The low half of each lane times `factor`, in full. */
+INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor);
 
 #if REAL_BYTES == 4
 /* LANES unsigned bytes, and back from each lane's low byte. */

@@ -4,6 +4,7 @@
 
 #include <arm_neon.h>
 
+#define OF_LEVEL(name) neon_##name
 #define NR_VECTORS 4
 #define HAS_FMA 1
 #include "backends/simd/isa/kernels/portable.h"
@@ -14,6 +15,10 @@ INLINE vec vec_fma(vec a, vec b, vec c) { return INTRINSIC(vfmaq)(c, a, b); }
 INLINE vec vec_sqrt(vec x) { return INTRINSIC(vsqrtq)(x); }
 INLINE vec vec_round(vec x) { return INTRINSIC(vrndnq)(x); }
 INLINE vec vec_floor(vec x) { return INTRINSIC(vrndmq)(x); }
+
+INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor) {
+    return vmull_n_u32(vmovn_u64(x), factor);
+}
 
 #if REAL_BYTES == 4
 INLINE vec vec_load_f16(const void *address) {
