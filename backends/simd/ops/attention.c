@@ -193,8 +193,30 @@ static void finish_query(const attention *a, const head *h, float *weights, int6
     }
 }
 
+static bool has_bool_mask(const attention *a) {
+    return a->inputs[MASK] && a->inputs[MASK]->dtype == TN_BOOL && a->step[MASK] == 1;
+}
+
+/* The keys up to the last that one of these queries sees, and at least one. */
+static int64_t needed_keys(const attention *a, const head *h, int64_t first, int64_t rows) {
+    const int64_t keys = a->causal ? min(a->keys, first + rows) : a->keys;
+    if (!has_bool_mask(a)) return keys;
+    int64_t needed = 1;
+    for (int64_t r = rows - 1; r >= 0; r--) {
+        const char *flags = h->masks[0].data + (first + r) * a->row_stride[MASK];
+        int64_t end = keys;
+        for (uint64_t word = 0; end - 8 >= needed; end -= 8) {
+            memcpy(&word, flags + end - 8, sizeof word);
+            if (word) break;
+        }
+        while (end > needed && !flags[end - 1]) end--;
+        needed = max(needed, end);
+    }
+    return needed;
+}
+
 static void attend(const attention *a, head *h, int64_t first, int64_t rows) {
-    const int64_t keys = h->skips_later_keys ? min(a->keys, first + rows) : a->keys;
+    const int64_t keys = h->skips_later_keys ? needed_keys(a, h, first, rows) : a->keys;
     compute_scores(a, h, first, rows, keys);
 
     float largest[QUERY_BLOCK], totals[QUERY_BLOCK];
@@ -254,7 +276,7 @@ static void attention_task(void *context, int64_t index, int worker) {
     }
 
     /* A masked key has no effect, unless it or its value is infinite or NaN. */
-    h.skips_later_keys = a->causal && a->packs_keys && a->packs_values &&
+    h.skips_later_keys = (a->causal || has_bool_mask(a)) && a->packs_keys && a->packs_values &&
                          isfinite(simd.isa.sum(h.packed_keys, a->key_words + a->value_words));
 
     /* Parts take blocks in turn, which evens out the causal triangle. */
@@ -273,6 +295,8 @@ static tn_status reshape_attention(tn_job *job) {
     /* Models go on to swap heads and positions and to merge the heads, which is then free. */
     if (job->outputs[0]->shape.rank == 4)
         tn_job_order_output(job, 0, (const int32_t[]){0, 2, 1, 3});
+    if (job->outputs[0]->shape.rank == 5) /* the heads are in groups */
+        tn_job_order_output(job, 0, (const int32_t[]){0, 3, 1, 2, 4});
     attention a;
     scratch memory = {0};
     lay_out(&a, job, &memory);
