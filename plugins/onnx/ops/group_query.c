@@ -123,18 +123,23 @@ static tn_tensor *const *angles_of(const onnx_node *n, attention_memo *m) {
     return m->angles;
 }
 
-/* The query, the key or the value as [B, S, its heads, D], normalised and turned. Without a key and
- * a value, the query holds all three. */
-static tn_tensor *operand(const onnx_node *n, attention_memo *m, int input, int64_t heads,
-                          int64_t kv_heads) {
+/* The query, the key and the value as [B, S, their heads, D]. Without the last two, the first input
+ * holds all three. */
+static void split_operands(const onnx_node *n, int64_t heads, int64_t kv_heads, tn_tensor **qkv) {
     tn_scope *s = n->s;
-    int64_t own = input == QUERY ? heads : kv_heads;
-    int64_t start = input == QUERY ? 0 : heads + (input - KEY) * kv_heads;
-    tn_tensor *x = onnx_given(n, KEY)
-                       ? onnx_split_heads(s, n->inputs[input], own)
-                       : tn_slice(s, onnx_split_heads(s, n->inputs[QUERY], heads + 2 * kv_heads), 2,
-                                  start, start + own, 1);
-    if (input == VALUE) return x;
+    tn_tensor *packed =
+        onnx_given(n, KEY) ? NULL : onnx_split_heads(s, n->inputs[QUERY], heads + 2 * kv_heads);
+    for (int64_t i = QUERY, start = 0; i <= VALUE; i++) {
+        int64_t count = i == QUERY ? heads : kv_heads;
+        qkv[i] = packed ? tn_slice(s, packed, 2, start, start + count, 1)
+                        : onnx_split_heads(s, n->inputs[i], count);
+        start += count;
+    }
+}
+
+/* `x`, which is the query or the key, normalised and turned. */
+static tn_tensor *encoded(const onnx_node *n, attention_memo *m, int input, tn_tensor *x) {
+    tn_scope *s = n->s;
     if (onnx_given(n, QUERY_NORM + input)) {
         double epsilon = onnx_float(n, input == QUERY ? "q_norm_epsilon" : "k_norm_epsilon",
                                     onnx_float(n, "qk_norm_epsilon", 1e-6f));
@@ -150,45 +155,43 @@ static tn_tensor *keys_between(tn_scope *s, tn_tensor *cache, tn_tensor *start, 
                     ATTRS(tn_attr_ints("dims", (const int64_t[]){2}, 1)));
 }
 
-/* A graph that gives the two caches: as they are, or with each row's new entries moved to its own
- * positions, and zeros from there to T. */
-static tn_graph *cache_graph(tn_scope *outer, const attention_memo *m, tn_tensor *const *caches,
-                             tn_tensor *const *fresh, bool moves) {
-    tn_scope *s = tn_record(outer);
+/* Moves each row's new entries to its own positions, and leaves zeros from there to T. */
+static tn_tensor *realigned(tn_scope *s, const attention_memo *m, tn_tensor *cache,
+                            tn_tensor *fresh) {
+    tn_tensor *places = tn_unsqueeze(s, tn_unsqueeze(s, m->positions, 2), 1);
+    tn_tensor *keys = tn_unsqueeze(s, count_to(s, size_along(s, cache, 2)), 1);
+    tn_tensor *stale = tn_logical_and(s, tn_ge(s, keys, tn_slice(s, places, 2, 0, 1, 1)),
+                                      tn_lt(s, keys, m->total));
+    places = APPLY(s, "expand", places, tn_shape_tensor(s, fresh));
+    return tn_scatter(s, tn_where(s, stale, tn_int(s, 0), cache), 2, places, fresh);
+}
+
+/* A graph that gives the two caches with their new entries. */
+static tn_graph *cache_graph(const onnx_node *n, const attention_memo *m, tn_tensor *const *fresh,
+                             bool is_ragged) {
+    tn_scope *s = tn_record(n->s);
+    if (n->frame) tn_label_nodes(s, n->frame->importer->label);
     for (int i = 0; i < 2; i++) {
-        tn_tensor *cache = caches[i];
-        if (moves) {
-            tn_tensor *places = tn_unsqueeze(s, tn_unsqueeze(s, m->positions, 2), 1);
-            tn_tensor *keys = tn_unsqueeze(s, count_to(s, size_along(s, cache, 2)), 1);
-            tn_tensor *stale = tn_logical_and(s, tn_ge(s, keys, tn_slice(s, places, 2, 0, 1, 1)),
-                                              tn_lt(s, keys, m->total));
-            places = APPLY(s, "expand", places, tn_shape_tensor(s, fresh[i]));
-            cache = tn_scatter(s, tn_where(s, stale, tn_int(s, 0), cache), 2, places, fresh[i]);
-        }
-        tn_output(s, "", cache);
+        tn_tensor *past = n->inputs[PAST_KEY + i];
+        tn_tensor *cache = tn_cat(s,
+                                  INPUTS(keys_between(s, past, INTS(s, 0), m->before), fresh[i],
+                                         keys_between(s, past, m->total, INTS(s, INT64_MAX))),
+                                  2);
+        tn_output(s, "", is_ragged ? realigned(s, m, cache, fresh[i]) : cache);
     }
-    return tn_graph_finish(outer, s);
+    return tn_graph_finish(n->s, s);
 }
 
 /* Sets the outputs present_key and present_value. Rows of one length, as in most runs, take one
  * copy. */
 static void update_caches(onnx_node *n, const attention_memo *m, tn_tensor *const *fresh) {
-    tn_scope *s = n->s;
-    if (!onnx_given(n, PAST_KEY)) {
+    if (onnx_given(n, PAST_KEY)) {
+        tn_graph *ragged = cache_graph(n, m, fresh, true);
+        tn_cond(n->s, m->is_ragged, ragged, cache_graph(n, m, fresh, false), n->outputs + 1, 2);
+    } else {
         n->outputs[1] = fresh[0];
         n->outputs[2] = fresh[1];
-        return;
     }
-    tn_tensor *caches[2];
-    for (int i = 0; i < 2; i++) {
-        tn_tensor *past = n->inputs[PAST_KEY + i];
-        caches[i] = tn_cat(s,
-                           INPUTS(keys_between(s, past, INTS(s, 0), m->before), fresh[i],
-                                  keys_between(s, past, m->total, INTS(s, INT64_MAX))),
-                           2);
-    }
-    tn_graph *ragged = cache_graph(s, m, caches, fresh, true);
-    tn_cond(s, m->is_ragged, ragged, cache_graph(s, m, caches, fresh, false), n->outputs + 1, 2);
 }
 
 /* [B or 1, heads or 1, S, keys] as [B or 1, kv heads or 1, group or 1, S, T]. */
@@ -250,22 +253,23 @@ static void group_query_attention(onnx_node *n) {
     attention_memo *m = check_inputs(n, heads, kv_heads) ? lengths_of(n) : NULL;
     if (!m) return;
     tn_tensor *qkv[3];
-    for (int i = QUERY; i <= VALUE; i++)
-        qkv[i] = tn_transpose(s, operand(n, m, i, heads, kv_heads), 1, 2);
+    split_operands(n, heads, kv_heads, qkv);
+    for (int i = QUERY; i <= KEY; i++) qkv[i] = encoded(n, m, i, qkv[i]);
+    for (int i = KEY; i <= VALUE; i++) qkv[i] = tn_transpose(s, qkv[i], 1, 2);
     update_caches(n, m, qkv + KEY);
     for (int i = KEY; i <= VALUE; i++)
         qkv[i] = tn_unsqueeze(s, keys_between(s, n->outputs[i], INTS(s, 0), m->total), 2);
-    tn_tensor *groups = INTS(s, kv_heads, heads / kv_heads);
+    tn_tensor *sizes = INTS(s, 0, 0, kv_heads, heads / kv_heads, tn_size(qkv[QUERY], -1));
     qkv[QUERY] =
-        APPLY(s, "reshape", qkv[QUERY],
-              JOIN(s, size_along(s, qkv[QUERY], 0), groups, sizes_of(s, qkv[QUERY], 2, 4)));
+        tn_apply(s, "reshape", INPUTS(qkv[QUERY], sizes), ATTRS(tn_attr_int("zero_copies", 1)));
+    qkv[QUERY] = tn_permute(s, qkv[QUERY], TN_DIMS(0, 2, 3, 1, 4));
 
     tn_tensor *mask = visible_keys(n, m), *sink = TN_NONE;
     if (onnx_given(n, SCORE_BIAS))
         mask =
             onnx_narrow_mask(s, grouped_bias(s, n->inputs[SCORE_BIAS], m->total, kv_heads), mask);
     if (onnx_given(n, SINK))
-        sink = append_dims(s, APPLY(s, "reshape", n->inputs[SINK], groups), 2);
+        sink = tn_reshape(s, n->inputs[SINK], TN_DIMS(kv_heads, heads / kv_heads, 1, 1));
     else if (onnx_int(n, "smooth_softmax", -1) == 1)
         sink = tn_scalar(s, 0, TN_F32);
     tn_tensor *y = sink != TN_NONE || onnx_float(n, "softcap", 0) > 0
