@@ -33,6 +33,7 @@ include backends/cuda/Makefile.am
 include plugins/Makefile.am
 include plugins/onnx/Makefile.am
 include plugins/onnx_ml/Makefile.am
+include plugins/pytorch/Makefile.am
 include plugins/mpi/Makefile.am
 include plugins/savedmodel/Makefile.am
 include conformance/Makefile.am

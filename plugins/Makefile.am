@@ -100,13 +100,6 @@ modules_gguf_la_SOURCES += plugins/gguf/values.c
 modules_gguf_la_LDFLAGS = $(MODULE_FLAGS)
 modules_gguf_la_LIBADD = plugins/libdecoder.la libtenon.la
 
-plugin_LTLIBRARIES += modules/pytorch.la
-modules_pytorch_la_SOURCES = plugins/pytorch/plugin.c
-modules_pytorch_la_SOURCES += plugins/pytorch/checkpoint.c plugins/pytorch/checkpoint.h
-modules_pytorch_la_SOURCES += plugins/pytorch/pickle.c plugins/pytorch/pickle.h
-modules_pytorch_la_LDFLAGS = $(MODULE_FLAGS)
-modules_pytorch_la_LIBADD = plugins/libcommon.la plugins/libzip.la libtenon.la
-
 plugin_LTLIBRARIES += modules/graphviz.la
 modules_graphviz_la_SOURCES = plugins/graphviz/plugin.c
 modules_graphviz_la_LDFLAGS = $(MODULE_FLAGS)

@@ -25,6 +25,7 @@ tools_tenon_SOURCES += tools/cli/files.h
 tools_tenon_SOURCES += tools/cli/language.h
 tools_tenon_SOURCES += tools/cli/language_commands.c
 tools_tenon_SOURCES += tools/cli/main.c
+tools_tenon_SOURCES += tools/cli/input_types.c
 tools_tenon_SOURCES += tools/cli/model.c
 tools_tenon_SOURCES += tools/cli/model.h
 tools_tenon_SOURCES += tools/cli/narrowing.c

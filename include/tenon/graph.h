@@ -65,9 +65,9 @@ TN_API tn_status tn_graph_call(tn_scope *s, tn_graph *graph, tn_tensor *const *i
                                int input_count, tn_tensor **outputs, int output_count);
 
 /* For fine-tuning. tn_graph_weights gives writable copies, on the scope's device, of the graph's
- * named float constants, except scalars and batch norm's statistics. tn_graph_bind gives the same
- * graph with the map's tensors for the constants of those names: as variables, if they require a
- * gradient. */
+ * named float constants, except scalars, batch norm's statistics and those that it only detaches.
+ * tn_graph_bind gives the same graph with the map's tensors for the constants and variables of
+ * those names: as variables, if they require a gradient or stand for one. */
 TN_API tn_map *tn_graph_weights(tn_scope *s, const tn_graph *graph);
 TN_API tn_graph *tn_graph_bind(tn_scope *s, const tn_graph *graph, const tn_map *weights);
 

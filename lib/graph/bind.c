@@ -2,13 +2,15 @@
 #include "lib/graph/replay.h"
 
 static bool is_weight(const tn_graph *graph, const tn_value *v) {
+    bool takes_gradient = false;
     for (int i = 0; v->constant && i < v->user_count; i++) {
         const tn_node *user = tn_graph_node(graph, v->users[i]);
         if (user->op == tn_op_find("batch_norm") &&
             (user->inputs[1] == v->index || user->inputs[2] == v->index))
             return false;
+        takes_gradient |= user->op != tn_op_find("detach");
     }
-    return v->constant && *v->name && v->user_count && tn_dtype_in(v->dtype, TN_DTYPES_FLOAT) &&
+    return takes_gradient && *v->name && tn_dtype_in(v->dtype, TN_DTYPES_FLOAT) &&
            v->shape.rank > 0;
 }
 
@@ -31,13 +33,11 @@ tn_graph *tn_graph_bind(tn_scope *s, const tn_graph *graph, const tn_map *weight
         return NULL;
     uint64_t mark = tn_mark(s);
     tn_tensor **replacements = tn_scope_alloc(s, graph->values.count, sizeof *replacements);
-    if (graph->captures.count)
-        tn_fail(s, TN_ERROR_ARGUMENT, "the graph already has variables; bind the original");
     for (int i = 0;
          i < tn_map_count(weights) && tensor_check_real(s, tn_map_tensor(weights, i), NULL); i++) {
         const tn_value *old = tn_graph_find_value(graph, tn_map_name(weights, i));
         const tn_operand *given = &tn_map_tensor(weights, i)->operand;
-        if (!old || !old->constant)
+        if (!old || (!old->constant && !tn_graph_variable(graph, old->index)))
             tn_fail(s, TN_ERROR_ARGUMENT, "the graph has no constant \"%s\"",
                     tn_map_name(weights, i));
         else if (old->dtype != given->dtype || !tn_dims_equal(&old->shape, &given->shape))
@@ -47,8 +47,14 @@ tn_graph *tn_graph_bind(tn_scope *s, const tn_graph *graph, const tn_map *weight
         else
             replacements[old->index] = tn_map_tensor(weights, i);
     }
-    tn_graph *bound =
-        scope_ok(s) ? graph_rewrite(s, graph, &(rewriting){.replacements = replacements}) : NULL;
+    tn_tensor **variables = tn_scope_alloc(s, graph->captures.count + 1, sizeof *variables);
+    for (size_t i = 0; variables && i < graph->captures.count; i++) {
+        int index = graph->inputs.at[(size_t)tn_graph_input_count(graph) + i].index;
+        variables[i] = replacements[index] ? replacements[index] : graph->captures.at[i];
+        replacements[index] = NULL;
+    }
+    rewriting how = {.replacements = replacements, .variables = variables};
+    tn_graph *bound = scope_ok(s) ? graph_rewrite(s, graph, &how) : NULL;
     tn_fail_context(s, "graph_bind");
     return tn_drop_since(s, mark, bound);
 }

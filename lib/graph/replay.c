@@ -195,7 +195,7 @@ tn_graph *graph_rewrite(tn_scope *s, const tn_graph *graph, const rewriting *how
                 .visit = how->visit,
                 .context = how->context,
                 .keeps_values = how->keeps_values || how->outputs};
-    size_t capture_count = how->freezes ? 0 : graph->captures.count;
+    size_t capture_count = how->freezes || how->variables ? 0 : graph->captures.count;
     declare_inputs(&r, how, capture_count);
     copy_input_names(&r);
     for (size_t i = 0; how->replacements && i < graph->values.count && scope_ok(recording); i++) {
@@ -203,14 +203,21 @@ tn_graph *graph_rewrite(tn_scope *s, const tn_graph *graph, const rewriting *how
         replay_set(&r, (int)i, how->replacements[i]);
         tn_name_value(recording, how->replacements[i], graph->values.at[i].info.name);
     }
+    for (size_t i = 0; how->variables && i < graph->captures.count && scope_ok(recording); i++) {
+        int index = graph->inputs.at[(size_t)tn_graph_input_count(graph) + i].index;
+        replay_set(&r, index, tn_variable(recording, how->variables[i]));
+        tn_name_value(recording, how->variables[i], graph->values.at[index].info.name);
+    }
     replay_nodes(&r, true);
     if (scope_ok(recording)) carry_weight_names(&r, NULL);
     const tn_value *outputs = how->outputs ? how->outputs : graph->outputs.at;
     int output_count = how->outputs ? how->output_count : (int)graph->outputs.count;
+    if (how->variables) output_count = tn_graph_output_count(graph);
     for (int i = 0; i < output_count && scope_ok(recording); i++) {
         tn_output(recording, outputs[i].name, replay_get(&r, outputs[i].index));
         copy_dim_names(recording, &outputs[i], replay_get(&r, outputs[i].index));
     }
+    if (how->variables && scope_ok(recording)) write_back(&r, how->variables);
     for (size_t i = 0; i < graph->metadata.count; i++)
         tn_set_metadata(recording, graph->metadata.at[i].key, graph->metadata.at[i].text);
     replay_end(&r);
@@ -218,7 +225,7 @@ tn_graph *graph_rewrite(tn_scope *s, const tn_graph *graph, const rewriting *how
     for (size_t i = 0; copy && i < capture_count; i++)
         if (LIST_ADD(s, copy->captures, graph->captures.at[i]))
             object_retain(graph->captures.at[i]);
-    for (size_t i = 0; copy && !how->outputs && i < graph->updated.count; i++)
+    for (size_t i = 0; copy && !how->outputs && !how->variables && i < graph->updated.count; i++)
         (void)LIST_ADD(s, copy->updated, graph->updated.at[i]);
     return s->status == TN_OK ? copy : NULL;
 }

@@ -48,6 +48,7 @@ typedef struct rewriting {
     int feed_count;
     tn_tensor *const *replacements; /* for each value: a tensor for that constant, or NULL */
     bool freezes;                   /* `replacements` has every variable, and the copy has none */
+    tn_tensor *const *variables;    /* for each capture: a real tensor to be the variable instead */
 } rewriting;
 
 /* A new graph, owned by the scope. Given other outputs, it writes no variable. */

@@ -62,11 +62,6 @@ static bool is_among(const char *name, const char *const *list) {
     return *list != NULL;
 }
 
-/* What follows `prefix` in `text`; NULL if it does not start so. */
-static const char *after(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
 static int storage_type_index(const char *type) {
     const char *name = after(type, "torch.") ? strrchr(type, '.') + 1 : "";
     for (int i = 0; i < COUNT_OF(storage_types); i++)
@@ -77,6 +72,12 @@ static int storage_type_index(const char *type) {
 int storage_element_size(const char *type) {
     int index = storage_type_index(type);
     return index < 0 ? 0 : storage_types[index].size;
+}
+
+const char *storage_type_of(tn_dtype dtype) {
+    for (int i = 0; i < COUNT_OF(storage_types); i++)
+        if (storage_types[i].dtype == dtype) return storage_types[i].name;
+    return NULL;
 }
 
 /* Python 3.13 has them in pathlib._local. */
@@ -107,12 +108,13 @@ static void observe(void *context, pickled *value) {
     if (value->kind == PICKLED_PERSISTENT) {
         if (strcmp(pickled_text(pickled_item(value->arguments, 0)), "storage") == 0)
             pickled_add(s, &seen->references, value->arguments);
-    } else if (!is_understood(value->text) && !INT_OPTION(seen->c->source, "skip_unsupported", 0)) {
+    } else if (!seen->c->is_script && !is_understood(value->text) &&
+               !INT_OPTION(seen->c->source, "skip_unsupported", 0)) {
         tn_fail(s, TN_ERROR_UNSUPPORTED,
                 "the file needs Python's %s, and pickled code is never run: %s",
                 excerpt_of(value->text, strlen(value->text)).text,
                 after(value->text, "__torch__")
-                    ? "export this TorchScript model to ONNX"
+                    ? "this is TorchScript, which the format torchscript reads"
                     : "save only tensors or a state_dict(), or pass over such objects with "
                       "skip_unsupported=1");
     }
@@ -145,6 +147,23 @@ tn_status checkpoint_read(checkpoint *c, pickle_input *input) {
     return TN_OK;
 }
 
+tn_status checkpoint_open(checkpoint *c, archive *a, const char *name) {
+    tn_tensor *pickle = archive_read(a, name, ".pkl");
+    if (pickle == TN_NONE)
+        return tn_fail(c->s, TN_ERROR_FORMAT, "the archive has no %s.pkl, as torch.save's have",
+                       name);
+    c->is_big_endian = a->is_big_endian;
+    pickle_input input = {.next = tn_data_ptr(pickle), .left = (size_t)tn_numel(pickle)};
+    checkpoint_read(c, &input);
+    char folder[32];
+    snprintf(folder, sizeof folder, "%s/", name);
+    for (size_t i = 0; i < c->storage_count && tn_scope_status(c->s) == TN_OK; i++) {
+        tn_tensor *bytes = archive_read(a, folder, c->storages[i].key);
+        if (bytes != TN_NONE) c->storages[i].bytes = bytes;
+    }
+    return tn_scope_status(c->s);
+}
+
 storage *checkpoint_storage(const checkpoint *c, const char *key) {
     return bsearch(&(storage){.key = key}, c->storages, c->storage_count, sizeof(storage), by_key);
 }
@@ -175,25 +194,45 @@ static tn_dtype tensor_dtype(tn_scope *s, const storage *data, const pickled *na
     return TN_DTYPE_DEFAULT;
 }
 
+static const pickled *reference_in(const pickled *call) {
+    const pickled *first = pickled_item(call->arguments, 0);
+    return first && first->kind == PICKLED_PERSISTENT ? first->arguments : NULL;
+}
+
+static storage *storage_in(const checkpoint *c, const pickled *call) {
+    return checkpoint_storage(c, pickled_text(pickled_item(reference_in(call), 2)));
+}
+
+static bool names_dtype(const pickled *call) {
+    return ends_with(pickled_text(call->callee), "_v3");
+}
+
 /* The arguments are (storage, offset, size, stride, requires_grad, hooks), then in version 3 a
  * dtype, then perhaps flags for a lazy negation or conjugation. */
-static tn_tensor *rebuild(checkpoint *c, const pickled *arguments, bool has_dtype) {
+tn_dtype checkpoint_describe(checkpoint *c, const pickled *call, tn_dims *shape) {
+    const storage *data = storage_in(c, call);
+    if (data && read_dims(c->s, pickled_item(call->arguments, 2), shape))
+        return tensor_dtype(c->s, data,
+                            names_dtype(call) ? pickled_item(call->arguments, 6) : NULL);
+    tn_fail(c->s, TN_ERROR_FORMAT, "the tensor's description is damaged");
+    return TN_DTYPE_DEFAULT;
+}
+
+static tn_tensor *rebuild(checkpoint *c, const pickled *call) {
     tn_scope *s = c->s;
-    const pickled *reference = pickled_item(arguments, 0);
-    reference = reference && reference->kind == PICKLED_PERSISTENT ? reference->arguments : NULL;
-    storage *data = checkpoint_storage(c, pickled_text(pickled_item(reference, 2)));
+    const pickled *reference = reference_in(call), *arguments = call->arguments;
+    const pickled *flags = pickled_item(arguments, names_dtype(call) ? 7 : 6);
+    storage *data = storage_in(c, call);
     int64_t offset = pickled_int(pickled_item(arguments, 1));
     tn_dims shape, strides;
-    if (!data || offset < 0 || !read_dims(s, pickled_item(arguments, 2), &shape) ||
-        !read_dims(s, pickled_item(arguments, 3), &strides) || shape.rank != strides.rank)
+    tn_dtype dtype = checkpoint_describe(c, call, &shape);
+    if (!dtype) return NULL;
+    if (offset < 0 || !read_dims(s, pickled_item(arguments, 3), &strides) ||
+        shape.rank != strides.rank)
         tn_fail(s, TN_ERROR_FORMAT, "the tensor's description is damaged");
     else if (!data->bytes)
         tn_fail(s, TN_ERROR_FORMAT, "the file lacks the tensor's data");
-    if (tn_scope_status(s) != TN_OK) return NULL;
-
-    const pickled *flags = pickled_item(arguments, has_dtype ? 7 : 6);
-    tn_dtype dtype = tensor_dtype(s, data, has_dtype ? pickled_item(arguments, 6) : NULL);
-    if (flags && flags->count)
+    else if (flags && flags->count)
         tn_fail(s, TN_ERROR_UNSUPPORTED, "the tensor is lazily negated: save its resolve_neg()");
     if (tn_scope_status(s) != TN_OK) return NULL;
 
@@ -210,6 +249,17 @@ static tn_tensor *rebuild(checkpoint *c, const pickled *arguments, bool has_dtyp
     }
     if (part > 0) offset += part;
     return tn_from_bytes(s, data->elements, (uint64_t)(offset * size), dtype, shape, strides.size);
+}
+
+tn_tensor *checkpoint_tensor(checkpoint *c, const pickled *call) {
+    const char *version = after(pickled_text(call->callee), "torch._utils._rebuild_");
+    if (!version) return TN_NONE;
+    if (is_among(version, (const char *[]){"tensor", "tensor_v2", "tensor_v3", NULL}))
+        return rebuild(c, call);
+    tn_fail(c->s, TN_ERROR_UNSUPPORTED,
+            "only dense, unquantised tensors are read, and this is a %s",
+            excerpt_of(version, strlen(version)).text);
+    return NULL;
 }
 
 typedef struct walk {
@@ -239,17 +289,13 @@ static void visit_pairs(walk *w, const pickled *dictionary, int depth) {
         visit_under(w, dictionary->items[i], dictionary->items[i + 1], depth);
 }
 
-static void add_tensor(walk *w, const char *version, const pickled *arguments) {
+static void add_tensor(walk *w, const pickled *call) {
     tn_scope *s = w->c->s;
     tn_tensor *t = NULL;
     if (tn_map_find(w->tensors, w->path) >= 0)
         tn_fail(s, TN_ERROR_FORMAT, "two tensors have this name once their keys are joined");
-    else if (is_among(version, (const char *[]){"tensor", "tensor_v2", "tensor_v3", NULL}))
-        t = rebuild(w->c, arguments, strcmp(version, "tensor_v3") == 0);
     else
-        tn_fail(s, TN_ERROR_UNSUPPORTED,
-                "only dense, unquantised tensors are read, and this is a %s",
-                excerpt_of(version, strlen(version)).text);
+        t = checkpoint_tensor(w->c, call);
     add_or_explain(s, w->c->source, w->tensors, w->path, t);
 }
 
@@ -273,7 +319,7 @@ static void visit_call(walk *w, const pickled *call, int depth) {
     } else if (rebuilt && after(rebuilt, "parameter")) {
         visit(w, first, depth + 1);
     } else if (rebuilt) {
-        add_tensor(w, rebuilt, call->arguments);
+        add_tensor(w, call);
     }
 }
 

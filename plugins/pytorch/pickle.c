@@ -175,6 +175,12 @@ static void push_signed(machine *m, uint64_t size) {
     push(m, size <= 8 ? PICKLED_INT : PICKLED_OTHER)->integer = (int64_t)value;
 }
 
+static void push_float(machine *m) {
+    const uint8_t *bytes = take(m, 8);
+    uint64_t bits = bytes ? big_endian(bytes, 8) : 0;
+    memcpy(&push(m, PICKLED_FLOAT)->real, &bits, sizeof bits);
+}
+
 static void push_decimal(machine *m) {
     const char *line = take_line(m);
     size_t digits = line ? strspn(line, "0123456789") : 0;
@@ -245,10 +251,13 @@ static void step(machine *m, int opcode) {
     case BINGET: recall(m, take_number(m, 1)); break;
     case LONG_BINGET: recall(m, take_number(m, 4)); break;
 
-    case BINFLOAT: take(m, 8); /* fall through */
+    case BINFLOAT: push_float(m); break;
     case NONE: push(m, PICKLED_OTHER); break;
     case NEWTRUE:
-    case NEWFALSE: push(m, PICKLED_INT)->integer = opcode == NEWTRUE; break;
+    case NEWFALSE:
+        *push(m, PICKLED_INT) =
+            (pickled){PICKLED_INT, .is_bool = true, .integer = opcode == NEWTRUE};
+        break;
     case BININT1: push(m, PICKLED_INT)->integer = (int64_t)take_number(m, 1); break;
     case BININT2: push(m, PICKLED_INT)->integer = (int64_t)take_number(m, 2); break;
     case BININT: push_signed(m, 4); break;

@@ -6,8 +6,9 @@
 #include "plugins/common/common.h"
 
 typedef enum pickled_kind {
-    PICKLED_OTHER, /* None, floats, very long integers and the like, whose values are not kept */
+    PICKLED_OTHER, /* None, very long integers and the like, whose values are not kept */
     PICKLED_INT,   /* also bools */
+    PICKLED_FLOAT,
     PICKLED_STRING,
     PICKLED_LIST,      /* also tuples and sets */
     PICKLED_DICT,      /* `items` has keys and values in turn */
@@ -19,7 +20,9 @@ typedef enum pickled_kind {
 typedef struct pickled pickled;
 struct pickled {
     pickled_kind kind;
+    bool is_bool;
     int64_t integer;
+    double real;
     const char *text;
     pickled *callee;
     pickled *arguments;

@@ -1,8 +1,9 @@
-/* The pytorch plugin: reads torch.save's zip archives, and the plain stream from before 1.6. */
+/* The pytorch plugin, and its format for what torch.save writes: zip archives, and the plain stream
+ * from before 1.6. */
 #include <string.h>
 
-#include "plugins/common/zip.h"
 #include "plugins/pytorch/checkpoint.h"
+#include "plugins/pytorch/program.h"
 
 /* The integer that the stream's first pickle holds. */
 #define STREAM_MAGIC "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
@@ -14,41 +15,17 @@ static bool is_stream(const tn_source *source) {
 }
 
 static tn_match probe(const tn_source *source) {
-    if (is_stream(source) || zip_first_name_ends(source, "/data.pkl")) return TN_MATCH_CERTAIN;
+    if (is_stream(source)) return TN_MATCH_CERTAIN;
+    if (torchscript_format.probe(source) != TN_MATCH_NO) return TN_MATCH_NO;
+    if (zip_first_name_ends(source, "/data.pkl")) return TN_MATCH_CERTAIN;
 
     /* An archive that was packed again, or by an old release, may be in another order. */
-    size_t tail = source->byte_count < 65536 ? source->byte_count : 65536;
-    bool lists_pickle = source_starts_with(source, "PK\3\4", 4) &&
-                        memmem(source->bytes + source->byte_count - tail, tail, "/data.pkl", 9);
-    return lists_pickle ? TN_MATCH_LIKELY : TN_MATCH_NO;
-}
-
-/* All entries lie in one folder, whose name means nothing. */
-static const char *within_folder(const zip_entry *entry) {
-    const char *slash = strchr(entry->name, '/');
-    return slash ? slash + 1 : "";
+    return archive_lists(source, "/data.pkl") ? TN_MATCH_LIKELY : TN_MATCH_NO;
 }
 
 static void read_archive(checkpoint *c) {
-    size_t count;
-    const zip_entry *entries = zip_list(c->s, c->source, &count);
-    tn_tensor *pickle = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = within_folder(&entries[i]);
-        if (strcmp(name, "data.pkl") == 0) pickle = zip_read(c->s, c->source, &entries[i]);
-        if (strcmp(name, "byteorder") != 0) continue;
-        tn_tensor *order = zip_read(c->s, c->source, &entries[i]);
-        c->is_big_endian = tn_numel(order) == 3 && memcmp(tn_data_ptr(order), "big", 3) == 0;
-    }
-    if (!pickle)
-        tn_fail(c->s, TN_ERROR_FORMAT, "the archive has no data.pkl, as torch.save's have");
-    pickle_input input = {.next = tn_data_ptr(pickle), .left = (size_t)tn_numel(pickle)};
-    checkpoint_read(c, &input);
-    for (size_t i = 0; i < count && tn_scope_status(c->s) == TN_OK; i++) {
-        const char *name = within_folder(&entries[i]);
-        storage *data = strncmp(name, "data/", 5) == 0 ? checkpoint_storage(c, name + 5) : NULL;
-        if (data) data->bytes = zip_read(c->s, c->source, &entries[i]);
-    }
+    archive a;
+    if (archive_open(&a, c->s, c->source)) checkpoint_open(c, &a, "data");
 }
 
 /* A storage is its number of elements, in eight bytes, and then they. */
@@ -102,10 +79,13 @@ static const tn_format pytorch = {
     .option_count = COUNT_OF(options),
     .probe = probe,
     .load = load,
+    .save = checkpoint_save,
 };
 
 const tn_plugin *tn_plugin_entry(void) {
-    static const tn_format *const formats[] = {&pytorch, NULL};
-    static const tn_plugin plugin = {TN_PLUGIN_HEAD, "pytorch", "1.0.0", .formats = formats};
+    static const tn_format *const formats[] = {&pytorch, &pt2_format, &torchscript_format, NULL};
+    static const tn_op_def *const ops[] = {&aten_deferred_op, NULL};
+    static const tn_plugin plugin = {TN_PLUGIN_HEAD, "pytorch", "1.1.0", .formats = formats,
+                                     .ops = ops};
     return &plugin;
 }

@@ -84,7 +84,9 @@ prints "it agrees within f16's tolerance" "18 of 18 tensors agree" \
 differ "but not exactly" "elements differ" half.npz "$files/checkpoint.pt" --rtol 0 --atol 0
 exits "several tensors do not fit a .npy" 1 "one tensor, not 18" tenon convert half.npz all.npy
 check "and no file is left" test ! -e all.npy
-exits "PyTorch's format is read only" 1 "no writer" tenon convert half.npz out.pt
+check "PyTorch's format is written too" tenon convert half.npz out.pt
+prints "and gives the same tensors back" "18 of 18 tensors agree" \
+    tenon compare out.pt half.npz --rtol 0 --atol 0
 check "a file converts onto itself" tenon convert half.npz half.npz --name views.1 --slice :2,0
 gives "and holds the slice" "tensor([0., 1.])" tenon show half.npz --name views.1 --dtype f32
 

@@ -63,7 +63,7 @@ static int bench(tn_scope *s, cli_arguments *arguments) {
     int64_t wanted = cli_integer(s, arguments, "--runs", 1, 100000000, 0), runs = 0;
     double start = cli_now_ms();
     tn_scope_device(s);
-    tn_graph *model = model_load(s, arguments);
+    tn_graph *model = model_load_for_files(s, arguments);
     tn_plan *plan = model_plan(s, model, arguments);
     if (!plan) return EXIT_FAILED;
     tn_drop(s, model);

@@ -183,8 +183,7 @@ static int compare_files(tn_scope *s, cli_arguments *arguments) {
 static int compare(tn_scope *s, cli_arguments *arguments) {
     const tn_format_info *format = tn_format_of(s, arguments->words[0]);
     tn_scope_clear_error(s); /* flags may yet say how to read it */
-    if (format && format->loads_graphs && !format->loads_tensors)
-        return compare_model(s, arguments);
+    if (file_is_model(s, arguments, arguments->words[0])) return compare_model(s, arguments);
     if (arguments->word_count == 2) return compare_files(s, arguments);
     if (!format) return compare_model(s, arguments);
     return cli_misuse(s, arguments, "compare needs two files of tensors, or a model");

@@ -35,7 +35,7 @@ int compare_model(tn_scope *s, cli_arguments *arguments) {
         return cli_misuse(s, arguments, "--tolerance must be above 0");
     if (!against) against = "reference";
 
-    tn_graph *graph = model_load(s, arguments);
+    tn_graph *graph = model_load_for_files(s, arguments);
     tn_tensor **inputs = graph ? model_inputs(s, graph, arguments, true) : NULL;
     if (!inputs) return EXIT_FAILED;
 

@@ -34,8 +34,28 @@ static bool writes_safetensors(const char *path, file_options options) {
     return strcasecmp(format ? format->as.string : dot ? dot + 1 : "", "safetensors") == 0;
 }
 
+static bool has_extension(const tn_format_info *format, const char *extension) {
+    for (const char *own = format->extensions; *own; own += strspn(own, " ")) {
+        size_t length = strcspn(own, " ");
+        if (length == strlen(extension) && strncasecmp(own, extension, length) == 0) return true;
+        own += length;
+    }
+    return false;
+}
+
+/* Whether a model's weights are asked for, by a file that holds only tensors. */
+static bool takes_weights(tn_scope *s, const cli_arguments *arguments) {
+    const char *dot = strrchr(arguments->words[1], '.');
+    const tn_format_info *from = file_format(s, arguments, arguments->words[0]), *format;
+    for (int i = 0; dot && (format = tn_format_at(i)); i++)
+        if (format->saves_tensors && has_extension(format, dot + 1))
+            return from && from->loads_tensors;
+    return false;
+}
+
 static int convert(tn_scope *s, cli_arguments *arguments) {
-    if (file_is_model(s, arguments, arguments->words[0])) return convert_model(s, arguments);
+    if (file_is_model(s, arguments, arguments->words[0]) && !takes_weights(s, arguments))
+        return convert_model(s, arguments);
     tn_dtype dtype = file_dtype_flag(s, arguments, "--to");
     file_options options = file_options_from(s, arguments, "--write");
     tn_map *tensors = file_load(s, arguments, arguments->words[0]);
@@ -57,10 +77,11 @@ const cli_command convert_command = {
     .name = "convert",
     .synopsis = "IN OUT [--name NAME] [--slice INDEX] [--to DTYPE]",
     .summary = "Save a file's tensors, or a model, in the format that OUT's extension names",
-    .details = "OUT is .npy, .npz, .safetensors, .csv, .tsv, .txt, .raw, .png or .jpg; for a\n"
+    .details = "OUT is .npy, .npz, .safetensors, .pt, .csv, .tsv, .txt, .raw, .png or .jpg; for a\n"
                "model, .onnx or Graphviz's .dot.\n\n"
                "  tenon convert saved_model model.onnx\n"
                "  tenon convert model.onnx model.dot\n"
+               "  tenon convert model.pt2 weights.safetensors\n"
                "  tenon convert checkpoint.pt half.safetensors --to f16\n"
                "  tenon convert weights.npz bias.csv --name fc.bias\n"
                "  tenon convert table.txt table.npz --read decimal=, --write compress=1\n",

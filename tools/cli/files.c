@@ -93,8 +93,7 @@ tn_dtype file_dtype_flag(tn_scope *s, cli_arguments *arguments, const char *flag
 }
 
 /* NULL, with no error, if the file is of no known format. */
-static const tn_format_info *format_of(tn_scope *s, const cli_arguments *arguments,
-                                       const char *path) {
+const tn_format_info *file_format(tn_scope *s, const cli_arguments *arguments, const char *path) {
     const char *name = cli_value(arguments, "--format");
     if (cli_value(arguments, "--shape") || cli_value(arguments, "--offset") ||
         cli_value(arguments, "--byte-order"))
@@ -110,8 +109,10 @@ static const tn_format_info *format_of(tn_scope *s, const cli_arguments *argumen
 }
 
 bool file_is_model(tn_scope *s, const cli_arguments *arguments, const char *path) {
-    const tn_format_info *format = format_of(s, arguments, path);
-    return format && format->loads_graphs && !format->loads_tensors;
+    const tn_format_info *format = file_format(s, arguments, path);
+    if (!format || !format->loads_tensors) return format && format->loads_graphs;
+    bool wants_tensors = cli_value(arguments, "--name") || cli_value(arguments, "--stats");
+    return format->loads_graphs && !wants_tensors && strcmp(format->name, "gguf") != 0;
 }
 
 static file_options reading_options(tn_scope *s, cli_arguments *arguments) {
@@ -138,7 +139,7 @@ static file_options reading_options(tn_scope *s, cli_arguments *arguments) {
 /* A safetensors file is loaded whole, so that its metadata stays with the tensor. */
 static tn_map *load_named(tn_scope *s, cli_arguments *arguments, const char *path, const char *name,
                           file_options options) {
-    const tn_format_info *format = format_of(s, arguments, path);
+    const tn_format_info *format = file_format(s, arguments, path);
     bool has_metadata = format && strcmp(format->name, "safetensors") == 0;
     tn_map *whole = has_metadata ? tn_load_map(s, path, options.items, options.count) : NULL;
     tn_map *one = tn_map_new(s);
@@ -159,7 +160,7 @@ void file_fail_context(tn_scope *s, const char *path, const char *name) {
 tn_map *file_load(tn_scope *s, cli_arguments *arguments, const char *path) {
     file_options options = reading_options(s, arguments);
     tn_dtype dtype = file_dtype_flag(s, arguments, "--dtype");
-    const tn_format_info *format = dtype ? format_of(s, arguments, path) : NULL;
+    const tn_format_info *format = dtype ? file_format(s, arguments, path) : NULL;
     if (dtype && (!format || strcmp(format->name, "raw") == 0 || strcmp(format->name, "text") == 0))
         file_options_add(&options, tn_attr_int("dtype", dtype));
 

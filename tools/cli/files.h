@@ -20,7 +20,11 @@ void file_options_add(file_options *options, tn_attr option);
 /* The dtype that a flag names; TN_DTYPE_DEFAULT if it was not given. A bad one is a misuse. */
 tn_dtype file_dtype_flag(tn_scope *s, cli_arguments *arguments, const char *flag);
 
-/* Whether the file is a model rather than tensors. Never fails: loading says what is wrong. */
+/* The format that would read the file, or NULL. Never fails: loading says what is wrong. */
+const tn_format_info *file_format(tn_scope *s, const cli_arguments *arguments, const char *path);
+
+/* Whether the file is a model rather than tensors. One of PyTorch's is its weights to a flag that
+ * looks at tensors, and a GGUF file always is. Never fails. */
 bool file_is_model(tn_scope *s, const cli_arguments *arguments, const char *path);
 
 /* The file's tensors, picked, sliced and converted as file_flags say. */

@@ -2,6 +2,7 @@
 #include "tools/cli/model.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -48,12 +49,26 @@ file_options model_load_options(tn_scope *s, cli_arguments *arguments) {
     return options;
 }
 
-tn_graph *model_load(tn_scope *s, cli_arguments *arguments) {
-    file_options options = model_load_options(s, arguments);
+static tn_graph *load(tn_scope *s, const cli_arguments *arguments, file_options options) {
     cli_activity *loading = cli_activity_start("loading");
     tn_graph *graph = tn_graph_load_with(s, arguments->words[0], options.items, options.count);
     cli_activity_stop(loading);
     return graph;
+}
+
+tn_graph *model_load(tn_scope *s, cli_arguments *arguments) {
+    return load(s, arguments, model_load_options(s, arguments));
+}
+
+tn_graph *model_load_for_files(tn_scope *s, cli_arguments *arguments) {
+    file_options options = model_load_options(s, arguments);
+    const tn_format_info *format = file_format(s, arguments, arguments->words[0]);
+    bool takes_types = format && strcmp(format->name, "torchscript") == 0 &&
+                       !tn_attr_find(options.items, options.count, "inputs") &&
+                       !cli_value(arguments, "--dim");
+    const char *types = takes_types ? model_input_types(s, arguments) : NULL;
+    if (types) file_options_add(&options, tn_attr_string("inputs", types));
+    return load(s, arguments, options);
 }
 
 tn_plan_options model_plan_options(tn_scope *s, cli_arguments *arguments) {
@@ -236,12 +251,21 @@ static int split_word(feeding *f, const char *word, const char **path) {
     return -1;
 }
 
+/* That of the example with which the model was exported, or else 1. */
+static int64_t usual_size(const tn_graph *graph, const tn_value *input, int dim) {
+    char key[256];
+    snprintf(key, sizeof key, "example.%s",
+             input->dim_names && input->dim_names[dim] ? input->dim_names[dim] : "");
+    const char *size = tn_graph_metadata(graph, key);
+    return size ? strtoll(size, NULL, 10) : 1;
+}
+
 /* Ones are valid as token ids, masks and sizes alike. */
-static tn_tensor *invent(tn_scope *s, const tn_value *input) {
+static tn_tensor *invent(tn_scope *s, const tn_graph *graph, const tn_value *input) {
     if (input->shape.rank < 0 || input->flags & TN_VALUE_SEQUENCE) return NULL;
     tn_dims shape = input->shape;
     for (int i = 0; i < shape.rank; i++)
-        if (shape.size[i] == TN_UNKNOWN) shape.size[i] = 1;
+        if (shape.size[i] == TN_UNKNOWN) shape.size[i] = usual_size(graph, input, i);
     tn_tensor *t = tn_empty_host(s, input->dtype, shape);
     tn_copy_(s, t,
              tn_dtype_in(input->dtype, TN_DTYPES_FLOAT)
@@ -272,7 +296,7 @@ tn_tensor **model_inputs(tn_scope *s, const tn_graph *graph, cli_arguments *argu
         const tn_value *input = tn_graph_input(graph, i);
         if (!f.inputs[i])
             f.inputs[i] = input->flags & TN_VALUE_OPTIONAL ? TN_NONE
-                          : invents                        ? invent(s, input)
+                          : invents                        ? invent(s, graph, input)
                                                            : NULL;
         if (!f.inputs[i])
             tn_fail(s, TN_ERROR_ARGUMENT,

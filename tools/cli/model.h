@@ -15,6 +15,13 @@ tn_plan_options model_plan_options(tn_scope *s, cli_arguments *arguments);
 /* The model that the first word names, under those flags. */
 tn_graph *model_load(tn_scope *s, cli_arguments *arguments);
 
+/* The same where the other words are its inputs. TorchScript, which states no dtypes or shapes, is
+ * loaded for theirs. */
+tn_graph *model_load_for_files(tn_scope *s, cli_arguments *arguments);
+
+/* Those as the option "inputs"; NULL unless all the words are plain files of tensors. */
+const char *model_input_types(tn_scope *s, const cli_arguments *arguments);
+
 /* A plan of the graph under those flags. */
 tn_plan *model_plan(tn_scope *s, tn_graph *graph, cli_arguments *arguments);
 

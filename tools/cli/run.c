@@ -65,7 +65,7 @@ static int run(tn_scope *s, cli_arguments *arguments) {
     bool explains = cli_value(arguments, "--explain");
     int64_t top = cli_integer(s, arguments, "--top", 1, INT32_MAX, label_path ? 5 : 0);
     tn_scope_device(s);
-    tn_graph *model = model_load(s, arguments);
+    tn_graph *model = model_load_for_files(s, arguments);
     const char *const *labels = top ? top_labels(s, label_path, model) : NULL;
     tn_plan *plan = model_plan(s, model, arguments);
     const tn_graph *graph = tn_plan_graph(plan);

@@ -1,0 +1,162 @@
+/* The format "pt2": what torch.export.save writes, from PyTorch 2.9 on. */
+#include "plugins/pytorch/program.h"
+
+static tn_match probe(const tn_source *source) {
+    bool is_pt2 = archive_lists(source, "/archive_format") ||
+                  archive_lists(source, "serialized_exported_program.json");
+    return is_pt2 ? TN_MATCH_CERTAIN : TN_MATCH_NO;
+}
+
+#ifdef HAVE_JANSSON
+
+#include "plugins/pytorch/pt2/pt2.h"
+
+enum { SCHEMA_MAJOR = 8, MAX_JSON_MIB = 256 };
+
+#define SAVE_AGAIN                                                                                 \
+    "with PyTorch 2.9 or later, torch.export.save(torch.export.export(model, inputs), "            \
+    "\"model.pt2\")"
+#define DECOMPOSE                                                                                  \
+    "torch.export.save(torch.export.load(\"model.pt2\").run_decompositions(), \"core.pt2\")"
+
+/* NULL, without failing, if there is no such entry. */
+static json_t *read_json(pt2 *file, const char *folder, const char *model, const char *ending) {
+    tn_scope *s = file->program.s;
+    char name[512];
+    snprintf(name, sizeof name, "%s%.256s%s", folder, model, ending);
+    int index = names_find(&file->archive.names, name);
+    if (index < 0) return NULL;
+    if (file->archive.entries[index]->size > (uint64_t)MAX_JSON_MIB << 20)
+        tn_fail(s, TN_ERROR_FORMAT, "%s is over the limit of %d MiB", name, MAX_JSON_MIB);
+    tn_tensor *text = archive_read(&file->archive, name, "");
+    if (!text) return NULL;
+    json_error_t error;
+    json_t *root =
+        json_loadb(tn_numel(text) ? tn_data_ptr(text) : "", (size_t)tn_numel(text), 0, &error);
+    if (!root)
+        tn_fail(s,
+                json_error_code(&error) == json_error_out_of_memory ? TN_ERROR_MEMORY
+                                                                    : TN_ERROR_FORMAT,
+                "%s is damaged at byte %d: %s", name, error.position, error.text);
+    return root;
+}
+
+static json_t *read_config(pt2 *file, const char *folder, const char *model, const char *ending) {
+    json_t *root = read_json(file, folder, model, ending);
+    json_t *config = json_incref(field(root, "config"));
+    json_decref(root);
+    return config;
+}
+
+/* The option "model", or else the program that torch.export.save names, or else the first. */
+static const char *choose_model(pt2 *file, const tn_source *source) {
+    const name_table *names = &file->archive.names;
+    const char *chosen = STRING_OPTION(source, "model", NULL);
+    if (chosen || names_find(names, "models/model.json") >= 0) return chosen ? chosen : "model";
+    for (int i = 0; i < names->count && !chosen; i++) {
+        const char *name = after(names->names[i], "models/");
+        if (name && ends_with(name, ".json"))
+            chosen = string_of(file->program.s, name, strlen(name) - 5);
+    }
+    return chosen ? chosen : "model";
+}
+
+static void explain_absence(pt2 *file, const char *model) {
+    tn_scope *s = file->program.s;
+    const name_table *names = &file->archive.names;
+    for (int i = 0; i < names->count; i++) {
+        if (after(names->names[i], "data/aotinductor/") && !file->model)
+            tn_fail(s, TN_ERROR_UNSUPPORTED,
+                    "the package holds only AOTInductor's compiled code, and no graph; save "
+                    "that " SAVE_AGAIN);
+        if (strcmp(names->names[i], "serialized_exported_program.json") == 0 ||
+            (after(names->names[i], "data/weights/") && ends_with(names->names[i], ".pt")))
+            tn_fail(s, TN_ERROR_UNSUPPORTED,
+                    "the file is from a PyTorch before 2.9; save it again " SAVE_AGAIN);
+    }
+    if (file->model)
+        tn_fail(s, TN_ERROR_FORMAT, "the archive does not describe its weights");
+    else
+        tn_fail(s, TN_ERROR_FORMAT, "the archive has no models/%s.json", model);
+}
+
+static bool open_file(pt2 *file, tn_scope *s, const tn_source *source) {
+    *file = (pt2){0};
+    if (!program_start(&file->program, s) || !archive_open_program(&file->archive, s, source))
+        return false;
+    const char *model = choose_model(file, source);
+    file->model = read_json(file, "models/", model, ".json");
+    file->weights = read_config(file, "data/weights/", model, "_weights_config.json");
+    file->constants = read_config(file, "data/constants/", model, "_constants_config.json");
+    file->symbols = json_object();
+    if (!file->model || !file->weights) explain_absence(file, model);
+    json_int_t major = json_integer_value(field(field(file->model, "schema_version"), "major"));
+    if (major != SCHEMA_MAJOR)
+        tn_fail(s, TN_ERROR_UNSUPPORTED,
+                "the program has version %lld of the schema, and only %d is supported; save it "
+                "again " SAVE_AGAIN,
+                (long long)major, SCHEMA_MAJOR);
+    return tn_scope_status(s) == TN_OK;
+}
+
+static void close_file(pt2 *file) {
+    json_decref(file->model);
+    json_decref(file->weights);
+    json_decref(file->constants);
+    json_decref(file->symbols);
+}
+
+static tn_graph *load_graph(tn_scope *s, const tn_source *source) {
+    pt2 file;
+    tn_graph *graph = NULL;
+    if (open_file(&file, s, source)) {
+        pt2_check_operators(&file, field(field(file.model, "graph_module"), "graph"));
+        if (tn_scope_status(s) == TN_OK) graph = program_record(&file.program, pt2_record, &file);
+        program_advise(s, "for a file of Core ATen's operators, run in Python: " DECOMPOSE);
+    }
+    close_file(&file);
+    return graph;
+}
+
+/* The state dict. */
+static tn_map *load(tn_scope *s, const tn_source *source) {
+    pt2 file;
+    tn_map *state = open_file(&file, s, source) ? tn_map_new(s) : NULL;
+    for (void *next = json_object_iter(file.weights); next && tn_scope_status(s) == TN_OK;
+         next = json_object_iter_next(file.weights, next))
+        tn_map_set(s, state, json_object_iter_key(next),
+                   pt2_tensor(&file, json_object_iter_key(next)));
+    close_file(&file);
+    return program_tie(s, state);
+}
+
+#else
+
+static void *lacks_jansson(tn_scope *s) {
+    tn_fail(s, TN_ERROR_UNSUPPORTED,
+            "a .pt2 file needs Jansson, which this build lacks (Debian: libjansson-dev)");
+    return NULL;
+}
+
+static tn_graph *load_graph(tn_scope *s, const tn_source *source) {
+    (void)source;
+    return lacks_jansson(s);
+}
+
+static tn_map *load(tn_scope *s, const tn_source *source) {
+    (void)source;
+    return lacks_jansson(s);
+}
+
+#endif
+
+const tn_format pt2_format = {
+    .size = sizeof(tn_format),
+    .name = "pt2",
+    .extensions = "pt2",
+    .options = (const tn_attr[]){{.name = "model", .kind = TN_ATTR_STRING}},
+    .option_count = 1,
+    .probe = probe,
+    .load = load,
+    .load_graph = load_graph,
+};
