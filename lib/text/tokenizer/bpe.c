@@ -180,8 +180,9 @@ static bool encode_part(encoder *e, piece word) {
     if (!add_characters(e, word) || !merge_symbols(e, word)) return false;
     if (!e->symbols.count) return true;
     const symbol *symbols = e->symbols.at;
+    bool is_whole = symbols[0].id == whole && symbols[0].next < 0;
     if (known == NOT_KNOWN)
-        atomic_store_explicit(&is_word[whole], symbols[0].id == whole ? IS_WORD : IS_NO_WORD,
+        atomic_store_explicit(&is_word[whole], is_whole ? IS_WORD : IS_NO_WORD,
                               memory_order_relaxed);
     for (int32_t i = 0; i >= 0; i = symbols[i].next)
         if (!encoder_emit(e, symbols[i].id, word, symbols[i].start, symbols[i].end)) return false;

@@ -52,6 +52,7 @@ static const word_rule word_rules[] = {
      .add_bos = true},
     {.names = " gpt-4o llama4 ", .patterns = {CASED_WORDS(CONTRACTION "?", "\\p{N}{1,3}")}},
     {.names = " falcon ", .patterns = {"[\\p{P}$+<=>^~|`]+", GPT2_WORDS, "[0-9]{3}"}},
+    {.names = " default ", .patterns = {"[\\p{P}$+<=>^~|]+", GPT2_WORDS, "\\p{N}+", "[0-9]{3}"}},
     {.names = " deepseek-coder ",
      .patterns = {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+",
                   "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+", "\\p{N}"}},
@@ -297,7 +298,8 @@ static void read_templates(const gguf *g) {
     }
 }
 
-/* One end id is seldom enough, and files often name only that. An end token is always special. */
+/* One end id is seldom enough, and files often name only that. An end token in brackets is
+ * special, whatever its type. */
 static void read_end_ids(const gguf *g) {
     static const char *const names[] = {"<|eot_id|>",    "<|eom_id|>",    "<|im_end|>",
                                         "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>",
@@ -310,9 +312,11 @@ static void read_end_ids(const gguf *g) {
 
     /* A model that has <|return|> writes <|end|> in the middle of a reply. */
     size_t count = COUNT_OF(ids) - (ids[COUNT_OF(ids) - 2] != NO_TOKEN);
-    for (size_t i = 0; i < count; i++)
-        if (ids[i] != NO_TOKEN && PUSH(g->s, &t->end_ids, ids[i]))
-            added_token_add(g->s, t, (added_token){.id = ids[i]}, true);
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] == NO_TOKEN || !PUSH(g->s, &t->end_ids, ids[i])) continue;
+        slice text = vocabulary_text(&t->vocabulary, ids[i]);
+        if (text.length > 2 && text.bytes[0] == '<') added_token_add(g->s, t, (added_token){.id = ids[i]}, true);
+    }
 }
 
 static void read_chat(const gguf *g) {
@@ -325,9 +329,19 @@ static void read_chat(const gguf *g) {
     g->t->info.max_length = MAX(key_number(g, key, 0), 0);
 }
 
+/* On the host, whatever the scope's device. */
+static tn_map *load_keys(tn_scope *s, const char *path) {
+    tn_attr options[] = {tn_attr_string("format", "gguf"), tn_attr_int("metadata", 1), tn_attr_int("map", 1)};
+    tn_scope *host = tn_scope_new(s);
+    tn_scope_set_device(host, "cpu");
+    tn_map *keys = tn_load_map(host, path, options, COUNT_OF(options));
+    keys = pass_error(s, host) ? tn_keep(s, keys) : NULL;
+    tn_scope_free(host);
+    return keys;
+}
+
 bool load_gguf(tn_scope *s, tn_tokenizer *t, const char *path) {
-    tn_attr options[] = {tn_attr_int("metadata", 1), tn_attr_int("map", 1)};
-    gguf g = {s, t, tn_load_map(s, path, options, 2), json_parse(s, slice_of("{}")), false, false};
+    gguf g = {s, t, load_keys(s, path), json_parse(s, slice_of("{}")), false, false};
     if (!is_ok(s)) return false;
     choose_stages(&g);
     const int32_t *types = is_ok(s) ? read_tokens(&g) : NULL;
