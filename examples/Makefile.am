@@ -7,6 +7,11 @@ noinst_PROGRAMS += examples/camera examples/embed examples/generate
 examples_camera_LDADD = libtenon.la
 examples_embed_LDADD = libtenon.la
 examples_generate_LDADD = libtenon.la
+if BUILD_TEXT
+noinst_PROGRAMS += examples/chat examples/search
+endif
+examples_chat_LDADD = libtenon-text.la libtenon.la
+examples_search_LDADD = libtenon-text.la libtenon.la
 
 check_PROGRAMS += examples/raw_centre examples/surface
 examples_raw_centre_LDADD = libtenon.la

@@ -38,6 +38,7 @@ include tests/train/Makefile.am
 include tests/conformance/Makefile.am
 include tests/opencl/Makefile.am
 include tests/survival/Makefile.am
+include tests/text/Makefile.am
 include tests/cuda/Makefile.am
 include tests/fuzz/Makefile.am
 

@@ -55,6 +55,15 @@ check "so does the one that serves a model" "${cc[@]}" "$SOURCE_DIR/examples/ser
 check "it reports a bad request" grep -q 'input "picture" has the wrong shape' "$scratch/errors"
 check "and goes on to the next" grep -q '^tensor(\[\[' "$scratch/out"
 
+if [ -e "$BUILD_DIR/libtenon-text.la" ]; then
+    check "libtenon-text exports only tn_ symbols" foreign_symbols "$LD_LIBRARY_PATH/libtenon-text.so" 'tn_|_'
+    read -ra text_flags < <(pkg-config --cflags --libs tenon-text)
+    check "the chat example builds with pkg-config alone" "${cc[@]}" "$SOURCE_DIR/examples/chat.c" "${text_flags[@]}" -o "$scratch/chat"
+    check "and runs" "$scratch/chat" "$SOURCE_DIR/tests/text/data/model" <<<Hello
+else
+    skip "libtenon-text is installed" "it is not built"
+fi
+
 mv "$scratch/stage" "$scratch/moved"
 libdir=${LD_LIBRARY_PATH/\/stage\//\/moved\/}
 command=$(find "$scratch/moved" -type f -path '*/bin/tenon')

@@ -11,4 +11,5 @@ EXTRA_DIST += tests/docs/sample.h
 EXTRA_DIST += tests/docs/samples.sh
 EXTRA_DIST += tests/docs/savedmodel.c
 EXTRA_DIST += tests/docs/tensors.c
+EXTRA_DIST += tests/docs/text.c
 EXTRA_DIST += tests/docs/training.c

@@ -64,7 +64,7 @@ start() {
 
 # try PAGE NAME: in an empty folder.
 try() {
-    local stem=$scratch/$1/$2 source=$SOURCE_DIR/tests/docs/$1.c said
+    local stem=$scratch/$1/$2 source=$SOURCE_DIR/tests/docs/$1.c said libraries=(-ltenon -lm)
     if grep -q '^int main' "$stem.functions"; then
         source=$stem.c
         cat "$stem.functions" "$stem.sample" >"$source"
@@ -74,8 +74,13 @@ try() {
             { echo "nothing covers it: tests/docs/$1.c must include \"$2.$part\"" && return 1; }
     done
     furnish
+    if [ "$1" = text ]; then
+        [ -e "$BUILD_DIR/libtenon-text.la" ] || { echo "libtenon-text is not built" && return $skipped; }
+        cp -r "$SOURCE_DIR"/tests/text/data/{model,chat.txt} . && chmod -R u+w .
+        libraries+=(-ltenon-text)
+    fi
     "${cc[@]}" "-I$SOURCE_DIR/include" "-I$SOURCE_DIR" "-I$scratch/$1" "-DSAMPLE=$2" "$source" \
-        "-L$BUILD_DIR/.libs" "-Wl,-rpath,$BUILD_DIR/.libs" -ltenon -lm -o sample || return 1
+        "-L$BUILD_DIR/.libs" "-Wl,-rpath,$BUILD_DIR/.libs" "${libraries[@]}" -o sample || return 1
     start "$1" "$2" >printed 2>&1 || { status=$? && cat printed && return $status; }
     while read -r said; do
         grep -qxF "$said" printed || { echo "it did not print $said" && cat printed && return 1; }

@@ -10,4 +10,14 @@ tests_fuzz_fuzzer_SOURCES += tests/fuzz/mutate.c tests/fuzz/mutate.h
 tests_fuzz_fuzzer_LDADD = plugins/protobuf/libprotobuf.la libtenon.la -lm
 tests_fuzz_fuzzer_LDFLAGS = -no-install -export-dynamic -fsanitize=fuzzer
 
+tests_fuzz_replay_CPPFLAGS = $(AM_CPPFLAGS)
+tests_fuzz_fuzzer_CPPFLAGS = $(tests_fuzz_replay_CPPFLAGS)
+if BUILD_TEXT
+tests_fuzz_replay_CPPFLAGS += -DHAVE_TEXT
+tests_fuzz_replay_SOURCES += tests/fuzz/language.c
+tests_fuzz_replay_LDADD += libtenon-text.la
+tests_fuzz_fuzzer_SOURCES += tests/fuzz/language.c
+tests_fuzz_fuzzer_LDADD += libtenon-text.la
+endif
+
 EXTRA_DIST += tests/fuzz/findings tests/fuzz/run tests/fuzz/seed.py

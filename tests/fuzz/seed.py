@@ -4,6 +4,7 @@ python3 tests/fuzz/seed.py TARGET CORPUS [NODE_CASES]
 """
 
 import io
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,6 +76,13 @@ def saved_models() -> Iterator[bytes]:
                 yield field(1, model) + name
 
 
+def tokenizers() -> Iterator[bytes]:
+    recorded = json.loads((TESTS / "text/data/tokenizers.json").read_bytes())
+    for fields in (entry["tokenizer"] for entry in recorded["tokenizers"] if "tokenizer" in entry):
+        yield json.dumps(fields | {"model": recorded["models"][fields["model"]]}).encode()
+    yield from read(TESTS / "text/data", "*.gguf")
+
+
 def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
     files = TESTS / "formats/files"
     yield from read(TESTS / "fuzz/findings", f"{target}/*")
@@ -86,6 +94,11 @@ def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
         yield from read(files, "*.pt", "*.pth")
     elif target == "savedmodel":
         yield from saved_models()
+    elif target == "tokenizer":
+        yield from tokenizers()
+    elif target == "template":
+        recorded = json.loads((TESTS / "text/data/templates.json").read_bytes())
+        yield from (case["template"].encode() for case in recorded["cases"])
     elif target == "text":
         yield from (table.encode(code) for table in TABLES for code in ("utf-8", "utf-16"))
     else:

@@ -103,7 +103,7 @@ static void run_onnx(tn_scope *s, pb_bytes input) {
     plan_and_run(s, load_onnx_graph(s, input), input);
 }
 
-static void write_part(const char *folder, const char *name, pb_bytes content) {
+void fuzz_write(const char *folder, const char *name, pb_bytes content) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "wb");
@@ -126,16 +126,23 @@ static void run_savedmodel(tn_scope *s, pb_bytes input) {
     }
     snprintf(variables, sizeof variables, "%s/variables", fuzz_scratch);
     mkdir(variables, 0700);
-    write_part(fuzz_scratch, "saved_model.pb", model);
-    write_part(variables, "variables.index", index);
-    write_part(variables, "variables.data-00000-of-00001", pb_last(input, PART_DATA).bytes);
+    fuzz_write(fuzz_scratch, "saved_model.pb", model);
+    fuzz_write(variables, "variables.index", index);
+    fuzz_write(variables, "variables.data-00000-of-00001", pb_last(input, PART_DATA).bytes);
     plan_and_run(s, tn_graph_load_with(s, fuzz_scratch, options, count), input);
 }
 
 static const fuzz_target targets[] = {
-    {"arrays", false, load_arrays}, {"pytorch", false, load_pytorch},
-    {"text", false, load_text},     {"onnx", true, load_onnx},
-    {"run", true, run_onnx},        {"savedmodel", true, run_savedmodel}};
+#ifdef HAVE_TEXT
+    {"tokenizer", false, fuzz_tokenizer},
+    {"template", false, fuzz_template},
+#endif
+    {"arrays", false, load_arrays},
+    {"pytorch", false, load_pytorch},
+    {"text", false, load_text},
+    {"onnx", true, load_onnx},
+    {"run", true, run_onnx},
+    {"savedmodel", true, run_savedmodel}};
 
 const fuzz_target *fuzz_target_at(int index) {
     return (size_t)index < sizeof targets / sizeof *targets ? &targets[index] : NULL;

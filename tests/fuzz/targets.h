@@ -15,6 +15,12 @@ enum { PART_MODEL = 1, PART_INDEX = 2, PART_DATA = 3, PART_SIGNATURE = 4 };
 /* A folder that the targets may write in; the program sets it. */
 extern const char *fuzz_scratch;
 
+void fuzz_write(const char *folder, const char *name, pb_bytes content);
+
+/* Where libtenon-text is built. */
+void fuzz_tokenizer(tn_scope *s, pb_bytes input);
+void fuzz_template(tn_scope *s, pb_bytes input);
+
 typedef struct fuzz_target {
     const char *name;
     bool takes_protobuf;

@@ -3,8 +3,8 @@
     benchmark_tokenizers.py BUILD [--vocabularies LLAMA_CPP/models] [--only NAME,...]
 
 Each figure is the package's time over tenon's. The package gets its quickest call, which keeps no
-offsets, for "prose", "code" and "mixed", and its usual one for "offsets". "growth" is tenon's time a
-byte on 8 times as much text over that on the smaller, at worst over texts that are one long run.
+offsets, for "prose", "code" and "mixed", and its usual one for "offsets". "growth" is how much more
+time a byte takes in a text 8 times as long, at worst among texts that are one long run.
 """
 
 import argparse
@@ -49,7 +49,9 @@ def compare(ours: Tokenizer, theirs: Any, text: str, offsets: bool) -> str:
 
 
 def measure(library: Library, path: Path, texts: list[str]) -> list[str]:
-    loads = best_times(lambda: Tokenizer(library, path).close(), lambda: tokenizers.Tokenizer.from_file(str(path)))
+    loads = best_times(
+        lambda: Tokenizer(library, path).close(), lambda: tokenizers.Tokenizer.from_file(str(path))
+    )
     ours, theirs = Tokenizer(library, path), tokenizers.Tokenizer.from_file(str(path))
     theirs.no_padding()
     theirs.no_truncation()
@@ -62,7 +64,9 @@ def measure(library: Library, path: Path, texts: list[str]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("build", type=Path)
     parser.add_argument("--vocabularies", type=Path)
     parser.add_argument("--only", type=lambda names: names.split(","))

@@ -37,10 +37,8 @@ class Tally:
             pairs = enumerate(zip(ours or "", theirs or "", strict=False))
             at = max(next((i for i, (a, b) in pairs if a != b), 0) - 3, 0)
             print(f"  {kind} of {given!a:.200}, from {at}:")
-            print(
-                f"    ours   {ours and ours[at:]!a:.200}")
-            print(f"    theirs {theirs and theirs[at:]!a:.200}"
-            )
+            print(f"    ours   {ours and ours[at:]!a:.200}")
+            print(f"    theirs {theirs and theirs[at:]!a:.200}")
 
     def report(self, name: str) -> None:
         print(

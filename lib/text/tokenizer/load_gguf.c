@@ -315,7 +315,8 @@ static void read_end_ids(const gguf *g) {
     for (size_t i = 0; i < count; i++) {
         if (ids[i] == NO_TOKEN || !PUSH(g->s, &t->end_ids, ids[i])) continue;
         slice text = vocabulary_text(&t->vocabulary, ids[i]);
-        if (text.length > 2 && text.bytes[0] == '<') added_token_add(g->s, t, (added_token){.id = ids[i]}, true);
+        if (text.length > 2 && text.bytes[0] == '<')
+            added_token_add(g->s, t, (added_token){.id = ids[i]}, true);
     }
 }
 
@@ -331,7 +332,8 @@ static void read_chat(const gguf *g) {
 
 /* On the host, whatever the scope's device. */
 static tn_map *load_keys(tn_scope *s, const char *path) {
-    tn_attr options[] = {tn_attr_string("format", "gguf"), tn_attr_int("metadata", 1), tn_attr_int("map", 1)};
+    tn_attr options[] = {tn_attr_string("format", "gguf"), tn_attr_int("metadata", 1),
+                         tn_attr_int("map", 1)};
     tn_scope *host = tn_scope_new(s);
     tn_scope_set_device(host, "cpu");
     tn_map *keys = tn_load_map(host, path, options, COUNT_OF(options));

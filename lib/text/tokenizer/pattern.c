@@ -2,14 +2,16 @@
 #include "lib/text/tokenizer/pattern.h"
 
 #define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
+#define LATIN1_WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe" /* raised digits and fractions, outside a class   \
+                                                  */
 
 /* What Oniguruma means by an escape, where PCRE2 means something else. */
 static const char *translate_escape(char letter, bool in_class) {
     switch (letter) {
     case 's': return "\\p{White_Space}";
     case 'S': return "\\P{White_Space}";
-    case 'w': return in_class ? WORD : "[" WORD "]";
-    case 'W': return in_class ? NULL : "[^" WORD "]";
+    case 'w': return in_class ? WORD : "[" WORD LATIN1_WORD "]";
+    case 'W': return in_class ? NULL : "[^" WORD LATIN1_WORD "]";
     case 'h': return in_class ? "0-9a-fA-F" : "[0-9a-fA-F]";
     default: return NULL;
     }
