@@ -47,6 +47,13 @@ bool onnx_open_frame(tn_scope *s, onnx_frame *frame) {
             frame->labels[number]
                 ? count_to(s, tn_int(s, frame->labels[number]->count))
                 : onnx_read_tensor(s, &frame->importer->files, value->message, value->is_sparse);
+        /* Optimisers leave unused ones behind, some without their data. */
+        tn_status status = tn_scope_status(s);
+        if (!graph->is_read[number] &&
+            (status == TN_ERROR_FORMAT || status == TN_ERROR_UNSUPPORTED)) {
+            tn_scope_clear_error(s);
+            frame->values[number] = TN_NONE;
+        }
         tn_fail_context(s, "initialiser '%s'", value->name);
     }
     return succeeded(s);

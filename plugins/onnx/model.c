@@ -136,7 +136,8 @@ static void declare_output(import_arena *arena, const onnx_frame *frame, const o
 static void name_initializers(tn_scope *s, onnx_frame *frame) {
     for (int i = 0; i < frame->graph->initializer_count; i++) {
         const char *name = frame->graph->initializers[i].name;
-        if (*onnx_slot(frame, name)) tn_name_value(s, *onnx_slot(frame, name), name);
+        tn_tensor *value = *onnx_slot(frame, name);
+        if (value && value != TN_NONE) tn_name_value(s, value, name);
     }
 }
 

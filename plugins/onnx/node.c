@@ -191,6 +191,17 @@ tn_tensor *onnx_translate_as(const onnx_node *n, const char *op_type, tn_tensor 
     return n->outputs[0];
 }
 
+tn_dims onnx_distinct_axes(tn_scope *s, const tn_dims *axes, int rank) {
+    tn_dims distinct = TN_DIMS();
+    for (int i = 0; i < axes->rank; i++) {
+        int64_t axis = rank > 0 ? tn_wrap_dim(s, axes->size[i], rank) : axes->size[i];
+        bool is_new = true;
+        for (int j = 0; j < distinct.rank; j++) is_new &= distinct.size[j] != axis;
+        if (is_new) distinct.size[distinct.rank++] = axis;
+    }
+    return distinct;
+}
+
 void onnx_give(onnx_node *n, tn_tensor *result) {
     n->outputs[0] = cast_to(n->s, result, tn_dtype_of(n->inputs[0]));
 }

@@ -128,4 +128,7 @@ tn_tensor *onnx_scalar_input(const onnx_node *n, int input);
 /* The attribute "axes" or, without it, that input, as onnx_known_dims gives it. */
 bool onnx_known_axes(const onnx_node *n, int input, tn_dims *axes);
 
+/* Each axis once, for a list that may name one twice, also from either end. */
+tn_dims onnx_distinct_axes(tn_scope *s, const tn_dims *axes, int rank);
+
 #endif

@@ -1,4 +1,6 @@
 /* Finds which node defines each name, and an order in which the nodes can run, in linear time. */
+#include <string.h>
+
 #include "plugins/onnx/proto.h"
 
 typedef enum progress { UNSEEN, WAITING, PLACED } progress;
@@ -46,13 +48,23 @@ static bool define_once(import_arena *arena, name_table *table, const onnx_value
     return true;
 }
 
+/* Tools that merge graphs repeat a constant. */
+static bool are_same_constant(const onnx_node_proto *a, const onnx_node_proto *b) {
+    if (a->translator != b->translator || *a->domain || strcmp(a->op_type, "Constant") != 0 ||
+        a->attribute_count != 1 || b->attribute_count != 1)
+        return false;
+    pb_bytes x = a->attributes->encoded, y = b->attributes->encoded;
+    return x.size && x.size == y.size && memcmp(x.data, y.data, x.size) == 0;
+}
+
 /* Fills graph->defined, and gives for each of its names the node that makes it, plus one. */
 static int *define_names(import_arena *arena, onnx_graph *graph) {
     size_t count = (size_t)graph->input_count + (size_t)graph->initializer_count;
     for (int i = 0; i < graph->node_count; i++) count += (size_t)graph->nodes[i].output_count;
     int *producers = arena_allocate(arena, count, sizeof *producers);
+    graph->is_read = arena_allocate(arena, count, sizeof *graph->is_read);
     name_table inputs;
-    if (!producers || !names_init(arena, &graph->defined, count) ||
+    if (!producers || !graph->is_read || !names_init(arena, &graph->defined, count) ||
         !names_init(arena, &inputs, (size_t)graph->input_count) ||
         !define_once(arena, &inputs, graph->inputs, graph->input_count, "inputs"))
         return NULL;
@@ -66,7 +78,11 @@ static int *define_names(import_arena *arena, onnx_graph *graph) {
         for (int k = 0; k < node->output_count; k++) {
             int fresh = graph->defined.count;
             if (!*node->outputs[k]) continue;
-            if (names_add(&graph->defined, node->outputs[k]) != fresh) {
+            int number = names_add(&graph->defined, node->outputs[k]);
+            if (number != fresh && producers[number] &&
+                are_same_constant(node, &graph->nodes[producers[number] - 1]))
+                continue;
+            if (number != fresh) {
                 refuse(arena, node, "its output", node->outputs[k], "is defined twice");
                 return NULL;
             }
@@ -80,7 +96,10 @@ static int *define_names(import_arena *arena, onnx_graph *graph) {
 static int find_producer(onnx_graph *graph, const int *producers, const char *name) {
     if (!*name) return -1;
     int value = names_find(&graph->defined, name);
-    if (value < 0) names_add(&graph->outer, name);
+    if (value < 0)
+        names_add(&graph->outer, name);
+    else
+        graph->is_read[value] = true;
     return value < 0 ? -1 : producers[value] - 1;
 }
 

@@ -83,6 +83,7 @@ typedef struct onnx_graph {
     /* Set by onnx_order. */
     name_table defined; /* the values that the graph itself defines */
     name_table outer;   /* those that it, or a subgraph, takes from outside */
+    bool *is_read;      /* for each of `defined`: by a node, a subgraph or an output */
     int *order;         /* the nodes, each after those that it reads */
 } onnx_graph;
 

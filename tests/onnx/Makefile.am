@@ -20,6 +20,14 @@ check_PROGRAMS += tests/onnx/attention
 TESTS += tests/onnx/attention
 tests_onnx_attention_LDADD = $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/onnx/opsets
+TESTS += tests/onnx/opsets
+tests_onnx_opsets_LDADD = $(ONNX_TEST_LIBS)
+
+check_PROGRAMS += tests/onnx/classical
+TESTS += tests/onnx/classical
+tests_onnx_classical_LDADD = $(ONNX_TEST_LIBS)
+
 check_PROGRAMS += tests/onnx/control
 TESTS += tests/onnx/control
 tests_onnx_control_LDADD = $(ONNX_TEST_LIBS)

@@ -45,7 +45,44 @@ static void valid_lengths(void) {
             "i64[2]{3,2}", "f32[2,1,2,1]{5.5,8,2,3}");
 }
 
+#define GROUPED(attributes, arguments)                                                             \
+    "opset 21; in q f32[?,?,2]; in k f32[?,?,1]; in v f32[?,?,1]; in past f32[?,1,?,1];"           \
+    "in last i32[?]; in total i32[]; y, keys, values = com.microsoft.GroupQueryAttention"          \
+    "<num_heads=2, kv_num_heads=1" attributes ">(q, k, v, past, past, last, total" arguments ");"
+#define ONE_TOKEN "f32[1,1,2]{0,0} f32[1,1,1]{0} f32[1,1,1]{8} "
+
+static void grouped_queries(void) {
+    gives("a cache with room keeps its size, and what lies beyond the sequence is not read",
+          GROUPED("", "") "out y; out values",
+          ONE_TOKEN "f32[1,1,4,1]{2,nan,nan,5} i32[1]{1} i32[]{2}",
+          "f32[1,1,2]{5,5} f32[1,1,4,1]{2,8,nan,5}");
+    gives("layers share their lengths, but not their windows",
+          GROUPED("",
+                  "") "z = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, "
+                      "local_window_size=2>(q, k, v, past, past, last, total);"
+                      "w = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, "
+                      "local_window_size=1>(q, k, v, past, past, last, total); out y; out z; out w",
+          ONE_TOKEN "f32[1,1,2,1]{3,4} i32[1]{2} i32[]{3}",
+          "f32[1,1,2]{5,5} f32[1,1,2]{6,6} f32[1,1,2]{8,8}");
+    gives("a key is normalised before it is cached",
+          "const two f32[1]{2};" GROUPED(", qk_norm_epsilon=7.0",
+                                         ", , , , , , , , two, two") "out keys",
+          "f32[1,1,2]{0,0} f32[1,1,1]{3} f32[1,1,1]{8} f32[1,1,0,1]{} i32[1]{0} i32[]{1}",
+          "f32[1,1,1,1]{1.5}");
+    refuses("a row cannot be longer than the total", GROUPED("", "") "out y",
+            ONE_TOKEN "f32[1,1,1,1]{2} i32[1]{2} i32[]{2}", TN_ERROR_ARGUMENT, "seqlens_k");
+    refuses("a total beyond the cache is refused before memory is spent", GROUPED("", "") "out y",
+            ONE_TOKEN "f32[1,1,1,1]{2} i32[1]{1} i32[]{2000000000}", TN_ERROR_ARGUMENT,
+            "total_sequence_length");
+    refuses("a quantised cache is refused by name",
+            GROUPED(", k_quant_type='PER_TENSOR'", "") "out y", NULL, TN_ERROR_FORMAT,
+            "k_quant_type");
+    refuses("and so is a cache that slides", GROUPED(", sliding_window_cache=1", "") "out y", NULL,
+            TN_ERROR_UNSUPPORTED, "sliding_window_cache=1");
+}
+
 int main(void) {
+    grouped_queries();
     windows();
     valid_lengths();
     attends("a row that an additive mask hides wholly gives zeros",

@@ -133,6 +133,11 @@ static pb_writer take_tensor(parser *p) {
         pb_put_int(&w, 14, 1);
         return w;
     }
+    if (strcmp(dtype_name.text, "string") == 0) {
+        expect(p, '{');
+        for (int count = 0; next_item(p, '}', &count);) pb_put_string(&w, 6, take_word(p).text);
+        return w;
+    }
     bool is_listed = take_keyword(p, "listed");
     uint8_t data[MOST_VALUES * 8] = {0};
     tn_dtype dtype = tn_dtype_from_name(dtype_name.text);

@@ -74,11 +74,29 @@ static void conv(onnx_node *n) {
                        tn_attr_int("groups", onnx_int(n, "group", 1))));
 }
 
+/* ONNX Runtime keeps one window that is longer than the input by less than a stride, and models
+ * with a last pool made for larger pictures count on it. Gives pads that make room for that window.
+ */
+static tn_tensor *room_for_one(tn_scope *s, tn_tensor *x, const import_window *w) {
+    int rank = w->kernel.rank;
+    int64_t pads[2 * TN_MAX_RANK];
+    if (tn_ndim(x) != rank + 2 || read_known(s, w->pads, 1, pads, TN_I64, 0, 2 * rank) < 0)
+        return w->pads;
+    for (int d = 0; d < rank; d++) {
+        int64_t size = tn_size(x, 2 + d), span = (w->kernel.size[d] - 1) * w->dilation.size[d] + 1;
+        if (size > 0 && size < span && span - size < w->stride.size[d] && !pads[d] &&
+            !pads[rank + d])
+            pads[rank + d] = span - size;
+    }
+    return tn_ints(s, pads, 2 * rank);
+}
+
 /* Runs a pool. `attrs` has room for the window's attributes before its `count` of its own. */
 enum { WINDOW_ATTRS = 4 };
 static void pool(onnx_node *n, const char *op, tn_attr *attrs, int count, int outputs) {
     import_window w;
     if (!onnx_read_window(n, n->inputs[0], TN_NONE, &w)) return;
+    if (!onnx_int(n, "count_include_pad", 0)) w.pads = room_for_one(n->s, n->inputs[0], &w);
     /* auto_pad settles the output's size by itself. */
     bool is_padded_by_hand = pad_mode(n) == PAD_EXPLICIT;
     attrs[0] = dims_attr("kernel", &w.kernel);

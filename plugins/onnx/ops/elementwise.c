@@ -1,4 +1,5 @@
 /* Arithmetic, comparisons, logic and activations. Most are one operator under another name. */
+#include <float.h>
 #include <math.h>
 
 #include "plugins/onnx/node.h"
@@ -77,13 +78,17 @@ static void is_inf(onnx_node *n) {
     n->outputs[0] = positive && negative ? tn_isinf(s, x) : tn_eq(s, x, tn_float(s, sought));
 }
 
-static tn_tensor *clip_bound(const onnx_node *n, const char *name, int input) {
-    if (!onnx_is_attribute(n, name, input)) return onnx_scalar_input(n, input);
-    return tn_float(n->s, onnx_float(n, name, 0));
+/* From opset 6 until the bounds became inputs, they were by default those of f32. */
+static tn_tensor *clip_bound(const onnx_node *n, const char *name, int input, double limit) {
+    bool has_default =
+        n->opset >= 6 && n->opset < 11 && is_float(n->inputs[0]) && !onnx_given(n, input);
+    if (!onnx_is_attribute(n, name, input) && !has_default) return onnx_scalar_input(n, input);
+    return tn_float(n->s, onnx_float(n, name, limit));
 }
 
 static void clip(onnx_node *n) {
-    tn_tensor *x = n->inputs[0], *low = clip_bound(n, "min", 1), *high = clip_bound(n, "max", 2);
+    tn_tensor *x = n->inputs[0], *low = clip_bound(n, "min", 1, -FLT_MAX);
+    tn_tensor *high = clip_bound(n, "max", 2, FLT_MAX);
     onnx_give(n, low == TN_NONE && high == TN_NONE ? x : tn_clamp(n->s, x, low, high));
 }
 

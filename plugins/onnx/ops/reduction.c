@@ -16,18 +16,6 @@ static int reduced_rank(const onnx_node *n, bool keepdims) {
     return count > 0 && count <= rank ? rank - (int)count : TN_UNKNOWN;
 }
 
-/* An axis may be listed twice, also from either end. */
-static tn_dims distinct_axes(tn_scope *s, const tn_dims *axes, int rank) {
-    tn_dims distinct = TN_DIMS();
-    for (int i = 0; i < axes->rank; i++) {
-        int64_t axis = rank > 0 ? tn_wrap_dim(s, axes->size[i], rank) : axes->size[i];
-        bool is_new = true;
-        for (int j = 0; j < distinct.rank; j++) is_new &= distinct.size[j] != axis;
-        if (is_new) distinct.size[distinct.rank++] = axis;
-    }
-    return distinct;
-}
-
 static void reduce(onnx_node *n) {
     const reduction *r = n->data;
     tn_scope *s = n->s;
@@ -40,7 +28,7 @@ static void reduce(onnx_node *n) {
         onnx_defer(n, reduced_rank(n, keepdims));
         return;
     }
-    axes = distinct_axes(s, &axes, tn_ndim(x));
+    axes = onnx_distinct_axes(s, &axes, tn_ndim(x));
     if (r->needs_floats && !tn_dtype_in(tn_dtype_of(x), TN_DTYPES_FLOAT)) x = cast_to(s, x, TN_F64);
     if (r->before || r->after) x = widened(s, x);
     if (r->before) x = r->before(s, x);

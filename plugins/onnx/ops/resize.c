@@ -98,7 +98,9 @@ static void resize(onnx_node *n) {
                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
                 "tf_half_pixel_for_nn tf_crop_and_resize");
     onnx_choice(n, "mode", "nearest linear cubic");
-    onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+    const char *rounding = onnx_string(n, "nearest_mode", "");
+    if (*rounding)
+        onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
     int policy = onnx_choice(n, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     bool keeps_aspect = policy != STRETCH && sizes != TN_NONE;
     reals scales, region = {0};
@@ -122,7 +124,7 @@ static void resize(onnx_node *n) {
         ATTRS(dims_attr("dims", &axes), tn_attr_floats("scales", scales.values, scales.count),
               tn_attr_string("mode", onnx_string(n, "mode", "nearest")),
               tn_attr_string("coordinates", coordinates),
-              tn_attr_string("rounding", onnx_string(n, "nearest_mode", "round_prefer_floor")),
+              tn_attr_string("rounding", *rounding ? rounding : "round_prefer_floor"),
               tn_attr_float("cubic_a", onnx_float(n, "cubic_coeff_a", -0.75)),
               tn_attr_int("antialias", onnx_int(n, "antialias", 0) != 0),
               tn_attr_int("exclude_outside", onnx_int(n, "exclude_outside", 0) != 0),

@@ -51,7 +51,7 @@ static void squeeze(onnx_node *n) {
             tn_fail(n->s, TN_ERROR_SHAPE, "axis %" PRId64 " of %s does not have size 1",
                     axes.size[i], tn_dims_text(&sizes).text);
     }
-    n->outputs[0] = tn_squeeze(n->s, x, axes);
+    n->outputs[0] = tn_squeeze(n->s, x, onnx_distinct_axes(n->s, &axes, sizes.rank));
 }
 
 static void unsqueeze(onnx_node *n) {

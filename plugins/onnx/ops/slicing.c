@@ -25,10 +25,14 @@ static tn_tensor *cut(tn_scope *s, tn_tensor *x, tn_tensor *starts, tn_tensor *e
 }
 
 /* Steps backwards are steps forwards through the flipped axis, where position i is -1 - i whichever
- * end it counts from. A start before the first element means the first. */
+ * end it counts from. A start before the first element means the first. As in ONNX Runtime, an end
+ * of the largest i32 or i64 means the far end in this direction too. */
 static tn_tensor *cut_backwards(tn_scope *s, tn_tensor *x, tn_tensor *start, tn_tensor *end,
                                 int64_t step, int64_t axis) {
     tn_tensor *last = tn_int(s, -1);
+    tn_tensor *is_open =
+        tn_logical_or(s, tn_eq(s, end, tn_int(s, INT32_MAX)), tn_eq(s, end, tn_int(s, INT64_MAX)));
+    end = tn_where(s, is_open, tn_int(s, INT64_MIN), end);
     start = tn_maximum(s, start, tn_neg(s, size_along(s, x, axis)));
     return cut(s, tn_flip(s, x, TN_DIMS(axis)), tn_sub(s, last, start), tn_sub(s, last, end),
                INTS(s, step == INT64_MIN ? INT64_MAX : -step), TN_DIMS(axis));
@@ -147,16 +151,21 @@ static tn_tensor *within_input(tn_scope *s, tn_tensor *x, tn_tensor *pads) {
     return tn_flatten(s, pairs, 0, 1);
 }
 
-static bool knows_any_size(const tn_tensor *x) {
-    for (int dim = 0; dim < tn_ndim(x); dim++)
-        if (tn_size(x, dim) != TN_UNKNOWN) return true;
+/* Tries the pads in a recording that is thrown away. */
+static bool tell_any_size(tn_scope *s, tn_tensor *x, tn_tensor *pads) {
+    tn_scope *trial = tn_record(s);
+    tn_dims shape = tn_shape(APPLY(trial, "pad", x, pads));
+    if (tn_scope_status(trial)) tn_fail(s, tn_scope_status(trial), "%s", tn_scope_message(trial));
+    tn_scope_free(trial);
+    for (int dim = 0; dim < shape.rank; dim++)
+        if (shape.size[dim] != TN_UNKNOWN) return true;
     return false;
 }
 
 /* Of pads that a model computes from shapes, some are known, and arithmetic would hide those. */
 static bool may_cut_too_much(tn_scope *s, tn_tensor *x, tn_tensor *pads) {
     tn_tensor *known = tn_known_value(s, pads);
-    if (known == TN_NONE) return !knows_any_size(APPLY(s, "pad", x, pads));
+    if (known == TN_NONE) return !tell_any_size(s, x, pads);
     int64_t values[2 * TN_MAX_RANK];
     int count = read_known(s, known, 1, values, TN_I64, 0, 2 * TN_MAX_RANK);
     for (int i = 0; i < count && count == 2 * tn_ndim(x); i++) {
