@@ -152,6 +152,8 @@ backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/window.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd_line.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/winograd_line.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/depthwise.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/depthwise.h
 
 if HAVE_AVX2
 noinst_LTLIBRARIES += backends/simd/libavx2.la

@@ -66,6 +66,31 @@ static void check_winograd(tn_scope *s, int64_t channels, int64_t size, bool wit
     tn_scope_reset(s);
 }
 
+/* Each outlier goes in the input in turn, and then an infinity in the weights. */
+static void check_method(tn_scope *s, tn_dims shape, tn_dims filters, int64_t dilation,
+                         const char *name) {
+    static const float outliers[] = {3e4f, 1e9f, 1e20f, 2e38f, INFINITY, -INFINITY, NAN, 1};
+    const int rank = shape.rank - 2;
+    const int64_t pads[] = {2, 2, 2, 2, 2, 2}, dilations[] = {dilation, dilation, dilation};
+    const tn_attr attrs[] = {tn_attr_ints("dilation", dilations, rank),
+                             tn_attr_int("groups", shape.size[1] / filters.size[1])};
+    bool right = true;
+    for (int i = 0; i < 8; i++) {
+        tn_tensor *x = positive(s, shape, 1), *weight = positive(s, filters, 0.1);
+        set_element(x, i * 4999 % tn_numel(x), outliers[i]);
+        if (i == 7) set_element(weight, 0, INFINITY);
+        tn_scope *r = tn_record(s);
+        tn_tensor *inputs[] = {tn_input(r, "x", TN_F32, shape, 0), weight,
+                               positive(s, TN_DIMS(filters.size[0]), 1),
+                               tn_ints(s, pads, 2 * rank)};
+        tn_graph *graph =
+            graph_of(s, r, tn_silu(r, tn_apply(r, "convolution", inputs, 4, attrs, 2)));
+        right &= agrees(s, graph, tn_plan_new(s, graph, NULL), x);
+    }
+    tap_ok(right, "outliers and infinities stay in their windows: %s", name);
+    tn_scope_reset(s);
+}
+
 static void check_infinite_weight(tn_scope *s, int64_t channels, int64_t groups, int64_t dilation,
                                   const char *name) {
     const tn_dims shape = TN_DIMS(1, channels, 9, 9);
@@ -164,6 +189,12 @@ int main(void) {
         check_winograd(s, 20, 22, with_epilogue);
         check_winograd(s, 80, 6, with_epilogue);
     }
+    check_method(s, TN_DIMS(1, 32, 600), TN_DIMS(32, 32, 7), 3, "along a signal");
+    check_method(s, TN_DIMS(1, 16, 12, 24), TN_DIMS(32, 16, 5, 5), 1, "along rows");
+    check_method(s, TN_DIMS(1, 16, 2, 10, 10), TN_DIMS(32, 16, 3, 3, 3), 1, "in a volume");
+    check_method(s, TN_DIMS(1, 8, 9, 20), TN_DIMS(3, 8, 5, 5), 1, "with few filters");
+    check_method(s, TN_DIMS(1, 20, 9, 20), TN_DIMS(20, 1, 5, 5), 1, "depthwise");
+    check_method(s, TN_DIMS(1, 2, 5, 70), TN_DIMS(4, 1, 3, 3), 1, "with few channels");
     check_infinite_weight(s, 16, 16, 1, "depthwise");
     check_infinite_weight(s, 16, 4, 1, "in narrow groups");
     check_infinite_weight(s, 128, 1, 4, "with wide padding");

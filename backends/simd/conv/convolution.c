@@ -5,12 +5,15 @@
 
 static const int64_t zeros[TN_MAX_RANK];
 
-/* Whether it is depthwise, or has groups that are narrower than a vector. */
+/* Whether it is depthwise, with a few filters for each channel at most, or has groups that are
+ * narrower than a vector. */
 static bool is_depthwise(const tn_job *job) {
     const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape;
     const int64_t group = weight->size[1], groups = tn_job_int(job, "groups");
+    const int64_t filters = weight->size[0] / groups;
+    if (group == 1) return filters > 0 && filters <= (groups > 1 ? simd.isa.lanes / 2 : 1);
     return groups > 1 && group > 0 && group < simd.isa.lanes && simd.isa.lanes % group == 0 &&
-           weight->size[0] == mul_sat(groups, group);
+           filters == group;
 }
 
 /* Weights that are packed on each run need so many outputs to repay Winograd's transform. */
@@ -57,7 +60,7 @@ static int64_t packed_size(const tn_job *job, const weight_source *source) {
 
 /* Packs as [group, taps, channels]. See WINDOW_GROUPED in isa.h for the rotations. */
 static void pack_depthwise(float *packed, const weight_source *source) {
-    const int64_t group = source->channels, channels = source->groups * group;
+    const int64_t group = source->channels, channels = source->groups * source->columns;
     for (int64_t filter = 0; filter < channels; filter++) {
         const float *weights = source->data + filter * source->column_stride;
         const float scale = source->scale ? source->scale[filter] : 1;
@@ -177,6 +180,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     geometry *g = &plan->geometry;
     plan->method = choose_method(job);
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
+    if (plan->method == BY_DEPTHWISE) g->channels = filters;
     const bool pads = plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups"));
     image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], GEMM_F32, pads, memory);
     const tn_dims shape = geometry_result(g, filters);
@@ -201,6 +205,9 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
                                             .bias = bias,
                                             .out = plan->target.operand.data,
                                             .epilogue = plan->target.epilogue};
+        if (filters <= MAX_LANES / 2)
+            plan->as.depthwise.wide_weights =
+                scratch_take(memory, mul_sat(g->taps + 1, MAX_LANES * filters));
         depthwise_lay_out(&plan->as.depthwise, job->threads, memory);
     } else if (plan->method == BY_WINOGRAD) {
         plan->as.winograd = (winograd){.tile_size = transform_size(job),

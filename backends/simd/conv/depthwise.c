@@ -29,7 +29,7 @@ static tap_range tap_range_at(const depthwise_op *work, int d, int64_t position)
 /* The most taps that a window can have inside the input. */
 static int64_t max_taps(const geometry *g) {
     int64_t taps = 1;
-    for (int d = 0; d < 3; d++) taps = mul_sat(taps, min(g->kernel[d], g->in[d]));
+    for (int d = 0; d < 3; d++) taps = mul_sat(taps, min(g->kernel[d], max(g->in[d], 1)));
     return round_up(taps, 8);
 }
 
@@ -56,7 +56,71 @@ static void list_taps(window *w, int64_t *offsets, const depthwise_op *work, con
     w->scale = counted > 0 ? (float)(1 / counted) : 0;
 }
 
-/* Output pixels [first, end) of one row. Each pixel at the border is a run of its own. */
+/* With fewer channels than a vector has lanes, neighbouring pixels are taken for one wide pixel. */
+static bool widens(const depthwise_op *work) {
+    const geometry *g = work->geometry;
+    return work->kind == WINDOW_WEIGHTED && g->channels <= MAX_LANES / 2 && g->stride[2] == 1 &&
+           work->image->stride[2] == g->channels && g->out[2] >= 2 * MAX_LANES &&
+           work->wide_weights;
+}
+
+static void filter_wide_pixels(const depthwise_op *work, const window *run,
+                               int64_t *weight_offsets) {
+    window w = *run;
+    for (int64_t tap = 0; tap < w.taps; tap++) weight_offsets[tap] *= MAX_LANES;
+    w.pixels /= MAX_LANES;
+    w.in_step = w.out_step = w.channels *= MAX_LANES;
+    w.in_threes = false;
+    w.weights = work->wide_weights;
+    w.bias = w.bias ? work->wide_weights + work->geometry->taps * w.channels : NULL;
+    simd.isa.window[WINDOW_WEIGHTED](&w);
+}
+
+/* Whether the depthwise micro-kernel takes whole rows. With three taps it only gains on a row that
+ * is mostly border. */
+static bool slides(const depthwise_op *work) {
+    const geometry *g = work->geometry;
+    if (work->kind != WINDOW_WEIGHTED || widens(work)) return false;
+    if (g->stride[2] == 1) return g->kernel[2] > 3 || g->in[2] <= 16 * g->dilation[2];
+    return g->stride[2] == 2 && g->dilation[2] == 1 && g->kernel[2] > 3;
+}
+
+/* The outputs that are a dilation apart share their inputs, so each such phase is one call. */
+static void slide(const depthwise_op *work, const window *taps, float *row, int64_t first,
+                  int64_t end) {
+    const geometry *g = work->geometry;
+    const int64_t dilation = g->dilation[2], pixel_stride = work->image->stride[2];
+    depthwise_line line = {.channels = g->channels,
+                           .lines = taps->taps,
+                           .taps = g->kernel[2],
+                           .stride = (int)g->stride[2],
+                           .in_step = dilation * pixel_stride,
+                           .out_step = dilation * g->channels,
+                           .offsets = taps->offsets,
+                           .weight_offsets = taps->weight_offsets,
+                           .in = taps->in,
+                           .weights = work->weights,
+                           .bias = work->bias,
+                           .low = taps->low,
+                           .high = taps->high};
+    for (int64_t x = first; x < min(end, first + dilation); x++) {
+        line.first = x * g->stride[2] - g->begin[2];
+        line.length = g->in[2];
+        line.pixels = end - x;
+        line.out = row + x * g->channels;
+        if (dilation > 1) {
+            const int64_t phase = (line.first % dilation + dilation) % dilation;
+            line.in = taps->in + min(phase, g->in[2]) * pixel_stride;
+            line.first = (line.first - phase) / dilation;
+            line.length = divide_up(max(0, g->in[2] - phase), dilation);
+            line.pixels = divide_up(end - x, dilation);
+        }
+        simd.isa.depthwise(&line);
+    }
+}
+
+/* Output pixels [first, end) of one row. Unless the kernel slides, each pixel at the border is a
+ * run of its own. */
 static void compute_piece(const depthwise_op *work, int worker, int64_t row, int64_t first,
                           int64_t end) {
     const geometry *g = work->geometry;
@@ -74,7 +138,13 @@ static void compute_piece(const depthwise_op *work, int worker, int64_t row, int
     epilogue_bounds(&work->epilogue, &w.low, &w.high);
     tap_range r[3] = {tap_range_at(work, 0, row / g->out[1] % g->out[0]),
                       tap_range_at(work, 1, row % g->out[1])};
-    for (int64_t x = first; x < end; x += w.pixels) {
+    const bool is_whole = slides(work);
+    if (is_whole) {
+        r[2] = (tap_range){.end = 1, .counted = 1};
+        list_taps(&w, offsets, work, r);
+        slide(work, &w, work->out + row_start * g->channels, first, end);
+    }
+    for (int64_t x = first; x < end && !is_whole; x += w.pixels) {
         r[2] = tap_range_at(work, 2, x);
         w.pixels = 1;
         if (r[2].first == 0 && r[2].end == g->kernel[2]) {
@@ -84,7 +154,12 @@ static void compute_piece(const depthwise_op *work, int worker, int64_t row, int
         list_taps(&w, offsets, work, r);
         w.in_threes = r[2].end - r[2].first == 3 && g->dilation[2] == g->stride[2];
         w.out = work->out + (row_start + x) * g->channels;
-        simd.isa.window[work->kind](&w);
+        if (w.pixels >= MAX_LANES && widens(work)) {
+            w.pixels -= w.pixels % MAX_LANES;
+            filter_wide_pixels(work, &w, offsets + max_taps(g));
+        } else {
+            simd.isa.window[work->kind](&w);
+        }
     }
     epilogue_finish(&work->epilogue, work->out, (row_start + first) * g->channels,
                     (end - first) * g->channels);
@@ -119,5 +194,11 @@ void depthwise_lay_out(depthwise_op *work, int threads, scratch *memory) {
 }
 
 void depthwise_run(const tn_job *job, const depthwise_op *work) {
+    const geometry *g = work->geometry;
+    for (int64_t tap = 0; widens(work) && tap < g->taps + (work->bias != NULL); tap++) {
+        simd.isa.copy_rows(work->wide_weights + tap * MAX_LANES * g->channels, g->channels,
+                           tap < g->taps ? work->weights + tap * g->channels : work->bias, 0,
+                           MAX_LANES, g->channels, g->channels);
+    }
     run_pure_tasks(job, work->tasks, depthwise_task, work);
 }

@@ -63,7 +63,8 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm
         view->stride[d] = spatial_stride(g, input, d) / per_word;
         whole_words &= spatial_stride(g, input, d) % per_word == 0;
     }
-    const bool is_channels_last = g->channels <= 1 || input->strides[1] == 1;
+    if (g->channels > input->shape.size[1]) view->repeats = g->channels / input->shape.size[1];
+    const bool is_channels_last = !view->repeats && (g->channels <= 1 || input->strides[1] == 1);
     const bool converts = view->flip || tn_dtype_bits(input->dtype) * per_word != 32;
     view->staged = view->padded || !is_channels_last || !whole_words || converts;
     if (!view->staged) return;
@@ -113,6 +114,17 @@ static void copy_bytes(const image *view, void *out, const uint8_t *restrict in,
     }
 }
 
+static void repeat_channels(const fill_work *work, float *out, const float *in,
+                            int64_t pixel_step) {
+    const int64_t repeats = work->view->repeats, step = work->input->strides[1];
+    for (int64_t x = 0; x < work->geometry->in[2]; x++, in += pixel_step) {
+        for (int64_t c = 0; c < work->input->shape.size[1]; c++) {
+            const float value = read_float(in + c * step);
+            for (int64_t i = 0; i < repeats; i++) *out++ = value;
+        }
+    }
+}
+
 static void fill_row(const fill_work *work, int64_t row) {
     const image *view = work->view;
     const geometry *g = work->geometry;
@@ -133,6 +145,10 @@ static void fill_row(const fill_work *work, int64_t row) {
     const int64_t start = row / height / depth * input->strides[0] +
                           z * spatial_stride(g, input, 0) + y * spatial_stride(g, input, 1);
     const int64_t pixel_step = spatial_stride(g, input, 2);
+    if (view->repeats) {
+        repeat_channels(work, out, (const float *)input->data + start, pixel_step);
+        return;
+    }
     if (view->type == GEMM_F32) {
         /* In pieces that a cancellation can wait for: a signal is all one row. */
         for (int64_t x = 0; x < g->in[2] && !(x && tn_job_cancelled(work->job)); x += GRAIN) {

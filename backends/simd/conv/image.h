@@ -32,6 +32,7 @@ typedef struct image {
     int64_t words; /* of a pixel */
     int64_t batch_stride, stride[3];
     int64_t ring;       /* unless 0, a ring buffer of so many rows, with row y at y % ring */
+    int64_t repeats;    /* unless 0, the copy has each of the operand's channels so many times */
     bool staged;        /* it is a copy, which image_fill makes */
     bool padded;        /* the padding is in memory, and `data` points to its first element */
     uint8_t flip;       /* for bytes: XORed in to make them unsigned */
@@ -90,6 +91,7 @@ typedef struct depthwise_op {
     float *in_gradient;      /* for the gradients, which take one image on one thread */
     bool one_row;            /* `out` has room only for the row being computed */
     bound_epilogue epilogue; /* without an early residual */
+    float *wide_weights; /* NULL, or room for [taps + 1, MAX_LANES, channels] in depthwise_run */
 
     /* Set by depthwise_lay_out. */
     int64_t *tap_lists; /* [threads, 2, taps]: offsets into the input and into the weights */
@@ -103,7 +105,8 @@ void depthwise_run(const tn_job *job, const depthwise_op *work);
 /* One row, counted over all the images, on the calling thread. */
 void depthwise_row(const depthwise_op *work, int64_t row, int worker);
 
-/* A 3 x 3 convolution of stride 1 by Winograd's method, in tile_size^2 planes. */
+/* A 3 x 3 convolution of stride 1 by Winograd's method, in tile_size^2 planes. In a volume, each
+ * slice of the output is such a picture, whose channels are those of all its taps along z. */
 typedef struct winograd {
     int tile_size; /* 4 for F(2 x 2, 3 x 3), or 6 for F(4 x 4, 3 x 3) */
     const geometry *geometry;
@@ -142,7 +145,7 @@ void winograd_run_directly(const tn_job *job, const winograd *work, const float 
 
 /* Tiles are numbered row by row, through the whole batch. */
 int64_t winograd_tile_count(const winograd *work);
-winograd_tile winograd_input_tile(const winograd *work, int64_t index);
+winograd_tile winograd_input_tile(const winograd *work, int64_t index, int64_t z_tap);
 
 /* The tile's outputs for the panel at `column`. Sets `offset` to their place in the whole output.
  */

@@ -18,27 +18,31 @@ enum {
     MAX_BLOCK = 8 * MR
 };
 
-static bool all_ones(const tn_job *job, const char *name) {
+static bool ends_with_ones(const tn_job *job, const char *name) {
     const tn_dims values = tn_job_dims(job, name);
-    return values.rank == 0 || tn_dims_product(&values) == 1;
+    return values.rank == 0 || values.size[values.rank - 1] * values.size[values.rank - 2] == 1;
 }
 
 int winograd_tile_size(const tn_job *job) {
-    const tn_dims *weight = &job->inputs[LAYER_WEIGHT]->shape, *out = &job->outputs[0]->shape;
-    if (!simd.winograd || weight->rank != 4 || weight->size[2] != 3 || weight->size[3] != 3 ||
-        out->rank != 4 || !all_ones(job, "stride") || !all_ones(job, "dilation") ||
-        tn_job_int(job, "groups") != 1) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT], *out = job->outputs[0];
+    const int rank = weight->shape.rank;
+    if (!simd.winograd || rank < 4 || size_at(weight, -2) != 3 || size_at(weight, -1) != 3 ||
+        out->shape.rank != rank || !ends_with_ones(job, "stride") ||
+        !ends_with_ones(job, "dilation") || tn_job_int(job, "groups") != 1) {
         return 0;
     }
-    const int64_t filters = weight->size[0], channels = weight->size[1];
-    const int64_t batch = out->size[0], height = out->size[2], width = out->size[3];
+    const int64_t filters = weight->shape.size[0], channels = weight->shape.size[1];
+    const int64_t batch = out->shape.size[0], height = size_at(out, -2), width = size_at(out, -1);
+    const double z_taps = rank == 4 ? 1 : (double)size_at(weight, -3);
+    const double slices = rank == 4 ? 1 : size_at(out, -3) < 0 ? 4 : (double)size_at(out, -3);
     if (min(channels, filters) < MIN_CHANNELS) return 0;
     /* Without sizes, count on the usual network, whose pictures shrink as its channels grow. */
     const double usual = 4096.0 / (double)max(channels, filters) + 4;
     const double out_height = height < 0 ? usual : (double)height;
     const double out_width = width < 0 ? usual : (double)width;
-    const double images = (double)max(batch, 1);
-    const double transform = MACS_PER_TRANSFORM * (1 / (double)channels + 1 / (double)filters);
+    const double images = (double)max(batch, 1) * slices;
+    const double transform =
+        MACS_PER_TRANSFORM * (1 / z_taps / (double)channels + 1 / (double)filters);
     /* The cost to beat is the implicit GEMM's, less a margin, since transformed weights are
      * larger. */
     double best = 0.85 * 9 * fmax(images * out_height * out_width, MACS_PER_WEIGHT);
@@ -56,14 +60,19 @@ int winograd_tile_size(const tn_job *job) {
 
 static int64_t plane_count(const winograd *work) { return work->tile_size * work->tile_size; }
 
+/* The k of each plane's GEMM. */
+static int64_t plane_words(const winograd *work) {
+    return work->geometry->kernel[0] * work->image->words;
+}
+
 int64_t winograd_tile_count(const winograd *work) {
-    return work->geometry->batch * work->tiles_y * work->tiles_x;
+    return work->geometry->batch * work->geometry->out[0] * work->tiles_y * work->tiles_x;
 }
 
 /* An extra cache line keeps the planes out of each other's cache sets. */
 static void lay_out_planes(winograd *work, int64_t tiles, int64_t columns, int sets,
                            scratch *memory) {
-    work->input_row = round_up(work->image->words, MAX_LANES);
+    work->input_row = round_up(plane_words(work), MAX_LANES);
     work->output_row = columns;
     work->input_plane = mul_sat(tiles, work->input_row) | MAX_LANES;
     work->output_plane = mul_sat(tiles, columns) | MAX_LANES;
@@ -77,7 +86,7 @@ void winograd_lay_out(winograd *work, int threads, scratch *memory) {
     work->tiles_y = divide_up(g->out[1], work->tile_size - 2);
     work->tiles_x = divide_up(g->out[2], work->tile_size - 2);
     const int64_t tiles = winograd_tile_count(work);
-    const int64_t row = round_up(work->image->words, MAX_LANES);
+    const int64_t row = round_up(plane_words(work), MAX_LANES);
     work->needs_direct = scratch_take(memory, divide_up(mul_sat(tiles, panels), 4));
     work->in_stages = threads > 2 && tiles < (int64_t)threads * MIN_PER_THREAD_TO_FUSE;
     if (work->in_stages) {
@@ -110,7 +119,7 @@ static tile_origin origin_of(const winograd *work, int64_t index) {
                          index % work->tiles_x * (work->tile_size - 2)};
 }
 
-winograd_tile winograd_input_tile(const winograd *work, int64_t index) {
+winograd_tile winograd_input_tile(const winograd *work, int64_t index, int64_t z_tap) {
     const geometry *g = work->geometry;
     const image *in = work->image;
     const tile_origin at = origin_of(work, index);
@@ -126,8 +135,11 @@ winograd_tile winograd_input_tile(const winograd *work, int64_t index) {
                           .plane_stride = work->input_plane,
                           .in = in->data,
                           .type = in->type};
+    int64_t picture = at.image, z = z_tap * g->dilation[0] - g->begin[0];
+    if (g->out[0] > 1) picture /= g->out[0], z += at.image % g->out[0] * g->stride[0];
+    if (z < 0 || z >= g->in[0]) tile.bottom = tile.top;
     if (tile.top < tile.bottom && tile.left < tile.right) {
-        tile.in += at.image * in->batch_stride + max(y, 0) * tile.row_stride +
+        tile.in += picture * in->batch_stride + z * in->stride[0] + max(y, 0) * tile.row_stride +
                    max(x, 0) * tile.pixel_stride;
     }
     return tile;
@@ -136,11 +148,13 @@ winograd_tile winograd_input_tile(const winograd *work, int64_t index) {
 /* Transforms at most `channels` of one tile, from `channel` on. */
 static void transform_input(const winograd *work, int64_t index, float *planes, int64_t channel,
                             int64_t channels) {
-    winograd_tile tile = winograd_input_tile(work, index);
-    tile.channels = min(channels, work->image->words - channel);
-    tile.in += channel;
-    tile.out = planes + channel;
-    simd.isa.winograd_input(&tile);
+    for (int64_t z = 0; z < work->geometry->kernel[0]; z++) {
+        winograd_tile tile = winograd_input_tile(work, index, z);
+        tile.channels = min(channels, work->image->words - channel);
+        tile.in += channel;
+        tile.out = planes + z * work->image->words + channel;
+        simd.isa.winograd_input(&tile);
+    }
 }
 
 static void requantize_output(const winograd *work, winograd_tile tile, int64_t offset,
@@ -179,10 +193,12 @@ winograd_tile winograd_output_tile(const winograd *work, int64_t index, int64_t 
 
 void winograd_finish(const winograd *work, const winograd_tile *tile, int64_t offset) {
     if (!epilogue_has_finish(&work->epilogue)) return;
+    const int run = tile->channels == tile->pixel_stride ? tile->right : 1;
     for (int y = 0; y < tile->bottom; y++) {
-        for (int x = 0; x < tile->right; x++) {
+        for (int x = 0; x < tile->right; x += run) {
             epilogue_finish(&work->epilogue, work->out,
-                            offset + y * tile->row_stride + x * tile->pixel_stride, tile->channels);
+                            offset + y * tile->row_stride + x * tile->pixel_stride,
+                            run * tile->channels);
         }
     }
 }
@@ -205,7 +221,7 @@ static void transform_output(const winograd *work, int64_t index, const float *p
  * `b_next` or, if that is NULL, the panel's next plane. */
 static void gemm_plane(const winograd *work, const float *in, float *out, int64_t tiles,
                        int64_t plane, int64_t column, const float *b_next) {
-    const int64_t channels = work->image->words;
+    const int64_t channels = plane_words(work);
     gemm_tile t = plain_tile(in + plane * work->input_plane, channels,
                              out + plane * work->output_plane, work->output_row);
     t.n = (int)panel_width(work->filters, column);
@@ -218,7 +234,7 @@ static void gemm_plane(const winograd *work, const float *in, float *out, int64_
 
 static void fused_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
-    const int64_t channels = work->image->words;
+    const int64_t channels = plane_words(work);
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
     const int64_t block_index = index % work->blocks, column_block = index / work->blocks;
     const int64_t first = part_start(winograd_tile_count(work), work->blocks, block_index);

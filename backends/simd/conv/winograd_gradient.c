@@ -73,7 +73,7 @@ static float *stack_end(const plane_stack *s) { return s->data + PLANES * s->pla
 static void transform_tiles(const winograd_gradient *w, int operand, const plane_stack *to,
                             int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        winograd_tile tile = winograd_input_tile(&w->tilings[operand], first + i);
+        winograd_tile tile = winograd_input_tile(&w->tilings[operand], first + i, 0);
         tile.in += to->first;
         tile.channels = to->count;
         tile.out = to->data + i * to->width;

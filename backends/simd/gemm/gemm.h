@@ -53,7 +53,7 @@ static inline gemm_tile plain_tile(const float *a, int64_t k, float *c, int64_t 
 
 /* Weights to pack, as they lie: [groups, columns, channels * taps], where a column is an output
  * channel. Each group becomes one B of [taps * channels, columns] or, with Winograd's filter
- * transform, of [winograd_size^2 * channels, columns]. */
+ * transform, of [winograd_size^2 * z taps * channels, columns]. */
 typedef struct weight_source {
     const float *data;
     int64_t groups, columns, channels, taps;

@@ -12,7 +12,7 @@ typedef struct pack_work {
 
 static int64_t packed_k(const weight_source *source) {
     const int size = source->winograd_size;
-    const int64_t planes = size ? size * size : source->taps;
+    const int64_t planes = size ? size * size * (source->taps / 9) : source->taps;
     return mul_sat(source->channels / elements_per_word(source->type), planes);
 }
 
@@ -48,20 +48,22 @@ static void pack_micropanel(const pack_work *work, int64_t group, int64_t first,
     if (source->taps == 1) return;
 
     /* From [channels, taps] to [taps, channels], or through Winograd's filter transform. */
-    for (int64_t k = 0; k < count; k += source->winograd_size ? source->taps : 1) {
+    for (int64_t k = 0; k < count; k += source->winograd_size ? 9 : 1) {
         const int64_t tap = (start + k) % source->taps, input = (start + k) / source->taps;
-        float *out = micropanel + (tap * source->channels + input) * width;
+        float *out = micropanel +
+                     ((source->winograd_size ? tap / 9 : tap) * source->channels + input) * width;
         if (!source->winograd_size) {
             simd.isa.copy_rows(out, 0, rows + k * width, 0, 1, width, width);
             continue;
         }
-        simd.isa.winograd_weights(&(winograd_tile){.size = source->winograd_size,
-                                                   .channels = width,
-                                                   .row_stride = 3 * width,
-                                                   .pixel_stride = width,
-                                                   .plane_stride = source->channels * width,
-                                                   .in = rows + k * width,
-                                                   .out = out});
+        simd.isa.winograd_weights(
+            &(winograd_tile){.size = source->winograd_size,
+                             .channels = width,
+                             .row_stride = 3 * width,
+                             .pixel_stride = width,
+                             .plane_stride = source->taps / 9 * source->channels * width,
+                             .in = rows + k * width,
+                             .out = out});
     }
 }
 

@@ -7,6 +7,7 @@
 #define TENON_SIMD_ISA_ISA_H
 
 #include "backends/simd/isa/block_ukernel.h"
+#include "backends/simd/isa/depthwise.h"
 #include "backends/simd/isa/elementwise.h"
 #include "backends/simd/isa/gemm_ukernel.h"
 #include "backends/simd/isa/training.h"
@@ -175,6 +176,7 @@ typedef struct isa {
      * bias + residual). It gives false if the tile must be computed directly instead: either a
      * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
      * error for all. */
+    void (*depthwise)(const depthwise_line *line);
     void (*winograd_line_input)(const winograd_line *line);
     void (*winograd_line_output)(const winograd_line *line);
     void (*winograd_input)(const winograd_tile *q);

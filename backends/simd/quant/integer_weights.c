@@ -137,7 +137,7 @@ static void pack_panel(void *context, int64_t index, int worker) {
 /* Without VNNI, bytes multiply no faster than i16, so Winograd's F(2 x 2, 3 x 3) on i16 pays. */
 static bool uses_winograd(const tn_job *job, const byte_weights *w) {
     return !simd.isa.gemm[GEMM_U8S8_VNNI] && w->channels <= MAX_WINOGRAD_CHANNELS &&
-           winograd_tile_size(job) > 0;
+           job->inputs[LAYER_WEIGHT]->shape.rank == 4 && winograd_tile_size(job) > 0;
 }
 
 tn_status prepare_integer(tn_job *job) {

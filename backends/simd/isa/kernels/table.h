@@ -3,6 +3,7 @@
 #ifndef TENON_SIMD_ISA_KERNELS_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 
+#include "backends/simd/isa/kernels/depthwise.h"
 #include "backends/simd/isa/kernels/gemm.h"
 #include "backends/simd/isa/kernels/move.h"
 #include "backends/simd/isa/kernels/quantize.h"
@@ -24,7 +25,7 @@
     .winograd_line_input = winograd_line_input, .winograd_line_output = winograd_line_output,      \
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
     .f32 = &OF_LEVEL(f32), .f64 = &OF_LEVEL(f64), .typed = &OF_LEVEL(typed),                       \
-    .map = OF_LEVEL(f32).map,                                                                      \
+    .map = OF_LEVEL(f32).map, .depthwise = depthwise,                                              \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .resample = resample, .winograd_input = winograd_input, .winograd_output = winograd_output,    \
