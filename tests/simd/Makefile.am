@@ -38,6 +38,9 @@ TESTS += tests/simd/engines
 check_PROGRAMS += tests/simd/extremes
 TESTS += tests/simd/extremes
 
+check_PROGRAMS += tests/simd/products
+TESTS += tests/simd/products
+
 check_PROGRAMS += tests/simd/no_fallback
 tests_simd_no_fallback_LDADD = conformance/libkit.la $(LDADD)
 

@@ -1,13 +1,14 @@
-/* matmul and linear on f32: turning their shapes and strides into a batched GEMM. */
+/* matmul and linear: turning their shapes and strides into a batched GEMM, or into a product. */
 #include "backends/simd/gemm/gemm.h"
 #include "backends/simd/gemm/lifting.h"
+#include "backends/simd/gemm/product.h"
 
 static const bool transposed = true; /* the `data` of the kernels for linear */
 static const int64_t zeros[TN_MAX_RANK];
 
 /* An operand as [batch..., rows, columns]. A vector gains the dimension that it lacks. */
 static tn_operand as_matrices(const tn_operand *operand, bool is_column, bool transpose) {
-    tn_operand view = {.data = operand->data, .shape = operand->shape};
+    tn_operand view = {.dtype = operand->dtype, .data = operand->data, .shape = operand->shape};
     memcpy(view.strides, operand->strides, (size_t)view.shape.rank * sizeof *view.strides);
     const int last = view.shape.rank - 1;
     if (last == 0) {
@@ -29,7 +30,7 @@ static tn_operand operand_b(const tn_job *job) {
 static tn_status prepare_matmul(tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     const bool packs = (weight->flags & TN_OPERAND_CONSTANT) && weight->shape.rank == 2;
-    if (!packs) return TN_OK;
+    if (!packs || weight->dtype != TN_F32) return TN_OK;
     const tn_operand b = operand_b(job);
     layer *l = layer_prepare(job, size_at(&b, -1));
     if (!l) return tn_scope_status(job->scope);
@@ -135,10 +136,35 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     gemm_lay_out(p, job->threads, memory);
 }
 
+/* Gives whether product.h is to run the job, and then lays that out. */
+static bool lay_out_product(product *p, const tn_job *job, scratch *memory) {
+    const tn_operand *out = job->outputs[0];
+    if (job->prepared || numel(out) == 0 || size_at(job->inputs[LAYER_INPUT], -1) == 0)
+        return false;
+    const tn_operand a = as_matrices(job->inputs[LAYER_INPUT], false, false), b = operand_b(job);
+    tn_dims full, given;
+    result_shapes(job, &a, &b, &full, &given);
+    product_init(p, &a, &b, layer_input(job, LAYER_BIAS), out, &full);
+    if (out->dtype == TN_F32 && !product_beats_gemm(p)) return false;
+    product_lay_out(p, job->threads, memory);
+    return true;
+}
+
+/* Constant weights that would be widened on each run are better widened once, and packed. */
+static bool accepts_matmul(const tn_job *job) {
+    const tn_operand *weight = job->inputs[LAYER_WEIGHT];
+    const bool widens =
+        job->dtype == TN_F16 || (job->dtype == TN_BF16 && !simd.isa.gemm[GEMM_BF16]);
+    return !(widens && weight->flags & TN_OPERAND_CONSTANT && weight->shape.rank == 2);
+}
+
 static tn_status reshape_matmul(tn_job *job) {
+    product p;
     matmul_plan plan;
     lifted_job lifted;
     scratch memory = {0};
+    if (lay_out_product(&p, job, &memory)) return scratch_request(job, &memory);
+    if (job->outputs[0]->dtype != TN_F32) return TN_ERROR_UNSUPPORTED;
     if (numel(job->outputs[0]) > 0) lay_out(&plan, lifting_lay_out(&lifted, job, &memory), &memory);
     return scratch_request(job, &memory);
 }
@@ -154,11 +180,18 @@ static void matmul_sums(const tn_job *job, scratch memory, target *result) {
     *result = plan.target;
 }
 
-static tn_status run_matmul(tn_job *job) { return lifting_run(job, matmul_sums); }
+static tn_status run_matmul(tn_job *job) {
+    product p;
+    scratch memory = scratch_of(job);
+    if (!lay_out_product(&p, job, &memory)) return lifting_run(job, matmul_sums);
+    product_run(job, &p);
+    return TN_OK;
+}
 
 #define MATMUL_FIELDS                                                                              \
-    .dtypes = F32, .flags = ANY_LAYOUT, .prepare = prepare_matmul, .reshape = reshape_matmul,      \
-    .run = run_matmul, .release_prepared = layer_release
+    .dtypes = TN_DTYPES_NUMBER, .flags = ANY_LAYOUT, .accepts = accepts_matmul,                    \
+    .prepare = prepare_matmul, .reshape = reshape_matmul, .run = run_matmul,                       \
+    .release_prepared = layer_release
 
 const tn_kernel fused_matmul = {sizeof(tn_kernel), "fused_matmul", MATMUL_FIELDS};
 const tn_kernel fused_linear = {sizeof(tn_kernel), "fused_linear", .data = &transposed,

@@ -2,6 +2,8 @@
 #ifndef TENON_SIMD_ISA_ELEMENTWISE_H
 #define TENON_SIMD_ISA_ELEMENTWISE_H
 
+#include "backends/simd/isa/product.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <tenon/dtype.h>
@@ -149,6 +151,7 @@ typedef void line_kernel(const line_pass *p);
 /* The kernels of f32, or of f64. */
 typedef struct real_kernels {
     map_kernel *map[MAP_KINDS];
+    product_kernels product;
     fold_kernel *fold_rows[FOLD_KINDS], *fold_columns[FOLD_KINDS];
 
     /* totals += the sum of (in - centres)^2. */

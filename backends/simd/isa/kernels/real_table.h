@@ -5,6 +5,7 @@
 #include "backends/simd/isa/kernels/folds.h"
 #include "backends/simd/isa/kernels/lines.h"
 #include "backends/simd/isa/kernels/maps.h"
+#include "backends/simd/isa/kernels/product.h"
 #include "backends/simd/isa/kernels/random.h"
 
 #define MAP_ENTRY(name) [MAP_##name] = map_##name,
@@ -16,6 +17,7 @@ const real_kernels BY_PRECISION(OF_LEVEL(f32), OF_LEVEL(f64)) = {
     .sum_squares = sum_squares_of_lines,
     .exponentiate = exponentiate_lines,
     .scale = scale_lines,
+    .product = {{reals_by_rows, integers_by_rows}, {reals_by_dots, integers_by_dots}},
     .uniform = uniform,
     .normal = normal,
 };
