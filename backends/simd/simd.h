@@ -48,6 +48,7 @@ extern settings simd;
     X(paged)                                                                                       \
     X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
+    X(overlap_add)                                                                                 \
     X(recurrent)                                                                                   \
     X(recurrent_training)                                                                          \
     X(norm_training)                                                                               \

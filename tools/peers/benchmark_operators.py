@@ -94,7 +94,9 @@ class Selection:
             if case[0] == "@" and dtype not in case.split()[0][1:].split(","):
                 continue
             for layout in self.of("layout"):
-                if layout == "contiguous" or (peer == PYTORCH and cases.has_strided_input(case)):
+                if layout == "contiguous" or (
+                    peer == PYTORCH and cases.takes_layout(op, case, layout)
+                ):
                     yield Row(peer, op, dtype, size, layout, case)
 
     def rows(self) -> list[Row]:

@@ -3,6 +3,7 @@
 #define TENON_SIMD_ISA_ELEMENTWISE_H
 
 #include "backends/simd/isa/product.h"
+#include "backends/simd/isa/training.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -152,6 +153,7 @@ typedef void line_kernel(const line_pass *p);
 typedef struct real_kernels {
     map_kernel *map[MAP_KINDS];
     product_kernels product;
+    void (*adam)(const adam_update *u, const void *const in[4], void *const out[3], int64_t count);
     fold_kernel *fold_rows[FOLD_KINDS], *fold_columns[FOLD_KINDS];
 
     /* totals += the sum of (in - centres)^2. */

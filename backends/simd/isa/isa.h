@@ -42,20 +42,6 @@ typedef struct weight_gradient_tile {
     int64_t ldb, ldc;
 } weight_gradient_tile;
 
-/* One step of Adam or AdamW. Each new array may be the old one.
- *
- *     g              = gradient + decay * weight
- *     new_exp_avg    = beta1 * exp_avg + (1 - beta1) * g
- *     new_exp_avg_sq = beta2 * exp_avg_sq + (1 - beta2) * g^2
- *     new_weight     = weight_scale * weight
- *                      - step_size * new_exp_avg / (correction * sqrt(new_exp_avg_sq) + eps) */
-typedef struct adam_update {
-    const float *weight, *gradient, *exp_avg, *exp_avg_sq;
-    float *new_weight, *new_exp_avg, *new_exp_avg_sq;
-    float beta1, one_minus_beta1, beta2, one_minus_beta2;
-    float eps, decay, step_size, correction, weight_scale;
-} adam_update;
-
 /* What a window kernel makes of the taps of each channel. */
 typedef enum window_kind {
     WINDOW_WEIGHTED,     /* depthwise convolution: clamp(bias + sum(weight * in), low, high) */
@@ -233,7 +219,6 @@ typedef struct isa {
     void (*to_bf16_pairs)(float *out, const float *first, const float *second, int64_t count);
 
     void (*weight_gradient)(const weight_gradient_tile *t);
-    void (*adam)(const adam_update *u, int64_t first, int64_t count);
     void (*channel_sums)(const channel_block *b);
     void (*channel_affine)(const channel_block *b);
     void (*norm_gradient)(const norm_gradient_rows *n);

@@ -1,9 +1,22 @@
-/* The contracts of the micro-kernels for normalising in training, and for recurrent layers. */
+/* The contracts of the micro-kernels for optimisers, for normalising in training, and for recurrent
+ * layers. */
 #ifndef TENON_SIMD_ISA_TRAINING_H
 #define TENON_SIMD_ISA_TRAINING_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+/* One step of Adam or AdamW, from the arrays weight, gradient, exp_avg and exp_avg_sq. It gives
+ * three new ones, each of which may be the old one.
+ *
+ *     g              = gradient + decay * weight
+ *     new_exp_avg    = beta1 * exp_avg + (1 - beta1) * g
+ *     new_exp_avg_sq = beta2 * exp_avg_sq + (1 - beta2) * g^2
+ *     new_weight     = weight_scale * weight
+ *                      - step_size * new_exp_avg / (correction * sqrt(new_exp_avg_sq) + eps) */
+typedef struct adam_update {
+    double beta1, beta2, eps, decay, step_size, correction, weight_scale;
+} adam_update;
 
 /* Rows of `width` values that lie `stride` apart, in x, g and out alike. Each column is a channel
  * or, if `planar`, they all are one. The other arrays have a value for each channel. */

@@ -241,6 +241,13 @@ def written(s: Shapes) -> dict[str, list[str]]:
             f"{images} {channels} {channels}:0.5..2 {channels} {channels}",
             f"{s.matrix} ![{c}] ![{c}]:0.5..2 ![{c}] ![{c}]",
         ],
+        "batch_norm_training": [f"{images} {channels} {channels}", f"{s.matrix} ![{c}] ![{c}]"],
+        "batch_norm_backward": [
+            f"{images} {images} {channels} {channels} {channels}:0.5..2",
+            f"{s.matrix} {s.matrix} ![{c}] ![{c}] ![{c}]:0.5..2",
+        ],
+        "layer_norm_backward": [f"{cube} {cube} ![{c}]"],
+        "overlap_add": [f"{images} kernel=2,2 stride={step},{step}" for step in (1, 2)],
         "topk": [f"{cube} ({min(n, 5)}) dim={d}" for d, n in s.axes()]
         + [f"[{s.count}] (100) dim=0", f"{cube} ({c // 2}) dim=2"],
         "unique": [f"[{min(s.count, 2_000_000)}]:0..{top}" for top in (9, 250)],
@@ -303,7 +310,10 @@ def cases_of(op: Operator, s: Shapes) -> list[str]:
     return list(scaled(op, s.count))
 
 
-def has_strided_input(case: str) -> bool:
+def takes_layout(op: Operator, case: str, layout: str) -> bool:
+    """A broadcast batch has no variance to normalise by."""
+    if op.name == "batch_norm_training" and layout == "broadcast":
+        return False
     return "[" in input_words(case)[0]
 
 

@@ -107,10 +107,33 @@ def recurrent(x: Tensor, *weights: Tensor, kind: str) -> Call:
 
 def adam_step(x: Tensor, g: Tensor, mean: Tensor, square: Tensor, *_: Tensor) -> Call:
     """In place, and with other settings, so only its time is compared."""
-    lists = [[tensor.contiguous().clone()] for tensor in (x, g, mean, square)]
+    if not x.is_contiguous():
+        raise Refused("PyTorch's fused step takes one layout for all four")
+    lists = [[tensor.clone()] for tensor in (x, g, mean, square)]
     settings = {"lr": 0.01, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8}
     step = [x.new_ones((), dtype=torch.float32)]
     return partial(torch._fused_adam_, *lists, [], step, amsgrad=False, maximize=False, **settings)
+
+
+def batch_norm_training(x: Tensor, w: Tensor, b: Tensor) -> Call:
+    return lambda: functional.batch_norm(x, None, None, w, b, training=True)
+
+
+def batch_norm_backward(g: Tensor, x: Tensor, w: Tensor, mean: Tensor, var: Tensor) -> Call:
+    saved = (mean, (var + 1e-5).rsqrt())
+    return partial(
+        aten.native_batch_norm_backward, g, x, w, None, None, *saved, True, 1e-5, [True] * 3
+    )
+
+
+def layer_norm_backward(g: Tensor, x: Tensor, w: Tensor) -> Call:
+    saved = aten.native_layer_norm(x, w.shape, w, w, 1e-5)[1:]
+    return partial(aten.native_layer_norm_backward, g, x, w.shape, *saved, w, w, [True] * 3)
+
+
+def overlap_add(x: Tensor, kernel: list[int], stride: list[int]) -> Call:
+    sizes = [(n - 1) * step + k for n, step, k in zip(x.shape[2:], stride, kernel, strict=True)]
+    return lambda: functional.fold(x.flatten(2), sizes, kernel, stride=stride)
 
 
 def vision() -> Any:
@@ -138,6 +161,8 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "avg_pool": partial(pool, "avg_pool{}"),
     "avg_pool_backward": avg_pool_backward,
     "batch_norm": lambda *inputs: partial(functional.batch_norm, *inputs),
+    "batch_norm_backward": batch_norm_backward,
+    "batch_norm_training": batch_norm_training,
     "binary_cross_entropy": lambda x, y: partial(
         functional.binary_cross_entropy, x, y, reduction="none"
     ),
@@ -168,6 +193,7 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "index_select": lambda x, index, dim=0: partial(torch.index_select, x, dim, index),
     "interpolate": interpolate,
     "layer_norm": lambda x, w, b: partial(functional.layer_norm, x, w.shape, w, b),
+    "layer_norm_backward": layer_norm_backward,
     "masked_scaled_dot_product_attention": lambda *inputs: partial(
         functional.scaled_dot_product_attention, *inputs
     ),
@@ -176,6 +202,7 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "max_pool_with_indices": partial(pool, "max_pool{}_with_indices"),
     "median": median,
     "nms": lambda boxes, scores, limit: partial(vision().nms, boxes[0], scores[0, 0], limit.item()),
+    "overlap_add": overlap_add,
     "pad": pad,
     "pow": partial(with_numbers, torch.pow),
     "prod": prod,

@@ -2,6 +2,7 @@
 #ifndef TENON_SIMD_ISA_KERNELS_REAL_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_REAL_TABLE_H
 
+#include "backends/simd/isa/kernels/adam.h"
 #include "backends/simd/isa/kernels/folds.h"
 #include "backends/simd/isa/kernels/lines.h"
 #include "backends/simd/isa/kernels/maps.h"
@@ -18,6 +19,7 @@ const real_kernels BY_PRECISION(OF_LEVEL(f32), OF_LEVEL(f64)) = {
     .exponentiate = exponentiate_lines,
     .scale = scale_lines,
     .product = {{reals_by_rows, integers_by_rows}, {reals_by_dots, integers_by_dots}},
+    .adam = adam,
     .uniform = uniform,
     .normal = normal,
 };

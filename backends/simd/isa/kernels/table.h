@@ -35,6 +35,6 @@
     .find_above = find_above, .quantize = quantize, .dequantize = dequantize,                      \
     .requantize = requantize, .to_bf16 = to_bf16, .to_bf16_pairs = to_bf16_pairs,                  \
     .quantized_add = quantized_add, .peak_flops = peak_flops, .bool_to_mask = bool_to_mask,        \
-    .weight_gradient = weight_gradient, .adam = adam, TRAINING_KERNELS
+    .weight_gradient = weight_gradient, TRAINING_KERNELS
 
 #endif

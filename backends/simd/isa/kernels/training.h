@@ -1,5 +1,4 @@
-/* Kernels that only training needs: a convolution's weight gradient, the pools' gradients, and
- * Adam's update. */
+/* Kernels that only training needs: a convolution's weight gradient and the pools' gradients. */
 #ifndef TENON_SIMD_ISA_KERNELS_TRAINING_H
 #define TENON_SIMD_ISA_KERNELS_TRAINING_H
 
@@ -110,23 +109,6 @@ static void window_sum_gradient(const window *shared) {
             }
         });
     }
-}
-
-static void adam(const adam_update *shared, int64_t first, int64_t count) {
-    const adam_update u = *shared;
-    EACH_VECTOR(count, {
-        const int64_t i = first + at;
-        const vec weight = vec_load_n(u.weight + i, lanes);
-        vec g = vec_load_n(u.gradient + i, lanes);
-        if (u.decay != 0) g += weight * u.decay;
-        const vec exp_avg = vec_load_n(u.exp_avg + i, lanes) * u.beta1 + g * u.one_minus_beta1;
-        const vec exp_avg_sq =
-            vec_load_n(u.exp_avg_sq + i, lanes) * u.beta2 + g * u.one_minus_beta2 * g;
-        const vec change = exp_avg * u.step_size / (vec_sqrt(exp_avg_sq) * u.correction + u.eps);
-        vec_store_n(u.new_weight + i, weight * u.weight_scale - change, lanes);
-        vec_store_n(u.new_exp_avg + i, exp_avg, lanes);
-        vec_store_n(u.new_exp_avg_sq + i, exp_avg_sq, lanes);
-    });
 }
 
 #endif
