@@ -38,6 +38,7 @@ pkginclude_HEADERS += include/tenon/autograd.h
 pkginclude_HEADERS += include/tenon/dlpack.h
 pkginclude_HEADERS += include/tenon/log.h
 pkginclude_HEADERS += include/tenon/system.h
+pkginclude_HEADERS += include/tenon/taps.h
 pkginclude_HEADERS += include/tenon/walk.h
 pkginclude_HEADERS += include/tenon/match.h
 pkginclude_HEADERS += include/tenon/expression.h

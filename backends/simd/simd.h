@@ -29,6 +29,8 @@ extern settings simd;
     X(transposed)                                                                                  \
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
+    X(pooling_gradient)                                                                            \
+    X(separable_pooling)                                                                           \
     X(advanced_index)                                                                              \
     X(histogram)                                                                                   \
     X(running_extreme)                                                                             \
@@ -42,11 +44,18 @@ extern settings simd;
     X(reduction)                                                                                   \
     X(topk)                                                                                        \
     X(cat)                                                                                         \
-    X(lookup)                                                                                      \
+    X(gather)                                                                                      \
+    X(rearrangement)                                                                               \
+    X(index)                                                                                       \
+    X(sort)                                                                                        \
+    X(unique)                                                                                      \
+    X(nms)                                                                                         \
+    X(interpolate)                                                                                 \
+    X(grid)                                                                                        \
+    X(region)                                                                                      \
     X(quantization)                                                                                \
     X(block_layer)                                                                                 \
     X(paged)                                                                                       \
-    X(pooling_gradient)                                                                            \
     X(weight_gradient)                                                                             \
     X(overlap_add)                                                                                 \
     X(recurrent)                                                                                   \

@@ -28,7 +28,7 @@ bool same_layout(const tn_dims *shape, const int64_t *a, const int64_t *b);
 /* Asks for output 0 in the memory order of these strides, where that is not row-major anyway. */
 void order_output_like(tn_job *job, const int64_t *strides);
 
-/* Copies elements of `bytes` each between any two layouts. */
+/* Copies elements of `bytes` each between any two layouts; on this thread if `job` is NULL. */
 void copy_strided(const tn_job *job, const tn_dims *shape, int bytes, void *out,
                   const int64_t *out_strides, const void *in, const int64_t *in_strides);
 

@@ -40,6 +40,9 @@ TESTS += tests/simd/extremes
 
 check_PROGRAMS += tests/simd/products
 TESTS += tests/simd/products
+# Moving, sorting and sampling, on seeded shapes and layouts, against the reference backend.
+check_PROGRAMS += tests/simd/movements
+TESTS += tests/simd/movements
 
 check_PROGRAMS += tests/simd/no_fallback
 tests_simd_no_fallback_LDADD = conformance/libkit.la $(LDADD)

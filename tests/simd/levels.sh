@@ -17,7 +17,7 @@ prints "the best level is chosen unasked" "${levels[0]}" tenon devices
 prints "the description has the cache sizes" "KiB, L2 " tenon devices
 for level in "${levels[@]:1}"; do
     prints "simd.isa=$level is obeyed" "$level" tenon devices --option "simd.isa=$level"
-    for program in convolutions extremes layers integers products recurrent training; do passes "simd.isa=$level" $program; done
+    for program in convolutions extremes layers integers movements products recurrent training; do passes "simd.isa=$level" $program; done
 done
 passes simd.winograd=0 convolutions
 for lifts in 0 1; do

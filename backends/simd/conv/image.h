@@ -102,6 +102,10 @@ typedef struct depthwise_op {
 void depthwise_lay_out(depthwise_op *work, int threads, scratch *memory);
 void depthwise_run(const tn_job *job, const depthwise_op *work);
 
+/* In a pool's `reshape`: whether it has channels enough for vectors, and either an input that is
+ * channels-last or, inside a plan, leave to make its output so. */
+bool takes_channels_last(tn_job *job);
+
 /* One row, counted over all the images, on the calling thread. */
 void depthwise_row(const depthwise_op *work, int64_t row, int worker);
 

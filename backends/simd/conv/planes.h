@@ -37,8 +37,4 @@ void planes_read(const planes *view, float *rows, int64_t width, int64_t first, 
 void planes_write(const planes *view, const float *rows, int64_t batch, int64_t channel,
                   int64_t channels);
 
-/* A pool or its gradient, block by block. The job's operands are those of that operator. */
-tn_status reshape_pooling_by_blocks(tn_job *job);
-tn_status run_pooling_by_blocks(tn_job *job);
-
 #endif

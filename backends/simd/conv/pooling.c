@@ -1,5 +1,6 @@
-/* max_pool and avg_pool on f32, channels-last. */
-#include "backends/simd/conv/planes.h"
+/* max_pool and avg_pool on f32, channels-last, in one pass over the windows. The separable filter
+ * takes all other pools. */
+#include "backends/simd/conv/image.h"
 
 static const window_kind max_window = WINDOW_MAX, mean_window = WINDOW_SUM;
 
@@ -26,26 +27,22 @@ static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
     depthwise_lay_out(&plan->depthwise, job->threads, memory);
 }
 
-/* Whether input and output are both planar (NCHW), as in a call outside a plan, with enough blocks
- * of channels for all threads. */
-static bool is_planar(const tn_job *job) {
-    const tn_operand *in = job->inputs[0], *out = job->outputs[0];
-    return in->strides[1] > 1 && out->strides[1] > 1 && in->shape.size[1] > 1 &&
-           in->shape.size[0] * divide_up(in->shape.size[1], MAX_LANES) >= job->threads;
+bool takes_channels_last(tn_job *job) {
+    const tn_operand *in = job->inputs[0];
+    return in->shape.size[1] >= simd.isa.lanes / 2 &&
+           (tn_job_order_output(job, 0, channels_last(in->shape.rank - 2)) || in->strides[1] == 1);
 }
 
 static tn_status reshape_pooling(tn_job *job) {
     if (numel(job->outputs[0]) == 0 || numel(job->inputs[0]) == 0) return TN_ERROR_UNSUPPORTED;
     pooling_plan plan;
     scratch memory = {0};
-    tn_job_order_output(job, 0, channels_last(job->inputs[0]->shape.rank - 2));
-    if (is_planar(job)) return reshape_pooling_by_blocks(job);
+    if (!takes_channels_last(job)) return TN_ERROR_UNSUPPORTED;
     lay_out(&plan, job, &memory);
     return scratch_request(job, &memory);
 }
 
 static tn_status run_pooling(tn_job *job) {
-    if (is_planar(job)) return run_pooling_by_blocks(job);
     pooling_plan plan;
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);

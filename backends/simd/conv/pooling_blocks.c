@@ -1,10 +1,10 @@
-/* The pools' gradients, and pools of planar images. A task takes some channels of one image at a
+/* The pools' gradients on f32, channels-last. A task takes some channels of one image at a
  * time, so overlapping windows are never added to by two threads. */
 #include "backends/simd/conv/planes.h"
 
 enum { ENOUGH_IMAGES = 32, BLOCK_WORDS = 1 << 16 };
 
-/* POOLED is the pool's result or, in a gradient kernel, the gradient of that. */
+/* POOLED is the gradient of the pool's result. */
 enum { INPUT, INPUT_GRADIENT, POOLED, PARTS };
 
 typedef struct block_plan {
@@ -13,20 +13,16 @@ typedef struct block_plan {
     geometry geometry;
     const tn_operand *operands[PARTS]; /* NULL for those that the kind lacks */
     planes parts[PARTS];
-    int written;
     int64_t block, blocks, tasks;
     float *buffers[PARTS]; /* a block for each worker, unless that part is used where it lies */
 } block_plan;
 
 static void find_operands(block_plan *plan, const tn_job *job) {
     const window_kind kind = *(const window_kind *)job->data;
-    const bool is_gradient = kind == WINDOW_MAX_GRADIENT || kind == WINDOW_SUM_GRADIENT;
     plan->job = job;
-    plan->written = is_gradient ? INPUT_GRADIENT : POOLED;
     plan->operands[INPUT] = kind == WINDOW_SUM_GRADIENT ? NULL : job->inputs[0];
-    plan->operands[INPUT_GRADIENT] = is_gradient ? job->outputs[0] : NULL;
-    plan->operands[POOLED] =
-        is_gradient ? job->inputs[kind == WINDOW_MAX_GRADIENT] : job->outputs[0];
+    plan->operands[INPUT_GRADIENT] = job->outputs[0];
+    plan->operands[POOLED] = job->inputs[kind == WINDOW_MAX_GRADIENT];
 }
 
 static int64_t block_words(const block_plan *plan, int part) {
@@ -74,7 +70,7 @@ static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, i
                                      : planes_at(part, batch, 0, 0);
         if (i == INPUT_GRADIENT)
             memset(blocks[i], 0, (size_t)(part->pixels * g.channels) * sizeof(float));
-        if (i == plan->written || !plan->buffers[i]) continue;
+        if (i == INPUT_GRADIENT || !plan->buffers[i]) continue;
         planes_read(part, blocks[i], g.channels, batch * part->pixels, part->pixels, channel,
                     g.channels);
     }
@@ -88,8 +84,8 @@ static void pool_block(const block_plan *plan, int64_t batch, int64_t channel, i
     for (int64_t row = 0; row < g.out[0] * g.out[1] && !tn_job_cancelled(plan->job); row++) {
         depthwise_row(&work, row, worker);
     }
-    if (!plan->buffers[plan->written]) return;
-    planes_write(&plan->parts[plan->written], blocks[plan->written], batch, channel, g.channels);
+    if (!plan->buffers[INPUT_GRADIENT]) return;
+    planes_write(&plan->parts[INPUT_GRADIENT], blocks[INPUT_GRADIENT], batch, channel, g.channels);
 }
 
 static void pool_task(void *context, int64_t index, int worker) {
@@ -102,23 +98,23 @@ static void pool_task(void *context, int64_t index, int worker) {
     }
 }
 
-tn_status reshape_pooling_by_blocks(tn_job *job) {
+static tn_status reshape_pooling_by_blocks(tn_job *job) {
     block_plan plan;
     scratch memory = {0};
     find_operands(&plan, job);
     if (numel(job->outputs[0]) == 0 || numel(plan.operands[POOLED]) == 0)
         return TN_ERROR_UNSUPPORTED;
-    tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
+    if (!takes_channels_last(job)) return TN_ERROR_UNSUPPORTED;
     lay_out(&plan, job, &memory);
     return scratch_request(job, &memory);
 }
 
-tn_status run_pooling_by_blocks(tn_job *job) {
+static tn_status run_pooling_by_blocks(tn_job *job) {
     block_plan plan;
     scratch memory = scratch_of(job);
     lay_out(&plan, job, &memory);
     for (int i = 0; i < PARTS; i++) {
-        if (plan.operands[i] && i != plan.written)
+        if (plan.operands[i] && i != INPUT_GRADIENT)
             planes_fill(&plan.parts[i], job, plan.operands[i]);
     }
     run_tasks(job, plan.tasks, pool_task, &plan);

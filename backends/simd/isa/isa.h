@@ -10,6 +10,7 @@
 #include "backends/simd/isa/depthwise.h"
 #include "backends/simd/isa/elementwise.h"
 #include "backends/simd/isa/gemm_ukernel.h"
+#include "backends/simd/isa/indexed.h"
 #include "backends/simd/isa/training.h"
 #include "backends/simd/isa/winograd_line.h"
 
@@ -74,16 +75,6 @@ typedef struct window {
     int group;
     int64_t rotation_stride; /* from one set of weights to the next */
 } window;
-
-/* Interpolation along one axis: out[i, :] = the sum over t of weights[i, t] * in[indices[i, t], :].
- */
-typedef struct resampling {
-    int64_t slices, slice, taps;
-    const int64_t *indices; /* [slices, taps] */
-    const float *weights;   /* [slices, taps] */
-    const float *in;        /* [any, slice] */
-    float *out;             /* [slices, slice] */
-} resampling;
 
 /* One tile of Winograd's F(m x m, 3 x 3), whose `size` is m + 2. A transform goes between
  * channels-last pixels [size, size, channels], or [m, m, channels] for outputs, and the Winograd
@@ -156,7 +147,8 @@ typedef struct isa {
     map_kernel *const *map; /* those of f32 */
 
     void (*window[WINDOW_KINDS])(const window *w);
-    void (*resample)(const resampling *b);
+
+    const indexed_kernels *indexed;
 
     /* The input, output and filter transforms. The output transform also applies clamp(pixels +
      * bias + residual). It gives false if the tile must be computed directly instead: either a

@@ -130,7 +130,6 @@ static tn_status run_selection(tn_job *job) {
 #define SELECTION_FIELDS .dtypes = F32, .reshape = reshape_selection, .run = run_selection
 
 const tn_kernel *const topk_kernels[] = {
-    KERNEL(.op = "topk", .attributes = "dim largest sorted", SELECTION_FIELDS),
     KERNEL(.op = "argmax", .attributes = "dim keepdim", .data = &highest, SELECTION_FIELDS),
     KERNEL(.op = "argmin", .attributes = "dim keepdim", .data = &lowest, SELECTION_FIELDS),
     NULL,

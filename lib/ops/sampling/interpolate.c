@@ -1,41 +1,12 @@
 /* Resizing, one dimension at a time: each output is a weighted sum of a few inputs, its taps. */
-#include "lib/ops/wrapper.h"
+#include "lib/ops/gradient.h"
+#include "lib/ops/sampling/taps.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
-enum { INPUT, SIZES };
-
-static const char *const modes[] = {"nearest", "linear", "cubic", "area", "max", NULL};
-enum { NEAREST, LINEAR, CUBIC, AREA, MAX };
-
-static const char *const roundings[] = {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil",
-                                        NULL};
-enum { FLOOR, CEIL, PREFER_FLOOR, PREFER_CEIL };
-
-static const char *const coordinate_names[] = {"half_pixel",
-                                               "half_pixel_symmetric",
-                                               "pytorch_half_pixel",
-                                               "tf_half_pixel_for_nn",
-                                               "asymmetric",
-                                               "align_corners",
-                                               "align_corners_fractional",
-                                               "tf_crop_and_resize",
-                                               "pytorch_nearest",
-                                               "pytorch_nearest_exact",
-                                               NULL};
-enum {
-    HALF_PIXEL,
-    SYMMETRIC,
-    PYTORCH_HALF_PIXEL,
-    CENTRES,
-    ASYMMETRIC,
-    CORNERS,
-    FRACTIONAL_CORNERS,
-    CROP,
-    PYTORCH_NEAREST,
-    PYTORCH_NEAREST_EXACT
-};
+enum { INPUT, SIZES, ORIGINAL }; /* the last is for the gradient */
 
 /* A scale that is an f32, as those of model files are, multiplies as one: 10 * 0.7f is 7. */
 static int64_t scaled_size(tn_scope *s, int64_t size, double scale) {
@@ -50,9 +21,7 @@ static int64_t scaled_size(tn_scope *s, int64_t size, double scale) {
 static tn_status check_attributes(const tn_job *job, int count) {
     tn_scope *s = job->scope;
     const tn_attr *scales = tn_job_attr(job, "scales"), *region = tn_job_attr(job, "region");
-    rule_choice(job, "rounding", roundings);
-    rule_choice(job, "coordinates", coordinate_names);
-    if (rule_choice(job, "mode", modes) > NEAREST && job->dtype == TN_BOOL)
+    if (resize_mode_of(job) > NEAREST && job->dtype == TN_BOOL)
         return tn_fail(s, TN_ERROR_DTYPE, "only the mode nearest takes bools");
     if ((scales->count || !tn_operand_present(job->inputs[SIZES])) && scales->count != count)
         return tn_fail(s, TN_ERROR_ARGUMENT, "there are %d scales for %d dimensions", scales->count,
@@ -69,6 +38,22 @@ static tn_status check_attributes(const tn_job *job, int count) {
             return tn_fail(s, TN_ERROR_ARGUMENT, "the region cannot reach to %g",
                            region->as.floats[i]);
     return tn_scope_status(s);
+}
+
+static tn_status check_sizes(const tn_job *job, int number, int dim, int64_t in, int64_t out) {
+    tn_scope *s = job->scope;
+    const tn_attr *scales = tn_job_attr(job, "scales");
+    if (in == 0 && out > 0)
+        return tn_fail(s, TN_ERROR_SHAPE, "dimension %d is empty, so it cannot grow", dim);
+    if (in > INT32_MAX || out > INT32_MAX)
+        return tn_fail(s, TN_ERROR_SHAPE,
+                       "dimension %d cannot be resized from %" PRId64 " to %" PRId64
+                       ": the limit is 2^31",
+                       dim, in, out);
+    if (in > 0 && out > 0 && scales->count && scales->as.floats[number] * (double)in < 0.25)
+        return tn_fail(s, TN_ERROR_ARGUMENT, "the scale %g leaves nothing of dimension %d",
+                       scales->as.floats[number], dim);
+    return TN_OK;
 }
 
 static tn_status interpolate_shapes(tn_job *job) {
@@ -90,151 +75,33 @@ static tn_status interpolate_shapes(tn_job *job) {
         int64_t out = !has_sizes                 ? scaled_size(s, in, scales->as.floats[i])
                       : sizes.rank == TN_UNKNOWN ? TN_UNKNOWN
                                                  : sizes.size[i];
-        if (in == 0 && out > 0)
-            return tn_fail(s, TN_ERROR_SHAPE, "dimension %d is empty, so it cannot grow", dim);
-        if (in > INT32_MAX || out > INT32_MAX)
-            return tn_fail(s, TN_ERROR_SHAPE,
-                           "dimension %d cannot be resized from %" PRId64 " to %" PRId64
-                           ": the limit is 2^31",
-                           dim, in, out);
-        if (in > 0 && out > 0 && scales->count && scales->as.floats[i] * (double)in < 0.25)
-            return tn_fail(s, TN_ERROR_ARGUMENT, "the scale %g leaves nothing of dimension %d",
-                           scales->as.floats[i], dim);
+        if (check_sizes(job, i, dim, in, out) != TN_OK) return tn_scope_status(s);
         shape.size[dim] = out;
     }
     job->outputs[0]->shape = shape;
     return tn_scope_status(s);
 }
 
-/* One resized dimension. Its scale is the ratio `grown` / `base`, kept apart so that sizes give
- * exact coordinates. */
-typedef struct axis {
-    int dim, mode, coordinates;
-    int64_t in, out;
-    double grown, base, low, high;
-} axis;
-
-static axis axis_of(const tn_job *job, int i) {
-    const tn_attr *scales = tn_job_attr(job, "scales"), *region = tn_job_attr(job, "region");
-    tn_dims dims = tn_job_dims(job, "dims");
-    axis a = {.dim = tn_wrap_dim(job->scope, dims.size[i], job->inputs[INPUT]->shape.rank),
-              .mode = rule_choice(job, "mode", modes),
-              .coordinates = rule_choice(job, "coordinates", coordinate_names),
-              .low = region->count ? region->as.floats[i] : 0,
-              .high = region->count ? region->as.floats[dims.rank + i] : 1};
-    a.in = job->inputs[INPUT]->shape.size[a.dim];
-    a.out = job->outputs[0]->shape.size[a.dim];
-    a.grown = scales->count ? scales->as.floats[i] : (double)a.out;
-    a.base = scales->count ? 1 : (double)a.in;
-    return a;
-}
-
-static double source_of(const axis *a, double y) {
-    double in = (double)a->in, out = (double)a->out, width = in * a->grown / a->base;
-    double centre = (y + 0.5) * a->base / a->grown;
-    switch (a->coordinates) {
-    case SYMMETRIC: return in / 2 * (1 - out / width) + centre - 0.5;
-    case PYTORCH_HALF_PIXEL: return a->out > 1 ? centre - 0.5 : 0;
-    case CENTRES: return centre;
-    case ASYMMETRIC: return y * a->base / a->grown;
-    case CORNERS: return a->out > 1 ? y * (in - 1) / (out - 1) : 0;
-    case FRACTIONAL_CORNERS: return width > 1 ? y * (in - 1) / (width - 1) : 0;
-    case CROP:
-        if (a->out == 1) return (a->low + a->high) / 2 * (in - 1);
-        return a->low * (in - 1) + y * (a->high - a->low) * (in - 1) / (out - 1);
-    case PYTORCH_NEAREST: return (float)y * (float)(a->base / a->grown);
-    case PYTORCH_NEAREST_EXACT: return (float)(y + 0.5) * (float)(a->base / a->grown);
-    default: return centre - 0.5;
+static tn_status backward_shapes(tn_job *job) {
+    tn_scope *s = job->scope;
+    tn_dims dims = tn_job_dims(job, "dims"), *shape = &job->outputs[0]->shape;
+    const tn_dims *resized = &job->inputs[0]->shape;
+    uint32_t mask;
+    if (rule_expect_rank(job, 0, 1, TN_MAX_RANK - 1, "a gradient with a dimension to resize") ||
+        rule_dims_mask(job, &mask) || check_attributes(job, dims.rank) ||
+        rule_host_shape(job, SIZES, shape) || shape->rank == TN_UNKNOWN ||
+        rule_expect_rank(job, 0, shape->rank, shape->rank, "as many dimensions as sizes"))
+        return tn_scope_status(s);
+    if (resize_mode_of(job) == MAX && !tn_operand_present(job->inputs[ORIGINAL]))
+        return tn_fail(s, TN_ERROR_ARGUMENT, "the mode max needs the input");
+    tn_dims expected = *shape;
+    for (int i = 0; i < dims.rank; i++) {
+        int dim = tn_wrap_dim(s, dims.size[i], shape->rank);
+        expected.size[dim] = resized->size[dim];
+        check_sizes(job, i, dim, shape->size[dim], resized->size[dim]);
     }
-}
-
-static int64_t clamped(const axis *a, double place) {
-    return (int64_t)fmin(fmax(place, 0), (double)(a->in - 1));
-}
-
-/* Ties are judged at f32's precision, which is all that the scales of a model file have. */
-static double nearest_place(double x, int rounding) {
-    if (fabs(x) < 0x1p20) x = (float)x;
-    if (rounding == FLOOR || rounding == CEIL) return rounding == FLOOR ? floor(x) : ceil(x);
-    return rounding == PREFER_FLOOR ? ceil(x - 0.5) : floor(x + 0.5);
-}
-
-static double filter(int mode, double a, double t) {
-    if (mode == LINEAR) return fmax(1 - t, 0);
-    if (t < 1) return ((a + 2) * t - (a + 3)) * t * t + 1;
-    return t < 2 ? ((t - 5) * t + 8) * t * a - 4 * a : 0;
-}
-
-/* Both [out, count]. */
-typedef struct taps {
-    int64_t count;
-    int64_t *index;
-    double *weight;
-} taps;
-
-static taps new_taps(tn_scope *s, const axis *a, int64_t count) {
-    taps t = {count, tn_scope_alloc(s, (size_t)a->out, (size_t)count * sizeof *t.index), NULL};
-    t.weight = tn_scope_alloc(s, (size_t)a->out, (size_t)count * sizeof *t.weight);
-    return t;
-}
-
-static taps nearest_taps(tn_scope *s, const tn_job *job, const axis *a) {
-    taps t = new_taps(s, a, 1);
-    int rounding = rule_choice(job, "rounding", roundings);
-    for (int64_t y = 0; t.weight && y < a->out; y++)
-        t.index[y] = clamped(a, nearest_place(source_of(a, (double)y), rounding));
-    return t;
-}
-
-/* Adaptive windows. A short one repeats its last element for a maximum. For a mean, where an
- * infinity would spoil that, it takes a zero from just past the end. */
-static taps window_taps(tn_scope *s, const axis *a) {
-    taps t = new_taps(s, a, a->in / a->out + (a->in % a->out ? 2 : 0));
-    for (int64_t y = 0; t.weight && y < a->out; y++) {
-        int64_t first = y * a->in / a->out, end = ((y + 1) * a->in + a->out - 1) / a->out;
-        for (int64_t k = 0; k < t.count; k++) {
-            t.index[y * t.count + k] = first + k < end  ? first + k
-                                       : a->mode == MAX ? end - 1
-                                                        : a->in;
-            t.weight[y * t.count + k] = first + k < end ? 1 / (double)(end - first) : 0;
-        }
-    }
-    return t;
-}
-
-static taps filter_taps(tn_scope *s, const tn_job *job, const axis *a) {
-    double squeeze = tn_job_int(job, "antialias") ? fmin(a->grown / a->base, 1) : 1;
-    double radius = (a->mode == CUBIC ? 2 : 1) / squeeze, cubic_a = tn_job_float(job, "cubic_a");
-    bool inside_only = tn_job_int(job, "exclude_outside") != 0;
-    taps t = new_taps(s, a, (int64_t)ceil(2 * radius));
-    for (int64_t y = 0; t.weight && y < a->out; y++) {
-        double x = source_of(a, (double)y), total = 0, *weight = t.weight + y * t.count;
-        for (int64_t k = 0; k < t.count; k++) {
-            double place = floor(x - radius) + 1 + (double)k;
-            t.index[y * t.count + k] = clamped(a, place);
-            if (inside_only && (place < 0 || place >= (double)a->in)) continue;
-            total += weight[k] = filter(a->mode, cubic_a, fabs(place - x) * squeeze);
-        }
-        for (int64_t k = 0; total != 0 && k < t.count; k++) weight[k] /= total;
-    }
-    return t;
-}
-
-/* Taps that the edge has pushed onto one element become one, and then all are rounded to the finest
- * power of two at which the largest fits 16 bits. Gives that power's inverse. */
-static double round_to_fixed_point(const taps *t, int64_t out) {
-    double largest = 0;
-    for (int64_t i = 0; i < out * t->count; i++) {
-        if (i % t->count > 0 && t->index[i] == t->index[i - 1]) {
-            t->weight[i] += t->weight[i - 1];
-            t->weight[i - 1] = 0;
-        }
-        largest = fmax(largest, t->weight[i]);
-    }
-    double unit = 1;
-    while (unit < 0x1p22 && largest * unit * 2 + 0.5 < 0x1p15) unit *= 2;
-    for (int64_t i = 0; i < out * t->count; i++) t->weight[i] = round(t->weight[i] * unit) / unit;
-    return unit;
+    rule_expect_shape(job, 0, "the gradient", expected);
+    return rule_expect_shape(job, ORIGINAL, "the input", *shape);
 }
 
 static tn_tensor *table(tn_scope *s, tn_dims shape, const double *values, tn_dtype dtype) {
@@ -243,16 +110,23 @@ static tn_tensor *table(tn_scope *s, tn_dims shape, const double *values, tn_dty
     return tn_from_data(s, converted, dtype, shape);
 }
 
-static tn_tensor *fill_outside(tn_scope *s, const tn_job *job, const axis *a, tn_tensor *y) {
-    double *inside = tn_scope_alloc(s, (size_t)a->out, sizeof *inside);
-    for (int64_t i = 0; inside && i < a->out; i++) {
-        double x = (float)source_of(a, (double)i);
-        inside[i] = x >= 0 && x <= (double)(a->in - 1);
+/* `shape`, followed by a 1 for each dimension of the job's after the taps' own. */
+static tn_dims along_taps(const tn_job *job, const tn_taps *t, tn_dims shape) {
+    return dims_joined(shape, dims_filled(job->outputs[0]->shape.rank - 1 - t->dim, 1));
+}
+
+/* Bools that show the outputs with taps, or TN_NONE if all have some. The others get valid ones. */
+static tn_tensor *find_inside(tn_scope *s, const tn_job *job, const tn_taps *t) {
+    double *inside = tn_scope_alloc(s, (size_t)t->out, sizeof *inside);
+    bool all = true;
+    for (int64_t y = 0; inside && y < t->out; y++) {
+        int64_t *index = t->index + y * t->count;
+        inside[y] = index[0] != t->in;
+        if (inside[y]) continue;
+        all = false;
+        memset(index, 0, (size_t)t->count * sizeof *index);
     }
-    tn_dims shape =
-        dims_joined(TN_DIMS(a->out), dims_filled(job->inputs[INPUT]->shape.rank - 1 - a->dim, 1));
-    return tn_where(s, table(s, shape, inside, TN_BOOL), y,
-                    tn_scalar(s, tn_job_float(job, "fill"), tn_dtype_of(y)));
+    return all ? TN_NONE : table(s, along_taps(job, t, TN_DIMS(t->out)), inside, TN_BOOL);
 }
 
 static tn_tensor *saturated(tn_scope *s, tn_tensor *x, tn_dtype dtype) {
@@ -261,43 +135,117 @@ static tn_tensor *saturated(tn_scope *s, tn_tensor *x, tn_dtype dtype) {
     return tn_clamp(s, x, tn_float(s, is_signed ? -end : 0), tn_float(s, floor(nextafter(end, 0))));
 }
 
-static tn_tensor *resize_axis(tn_scope *s, const tn_job *job, const axis *a, tn_tensor *x) {
-    taps t = a->mode == NEAREST ? nearest_taps(s, job, a)
-             : a->mode >= AREA  ? window_taps(s, a)
-                                : filter_taps(s, job, a);
-    if (!t.weight) return NULL;
-    tn_tensor *index = tn_from_data(
-        s, t.index, TN_I64, a->mode == NEAREST ? TN_DIMS(a->out) : TN_DIMS(a->out, t.count));
-    if (a->mode == NEAREST) return compose_index_select(s, x, a->dim, index);
-    if (a->mode == MAX)
-        return tn_max_dim(s, compose_index_select(s, x, a->dim, index), a->dim + 1, false, NULL);
+static tn_tensor *index_of(tn_scope *s, const tn_taps *t) {
+    return tn_from_data(s, t->index, TN_I64, TN_DIMS(t->out, t->count));
+}
+
+/* With the mode max, `winners` may ask for the tap that each output took. */
+static tn_tensor *apply_taps(tn_scope *s, const tn_job *job, const tn_taps *t, tn_tensor *x,
+                             tn_tensor **winners) {
+    const resize_mode mode = resize_mode_of(job);
+    if (mode == NEAREST)
+        return compose_index_select(s, x, t->dim,
+                                    tn_from_data(s, t->index, TN_I64, TN_DIMS(t->out)));
+    if (mode == MAX)
+        return tn_max_dim(s, compose_index_select(s, x, t->dim, index_of(s, t)), t->dim + 1, false,
+                          winners);
     tn_dtype dtype =
         tn_dtype_in(job->dtype, TN_DTYPES_FLOAT) && job->dtype != TN_F64 ? TN_F32 : TN_F64;
-    tn_dims none = dims_filled(tn_ndim(x) - a->dim, 0), spare = none;
-    spare.size[0] = a->mode == AREA && a->in % a->out != 0;
+    /* A tap that is not used reads a zero from just past the end. */
+    tn_dims none = dims_filled(tn_ndim(x) - t->dim, 0), spare = none;
+    spare.size[0] = mode == AREA && t->in % t->out != 0;
     x = compose_pad(s, x, none, spare, TN_NONE);
-    bool is_fixed = job->dtype == TN_U8 && a->mode != AREA && tn_job_int(job, "fixed_point");
+    bool is_fixed = job->dtype == TN_U8 && mode != AREA && tn_job_int(job, "fixed_point");
     /* With 15 bits of fraction, sums of pixels are exact in f32. */
-    if (is_fixed && round_to_fixed_point(&t, a->out) <= 0x1p15) dtype = TN_F32;
-    tn_tensor *weight = table(s, TN_DIMS(a->out, t.count), t.weight, dtype);
-    x = tn_apply(s, "resample", INPUTS(tn_to(s, x, dtype, NULL), index, weight),
-                 ATTRS(tn_attr_int("dim", a->dim)));
+    if (is_fixed && t->fraction_bits <= 15) dtype = TN_F32;
+    tn_tensor *weight = table(s, TN_DIMS(t->out, t->count), t->weight, dtype);
+    x = tn_apply(s, "resample", INPUTS(tn_to(s, x, dtype, NULL), index_of(s, t), weight),
+                 ATTRS(tn_attr_int("dim", t->dim)));
     return is_fixed ? saturated(s, tn_floor(s, compose_with_number(s, "add", x, 0.5)), TN_U8) : x;
+}
+
+/* One dimension of a resizing, as its gradient needs it. */
+typedef struct resize_step {
+    tn_taps taps;
+    tn_tensor *inside, *winners;
+} resize_step;
+
+/* Lists the steps, the first first, and gives their number. Takes `*x` through them, unless that
+ * is TN_NONE. */
+static int take_steps(tn_scope *s, const tn_job *job, resize_step *steps, tn_tensor **x) {
+    int count = 0;
+    for (int i = tn_job_dims(job, "dims").rank - 1; i >= 0; i--) {
+        resize_step *step = &steps[count];
+        if (!tn_interpolate_taps(job, i, &step->taps)) continue;
+        count++;
+        step->inside = find_inside(s, job, &step->taps);
+        step->winners = NULL;
+        if (*x == TN_NONE) continue;
+        *x = apply_taps(s, job, &step->taps, *x, resize_is_backward(job) ? &step->winners : NULL);
+        if (step->inside == TN_NONE) continue;
+        *x =
+            tn_where(s, step->inside, *x, tn_scalar(s, tn_job_float(job, "fill"), tn_dtype_of(*x)));
+    }
+    return count;
 }
 
 static tn_status interpolate_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                        tn_tensor **outputs) {
     tn_tensor *x = inputs[INPUT];
-    for (int i = tn_job_dims(job, "dims").rank - 1; i >= 0; i--) {
-        axis a = axis_of(job, i);
-        if (a.in == a.out && a.grown == a.base && a.low == 0 && a.high == 1) continue;
-        x = resize_axis(s, job, &a, x);
-        if (a.coordinates == CROP) x = fill_outside(s, job, &a, x);
-    }
+    resize_step steps[TN_MAX_RANK];
+    take_steps(s, job, steps, &x);
     if (tn_dtype_of(x) != job->dtype && tn_dtype_in(job->dtype, TN_DTYPES_INTEGER))
         x = saturated(s, tn_round(s, x), job->dtype);
     return compose_finish(s, job, x, outputs);
 }
+
+/* Each tap's share of the gradient goes to its input, or if it is not used to one past the end. */
+static tn_tensor *undo_step(tn_scope *s, const tn_job *job, const resize_step *step, tn_tensor *g) {
+    const tn_taps *t = &step->taps;
+    if (step->inside != TN_NONE) g = only_where(s, step->inside, g);
+    tn_dims shape = tn_shape(g);
+    shape.size[t->dim] = t->in + 1;
+    tn_tensor *zeros = tn_expand(s, tn_scalar(s, 0, tn_dtype_of(g)), shape);
+    g = tn_unsqueeze(s, g, t->dim + 1);
+    if (step->winners) {
+        tn_tensor *each = tn_reshape(s, compose_counting(s, 0, 1, t->count),
+                                     along_taps(job, t, TN_DIMS(t->count)));
+        g = only_where(s, tn_eq(s, tn_unsqueeze(s, step->winners, t->dim + 1), each), g);
+    } else {
+        g = tn_mul(
+            s, g,
+            table(s, along_taps(job, t, TN_DIMS(t->out, t->count)), t->weight, tn_dtype_of(g)));
+    }
+    return tn_slice(s, add_at_indices(s, zeros, t->dim, index_of(s, t), g), t->dim, 0, t->in, 1);
+}
+
+static tn_status backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                    tn_tensor **outputs) {
+    if (tn_numel(inputs[0]) == 0)
+        return compose_finish(s, job, tn_zeros(s, job->dtype, job->outputs[0]->shape), outputs);
+    tn_tensor *x = resize_mode_of(job) == MAX ? tn_detach(s, inputs[ORIGINAL]) : TN_NONE;
+    tn_tensor *g = compose_widen(s, inputs[0]);
+    resize_step steps[TN_MAX_RANK];
+    for (int i = take_steps(s, job, steps, &x) - 1; i >= 0 && tn_scope_status(s) == TN_OK; i--)
+        g = undo_step(s, job, &steps[i], g);
+    return compose_finish(s, job, g, outputs);
+}
+
+static tn_status interpolate_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *x = d->inputs[INPUT];
+    return give_gradient(s, d,
+                         tn_apply(s, "interpolate_backward",
+                                  INPUTS(d->output_gradients[0], sizes_of(s, x),
+                                         resize_mode_of(job) == MAX ? x : TN_NONE),
+                                  job->attrs, job->attr_count));
+}
+
+#define RESIZE_ATTRIBUTES                                                                          \
+    ATTRIBUTES(INTS_ATTR("dims"), FLOATS_ATTR("scales"), STRING_ATTR("mode", "nearest"),           \
+               STRING_ATTR("coordinates", "half_pixel"), STRING_ATTR("rounding", "floor"),         \
+               FLOAT_ATTR("cubic_a", -0.75), INT_ATTR("antialias", 0),                             \
+               INT_ATTR("exclude_outside", 0), FLOATS_ATTR("region"), FLOAT_ATTR("fill", 0),       \
+               INT_ATTR("fixed_point", 0))
 
 const tn_op_def *const interpolate_ops[] = {
     OPERATOR(.name = "interpolate",
@@ -313,14 +261,8 @@ const tn_op_def *const interpolate_ops[] = {
                  "takes `region` (starts, then ends, as fractions) and puts `fill` outside the "
                  "input. Integers are rounded to even and saturated; with fixed_point, u8 has "
                  "16-bit weights and is rounded half up after each dimension, as in PyTorch.",
-             .inputs = "input sizes#?",
-             ATTRIBUTES(INTS_ATTR("dims"), FLOATS_ATTR("scales"), STRING_ATTR("mode", "nearest"),
-                        STRING_ATTR("coordinates", "half_pixel"), STRING_ATTR("rounding", "floor"),
-                        FLOAT_ATTR("cubic_a", -0.75), INT_ATTR("antialias", 0),
-                        INT_ATTR("exclude_outside", 0), FLOATS_ATTR("region"),
-                        FLOAT_ATTR("fill", 0), INT_ATTR("fixed_point", 0)),
-             .flags = TN_OP_PREFER_DECOMPOSITION, .shapes = interpolate_shapes,
-             .decompose = interpolate_decompose,
+             .inputs = "input sizes#?", RESIZE_ATTRIBUTES, .flags = TN_OP_PREFER_DECOMPOSITION,
+             .shapes = interpolate_shapes, .decompose = interpolate_decompose,
              .cases =
                  "[1,2,3,N] dims=2,3 scales=2,2 coordinates=asymmetric;"
                  "[2,7,5] {4,9} dims=1,2 rounding=round_prefer_floor;"
@@ -347,5 +289,21 @@ const tn_op_def *const interpolate_ops[] = {
                  "@f16,f32,f64 [2,7,N] {3,4} dims=1,2 mode=max",
              .tolerance = 64,
              .tolerance_reason =
-                 "coordinates and weights may be worked out in the tensor's precision"),
+                 "coordinates and weights may be worked out in the tensor's precision",
+             .gradient = interpolate_gradient, .saves = "mode=max:input"),
+    OPERATOR(.name = "interpolate_backward",
+             .summary = "The gradient of interpolate's input, whose shape is sizes, from that of "
+                        "its result. Only the mode max needs that input.",
+             .inputs = "gradient sizes# input?", RESIZE_ATTRIBUTES, .dtypes = TN_DTYPES_FLOAT,
+             .flags = TN_OP_PREFER_DECOMPOSITION, .shapes = backward_shapes,
+             .decompose = backward_decompose,
+             .cases = "[1,2,6,8]:-1..1 {1,2,3,4} dims=2,3 coordinates=asymmetric;"
+                      "[2,3,6,17]:-1..1 {2,3,19,7} dims=2,3 mode=linear;"
+                      "[2,8,4]:-1..1 {2,5,6} dims=1,2 mode=cubic coordinates=align_corners;"
+                      "[4,18]:-1..1 {13,18} dims=0 mode=cubic antialias=1 exclude_outside=1;"
+                      "[3,4]:-1..1 {4,5} dims=0,1 mode=linear coordinates=tf_crop_and_resize "
+                      "region=0.2,-0.3,1.4,0.8 fill=7;"
+                      "[2,3,4]:-1..1 {2,7,9} dims=1,2 mode=area; [2,0] {2,3} dims=1;"
+                      "[2,3,4]:-1..1 {2,7,9} [2,7,9] dims=1,2 mode=max",
+             .tolerance = 64, .tolerance_reason = "as for interpolate"),
     NULL};

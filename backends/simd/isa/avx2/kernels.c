@@ -12,6 +12,7 @@ GEMM_UKERNEL(gemm_u8s8_vnni_6x16_avx2, GEMM_U8S8_VNNI)
 
 const isa avx2_isa = {
     .name = "avx2",
+    .indexed = &avx2_indexed,
     .gemm[GEMM_F32] = gemm_f32_6x16_avx2,
     .gemm[GEMM_I16] = gemm_i16_6x16_avx2,
     .gemm[GEMM_U8S8_MADDUBS] = gemm_u8s8_maddubs_6x16_avx2,

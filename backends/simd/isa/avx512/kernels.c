@@ -13,6 +13,7 @@ GEMM_UKERNEL(gemm_bf16_6x64_avx512, GEMM_BF16)
 
 const isa avx512_isa = {
     .name = "avx512",
+    .indexed = &avx512_indexed,
     .gemm[GEMM_F32] = gemm_f32_6x64_avx512,
     .gemm[GEMM_I16] = gemm_i16_6x64_avx512,
     .gemm[GEMM_U8S8_MADDUBS] = gemm_u8s8_maddubs_6x64_avx512,

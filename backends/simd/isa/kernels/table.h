@@ -28,7 +28,7 @@
     .map = OF_LEVEL(f32).map, .depthwise = depthwise,                                              \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
-    .resample = resample, .winograd_input = winograd_input, .winograd_output = winograd_output,    \
+    .winograd_input = winograd_input, .winograd_output = winograd_output,                          \
     .winograd_weights = winograd_weights, .classify = classify, .sum = sum_row,                    \
     .sum_squares = sum_squares, .minmax = minmax, .mask_scores = mask_scores,                      \
     .scale_finite = scale_finite, .exp_sum = exp_sum, .normalize = normalize,                      \

@@ -1,5 +1,4 @@
-/* Kernels for depthwise convolution, pooling and resampling, on channels-last pixels. See `window`
- * in isa.h. */
+/* Kernels for depthwise convolution and pooling, on channels-last pixels. See `window` in isa.h. */
 #ifndef TENON_SIMD_ISA_KERNELS_WINDOW_H
 #define TENON_SIMD_ISA_KERNELS_WINDOW_H
 
@@ -96,31 +95,5 @@ static void window_weighted(const window *w) { window_run(w, WINDOW_WEIGHTED); }
 static void window_grouped(const window *w) { window_run(w, WINDOW_GROUPED); }
 static void window_sum(const window *w) { window_run(w, WINDOW_SUM); }
 static void window_max(const window *w) { window_run(w, WINDOW_MAX); }
-
-INLINE void resample_taps(resampling r, int64_t taps) {
-    for (int64_t i = 0; i < r.slices; i++, r.indices += taps, r.weights += taps, r.out += r.slice) {
-        if (r.slice == 1) {
-            float sum = 0;
-            for (int64_t k = 0; k < taps; k++) sum += r.weights[k] * r.in[r.indices[k]];
-            *r.out = sum;
-            continue;
-        }
-        EACH_VECTOR(r.slice, {
-            vec sum = vec_zero();
-            for (int64_t k = 0; k < taps; k++) {
-                sum = vec_fma(vec_splat(r.weights[k]),
-                              vec_load_n(r.in + r.indices[k] * r.slice + at, lanes), sum);
-            }
-            vec_store_n(r.out + at, sum, lanes);
-        });
-    }
-}
-
-static void resample(const resampling *r) {
-    if (r->taps == 2)
-        resample_taps(*r, 2); /* linear interpolation, unrolled */
-    else
-        resample_taps(*r, r->taps);
-}
 
 #endif

@@ -11,6 +11,7 @@ GEMM_UKERNEL(gemm_i16_6x16_neon, GEMM_I16)
 
 const isa neon_isa = {
     .name = "neon",
+    .indexed = &neon_indexed,
     .gemm[GEMM_F32] = gemm_f32_6x16_neon,
     .gemm[GEMM_I16] = gemm_i16_6x16_neon,
     COMMON_KERNELS,

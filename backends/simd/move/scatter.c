@@ -1,0 +1,224 @@
+/* scatter, which is also the gradient of every lookup. Values for one place differ only in their
+ * index along `dim`, so threads share out another dimension, and the order of a sum stays put. */
+#include "backends/simd/move/remap.h"
+
+#include <stdatomic.h>
+
+enum { ORDER, OUT, INDEX, SOURCE, OPERANDS }; /* ORDER has the output's strides, `dim` included */
+enum { BLOCK = 256 };
+
+typedef enum reduction { SET, SUM, PRODUCT, LARGEST, SMALLEST, REDUCTIONS } reduction;
+
+/* Combines source[i * step] into out[places[i]] or, without places, into out[i]. */
+typedef void combiner(void *out, const int64_t *places, const void *source, int64_t step,
+                      int64_t count);
+
+/* The loop of fixed length is one that compilers vectorize. */
+#define COMBINER(name, type, has_rows, formula)                                                    \
+    static void name(void *restrict target, const int64_t *places, const void *restrict source,    \
+                     int64_t step, int64_t count) {                                                \
+        typedef type element;                                                                      \
+        element *out = target;                                                                     \
+        const element *in = source;                                                                \
+        int64_t i = 0;                                                                             \
+        for (; (has_rows) && !places && step == 1 && i + 16 <= count; i += 16) {                   \
+            for (int k = 0; k < 16; k++) {                                                         \
+                const element a = out[i + k], b = in[i + k];                                       \
+                out[i + k] = (element)(formula);                                                   \
+            }                                                                                      \
+        }                                                                                          \
+        for (; i < count; i++) {                                                                   \
+            element *to = out + (places ? places[i] : i);                                          \
+            const element a = *to, b = in[i * step];                                               \
+            *to = (element)(formula);                                                              \
+        }                                                                                          \
+    }
+
+#define INTEGER_COMBINERS(bits)                                                                    \
+    COMBINER(set_##bits, uint##bits##_t, true, ((void)a, b))                                       \
+    COMBINER(sum_##bits, uint##bits##_t, true, a + b)                                              \
+    COMBINER(product_##bits, uint##bits##_t, false, ((uint64_t)a * b))                             \
+    COMBINER(largest_u##bits, uint##bits##_t, false, b > a ? b : a)                                \
+    COMBINER(smallest_u##bits, uint##bits##_t, false, b < a ? b : a)                               \
+    COMBINER(largest_i##bits, int##bits##_t, false, b > a ? b : a)                                 \
+    COMBINER(smallest_i##bits, int##bits##_t, false, b < a ? b : a)
+
+#define REAL_COMBINERS(name, type, has_rows, load, store)                                          \
+    COMBINER(sum_##name, type, has_rows, store(load(a) + load(b)))                                 \
+    COMBINER(product_##name, type, false, store(load(a) * load(b)))                                \
+    COMBINER(largest_##name, type, has_rows, (load(b) > load(a)) | isnan(load(b)) ? b : a)         \
+    COMBINER(smallest_##name, type, has_rows, (load(b) < load(a)) | isnan(load(b)) ? b : a)
+
+INTEGER_COMBINERS(8)
+INTEGER_COMBINERS(16)
+INTEGER_COMBINERS(32)
+INTEGER_COMBINERS(64)
+REAL_COMBINERS(f16, uint16_t, false, tn_f16_to_float, tn_f16_from_float)
+REAL_COMBINERS(bf16, uint16_t, false, tn_bf16_to_float, tn_bf16_from_float)
+REAL_COMBINERS(f32, float, true, +, +)
+REAL_COMBINERS(f64, double, true, +, +)
+
+#define INTEGER_ROW(sign, bits)                                                                    \
+    { set_##bits, sum_##bits, product_##bits, largest_##sign##bits, smallest_##sign##bits }
+#define REAL_ROW(name, bits)                                                                       \
+    { set_##bits, sum_##name, product_##name, largest_##name, smallest_##name }
+
+static combiner *const combiners[TN_F64 + 1][REDUCTIONS] = {
+    [TN_BOOL] = {set_8, largest_u8, smallest_u8, largest_u8, smallest_u8},
+    [TN_I8] = INTEGER_ROW(i, 8),
+    [TN_I16] = INTEGER_ROW(i, 16),
+    [TN_I32] = INTEGER_ROW(i, 32),
+    [TN_I64] = INTEGER_ROW(i, 64),
+    [TN_U8] = INTEGER_ROW(u, 8),
+    [TN_U16] = INTEGER_ROW(u, 16),
+    [TN_U32] = INTEGER_ROW(u, 32),
+    [TN_U64] = INTEGER_ROW(u, 64),
+    [TN_F16] = REAL_ROW(f16, 16),
+    [TN_BF16] = REAL_ROW(bf16, 16),
+    [TN_F32] = REAL_ROW(f32, 32),
+    [TN_F64] = REAL_ROW(f64, 64)};
+
+typedef struct scatter_work {
+    const tn_job *job;
+    reduction reduce;
+    int bytes, cut; /* tasks take ranges of dimension `cut`, in so many `pieces` */
+    int64_t pieces, size, stride, wrap;
+    tn_dims shape;
+    int64_t strides[OPERANDS][TN_MAX_RANK];
+    int64_t start[OPERANDS]; /* of a task's part */
+    atomic_bool *has_failed;
+} scatter_work;
+
+static void combine_row(const scatter_work *work, char *out, const char *source, int64_t step,
+                        int64_t count) {
+    const tn_dtype dtype = work->job->dtype;
+    if (work->reduce == SET || step != 1 || !is_half(dtype)) {
+        combiners[dtype][work->reduce](out, NULL, source, step, count);
+        return;
+    }
+    float held[BLOCK], added[BLOCK];
+    for (int64_t at = 0; at < count; at += BLOCK) {
+        const int64_t block = min(BLOCK, count - at);
+        convert_elements(held, TN_F32, out + 2 * at, dtype, block);
+        convert_elements(added, TN_F32, source + 2 * at, dtype, block);
+        combiners[TN_F32][work->reduce](held, NULL, added, 1, block);
+        convert_elements(out + 2 * at, dtype, held, TN_F32, block);
+    }
+}
+
+static void scatter_run(const void *context, const int64_t *offsets, const int64_t *steps,
+                        int64_t count) {
+    const scatter_work *work = context;
+    const tn_job *job = work->job;
+    const int64_t bytes = work->bytes, size = work->size, stride = work->stride, wrap = work->wrap;
+    const int64_t *indices =
+        (const int64_t *)job->inputs[1]->data + work->start[INDEX] + offsets[INDEX];
+    const char *source =
+        (const char *)job->inputs[2]->data + (work->start[SOURCE] + offsets[SOURCE]) * bytes;
+    char *out = (char *)job->outputs[0]->data + (work->start[OUT] + offsets[OUT]) * bytes;
+    const int64_t index_step = steps[INDEX], out_step = steps[OUT];
+    const bool is_row = index_step == 0 && out_step == 1;
+    int64_t places[BLOCK];
+    for (int64_t at = 0; at < count; at += BLOCK) {
+        const int64_t block = is_row ? 1 : min(BLOCK, count - at);
+        for (int64_t i = 0; i < block; i++) {
+            int64_t index = indices[(at + i) * index_step];
+            index += (index >> 63) & wrap;
+            if ((uint64_t)index >= (uint64_t)size) {
+                *work->has_failed = true;
+                return;
+            }
+            places[i] = (at + i) * out_step + index * stride;
+        }
+        if (is_row) {
+            combine_row(work, out + places[0] * bytes, source, steps[SOURCE], count);
+            return;
+        }
+        combiners[job->dtype][work->reduce](out, places, source + at * steps[SOURCE] * bytes,
+                                            steps[SOURCE], block);
+    }
+}
+
+static void scatter_piece(void *context, int64_t piece, int worker) {
+    (void)worker;
+    scatter_work work = *(const scatter_work *)context;
+    const int64_t length = work.shape.size[work.cut];
+    const int64_t first = part_start(length, work.pieces, piece);
+    work.shape.size[work.cut] = part_start(length, work.pieces, piece + 1) - first;
+    const int64_t *strides[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++) {
+        strides[i] = work.strides[i];
+        work.start[i] = first * strides[i][work.cut];
+    }
+    tn_walk walk;
+    tn_walk_init(&walk, work.shape.rank, work.shape.size, OPERANDS, strides);
+    const int64_t step = MAX_TASK_WORK / 8;
+    for (int64_t at = 0; at < walk.total && !tn_job_cancelled(work.job); at += step)
+        tn_walk_range(&walk, at, min(at + step, walk.total), scatter_run, &work);
+}
+
+/* The outermost dimension but `dim` that gives each thread whole cache lines of its own. */
+static void choose_pieces(scatter_work *work, int dim) {
+    const int threads = work->job->threads;
+    const int64_t total = numel(work->job->inputs[1]);
+    work->pieces = 1;
+    for (int d = 0; d < work->shape.rank && work->pieces < threads; d++) {
+        const int64_t size = work->shape.size[d];
+        const int64_t most = min(size, size * work->strides[OUT][d] * work->bytes / 128);
+        const int64_t wanted =
+            d < dim ? task_count(size, 2 * (total / size), threads) : min(threads, total / GRAIN);
+        if (d == dim || min(most, wanted) <= work->pieces) continue;
+        work->pieces = min(most, wanted);
+        work->cut = d;
+    }
+}
+
+static reduction reduction_of(const tn_job *job) {
+    static const char *const names[REDUCTIONS] = {"", "sum", "prod", "amax", "amin"};
+    const char *name = tn_job_string(job, "reduce");
+    reduction found = SET;
+    while (strcmp(names[found], name) != 0) found++;
+    return found;
+}
+
+/* Arithmetic on single halves is slow, so many of them are left to be widened as a whole. */
+static tn_status reshape_scatter(tn_job *job) {
+    const tn_operand *indices = job->inputs[1];
+    const bool has_rows = indices->shape.rank > 0 && stride_at(indices, -1) == 0;
+    const bool widens = is_half(job->dtype) && reduction_of(job) != SET && !has_rows &&
+                        numel(indices) >= max(BLOCK, numel(job->outputs[0]) / 16);
+    return widens ? TN_ERROR_UNSUPPORTED : TN_OK;
+}
+
+static tn_status run_scatter(tn_job *job) {
+    const tn_operand *in = job->inputs[0], *indices = job->inputs[1], *source = job->inputs[2];
+    const tn_operand *out = job->outputs[0];
+    const int rank = out->shape.rank, dim = dim_attribute(job, rank);
+    const bool wraps = tn_job_int(job, "wrap");
+    atomic_bool has_failed = false;
+    scatter_work work = {.job = job,
+                         .reduce = reduction_of(job),
+                         .bytes = element_bytes(out),
+                         .size = rank ? out->shape.size[dim] : 1,
+                         .stride = rank ? out->strides[dim] : 0,
+                         .shape = indices->shape.rank ? indices->shape : TN_DIMS(1),
+                         .has_failed = &has_failed};
+    work.wrap = wraps ? work.size : 0;
+    copy_strided(job, &out->shape, work.bytes, out->data, out->strides, in->data, in->strides);
+    if (numel(indices) == 0) return TN_OK;
+    for (int d = 0; d < indices->shape.rank; d++) {
+        work.strides[ORDER][d] = rank ? out->strides[d] : 0;
+        work.strides[OUT][d] = d == dim ? 0 : work.strides[ORDER][d];
+        work.strides[INDEX][d] = indices->strides[d];
+        work.strides[SOURCE][d] = source->shape.rank ? source->strides[d] : 0;
+    }
+    choose_pieces(&work, dim);
+    run_tasks(job, work.pieces, scatter_piece, &work);
+    return has_failed ? check_indices(job, dim, wraps) : TN_OK;
+}
+
+const tn_kernel *const scatter_kernels[] = {
+    KERNEL(.op = "scatter", .dtypes = TN_DTYPES_COMPUTE, .attributes = "dim wrap reduce",
+           .flags = TN_KERNEL_STRIDED, .reshape = reshape_scatter, .run = run_scatter),
+    NULL,
+};

@@ -1,0 +1,30 @@
+/* What the operator `interpolate` does along one dimension, as a table. For backends, so that a
+ * kernel need not know its modes and its ways of placing an output. */
+#ifndef TENON_TAPS_H
+#define TENON_TAPS_H
+
+#include <tenon/job.h>
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+TN_BEGIN_DECLS
+
+/* Along `dim`, output i is the sum over k of weight[i][k] * input[index[i][k]], or in the mode max
+ * the largest of those inputs. An output's indices never fall, and may repeat. One that equals `in`
+ * marks a tap that is not used, and an output with no other is `fill`. This struct never grows. */
+typedef struct tn_taps {
+    int32_t dim;
+    int32_t fraction_bits; /* with fixed_point on u8, the weights are whole numbers over 2^this */
+    int64_t in, out, count;
+    int64_t *index; /* [out, count] */
+    double *weight; /* [out, count] */
+} tn_taps;
+
+/* The taps for entry `number` of the attribute `dims`, in a job of interpolate or of
+ * interpolate_backward whose sizes are known and not 0. The job's scope owns the arrays. Gives
+ * false if that dimension stays as it is, or if the scope failed for want of memory. */
+TN_API bool tn_interpolate_taps(const tn_job *job, int number, tn_taps *taps);
+
+TN_END_DECLS
+#endif
+
+#endif
