@@ -136,7 +136,9 @@ double cli_real(tn_scope *s, cli_arguments *arguments, const char *flag, double 
 
 tn_precision cli_precision(tn_scope *s, cli_arguments *arguments) {
     const char *text = cli_value(arguments, "--precision");
-    if (!text) return tn_scope_precision(s);
+    /* `show` has a flag of its own by that name, for digits. */
+    const cli_flag *flag = find_flag(arguments->command, "--precision", strlen("--precision"));
+    if (!text || strcmp(flag->value, "exact|fast") != 0) return tn_scope_precision(s);
     if (strcmp(text, "fast") == 0) return TN_PRECISION_FAST;
     if (strcmp(text, "exact") != 0)
         cli_misuse(s, arguments, "--precision is \"%s\"; expected exact or fast", text);
