@@ -41,6 +41,11 @@ static void convolution(translation *t) {
     t->out[0] = with_int(with_window(t, y, pads), "group", int_of(t, "groups"));
 }
 
+static bool knows_crops(const translation *t) {
+    return known_ints(t, 3, &(tn_dims){0}) && knows_ranks(t);
+}
+
+/* ONNX's pads only crop, and its output_padding is below the stride. */
 static bool only_crops(const translation *t) {
     tn_dims pads, extra = dims_of(t, "output_padding"), stride = dims_of(t, "stride");
     bool fits = known_ints(t, 3, &pads);
@@ -55,6 +60,27 @@ static void conv_transpose(translation *t) {
     wire *y = with_window(t, EMIT(t, "ConvTranspose", t->in[0], t->in[1], t->in[2]), pads);
     with_ints(y, "output_padding", dims_of(t, "output_padding"));
     t->out[0] = with_int(y, "group", int_of(t, "groups"));
+}
+
+/* The whole result is extended and cropped by nodes of their own, and the bias comes last. */
+static void conv_transpose_and_pad(translation *t) {
+    const int rank = rank_of(t, 0) - 2;
+    tn_dims pads, extra = dims_of(t, "output_padding"), axes = {.rank = rank};
+    tn_dims added = {.rank = 2 * rank}, cropped = added, per_channel = {rank + 1, {-1}};
+    known_ints(t, 3, &pads);
+    for (int i = 0; i < 2 * rank; i++) {
+        int64_t pad =
+            (i >= rank && extra.rank ? extra.size[i - rank] : 0) - (pads.rank ? pads.size[i] : 0);
+        (pad > 0 ? &added : &cropped)->size[i] = pad;
+        axes.size[i % rank] = 2 + i % rank;
+        per_channel.size[1 + i % rank] = 1;
+    }
+    wire *y = with_window(t, EMIT(t, "ConvTranspose", t->in[0], t->in[1]), (tn_dims){0});
+    y = with_int(y, "group", int_of(t, "groups"));
+    y = EMIT(t, "Pad", y, ints(t, added), number(t, 0), ints(t, axes));
+    y = EMIT(t, "Pad", y, ints(t, cropped), number(t, 0), ints(t, axes));
+    t->out[0] =
+        t->in[2] ? EMIT(t, "Add", y, EMIT(t, "Reshape", t->in[2], ints(t, per_channel))) : y;
 }
 
 static bool can_pool(const translation *t) {
@@ -261,6 +287,7 @@ const translator layer_translators[] = {
     {"avg_pool", pool, "AveragePool", true, can_pool},
     {"batch_norm", batch_norm, NULL, true, NULL},
     {"conv_transpose", conv_transpose, NULL, true, only_crops},
+    {"conv_transpose", conv_transpose_and_pad, NULL, true, knows_crops},
     {"convolution", convolution, NULL, true, knows_ranks},
     {"dequantize", dequantize, "DequantizeLinear", false, NULL},
     {"det", translate_directly, "Det", true, NULL},
