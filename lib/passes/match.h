@@ -11,6 +11,8 @@
 #include "lib/ops/families.h"
 
 tn_tensor *match_attention(replay *r, int result);
+tn_tensor *match_selection(replay *r, int result);
+tn_tensor *match_group_norm(replay *r, int result);
 tn_tensor *match_normalization(replay *r, int result);
 tn_tensor *match_softmax(replay *r, int result);
 tn_tensor *match_gated_activation(replay *r, int result);

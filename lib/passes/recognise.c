@@ -51,6 +51,8 @@ static bool recognise_node(replay *r, int index) {
     if (!replacement) replacement = match_normalization(r, result);
     if (!replacement) replacement = match_softmax(r, result);
     if (!replacement) replacement = match_gated_activation(r, result);
+    if (!replacement) replacement = match_group_norm(r, result);
+    if (!replacement) replacement = match_selection(r, result);
     if (replacement) replay_set(r, result, replacement);
     return replacement != NULL;
 }

@@ -85,6 +85,24 @@ static tn_tensor *attention_like(tn_scope *s, tn_tensor *x, int spelling) {
     return tn_matmul(s, tn_softmax(s, scores, spelling == 4 ? 1 : 2), tn_cos(s, x));
 }
 
+/* The third has a weight for each group, and the fourth comes back in another shape. */
+static tn_tensor *group_norm_like(tn_scope *s, tn_tensor *x, int spelling) {
+    x = tn_transpose(s, x, 1, 2);
+    tn_tensor *sizes = tn_ints(s, (int64_t[]){2, 4, -1}, 3), *scale = weights(s, TN_DIMS(WIDTH, 1));
+    tn_tensor *y = tn_apply(s, "reshape", (tn_tensor *[]){x, sizes}, 2, NULL, 0);
+    y = tn_apply(s, "group_norm",
+                 (tn_tensor *[]){y, spelling == 2 ? weights(s, TN_DIMS(4)) : TN_NONE}, 2,
+                 (tn_attr[]){tn_attr_int("groups", 0)}, 1);
+    sizes = spelling == 3 ? tn_ints(s, (int64_t[]){2, -1, WIDTH}, 3) : tn_shape_tensor(s, x);
+    y = tn_apply(s, "reshape", (tn_tensor *[]){y, sizes}, 2, NULL, 0);
+    return spelling == 1 ? tn_add(s, tn_mul(s, y, scale), scale) : y;
+}
+
+static tn_tensor *selection_like(tn_scope *s, tn_tensor *x, int dim) {
+    tn_attr attrs[] = {tn_attr_int("dim", dim), tn_attr_int("wrap", 1)};
+    return tn_apply(s, "index_select", (tn_tensor *[]){x, tn_scalar(s, -2, TN_I64)}, 2, attrs, 2);
+}
+
 int main(void) {
     static const char attention[] = "scaled_dot_product_attention";
     static const char masked[] = "masked_scaled_dot_product_attention";
@@ -115,6 +133,12 @@ int main(void) {
         {softmax_like, 1, 1, "log_softmax", "the logarithm of softmax"},
         {softmax_like, 2, 0, "softmax", "a shift that differs along the sum"},
         {softmax_like, 3, 0, "softmax", "powers that are not those of the sum"},
+        {group_norm_like, 0, 0, "reshape", "the reshaping of group norm"},
+        {group_norm_like, 1, 0, "mul", "the weight of group norm"},
+        {group_norm_like, 2, 2, "reshape", "the reshaping of a norm with a weight for each group"},
+        {group_norm_like, 3, 2, "reshape", "a reshaping of a norm that is not undone"},
+        {selection_like, 2, 1, "select", "one constant index"},
+        {selection_like, 1, 0, "select", "one that may be out of range"},
         {einsum_attention, 0, 1, attention, "attention by einsum"},
         {einsum_attention, 1, 1, attention, "attention by einsum with the key first"},
         {attention_like, 0, 1, masked, "attention with scaled scores"},
@@ -130,8 +154,8 @@ int main(void) {
         tn_tensor *x = tn_input(r, "x", TN_F32, TN_DIMS(2, TN_UNKNOWN, WIDTH), 0);
         tn_plan *plan =
             tn_plan_new(s, graph_of(s, r, cases[i].record(r, x, cases[i].spelling)), NULL);
-        tap_int(count_nodes(plan, cases[i].op), cases[i].expected, "%s is %s", cases[i].name,
-                cases[i].expected ? "recognised" : "left alone");
+        tap_int(count_nodes(plan, cases[i].op), cases[i].expected, "%s leaves %d of %s",
+                cases[i].name, cases[i].expected, cases[i].op);
         x = TIMES(weights(s, TN_DIMS(2, 5, WIDTH)), 2);
         tap_ok(tn_allclose(s, run_one(s, plan, x), cases[i].record(s, x, cases[i].spelling), 1e-5,
                            1e-6, false),

@@ -25,10 +25,13 @@ static const tn_kernel fused_elementwise = {.size = sizeof(tn_kernel),
                                             .run = run_chain,
                                             .release_prepared = tn_free};
 
-/* A node alone gains only if its own kernel would not know that its parameters are constant. */
+/* A node alone gains only if its own kernel would not know that its parameters are constant, or
+ * would not keep the layout, as that of `copy` does not. */
 static bool repays_claiming(const tn_expression *e) {
     const tn_elementwise_kind kind = e->instructions[0].function.kind;
-    return e->instruction_count > 1 || kind == TN_ELEMENTWISE_SQUARE ||
+    const bool converts = kind == TN_ELEMENTWISE_CAST &&
+                          e->dtypes[e->instructions[0].operands[0]] != e->dtypes[TN_FIRST_RESULT];
+    return e->instruction_count > 1 || converts || kind == TN_ELEMENTWISE_SQUARE ||
            kind == TN_ELEMENTWISE_CUBE || kind == TN_ELEMENTWISE_QUANTIZE ||
            kind == TN_ELEMENTWISE_DEQUANTIZE;
 }
