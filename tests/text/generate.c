@@ -71,13 +71,13 @@ static void check_sampling(tn_scope *s) {
     r->repetition_window = 1;
     tap_text(completion_text(s, tn_generate(s, g, r)), "1 4 1 4 1 4", "and only within its window");
 
-    /* Among equals the lower id goes first, so this nucleus is the first 150. */
+    /* Among equals the lower id goes first, so this nucleus is the first 750. */
     r = REQUEST(.prompt = (int32_t[]){0}, .prompt_length = 1, .max_tokens = 300, .temperature = 1,
-                .top_p = .499);
-    tn_completion *c = tn_generate(s, with_fixed_logits(s, (float[300]){0}, 300), r);
+                .top_p = .4999);
+    tn_completion *c = tn_generate(s, with_fixed_logits(s, (float[1500]){0}, 1500), r);
     int highest = 0;
     for (int i = 0; c && i < c->count; i++) highest = c->ids[i] > highest ? c->ids[i] : highest;
-    tap_ok(highest > 130 && highest < 150, "a large nucleus is found too");
+    tap_ok(highest > 700 && highest < 750, "a large nucleus is found too");
 
     r->top_p = 2;
     tn_generate(s, g, r);

@@ -1,4 +1,4 @@
-/* Choosing a token from logits. What touches the whole vocabulary is left to the CPU's kernels. */
+/* Choosing a token from logits. Nothing here sorts the vocabulary. */
 #include <math.h>
 
 #include "lib/text/generate/generator.h"
@@ -43,52 +43,69 @@ static void penalize(tn_scope *s, float *logits, size_t size, const tn_request *
     }
 }
 
-typedef struct candidates {
+enum { LANES = 16, BLOCK = 512 };
+
+/* The tokens that may be drawn: those above `floor`, and those at it that come before `tie`. */
+typedef struct pool {
     const float *probabilities;
-    const int64_t *ids; /* by falling probability; NULL for the whole vocabulary in its own order */
     int64_t count;
-} candidates;
+    float floor;
+    int64_t tie;
+} pool;
 
-static candidates candidates_of(tn_scope *s, tn_tensor *probabilities, tn_tensor *ids) {
-    candidates c = {tn_data(s, probabilities, TN_F32), ids ? tn_data(s, ids, TN_I64) : NULL,
-                    tn_numel(probabilities)};
-    return is_ok(s) ? c : (candidates){0};
+/* In lanes, which compilers turn into vectors. */
+static double sum_from(const float *values, int64_t count, float least) {
+    float sums[LANES] = {0};
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (int k = 0; k < LANES; k++) {
+            float kept = values[i + k] >= least ? values[i + k] : 0;
+            sums[k] += kept;
+        }
+    double sum = 0;
+    for (; i < count; i++) sum += values[i] >= least ? values[i] : 0;
+    for (int k = 0; k < LANES; k++) sum += sums[k];
+    return sum;
 }
 
-/* Keeps the fewest that have `top_p` between them, or all that reach `floor`. False if those at
- * hand do not get that far. */
-static bool cut_nucleus(candidates *c, double top_p, float floor) {
+/* Of at most `count` tokens from `start`. */
+static double part_mass(const pool *p, int64_t start, int64_t count) {
+    int64_t end = MIN(start + count, p->count), tie = MAX(start, MIN(p->tie, end));
+    return sum_from(p->probabilities + start, tie - start, p->floor) +
+           sum_from(p->probabilities + tie, end - tie, nextafterf(p->floor, 2));
+}
+
+static double pool_mass(const pool *p) {
     double mass = 0;
-    for (int64_t i = 0; i < c->count; i++) {
-        mass += c->probabilities[i];
-        if (mass < top_p && c->probabilities[i] >= floor) continue;
-        c->count = i + 1;
-        return true;
-    }
-    return false;
+    for (int64_t start = 0; start < p->count; start += BLOCK) mass += part_mass(p, start, BLOCK);
+    return mass;
 }
 
-/* The nucleus is nearly always small, so ever more are sorted until it is among them. */
-static candidates find_nucleus(tn_scope *s, tn_tensor *probabilities, double top_p, float floor) {
-    int64_t size = tn_numel(probabilities);
-    for (int64_t k = 64;; k *= 16) {
-        tn_tensor *ids = NULL;
-        tn_tensor *best = tn_topk(s, probabilities, MIN(k, size), 0, true, true, &ids);
-        candidates c = candidates_of(s, best, ids);
-        if (!c.count || cut_nucleus(&c, top_p, floor) || k >= size) return c;
+/* Where the running sum passes `target`: first the block, and then ever smaller parts of it. Past
+ * the end, which rounding allows, it is the last token. */
+static int64_t draw(const pool *p, double target) {
+    int64_t chosen = 0, end = p->count;
+    for (int64_t width = BLOCK; width; end = chosen + width, width /= 8) {
+        double mass = 0;
+        for (int64_t start = chosen; start < end && target >= mass; start += width) {
+            double next = part_mass(p, start, width);
+            if (next == 0) continue;
+            target -= mass;
+            mass = next;
+            chosen = start;
+        }
     }
+    return chosen;
 }
 
-/* Of those that reach `floor`, whose sum is `mass`. */
-static int64_t draw(const candidates *c, float floor, double mass, double uniform) {
-    double left = uniform * mass;
-    int64_t chosen = 0;
-    for (int64_t i = 0; i < c->count && left >= 0; i++) {
-        if (c->probabilities[i] < floor || c->probabilities[i] == 0) continue;
-        left -= c->probabilities[i];
-        chosen = i;
+/* A token is in the nucleus if the likelier ones have less than `top_p` between them. One that is
+ * not rules out all from it on, so a few draws do what would otherwise take a sort. */
+static int64_t draw_from_nucleus(pool p, double top_p, uint64_t *random) {
+    for (double mass = p.floor > 0 ? pool_mass(&p) : 1;;) {
+        p.tie = draw(&p, next_random(random) * mass);
+        p.floor = p.probabilities[p.tie];
+        if (top_p == 0 || top_p == 1 || (mass = pool_mass(&p)) < top_p) return p.tie;
     }
-    return c->ids ? c->ids[chosen] : chosen;
 }
 
 static int32_t refuse_logits(tn_scope *s) {
@@ -98,27 +115,18 @@ static int32_t refuse_logits(tn_scope *s) {
 }
 
 static int32_t sample_randomly(tn_scope *s, tn_tensor *logits, const tn_request *r,
-                               double uniform) {
-    tn_tensor *ids = NULL;
+                               uint64_t *random) {
+    tn_tensor *kept = NULL;
     if (r->top_k && r->top_k < tn_numel(logits))
-        logits = tn_topk(s, logits, r->top_k, 0, true, true, &ids);
+        logits = tn_topk(s, logits, r->top_k, 0, true, true, &kept);
+    const int64_t *ids = kept ? tn_data(s, kept, TN_I64) : NULL;
     tn_tensor *probabilities = tn_softmax(s, tn_div(s, logits, tn_float(s, r->temperature)), 0);
-    candidates c = candidates_of(s, probabilities, ids);
-    if (!c.count || isnan(c.probabilities[0])) return refuse_logits(s);
-
-    float floor = 0;
-    if (r->min_p > 0) tn_to_host(s, tn_max(s, probabilities), &floor, sizeof floor, TN_F32);
-    floor *= (float)r->min_p;
-    if (r->top_p > 0 && r->top_p < 1) {
-        if (ids)
-            cut_nucleus(&c, r->top_p, floor);
-        else
-            c = find_nucleus(s, probabilities, r->top_p, floor);
-    }
-    double mass = c.ids || floor > 0 ? 0 : 1;
-    for (int64_t i = 0; (c.ids || floor > 0) && i < c.count; i++)
-        if (c.probabilities[i] >= floor) mass += c.probabilities[i];
-    return (int32_t)draw(&c, floor, mass, uniform);
+    pool all = {tn_data(s, probabilities, TN_F32), tn_numel(logits), 0, tn_numel(logits)};
+    if (r->min_p > 0) tn_to_host(s, tn_max(s, probabilities), &all.floor, sizeof all.floor, TN_F32);
+    if (!is_ok(s) || isnan(all.probabilities[0])) return refuse_logits(s);
+    all.floor *= (float)r->min_p;
+    int64_t chosen = draw_from_nucleus(all, r->top_p, random);
+    return (int32_t)(ids ? ids[chosen] : chosen);
 }
 
 int32_t sample_token(tn_scope *s, tn_tensor *logits, const tn_request *r, const id_vector *history,
@@ -127,8 +135,7 @@ int32_t sample_token(tn_scope *s, tn_tensor *logits, const tn_request *r, const 
     if (!values) return 0;
     if (r->repetition_penalty != 0 && r->repetition_penalty != 1)
         penalize(s, values, (size_t)tn_numel(logits), r, history);
-    if (r->temperature >= LEAST_TEMPERATURE)
-        return sample_randomly(s, logits, r, next_random(random));
+    if (r->temperature >= LEAST_TEMPERATURE) return sample_randomly(s, logits, r, random);
     int32_t best = 0;
     tn_to_host(s, tn_argmax(s, logits, 0, false), &best, sizeof best, TN_I32);
     return is_ok(s) && isfinite(values[best]) ? best : refuse_logits(s);
