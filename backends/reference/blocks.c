@@ -119,10 +119,8 @@ static void round_block(double *x, int64_t count) {
 
 static void round_row(const tn_job *job, double *x, int64_t columns) {
     int64_t round_to = tn_job_int(job, "round_to");
-    for (int64_t k = 0; k < columns; k++) {
-        if (round_to == TN_BF16) x[k] = tn_bf16_to_float(tn_bf16_from_float((float)x[k]));
-        if (isinf(x[k]) && !is_float(job->inputs[WEIGHT]->dtype)) x[k] = NAN;
-    }
+    for (int64_t k = 0; round_to == TN_BF16 && k < columns; k++)
+        x[k] = tn_bf16_to_float(tn_bf16_from_float((float)x[k]));
     for (int64_t k = 0; round_to == TN_I8 && k < columns; k += 32)
         round_block(x + k, columns - k < 32 ? columns - k : 32);
 }

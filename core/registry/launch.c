@@ -108,8 +108,9 @@ void tn_job_consume_packed(tn_job *job, int input, const tn_packing *given) {
     const tn_tensor *t =
         c->consumed && input >= 0 && input < job->input_count ? c->inputs[input] : NULL;
     if (t && t->operand.data && tensor_is_dense(t))
-        weights_replace(job->scope, t->storage, t->operand.data,
-                        dtype_bytes(t->operand.dtype, tn_numel(t)), &packing);
+        weights_replace(job->scope, t->storage, (char *)t->operand.data + packing.offset,
+                        packing.bytes ? packing.bytes : dtype_bytes(t->operand.dtype, tn_numel(t)),
+                        &packing);
     else
         packing.release(packing.context);
 }

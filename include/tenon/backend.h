@@ -65,6 +65,9 @@ typedef struct tn_packing {
     /* Writes every element, by the strides that `prepare` saw; `data` may be misaligned. */
     void (*unpack)(void *context, void *data);
     void (*release)(void *context); /* called once, perhaps at once */
+    /* Unless `bytes` is 0, it stands for only that part of the constant's memory, and `data` is the
+     * part's start. A kernel that gives up a large weight part by part never holds it twice. */
+    size_t offset, bytes;
 } tn_packing;
 
 /* tn_job_consume for a model's weight, whose memory can then go although the graph still has the

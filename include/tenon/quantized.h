@@ -26,7 +26,7 @@ typedef struct tn_quantized_weight {
 
 /* tn_linear with such a weight: x [..., columns] gives a new tensor [..., rows] of its own dtype.
  * `bias` may be TN_NONE. `round_to` is what `x` is rounded to first, for speed: TN_I8 with a scale
- * for each 32 elements, TN_BF16, or TN_DTYPE_DEFAULT for no rounding. With integer codes or TN_I8,
+ * for each 32 elements, TN_BF16, or TN_DTYPE_DEFAULT for no rounding. With TN_I8,
  * a row of `x` that is not finite gives NaN. On `cpu`, a row's result does not depend on the other
  * rows or on the threads. Fails on an unknown format, or shapes that do not fit. */
 TN_API tn_tensor *tn_quantized_linear(tn_scope *s, tn_tensor *x, const tn_quantized_weight *weight,

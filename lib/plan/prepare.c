@@ -26,7 +26,7 @@ static void replace_by_copy(tn_scope *s, tn_tensor *original, tn_tensor *copy) {
         return;
     weights_replace(
         s, original->storage, from->data, dtype_bytes(from->dtype, tn_numel(original)),
-        &(tn_packing){sizeof(tn_packing), object_retain(copy), copy_back, object_release});
+        &(tn_packing){sizeof(tn_packing), object_retain(copy), copy_back, object_release, 0, 0});
 }
 
 /* A handle of the step's own, which says that it is constant. */

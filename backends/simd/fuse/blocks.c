@@ -57,8 +57,7 @@ static void take_product(const block_claimer *c, block_fusion *f, int index) {
     const block_matrix *first = l->matrices[0];
     if (!node || node->inputs[0] != f->inputs[BLOCK_INPUT] ||
         (first && (int_attr(node, "round_to") != l->round_to || m->columns != first->columns ||
-                   ((m->is_float || first->is_float) && m->dtype != first->dtype))) ||
-        !(m->packed = tn_alloc(c->scope, 1, sizeof *m->packed))) {
+                   ((m->is_float || first->is_float) && m->dtype != first->dtype)))) {
         matrix_release(m);
         return;
     }
@@ -157,11 +156,8 @@ static void claim_layer(const block_claimer *c, int index) {
                             f.node_count, BLOCK_INPUTS, f.layer->count, &fused_block_layer,
                             NULL,         f.layer};
     if (!tn_offer_claim(c->matcher.offer, &claim)) return;
-    for (int i = 0; i < f.layer->count; i++) {
-        block_matrix *m = f.layer->matrices[i];
-        store_expect(c->store, m->packed,
-                     round_up(mul_sat(matrix_strips(m), matrix_strip_bytes(m)), 64));
-    }
+    for (int i = 0; i < f.layer->count; i++)
+        matrix_reserve(c->scope, f.layer->matrices[i], c->store);
     claim_lookups(c, f.inputs + BLOCK_PRODUCTS, f.layer->matrices[0],
                   tn_node_attr(node, "format")->as.string);
 }

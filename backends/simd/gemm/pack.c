@@ -138,5 +138,6 @@ void consume_packed(tn_job *job, int input, const layer *l, const weight_source 
     }
     *weights = (packed_weights){*source, l->weights, store_retain(l->store)};
     tn_job_consume_packed(
-        job, input, &(tn_packing){sizeof(tn_packing), weights, unpack_weights, release_weights});
+        job, input,
+        &(tn_packing){sizeof(tn_packing), weights, unpack_weights, release_weights, 0, 0});
 }

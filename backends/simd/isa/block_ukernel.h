@@ -21,7 +21,9 @@ enum {
     TILE = 32,
     LIMBS = 3, /* an input that may not be rounded is the sum of so many rows that are */
     MAX_BLOCK_ROWS = 6,
-    SUMS_STRIDE = 64 /* between rows of results: the widest strip */
+    SUMS_STRIDE = 64, /* between rows of results: the widest strip */
+    /* Hardware does not prefetch past a page, so on small pages this doubles the bandwidth. */
+    PREFETCH_DISTANCE = 8192
 };
 
 /* A tile of one row of the input: codes * scale. */
@@ -80,13 +82,21 @@ static inline int expanded_group_vectors(const block_form *form) {
 }
 
 /* sums[rows, .] = x[tiles, rows] times a panel of `blocks`, or an expanded strip. */
-typedef void block_product(float *sums, const input_tile *x, const void *weights, int64_t blocks,
-                           const block_form *form);
+typedef struct integer_product {
+    float *sums;
+    const input_tile *x;
+    const void *weights;
+    int64_t blocks;
+    const block_form *form;
+    const char *next;   /* GEMM prefetches this, */
+    int64_t first_byte; /* from here on, */
+    int lines;          /* so many cache lines for each group */
+    bool streams;       /* GEMV prefetches as block_kernels.streams says */
+} integer_product;
 
 typedef struct integer_kernels {
-    int lift;                             /* what `gemm` wants added to signed codes */
-    block_product *gemv[CODE_LAYOUTS][2]; /* a panel by 1 row, and by LIMBS */
-    block_product *gemm[CODE_LAYOUTS];    /* an expanded strip by block_kernels.rows */
+    int lift; /* what GEMM wants added to signed codes */
+    void (*by_layout[CODE_LAYOUTS])(const integer_product *p);
 } integer_kernels;
 
 typedef enum float_layout {
@@ -103,14 +113,16 @@ typedef struct float_product {
     const void *b;
     float *c;
     int64_t m, k, lda, ldc;
-    int64_t ldb; /* in bytes */
-    bool accumulates;
+    int64_t ldb;   /* in bytes */
+    int64_t ahead; /* from each row of B to what is prefetched, in bytes */
+    bool accumulates, streams;
 } float_product;
 
 /* out[m, n] = the sum of `limbs` rows of `sums` + bias[n] + residual[m, n]; those may be NULL. */
 typedef struct block_result {
     float *out;
-    const float *sums, *bias, *residual;
+    float *sums;
+    const float *bias, *residual;
     int64_t stride; /* of `out` and `residual` */
     int m, n, limbs;
 } block_result;
@@ -118,7 +130,11 @@ typedef struct block_result {
 typedef struct block_kernels {
     int lanes, rows;
     int float_strip;
-    const integer_kernels *integers;
+    bool streams; /* what is read once is best prefetched as non-temporal */
+
+    /* A panel by 1 row, and by LIMBS; an expanded strip by `rows`. A level whose `rows` are LIMBS
+     * may lack the second. */
+    const integer_kernels *gemv[2], *gemm;
 
     /* Fills one panel's half of an expanded strip, adding `lift`, 0 or 128, to signed codes. */
     void (*expand)(void *strip, const void *panel, int64_t blocks, const block_form *form,
@@ -139,6 +155,6 @@ typedef struct block_kernels {
 /* Each is defined only where the build has that level. That of avx512 needs VNNI. The others are
  * for CPUs with an instruction for the dot product of bytes. */
 extern const block_kernels generic_blocks, avx2_blocks, avx512_blocks, neon_blocks;
-extern const integer_kernels avx2_vnni_integers, neon_dot_integers;
+extern const integer_kernels avx2_vnni_gemm, neon_dot_gemv, neon_dot_gemv_limbs, neon_dot_gemm;
 
 #endif

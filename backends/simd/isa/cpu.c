@@ -12,6 +12,11 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #include <xmmintrin.h>
+
+static bool is_amd(void) {
+    unsigned highest, vendor, c, d;
+    return __get_cpuid(0, &highest, &vendor, &c, &d) && vendor == signature_AMD_ebx;
+}
 #endif
 
 #if defined(HAVE_AVX2) || defined(HAVE_AVX512)
@@ -49,12 +54,13 @@ static block_kernels x86_blocks(const features *found, bool wide) {
     blocks = avx2_blocks;
 #endif
 #if defined(HAVE_AVX2) && defined(HAVE_DOT_INSTRUCTIONS)
-    if (found->avx_vnni) blocks.integers = &avx2_vnni_integers;
+    if (found->avx_vnni) blocks.gemm = &avx2_vnni_gemm;
 #endif
 #if defined(HAVE_AVX512) && defined(HAVE_DOT_INSTRUCTIONS)
     if (wide) blocks = avx512_blocks;
     if (!found->avx512_bf16) blocks.floats[FLOATS_BF16_INPUT] = NULL;
 #endif
+    blocks.streams = is_amd(); /* Intel's cores keep such lines in a sliver of the first cache */
     return blocks;
 }
 #endif
@@ -63,7 +69,11 @@ static block_kernels x86_blocks(const features *found, bool wide) {
 static block_kernels arm_blocks(void) {
     block_kernels blocks = neon_blocks;
 #ifdef HWCAP_ASIMDDP
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) blocks.integers = &neon_dot_integers;
+    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) {
+        blocks.gemv[0] = &neon_dot_gemv;
+        blocks.gemv[1] = &neon_dot_gemv_limbs;
+        blocks.gemm = &neon_dot_gemm;
+    }
 #endif
     return blocks;
 }
@@ -125,8 +135,7 @@ int64_t cpu_cache_bytes(int level) {
 /* Intel's cores leave them to microcode. AMD's, since Zen, and arm64's do them in hardware. */
 bool cpu_is_slow_on_subnormals(void) {
 #ifdef __x86_64__
-    unsigned highest, vendor, c, d;
-    return __get_cpuid(0, &highest, &vendor, &c, &d) && vendor != signature_AMD_ebx;
+    return !is_amd();
 #else
     return false;
 #endif

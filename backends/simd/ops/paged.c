@@ -136,9 +136,10 @@ typedef struct batch {
     const attention_work *work;
     const int64_t *pages;
     int64_t cache_head, rows, heads;
-    float *queries; /* [rows * heads, features] */
-    float *scores;  /* [rows * heads, score_stride], by position */
-    float *sums;    /* [rows * heads, sum_stride] */
+    int64_t highest; /* of the positions, which rise by 1 from row to row */
+    float *queries;  /* [rows * heads, features] */
+    float *scores;   /* [rows * heads, score_stride], by position */
+    float *sums;     /* [rows * heads, sum_stride] */
     char *spare;
 } batch;
 
@@ -158,6 +159,9 @@ static void multiply_page(const batch *b, const tn_operand *cache, int64_t posit
         from = memcpy(b->spare, from, (size_t)(p.k * columns * size));
     }
     p.ldb = columns * size;
+    const int64_t next = position / b->work->table.page_size + 1;
+    if (next * b->work->table.page_size <= b->highest)
+        p.ahead = (b->pages[next] - page) * cache->strides[0] * size;
     for (int64_t at = 0; at < columns; at += strip, p.c += strip) {
         p.b = from + at * size;
         simd.isa.blocks.floats[size == 2 ? FLOATS_F16 : FLOATS_F32](&p);
@@ -185,10 +189,9 @@ static void add_values(const batch *b, int64_t row, int64_t rows, int64_t from, 
 static void attend(const batch *b, const int64_t *positions, int64_t first) {
     const attention_work *w = b->work;
     const int64_t count = b->rows * b->heads, page_size = w->table.page_size;
-    int64_t lowest = INT64_MAX, highest = 0;
+    const int64_t lowest = positions[0], highest = b->highest;
     for (int64_t row = 0; row < b->rows; row++) {
-        lowest = min(lowest, positions[row]);
-        highest = max(highest, positions[row]);
+
         simd.isa.normalize(b->queries + row * b->heads * w->features,
                            (const float *)w->job->inputs[QUERY]->data +
                                (first + row * w->heads) * w->features,
@@ -249,6 +252,7 @@ static void attention_task(void *context, int64_t index, int worker) {
     for (int64_t row = first; row < end; row += b.rows) {
         b.pages = t->pages + row * t->width;
         for (b.rows = 1; row + b.rows < end && follows(t, row + b.rows);) b.rows++;
+        b.highest = t->positions[row + b.rows - 1];
         attend(&b, t->positions + row, row * w->heads + b.cache_head * w->group + head);
     }
 }

@@ -19,10 +19,12 @@ typedef struct layer_work {
     int64_t stride;
     float_layout floats;
     bool rounds_to_bf16;
+    bool expands; /* each strip, for GEMM */
     int limbs, height;
 
     char *private; /* for each worker: a row, a packed strip, and an expanded one */
     int64_t private_bytes, packed_at, expanded_at;
+    float *weight_row; /* for redo_row */
     int64_t strips, strip_tasks, row_tasks;
 } layer_work;
 
@@ -87,30 +89,45 @@ static void prepare_group(void *context, int64_t index, int worker) {
     }
 }
 
-static void multiply_group(const layer_work *w, const block_matrix *m, const char *strip,
-                           int64_t group, int rows, float *sums) {
-    const integer_kernels *integers = w->kernels->integers;
-    if (m->is_float) {
-        const int size = tn_dtype_bits(m->dtype) / 8, per_step = m->dtype == TN_BF16 ? 2 : 1;
-        w->kernels->floats[w->floats](
-            &(float_product){.a = (const float *)w->prepared + group * w->height * w->stride,
-                             .b = strip,
-                             .c = sums,
-                             .m = rows,
-                             .k = divide_up(w->columns, per_step),
-                             .lda = w->stride,
-                             .ldb = (int64_t)m->width * size * per_step,
-                             .ldc = SUMS_STRIDE});
+/* `strip` is packed. Only its first group of rows has to fetch it from memory. */
+static void multiply_floats(const layer_work *w, const block_matrix *m, const char *strip,
+                            int64_t group, bool is_first, const block_result *result) {
+    const int size = tn_dtype_bits(m->dtype) / 8, per_step = m->dtype == TN_BF16 ? 2 : 1;
+    w->kernels->floats[w->floats](
+        &(float_product){.a = (const float *)w->prepared + group * w->height * w->stride,
+                         .b = strip,
+                         .c = result->sums,
+                         .m = result->m,
+                         .k = divide_up(w->columns, per_step),
+                         .lda = w->stride,
+                         .ldb = (int64_t)m->width * size * per_step,
+                         .ldc = SUMS_STRIDE,
+                         .ahead = is_first ? PREFETCH_DISTANCE : 0,
+                         .streams = w->kernels->streams && w->rows == 1});
+}
+
+/* Over all `groups` of rows, GEMM prefetches the strip after this one. */
+static void multiply_integers(const layer_work *w, const block_matrix *m, const char *strip,
+                              const char *expanded, int64_t group, int64_t turn, int64_t groups,
+                              const block_result *result) {
+    const int64_t tiles = w->padded / TILE, bytes = matrix_strip_bytes(m);
+    integer_product p = {result->sums, (const input_tile *)w->prepared + group * tiles * w->height,
+                         expanded,     m->blocks,
+                         &m->form,     .streams = w->kernels->streams};
+    if (w->expands) {
+        const int64_t steps = m->blocks * m->form.tiles << m->form.has_halves;
+        const int64_t lines = divide_up(bytes, 64 * steps * groups),
+                      done = turn * lines * 64 * steps;
+        p.next = strip + bytes;
+        p.first_byte = done;
+        p.lines = done < bytes ? (int)lines : 0;
+        w->kernels->gemm->by_layout[m->form.codes](&p);
         return;
     }
-    const input_tile *x = (const input_tile *)w->prepared + group * (w->padded / TILE) * w->height;
-    if (w->rows * w->limbs > LIMBS) {
-        integers->gemm[m->form.codes](sums, x, strip, m->blocks, &m->form);
-        return;
+    for (int64_t panel = 0; panel < 2; panel++, p.sums += m->width) {
+        p.weights = strip + panel * m->panel_bytes;
+        w->kernels->gemv[w->height > 1]->by_layout[m->form.codes](&p);
     }
-    for (int64_t panel = 0; panel < 2; panel++)
-        integers->gemv[m->form.codes][w->height > 1](
-            sums + panel * m->width, x, strip + panel * m->panel_bytes, m->blocks, &m->form);
 }
 
 /* One strip of one product, for the groups of rows [first, end). */
@@ -119,17 +136,14 @@ static void multiply_strip(const layer_work *w, int product, int64_t index, int6
     const block_matrix *m = w->layer->matrices[product];
     const int operands = BLOCK_PRODUCTS + product * PRODUCT_OPERANDS;
     const char *strip = own + w->packed_at;
-    if (m->packed)
-        strip = matrix_panels(m) + index * matrix_strip_bytes(m);
+    if (m->pieces)
+        strip = matrix_strip(m, index);
     else
         matrix_pack_strip(m, w->job->inputs + operands, index, own + w->packed_at);
-    if (!m->is_float && w->rows * w->limbs > LIMBS) {
-        for (int64_t panel = 0; panel < 2; panel++)
-            w->kernels->expand(own + w->expanded_at + panel * m->width * 4,
-                               strip + panel * m->panel_bytes, m->blocks, &m->form,
-                               w->kernels->integers->lift);
-        strip = own + w->expanded_at;
-    }
+    char *expanded = own + w->expanded_at;
+    for (int64_t panel = 0; w->expands && panel < 2; panel++)
+        w->kernels->expand(expanded + panel * m->width * 4, strip + panel * m->panel_bytes,
+                           m->blocks, &m->form, w->kernels->gemm->lift);
     _Alignas(64) float sums[MAX_BLOCK_ROWS * SUMS_STRIDE];
     const float *bias = data_of(w->job, operands + PRODUCT_BIAS);
     const float *residual = data_of(w->job, BLOCK_RESIDUAL);
@@ -144,7 +158,10 @@ static void multiply_strip(const layer_work *w, int product, int64_t index, int6
         result.m = (int)min(height, w->rows - group * height);
         result.out = (float *)w->job->outputs[product]->data + offset;
         result.residual = residual ? residual + offset : NULL;
-        multiply_group(w, m, strip, group, result.m, sums);
+        if (m->is_float)
+            multiply_floats(w, m, strip, group, group == first, &result);
+        else
+            multiply_integers(w, m, strip, expanded, group, group - first, end - first, &result);
         w->kernels->finish(&result);
     }
 }
@@ -167,6 +184,27 @@ static void multiply_task(void *context, int64_t index, int worker) {
     }
 }
 
+/* Limbs make NaN of an infinity, so a row that has one is done again by plain sums. */
+static void redo_row(const layer_work *w, int64_t row) {
+    const float *x = apply_prologue(w, row, (void *)w->private);
+    const float *residual = data_of(w->job, BLOCK_RESIDUAL);
+    for (int64_t k = 0; k < w->columns; k++)
+        if (isnan(read_float(x + k))) return;
+    for (int product = 0; product < w->layer->count; product++) {
+        const block_matrix *m = w->layer->matrices[product];
+        const int operands = BLOCK_PRODUCTS + product * PRODUCT_OPERANDS;
+        const float *bias = data_of(w->job, operands + PRODUCT_BIAS);
+        for (int64_t n = 0; n < m->rows && !tn_job_cancelled(w->job); n++) {
+            matrix_read_rows(m, w->job->inputs + operands, n, 1, w->private + w->packed_at,
+                             (void *)(w->private + w->expanded_at), w->weight_row);
+            float sum = bias ? read_float(bias + n) : 0;
+            for (int64_t k = 0; k < w->columns; k++) sum += read_float(x + k) * w->weight_row[k];
+            if (residual) sum += read_float(residual + row * m->rows + n);
+            ((float *)w->job->outputs[product]->data)[row * m->rows + n] = sum;
+        }
+    }
+}
+
 static int64_t total_rows(const tn_job *job) {
     return numel(job->inputs[BLOCK_INPUT]) / size_at(job->inputs[BLOCK_INPUT], -1);
 }
@@ -182,7 +220,7 @@ static int64_t lay_out(const tn_job *job, layer_work *w, scratch *memory) {
         const block_matrix *m = l->matrices[i];
         w->padded = max(w->padded, m->blocks * m->form.tiles * TILE);
         w->strips += matrix_strips(m);
-        packed = max(packed, m->packed ? 0 : matrix_strip_bytes(m));
+        packed = max(packed, m->pieces ? 0 : matrix_strip_bytes(m));
         expanded = max(expanded, 4 * matrix_expanded_words(m));
     }
     w->limbs = first->is_float || l->round_to == TN_I8 ? 1 : LIMBS;
@@ -199,6 +237,7 @@ static int64_t lay_out(const tn_job *job, layer_work *w, scratch *memory) {
     const int64_t chunk =
         round_up(divide_up(rows, max(1, divide_up(rows, fitting))), MAX_BLOCK_ROWS);
     w->prepared = scratch_take(memory, mul_sat(chunk, row_words));
+    w->weight_row = scratch_take(memory, w->columns);
     w->packed_at = round_up(4 * w->columns, 64);
     w->expanded_at = w->packed_at + round_up(packed, 64);
     w->private_bytes = w->expanded_at + round_up(expanded, 64);
@@ -214,10 +253,10 @@ static tn_status run_layer(tn_job *job) {
     for (; w.first < rows && !tn_job_cancelled(job); w.first += chunk) {
         w.rows = min(chunk, rows - w.first);
         const int64_t limbs = w.rows * w.limbs;
-        w.height = first->is_float ? MAX_BLOCK_ROWS
-                   : limbs > LIMBS ? w.kernels->rows
-                   : limbs > 1     ? LIMBS
-                                   : 1;
+        w.expands = !first->is_float && (limbs > LIMBS || !w.kernels->gemv[limbs > 1]);
+        w.height = limbs > 1 ? LIMBS : 1;
+        if (w.expands) w.height = w.kernels->rows;
+        if (first->is_float) w.height = MAX_BLOCK_ROWS;
         const int64_t groups = divide_up(w.rows, rows_of_group(&w));
         run_pure_tasks(job, groups, prepare_group, &w);
         const int64_t work = mul_sat(w.strips * matrix_strip_bytes(first), groups);
@@ -227,6 +266,10 @@ static tn_status run_layer(tn_job *job) {
                 ? 1
                 : min(divide_up(groups, 4), divide_up(4L * (job->threads - 1) + 1, w.strips));
         run_pure_tasks(job, w.strip_tasks * w.row_tasks, multiply_task, &w);
+        for (int64_t row = w.first; w.limbs > 1 && row < w.first + w.rows; row++)
+            if (!tn_job_cancelled(job) &&
+                isnan(((float *)job->outputs[0]->data)[row * first->rows]))
+                redo_row(&w, row);
     }
     return TN_OK;
 }
@@ -277,6 +320,7 @@ static tn_status prepare_linear(tn_job *job) {
     for (int i = 0; i < MATRIX_OPERANDS; i++)
         if (!(job->inputs[BLOCK_PRODUCTS + i]->flags & (TN_OPERAND_CONSTANT | TN_OPERAND_ABSENT)))
             return TN_OK;
+    if (!matrix_reserve(job->scope, l->matrices[0], NULL)) return tn_scope_status(job->scope);
     return matrix_pack(job, l->matrices[0], BLOCK_PRODUCTS);
 }
 

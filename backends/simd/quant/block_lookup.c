@@ -34,28 +34,33 @@ static void read_lane(const block_matrix *m, const float *lane, float *out) {
     }
 }
 
+void matrix_read_rows(const block_matrix *m, const tn_operand *const *operands, int64_t row,
+                      int64_t count, char *panel, float *expanded, float *out) {
+    if (!m->pieces) matrix_pack_panel(m, operands, row, count, panel);
+    simd.isa.blocks.expand(expanded, m->pieces ? matrix_panel_of(m, row) : panel, m->blocks,
+                           &m->form, 0);
+    const int64_t lane = m->pieces ? row % m->width : 0;
+    for (int64_t i = 0; i < count; i++) read_lane(m, expanded + lane + i, out + i * m->columns);
+}
+
 /* Gives how many it has looked up: consecutive rows share a panel. */
 static int64_t look_up(const lookup_work *w, int64_t i, int64_t end, char *own) {
     const block_matrix *m = w->matrix;
     const tn_operand *const *operands = w->job->inputs + 1;
-    const int64_t row = index_at(w->job, i), lane = m->packed ? row % m->width : 0;
+    const int64_t row = index_at(w->job, i);
     float *out = (float *)w->job->outputs[0]->data + i * m->columns;
     if (m->is_float) {
-        if (m->packed) matrix_unpack_row(m, row, own);
+        if (m->pieces) matrix_unpack_row(m, row, own);
         const char *from =
-            m->packed ? own : (const char *)operands[MATRIX_CODES]->data + row * m->row_bytes;
+            m->pieces ? own : (const char *)operands[MATRIX_CODES]->data + row * m->row_bytes;
         tn_convert(out, TN_F32, from, m->dtype, m->columns);
         return 1;
     }
     int64_t count = 1;
-    while (i + count < end && lane + count < m->width && index_at(w->job, i + count) == row + count)
+    while (i + count < end && (row + count) % m->width &&
+           index_at(w->job, i + count) == row + count)
         count++;
-    if (!m->packed) matrix_pack_panel(m, operands, row, count, own);
-    float *expanded = (void *)(own + w->expanded_at);
-    simd.isa.blocks.expand(expanded,
-                           m->packed ? matrix_panels(m) + row / m->width * m->panel_bytes : own,
-                           m->blocks, &m->form, 0);
-    for (int64_t j = 0; j < count; j++) read_lane(m, expanded + lane + j, out + j * m->columns);
+    matrix_read_rows(m, operands, row, count, own, (void *)(own + w->expanded_at), out);
     return count;
 }
 

@@ -41,7 +41,7 @@ static const struct gguf_format {
       .has_halves = true, .paired = true, .low = {0, 4}, .high = {32, 2}}},
 };
 
-enum { MAX_BLOCK_SIZE = 1 << 20, CHUNK_BYTES = 16 << 10 };
+enum { MAX_BLOCK_SIZE = 1 << 20, CHUNK_BYTES = 16 << 10, PIECE_BYTES = 4 << 20 };
 
 static int64_t block_bytes(const block_matrix *m) {
     return 4 * m->form.words + m->form.small_bytes;
@@ -152,7 +152,8 @@ block_matrix *matrix_new(tn_scope *s) {
 void matrix_release(void *matrix) {
     block_matrix *m = matrix;
     if (!m || --m->owners > 0) return;
-    if (m->packed) layer_release(m->packed);
+    for (int64_t i = 0; i < m->piece_count; i++) layer_release(m->pieces[i].memory);
+    tn_free(m->pieces);
     tn_free(m);
 }
 
@@ -258,16 +259,22 @@ static inline __attribute__((always_inline)) void move_codes(bool packs, const b
     }
 }
 
+/* The packed scale of a row's block `i`, as the operand counts them. */
+static float *scale_at(const block_matrix *m, char *panel, int64_t lane, int64_t i) {
+    const int halves = m->form.has_halves;
+    return (float *)(void *)panel +
+           ((i >> halves) * m->form.words + m->form.scale_word + (i & halves)) * m->width + lane;
+}
+
 static void pack_scales(const block_matrix *m, const tn_operand *const *operands, int64_t row,
                         char *panel, int64_t lane) {
     const tn_operand *scales = operands[MATRIX_SCALES], *zero_points = operands[MATRIX_ZERO_POINTS];
     const int64_t count = scales->shape.size[1], groups = 1 + m->form.has_halves;
     const float shift = (float)code_shift(m->dtype);
     for (int64_t i = 0; i < m->blocks * groups; i++) {
-        const int64_t word =
-            (i >> m->form.has_halves) * m->form.words + m->form.scale_word + (i & (groups - 1));
+
         const int64_t index = row * count + min(i, count - 1);
-        float *to = (float *)(void *)panel + word * m->width + lane;
+        float *to = scale_at(m, panel, lane, i);
         *to = number_at(scales, index);
         if (m->form.has_offset)
             to[groups * m->width] =
@@ -301,42 +308,92 @@ void matrix_pack_strip(const block_matrix *m, const tn_operand *const *operands,
 }
 
 void matrix_unpack_row(const block_matrix *m, int64_t row, void *out) {
-    char *panel = (char *)m->packed->weights + row / m->width * m->panel_bytes;
+    char *panel = matrix_panel_of(m, row);
     if (m->block_size)
         move_codes(false, m, out, panel, row % m->width);
     else
         move_blocks(false, m, out, panel, row % m->width, 0, m->blocks);
 }
 
-static void unpack(void *matrix, void *data) {
-    const block_matrix *m = matrix;
-    for (int64_t row = 0; row < m->rows; row++)
-        matrix_unpack_row(m, row, (char *)data + row * m->row_bytes);
+static int64_t strips_of_piece(const block_matrix *m, int64_t piece) {
+    return min(m->piece_strips, matrix_strips(m) - piece * m->piece_strips);
+}
+
+static int64_t first_row_of_piece(const block_matrix *m, int64_t piece) {
+    return min(m->rows, piece * m->piece_strips * m->strip);
+}
+
+static void unpack_piece(void *context, void *data) {
+    const struct matrix_piece *piece = context;
+    const block_matrix *m = piece->matrix;
+    const int64_t first = first_row_of_piece(m, piece - m->pieces);
+    for (int64_t row = first; row < first_row_of_piece(m, piece - m->pieces + 1); row++)
+        matrix_unpack_row(m, row, (char *)data + (row - first) * m->row_bytes);
+}
+
+static void unpack_scales(void *context, void *data) {
+    const struct matrix_piece *piece = context;
+    const block_matrix *m = piece->matrix;
+    const int64_t count = divide_up(m->columns, m->block_size),
+                  end = first_row_of_piece(m, piece - m->pieces + 1);
+    char *to = data;
+    for (int64_t row = first_row_of_piece(m, piece - m->pieces); row < end; row++)
+        for (int64_t i = 0; i < count; i++, to += sizeof(float))
+            memcpy(to, scale_at(m, matrix_panel_of(m, row), row % m->width, i), sizeof(float));
+}
+
+static void release_piece(void *piece) { matrix_release(((struct matrix_piece *)piece)->matrix); }
+
+bool matrix_reserve(tn_scope *s, block_matrix *m, weight_store *store) {
+    m->piece_strips = divide_up(PIECE_BYTES, matrix_strip_bytes(m));
+    const int64_t count = divide_up(matrix_strips(m), m->piece_strips);
+    if (!(m->pieces = tn_alloc(s, (size_t)count, sizeof *m->pieces))) return false;
+    for (; m->piece_count < count; m->piece_count++) {
+        layer *memory = tn_alloc(s, 1, sizeof *memory);
+        if (!memory) return false;
+        m->pieces[m->piece_count] = (struct matrix_piece){m, memory};
+        const int64_t bytes = mul_sat(strips_of_piece(m, m->piece_count), matrix_strip_bytes(m));
+        if (store) store_expect(store, memory, round_up(bytes, 64));
+    }
+    return true;
 }
 
 typedef struct packing_work {
     const block_matrix *matrix;
     const tn_operand *const *operands;
+    int64_t first_strip;
 } packing_work;
 
 static void pack_strips(const void *context, int64_t first, int64_t end) {
     const packing_work *work = context;
-    const block_matrix *m = work->matrix;
-    for (int64_t i = first; i < end; i++)
-        matrix_pack_strip(m, work->operands, i,
-                          (char *)m->packed->weights + i * matrix_strip_bytes(m));
+    for (int64_t i = work->first_strip + first; i < work->first_strip + end; i++)
+        matrix_pack_strip(work->matrix, work->operands, i, matrix_strip(work->matrix, i));
+}
+
+/* Lets a piece's rows of an operand go. */
+static void consume(tn_job *job, int input, block_matrix *m, int64_t piece, int64_t row_bytes,
+                    void (*unpack)(void *, void *)) {
+    const int64_t first = first_row_of_piece(m, piece),
+                  rows = first_row_of_piece(m, piece + 1) - first;
+    m->owners++;
+    tn_job_consume_packed(job, input,
+                          &(tn_packing){sizeof(tn_packing), &m->pieces[piece], unpack,
+                                        release_piece, (size_t)(first * row_bytes),
+                                        (size_t)(rows * row_bytes)});
 }
 
 tn_status matrix_pack(tn_job *job, block_matrix *m, int first) {
-    const int64_t bytes = mul_sat(matrix_strips(m), matrix_strip_bytes(m));
-    if (!m->packed) m->packed = tn_alloc(job->scope, 1, sizeof *m->packed);
-    if (!m->packed || layer_allocate(job, m->packed, bytes / 4)) return tn_scope_status(job->scope);
-    for_each_range(job, matrix_strips(m), matrix_strip_bytes(m) / 4, pack_strips,
-                   &(packing_work){m, job->inputs + first});
-    if (tn_job_cancelled(job)) return TN_OK;
-    layer_share(job, m->packed);
-    m->owners++;
-    tn_job_consume_packed(job, first + MATRIX_CODES,
-                          &(tn_packing){sizeof(tn_packing), m, unpack, matrix_release});
+    for (int64_t i = 0; i < m->piece_count; i++) {
+        const int64_t strips = strips_of_piece(m, i), words = matrix_strip_bytes(m) / 4;
+        if (layer_allocate(job, m->pieces[i].memory, mul_sat(strips, words))) break;
+        for_each_range(job, strips, words, pack_strips,
+                       &(packing_work){m, job->inputs + first, i * m->piece_strips});
+        if (tn_job_cancelled(job)) break;
+        layer_share(job, m->pieces[i].memory);
+        consume(job, first + MATRIX_CODES, m, i, m->row_bytes, unpack_piece);
+        const tn_operand *scales = job->inputs[first + MATRIX_SCALES];
+        if (m->block_size && scales->dtype == TN_F32)
+            consume(job, first + MATRIX_SCALES, m, i, 4 * scales->shape.size[1], unpack_scales);
+    }
     return tn_scope_status(job->scope);
 }

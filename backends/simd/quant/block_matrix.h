@@ -20,11 +20,17 @@ typedef struct block_matrix {
     float_layout floats;
     int width, strip; /* the rows of a panel, and of a strip */
     int64_t blocks, panel_bytes;
-    layer *packed; /* holds the panels, if the weight is constant */
+
+    /* A constant weight is packed piece by piece, so that a large one is never held twice. */
+    struct matrix_piece {
+        struct block_matrix *matrix;
+        layer *memory;
+    } * pieces;
+    int64_t piece_count, piece_strips;
 } block_matrix;
 
-/* Fills in all but `owners` and `packed`. Gives false for a weight that the kernels cannot take, or
- * whose sizes are not known. */
+/* Fills in all but `owners` and the pieces. Gives false for a weight that the kernels cannot take,
+ * or whose sizes are not known. */
 bool matrix_describe(block_matrix *m, const char *format, int64_t block_size,
                      const tn_operand *const *operands);
 
@@ -42,8 +48,13 @@ static inline int64_t matrix_strip_bytes(const block_matrix *m) {
     return mul_sat(m->panel_bytes, m->strip / m->width);
 }
 
-static inline const char *matrix_panels(const block_matrix *m) {
-    return m->packed ? (const char *)m->packed->weights : NULL;
+static inline char *matrix_strip(const block_matrix *m, int64_t index) {
+    return (char *)m->pieces[index / m->piece_strips].memory->weights +
+           index % m->piece_strips * matrix_strip_bytes(m);
+}
+
+static inline char *matrix_panel_of(const block_matrix *m, int64_t row) {
+    return matrix_strip(m, row / m->strip) + row % m->strip / m->width * m->panel_bytes;
 }
 
 static inline int64_t matrix_expanded_words(const block_matrix *m) {
@@ -60,7 +71,15 @@ void matrix_pack_strip(const block_matrix *m, const tn_operand *const *operands,
 /* The codes of a packed row, as they were before packing. */
 void matrix_unpack_row(const block_matrix *m, int64_t row, void *out);
 
-/* In `prepare`: packs the whole matrix, whose operands are the job's from `first` on. */
+/* `count` rows of one panel of integers, as floats. `panel` and `expanded` are room for those. */
+void matrix_read_rows(const block_matrix *m, const tn_operand *const *operands, int64_t row,
+                      int64_t count, char *panel, float *expanded, float *out);
+
+/* Sets up the pieces, and tells `store` of them unless it is NULL. False on failure. */
+bool matrix_reserve(tn_scope *s, block_matrix *m, weight_store *store);
+
+/* In `prepare`: packs all the pieces of the matrix, whose operands are the job's from `first` on.
+ */
 tn_status matrix_pack(tn_job *job, block_matrix *m, int first);
 
 /* A kernel's `accepts`, for a job whose weight follows its first input. */

@@ -140,10 +140,8 @@ static tn_status linear_decompose(tn_scope *s, const tn_job *job, tn_tensor *con
     tn_tensor *x = inputs[INPUT], *weight = decode(s, job, inputs, NULL, dtype);
     if (!weight) return tn_scope_status(s);
     if (round_to == TN_BF16) x = tn_to(s, x, TN_BF16, NULL);
-    if (round_to == TN_I8 && tn_size(weight, 1) > 0)
-        x = round_by_blocks(s, x, tn_size(weight, 1));
-    else if (!tn_dtype_in(tn_dtype_of(inputs[WEIGHT]), TN_DTYPES_FLOAT))
-        x = tn_add(s, x, compose_with_number(s, "mul", x, 0)); /* makes NaN of an infinity */
+    if (round_to == TN_I8 && tn_size(weight, 1) > 0) x = round_by_blocks(s, x, tn_size(weight, 1));
+
     tn_tensor *y = tn_linear(s, tn_to(s, x, dtype, NULL), weight, compose_widen(s, inputs[BIAS]));
     return compose_finish(s, job, y, outputs);
 }
@@ -190,17 +188,17 @@ tn_tensor *tn_quantized_embedding(tn_scope *s, tn_tensor *indices,
     "i64[3]:0..4 u8[5," #bytes "]:128..251 format=" #format ";"
 #define EACH_FORMAT(X)                                                                             \
     X(q4_0, 64, 36)                                                                                \
-    X(q4_1, 64, 40) X(q5_0, 64, 44) X(q5_1, 64, 48) X(q8_0, 64, 68) X(iq4_nl, 64, 36)              \
-        X(mxfp4, 64, 34) X(q2_k, 512, 168) X(q3_k, 256, 110) X(q4_k, 256, 144) X(q5_k, 256, 176)   \
-            X(q6_k, 256, 210)
+    X(q4_1, 64, 40)                                                                                \
+    X(q5_0, 64, 44) X(q5_1, 64, 48) X(q8_0, 64, 68) X(iq4_nl, 64, 36) X(mxfp4, 64, 34)             \
+        X(q2_k, 512, 168) X(q3_k, 256, 110) X(q4_k, 256, 144) X(q5_k, 256, 176) X(q6_k, 256, 210)
 
 const tn_op_def *const blocks_ops[] = {
     OPERATOR(.name = "quantized_linear",
-             .summary = "input weight^T + bias, for a weight that is stored as tn_quantized_weight "
-                        "describes. round_to=bf16 first rounds the input to that. round_to=i8 "
-                        "rounds each 32 elements of a row, in f32, to the nearest multiples of "
-                        "their largest magnitude / 127. With that, or a weight of integers, a row "
-                        "that is not finite gives NaN.",
+             .summary =
+                 "input weight^T + bias, for a weight that is stored as tn_quantized_weight "
+                 "describes. round_to=bf16 first rounds the input to that. round_to=i8 "
+                 "rounds each 32 elements of a row, in f32, to the nearest multiples of "
+                 "their largest magnitude / 127, and a row that is not finite then gives NaN.",
              .inputs = "input weight scales? zero_points? bias?",
              ATTRIBUTES(STRING_ATTR("format", ""), INT_ATTR("block_size", 0),
                         INT_ATTR("round_to", 0)),

@@ -26,14 +26,21 @@ INLINE uvec vec_look_up_bytes(const int8_t table[16], uvec indices) {
         _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), (__m256i)indices);
 }
 
-DEFINE_GEMM(gemm_DOT_SIGNED, DOT_SIGNED)
-DEFINE_GEMM(gemm_DOT_POSITIVE, DOT_POSITIVE)
-DEFINE_GEMM(gemm_DOT_NARROW, DOT_NARROW)
-DEFINE_INTEGER_KERNELS(static, integers, BY_RANGE, 0);
+DEFINE_GEMVS(gemv, 1, DOT_NARROW, DOT_POSITIVE, DOT_SIGNED)
+DEFINE_GEMVS(gemv_limbs, LIMBS, DOT_NARROW, DOT_POSITIVE, DOT_SIGNED)
+DEFINE_GEMM(gemm_narrow, DOT_NARROW)
+DEFINE_GEMM(gemm_positive, DOT_POSITIVE)
+DEFINE_GEMM(gemm_signed, DOT_SIGNED)
 
+const block_kernels avx2_blocks = {
+    .gemv = {&(const integer_kernels)GEMV_KERNELS(gemv),
+             &(const integer_kernels)GEMV_KERNELS(gemv_limbs)},
+    .gemm = &(const integer_kernels)GEMM_KERNELS(0, gemm_narrow, gemm_positive, gemm_signed),
+    COMMON_BLOCK_KERNELS,
+};
+
+/* GEMV waits for memory, and gains little from AVX-VNNI. */
 #ifdef HAVE_DOT_INSTRUCTIONS
-DEFINE_GEMM(gemm_DOT_INSTRUCTION, DOT_INSTRUCTION)
-DEFINE_INTEGER_KERNELS(, avx2_vnni_integers, BY_INSTRUCTION, DOT_LIFT);
+DEFINE_GEMM(gemm_vnni, DOT_INSTRUCTION)
+const integer_kernels avx2_vnni_gemm = GEMM_KERNELS(DOT_LIFT, gemm_vnni, gemm_vnni, gemm_vnni);
 #endif
-
-const block_kernels avx2_blocks = {.integers = &integers, COMMON_BLOCK_KERNELS};

@@ -18,11 +18,17 @@ INLINE uvec vec_look_up_bytes(const int8_t table[16], uvec indices) {
                                      (__m512i)indices);
 }
 
-DEFINE_GEMM(gemm_DOT_INSTRUCTION, DOT_INSTRUCTION)
-DEFINE_INTEGER_KERNELS(static, integers, BY_INSTRUCTION, DOT_LIFT);
+DEFINE_GEMVS(gemv, 1, DOT_INSTRUCTION, DOT_INSTRUCTION, DOT_INSTRUCTION)
+DEFINE_GEMVS(gemv_limbs, LIMBS, DOT_INSTRUCTION, DOT_INSTRUCTION, DOT_INSTRUCTION)
+DEFINE_GEMM(gemm, DOT_INSTRUCTION)
 
 static void product_bf16_input(const float_product *p) { float_product_as(FLOATS_BF16_INPUT, p); }
 
 const block_kernels avx512_blocks = {
-    .integers = &integers, .floats[FLOATS_BF16_INPUT] = product_bf16_input, COMMON_BLOCK_KERNELS};
+    .gemv = {&(const integer_kernels)GEMV_KERNELS(gemv),
+             &(const integer_kernels)GEMV_KERNELS(gemv_limbs)},
+    .gemm = &(const integer_kernels)GEMM_KERNELS(DOT_LIFT, gemm, gemm, gemm),
+    .floats[FLOATS_BF16_INPUT] = product_bf16_input,
+    COMMON_BLOCK_KERNELS,
+};
 #endif

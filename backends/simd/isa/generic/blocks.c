@@ -28,7 +28,11 @@ INLINE uvec vec_look_up_bytes(const int8_t table[16], uvec indices) {
     return look_up_bytes(table, indices);
 }
 
-DEFINE_GEMM(gemm_DOT_SIGNED, DOT_SIGNED)
-DEFINE_INTEGER_KERNELS(static, integers, ALWAYS_SIGNED, 0);
+DEFINE_GEMVS(gemv, 1, DOT_SIGNED, DOT_SIGNED, DOT_SIGNED)
+DEFINE_GEMM(gemm, DOT_SIGNED)
 
-const block_kernels generic_blocks = {.integers = &integers, COMMON_BLOCK_KERNELS};
+const block_kernels generic_blocks = {
+    .gemv = {&(const integer_kernels)GEMV_KERNELS(gemv)},
+    .gemm = &(const integer_kernels)GEMM_KERNELS(0, gemm, gemm, gemm),
+    COMMON_BLOCK_KERNELS,
+};

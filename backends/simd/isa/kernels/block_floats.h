@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_ISA_KERNELS_BLOCK_FLOATS_H
 #define TENON_SIMD_ISA_KERNELS_BLOCK_FLOATS_H
 
-#include "backends/simd/isa/kernels/vector.h"
+#include "backends/simd/isa/kernels/block_integers.h"
 
 /* Step `k` of the sums. A word of two bf16 takes two passes, unless an instruction does both. */
 INLINE void float_step(float_layout layout, int rows, vec sums[][NR_VECTORS], const float *a,
@@ -29,16 +29,16 @@ INLINE void float_rows(float_layout layout, int rows, const float_product *p, in
     const float *a = p->a + first * lda;
     const char *b = p->b;
     float *c = p->c + first * p->ldc;
-    const int fetched =
-        rows < MAX_BLOCK_ROWS ? NR_VECTORS * VECTOR_BYTES / (layout == FLOATS_F16 ? 2 : 1) : 0;
+    const int64_t ahead = first ? 0 : p->ahead;
+    const bool streams = p->streams;
     vec sums[MAX_BLOCK_ROWS][NR_VECTORS];
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < NR_VECTORS; v++) sums[r][v] =
             p->accumulates ? vec_load(c + r * p->ldc + v * LANES) : vec_zero();
     }
     for (int64_t k = p->k; k > 0; k--, b += ldb, a += layout == FLOATS_BF16 ? 2 : 1) {
-        UNROLL for (int i = 0; i < fetched; i += 64) __builtin_prefetch(
-            (const void *)((uintptr_t)b + PREFETCH_BYTES + (uintptr_t)i)); /* NOLINT */
+        prefetch_bytes(b, ahead, NR_VECTORS * VECTOR_BYTES / (layout == FLOATS_F16 ? 2 : 1),
+                       streams);
         float_step(layout, rows, sums, a, lda, b);
     }
     UNROLL for (int r = 0; r < rows; r++) {

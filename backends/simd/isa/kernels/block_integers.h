@@ -16,7 +16,25 @@ typedef enum dot_kind {
 INLINE ivec vec_dot_bytes(dot_kind kind, ivec sums, uvec codes, ivec x);
 INLINE uvec vec_look_up_bytes(const int8_t table[16], uvec indices);
 
-enum { EACH_BYTE = 0x01010101, PREFETCH_BYTES = 2048 };
+enum { EACH_BYTE = 0x01010101 };
+
+/* The address need not exist. */
+INLINE void prefetch(const char *base, int64_t offset, bool streams) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    const void *address = (const void *)((uintptr_t)base + (uintptr_t)offset);
+    if (streams)
+        __builtin_prefetch(address, 0, 0);
+    else
+        __builtin_prefetch(address, 0, 2);
+}
+
+INLINE void prefetch_bytes(const char *base, int64_t offset, int bytes, bool streams) {
+    if (streams) {
+        UNROLL for (int i = 0; i < bytes; i += 64) prefetch(base, offset + i, true);
+    } else {
+        UNROLL for (int i = 0; i < bytes; i += 64) prefetch(base, offset + i, false);
+    }
+}
 
 INLINE ivec ivec_splat(int32_t value) { return (ivec){0} + value; }
 INLINE ivec vec_add_halves(ivec x) {
@@ -141,9 +159,11 @@ INLINE vec end_group(dot_kind kind, vec total, ivec sums, const input_tile *x, i
 }
 
 /* Bound by memory: it unpacks as it goes, and reads the panel as one stream. */
-INLINE void block_gemv(dot_kind kind, code_layout layout, int rows, float *out, const input_tile *x,
-                       const char *block, int64_t blocks, const block_form *given) {
-    const block_form form = *given;
+INLINE void block_gemv(dot_kind kind, code_layout layout, int rows, const integer_product *p) {
+    const block_form form = *p->form;
+    const input_tile *x = p->x;
+    const char *block = p->weights;
+    const bool streams = p->streams;
     const int lift = kind == DOT_INSTRUCTION && codes_are_signed(layout) ? DOT_LIFT : 0;
     const int zero = form.zero + lift;
     const bool has_halves = layout != CODES_TABLE && layout != CODES_FIVE_BITS && form.has_halves;
@@ -152,14 +172,13 @@ INLINE void block_gemv(dot_kind kind, code_layout layout, int rows, float *out, 
     vec totals[LIMBS];
     ivec sums[LIMBS];
     UNROLL for (int r = 0; r < rows; r++) totals[r] = vec_zero(), sums[r] = ivec_splat(0);
-    for (; blocks > 0; blocks--, block += block_bytes) {
-        uintptr_t ahead = (uintptr_t)block + PREFETCH_BYTES;
+    for (int64_t b = p->blocks; b > 0; b--, block += block_bytes) {
+        const char *ahead = block;
         for (int tile = 0; tile < form.tiles; tile++, x += rows) {
-            for (int half = 0; half < 2; half++, ahead += (uintptr_t)half_bytes) {
+            for (int half = 0; half < 2; half++, ahead += half_bytes) {
                 const int part = has_halves ? half : 2;
-                const int lines = layout == CODES_BYTES ? 5 : layout == CODES_TWO_PLANES ? 4 : 3;
-                UNROLL for (int i = 0; i < lines * VECTOR_BYTES; i += 64)
-                    __builtin_prefetch((const void *)(ahead + (uintptr_t)i)); /* NOLINT */
+                const int vectors = layout == CODES_BYTES ? 5 : layout == CODES_TWO_PLANES ? 4 : 3;
+                prefetch_bytes(ahead, PREFETCH_DISTANCE, vectors * VECTOR_BYTES, streams);
                 if (has_halves || half == 0) {
                     UNROLL for (int r = 0; r < rows; r++) sums[r] =
                         start_group(kind, -zero * x[r].sums[part]);
@@ -177,7 +196,7 @@ INLINE void block_gemv(dot_kind kind, code_layout layout, int rows, float *out, 
             }
         }
     }
-    UNROLL for (int r = 0; r < rows; r++) vec_store(out + r * SUMS_STRIDE, totals[r]);
+    UNROLL for (int r = 0; r < rows; r++) vec_store(p->sums + r * SUMS_STRIDE, totals[r]);
 }
 
 INLINE void expand_as(code_layout layout, vec *out, const char *block, int64_t blocks,
@@ -212,16 +231,21 @@ static void expand(void *strip, const void *panel, int64_t blocks, const block_f
 }
 
 /* Bound by arithmetic: BLOCK_ROWS by 2 vectors of sums in i32, and as many totals in f32. */
-INLINE void block_gemm(dot_kind kind, float *out, const input_tile *x, const vec *w, int64_t blocks,
-                       const block_form *form) {
+INLINE void block_gemm(dot_kind kind, const integer_product *p) {
+    const block_form *form = p->form;
+    const input_tile *x = p->x;
+    const vec *w = p->weights;
+    const int64_t lines = p->lines;
+    int64_t fetched = p->first_byte;
     const int zero =
         form->zero + (kind == DOT_INSTRUCTION && codes_are_signed(form->codes) ? DOT_LIFT : 0);
     const bool has_halves = form->has_halves, has_offset = form->has_offset;
-    const input_tile *end = x + blocks * form->tiles * BLOCK_ROWS;
+    const input_tile *end = x + p->blocks * form->tiles * BLOCK_ROWS;
     vec totals[BLOCK_ROWS][2];
     UNROLL for (int r = 0; r < BLOCK_ROWS; r++) totals[r][0] = totals[r][1] = vec_zero();
     for (int word = 0; x < end; x += word / 8 * BLOCK_ROWS, word %= 8) {
         const int part = has_halves ? word / 4 : 2;
+        for (int64_t i = 0; i < lines; i++, fetched += 64) prefetch(p->next, fetched, false);
         ivec sums[BLOCK_ROWS][2];
         UNROLL for (int r = 0; r < BLOCK_ROWS; r++) sums[r][0] = sums[r][1] =
             start_group(kind, -zero * x[r].sums[part]);
@@ -247,7 +271,7 @@ INLINE void block_gemm(dot_kind kind, float *out, const input_tile *x, const vec
         w += has_offset ? 4 : 2;
     }
     UNROLL for (int i = 0; i < 2 * BLOCK_ROWS; i++)
-        vec_store(out + i / 2 * SUMS_STRIDE + i % 2 * LANES, totals[i / 2][i % 2]);
+        vec_store(p->sums + i / 2 * SUMS_STRIDE + i % 2 * LANES, totals[i / 2][i % 2]);
 }
 
 static void quantize_tiles(input_tile *out, int64_t stride, const float *x, int64_t count,
@@ -285,43 +309,38 @@ static void quantize_tiles(input_tile *out, int64_t stride, const float *x, int6
 }
 
 #define DEFINE_GEMM(name, kind)                                                                    \
-    static void name(float *sums, const input_tile *x, const void *weights, int64_t blocks,        \
-                     const block_form *form) {                                                     \
-        block_gemm(kind, sums, x, weights, blocks, form);                                          \
+    static void name(const integer_product *p) { block_gemm(kind, p); }
+
+/* The kernels for codes of at most 15, of at most 127 and with a sign, as integer_kernels. */
+#define GEMM_KERNELS(lift, narrow, positive, with_sign)                                            \
+    {                                                                                              \
+        lift, {                                                                                    \
+            [CODES_NIBBLES] = (narrow), [CODES_TABLE] = (with_sign),                               \
+            [CODES_FIVE_BITS] = (positive), [CODES_BYTES] = (with_sign), [CODES_PLANE] = (narrow), \
+            [CODES_TWO_PLANES] = (positive)                                                        \
+        }                                                                                          \
     }
 
 #define DEFINE_GEMV(name, kind, layout, rows)                                                      \
-    static void name##_##layout##_##rows(float *sums, const input_tile *x, const void *weights,    \
-                                         int64_t blocks, const block_form *form) {                 \
-        block_gemv(kind, layout, rows, sums, x, weights, blocks, form);                            \
+    static void name##_##layout(const integer_product *p) {                                        \
+        block_gemv(kind, CODES_##layout, rows, p);                                                 \
     }
 
-/* X(..., layout, range): the range of each layout's codes, as the last part of a dot_kind. */
-#define EACH_LAYOUT(X, name, kind_for)                                                             \
-    X(name, kind_for, CODES_NIBBLES, NARROW)                                                       \
-    X(name, kind_for, CODES_TABLE, SIGNED)                                                         \
-    X(name, kind_for, CODES_FIVE_BITS, POSITIVE)                                                   \
-    X(name, kind_for, CODES_BYTES, SIGNED)                                                         \
-    X(name, kind_for, CODES_PLANE, NARROW)                                                         \
-    X(name, kind_for, CODES_TWO_PLANES, POSITIVE)
+/* Defines the kernels of GEMV_KERNELS(name), given the dot_kind for those three ranges. */
+#define DEFINE_GEMVS(name, rows, narrow, positive, with_sign)                                      \
+    DEFINE_GEMV(name, narrow, NIBBLES, rows)                                                       \
+    DEFINE_GEMV(name, with_sign, TABLE, rows)                                                      \
+    DEFINE_GEMV(name, positive, FIVE_BITS, rows)                                                   \
+    DEFINE_GEMV(name, with_sign, BYTES, rows)                                                      \
+    DEFINE_GEMV(name, narrow, PLANE, rows)                                                         \
+    DEFINE_GEMV(name, positive, TWO_PLANES, rows)
 
-/* The choices for `kind_for`, which gives a dot_kind for a range. The GEMM kernel of a kind is
- * called gemm_KIND. */
-#define BY_RANGE(prefix, range) prefix##DOT_##range
-#define ALWAYS_SIGNED(prefix, range) prefix##DOT_SIGNED
-#define BY_INSTRUCTION(prefix, range) prefix##DOT_INSTRUCTION
-
-#define GEMV_PAIR(name, kind_for, layout, range)                                                   \
-    DEFINE_GEMV(name, kind_for(, range), layout, 1)                                                \
-    DEFINE_GEMV(name, kind_for(, range), layout, 3)
-#define LAYOUT_ENTRY(name, kind_for, layout, range)                                                \
-    .gemv[layout] = {name##_##layout##_1, name##_##layout##_3},                                    \
-    .gemm[layout] = kind_for(gemm_, range),
-
-/* Defines the integer_kernels `name`. `linkage` is `static` or `extern`'s absence. */
-#define DEFINE_INTEGER_KERNELS(linkage, name, kind_for, lift_value)                                \
-    EACH_LAYOUT(GEMV_PAIR, name, kind_for)                                                         \
-    linkage const integer_kernels name = {.lift = (lift_value),                                    \
-                                          EACH_LAYOUT(LAYOUT_ENTRY, name, kind_for)}
+#define GEMV_KERNELS(name)                                                                         \
+    {                                                                                              \
+        0, {                                                                                       \
+            name##_NIBBLES, name##_TABLE, name##_FIVE_BITS, name##_BYTES, name##_PLANE,            \
+                name##_TWO_PLANES                                                                  \
+        }                                                                                          \
+    }
 
 #endif

@@ -28,10 +28,22 @@ INLINE uvec vec_look_up_bytes(const int8_t table[16], uvec indices) {
     return (uvec)vqtbl1q_s8(vld1q_s8(table), (uint8x16_t)indices);
 }
 
-DEFINE_GEMM(gemm_DOT_SIGNED, DOT_SIGNED)
-DEFINE_GEMM(gemm_DOT_INSTRUCTION, DOT_INSTRUCTION)
-DEFINE_INTEGER_KERNELS(static, integers, ALWAYS_SIGNED, 0);
-DEFINE_INTEGER_KERNELS(, neon_dot_integers, BY_INSTRUCTION, DOT_LIFT);
+DEFINE_GEMVS(gemv, 1, DOT_SIGNED, DOT_SIGNED, DOT_SIGNED)
+DEFINE_GEMVS(gemv_limbs, LIMBS, DOT_SIGNED, DOT_SIGNED, DOT_SIGNED)
+DEFINE_GEMM(gemm, DOT_SIGNED)
 
-const block_kernels neon_blocks = {.integers = &integers, COMMON_BLOCK_KERNELS};
+const block_kernels neon_blocks = {
+    .gemv = {&(const integer_kernels)GEMV_KERNELS(gemv),
+             &(const integer_kernels)GEMV_KERNELS(gemv_limbs)},
+    .gemm = &(const integer_kernels)GEMM_KERNELS(0, gemm, gemm, gemm),
+    COMMON_BLOCK_KERNELS,
+};
+
+DEFINE_GEMVS(dot_gemv, 1, DOT_INSTRUCTION, DOT_INSTRUCTION, DOT_INSTRUCTION)
+DEFINE_GEMVS(dot_gemv_limbs, LIMBS, DOT_INSTRUCTION, DOT_INSTRUCTION, DOT_INSTRUCTION)
+DEFINE_GEMM(dot_gemm, DOT_INSTRUCTION)
+
+const integer_kernels neon_dot_gemv = GEMV_KERNELS(dot_gemv);
+const integer_kernels neon_dot_gemv_limbs = GEMV_KERNELS(dot_gemv_limbs);
+const integer_kernels neon_dot_gemm = GEMM_KERNELS(DOT_LIFT, dot_gemm, dot_gemm, dot_gemm);
 #endif
