@@ -15,6 +15,7 @@ tn_tensor *match_selection(replay *r, int result);
 tn_tensor *match_group_norm(replay *r, int result);
 tn_tensor *match_normalization(replay *r, int result);
 tn_tensor *match_softmax(replay *r, int result);
+tn_tensor *match_block_product(replay *r, int result);
 tn_tensor *match_gated_activation(replay *r, int result);
 
 /* Whether input `input` of an elementwise node is one constant number, which adds no dimension. */

@@ -53,6 +53,7 @@ static bool recognise_node(replay *r, int index) {
     if (!replacement) replacement = match_gated_activation(r, result);
     if (!replacement) replacement = match_group_norm(r, result);
     if (!replacement) replacement = match_selection(r, result);
+    if (!replacement) replacement = match_block_product(r, result);
     if (replacement) replay_set(r, result, replacement);
     return replacement != NULL;
 }

@@ -51,6 +51,7 @@ modules_onnx_la_SOURCES += plugins/onnx/ops/packing.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/optimizers.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/quantized.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/qlinear.c
+modules_onnx_la_SOURCES += plugins/onnx/ops/blocks.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/recurrent.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/resize.c
 modules_onnx_la_SOURCES += plugins/onnx/ops/rotary.c
