@@ -33,6 +33,7 @@ include tests/simd/Makefile.am
 include tests/formats/Makefile.am
 include tests/onnx/Makefile.am
 include tests/savedmodel/Makefile.am
+include tests/language/Makefile.am
 include tests/nn/Makefile.am
 include tests/train/Makefile.am
 include tests/conformance/Makefile.am

@@ -13,3 +13,4 @@ EXTRA_DIST += tests/docs/savedmodel.c
 EXTRA_DIST += tests/docs/tensors.c
 EXTRA_DIST += tests/docs/text.c
 EXTRA_DIST += tests/docs/training.c
+EXTRA_DIST += tests/docs/language-models.c

@@ -38,7 +38,7 @@ extract() {
 # The files that the samples name.
 furnish() {
     cp "$SOURCE_DIR/examples/fashion/model.onnx" "$SOURCE_DIR/examples/fashion/picture.png" \
-        "$SOURCE_DIR/tests/formats/files/checkpoint.pt" .
+        "$SOURCE_DIR/tests/formats/files/checkpoint.pt" "$SOURCE_DIR/tests/language/files/types.gguf" .
     cp model.onnx resnet18.onnx
     cp -r "$SOURCE_DIR/tests/savedmodel/models/functions" exported_dir
     chmod -R u+w .

@@ -92,6 +92,8 @@ def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
             yield from read(cases, "test_cast_F*/*/output_0.pb", "test_identity*/*/*.pb")
     elif target == "pytorch":
         yield from read(files, "*.pt", "*.pth")
+    elif target == "gguf":
+        yield from read(TESTS / "language/files", "*.gguf")
     elif target == "savedmodel":
         yield from saved_models()
     elif target == "tokenizer":

@@ -103,6 +103,18 @@ static void run_onnx(tn_scope *s, pb_bytes input) {
     plan_and_run(s, load_onnx_graph(s, input), input);
 }
 
+/* As keys, as tensors, as a listing, and as a model that then runs. */
+static void run_gguf(tn_scope *s, pb_bytes input) {
+    tn_attr options[] = {tn_attr_string("format", "gguf"), tn_attr_int("metadata", 1)};
+    for (int count = 1; count <= 2; count++) {
+        tn_load_memory(s, input.data, input.size, options, count);
+        tn_scope_clear_error(s);
+    }
+    options[1] = tn_attr_int("contents", 1);
+    tn_graph_load_memory(s, input.data, input.size, options, 2);
+    plan_and_run(s, tn_graph_load_memory(s, input.data, input.size, options, 1), (pb_bytes){0});
+}
+
 void fuzz_write(const char *folder, const char *name, pb_bytes content) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -141,6 +153,7 @@ static const fuzz_target targets[] = {
     {"pytorch", false, load_pytorch},
     {"text", false, load_text},
     {"onnx", true, load_onnx},
+    {"gguf", false, run_gguf},
     {"run", true, run_onnx},
     {"savedmodel", true, run_savedmodel}};
 

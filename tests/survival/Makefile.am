@@ -23,6 +23,11 @@ TESTS += tests/survival/endurance
 tests_survival_endurance_LDADD = $(WRAPPED_LIBS)
 tests_survival_endurance_LDFLAGS = $(WRAPPED_FLAGS)
 
+check_PROGRAMS += tests/survival/language
+TESTS += tests/survival/language
+tests_survival_language_LDADD = tests/language/libsupport.la $(WRAPPED_LIBS)
+tests_survival_language_LDFLAGS = $(WRAPPED_FLAGS)
+
 check_PROGRAMS += tests/survival/idle
 TESTS += tests/survival/idle
 tests_survival_idle_LDADD = $(WRAPPED_LIBS)

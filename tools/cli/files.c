@@ -112,7 +112,7 @@ bool file_is_model(tn_scope *s, const cli_arguments *arguments, const char *path
     const tn_format_info *format = file_format(s, arguments, path);
     if (!format || !format->loads_tensors) return format && format->loads_graphs;
     bool wants_tensors = cli_value(arguments, "--name") || cli_value(arguments, "--stats");
-    return format->loads_graphs && !wants_tensors && strcmp(format->name, "gguf") != 0;
+    return format->loads_graphs && !wants_tensors;
 }
 
 static file_options reading_options(tn_scope *s, cli_arguments *arguments) {

@@ -70,13 +70,13 @@ static void print_values(tn_scope *s, const tn_map *tensors, bool picked,
     }
 }
 
-/* A file of several graphs lists them, if its format has the option "contents". */
+/* A file lists its graphs, or its keys and tensors, if its format has the option "contents". */
 static bool print_contents(tn_scope *s, const char *path) {
     struct stat status; /* a pipe can be read only once */
     if (stat(path, &status) != 0 || S_ISFIFO(status.st_mode)) return false;
     tn_scope *trial = tn_scope_new(s);
-    tn_attr option = tn_attr_int("contents", 1);
-    const tn_graph *graph = tn_graph_load_with(trial, path, &option, 1);
+    tn_attr options[] = {tn_attr_int("contents", 1), tn_attr_int("map", 1)};
+    const tn_graph *graph = tn_graph_load_with(trial, path, options, 2);
     const char *text = graph ? tn_graph_metadata(graph, "contents") : NULL;
     bool has_any = text && *text;
     if (has_any) puts(text);
@@ -93,6 +93,9 @@ static int show_model(tn_scope *s, cli_arguments *arguments) {
     bool has_contents = print_contents(s, arguments->words[0]);
     bool is_chosen = cli_value(arguments, "--tags") || cli_value(arguments, "--signature") ||
                      cli_value(arguments, "--read");
+    /* A list of tensors is all that is shown of their file, which may be larger than memory. */
+    const tn_format_info *format = file_format(s, arguments, arguments->words[0]);
+    if (has_contents && format && format->loads_tensors) return EXIT_DONE;
     const tn_graph *graph = model_load(s, arguments);
     if (graph) outline_print(s, graph);
     /* What it holds is worth showing even if the default signature is missing or cannot run. */
