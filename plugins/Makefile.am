@@ -34,7 +34,7 @@ if HAVE_IMAGE
 plugin_LTLIBRARIES += modules/image.la
 endif
 modules_image_la_SOURCES = plugins/image/image.h plugins/image/pixels.c plugins/image/plugin.c
-modules_image_la_SOURCES += plugins/image/orientation.c
+modules_image_la_SOURCES += plugins/image/orientation.c plugins/image/leptonica.c
 modules_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(PNG_CFLAGS) $(JPEG_CFLAGS)
 modules_image_la_LDFLAGS = $(MODULE_FLAGS)
 modules_image_la_LIBADD = plugins/libcommon.la libtenon.la $(PNG_LIBS) $(JPEG_LIBS) -lm

@@ -8,6 +8,9 @@
 tn_tensor *decode_png(tn_scope *s, const tn_source *source, int *orientation);
 tn_tensor *decode_jpeg(tn_scope *s, const tn_source *source, int *orientation);
 
+/* Gives RGB, whatever is stored. */
+tn_tensor *decode_by_leptonica(tn_scope *s, const tn_source *source, int *orientation);
+
 /* The pixels are contiguous, and have a dtype and a number of channels that the format takes. */
 tn_status encode_png(tn_scope *s, FILE *file, tn_tensor *pixels);
 tn_status encode_jpeg(tn_scope *s, FILE *file, tn_tensor *pixels, int quality);

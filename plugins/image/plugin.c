@@ -1,4 +1,5 @@
-/* The image plugin: PNG and JPEG, each where its library was found, and plots as PNG. */
+/* The image plugin: PNG and JPEG, each where its library was found, plots as PNG, and other
+ * pictures through Leptonica. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -142,6 +143,20 @@ static const tn_format jpeg = {
 };
 #endif
 
+static tn_map *load_by_leptonica(tn_scope *s, const tn_source *source) {
+    return load_picture(s, source, decode_by_leptonica);
+}
+
+/* It is asked for by name, as ONNX's ImageDecoder does. */
+static const tn_format leptonica = {
+    .size = sizeof(tn_format),
+    .name = "leptonica",
+    .extensions = "",
+    .options = options,
+    .option_count = COUNT_OF(options) - 1,
+    .load = load_by_leptonica,
+};
+
 const tn_plugin *tn_plugin_entry(void) {
     static const tn_format *const formats[] = {
 #ifdef HAVE_PNG
@@ -150,7 +165,7 @@ const tn_plugin *tn_plugin_entry(void) {
 #ifdef HAVE_JPEG
         &jpeg,
 #endif
-        NULL};
+        &leptonica, NULL};
     static const tn_plugin plugin = {TN_PLUGIN_HEAD, "image", "1.0.0", .formats = formats};
     return &plugin;
 }

@@ -44,5 +44,11 @@ check_PROGRAMS += tests/onnx/loading
 TESTS += tests/onnx/loading
 tests_onnx_loading_LDADD = $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/onnx/mutants
+TESTS += tests/onnx/mutants
+tests_onnx_mutants_SOURCES = tests/onnx/mutants.c tests/fuzz/mutate.c tests/fuzz/targets.c
+tests_onnx_mutants_CPPFLAGS = $(AM_CPPFLAGS)
+tests_onnx_mutants_LDADD = $(ONNX_TEST_LIBS)
+
 TESTS += tests/onnx/verify.sh
 EXTRA_DIST += tests/onnx/verify.sh tests/onnx/node-failures.txt tests/onnx/domains.txt

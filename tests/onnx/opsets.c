@@ -120,6 +120,22 @@ static void for_gpus(void) {
           "f32[1]{2}", "f32[1]{-2}");
 }
 
+static void pictures(void) {
+    tn_scope *s = tn_scope_new(NULL);
+    tn_attr format = tn_attr_string("format", "leptonica");
+    const char *model = "opset 20; in x u8[?]; y = ImageDecoder<pixel_format='BGR'>(x); out y";
+    tn_load_memory(s, "P5 1 1 255 x", 12, &format, 1);
+    if (tn_scope_status(s) == TN_OK) { /* the bytes are "P6 1 1 255 " and a pixel */
+        gives("ImageDecoder reads PNM", model, "u8[14]{80,54,32,49,32,49,32,50,53,53,32,1,2,3}",
+              "u8[1,1,3]{3,2,1}");
+        refuses("and says when a picture is cut off", model, "u8[4]{80,54,32,49}", TN_ERROR_FORMAT,
+                "damaged");
+    } else {
+        tap_skip("ImageDecoder reads PNM", tn_scope_message(s));
+    }
+    tn_scope_free(s);
+}
+
 static void flaws(void) {
     gives("an input's size of 0 is free", "opset 17; in x f32[0,1]; y = Shape(x); out y",
           "f32[2,1]{1,2}", "i64[2]{2,1}");
@@ -162,6 +178,7 @@ int main(void) {
     first_opsets();
     latest_opsets();
     for_gpus();
+    pictures();
     flaws();
     return tap_done();
 }

@@ -194,6 +194,17 @@ int main(void) {
                       "dim = Cast<to=7>(low);"
                       "y = CumSum(f, dim); out y");
     survives(HAZARD_MEMORY, bind_late, &late, "binding late-bound nodes survives lack of memory");
+    pb_bytes domains = text_model(
+        s, "opset 20; in x f32[?,12]; const axes i64[1]{0}; const past f32[1,1,1,4]{1,2,3,4};"
+           "const last i32[1]{8}; const total i32[]{9}; q = Unsqueeze(x, axes);"
+           "a = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>"
+           "(q, , , past, past, last, total); rows = Squeeze(a, axes);"
+           "y = ai.onnx.ml.TreeEnsembleClassifier<nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2],"
+           "nodes_modes=['BRANCH_LT','LEAF','LEAF'], nodes_values=[50.0,0.0,0.0],"
+           "nodes_featureids=[3,0,0], nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0],"
+           "class_treeids=[0], class_nodeids=[1], class_ids=[0], class_weights=[1.0],"
+           "classlabels_strings=['no','yes']>(rows); out y");
+    survives(HAZARD_MEMORY, run_model, &domains, "so do grouped attention and a tree");
     survives(HAZARD_DEVICE, compute, "flaky", "so do eager calls");
     test_files();
     tn_scope_free(s);

@@ -115,12 +115,12 @@ static void image_decoder(onnx_node *n) {
     const uint8_t *bytes = tn_data(s, file, TN_U8);
     size_t size = (size_t)tn_numel(file);
     if (onnx_failed(n)) return;
-    bool is_png = size >= 4 && memcmp(bytes, "\x89PNG", 4) == 0;
-    if (!is_png && (size < 2 || memcmp(bytes, "\xff\xd8", 2) != 0))
-        tn_fail(s, TN_ERROR_UNSUPPORTED, "only PNG and JPEG pictures can be decoded");
+    const char *format = size >= 4 && memcmp(bytes, "\x89PNG", 4) == 0    ? "png"
+                         : size >= 2 && memcmp(bytes, "\xff\xd8", 2) == 0 ? "jpeg"
+                                                                          : "leptonica";
     tn_tensor *pixels = tn_load_memory(
         s, bytes, size,
-        ATTRS(tn_attr_string("format", is_png ? "png" : "jpeg"),
+        ATTRS(tn_attr_string("format", format),
               tn_attr_string("mode", layout == GREY ? "grey" : "rgb"), tn_attr_int("rotate", 0)));
     if (tn_dtype_of(pixels) == TN_U16) pixels = tn_bitwise_right_shift(s, pixels, tn_int(s, 8));
     if (tn_ndim(pixels) == 2) pixels = tn_unsqueeze(s, pixels, 2);
