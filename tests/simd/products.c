@@ -17,6 +17,8 @@ static const product products[] = {
     {"one row", 1, 1, 300, 530},
     {"a few rows", 2, 5, 2100, 19},
     {"many short rows", 1, 2900, 3, 3},
+    {"short rows that widen", 2, 67, 2, 4},
+    {"short rows that narrow", 1, 70, 8, 2},
     {"tiny matrices", 1100, 3, 3, 3},
     {"tiny vectors", 700, 4, 4, 1},
     {"small matrices", 40, 8, 17, 16},

@@ -1,5 +1,6 @@
 /* Claims a product or convolution together with its epilogue. */
 #include "backends/simd/fuse/fusion.h"
+#include "backends/simd/gemm/gemm.h"
 
 static bool is_constant_or_absent(const tn_value *value) { return !value || value->constant; }
 
@@ -41,7 +42,9 @@ static bool grow(layer_fusion *f) {
                is_constant_or_absent(fusion_input(f, LAYER_BIAS));
     if (f->kernel != &fused_transposed) take_dequantized_operands(f);
     take_epilogue(f);
-    return f->taken.node_count > 1 || f->folds;
+    const bool stays_plain = !slides(f) && weight->shape.rank == 2 &&
+                             is_narrow(weight->shape.size[0], weight->shape.size[1]);
+    return f->taken.node_count > 1 || (f->folds && !stays_plain);
 }
 
 /* As many as there will be without Winograd's method, and for whole words of channels. */

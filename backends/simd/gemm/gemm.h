@@ -63,6 +63,12 @@ typedef struct weight_source {
     gemm_type type;              /* f32, or what gemm_type_for_weights gave */
 } weight_source;
 
+/* Whether B[k, n] is so small that several rows of A and of C fit in a vector. The GEMM wastes most
+ * of its lanes on that, so such weights are left to product.h, and not packed. */
+static inline bool is_narrow(int64_t k, int64_t n) {
+    return min(k, n) > 0 && max(k, n) <= 4 && simd.isa.lanes >= 8;
+}
+
 /* What constant weights are best packed as. */
 gemm_type gemm_type_for_weights(const weight_source *source);
 

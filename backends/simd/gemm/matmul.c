@@ -32,6 +32,7 @@ static tn_status prepare_matmul(tn_job *job) {
     const bool packs = (weight->flags & TN_OPERAND_CONSTANT) && weight->shape.rank == 2;
     if (!packs || weight->dtype != TN_F32) return TN_OK;
     const tn_operand b = operand_b(job);
+    if (!job->prepared && is_narrow(size_at(&b, -2), size_at(&b, -1))) return TN_OK;
     layer *l = layer_prepare(job, size_at(&b, -1));
     if (!l) return tn_scope_status(job->scope);
     weight_source source = {.data = b.data,

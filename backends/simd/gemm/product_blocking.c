@@ -64,7 +64,8 @@ void product_init(product *p, const tn_operand *a, const tn_operand *b, const tn
 static bool shares_sums(const product *p) { return p->k >= 2 * LONG_K && sum_count(p) <= FEW_SUMS; }
 
 bool product_beats_gemm(const product *p) {
-    return shares_sums(p) || (p->batches > 1 && mul_sat(p->m * p->n, p->k) <= TINY_MACS);
+    return shares_sums(p) || is_narrow(p->k, p->n) ||
+           (p->batches > 1 && mul_sat(p->m * p->n, p->k) <= TINY_MACS);
 }
 
 static product_method choose_method(const product *p) {

@@ -4,7 +4,10 @@
 
 #include "backends/simd/isa/kernels/vector.h"
 
-enum { DOT_SUMS = 4 };
+enum {
+    DOT_SUMS = 4,
+    ONE_ROW_VECTORS = VECTOR_BYTES == 64 ? 4 : 8 /* a tile of one row needs more, to hide latency */
+};
 
 INLINE vec multiply_add(bool integer, vec a, vec b, vec sums) {
     return integer ? (vec)((uvec)a * (uvec)b + (uvec)sums) : vec_fma(a, b, sums);
@@ -30,14 +33,14 @@ INLINE product_operands batch_of(const product_block *p, int64_t batch) {
  * past the last repeat it, and are not stored. */
 INLINE void product_tile(const product_block *p, product_operands o, int64_t row, int64_t column,
                          int lanes, bool integer, int height, int vectors) {
-    vec acc[MR][NR_VECTORS];
+    vec acc[MR][ONE_ROW_VECTORS];
     const loose_real *a[MR], *b = o.b + column;
     UNROLL for (int r = 0; r < height; r++) {
         a[r] = o.a + (row + r < p->m ? row + r : row) * p->lda;
         UNROLL for (int v = 0; v < vectors; v++) acc[r][v] = vec_zero();
     }
     for (int64_t k = p->k, at = 0; k > 0; k--, at += p->a_step, b += p->ldb) {
-        vec b_row[NR_VECTORS];
+        vec b_row[ONE_ROW_VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) b_row[v] = vec_load_n(b + v * LANES, lanes);
         UNROLL for (int r = 0; r < height; r++) {
             const vec a_element = vec_splat(a[r][at]);
@@ -73,10 +76,48 @@ INLINE void product_tiles(const product_block *given, int64_t first, int64_t end
     }
 }
 
+#if REAL_BYTES == 4
+/* Short rows that lie side by side, such as points to rotate, go several to a vector. */
+INLINE void product_in_lanes(const product_block *given, product_operands o, bool integer) {
+    const product_block p = *given;
+    const int n = (int)p.n, k = (int)p.k, rows = LANES / (n > k ? n : k);
+    ivec row_start = {0}, column = {0};
+    for (int lane = 0; lane < rows * n; lane++) {
+        row_start[lane] = lane / n * k;
+        column[lane] = lane % n;
+    }
+    vec b[LANES / 2];
+    for (int i = 0; i < k; i++) b[i] = vec_permute(vec_load_part(o.b + i * p.ldb, n), column);
+    const vec bias = o.addend ? vec_permute(vec_load_part(o.addend, n), column) : vec_zero();
+    for (int64_t left = p.m; left > 0; left -= rows, o.a += rows * k, o.c += rows * n) {
+        /* What a whole vector writes past these rows, the next ones overwrite. */
+        const bool has_room = left * n >= LANES && left * k >= LANES;
+        const int taken = left < rows ? (int)left : rows;
+        const vec a = has_room ? vec_load(o.a) : vec_load_part(o.a, taken * k);
+        vec sums = vec_zero();
+        for (int i = 0; i < k; i++) {
+            sums = multiply_add(integer, vec_permute(a, row_start + i), b[i], sums);
+        }
+        if (o.addend) sums = add_as(integer, sums, bias);
+        if (has_room)
+            vec_store(o.c, sums);
+        else
+            vec_store_part(o.c, sums, taken * n);
+    }
+}
+#endif
+
 INLINE void product_by_rows(const product_block *p, bool integer) {
-    const int64_t whole = p->n - p->n % (NR_VECTORS * LANES);
+#if REAL_BYTES == 4
+    if (p->n <= LANES / 2 && p->k <= LANES / 2 && p->m >= 4 * LANES && p->a_step == 1 &&
+        p->lda == p->k && p->ldc == p->n && !(p->addend && p->ld_addend)) {
+        for (int64_t i = 0; i < p->batches; i++) product_in_lanes(p, batch_of(p, i), integer);
+        return;
+    }
+#endif
+    const int64_t whole = p->n - p->n % ((p->m <= 2 ? ONE_ROW_VECTORS : NR_VECTORS) * LANES);
     if (whole > 0 && p->m <= 2)
-        product_tiles(p, 0, whole, integer, 1, NR_VECTORS);
+        product_tiles(p, 0, whole, integer, 1, ONE_ROW_VECTORS);
     else if (whole > 0)
         product_tiles(p, 0, whole, integer, MR, NR_VECTORS);
     if (whole == p->n) return;
