@@ -43,13 +43,11 @@ static bool read_chat(tn_scope *s, chat *c, const tn_message *messages, int coun
         if (!add_message(s, c, json_object_get(c->variables, "messages"), &messages[i]))
             return tn_fail_context(s, "message %d", i + 1) == TN_OK;
 
-    const char *source = o.chat_template;
-    if (!source && c->t->tool_template.length &&
-        json_array_size(json_object_get(c->variables, "tools")))
-        source = c->t->tool_template.bytes;
-    if (!source) source = c->t->info.chat_template;
-    if (!source) return FAIL(s, TN_ERROR_ARGUMENT, "the model has no chat template");
-    c->source = slice_of(source);
+    bool has_tools = json_array_size(json_object_get(c->variables, "tools"));
+    c->source = has_tools && c->t->tool_template.length ? c->t->tool_template : c->t->chat_template;
+    if (o.chat_template) c->source = slice_of(o.chat_template);
+    if (!c->source.bytes) return FAIL(s, TN_ERROR_ARGUMENT, "the model has no chat template");
+    if (!c->source.length) return FAIL(s, TN_ERROR_FORMAT, "the chat template is empty");
     return utf8_check(s, c->source, "the chat template");
 }
 

@@ -61,7 +61,8 @@ static slice file_bytes(tn_scope *s, const char *path) {
 
 slice file_text(tn_scope *s, const char *path) {
     slice text = file_bytes(s, path);
-    utf8_check(s, text, "the file");
+    if (utf8_check(s, text, "the file") && memchr(text.bytes, 0, text.length))
+        tn_fail(s, TN_ERROR_FORMAT, "it has a zero byte, so it is not text in UTF-8");
     return tn_fail_context(s, "%s", path) == TN_OK ? without_mark(text) : slice_of("");
 }
 
@@ -124,7 +125,8 @@ typedef struct document {
 
 static void finish_document(void *self) { json_decref(((document *)self)->root); }
 
-json_t *json_parse(tn_scope *s, slice text) {
+/* A configuration's model_max_length is often 10^30, for which all numbers are read as reals. */
+static json_t *parse(tn_scope *s, slice text, bool allows_huge) {
     document *owner = tn_object_new(s, sizeof *owner, finish_document);
     if (!owner) return NULL;
     text = without_mark(text);
@@ -132,6 +134,9 @@ json_t *json_parse(tn_scope *s, slice text) {
     json_t *root = json_loadb(text.bytes, text.length, JSON_ALLOW_NUL, &error);
     if (!root && json_error_code(&error) == json_error_null_byte_in_key)
         root = parse_with_nul_in_keys(s, text, &error);
+    if (!root && allows_huge && json_error_code(&error) == json_error_numeric_overflow)
+        root =
+            json_loadb(text.bytes, text.length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
     owner->root = root;
     if (!root && (!*error.text || json_error_code(&error) == json_error_out_of_memory))
         tn_fail(s, TN_ERROR_MEMORY, "out of memory for JSON");
@@ -147,10 +152,12 @@ json_t *json_parse(tn_scope *s, slice text) {
     return is_ok(s) ? root : NULL;
 }
 
+json_t *json_parse(tn_scope *s, slice text) { return parse(s, text, false); }
+
 json_t *json_file(tn_scope *s, const char *path) {
     slice text = file_text(s, path);
     if (!is_ok(s)) return NULL;
-    json_t *root = json_parse(s, text);
+    json_t *root = parse(s, text, true);
     tn_fail_context(s, "%s", path);
     return root;
 }
@@ -160,7 +167,6 @@ json_t *json_member(tn_scope *s, const json_t *object, const char *key, json_typ
     static const char *const kinds[] = {[JSON_OBJECT] = "an object",
                                         [JSON_ARRAY] = "a list",
                                         [JSON_STRING] = "a string",
-                                        [JSON_INTEGER] = "a whole number",
                                         [JSON_TRUE] = "true or false"};
     json_t *member = json_object_get(object, key);
     if (!member || json_is_null(member)) {
@@ -182,20 +188,30 @@ slice json_text(tn_scope *s, const json_t *object, const char *key, const char *
     return member || !otherwise ? json_slice(member) : slice_of(otherwise);
 }
 
+/* -1 unless it is a whole number from 0 to INT32_MAX. */
+static int32_t count_of(const json_t *number) {
+    double value = json_is_number(number) ? json_number_value(number) : -1;
+    return value >= 0 && value <= INT32_MAX && value == (int32_t)value ? (int32_t)value : -1;
+}
+
 int32_t json_count(tn_scope *s, const json_t *object, const char *key, int32_t otherwise) {
-    json_t *member = json_member(s, object, key, JSON_INTEGER, false);
-    if (!member) return otherwise;
-    json_int_t value = json_integer_value(member);
-    if (value >= 0 && value <= INT32_MAX) return (int32_t)value;
-    tn_fail(s, TN_ERROR_FORMAT, "\"%s\" is out of range", key);
+    json_t *member = json_object_get(object, key);
+    if (count_of(member) >= 0) return count_of(member);
+    if (member && !json_is_null(member))
+        tn_fail(s, TN_ERROR_FORMAT, "\"%s\" is not a whole number from 0 to %d", key, INT32_MAX);
     return otherwise;
 }
 
 bool json_end_ids(tn_scope *s, const json_t *config, id_vector *ids) {
     json_t *given = json_object_get(config, "eos_token_id");
     for (size_t i = 0; i < (json_is_array(given) ? json_array_size(given) : 1); i++) {
-        json_t *id = json_is_array(given) ? json_array_get(given, i) : given;
-        if (json_is_integer(id) && !PUSH(s, ids, (int32_t)json_integer_value(id))) return false;
+        int32_t id = count_of(json_is_array(given) ? json_array_get(given, i) : given);
+        if (id >= 0 && !PUSH(s, ids, id)) return false;
     }
     return true;
+}
+
+const char *generation_config_name(tn_scope *s, const char *model) {
+    return file_beside(s, model, "generation_config.json") ? "generation_config.json"
+                                                           : "config.json";
 }

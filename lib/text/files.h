@@ -17,6 +17,9 @@ bool file_starts_with(const char *path, const char *magic);
  * up, as for onnx/model.onnx. NULL if there is none. */
 const char *file_beside(tn_scope *s, const char *model, const char *name);
 
+/* The name of the file that has a model's end tokens, as transformers chooses it. */
+const char *generation_config_name(tn_scope *s, const char *model);
+
 /* The whole of a UTF-8 file, without a byte-order mark. The scope owns it. */
 slice file_text(tn_scope *s, const char *path);
 

@@ -32,6 +32,7 @@ static void check_bad_templates(tn_scope *s, const tn_tokenizer *t) {
     static const char *const cases[][2] = {
         {"a\n\n{% if x %}b", "line 3: it ends before {% endif %}"},
         {"{% for a in b %}{{ a", "ends inside a tag"},
+        {"", "is empty"},
         {"{{ 'a", "ends inside a string"},
         {"{# a", "ends inside a comment"},
         {"{% raw %}", "endraw"},

@@ -43,7 +43,14 @@ exits "so is a raw chat" 2 "--raw needs a prompt" tenon generate "$model" --raw 
 cp -r "$model" copy && chmod -R u+w copy
 head -c 100 "$model/chat_template.jinja" >copy/chat_template.jinja
 exits "a cut template is named" 1 "the chat template, line 3" tenon generate copy Hello
+sed 's/for message in/for\xc2\xa0message\xc2\xa0in/; s/$/\r/' "$model/chat_template.jinja" >copy/chat_template.jinja
+gives "one that was pasted from a web page on Windows works" "$data/chat.txt" tenon generate copy Hello "${greedy[@]}"
+printf '{\0{\0' >copy/chat_template.jinja
+exits "one in UTF-16 is named" 1 "chat_template.jinja: it has a zero byte" tenon generate copy Hello
+exits "also as --template" 1 "chat_template.jinja has a zero byte" tenon generate "$model" Hello --template copy/chat_template.jinja
 rm copy/chat_template.jinja
+echo '{"model_max_length": 1000000000000000019884624838656}' >copy/tokenizer_config.json
+check "a length that stands for no limit is read" tenon tokenize copy a
 gives "a model without one continues the text" "$data/raw.txt" tenon generate copy 'Hello, world' "${greedy[@]}"
 exits "and cannot chat" 1 "no chat template" tenon generate copy --chat </dev/null
 head -c 3000 "$model/tokenizer.json" >copy/tokenizer.json

@@ -14,6 +14,9 @@ static inline tn_graph *toy_decoder(tn_scope *s, tn_tensor *table) {
     tn_tensor *positions = tn_input(r, "position_ids", TN_I64, any, 0);
     tn_tensor *past =
         tn_input(r, "past_key_values.0.key", TN_I64, TN_DIMS(TN_UNKNOWN, 1, TN_UNKNOWN, 1), 0);
+    tn_tensor *uses_cache = tn_input(r, "use_cache_branch", TN_BOOL, TN_DIMS(1), 0);
+    tn_tensor *one = tn_input(r, "num_logits_to_keep", TN_I64, TN_DIMS(), 0);
+    past = tn_mul(r, past, tn_mul(r, uses_cache, one));
     tn_tensor *present =
         tn_cat(r, (tn_tensor *[]){past, tn_reshape(r, ids, TN_DIMS(1, 1, -1, 1))}, 2, 2);
     tn_tensor *sums = tn_add(r, tn_sum(r, present, TN_DIMS(0, 1, 2, 3), false),

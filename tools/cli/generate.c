@@ -95,10 +95,9 @@ static void forget_messages(session *chat, int kept) {
 /* After a failure the conversation is as it was. */
 static void reply(tn_scope *s, session *chat, const char *text, size_t length) {
     int before = chat->message_count;
-    if (!add_message(s, chat, "user", text)) return;
-    tn_encoding *prompt =
-        language_chat_tokens(s, tn_generator_tokenizer(chat->generator), chat->messages,
-                             chat->message_count, length, &chat->chat);
+    if (!add_message(s, chat, "user", language_string(s, text, length, "the message"))) return;
+    tn_encoding *prompt = tn_chat_encode(s, tn_generator_tokenizer(chat->generator), chat->messages,
+                                         chat->message_count, &chat->chat);
     chat->request.is_reply = true;
     const tn_completion *done = continue_tokens(s, chat, prompt);
     if (!done || !add_message(s, chat, "assistant", done->text)) forget_messages(chat, before);
@@ -153,6 +152,12 @@ static const char *read_prompt(tn_scope *s, size_t *length) {
     return text;
 }
 
+static const char *read_template(tn_scope *s, const char *path) {
+    size_t length;
+    const char *text = language_read(s, path, &length);
+    return language_string(s, text, length, path);
+}
+
 /* Given nothing, a model starts from its first token. */
 static void continue_text(tn_scope *s, session *chat, const char *text, size_t length) {
     const tn_tokenizer *tokenizer = tn_generator_tokenizer(chat->generator);
@@ -179,7 +184,7 @@ int language_generate(tn_scope *s, cli_arguments *arguments) {
         return cli_misuse(s, arguments, "--chat takes its messages from standard input");
     read_request(s, arguments, &chat);
     size_t length = prompt ? strlen(prompt) : 0;
-    if (template_path) chat.chat.chat_template = language_read(s, template_path, &(size_t){0});
+    if (template_path) chat.chat.chat_template = read_template(s, template_path);
     if (!prompt && !is_chat) prompt = read_prompt(s, &length);
 
     chat.generator = language_load(s, arguments, true);

@@ -74,10 +74,8 @@ void language_write(const char *text, size_t length) {
     }
 }
 
-tn_encoding *language_chat_tokens(tn_scope *s, const tn_tokenizer *tokenizer,
-                                  const tn_message *messages, int count, size_t length,
-                                  const tn_chat_options *options) {
-    if (tn_scope_status(s) == TN_OK && strlen(messages[count - 1].content) < length)
-        tn_fail(s, TN_ERROR_FORMAT, "the message has a zero byte, so it is not text in UTF-8");
-    return tn_chat_encode(s, tokenizer, messages, count, options);
+const char *language_string(tn_scope *s, const char *text, size_t length, const char *what) {
+    if (text && strlen(text) < length)
+        tn_fail(s, TN_ERROR_FORMAT, "%s has a zero byte, so it is not text in UTF-8", what);
+    return text;
 }

@@ -16,10 +16,8 @@ tn_map *language_inputs(tn_scope *s, const tn_graph *graph, cli_arguments *argum
 /* All of a file or, for "-", of standard input, without a byte-order mark. The scope owns it. */
 char *language_read(tn_scope *s, const char *path, size_t *length);
 
-/* tn_chat_encode, where the last message was read as `length` bytes. */
-tn_encoding *language_chat_tokens(tn_scope *s, const tn_tokenizer *tokenizer,
-                                  const tn_message *messages, int count, size_t length,
-                                  const tn_chat_options *options);
+/* Gives text that was read as `length` bytes, and fails unless it is whole as a C string. */
+const char *language_string(tn_scope *s, const char *text, size_t length, const char *what);
 
 /* A model's text, to standard output. On a terminal, control characters are spelt out. */
 void language_write(const char *text, size_t length);

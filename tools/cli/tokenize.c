@@ -68,10 +68,13 @@ int language_tokenize(tn_scope *s, cli_arguments *arguments) {
                                  .bare = cli_value(arguments, "--bare"),
                                  .plain_text = cli_value(arguments, "--plain"),
                                  .offsets = cli_value(arguments, "--tokens")};
-    tn_encoding *tokens =
-        cli_value(arguments, "--chat")
-            ? language_chat_tokens(s, tokenizer, &(tn_message){"user", text}, 1, length, NULL)
-            : tn_encode(s, tokenizer, text, length, &options);
+    tn_encoding *tokens;
+    if (cli_value(arguments, "--chat")) {
+        tn_message message = {"user", language_string(s, text, length, "the message")};
+        tokens = tn_chat_encode(s, tokenizer, &message, 1, NULL);
+    } else {
+        tokens = tn_encode(s, tokenizer, text, length, &options);
+    }
     if (path) tn_fail_context(s, "%s", path);
     if (tokens && options.offsets) print_tokens(tokenizer, tokens);
     if (tokens && !options.offsets) print_ids(tokens);

@@ -41,8 +41,7 @@ static json_t *configuration(tn_scope *s, const char *model_path, const char *na
 static void read_configurations(tn_scope *s, tn_generator *g, const char *path) {
     json_t *config = configuration(s, path, "config.json");
     json_t *genai = json_object_get(configuration(s, path, "genai_config.json"), "model");
-    json_end_ids(s, config, &g->end_ids);
-    json_end_ids(s, configuration(s, path, "generation_config.json"), &g->end_ids);
+    json_end_ids(s, configuration(s, path, generation_config_name(s, path)), &g->end_ids);
     json_end_ids(s, genai, &g->end_ids);
     if (json_object_get(config, "text_config")) config = json_object_get(config, "text_config");
 

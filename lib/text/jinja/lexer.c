@@ -111,8 +111,13 @@ static size_t number_length(const char *start, bool after_dot) {
     return (size_t)(end - start);
 }
 
-static bool is_in_name(char c) {
-    return c == '_' || c & 0x80 || digit_value(c) < 10 || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+static size_t name_length(const char *start) {
+    for (size_t length = 0, after = 0;; length = after) {
+        int32_t c = utf8_next(start, &after);
+        bool is_letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+        if (c >= 0x80 ? is_white_space(c) : !is_letter && c != '_' && (c < '0' || c > '9'))
+            return length;
+    }
 }
 
 static size_t symbol_length(lexer *l, const char *at) {
@@ -129,15 +134,13 @@ static void add_tag(lexer *l, const char *start, const char *end) {
     add(l, LEXEME_SYMBOL, slice_of(start));
     for (int braces = 0; skip_spaces(l), braces > 0 || !accept_end(l, end);) {
         const char *at = l->source.bytes + l->at;
-        size_t length = 0;
         if (l->at == l->source.length) jinja_fail(l->j, "it ends inside a tag");
         if (*at == '"' || *at == '\'') {
             add_string(l);
         } else if (digit_value(*at) < 10) {
             add(l, LEXEME_NUMBER, take(l, number_length(at, at[-1] == '.')));
-        } else if (is_in_name(*at)) {
-            while (is_in_name(at[length])) length++;
-            add(l, LEXEME_NAME, take(l, length));
+        } else if (name_length(at)) {
+            add(l, LEXEME_NAME, take(l, name_length(at)));
         } else {
             braces += (*at == '{') - (*at == '}');
             add(l, LEXEME_SYMBOL, take(l, symbol_length(l, at)));

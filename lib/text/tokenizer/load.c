@@ -26,7 +26,9 @@ static tn_tokenizer *new_tokenizer(tn_scope *s) {
 }
 
 static tn_tokenizer *finish_loading(tn_scope *s, uint64_t mark, tn_tokenizer *t) {
-    if (t) t->info.token_count = (int32_t)t->vocabulary.tokens.count;
+    if (!t) return NULL;
+    t->info.token_count = (int32_t)t->vocabulary.tokens.count;
+    t->info.chat_template = t->chat_template.bytes;
     return tn_drop_since(s, mark, t);
 }
 
@@ -46,21 +48,20 @@ static void read_token(const tn_tokenizer *t, const json_t *config, const char *
 
 /* One template, or a list of them with names. */
 static void read_chat_templates(tn_scope *s, tn_tokenizer *t, const json_t *given) {
-    if (json_string_length(given))
-        t->info.chat_template = tokenizer_keep(s, t, json_slice(given)).bytes;
+    if (json_string_length(given)) t->chat_template = tokenizer_keep(s, t, json_slice(given));
     for (size_t i = 0; i < json_array_size(given); i++) {
         slice name = json_text(s, json_array_get(given, i), "name", NULL);
         slice source =
             tokenizer_keep(s, t, json_text(s, json_array_get(given, i), "template", NULL));
-        if (slice_is(name, "default")) t->info.chat_template = source.bytes;
+        if (slice_is(name, "default")) t->chat_template = source;
         if (slice_is(name, "tool_use")) t->tool_template = source;
     }
 }
 
 /* Later files override earlier ones. */
 static void read_configuration(tn_scope *s, tn_tokenizer *t, const char *folder) {
-    static const char *const names[] = {"special_tokens_map.json", "tokenizer_config.json",
-                                        "config.json", "generation_config.json"};
+    const char *names[] = {"special_tokens_map.json", "tokenizer_config.json",
+                           generation_config_name(s, folder)};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *path = file_beside(s, folder, names[i]);
         json_t *config = path ? json_file(s, path) : NULL;
@@ -75,8 +76,8 @@ static void read_configuration(tn_scope *s, tn_tokenizer *t, const char *folder)
         tn_fail_context(s, "%s", path);
     }
     const char *path = file_beside(s, folder, "chat_template.jinja");
-    if (path) t->info.chat_template = tokenizer_keep(s, t, file_text(s, path)).bytes;
-    if (t->info.eos_id != NO_TOKEN && !PUSH(s, &t->end_ids, t->info.eos_id)) return;
+    if (path) t->chat_template = tokenizer_keep(s, t, file_text(s, path));
+    if (t->info.eos_id != NO_TOKEN) (void)PUSH(s, &t->end_ids, t->info.eos_id);
 }
 
 static const char *find_json(tn_scope *s, const char *path) {

@@ -323,7 +323,7 @@ static void read_end_ids(const gguf *g) {
 static void read_chat(const gguf *g) {
     slice usual = key_text(g, "tokenizer.chat_template");
     slice for_tools = key_text(g, "tokenizer.chat_template.tool_use");
-    if (usual.length) g->t->info.chat_template = tokenizer_keep(g->s, g->t, usual).bytes;
+    if (usual.length) g->t->chat_template = tokenizer_keep(g->s, g->t, usual);
     g->t->tool_template = tokenizer_keep(g->s, g->t, for_tools);
     char key[128];
     snprintf(key, sizeof key, "%.*s.context_length", SHOWN(key_text(g, "general.architecture")));

@@ -136,6 +136,7 @@ struct tn_tokenizer {
     int decoder_count;
 
     id_vector end_ids;
+    slice chat_template;    /* its bytes are NULL if there is none */
     slice tool_template;    /* for a chat with tools, if that has one of its own */
     VECTOR(char *) strings; /* what the slices point to */
 };
