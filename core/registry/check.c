@@ -126,7 +126,23 @@ static tn_tensor *as_host_input(call *c, int input) {
     return tensor_pack_on_host(s, t, TN_I64);
 }
 
-static bool make_casts(call *c) {
+/* Whether the kernel that will run the call might cast its inputs itself. */
+static bool may_leave_casts(const call *c) {
+    const tn_scope *s = c->job.scope;
+    bool may = c->cast_slots && !s->recorder && !c->describing && !s->activity.in_plan &&
+               (c->job.op->def.flags & TN_OP_ELEMENTWISE || c->job.input_count == 1) &&
+               !(c->job.op->def.flags & TN_OP_EVALUATED);
+    for (int i = 0; may && i < c->job.input_count; i++) {
+        const tn_tensor *t = c->inputs[i];
+        may = t == &tensor_none || (!t->history && tensor_device(t) == &cpu_device &&
+                                    tn_dtype_in(t->operand.dtype, TN_DTYPES_COMPUTE));
+    }
+    return may;
+}
+
+/* With `leaves`, only scalars are cast, and the slots of the other casts stay in cast_slots. */
+static bool make_casts(call *c, bool leaves) {
+    uint32_t left = 0;
     const tn_op *op = c->job.op;
     for (int i = 0; (c->cast_slots | op->host_inputs) && i < c->job.input_count; i++) {
         int slot = op_slot(op, i);
@@ -134,10 +150,26 @@ static bool make_casts(call *c) {
         if (t == &tensor_none) continue;
         if (op->host_inputs >> slot & 1)
             call_set_input(c, i, as_host_input(c, i));
-        else if (c->cast_slots >> slot & 1 && c->casts[slot] != t->operand.dtype && !c->describing)
+        else if (!(c->cast_slots >> slot & 1) || c->casts[slot] == t->operand.dtype ||
+                 c->describing)
+            continue;
+        else if (leaves && t->operand.shape.rank > 0)
+            left |= 1U << slot;
+        else
             call_set_input(c, i, cast(c->job.scope, t, c->casts[slot]));
     }
+    if (leaves) c->cast_slots = left;
     return c->job.scope->status == TN_OK;
+}
+
+static bool kernel_casts(call *c) {
+    device *before = c->device;
+    c->device = call_find_device(c);
+    choice chosen =
+        c->device == &cpu_device ? dispatch(c) : (choice){DISPATCH_NONE, NULL, NULL, false};
+    c->device = before;
+    c->job.data = c->job.op->def.data;
+    return chosen.kind == DISPATCH_KERNEL && chosen.binding->kernel->flags & TN_KERNEL_CASTS;
 }
 
 static bool broadcast_inputs(call *c) {
@@ -178,7 +210,10 @@ static bool check_shapes(call *c) {
 
 bool call_check(call *c) {
     c->job.data = c->job.op->def.data;
-    return check_kinds(c) && check_types(c) && make_casts(c) && check_shapes(c);
+    if (!check_kinds(c) || !check_types(c)) return false;
+    bool leaves = may_leave_casts(c);
+    if (!make_casts(c, leaves) || !check_shapes(c)) return false;
+    return !leaves || !c->cast_slots || kernel_casts(c) || make_casts(c, false);
 }
 
 bool call_is_fully_known(const call *c) {

@@ -16,7 +16,12 @@ enum {
     TN_KERNEL_STRIDED = 1,
     /* Takes host inputs at any address, as weights lie in their file; otherwise they arrive
      * aligned to their element's size. */
-    TN_KERNEL_UNALIGNED = 2
+    TN_KERNEL_UNALIGNED = 2,
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* Converts host inputs to job->dtype as it reads them, so an eager call may skip the copies
+     * that type promotion would make. Its `reshape` never declines. */
+    TN_KERNEL_CASTS = 4
+#endif
 };
 
 /* A kernel needs only `run`. Its arguments have been checked, except for what depends on element

@@ -1,6 +1,7 @@
-/* GELU and SiLU: x * (a + b * gate(p(x))) for a polynomial p. Exporters order and bracket these in
- * many ways, so the nodes are multiplied out and the coefficients compared. */
+/* GELU, SiLU and Mish: x * (a + b * gate(p(x))) for a polynomial p. Exporters order and bracket
+ * these in many ways, so the nodes are multiplied out and the coefficients compared. */
 #include <math.h>
+#include <string.h>
 
 #include "lib/passes/match.h"
 
@@ -20,6 +21,9 @@ static const activation activations[] = {
     {"tanh", "gelu", 1, {0, ROOT_2_OVER_PI, 0, 0.044715 * ROOT_2_OVER_PI}, 0.5, 0.5},
     {"sigmoid", "silu", 0, {0, 1}, 0, 1},
 };
+
+/* Its gate is the tanh of a softplus, and x is the input of that. */
+static const activation mish = {"tanh", "mish", 0, {0, 1}, 0, 1};
 
 /* of[j][i] is the coefficient of gate^j * x^i. */
 typedef struct polynomial {
@@ -115,13 +119,26 @@ static bool find_x(search *at, int index, int depth) {
            (find_x(at, node->inputs[0], depth + 1) || find_x(at, node->inputs[1], depth + 1));
 }
 
+/* From 20 on, tanh is 1 whether or not softplus has become its input. */
+static bool is_mish(search *at, const tn_node *gate) {
+    const tn_node *softplus = tn_match_producer(at->graph, gate->inputs[0], "softplus");
+    if (!softplus || strcmp(at->wanted->gate, mish.gate) != 0 ||
+        !tn_node_has_only(softplus, "threshold") ||
+        !(tn_node_attr(softplus, "threshold")->as.real >= 20))
+        return false;
+    at->x = softplus->inputs[0];
+    if (!equals(at, at->result, &(polynomial){{{0}, {0, 1}}})) return false;
+    at->wanted = &mish;
+    return true;
+}
+
 /* The gate lies at most a product, a product, a sum and a product below the result. */
 static bool find_gate(search *at, int index, int depth) {
     for (size_t i = 0; i < sizeof activations / sizeof *activations; i++) {
         const tn_node *gate = tn_match_producer(at->graph, index, activations[i].gate);
         at->wanted = &activations[i];
         at->gate = index;
-        if (gate) return find_x(at, gate->inputs[0], 0);
+        if (gate) return is_mish(at, gate) || find_x(at, gate->inputs[0], 0);
     }
     const tn_node *node = depth < 4 ? arithmetic_node(at->graph, index) : NULL;
     for (int i = 0; node && i < 2; i++)

@@ -32,6 +32,8 @@ static tn_tensor *gelu_like(tn_scope *s, tn_tensor *x, int spelling) {
     case 5: return TIMES(tn_mul(s, tn_abs(s, x), gate), 0.5);
     case 6: return tn_mul(s, TIMES(x, 0.5), PLUS(tn_erf(s, x), 1));
     case 8: return tn_mul(s, TIMES(x, 0.5), PLUS(tn_erf(s, TIMES(tn_neg(s, x), -M_SQRT1_2)), 1));
+    case 9: return tn_mul(s, x, tn_tanh(s, tn_softplus(s, x, 1, 20)));
+    case 10: return tn_mul(s, x, tn_tanh(s, tn_softplus(s, x, 1, 0.5)));
     default: return tn_mul(s, tn_sigmoid(s, x), x);
     }
 }
@@ -120,6 +122,8 @@ int main(void) {
         {gelu_like, 6, 0, "gelu", "GELU without its square root"},
         {gelu_like, 7, 1, "silu", "SiLU"},
         {gelu_like, 8, 1, "gelu", "GELU with its argument negated twice"},
+        {gelu_like, 9, 1, "mish", "Mish"},
+        {gelu_like, 10, 0, "mish", "Mish with a low threshold"},
         {norm_like, 0, 1, "layer_norm", "layer norm by division"},
         {norm_like, 1, 1, "layer_norm", "layer norm by rsqrt"},
         {norm_like, 2, 1, "layer_norm", "layer norm with a weight for each batch"},

@@ -32,7 +32,8 @@ static tn_dims random_shape(int64_t count) {
     return shape;
 }
 
-/* Contiguous, or transposed, sliced or stepped. Floats lie in [low, high], and integers near it. */
+/* Contiguous, or expanded, transposed, sliced or stepped. Floats lie in [low, high], and integers
+ * near it. */
 static tn_tensor *random_tensor(tn_scope *s, tn_dtype dtype, tn_dims shape, double low,
                                 double high) {
     const int64_t layout = shape.rank ? below(6) : 0, step = layout == 4 ? 2 : 1,
@@ -44,6 +45,7 @@ static tn_tensor *random_tensor(tn_scope *s, tn_dtype dtype, tn_dims shape, doub
     tn_tensor *x = tn_mul(s, tn_rand(s, TN_F64, stored), tn_float(s, high - low));
     x = tn_add(s, x, tn_float(s, low));
     x = tn_to(s, dtype == TN_BOOL ? tn_gt(s, x, tn_float(s, 0)) : x, dtype, NULL);
+    if (layout == 2 && below(2)) return tn_expand(s, tn_slice(s, x, first, 0, 1, 1), shape);
     if (layout == 5) return tn_transpose(s, x, first, last);
     return layout < 3 ? x : tn_slice(s, x, last, extra, INT64_MAX, step);
 }

@@ -14,6 +14,20 @@ NETWORK(dense) {
     return CALL("gelu", CALL("add", weights(s, TN_DIMS(number(variant))), product));
 }
 
+/* A PReLU and a softsign after a product or a convolution, and then a residual. */
+NETWORK(chained) {
+    const int64_t channels = tn_size(x, 1);
+    tn_tensor *y = number(variant)
+                       ? tn_apply(s, "convolution",
+                                  OPERANDS(x, weights(s, TN_DIMS(channels, channels, 3, 3)),
+                                           TN_NONE, tn_ints(s, (const int64_t[]){1, 1, 1, 1}, 4)),
+                                  NULL, 0)
+                       : CALL("linear", x, weights(s, TN_DIMS(channels, channels)));
+    y = tn_prelu(s, y, weights(s, TN_DIMS(channels)));
+    y = tn_div(s, y, tn_add(s, tn_abs(s, y), tn_float(s, 30)));
+    return tn_add(s, y, x);
+}
+
 NETWORK(feed_forward) {
     tn_tensor *hidden = dense(s, x, variant);
     tn_tensor *weight = weights(s, TN_DIMS(tn_size(x, -1), number(variant)));
@@ -122,6 +136,8 @@ int main(void) {
     check(dense, 5, TN_DIMS(17), false, 1, "a vector as the input");
     check(dense, 5, TN_DIMS(3, 0), false, 0, "k = 0 leaves the bias");
     check(feed_forward, 1100, TN_DIMS(1, 19, 40), true, 3, "a feed-forward block is three kernels");
+    check(chained, 0, TN_DIMS(50, 300), false, 1, "a chain and a residual join a product");
+    check(chained, 1, TN_DIMS(2, 37, 20, 21), false, 1, "and a convolution");
     check(stack, 3, TN_DIMS(1, 300), false, 3, "layers large enough to share their memory");
     check(rows_by_transpose, 3, TN_DIMS(2, 150, 77), false, 1, "a few rows by a transposed matrix");
     check(rows_by_transpose, 50, TN_DIMS(70, 1100), false, 1, "many rows by a transposed matrix");
@@ -130,7 +146,7 @@ int main(void) {
     check(matrix_by_vector, 0, TN_DIMS(700, 130), false, 1, "a matrix by a vector");
     check(matrix_by_vector, 1, TN_DIMS(700, 130), false, 1, "a transposed matrix by a vector");
     check(row_residual, 1, TN_DIMS(9, 21), true, 1, "a residual that turns out to be one row");
-    check(infinite_scale, 9, TN_DIMS(4, 8), false, 2, "an infinite scale stays out of the weights");
+    check(infinite_scale, 9, TN_DIMS(4, 8), false, 1, "an infinite scale stays out of the weights");
     check(attention, PLAIN, TN_DIMS(2, 70, 48), false, 4, "attention needs no copies of its heads");
     check(attention, CAUSAL, TN_DIMS(1, 131, 20), false, 4, "causal attention");
     check(attention, FLAGS, TN_DIMS(1, 30, 140), false, 4, "attention with rows wholly hidden");

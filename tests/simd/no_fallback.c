@@ -13,7 +13,7 @@ typedef struct exception {
 } exception;
 
 static const exception exceptions[] = {
-    {"copy", TN_DTYPES_STORAGE, "8-bit floats and sub-byte integers only store weights"},
+    {"", 0, "there is none, and C has no empty arrays"},
 };
 
 static const exception *exception_for(const char *op, tn_dtype dtype) {

@@ -3,7 +3,7 @@
 
 #include "backends/simd/strided.h"
 
-enum { SPARE_BYTES = 64 }; /* for the micro-kernel `spread` */
+enum { SPARE_BYTES = 64 }; /* for the micro-kernels that gather */
 
 void copy_tile(void *out, int64_t out_row_stride, int64_t out_column_stride, const void *in,
                int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns,
@@ -55,8 +55,13 @@ static char *gather(evaluator *ev, const tile *t, int input) {
     ev->gathered[input].first = first;
     ev->gathered[input].rows = t->rows;
     ev->gathered[input].columns = t->columns;
-    if (column_stride == 0 && t->columns > 1)
-        simd.isa.typed->spread[shift](buffer, first, row_stride, t->rows, t->columns);
+    const typed_kernels *kernels = simd.isa.typed;
+    if (column_stride == 1 || t->columns == 1)
+        kernels->pack_rows(buffer, first, row_stride << shift, t->rows, t->columns << shift);
+    else if (column_stride == 0)
+        kernels->spread[shift](buffer, first, row_stride, t->rows, t->columns);
+    else if (column_stride == 2 && (row_stride != 1 || t->rows == 1))
+        kernels->thin[shift](buffer, first, row_stride, t->rows, t->columns);
     else
         copy_tile(buffer, t->columns, 1, first, row_stride, column_stride, t->rows, t->columns,
                   shift);

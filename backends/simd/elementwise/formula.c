@@ -10,8 +10,12 @@ int formula_load_as(formula *f, const tn_operand *x, tn_dtype dtype) {
     while (input < f->expression.input_count && f->inputs[input] != x) input++;
     if (input == f->expression.input_count)
         f->inputs[tn_expression_input(&f->expression, x->dtype)] = x;
-    if (x->dtype == dtype) return input;
-    return apply_as(f, dtype, TN_ELEMENTWISE_CAST, input, TN_NO_OPERAND, TN_NO_OPERAND);
+    return formula_cast(f, input, dtype);
+}
+
+int formula_cast(formula *f, int a, tn_dtype dtype) {
+    if (f->expression.dtypes[a] == dtype) return a;
+    return apply_as(f, dtype, TN_ELEMENTWISE_CAST, a, TN_NO_OPERAND, TN_NO_OPERAND);
 }
 
 int formula_load(formula *f, const tn_operand *x) {
@@ -42,4 +46,11 @@ int formula_with_number(formula *f, tn_elementwise_kind kind, int a, double numb
 int formula_with(formula *f, tn_elementwise_kind kind, int a, const tn_operand *x) {
     if (!tn_operand_present(x)) return a;
     return formula_binary(f, kind, a, formula_load_as(f, x, f->expression.dtypes[a]));
+}
+
+void cast_operand(const tn_job *job, const tn_operand *out, const tn_operand *x) {
+    formula f;
+    formula_start(&f);
+    formula_load_as(&f, x, out->dtype);
+    formula_run(job, &f, out);
 }

@@ -1,7 +1,7 @@
 /* A formula: an expression together with its inputs, for kernels that write one themselves.
  *
  * Each function gives the operand of its result. That has the dtype of its first operand, unless it
- * is a test's. */
+ * is a test's or a cast's. */
 #ifndef TENON_SIMD_ELEMENTWISE_FORMULA_H
 #define TENON_SIMD_ELEMENTWISE_FORMULA_H
 
@@ -22,6 +22,7 @@ int formula_load(formula *f, const tn_operand *x);
 /* A constant in the dtype of the operand `like`. */
 int formula_number(formula *f, int like, double number);
 
+int formula_cast(formula *f, int a, tn_dtype dtype);
 int formula_unary(formula *f, tn_elementwise_kind kind, int a);
 int formula_binary(formula *f, tn_elementwise_kind kind, int a, int b);
 int formula_where(formula *f, int condition, int a, int b);
@@ -34,5 +35,8 @@ int formula_with(formula *f, tn_elementwise_kind kind, int a, const tn_operand *
 static inline bool formula_run(const tn_job *job, const formula *f, const tn_operand *out) {
     return expression_run(job, &f->expression, out, f->inputs);
 }
+
+/* out = x, converted to its dtype. */
+void cast_operand(const tn_job *job, const tn_operand *out, const tn_operand *x);
 
 #endif

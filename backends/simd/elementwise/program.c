@@ -154,8 +154,8 @@ static value map(program *p, map_kind kind, value a, value b, double first, doub
         const bool is_unsigned = tn_dtype_in(a.dtype, TN_DTYPES_UNSIGNED);
         const tn_dtype wide = is_half(a.dtype) ? TN_F32 : is_unsigned ? TN_U32 : TN_I32;
         a = cast(p, a, wide);
-        b = cast(p, b, wide);
     }
+    b = cast(p, b, a.dtype);
     const bool is_costly = kind >= MAP_fmod || kind == MAP_pow;
     p->cost += (kind == MAP_pow ? 12 : is_costly ? 3 : 0) << size_shift(a.dtype);
     return call(p, map_for(a.dtype, kind), map_gives_bools(kind) ? TN_BOOL : a.dtype, a, b, first,

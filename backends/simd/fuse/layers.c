@@ -87,9 +87,24 @@ bool fusion_grow(layer_fusion *f, const claimer *c, int node) {
     return f->layer != NULL;
 }
 
+/* A chain after the activation, and a residual after that. */
+static void take_chain(layer_fusion *f) {
+    layer *l = f->layer;
+    if (l->epilogue.residual == TN_RESIDUAL_LAST || (f->kernel == &integer_matmul && !f->folds))
+        return;
+    l->chain =
+        epilogue_chain_take(f->claimer->scope, &f->claimer->matcher, &f->taken, f->channel_dim);
+    if (!l->chain || l->epilogue.residual) return;
+    const tn_epilogue_rules rules = {
+        .size = sizeof rules, .channel_dim = f->channel_dim, .takes_residual = true};
+    tn_match_epilogue(f->claimer->scope, &f->claimer->matcher, &rules, &f->taken, &l->epilogue);
+    if (l->epilogue.residual) l->epilogue.residual = TN_RESIDUAL_LAST;
+}
+
 static void fuse_layer(const claimer *c, int node) {
     layer_fusion f;
     if (!fusion_grow(&f, c, node)) return;
+    take_chain(&f);
     fusion_expect(&f);
     tn_fusion_claim(&f.taken, c->matcher.offer, f.kernel, f.node, f.layer);
 }

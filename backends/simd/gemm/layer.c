@@ -6,6 +6,7 @@ void layer_release(void *prepared) {
     if (l->earlier) layer_release(l->earlier);
     tn_free(l->epilogue.scale);
     tn_free(l->epilogue.shift);
+    tn_free(l->chain);
     layer_free_weights(l);
     tn_free(l->lifted);
     tn_free(l->bias);
@@ -64,8 +65,10 @@ void target_lay_out(target *t, const tn_job *job, const tn_dims *shape, const in
     const bool adds_in_kernel = residual && tn_dims_equal(shape, &residual->shape) &&
                                 same_layout(shape, t->operand.strides, residual->strides) &&
                                 (adds_early || (l && l->epilogue.residual == TN_RESIDUAL_LAST));
-    t->deferred = lifted || (residual && !adds_in_kernel);
+    t->deferred = lifted || (residual && !adds_in_kernel) ||
+                  (l && l->chain && !epilogue_chain_suits(l->chain, &t->operand));
     t->epilogue = l && !t->deferred ? layer_epilogue(l) : (bound_epilogue){0};
+    t->epilogue.result = t->operand.data;
     if (residual && !t->deferred) t->epilogue.residual = residual->data;
 }
 
@@ -92,7 +95,8 @@ static int add_input(tn_expression *e, const tn_operand **inputs, int value,
 }
 
 static void finish_deferred(const target *t, const tn_job *job) {
-    const tn_epilogue *steps = &((const layer *)job->prepared)->epilogue;
+    const layer *l = job->prepared;
+    const tn_epilogue *steps = &l->epilogue;
     const tn_operand *residual = layer_input(job, LAYER_RESIDUAL), bias = late_bias(job);
     const tn_operand *inputs[3] = {&t->operand};
     tn_expression e;
@@ -104,8 +108,10 @@ static void finish_deferred(const target *t, const tn_job *job) {
     if (bias.data) value = add_input(&e, inputs, value, &bias);
     if (steps->residual == TN_RESIDUAL_FIRST) value = add_input(&e, inputs, value, residual);
     value = expression_unary(&e, steps->activation, value);
-    if (steps->residual == TN_RESIDUAL_LAST) add_input(&e, inputs, value, residual);
+    const bool adds_last = steps->residual == TN_RESIDUAL_LAST;
+    if (adds_last && !l->chain) add_input(&e, inputs, value, residual);
     expression_run(job, &e, job->outputs[0], inputs);
+    if (l->chain) epilogue_chain_run(job, l->chain, job->outputs[0], adds_last ? residual : NULL);
 }
 
 void target_finish(const target *t, const tn_job *job) {

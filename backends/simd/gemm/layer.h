@@ -2,7 +2,7 @@
 #ifndef TENON_SIMD_GEMM_LAYER_H
 #define TENON_SIMD_GEMM_LAYER_H
 
-#include "backends/simd/ops/expression.h"
+#include "backends/simd/fuse/epilogue_chain.h"
 #include "backends/simd/quant/outliers.h"
 
 #include <tenon/epilogue.h>
@@ -36,7 +36,9 @@ static inline const tn_operand *layer_input(const tn_job *job, int index) {
  * shift are in the weights and the bias by then. */
 typedef struct bound_epilogue {
     tn_epilogue steps;
-    const float *residual; /* laid out as the output; or NULL */
+    const float *residual;       /* laid out as the output; or NULL */
+    const epilogue_chain *chain; /* or NULL */
+    const float *result;         /* where the output starts, for the chain */
 } bound_epilogue;
 
 typedef struct weight_store weight_store;
@@ -46,6 +48,7 @@ typedef struct shared_weights shared_weights;
 typedef struct layer {
     struct layer *earlier;  /* in the same claim, which this one owns; or NULL */
     tn_epilogue epilogue;   /* from a claim; `prepare` folds its scale and shift in */
+    epilogue_chain *chain;  /* or NULL */
     float *weights;         /* packed; NULL unless they are constant */
     weight_store *store;    /* owns `weights`, unless it is NULL */
     shared_weights *shared; /* NULL, or their entry among those of all plans */
@@ -100,7 +103,7 @@ const float *layer_bias(const tn_job *job, int64_t channels, scratch *memory);
 
 /* The epilogue of a layer that has no residual. */
 static inline bound_epilogue layer_epilogue(const layer *l) {
-    return (bound_epilogue){l->epilogue, NULL};
+    return (bound_epilogue){.steps = l->epilogue, .chain = l->chain};
 }
 
 /* Micro-kernels add a residual that comes first, and clamp. epilogue_finish does the rest, on
@@ -124,13 +127,14 @@ static inline bool activation_is_late(const tn_epilogue *e) {
 }
 
 static inline bool epilogue_has_finish(const bound_epilogue *e) {
-    return activation_is_late(&e->steps) || e->steps.residual == TN_RESIDUAL_LAST;
+    return activation_is_late(&e->steps) || e->chain || e->steps.residual == TN_RESIDUAL_LAST;
 }
 
 static inline void epilogue_finish(const bound_epilogue *e, float *out, int64_t offset,
                                    int64_t count) {
     out += offset;
     if (activation_is_late(&e->steps)) apply(&e->steps.activation, out, out, out, count);
+    if (e->chain) epilogue_chain_apply(e->chain, out, out - e->result, count);
     if (e->residual && e->steps.residual == TN_RESIDUAL_LAST) {
         simd.isa.map[MAP_add](out, out, e->residual + offset, count, 0, 0);
     }

@@ -114,12 +114,15 @@ typedef void map_kernel(void *out, const void *a, const void *b, int64_t count, 
     X(I16, U32)                                                                                    \
     X(I16, U64)                                                                                    \
     X(I32, U64)                                                                                    \
-    X(U8, U16) X(U8, U32) X(U8, U64) X(U16, U32) X(U16, U64) X(U32, U64) X(U16, U8) X(U32, U8)     \
-        X(U32, U16) X(U64, U8) X(U64, U16) X(U64, U32) X(U8, BOOL) X(U16, BOOL) X(U32, BOOL)       \
-            X(U64, BOOL) X(F32, BOOL) X(F64, BOOL) X(U8, F32) X(I32, F32) X(U32, F32) X(I64, F32)  \
-                X(U64, F32) X(F64, F32) X(I32, F64) X(U32, F64) X(I64, F64) X(U64, F64)            \
-                    X(F32, F64) X(F32, I32) X(F32, I64) X(F64, I32) X(F64, I64) X(F64, U64)        \
-                        X(F16, F32) X(BF16, F32) X(F32, F16) X(F32, BF16)
+    X(U8, U16)                                                                                     \
+    X(U8, U32)                                                                                     \
+    X(U8, U64)                                                                                     \
+    X(U16, U32) X(U16, U64) X(U32, U64) X(U16, U8) X(U32, U8) X(U32, U16) X(U64, U8) X(U64, U16)   \
+        X(U64, U32) X(U8, BOOL) X(U16, BOOL) X(U32, BOOL) X(U64, BOOL) X(F32, BOOL) X(F64, BOOL)   \
+            X(U8, F32) X(I32, F32) X(U32, F32) X(I64, F32) X(U64, F32) X(F64, F32) X(I32, F64)     \
+                X(U32, F64) X(I64, F64) X(U64, F64) X(F32, F64) X(F32, I32) X(F32, I64)            \
+                    X(F64, I32) X(F64, I64) X(F64, U64) X(F16, F32) X(BF16, F32) X(F32, F16)       \
+                        X(F32, BF16)
 
 #define CAST_NAME(from, to) CAST_##from##_##to,
 typedef enum cast_kind { CAST_NONE, CASTS(CAST_NAME) CAST_KINDS } cast_kind;
@@ -185,6 +188,13 @@ typedef struct typed_kernels {
     /* Likewise: fills each row of out[rows, columns] with in[row * stride]. It writes whole
      * vectors, so `out` needs 64 bytes to spare. */
     void (*spread[4])(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
+
+    /* Likewise: out[rows, columns] = every second element of rows that lie `stride` apart. */
+    void (*thin[4])(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
+
+    /* Likewise, in bytes: out[rows, columns] = rows that lie `stride` apart. These two may read
+     * what lies between the elements. */
+    void (*pack_rows)(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
 
     /* The word `a` of the operator random_key, for this seed, from this value of its counter on. */
     void (*random_words)(uint64_t *out, int64_t count, uint64_t seed, uint64_t counter);

@@ -57,7 +57,7 @@ static tn_status run_elu(tn_job *job) {
 #define BITS (TN_DTYPES_INTEGER | TN_DTYPE_BIT(TN_BOOL))
 
 #define ELEMENTWISE(name, set, ...)                                                                \
-    KERNEL(.op = #name, .dtypes = (set), .flags = ANY_LAYOUT, __VA_ARGS__)
+    KERNEL(.op = #name, .dtypes = (set), .flags = ANY_LAYOUT | TN_KERNEL_CASTS, __VA_ARGS__)
 #define FIXED(name, set, KIND)                                                                     \
     ELEMENTWISE(name, set, .run = run_fixed,                                                       \
                 .data = &(const tn_elementwise){.kind = TN_ELEMENTWISE_##KIND})

@@ -5,11 +5,12 @@
 
 #include <stdatomic.h>
 
+/* The bytes of one value in a tile. */
 enum {
-    TILE_BYTES = 2048,        /* of a value: short enough that all operands' streams keep flowing */
+    TILE_BYTES = 4096,        /* short enough that all operands' streams keep flowing */
+    ROWS_TILE_BYTES = 8192,   /* of several rows */
     DIRECT_TILE_BYTES = 8192, /* where no buffer is used */
-    SQUARE_TILE_BYTES = 16384, /* where an input is transposed */
-    LONG_ROW_BYTES = 512       /* from here on, a call for each row beats gathering rows */
+    SQUARE_TILE_BYTES = 16384 /* where an input is transposed */
 };
 
 /* The walk as a stack of matrices. Operand 0 is the output, and input i is operand i + 1. */
@@ -88,11 +89,14 @@ static void choose_tiles(tiling *work) {
     work->columns = take_dim(stack, stack->rank - 1, work->column_strides);
     work->rows = take_dim(stack, transposed >= 0 ? transposed : stack->rank - 1, work->row_strides);
 
-    const bool has_short_rows = work->rows > 1 && work->columns << p->widest_shift < LONG_ROW_BYTES;
+    const bool has_short_rows =
+        work->rows > 1 && work->columns << p->widest_shift <= ROWS_TILE_BYTES / 2;
     const bool is_direct = !has_short_rows && needs_no_buffer(work);
+    const int64_t bytes = transposed >= 0  ? SQUARE_TILE_BYTES
+                          : has_short_rows ? ROWS_TILE_BYTES
+                                           : TILE_BYTES;
     const int64_t capacity =
-        is_direct ? DIRECT_TILE_BYTES >> p->widest_shift
-                  : tile_capacity(p, transposed >= 0 ? SQUARE_TILE_BYTES : TILE_BYTES);
+        is_direct ? DIRECT_TILE_BYTES >> p->widest_shift : tile_capacity(p, bytes);
     work->tile_columns = min(work->columns, capacity);
     if (transposed >= 0) {
         const int64_t side = min(work->rows, min(32, capacity / 16));
@@ -102,6 +106,11 @@ static void choose_tiles(tiling *work) {
     work->tile_rows = transposed >= 0 || has_short_rows
                           ? min(work->rows, fitting < 16 ? fitting : fitting & -16)
                           : 1;
+    /* Tiles that start on a cache line are stored in whole lines. */
+    const int64_t row_bytes = work->columns << size_shift(p->dtype),
+                  aligning = 64 / min(64, row_bytes & -row_bytes);
+    if (has_short_rows && aligning <= work->tile_rows && work->tile_rows < work->rows)
+        work->tile_rows &= -aligning;
     work->capacity = is_direct ? 0 : work->tile_rows * work->tile_columns;
     work->tiles_down = divide_up(work->rows, work->tile_rows);
     work->tiles_across = divide_up(work->columns, work->tile_columns);

@@ -56,22 +56,40 @@ static void normalize_lines(const line_block *b, const void *eps) {
     run_line_pass(b, b->kernels->scale, pass);
 }
 
-/* The operands are those of apply_scale, in order. */
+/* The operands are those of apply_scale, in order. Halves go through a buffer. */
 static void scale_run(const void *context, const int64_t *offsets, const int64_t *strides,
                       int64_t count) {
+    enum { BLOCK = 1024 };
     (void)strides;
     const tn_operand *const *operands = context;
     const tn_dtype dtype = operands[0]->dtype;
     void *at[5];
     for (int i = 0; i < 5; i++)
-        at[i] = operands[i]->dtype ? element_at(operands[i]->data, dtype, offsets[i]) : NULL;
-    real_kernels_for(dtype)->scale(&(const line_pass){.out = at[0],
-                                                      .in = at[1],
-                                                      .rows = 1,
-                                                      .columns = count,
-                                                      .centres = at[2],
-                                                      .scales = at[3],
-                                                      .shifts = at[4]});
+        at[i] = operands[i]->dtype ? element_at(operands[i]->data, operands[i]->dtype, offsets[i])
+                                   : NULL;
+    line_pass pass = {.out = at[0],
+                      .in = at[1],
+                      .rows = 1,
+                      .columns = count,
+                      .centres = at[2],
+                      .scales = at[3],
+                      .shifts = at[4]};
+    if (is_real(dtype)) {
+        real_kernels_for(dtype)->scale(&pass);
+        return;
+    }
+    _Alignas(64) float block[BLOCK], centre, shift;
+    convert_elements(&centre, TN_F32, at[2], operands[2]->dtype, 1);
+    if (at[4]) convert_elements(&shift, TN_F32, at[4], dtype, 1);
+    pass.in = pass.out = block;
+    pass.centres = &centre;
+    pass.shifts = at[4] ? &shift : NULL;
+    for (int64_t done = 0; done < count; done += BLOCK) {
+        pass.columns = min(BLOCK, count - done);
+        convert_elements(block, TN_F32, element_at(at[1], dtype, done), dtype, pass.columns);
+        simd.isa.f32->scale(&pass);
+        convert_elements(element_at(at[0], dtype, done), dtype, block, TN_F32, pass.columns);
+    }
 }
 
 /* out = (x - mean) * scale + bias. Planes that each have one of the three take one micro-kernel. */
@@ -81,8 +99,8 @@ static void apply_scale(const slab *s) {
     tn_walk walk;
     tn_walk_broadcast(&walk, operands[0], operands + 1, 4);
     const int64_t *inner = walk.stride[walk.rank - 1];
-    if (is_real(o[INPUT].dtype) && walk.size[walk.rank - 1] >= 128 && inner[0] == 1 &&
-        inner[1] == 1 && !(inner[2] | inner[3] | inner[4])) {
+    if (walk.size[walk.rank - 1] >= 128 && inner[0] == 1 && inner[1] == 1 &&
+        !(inner[2] | inner[3] | inner[4])) {
         for_each_run(s->sharing, &walk, 1, scale_run, operands);
         return;
     }
@@ -127,11 +145,7 @@ static void measure_and_normalize(const slab *s) {
 static void run_trailing(const slab *s) {
     for (int i = 1; i < s->job->input_count; i++) {
         const tn_operand *given = s->job->inputs[i], *own = &s->operands[WEIGHT + i - 1];
-        if (!own->dtype || own->data == given->data) continue;
-        formula f;
-        formula_start(&f);
-        formula_load(&f, given);
-        formula_run(s->sharing, &f, own);
+        if (own->dtype && own->data != given->data) cast_operand(s->sharing, own, given);
     }
     const double eps = tn_job_float(s->job, "eps");
     if (s->operand_count == MEAN)

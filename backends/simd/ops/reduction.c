@@ -76,6 +76,30 @@ static void logsumexp_passes(const slab *s) {
 
 static void run_logsumexp(const slab *s) { for_each_slab(s, 4, logsumexp_passes); }
 
+static int load_is_number(formula *f, const slab *s, int *x) {
+    *x = load_input(f, s);
+    return formula_binary(f, TN_ELEMENTWISE_EQ, *x, *x);
+}
+
+/* The variant is whether it is a mean. */
+static void skipping_passes(const slab *s) {
+    const tn_operand *total = &s->operands[FIRST], *count = &s->operands[SECOND];
+    formula f;
+    int x;
+    const int is_number = load_is_number(&f, s, &x);
+    formula_where(&f, is_number, x, formula_number(&f, x, 0));
+    reduce(s, FOLD_SUM, &f, 1, slab_variant(s) ? total : &s->operands[RESULT]);
+    if (!slab_variant(s)) return;
+
+    formula_cast(&f, load_is_number(&f, s, &x), count->dtype);
+    reduce(s, FOLD_SUM, &f, 1, count);
+    formula_start(&f);
+    formula_with(&f, TN_ELEMENTWISE_DIV, formula_load(&f, total), count);
+    formula_run(s->sharing, &f, &s->operands[RESULT]);
+}
+
+static void run_skipping(const slab *s) { for_each_slab(s, 2, skipping_passes); }
+
 static void lay_out_position(slab *s) {
     slab_start(s, s->job->inputs[0], named_dim(s->job));
     slab_add_result(s, s->job->outputs[0]);
@@ -105,6 +129,8 @@ const tn_kernel *const reduction_kernels[] = {
     SLAB_KERNEL("var", TN_DTYPES_FLOAT, OVER_DIMS " correction", lay_out_with_statistics,
                 run_variance, 0),
     SLAB_KERNEL("logsumexp", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_with_statistics, run_logsumexp, 0),
+    SLAB_KERNEL("nansum", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_fold, skipping_passes, false),
+    SLAB_KERNEL("nanmean", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_with_statistics, run_skipping, true),
     SLAB_KERNEL("argmax", TN_DTYPES_COMPUTE, ALONG_DIM, lay_out_position, run_position, FOLD_MAX),
     SLAB_KERNEL("argmin", TN_DTYPES_COMPUTE, ALONG_DIM, lay_out_position, run_position, FOLD_MIN),
     NULL,

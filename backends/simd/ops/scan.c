@@ -1,6 +1,6 @@
 /* cumsum and cumprod. As in PyTorch, floats run in f64 and are rounded as they are stored.
  *
- * An item of work is a block of lines. Its tiles are widened, scanned in place and narrowed. Where
+ * An item of work is a block of lines. Its tiles are widened, scanned and narrowed. Where
  * items are few and long, each is split into pieces, which start from the totals of those before.
  */
 #include "backends/simd/elementwise/evaluate.h"
@@ -26,70 +26,98 @@ typedef struct scan {
 
 /* Sums go in fours, so that only every fourth addition waits for the one before. They start from 0
  * in each tile, and the total so far is added last, which keeps the error of a long line small. */
-static void add_along(double *x, int64_t count, double *total) {
-    const double before = *total;
+static inline double add_along(number *y, const number *x, int64_t count, double before) {
     double running = 0;
     int64_t i = 0;
     for (; i + 4 <= count; i += 4) {
-        const double two = x[i] + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
-        const double start = before + running;
-        x[i] += start;
-        x[i + 1] = start + two;
-        x[i + 2] = start + three;
-        x[i + 3] = start + four;
+        const double one = x[i].real, two = one + x[i + 1].real, three = two + x[i + 2].real;
+        const double four = three + x[i + 3].real, start = before + running;
+        y[i].real = start + one;
+        y[i + 1].real = start + two;
+        y[i + 2].real = start + three;
+        y[i + 3].real = start + four;
         running += four;
     }
-    for (; i < count; i++) x[i] = before + (running += x[i]);
-    *total = x[count - 1];
+    for (; i < count; i++) y[i].real = before + (running += x[i].real);
+    return y[count - 1].real;
 }
 
-static void scan_along(const scan *s, number *x, int64_t count, number *total) {
-    number running = *total;
-    if (s->program.dtype == TN_F64 && !s->multiplies) {
-        add_along(&x->real, count, &running.real);
-    } else if (s->program.dtype == TN_F64) {
-        for (int64_t i = 0; i < count; i++) x[i].real = running.real *= x[i].real;
-    } else if (s->multiplies) {
-        for (int64_t i = 0; i < count; i++) x[i].integer = running.integer *= x[i].integer;
-    } else {
-        for (int64_t i = 0; i < count; i++) x[i].integer = running.integer += x[i].integer;
+/* A tile's lines, which lie `apart` and have `length` elements that lie `spacing` apart. */
+typedef struct lines {
+    int64_t count, apart, length, spacing;
+} lines;
+
+/* Four lines go together, which hides each one's latency. The last is repeated to make up four. */
+#define DEFINE_SCAN(name, TYPE, field, OPERATOR)                                                   \
+    static void name(number *y, const number *x, lines l, number *totals) {                        \
+        if (l.count == 1) {                                                                        \
+            TYPE total = totals->field;                                                            \
+            for (int64_t i = 0; i < l.length; i++) y[i].field = total = total OPERATOR x[i].field; \
+            totals->field = total;                                                                 \
+            return;                                                                                \
+        }                                                                                          \
+        for (int64_t first = 0; first < l.count; first += 4) {                                     \
+            int64_t starts[4];                                                                     \
+            TYPE running[4];                                                                       \
+            FOUR_TIMES starts[k] = min(first + k, l.count - 1) * l.apart;                          \
+            FOUR_TIMES running[k] = totals[min(first + k, l.count - 1)].field;                     \
+            for (int64_t at = 0; at < l.length * l.spacing; at += l.spacing) {                     \
+                FOUR_TIMES y[starts[k] + at].field = running[k] =                                  \
+                    running[k] OPERATOR x[starts[k] + at].field;                                   \
+            }                                                                                      \
+            FOUR_TIMES totals[min(first + k, l.count - 1)].field = running[k];                     \
+        }                                                                                          \
     }
-    *total = running;
-}
+#define FOUR_TIMES _Pragma("GCC unroll 4") for (int k = 0; k < 4; k++)
+
+DEFINE_SCAN(add_reals, double, real, +)
+DEFINE_SCAN(multiply_reals, double, real, *)
+DEFINE_SCAN(add_integers, uint64_t, integer, +)
+DEFINE_SCAN(multiply_integers, uint64_t, integer, *)
 
 static map_kernel *combiner(const scan *s) {
     return map_for(s->program.dtype, s->multiplies ? MAP_mul : MAP_add);
 }
 
-static void scan_tile(const scan *s, number *x, const tile *t, number *totals) {
-    for (int64_t r = 0; s->by_rows && r < t->rows; r++)
-        scan_along(s, x + r * t->columns, t->columns, &totals[r]);
-    if (s->by_rows) return;
-    for (int64_t r = 0; r < t->rows; r++) {
-        number *row = x + r * t->columns;
-        combiner(s)(row, r ? row - t->columns : totals, row, t->columns, 0, 0);
+/* `y` is not `x`. */
+static void scan_tile(const scan *s, number *y, const number *x, const tile *t, number *totals) {
+    const int64_t rows = t->rows, columns = t->columns;
+    const lines l =
+        s->by_rows ? (lines){rows, columns, columns, 1} : (lines){columns, 1, rows, columns};
+    if (!s->by_rows && columns >= MIN_COLUMNS) {
+        for (int64_t at = 0; at < rows * columns; at += columns)
+            combiner(s)(y + at, at ? y + at - columns : totals, x + at, columns, 0, 0);
+        memcpy(totals, y + (rows - 1) * columns, (size_t)columns * sizeof *totals);
+    } else if (s->program.dtype != TN_F64) {
+        (s->multiplies ? multiply_integers : add_integers)(y, x, l, totals);
+    } else if (l.count == 1 && !s->multiplies) {
+        totals->real = add_along(y, x, l.length, totals->real);
+    } else {
+        (s->multiplies ? multiply_reals : add_reals)(y, x, l, totals);
     }
-    memcpy(totals, x + (t->rows - 1) * t->columns, (size_t)t->columns * sizeof *totals);
 }
 
-static void store_tile(const scan *s, const number *x, const tile *t, int64_t offset) {
+/* Scans a tile into the output, at `offset`. */
+static void store_tile(const scan *s, const number *x, const tile *t, number *totals,
+                       int64_t offset) {
     const tn_operand *y = s->job->outputs[0];
     const int64_t row_stride = t->row_strides[OUT - IN],
                   column_stride = t->column_strides[OUT - IN];
     const bool is_contiguous = column_stride == 1 && (t->rows == 1 || row_stride == t->columns);
-    void *out = element_at(y->data, y->dtype, offset);
-    _Alignas(64) number narrow[TILE_ELEMENTS];
-    convert_elements(is_contiguous ? out : narrow, y->dtype, x, s->program.dtype,
-                     t->rows * t->columns);
+    const bool is_wide = y->dtype == s->program.dtype;
+    _Alignas(64) number wide[TILE_ELEMENTS], gapless[TILE_ELEMENTS];
+    void *out = element_at(y->data, y->dtype, offset), *results = is_contiguous ? out : gapless;
+    scan_tile(s, is_wide ? results : wide, x, t, totals);
+    if (!is_wide) convert_elements(results, y->dtype, wide, s->program.dtype, t->rows * t->columns);
     if (!is_contiguous)
-        copy_tile(out, row_stride, column_stride, narrow, t->columns, 1, t->rows, t->columns,
+        copy_tile(out, row_stride, column_stride, gapless, t->columns, 1, t->rows, t->columns,
                   size_shift(y->dtype));
 }
 
 static void fill_identity(const scan *s, number *totals, int64_t count) {
     const number identity = s->program.dtype == TN_F64 ? (number){.real = s->multiplies}
                                                        : (number){.integer = s->multiplies};
-    for (int64_t i = 0; i < count; i++) totals[i] = identity;
+    simd.isa.typed->spread[3](totals, &identity, 0, 1, count);
 }
 
 /* Goes through one piece of an item. Unless it `stores`, it only finds the totals. */
@@ -119,9 +147,10 @@ static void scan_piece(const scan *s, evaluator *ev, int64_t index, number *tota
                                                            lanes, length);
             continue;
         }
-        evaluate(ev, &t, x);
-        scan_tile(s, x, &t, totals);
-        if (stores) store_tile(s, x, &t, offsets[OUT]);
+        if (stores)
+            store_tile(s, evaluate(ev, &t, NULL), &t, totals, offsets[OUT]);
+        else
+            scan_tile(s, x, evaluate(ev, &t, NULL), &t, totals);
     }
 }
 
@@ -129,7 +158,7 @@ static void scan_pieces(const scan *s, int64_t first, int64_t end, bool stores) 
     evaluator ev;
     evaluator_start(&ev, &s->program, (const void *[]){s->job->inputs[0]->data},
                     s->width * s->stretch);
-    _Alignas(64) number totals[TILE_ELEMENTS];
+    _Alignas(64) number totals[TILE_ELEMENTS + 8];
     for (; first < end; first++) {
         const size_t bytes = (size_t)s->width * sizeof *totals;
         const bool continues = stores && first % s->pieces > 0;
@@ -161,10 +190,9 @@ static void lay_out(scan *s, const tn_job *job, scratch *memory) {
     s->run_strides[OUT] = rank ? out->strides[dim] : 1;
     s->run_strides[IN] = rank ? in->strides[dim] : 1;
     s->lanes = take_dim(&s->stack, s->stack.rank - 1, s->lane_strides);
-    s->by_rows = s->lanes < MIN_COLUMNS || s->lane_strides[OUT] != 1;
+    s->by_rows = s->lanes == 1 || s->lane_strides[OUT] != 1;
     if (s->by_rows) {
-        const int64_t interleaved = s->lane_strides[OUT] == 1 ? min(s->lanes, MIN_COLUMNS) : 1;
-        s->stretch = min(s->length, TILE_ELEMENTS / interleaved);
+        s->stretch = min(s->length, TILE_ELEMENTS);
         s->width = min(s->lanes, TILE_ELEMENTS / s->stretch);
     } else {
         const int64_t blocks = max(divide_up(s->lanes, TILE_ELEMENTS),
@@ -216,7 +244,7 @@ static tn_status run_scan(tn_job *job) {
 
 #define SCAN(name, ...)                                                                            \
     KERNEL(.op = (name), .dtypes = TN_DTYPES_FLOAT | TN_DTYPE_BIT(TN_I64), .attributes = "dim",    \
-           .flags = ANY_LAYOUT, .reshape = reshape_scan, __VA_ARGS__)
+           .flags = TN_KERNEL_STRIDED | TN_KERNEL_CASTS, .reshape = reshape_scan, __VA_ARGS__)
 
 const tn_kernel *const scan_kernels[] = {
     SCAN("cumsum", .run = run_scan),

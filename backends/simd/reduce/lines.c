@@ -113,6 +113,7 @@ static bool stack_lines(tn_walk *stack, const slab *s) {
 bool has_whole_lines(const slab *s) {
     tn_walk stack;
     if (!stack_lines(&stack, s)) return false;
+    if (2 * s->length < simd.isa.lanes && stack.total > MAX_LINES) return false; /* idle lanes */
     if (is_half(s->operands[0].dtype)) return s->length <= MAX_WIDENED;
     return s->length <= (stack.total < ENOUGH_LINES ? MAX_ALONE : MAX_LENGTH);
 }

@@ -277,12 +277,16 @@ static int64_t take_line(tn_walk *walk, int64_t *strides, bool longest) {
 
 static void split_walk(reduction *r, const tn_walk *all) {
     const int out = all->operand_count - 1;
+    r->by_rows = false;
     tn_walk_start(&r->kept, all->operand_count);
     tn_walk_start(&r->reduced, all->operand_count);
-    for (int d = 0; d < all->rank; d++) {
-        tn_walk_append(all->stride[d][out] ? &r->kept : &r->reduced, all->size[d], all->stride[d]);
+    for (int moves = 0; moves < 2; moves++) { /* dimensions that only repeat the input go outside */
+        for (int d = 0; d < all->rank; d++) {
+            if ((all->stride[d][0] != 0) != moves) continue;
+            r->by_rows = all->stride[d][out] == 0;
+            tn_walk_append(r->by_rows ? &r->reduced : &r->kept, all->size[d], all->stride[d]);
+        }
     }
-    r->by_rows = all->stride[all->rank - 1][out] == 0;
 
     /* A tile of a few elements is not worth its calls, so a longer dimension is gathered. */
     const int64_t inner = r->kept.size[r->kept.rank - 1] * r->reduced.size[r->reduced.rank - 1];

@@ -84,9 +84,14 @@ void slab_add_result(slab *s, const tn_operand *out) {
     }
 }
 
-/* Whether dimension `a` lies inside `b` in memory. */
+/* How far apart a dimension's elements are. One that only repeats the others counts as outermost.
+ */
+static int64_t distance(const tn_operand *x, int dim) {
+    return x->strides[dim] ? x->strides[dim] : INT64_MAX;
+}
+
 static bool lies_inside(const tn_operand *x, int a, int b) {
-    return x->strides[a] < x->strides[b] || (x->strides[a] == x->strides[b] && a > b);
+    return distance(x, a) < distance(x, b) || (distance(x, a) == distance(x, b) && a > b);
 }
 
 /* In the first operand's memory order, so that neighbours there are neighbours here. */
@@ -155,7 +160,7 @@ void for_each_slab(const slab *whole, int64_t cost, void (*passes)(const slab *s
     uint32_t done = whole->reduced;
     for (int d; elements > wanted && (d = next_to_cut(x, done)) >= 0; done |= 1U << d) {
         const int64_t size = x->shape.size[d], each = elements / size;
-        const int64_t least = divide_up(MIN_RUN, max(1, x->strides[d]));
+        const int64_t least = divide_up(MIN_RUN, distance(x, d));
         const int64_t cuts = max(1, size / max(least, wanted / each));
         work.widths[d] = divide_up(size, cuts);
         elements = each * work.widths[d];

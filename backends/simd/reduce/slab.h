@@ -32,9 +32,9 @@ tn_status reshape_slab_kernel(tn_job *job);
 tn_status run_slab_kernel(tn_job *job);
 
 #define SLAB_KERNEL(name, set, names, ...)                                                         \
-    KERNEL(.op = (name), .dtypes = (set), .attributes = (names), .flags = ANY_LAYOUT,              \
-           .data = &(const slab_kernel){__VA_ARGS__}, .reshape = reshape_slab_kernel,              \
-           .run = run_slab_kernel)
+    KERNEL(.op = (name), .dtypes = (set), .attributes = (names),                                   \
+           .flags = ANY_LAYOUT | TN_KERNEL_CASTS, .data = &(const slab_kernel){__VA_ARGS__},       \
+           .reshape = reshape_slab_kernel, .run = run_slab_kernel)
 
 static inline int slab_variant(const slab *s) {
     return ((const slab_kernel *)s->job->data)->variant;

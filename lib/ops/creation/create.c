@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <tenon/backend.h>
 
 #include "core/base/scope.h"
 
@@ -123,21 +124,53 @@ static double spaced_value(const spacing *spread, int64_t i) {
                : spread->start + spread->step * (double)i;
 }
 
+enum { SPACED_BLOCK = 256, SPACED_TASK = 64 * SPACED_BLOCK };
+
+typedef struct spaced_work {
+    spacing spread;
+    tn_dtype dtype;
+    char *numbers;
+    tn_scope *scope;
+} spaced_work;
+
+static void space_block(const spacing *spread, int64_t first, double *values) {
+    bool is_one_line = !spread->end || first + SPACED_BLOCK <= spread->count / 2;
+    for (int i = 0; is_one_line && i < SPACED_BLOCK; i++)
+        values[i] = spread->start + spread->step * ((double)first + i);
+    for (int i = 0; !is_one_line && i < SPACED_BLOCK; i++)
+        values[i] = spaced_value(spread, first + i);
+}
+
+/* The usual dtypes have loops of their own, since tn_convert takes several times as long. */
+static void space_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const spaced_work *work = context;
+    int64_t left = work->spread.count - index * SPACED_TASK;
+    for (int64_t done = 0; done < SPACED_TASK && done < left && !scope_is_cancelled(work->scope);
+         done += SPACED_BLOCK) {
+        int64_t first = index * SPACED_TASK + done,
+                count = left - done < SPACED_BLOCK ? left - done : SPACED_BLOCK;
+        double values[SPACED_BLOCK];
+        space_block(&work->spread, first, values);
+        void *out = work->numbers + first * (tn_dtype_bits(work->dtype) / 8);
+        if (work->dtype == TN_F32 && count == SPACED_BLOCK)
+            for (int i = 0; i < SPACED_BLOCK; i++) ((float *)out)[i] = (float)values[i];
+        else if (work->dtype == TN_I64 && fabs(values[0]) + fabs(values[count - 1]) < 0x1p62)
+            for (int i = 0; i < count; i++) ((int64_t *)out)[i] = (int64_t)values[i];
+        else
+            tn_convert(out, work->dtype, values, TN_F64, count);
+    }
+}
+
 /* They are worked out on the host in f64, which not every device has, and rounded once. */
 static tn_tensor *spaced(tn_scope *s, const char *call, spacing spread, tn_dtype dtype) {
-    enum { BLOCK = 256 };
     if (!tn_dtype_in(dtype, TN_DTYPES_NUMBER))
         tn_fail(s, TN_ERROR_DTYPE, "%s: cannot count in %s", call, tn_dtype_name(dtype));
     uint64_t mark = tn_mark(s);
     tn_tensor *numbers = tn_empty_host(s, dtype, TN_DIMS(spread.count));
-    char *place = tn_data_ptr(numbers);
-    for (int64_t first = 0; numbers && first < spread.count && scope_ok(s); first += BLOCK) {
-        double values[BLOCK];
-        int64_t count = spread.count - first < BLOCK ? spread.count - first : BLOCK;
-        for (int64_t i = 0; i < count; i++) values[i] = spaced_value(&spread, first + i);
-        tn_convert(place + first * (tn_dtype_bits(dtype) / 8), dtype, values, TN_F64, count);
-    }
-    if (tn_scope_status(s) != TN_OK) numbers = NULL;
+    spaced_work work = {spread, dtype, tn_data_ptr(numbers), s};
+    if (numbers) tn_parallel(s, (spread.count + SPACED_TASK - 1) / SPACED_TASK, space_task, &work);
+    if (!scope_ok(s)) numbers = NULL;
     if (numbers && !s->recorder) numbers = tn_to(s, numbers, TN_DTYPE_DEFAULT, tn_scope_device(s));
     return tn_drop_since(s, mark, numbers);
 }

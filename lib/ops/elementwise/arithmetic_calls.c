@@ -20,9 +20,17 @@ UNARY_CALL_IN_PLACE(reciprocal)
 static bool is_number(const tn_tensor *x) { return x && x->operand.flags & TN_OPERAND_NUMBER; }
 
 /* As in PyTorch, a plain number that scales a tensor of 16 bits is not rounded to 16 bits first,
- * where 1e5 would be infinite. */
+ * where 1e5 would be infinite. One that 16 bits hold needs no such care. */
 static bool scales_half(const tn_tensor *x, const tn_tensor *factor) {
-    return x && is_number(factor) && (x->operand.dtype == TN_F16 || x->operand.dtype == TN_BF16);
+    if (!x || !is_number(factor) || (x->operand.dtype != TN_F16 && x->operand.dtype != TN_BF16))
+        return false;
+    if (!factor->operand.data) return true;
+    float given, held;
+    uint16_t bits;
+    tn_convert(&given, TN_F32, factor->operand.data, factor->operand.dtype, 1);
+    tn_convert(&bits, x->operand.dtype, &given, TN_F32, 1);
+    tn_convert(&held, TN_F32, &bits, x->operand.dtype, 1);
+    return held != given;
 }
 
 static tn_tensor *scale(tn_scope *s, const char *op, tn_tensor *x, tn_tensor *factor) {

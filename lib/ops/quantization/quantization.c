@@ -222,8 +222,9 @@ const tn_op_def *const quantization_ops[] = {
              .inputs = "input scale zero_point?",
              ATTRIBUTES(INT_ATTR("dim", 1), INT_ATTR("block_size", 0),
                         INT_ATTR("dtype", TN_DTYPE_DEFAULT), INT_ATTR("saturate", 1)),
-             .flags = TN_OP_MIXED_DTYPES, .dtypes = TN_DTYPES_FLOAT, .types = quantize_types,
-             .shapes = quantization_shapes, .decompose = quantize_decompose,
+             .flags = TN_OP_MIXED_DTYPES | TN_OP_PREFER_DECOMPOSITION, .dtypes = TN_DTYPES_FLOAT,
+             .types = quantize_types, .shapes = quantization_shapes,
+             .decompose = quantize_decompose,
              .cases =
                  "[2,N] (0.01) u8[]:100..150; [N]:-40..40 (0.25) dtype=i8;"
                  "[2,3,N]:-9..9 [3]:0.02..0.2 i8[3]; [3,5]:-9..9 [3,3]:0.001..0.01 i16[3,3] "
@@ -236,8 +237,8 @@ const tn_op_def *const quantization_ops[] = {
                         "laid out as for quantize.",
              .inputs = "input scale zero_point?",
              ATTRIBUTES(INT_ATTR("dim", 1), INT_ATTR("block_size", 0)),
-             .flags = TN_OP_MIXED_DTYPES | TN_OP_NEVER_FOLD, .dtypes = QUANTIZED_DTYPES,
-             .types = dequantize_types, .shapes = quantization_shapes,
+             .flags = TN_OP_MIXED_DTYPES | TN_OP_NEVER_FOLD | TN_OP_PREFER_DECOMPOSITION,
+             .dtypes = QUANTIZED_DTYPES, .types = dequantize_types, .shapes = quantization_shapes,
              .decompose = dequantize_decompose,
              .cases = "[2,N] f32(0.5); @i8,u8,i16,u16,i4,u4 [3,N] f32[3]:0.1..2 [3] dim=0;"
                       "@i8,u8,i4,u2 [2,7] f16[2,3]:0.1..2 [2,3] block_size=3; [0,2] f32(1)",

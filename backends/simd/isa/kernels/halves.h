@@ -43,7 +43,14 @@ INLINE void store_BF16(uint16_t *step, const vec parts[2]) {
     DEFINE_HALF_MAP(name, F16, operands, expression)                                               \
     DEFINE_HALF_MAP(name, BF16, operands, expression)
 
-ARITHMETIC(DEFINE_HALF_MAPS)
+/* The generic level widens them in a pass of its own, which costs it little more. */
+#if HAS_FMA
+#define HALF_ARITHMETIC ARITHMETIC
+#else
+#define HALF_ARITHMETIC(X)
+#endif
+
+HALF_ARITHMETIC(DEFINE_HALF_MAPS)
 DEFINE_LOOP(neg_half, uint16_t, uint16_t, 1, a ^ 0x8000)
 DEFINE_LOOP(abs_half, uint16_t, uint16_t, 1, a & 0x7fff)
 
@@ -69,7 +76,7 @@ DEFINE_HALF_TESTS(BF16, 0x7f80)
 #define HALF_MAPS(ENTRY)                                                                           \
     {                                                                                              \
         [MAP_neg] = neg_half, [MAP_abs] = abs_half,                                                \
-        ARITHMETIC(ENTRY) ENTRY(eq, 2) ENTRY(ne, 2) ENTRY(lt, 2) ENTRY(le, 2) ENTRY(isinf, 1)      \
+        HALF_ARITHMETIC(ENTRY) ENTRY(eq, 2) ENTRY(ne, 2) ENTRY(lt, 2) ENTRY(le, 2) ENTRY(isinf, 1) \
     }
 
 DEFINE_STEPS(cast_F16_F32, float, uint16_t, 1, {

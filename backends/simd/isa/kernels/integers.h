@@ -84,33 +84,6 @@
     DEFINE_POW(pow_U##bits, U, false)                                                              \
     DEFINE_POW(pow_I##bits, U, true)
 
-#define DEFINE_MOVES(bits, T)                                                                      \
-    static void select_##bits(void *results, const uint8_t *flags, const void *yes,                \
-                              const void *no, int64_t count) {                                     \
-        typedef T loose __attribute__((aligned(1), may_alias));                                    \
-        const loose *first = yes, *second = no;                                                    \
-        T *out = results;                                                                          \
-        int64_t at = 0;                                                                            \
-        for (; at + VECTOR_BYTES <= count; at += VECTOR_BYTES) {                                   \
-            INDEPENDENT for (int i = 0; i < VECTOR_BYTES; i++) {                                   \
-                const T a = first[at + i], b = second[at + i];                                     \
-                out[at + i] = flags[at + i] ? a : b;                                               \
-            }                                                                                      \
-        }                                                                                          \
-        for (; at < count; at++) out[at] = (flags[at] ? first : second)[at];                       \
-    }                                                                                              \
-    static void spread_##bits(void *out, const void *in, int64_t stride, int64_t rows,             \
-                              int64_t columns) {                                                   \
-        typedef T loose __attribute__((aligned(1), may_alias));                                    \
-        typedef T lanes __attribute__((vector_size(VECTOR_BYTES)));                                \
-        for (int64_t r = 0; r < rows; r++) {                                                       \
-            const vec value = (vec)((lanes){0} + (T)((const loose *)in)[r * stride]);              \
-            for (int64_t at = 0; at < columns; at += VECTOR_BYTES / sizeof(T)) {                   \
-                vec_store((T *)out + r * columns + at, value);                                     \
-            }                                                                                      \
-        }                                                                                          \
-    }
-
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_WIDTH(8)
@@ -119,10 +92,6 @@ DEFINE_WIDTH(32)
 DEFINE_WIDTH(64)
 DEFINE_WIDE(32, uint32_t, int32_t)
 DEFINE_WIDE(64, uint64_t, int64_t)
-DEFINE_MOVES(8, uint8_t)
-DEFINE_MOVES(16, uint16_t)
-DEFINE_MOVES(32, uint32_t)
-DEFINE_MOVES(64, uint64_t)
 DEFINE_ROW_FOLD(sum_rows_64, uint64_t, false, a + b)
 DEFINE_ROW_FOLD(product_rows_64, uint64_t, false, (a * b))
 

@@ -6,6 +6,7 @@
 #include "backends/simd/isa/kernels/halves.h"
 #include "backends/simd/isa/kernels/integers.h"
 #include "backends/simd/isa/kernels/philox.h"
+#include "backends/simd/isa/kernels/tiles.h"
 
 static void random_words(uint64_t *out, int64_t count, uint64_t seed, uint64_t counter) {
     EACH_PHILOX_BLOCK(uint64_t, memcpy(block, words.a, sizeof block))
@@ -42,6 +43,8 @@ const typed_kernels OF_LEVEL(typed) = {
     .cast = {CASTS(CAST_ENTRY)},
     .select = {select_8, select_16, select_32, select_64},
     .spread = {spread_8, spread_16, spread_32, spread_64},
+    .thin = {thin_8, thin_16, thin_32, thin_64},
+    .pack_rows = pack_rows,
     .random_words = random_words,
 };
 
