@@ -142,6 +142,9 @@ static bool matches_differences(experiment *e, const point *p, int order) {
     for (int i = 0; i < inputs && tn_scope_status(e->tested) == TN_OK; i++) {
         if (!p->varies[i]) continue;
         tn_tensor *direction = tn_randn(s, TN_F64, tn_shape(p->at[i])), *sides[2][MAX_TENSORS];
+        if (i < p->recipe->argument_count && p->recipe->arguments[i].matrices == DEFINITE &&
+            tn_size(direction, -2) == tn_size(direction, -1))
+            direction = tn_add(s, direction, tn_transpose(s, direction, -2, -1));
         for (int side = 0; side < 2; side++) {
             point near = *p;
             near.at[i] =

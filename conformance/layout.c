@@ -18,7 +18,8 @@ size_t byte_count(const tn_tensor *t) {
 layout layout_of(const trial *t, int index) {
     const argument *a = &t->recipe->arguments[index];
     if (a->host || a->reals) return LAYOUT_PLAIN;
-    return t->mixed ? (layout)((t->layout + index) % LAYOUT_COUNT) : t->layout;
+    const layout l = t->mixed ? (layout)((t->layout + index) % LAYOUT_COUNT) : t->layout;
+    return a->matrices && l == LAYOUT_EXPANDED ? LAYOUT_PLAIN : l;
 }
 
 /* Views of sub-byte and empty tensors have nothing to show. */

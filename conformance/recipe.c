@@ -65,6 +65,11 @@ static bool parse_numbers(tn_scope *s, char *text, bool sizes, numbers *list) {
 }
 
 static bool parse_range(char *text, argument *a) {
+    const bool is_regular = strcmp(text, ":regular") == 0;
+    if (is_regular || strcmp(text, ":definite") == 0) {
+        a->matrices = is_regular ? REGULAR : DEFINITE;
+        return a->shape.rank >= 2 && parse_range((char[]){":-0.5..0.5"}, a);
+    }
     char *dots = strstr(text, ".."), *low_end, *high_end;
     if (*text != ':' || !dots) return false;
     *dots = '\0';

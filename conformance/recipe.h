@@ -17,6 +17,7 @@ typedef struct argument {
     bool variable; /* an input of a plan, even where the others are constants */
     bool held;     /* no gradient is expected for it */
     bool ranged;
+    enum { ANY_MATRIX, REGULAR, DEFINITE } matrices;
     double low, high;
     const double *reals; /* a literal's values, both ways; NULL for drawn data */
     const int64_t *integers;

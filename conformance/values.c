@@ -78,6 +78,14 @@ static void draw_reals(const experiment *e, int index, tn_dtype dtype, uint64_t 
                                                                       : -INFINITY;
 }
 
+/* Large and distinct elements on the diagonal, or on the other one so that pivoting is needed. */
+static void add_dominant(const argument *a, const tn_dims *shape, double *to, int64_t count) {
+    const int64_t rows = shape->size[shape->rank - 2], columns = shape->size[shape->rank - 1];
+    for (; count > 0; count -= rows * columns, to += rows * columns)
+        for (int64_t i = 0; i < rows && i < columns; i++)
+            to[(a->matrices == REGULAR ? rows - 1 - i : i) * columns + i] += 3 + 2 * (double)i;
+}
+
 static void draw_integers(const experiment *e, int index, tn_dtype dtype, uint64_t state, bool tame,
                           int64_t *to, int64_t count) {
     const argument *a = &e->trial->recipe->arguments[index];
@@ -118,6 +126,8 @@ tn_tensor *draw_argument(const experiment *e, int index, int round, bool tame) {
     state = (state * 31 + (uint64_t)(a->variable ? round : 0)) * UINT64_C(0x9e3779b97f4a7c15);
     state ^= state >> 29;
     if (room && real) draw_reals(e, index, dtype, state, room, count);
+    const tn_dims shape = tn_shape(t);
+    if (room && real && a->matrices) add_dominant(a, &shape, room, count);
     if (room && !real) draw_integers(e, index, dtype, state, tame, room, count);
     ((char *)tn_data_ptr(t))[byte_count(t) - 1] = 0; /* the spare bits of a sub-byte dtype */
     tn_convert(tn_data_ptr(t), dtype, room ? room : drawn, real ? TN_F64 : TN_I64, count);

@@ -8,10 +8,11 @@ examples_camera_LDADD = libtenon.la
 examples_embed_LDADD = libtenon.la
 examples_generate_LDADD = libtenon.la
 if BUILD_TEXT
-noinst_PROGRAMS += examples/chat examples/search
+noinst_PROGRAMS += examples/chat examples/search examples/transcribe
 endif
 examples_chat_LDADD = libtenon-text.la libtenon.la
 examples_search_LDADD = libtenon-text.la libtenon.la
+examples_transcribe_LDADD = libtenon-text.la libtenon.la
 
 check_PROGRAMS += examples/raw_centre examples/surface
 examples_raw_centre_LDADD = libtenon.la

@@ -50,6 +50,14 @@ modules_image_la_SOURCES += plugins/image/jpeg.c
 modules_image_la_CPPFLAGS += -DHAVE_JPEG
 endif
 
+if HAVE_SOUND
+plugin_LTLIBRARIES += modules/sound.la
+endif
+modules_sound_la_SOURCES = plugins/sound/plugin.c
+modules_sound_la_CPPFLAGS = $(AM_CPPFLAGS) $(SOUND_CFLAGS)
+modules_sound_la_LDFLAGS = $(MODULE_FLAGS)
+modules_sound_la_LIBADD = plugins/libcommon.la libtenon.la $(SOUND_LIBS) -lm
+
 plugin_LTLIBRARIES += modules/raw.la
 modules_raw_la_SOURCES = plugins/raw/plugin.c
 modules_raw_la_LDFLAGS = $(MODULE_FLAGS)

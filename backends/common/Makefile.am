@@ -4,4 +4,5 @@ libtenon_la_SOURCES += backends/common/epilogue.c
 libtenon_la_SOURCES += backends/common/function.c
 libtenon_la_SOURCES += backends/common/match.c
 libtenon_la_SOURCES += backends/common/match.h
+libtenon_la_SOURCES += backends/common/matrices.c
 libtenon_la_SOURCES += backends/common/walk.c

@@ -13,6 +13,21 @@ typedef struct matrix {
     int64_t row_stride, column_stride;
 } matrix;
 
+/* The last two dimensions. A vector is one row. */
+static inline matrix last_matrix(const tn_operand *x) {
+    int last = x->shape.rank - 1;
+    matrix m = {NULL, 1, x->shape.size[last], 0, x->strides[last]};
+    if (last > 0) {
+        m.rows = x->shape.size[last - 1];
+        m.row_stride = x->strides[last - 1];
+    }
+    return m;
+}
+
+static inline matrix transposed(matrix m) {
+    return (matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
+}
+
 /* private_copy.c */
 
 #define BLAS_LIBRARY "libopenblas.so.0"
@@ -26,6 +41,10 @@ tn_status blas_start(tn_scope *s, tn_startup *startup);
 
 /* False if OpenBLAS cannot be entered by two threads. */
 bool blas_may_split(void);
+
+/* Round calls to such a library, so that they come one at a time. */
+void blas_take_turn(void);
+void blas_end_turn(void);
 
 /* Whether CBLAS can read the matrix where it lies. */
 bool blas_can_read(const matrix *m);
@@ -67,5 +86,20 @@ tn_status gemm_plan(tn_job *job);
 tn_status gemm_run(tn_job *job);
 
 extern const tn_kernel blas_matmul, blas_linear, blas_convolution;
+
+/* batch.c: X(operator, its attributes, its method). */
+#define LAPACK_KERNELS(X)                                                                          \
+    X(solve, "", solve_by_lu)                                                                      \
+    X(inv, "", invert_by_lu)                                                                       \
+    X(det, "", determinant_by_lu)                                                                  \
+    X(slogdet, "", determinant_by_lu)                                                              \
+    X(solve_triangular, "upper unitriangular", solve_triangle)                                     \
+    X(cholesky, "upper", factor_cholesky)                                                          \
+    X(qr, "mode", factor_qr)                                                                       \
+    X(lstsq, "rcond", solve_least_squares)                                                         \
+    X(eigh, "upper vectors", factor_symmetric)                                                     \
+    X(svd, "mode", factor_singular)
+#define DECLARE_KERNEL(name, ...) extern const tn_kernel lapack_##name;
+LAPACK_KERNELS(DECLARE_KERNEL)
 
 #endif

@@ -1,7 +1,6 @@
 /* Starts OpenBLAS, says what it found, and makes the calls to it. */
-#include "backends/openblas/blas.h"
+#include "backends/openblas/lapack.h"
 
-#include <cblas.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
@@ -22,6 +21,9 @@ static struct {
     __typeof__(openblas_get_parallel) *get_parallel;
 } blas;
 
+static lapack routines[2]; /* for f32 and f64 */
+static bool has_lapack;
+
 /* A build without threads has no locks round its workspaces either, unless it says so. */
 static bool reentrant;
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -32,6 +34,28 @@ static tn_status find(tn_scope *s, void *library, const char *name, void *functi
     memcpy(function, &symbol, sizeof symbol);
     return TN_OK;
 }
+
+static bool find_lapack(void *library) {
+    static float singles[] = {1, -1};
+    static double doubles[] = {1, -1};
+    routines[0] = (lapack){.one = singles, .minus_one = singles + 1};
+    routines[1] = (lapack){.one = doubles, .minus_one = doubles + 1};
+#define ROUTINE(name, ...) {#name, offsetof(lapack, name)},
+    static const struct {
+        const char *name;
+        size_t offset;
+    } wanted[] = {LAPACK_ROUTINES(ROUTINE)};
+    for (size_t i = 0; i < 2 * sizeof wanted / sizeof *wanted; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%c%s_", i % 2 ? 'd' : 's', wanted[i / 2].name);
+        void *symbol = dlsym(library, name);
+        if (!symbol) return false;
+        memcpy((char *)&routines[i % 2] + wanted[i / 2].offset, &symbol, sizeof symbol);
+    }
+    return true;
+}
+
+const lapack *blas_lapack(tn_dtype dtype) { return has_lapack ? &routines[dtype == TN_F64] : NULL; }
 
 /* OpenBLAS retries a failed mmap for ever, so it must not be entered without the room. */
 static tn_status check_address_space(tn_scope *s) {
@@ -69,7 +93,8 @@ static void describe(tn_startup *startup) {
     char version[32] = "?";
     sscanf(blas.get_config(), "OpenBLAS %31s", version);
     const char *kernels = blas.get_corename(), *better = better_kernels(kernels);
-    snprintf(description, sizeof description, "OpenBLAS %s, %s kernels", version, kernels);
+    snprintf(description, sizeof description, "OpenBLAS %s, %s kernels%s", version, kernels,
+             has_lapack ? "" : ", without LAPACK");
     startup->description = description;
     if (!better) return;
     snprintf(warning, sizeof warning,
@@ -97,11 +122,20 @@ tn_status blas_start(tn_scope *s, tn_startup *startup) {
                        sizeof(blasint) * 8);
 
     reentrant = blas.get_parallel() != 0 || strstr(blas.get_config(), "USE_LOCKING");
+    has_lapack = find_lapack(library);
     describe(startup);
     return TN_OK;
 }
 
 bool blas_may_split(void) { return reentrant; }
+
+void blas_take_turn(void) {
+    if (!reentrant) pthread_mutex_lock(&turn);
+}
+
+void blas_end_turn(void) {
+    if (!reentrant) pthread_mutex_unlock(&turn);
+}
 
 /* The leading dimension of `lines` lines of `length` adjacent elements; 0 if they are not that. */
 static int64_t leading(int64_t lines, int64_t line_stride, int64_t length, int64_t stride) {
@@ -125,7 +159,7 @@ void blas_multiply(tn_dtype dtype, const matrix *a, const matrix *b, const matri
     enum CBLAS_TRANSPOSE b_form = by_rows(b) ? CblasNoTrans : CblasTrans;
     blasint a_leading = by_rows(a) ? by_rows(a) : by_columns(a);
     blasint b_leading = by_rows(b) ? by_rows(b) : by_columns(b);
-    if (!reentrant) pthread_mutex_lock(&turn);
+    blas_take_turn();
     if (dtype == TN_F32)
         blas.sgemm(CblasRowMajor, a_form, b_form, c->rows, c->columns, a->columns, 1,
                    (const float *)a->data, a_leading, (const float *)b->data, b_leading, add,
@@ -134,5 +168,5 @@ void blas_multiply(tn_dtype dtype, const matrix *a, const matrix *b, const matri
         blas.dgemm(CblasRowMajor, a_form, b_form, c->rows, c->columns, a->columns, 1,
                    (const double *)a->data, a_leading, (const double *)b->data, b_leading, add,
                    (double *)c->data, by_rows(c));
-    if (!reentrant) pthread_mutex_unlock(&turn);
+    blas_end_turn();
 }

@@ -10,21 +10,6 @@ typedef struct batch {
     tn_walk walk; /* over the matrices of A and B */
 } batch;
 
-/* The last two dimensions. A vector is one row. */
-static matrix last_matrix(const tn_operand *x) {
-    int last = x->shape.rank - 1;
-    matrix m = {NULL, 1, x->shape.size[last], 0, x->strides[last]};
-    if (last > 0) {
-        m.rows = x->shape.size[last - 1];
-        m.row_stride = x->strides[last - 1];
-    }
-    return m;
-}
-
-static matrix transposed(matrix m) {
-    return (matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
-}
-
 /* An empty operand may have no address to add to. */
 static char *element_at(const gemm_batch *p, const tn_operand *x, int64_t offset) {
     return x->data ? (char *)x->data + offset * (int64_t)p->element : NULL;

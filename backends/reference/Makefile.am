@@ -33,4 +33,5 @@ modules_reference_la_SOURCES += backends/reference/histogram.c
 modules_reference_la_SOURCES += backends/reference/detection.c
 modules_reference_la_SOURCES += backends/reference/recurrent.c
 modules_reference_la_SOURCES += backends/reference/recurrent_steps.c
+modules_reference_la_SOURCES += backends/reference/factorization.c
 modules_reference_la_SOURCES += backends/reference/fourier.c

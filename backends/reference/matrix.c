@@ -1,7 +1,5 @@
-/* Matrix multiplication, linear layers and determinants. */
+/* Matrix multiplication and linear layers. */
 #include "backends/reference/reals.h"
-
-#include <math.h>
 
 /* For each position in `batch`: y[m, n] = a[m, k] b[k, n]. */
 typedef struct gemm_shape {
@@ -100,42 +98,10 @@ static tn_status run_integer_linear(tn_job *job) {
     return TN_OK;
 }
 
-/* Gaussian elimination with partial pivoting, in place. */
-static double determinant(const tn_job *job, double *a, int64_t n) {
-    double result = 1;
-    for (int64_t c = 0; c < n && !tn_job_cancelled(job); c++) {
-        int64_t pivot = c;
-        for (int64_t r = c + 1; r < n; r++)
-            if (fabs(a[r * n + c]) > fabs(a[pivot * n + c]) || isnan(a[r * n + c])) pivot = r;
-        for (int64_t j = c; pivot != c && j < n; j++) {
-            double held = a[c * n + j];
-            a[c * n + j] = a[pivot * n + j];
-            a[pivot * n + j] = held;
-        }
-        result *= pivot == c ? a[c * n + c] : -a[c * n + c];
-        for (int64_t r = c + 1; a[c * n + c] != 0 && r < n; r++) {
-            double factor = a[r * n + c] / a[c * n + c];
-            for (int64_t j = c; j < n; j++) a[r * n + j] -= factor * a[c * n + j];
-        }
-    }
-    return result;
-}
-
-static void det(const tn_job *job, const double *const *in, double *const *out) {
-    int64_t n = job->inputs[0]->shape.size[last_dim(job->inputs[0])];
-    double *matrix = new_reals(job, n * n);
-    for (int64_t i = 0; matrix && i < element_count(job->outputs[0]) && !tn_job_cancelled(job);
-         i++) {
-        memcpy(matrix, in[0] + i * n * n, (size_t)(n * n) * sizeof *matrix);
-        out[0][i] = determinant(job, matrix, n);
-    }
-}
-
 const tn_kernel *const matrix_kernels[] = {
     REAL_KERNEL(matmul, .op = "matmul", .dtypes = TN_DTYPES_FLOAT),
     KERNEL(.op = "matmul", .dtypes = TN_DTYPES_INTEGER, .run = run_integer_matmul),
     KERNEL(.op = "matmul_integer", .dtypes = TN_DTYPES_INTEGER, .run = run_integer_matmul),
     REAL_KERNEL(linear, .op = "linear", .dtypes = TN_DTYPES_FLOAT),
     KERNEL(.op = "linear", .dtypes = TN_DTYPES_INTEGER, .run = run_integer_linear),
-    REAL_KERNEL(det, .op = "det", .dtypes = TN_DTYPES_FLOAT),
     NULL};

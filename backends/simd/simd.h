@@ -35,6 +35,9 @@ extern settings simd;
     X(histogram)                                                                                   \
     X(running_extreme)                                                                             \
     X(order_statistic)                                                                             \
+    X(transform)                                                                                   \
+    X(distance)                                                                                    \
+    X(small_matrix)                                                                                \
     X(attention)                                                                                   \
     X(softmax)                                                                                     \
     X(normalization)                                                                               \

@@ -26,6 +26,7 @@
 #include <tenon/quantized.h>
 #include <tenon/reduce.h>
 #include <tenon/scope.h>
+#include <tenon/signal.h>
 #include <tenon/statistics.h>
 #include <tenon/tensor.h>
 #include <tenon/train.h>

@@ -34,12 +34,12 @@ tn_tensor *hand_over(tn_scope *s, uint64_t mark, tn_tensor **results, tn_tensor 
     return results[0];
 }
 
-tn_tensor *call_with_indices(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
-                             int attr_count, tn_tensor **indices) {
+tn_tensor *call_for_pair(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
+                         int attr_count, tn_tensor **second) {
     uint64_t mark = tn_mark(s);
     tn_tensor *results[2];
     tn_call(s, tn_op_find(op), &x, 1, attrs, attr_count, results, 2);
-    return hand_over(s, mark, results, &indices, 2);
+    return hand_over(s, mark, results, &second, 2);
 }
 
 bool check_present(tn_scope *s, const char *call, tn_tensor *x) {

@@ -19,8 +19,8 @@ tn_tensor *hand_over(tn_scope *s, uint64_t mark, tn_tensor **results, tn_tensor 
 
 /* Runs an operator of one input and two outputs. Gives the first, and stores the second if asked.
  */
-tn_tensor *call_with_indices(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
-                             int attr_count, tn_tensor **indices);
+tn_tensor *call_for_pair(tn_scope *s, const char *op, tn_tensor *x, const tn_attr *attrs,
+                         int attr_count, tn_tensor **second);
 
 /* These define tn_NAME and tn_NAME_ for an operator without attributes. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a `*` here declares a pointer */

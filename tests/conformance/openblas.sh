@@ -9,7 +9,7 @@ if ! have_plugin openblas; then
 fi
 
 conforms "openblas conforms" openblas
-for operator in matmul linear convolution; do
+for operator in matmul linear convolution solve cholesky qr eigh svd; do
     says "it runs $operator itself" "^ok .* $operator: native f32 f64"
 done
 says "it names its version and kernels" 'OpenBLAS [0-9.]+.*, [A-Za-z0-9_]+ kernels'

@@ -27,3 +27,15 @@ void in_place(tn_scope *s) {
 #include "in_place.sample"
     EXPECT(HOLDS(s, x, 1, 10, 2, 30, 2, 50));
 }
+
+void linear_algebra(tn_scope *s) {
+    tn_tensor *a = FLOATS(s, TN_DIMS(2, 2), 2, 1, 1, 2), *b = FLOATS(s, TN_DIMS(2), 4, 5);
+#include "linear_algebra.sample"
+    EXPECT(HOLDS(s, x, 1, 2) && HOLDS(s, values, 1, 3) && tn_numel(vectors) == 4);
+}
+
+void signals(tn_scope *s) {
+    tn_tensor *sound = tn_randn(s, TN_F32, TN_DIMS(1600));
+#include "signals.sample"
+    EXPECT(tn_size(mels, 0) == 80 && tn_size(mels, 1) == 11);
+}

@@ -38,6 +38,10 @@ check_PROGRAMS += tests/formats/saving
 TESTS += tests/formats/saving
 tests_formats_saving_LDADD = $(FORMATS_LDADD)
 
+check_PROGRAMS += tests/formats/sound
+TESTS += tests/formats/sound
+tests_formats_sound_LDADD = $(FORMATS_LDADD)
+
 check_PROGRAMS += tests/formats/tables
 TESTS += tests/formats/tables
 tests_formats_tables_LDADD = $(FORMATS_LDADD)

@@ -48,6 +48,8 @@ static void load_arrays(tn_scope *s, pb_bytes input) {
         load_as(s, input, "png", input.size % 3 ? &mode : NULL);
     else if (starts_with(input, "\xff\xd8"))
         load_as(s, input, "jpeg", input.size % 3 ? &mode : NULL);
+    else if (starts_with(input, "RIFF") || starts_with(input, "fLaC"))
+        load_as(s, input, "sound", NULL);
     else if (input.size > 8 && input.data[8] == '{')
         load_as(s, input, "safetensors", NULL);
     else

@@ -17,6 +17,15 @@ EXTRA_DIST += tests/ops/gradient_cases
 check_PROGRAMS += tests/ops/elements
 TESTS += tests/ops/elements
 
+check_PROGRAMS += tests/ops/indexing
+TESTS += tests/ops/indexing
+
+check_PROGRAMS += tests/ops/linalg
+TESTS += tests/ops/linalg
+
+check_PROGRAMS += tests/ops/signals
+TESTS += tests/ops/signals
+
 check_PROGRAMS += tests/ops/operators
 TESTS += tests/ops/operators
 

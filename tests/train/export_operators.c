@@ -96,6 +96,9 @@ static bool may_be_refused(const char *name, tn_dtype dtype, int open) {
                          "index_select layer_norm linear matmul max_pool mean recurrent reshape "
                          "scaled_dot_product_attention slice softmax sum transpose ");
     return strstr(name, "_backward") ||
+           is_among(
+               name,
+               " bincount cholesky eigh inv lstsq pinv qr slogdet solve solve_triangular svd ") ||
            is_among(name, " gather nonzero quantize quantized_linear sort sum_to_size topk ");
 }
 

@@ -53,6 +53,19 @@ COMPUTE_BOUND = (
     "LRN",
     "*pool_*",
 )
+COMPUTE_BOUND += (
+    "solve*",
+    "inv",
+    "slogdet",
+    "cholesky",
+    "qr",
+    "eigh",
+    "svd",
+    "pinv",
+    "lstsq",
+    "*fft",
+    "cdist",
+)
 WORST_ALLOWED = 0.8
 
 

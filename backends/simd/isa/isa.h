@@ -11,6 +11,7 @@
 #include "backends/simd/isa/elementwise.h"
 #include "backends/simd/isa/gemm_ukernel.h"
 #include "backends/simd/isa/indexed.h"
+#include "backends/simd/isa/numerics.h"
 #include "backends/simd/isa/training.h"
 #include "backends/simd/isa/winograd_line.h"
 
@@ -144,7 +145,8 @@ typedef struct isa {
 
     const real_kernels *f32, *f64;
     const typed_kernels *typed;
-    map_kernel *const *map; /* those of f32 */
+    const numeric_kernels *numerics[2]; /* for f32, and for f64 */
+    map_kernel *const *map;             /* those of f32 */
 
     void (*window[WINDOW_KINDS])(const window *w);
 

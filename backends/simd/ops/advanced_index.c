@@ -147,22 +147,22 @@ MOVERS(64)
 MOVER(add_bool, uint8_t, *element = *element || *value)
 MOVER(add_f32, float, *element += *value)
 MOVER(add_f64, double, *element += *value)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For rows that lie without gaps on both sides. */
-#define ROW_ADDER(name, type)                                                                      \
-    static void name(void *picked, void *table, const int64_t *offsets, const int64_t *steps,      \
-                     int64_t count) {                                                              \
-        (void)steps;                                                                               \
-        type *restrict row = (type *)table + *offsets;                                             \
-        const type *restrict values = picked;                                                      \
-        int64_t i = 0;                                                                             \
-        for (; i + 8 <= count; i += 8)                                                             \
-            for (int k = 0; k < 8; k++) row[i + k] += values[i + k];                               \
-        for (; i < count; i++) row[i] += values[i];                                                \
-    }
-ROW_ADDER(add_row_f32, float)
-ROW_ADDER(add_row_f64, double)
-/* NOLINTEND(bugprone-macro-parentheses) */
+static void add_row_f32(void *picked, void *table, const int64_t *offsets, const int64_t *steps,
+                        int64_t count) {
+    (void)steps;
+    simd.isa.f32->map[MAP_add]((float *)table + *offsets, (float *)table + *offsets, picked, count,
+                               0, 0);
+}
+
+static void add_row_f64(void *picked, void *table, const int64_t *offsets, const int64_t *steps,
+                        int64_t count) {
+    (void)steps;
+    simd.isa.f64->map[MAP_add]((double *)table + *offsets, (double *)table + *offsets, picked,
+                               count, 0, 0);
+}
 
 static bool is_row(const indexing *work) {
     const int64_t *steps = work->walk.stride[work->walk.rank - 1];

@@ -1,15 +1,12 @@
 /* Determinants. */
 #include "core/base/scope.h"
-#include "lib/ops/gradient.h"
+#include "lib/ops/linalg/matrix.h"
 
 static tn_status det_shapes(tn_job *job) {
-    const tn_dims *shape = &job->inputs[0]->shape;
-    int rank = shape->rank;
-    if (rank < 2 || rule_sizes_differ(shape->size[rank - 2], shape->size[rank - 1]))
-        return tn_fail(job->scope, TN_ERROR_SHAPE, "expected square matrices [..., n, n], not %s",
-                       tn_dims_text(shape).text);
-    job->outputs[0]->shape = dims_part(shape, 0, rank - 2);
-    return TN_OK;
+    matrix_shape a;
+    const tn_status status = rule_matrices(job, true, &a);
+    job->outputs[0]->shape = a.batch;
+    return status;
 }
 
 /* The transposed adjugate, det(a) * inverse(a)^T, by Gauss-Jordan elimination of [a, I]. A pivot of
@@ -55,7 +52,7 @@ tn_tensor *tn_det(tn_scope *s, tn_tensor *x) { return compose_unary(s, "det", x)
 const tn_op_def *const determinant_ops[] = {
     OPERATOR(.name = "det", .summary = "The determinant of each square matrix [..., n, n].",
              .inputs = "input", .dtypes = TN_DTYPES_FLOAT, .shapes = det_shapes,
-             .cases = "[2,2]:-1..1; [N,3,3]:-1..1; [2,1,1]:-1..1; [5,5]:-1..1; [2,0,0]",
+             .cases = "[2,2]:regular; [N,3,3]:-1..1; [2,1,1]:-1..1; [5,5]:regular; [2,0,0]",
              .tolerance = 256,
              .tolerance_reason = "elimination rounds at each step, in an order that pivots decide",
              .flags = TN_OP_AUTOCAST_WIDE, .gradient = det_gradient, .saves = "input",

@@ -85,9 +85,9 @@ const tn_op_def *const sort_ops[] = {
 };
 
 tn_tensor *tn_sort(tn_scope *s, tn_tensor *x, int dim, bool descending, tn_tensor **indices) {
-    return call_with_indices(s, "sort", x,
-                             ATTRS(tn_attr_int("dim", dim), tn_attr_int("descending", descending)),
-                             indices);
+    return call_for_pair(s, "sort", x,
+                         ATTRS(tn_attr_int("dim", dim), tn_attr_int("descending", descending)),
+                         indices);
 }
 
 tn_tensor *tn_argsort(tn_scope *s, tn_tensor *x, int dim, bool descending) {

@@ -213,7 +213,7 @@ const tn_op_def *const order_ops[] = {
 static tn_tensor *choose_along(tn_scope *s, const char *op, tn_tensor *x, int dim, bool keepdim,
                                tn_attr setting, tn_tensor **indices) {
     const tn_attr attrs[] = {tn_attr_int("dim", dim), tn_attr_int("keepdim", keepdim), setting};
-    return call_with_indices(s, op, x, attrs, setting.name ? 3 : 2, indices);
+    return call_for_pair(s, op, x, attrs, setting.name ? 3 : 2, indices);
 }
 
 tn_tensor *tn_kthvalue(tn_scope *s, tn_tensor *x, int64_t k, int dim, bool keepdim,
@@ -238,8 +238,8 @@ tn_tensor *tn_nanmedian_dim(tn_scope *s, tn_tensor *x, int dim, bool keepdim, tn
 static tn_tensor *median_of_all(tn_scope *s, tn_tensor *x, bool skip_nan) {
     uint64_t mark = tn_mark(s);
     tn_tensor *y =
-        call_with_indices(s, "median", tn_flatten(s, x, 0, -1),
-                          ATTRS(tn_attr_int("skip_nan", skip_nan), tn_attr_int("whole", 1)), NULL);
+        call_for_pair(s, "median", tn_flatten(s, x, 0, -1),
+                      ATTRS(tn_attr_int("skip_nan", skip_nan), tn_attr_int("whole", 1)), NULL);
     return tn_drop_since(s, mark, with_gradient_name(s, y, skip_nan ? "NanmedianBackward0" : NULL));
 }
 

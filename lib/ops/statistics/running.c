@@ -80,11 +80,11 @@ const tn_op_def *const running_ops[] = {
 };
 
 tn_tensor *tn_cummax(tn_scope *s, tn_tensor *x, int dim, tn_tensor **indices) {
-    return call_with_indices(s, "cummax", x, ATTRS(tn_attr_int("dim", dim)), indices);
+    return call_for_pair(s, "cummax", x, ATTRS(tn_attr_int("dim", dim)), indices);
 }
 
 tn_tensor *tn_cummin(tn_scope *s, tn_tensor *x, int dim, tn_tensor **indices) {
-    return call_with_indices(s, "cummin", x, ATTRS(tn_attr_int("dim", dim)), indices);
+    return call_for_pair(s, "cummin", x, ATTRS(tn_attr_int("dim", dim)), indices);
 }
 
 tn_tensor *tn_diff(tn_scope *s, tn_tensor *x, int64_t n, int dim, tn_tensor *prepend,

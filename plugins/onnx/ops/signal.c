@@ -13,19 +13,12 @@ static tn_tensor *as_complex(tn_scope *s, tn_tensor *x) {
     return parts == 2 ? x : tn_pad(s, x, TN_DIMS(0, 1), NULL, 0);
 }
 
-/* Cuts the signals [..., n, 2], or extends them with zeros. */
-static tn_tensor *with_length(tn_scope *s, tn_tensor *x, int64_t length) {
-    int64_t size = tn_size(x, -2);
-    return size == length ? x : tn_pad(s, x, TN_DIMS(0, 0, 0, length - size), NULL, 0);
-}
-
-/* The whole spectrum of a real signal of `length`, from its first half. */
-static tn_tensor *mirrored(tn_scope *s, tn_tensor *half, int64_t length) {
-    half = with_length(s, half, length / 2 + 1);
-    tn_tensor *rest = tn_flip(s, tn_slice(s, half, -2, 1, (length + 1) / 2, 1), TN_DIMS(-2));
-    tn_tensor *signs =
-        cast_to(s, tn_from_data(s, (const float[]){1, -1}, TN_F32, TN_DIMS(2)), tn_dtype_of(half));
-    return tn_cat(s, INPUTS(half, tn_mul(s, rest, signs)), -2);
+/* The transform of [..., n, 1 or 2], cut or extended to `length`, or only its first half. */
+static tn_tensor *spectrum(tn_scope *s, tn_tensor *x, int64_t length, bool onesided) {
+    if (onesided && tn_size(x, -1) == 1)
+        return tn_rfft(s, tn_select(s, x, -1, 0), length, -1, NULL);
+    x = tn_fft(s, as_complex(s, x), length, -1, NULL);
+    return onesided ? tn_slice(s, x, -2, 0, length / 2 + 1, 1) : x;
 }
 
 /* Opset 20 made the axis an input, and changed its default. */
@@ -52,11 +45,10 @@ static void dft(onnx_node *n) {
                 length);
         return;
     }
-    x = as_complex(s, tn_transpose(s, x, dim, -2));
-    x = inverse && onesided ? mirrored(s, x, length) : with_length(s, x, length);
-    x = tn_apply(s, "fft", INPUTS(x), ATTRS(tn_attr_int("inverse", inverse)));
-    if (onesided)
-        x = inverse ? tn_slice(s, x, -1, 0, 1, 1) : tn_slice(s, x, -2, 0, length / 2 + 1, 1);
+    x = tn_transpose(s, x, dim, -2);
+    x = !inverse   ? spectrum(s, x, length, onesided)
+        : onesided ? tn_unsqueeze(s, tn_irfft(s, as_complex(s, x), length, -1, NULL), -1)
+                   : tn_ifft(s, as_complex(s, x), length, -1, NULL);
     n->outputs[0] = tn_transpose(s, x, dim, -2);
 }
 
@@ -74,8 +66,7 @@ static void stft(onnx_node *n) {
     tn_tensor *frames =
         tn_unfold(s, widened(s, x), 1, length, step); /* [B, frames, parts, length] */
     if (onnx_given(n, WINDOW)) frames = tn_mul(s, frames, n->inputs[WINDOW]);
-    tn_tensor *y = APPLY(s, "fft", as_complex(s, tn_transpose(s, frames, 2, 3)));
-    onnx_give(n, onnx_int(n, "onesided", 1) ? tn_slice(s, y, 2, 0, length / 2 + 1, 1) : y);
+    onnx_give(n, spectrum(s, tn_transpose(s, frames, 2, 3), length, onnx_int(n, "onesided", 1)));
 }
 
 /* Gives a table of f64 on the host as the output. */

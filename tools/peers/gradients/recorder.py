@@ -8,12 +8,13 @@ import torch
 from cases.recorder import Function, Input, Recorder, build, describe, spell
 
 # The families in cases/ spell these as other calls, whose gradient functions have other names.
-RESPELT = {"sum", "prod", "mean", "sort", "squeeze", "squeeze_"}
+RESPELT = {"sum", "prod", "mean", "sort", "squeeze", "squeeze_", "eigh", "svd", "lstsq"}
 
 # In PyTorch these have the name of the last of several steps, which depends on the operands.
 COMPOSED = {"einsum", "repeat_interleave", "scaled_dot_product_attention"}
 COMPOSED |= {"index_by", "assign_", "index_fill", "index_fill_"}
 COMPOSED |= {"quantile", "nanquantile", "cov", "corrcoef", "diff"}
+COMPOSED |= {"cholesky_solve", "logdet", "matrix_norm", "matrix_power"}
 
 
 def has_nan(x: Any, *_: Any) -> bool:

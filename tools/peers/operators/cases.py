@@ -201,6 +201,54 @@ def statistics(s: Shapes) -> dict[str, list[str]]:
     }
 
 
+def linear_algebra(s: Shapes) -> dict[str, list[str]]:
+    side = round(min(s.count**0.5, 1200))
+    sizes = [(f"{s.count // (n * n) // 8 + 1},", n) for n in (3, 6, 14, 48) if n * n < s.count]
+    sizes += [("", side), ("", side // 3)]
+
+    def squares(kind: str) -> list[str]:
+        return [f"[{batch}{n},{n}]{kind}" for batch, n in sizes]
+
+    def systems(kind: str) -> list[str]:
+        return [f"[{b}{n},{n}]{kind} [{b}{n},{k}]" for b, n in sizes for k in (1, n)]
+
+    tall = f"[{side * 8},{side // 8 + 1}]"
+    return {
+        **dict.fromkeys(("inv", "slogdet"), squares(":regular")),
+        "det": squares(":-0.3..0.3"),
+        "solve": systems(":regular"),
+        "solve_triangular": systems(":definite"),
+        "cholesky": squares(":definite"),
+        "eigh": squares(":-1..1") + [f"[{side},{side}] vectors=0"],
+        "qr": [*squares(":definite"), tall],
+        "svd": [*squares(":-1..1"), tall, f"{tall} mode=values"],
+        "pinv": [*squares(":regular"), tall],
+        "lstsq": [*systems(":regular")[::2], f"{tall} [{side * 8},2]"],
+        "cdist": [
+            *(f"[{side},{m}] [{side},{m}]" for m in (3, 64)),
+            f"[{s.count // 16},16] [10,16]",
+            f"[{side},16] [{side},16] p=1",
+        ],
+        "cross": [f"{s.narrow} {s.narrow}"],
+    }
+
+
+def signals(s: Shapes) -> dict[str, list[str]]:
+    lengths = [n for n in (16, 101, 400, 1024, 4410, 10007, 1 << 16, 1 << 20) if n <= s.count]
+    batches = [(max(1, s.count // n // 2), n) for n in lengths]
+    frame = 64 if s.count < 10_000 else 512
+    return {
+        "fft": [f"[{rows},{n},2]" for rows, n in batches],
+        "rfft": [f"[{rows},{n}]" for rows, n in batches],
+        "irfft": [f"[{rows},{n // 2 + 1},2] odd={n % 2}" for rows, n in batches],
+        "stft": [f"[{s.count}] [{n}]:0..1 hop={n * 2 // 5}" for n in (frame, 400)],
+        "istft": [f"[{s.count // frame},{frame // 2 + 1},2] [{frame}]:0.5..1 hop={frame // 4}"],
+        "complex_mul": [
+            f"[{s.rows},{s.c // 2},2] [{rows}{s.c // 2},2]" for rows in ("", f"{s.rows},")
+        ],
+    }
+
+
 def written(s: Shapes) -> dict[str, list[str]]:
     cube, c, images, channels = s.cube, s.c, s.images, f"![{s.channels}]"
     halved = s.like_images(s.channels, s.h // 2, s.w // 2)
@@ -230,8 +278,6 @@ def written(s: Shapes) -> dict[str, list[str]]:
             f"[2,{m // 4},4,{k // 8}] [2,{m // 4},4,{k // 8}] equation=bqhd,bkhd->bhqk",
             f"[{s.count // 9},3,3] [{s.count // 9},3] equation=nij,nj->ni",
         ],
-        "det": [f"[{s.count // 64},4,4]", f"[{m // 4},{m // 4}]:-0.3..0.3"],
-        "fft": [f"[{s.count // 128},64,2]", f"[{s.count // 800},400,2]"],
         **dict.fromkeys(("max_pool", "max_pool_with_indices", "avg_pool"), pooling(s)),
         "max_pool_backward": [f"{images} {halved} kernel=2,2 stride=2,2"],
         "avg_pool_backward": [f"{halved} {sizes} kernel=2,2 stride=2,2"],
@@ -286,6 +332,8 @@ def written(s: Shapes) -> dict[str, list[str]]:
         **layers(s),
         **indexing(s),
         **statistics(s),
+        **linear_algebra(s),
+        **signals(s),
     }
 
 

@@ -22,6 +22,7 @@ BANDWIDTH_SHARE = 0.8
 
 # Where the two sides may differ: random draws, the order of ties, or the form of the result.
 OUTPUTS_COMPARED = {"topk": 1, "kthvalue": 1, "mode": 1, "unique": 1, "nms": 0, "adam_step": 0}
+SPECTRUM = {"eigh": 0, "svd": 1}  # the output that is compared, since vectors have either sign
 RANDOM = ("rand", "randn", "randint")
 
 
@@ -67,7 +68,8 @@ def least_seconds(sample: Callable[[int], float]) -> float:
 
 def tensors_of(result: Any) -> list[Tensor]:
     results = result if isinstance(result, (tuple, list)) else [] if result is None else [result]
-    return [torch.as_tensor(tensor).cpu() for tensor in results]
+    tensors = [torch.as_tensor(tensor).cpu() for tensor in results]
+    return [torch.view_as_real(tensor) if tensor.is_complex() else tensor for tensor in tensors]
 
 
 def sample_of(tensor: Tensor) -> Tensor:
@@ -94,7 +96,7 @@ def fault_of(
     for i, (a, b) in enumerate(zip(ours[:count], theirs, strict=False)):
         if a.shape != b.shape or a.dtype != b.dtype:
             return f"output {i} is {a.dtype}{list(a.shape)}, not {b.dtype}{list(b.shape)}"
-        if a.numel() == 0:
+        if a.numel() == 0 or SPECTRUM.get(op.name, i) != i:
             continue
         if op.name in RANDOM:
             moments = zip(*(torch.std_mean(sample_of(t)) for t in (a, b)), strict=True)

@@ -13,7 +13,7 @@ import torch
 from .library import DTYPES, FLOATS, INTS, STRING, Operator
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "stepped", "broadcast")
-INPUT = re.compile(r"!?(\w*)([\[{(])(.*)[\]})](?::(.+?)\.\.(.+))?")
+INPUT = re.compile(r"!?(\w*)([\[{(])(.*)[\]})](?::(.+?)\.\.(.+)|:(regular|definite))?")
 PERIOD = 1_000_003  # of the random values, since drawing tens of millions takes long
 
 
@@ -90,6 +90,16 @@ def laid_out(word: str, dtype: torch.dtype, layout: str, operand: int, device: s
     return dense([1, *shape[1:]]).expand(shape)
 
 
+def made_dominant(tensor: torch.Tensor, kind: str) -> torch.Tensor:
+    """In the same layout, unless that repeats a matrix's rows."""
+    rows, columns = tensor.shape[-2:]
+    large = torch.eye(rows, columns) * (4 * math.sqrt(rows) + 2 * torch.arange(columns))
+    values = tensor + (large.flip(0) if kind == "regular" else large).to(tensor)
+    if 0 in tensor.stride():
+        return values
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(values)
+
+
 def inputs_of(
     op: Operator, case: str, dtype: str, layout: str, device: str
 ) -> list[torch.Tensor | None]:
@@ -103,7 +113,8 @@ def inputs_of(
         host = i < len(op.inputs) and "#" in op.inputs[i]
         own = DTYPES[match[1] or ("i64" if host or match[2] == "{" else dtype)]
         if match[2] == "[":
-            tensors.append(laid_out(word, own, "contiguous" if i else layout, i, device))
+            tensor = laid_out(word, own, "contiguous" if i else layout, i, device)
+            tensors.append(made_dominant(tensor, match[6]) if match[6] else tensor)
             continue
         values = [value_of(value) for value in match[3].split(",")]
         literal = torch.tensor(values if match[2] == "{" else values[0]).to(own)

@@ -60,10 +60,31 @@ def copy(x: Tensor, dtype: torch.dtype | None = None) -> Call:
     return partial(x.to, dtype or x.dtype, copy=True)
 
 
-def fft(x: Tensor) -> Call:
-    if x.itemsize == 2:
-        raise Refused("PyTorch has no transform of 16-bit floats on the CPU")
-    return lambda: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))
+def on_complex(function: Any, *pairs: Tensor) -> Call:
+    """The pairs are viewed as complex numbers beforehand, and so must lie side by side."""
+    if pairs[0].itemsize == 2:
+        raise Refused("PyTorch has no complex 16-bit floats on the CPU")
+    return partial(function, *map(torch.view_as_complex, pairs))
+
+
+def irfft(x: Tensor, odd: int) -> Call:
+    return on_complex(partial(torch.fft.irfft, n=2 * x.shape[-2] - 2 + odd), x)
+
+
+def stft(x: Tensor, window: Tensor, hop: int) -> Call:
+    n = len(window)
+    return lambda: torch.stft(x, n, hop, n, window, center=False, return_complex=True).mT
+
+
+def istft(x: Tensor, window: Tensor, hop: int) -> Call:
+    n = len(window)
+    return on_complex(lambda z: torch.istft(z.mT, n, hop, n, window, center=False), x)
+
+
+def svd(x: Tensor, mode: str = "reduced") -> Call:
+    if mode == "values":
+        return lambda: (x.new_empty(0), torch.linalg.svdvals(x))
+    return partial(torch.linalg.svd, x, full_matrices=False)
 
 
 def index_put(x: Tensor, values: Tensor, *indices: Tensor, dims: Any, accumulate: int = 0) -> Call:
@@ -179,7 +200,20 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     ),
     "copy": copy,
     "einsum": lambda *operands, equation: partial(torch.einsum, equation, *operands),
-    "fft": fft,
+    "fft": partial(on_complex, torch.fft.fft),
+    "rfft": lambda x: partial(torch.fft.rfft, x),
+    "irfft": irfft,
+    "stft": stft,
+    "istft": istft,
+    "complex_mul": partial(on_complex, torch.mul),
+    **{name: partial(partial, getattr(torch.linalg, name)) for name in ("cholesky", "cross", "qr")},
+    "eigh": lambda x, vectors=1: partial(
+        torch.linalg.eigh if vectors else torch.linalg.eigvalsh, x
+    ),
+    "lstsq": lambda a, b: lambda: torch.linalg.lstsq(a, b).solution,
+    "solve": lambda a, b: partial(torch.linalg.solve, a, b),
+    "solve_triangular": lambda a, b: partial(torch.linalg.solve_triangular, a, b, upper=False),
+    "svd": svd,
     "flip": lambda x, dims: partial(torch.flip, x, dims),
     "gather": lambda x, index, dim: partial(torch.gather, x, dim, index),
     "gelu": lambda x, approximate=0: partial(

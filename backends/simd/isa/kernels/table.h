@@ -26,6 +26,7 @@
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
     .f32 = &OF_LEVEL(f32), .f64 = &OF_LEVEL(f64), .typed = &OF_LEVEL(typed),                       \
     .map = OF_LEVEL(f32).map, .depthwise = depthwise,                                              \
+    .numerics = {&OF_LEVEL(numerics_f32), &OF_LEVEL(numerics_f64)},      \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .winograd_input = winograd_input, .winograd_output = winograd_output,                          \

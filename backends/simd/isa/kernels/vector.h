@@ -48,6 +48,7 @@ typedef uint64_t u64vec __attribute__((vector_size(VECTOR_BYTES)));
 
 extern const real_kernels OF_LEVEL(f32), OF_LEVEL(f64);
 extern const typed_kernels OF_LEVEL(typed);
+extern const numeric_kernels OF_LEVEL(numerics_f32), OF_LEVEL(numerics_f64);
 
 enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
 #define SIGN_BIT ((real_bits)1 << (8 * REAL_BYTES - 1))

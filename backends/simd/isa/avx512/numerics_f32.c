@@ -1,0 +1,4 @@
+/* The avx512 level's kernels of linear algebra and signals for f32. */
+#include "backends/simd/isa/avx512/vector.h"
+
+#include "backends/simd/isa/kernels/numeric_table.h"

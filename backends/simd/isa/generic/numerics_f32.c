@@ -1,0 +1,4 @@
+/* The generic level's kernels of linear algebra and signals for f32. */
+#include "backends/simd/isa/generic/vector.h"
+
+#include "backends/simd/isa/kernels/numeric_table.h"
