@@ -45,7 +45,6 @@ extern settings simd;
     X(scatter)                                                                                     \
     X(scan)                                                                                        \
     X(reduction)                                                                                   \
-    X(topk)                                                                                        \
     X(cat)                                                                                         \
     X(gather)                                                                                      \
     X(rearrangement)                                                                               \

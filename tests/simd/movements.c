@@ -149,7 +149,7 @@ static void rearrange(tn_scope *s, trial *t) {
 
 static void use_indices(tn_scope *s, trial *t) {
     const int rank = (int)between(1, 3), dim = (int)between(0, rank - 1);
-    const tn_dims shape = any_shape(rank, 30000);
+    const tn_dims shape = any_shape(rank, between(0, 9) ? 30000 : 400000);
     const tn_dtype dtype = ONE_OF(tn_dtype, TN_U8, TN_I16, TN_I32, TN_I64, TN_F32, TN_F64);
     const int64_t wraps = between(0, 1), size = shape.size[dim];
     t->op = ONE_OF(char *, "index_select", "gather", "scatter", "nonzero");

@@ -115,19 +115,15 @@ static bool searches(const isa *level) {
         float *x = fenced(count), range[2];
         for (int place = 0; place < count; place++) {
             for (int i = 0; i < count; i++) x[i] = -5;
-            right &= level->find_above(x, count, 1, -5) == count;
             x[place] = -2;
             level->minmax(x, count, range);
             right &= close_to(range[0], -5, 0) && close_to(range[1], -2, 0);
-            right &= level->find_above(x, count, 1, -5) == place;
             x[place] = -INFINITY;
             level->minmax(x, count, range);
             right &= close_to(range[0], -INFINITY, 0) && close_to(range[1], -5, 0);
-            right &= level->find_above(x, count, -1, 5) == place;
             x[place] = NAN;
             level->minmax(x, count, range);
             right &= isnan(range[0]) && isnan(range[1]);
-            right &= level->find_above(x, count, 1, INFINITY) == place;
         }
     }
     return right;

@@ -105,11 +105,9 @@ static double row(const isa *level, int which) {
     case 12: level->requantize(&tile_to_bytes); return MR * NC;
     case 13: level->to_bf16((void *)result, first, COUNT); break;
     case 14: level->to_bf16_pairs(result, first, second, COUNT); break;
-    case 15:
+    default:
         level->quantized_add((void *)result, (void *)first, (void *)second, COUNT,
                              (const quant_params[]){params, params, params});
-        break;
-    default: level->find_above(first, COUNT, 1, 2); break;
     }
     return COUNT;
 }
@@ -152,8 +150,7 @@ int main(int argc, char **argv) {
     print_rows(levels, count, row, "elements",
                NAMES("gemv", "transpose", "copy_rows", "sum", "sum_squares", "minmax",
                      "mask_scores", "bool_to_mask", "exp_sum", "normalize", "quantize",
-                     "dequantize", "requantize", "to_bf16", "to_bf16_pairs", "quantized_add",
-                     "find_above", ));
+                     "dequantize", "requantize", "to_bf16", "to_bf16_pairs", "quantized_add", ));
     print_rows(levels, count, map, "elements", NAMES(BASIC_MAPS(MAP_TEXT) REAL_MAPS(MAP_TEXT)));
     return 0;
 }

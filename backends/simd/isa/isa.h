@@ -194,9 +194,6 @@ typedef struct isa {
     void (*normalize)(float *out, const float *x, int64_t count, float centre, float scale,
                       const float *weight, const float *bias);
 
-    /* The first index at which x * sign is above `bound` or NaN; `count` if there is none. */
-    int64_t (*find_above)(const float *x, int64_t count, float sign, float bound);
-
     /* quantize rounds to even and saturates, and takes NaN for 0. */
     void (*quantize)(uint8_t *out, const float *x, int64_t count, const quant_params *params);
     void (*dequantize)(float *out, const uint8_t *bytes, int64_t count, const quant_params *params);

@@ -1,5 +1,5 @@
 /* Reading at indices: index_select and gather, and the check of indices that scatter shares. */
-#include "backends/simd/move/remap.h"
+#include "backends/simd/move/pieces.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -109,7 +109,7 @@ typedef struct gather_work {
 
 /* Steps count bytes. Gives false at an index out of range. */
 static inline __attribute__((always_inline)) bool
-gather_sized(const gather_work *work, char *out, const char *in, int64_t in_step,
+gather_sized(const gather_work *work, char *out, int64_t out_step, const char *in, int64_t in_step,
              const char *indices, int64_t index_step, int64_t count, int bytes) {
     const uint64_t size = (uint64_t)work->size, wrap = (uint64_t)work->wrap;
     const uint64_t stride = (uint64_t)(work->stride * bytes);
@@ -120,34 +120,34 @@ gather_sized(const gather_work *work, char *out, const char *in, int64_t in_step
             index += wrap;
             if (index >= size) return false;
         }
-        memcpy(out + i * bytes, in + i * in_step + index * stride, (size_t)bytes);
+        memcpy(out + i * out_step, in + i * in_step + index * stride, (size_t)bytes);
     }
     return true;
 }
 
-/* The operands are the output, the input without its indexed dimension, and the indices. */
 static void gather_run(const void *context, const int64_t *offsets, const int64_t *steps,
                        int64_t count) {
     const gather_work *work = context;
     const int bytes = work->bytes;
-    char *out = work->out + offsets[0] * bytes;
-    const char *in = work->in + offsets[1] * bytes;
-    const char *indices = (const char *)work->indices + offsets[2] * 8;
-    const int64_t in_step = steps[1] * bytes, step = steps[2] * 8;
+    char *out = work->out + offsets[ELEMENTS] * bytes;
+    const char *in = work->in + offsets[TABLE] * bytes;
+    const char *indices = (const char *)work->indices + offsets[INDICES] * 8;
+    const int64_t in_step = steps[TABLE] * bytes, step = steps[INDICES] * 8;
+    const int64_t out_step = steps[ELEMENTS] * bytes;
     bool is_valid;
-    if (step == 0 && in_step == bytes) {
+    if (step == 0 && in_step == bytes && out_step == bytes) {
         int64_t index = read_index(indices, 0);
         index += index < 0 ? work->wrap : 0;
         is_valid = index >= 0 && index < work->size;
         if (is_valid) memcpy(out, in + index * work->stride * bytes, (size_t)(count * bytes));
     } else if (bytes == 1) {
-        is_valid = gather_sized(work, out, in, in_step, indices, step, count, 1);
+        is_valid = gather_sized(work, out, out_step, in, in_step, indices, step, count, 1);
     } else if (bytes == 2) {
-        is_valid = gather_sized(work, out, in, in_step, indices, step, count, 2);
+        is_valid = gather_sized(work, out, out_step, in, in_step, indices, step, count, 2);
     } else if (bytes == 4) {
-        is_valid = gather_sized(work, out, in, in_step, indices, step, count, 4);
+        is_valid = gather_sized(work, out, out_step, in, in_step, indices, step, count, 4);
     } else {
-        is_valid = gather_sized(work, out, in, in_step, indices, step, count, 8);
+        is_valid = gather_sized(work, out, out_step, in, in_step, indices, step, count, 8);
     }
     if (!is_valid) *work->has_failed = true;
 }
@@ -166,12 +166,9 @@ static tn_status run_gather(tn_job *job) {
                         .bytes = element_bytes(out),
                         .has_failed = &has_failed};
     work.wrap = wraps ? work.size : 0;
-    int64_t others[TN_MAX_RANK] = {0};
-    for (int d = 0; d < rank; d++) others[d] = d == dim ? 0 : in->strides[d];
-    tn_walk walk;
-    tn_walk_init(&walk, out->shape.rank, out->shape.size, 3,
-                 (const int64_t *[]){out->strides, others, indices->strides});
-    if (!has_failed) for_each_run(job, &walk, 2, gather_run, &work);
+    indexed_walk walk = {.visit = gather_run, .context = &work};
+    describe_indexed_walk(&walk, in, indices, out, dim);
+    if (!has_failed) walk_in_pieces(job, &walk, dim, true);
     return has_failed ? check_indices(job, dim, wraps) : TN_OK;
 }
 

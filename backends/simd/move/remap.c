@@ -69,6 +69,7 @@ typedef struct row_work {
     axis_map row;
     int64_t slice_bytes;
     const shuffle *program;
+    const axis_map *columns;   /* unless NULL, a short axis inside the row, to take one by one */
     int64_t tail_out, tail_in; /* unless 0, each row ends with a further slice at these offsets */
     _Alignas(16) char fill[LINE];
 } row_work;
@@ -138,6 +139,23 @@ static void move_small_slices(const slices *s) {
     }
 }
 
+static void move_columns(const row_work *work, char *out, const char *in, int64_t count) {
+    enum { BLOCK = 256 };
+    const axis_map *row = &work->row, *columns = work->columns;
+    slices s = {.out_step = row->out_stride, .bytes = work->slice_bytes};
+    for (int64_t at = 0; at < count; at += BLOCK) {
+        s.count = min(BLOCK, count - at);
+        for (int64_t c = 0; c < columns->size; c++) {
+            const int64_t source = source_index(columns, c);
+            s.out = out + at * row->out_stride + c * columns->out_stride;
+            s.in = source == FILL ? work->fill
+                                  : in + at * row->in_stride + source * columns->in_stride;
+            s.in_step = source == FILL ? 0 : row->in_stride;
+            move_small_slices(&s);
+        }
+    }
+}
+
 static void shuffle_slices(const row_work *work, char *out, const char *in, const int64_t *table,
                            int64_t count) {
     const int64_t out_step = work->row.out_stride;
@@ -157,7 +175,9 @@ static void move_slices(const row_work *work, char *out, const char *in, const v
     const int64_t out_step = work->row.out_stride, in_step = work->row.in_stride;
     const int64_t bytes = work->slice_bytes;
     const bool is_dense = !table && out_step == bytes;
-    if (work->program) {
+    if (work->columns) {
+        move_columns(work, out, in, count);
+    } else if (work->program) {
         shuffle_slices(work, out, in, table, count);
     } else if (is_dense && in_step == bytes) {
         memcpy(out, in, (size_t)(count * bytes));
@@ -245,7 +265,8 @@ static void run_rows(const tn_job *job, const row_work *work) {
     const int64_t count = size_outside(work->remap, work->outer_rank) * work->row.size;
     const bool is_run = work->row.in_stride == work->slice_bytes && !work->row.table;
     if (is_run && count * work->slice_bytes < 16 * GRAIN) job = NULL;
-    for_each_move(job, count, work->slice_bytes, move_rows, work);
+    const int64_t columns = work->columns ? work->columns->size : 1;
+    for_each_move(job, count, columns * work->slice_bytes, move_rows, work);
 }
 
 /* A slice is the inner axes, with some steps of axis `dim`. The same program serves every piece of
@@ -315,6 +336,19 @@ static void read_forwards(remap *r, axis_map *axis) {
     axis->out_stride = -axis->out_stride;
 }
 
+/* Starting a row costs as much as moving a dozen slices. */
+static void turn_short_rows(row_work *work) {
+    const remap *r = work->remap;
+    const int dim = work->outer_rank;
+    bool turns = dim > 0 && work->row.size <= 12 && work->slice_bytes <= LINE && !r->is_all_fill &&
+                 r->axes[dim - 1].size > work->row.size &&
+                 (work->row.table || work->row.in_stride != work->slice_bytes);
+    for (int d = 0; d < dim; d++) turns &= !r->axes[d].table;
+    if (!turns) return;
+    work->columns = &r->axes[dim];
+    choose_row(work, dim);
+}
+
 void remap_run(const tn_job *job, remap *r) {
     if (r->is_empty) return;
     merge_axes(r);
@@ -340,6 +374,7 @@ void remap_run(const tn_job *job, remap *r) {
             return;
         }
     }
+    turn_short_rows(&work);
     run_rows(job, &work);
 }
 

@@ -1,10 +1,8 @@
-/* scatter, which is also the gradient of every lookup. Values for one place differ only in their
- * index along `dim`, so threads share out another dimension, and the order of a sum stays put. */
-#include "backends/simd/move/remap.h"
+/* scatter, which is also the gradient of every lookup. */
+#include "backends/simd/move/pieces.h"
 
 #include <stdatomic.h>
 
-enum { ORDER, OUT, INDEX, SOURCE, OPERANDS }; /* ORDER has the output's strides, `dim` included */
 enum { BLOCK = 256 };
 
 typedef enum reduction { SET, SUM, PRODUCT, LARGEST, SMALLEST, REDUCTIONS } reduction;
@@ -34,20 +32,38 @@ typedef void combiner(void *out, const int64_t *places, const void *source, int6
         }                                                                                          \
     }
 
+/* b where the condition holds and else a, with no branch for random data to mislead. */
+#define EITHER(condition) (a ^ ((a ^ b) & (element) - (condition)))
+
+/* Floats are combined as their bits. */
+#define BIT_CASTS(name, real, bits)                                                                \
+    static real name##_of(bits x) {                                                                \
+        real y;                                                                                    \
+        memcpy(&y, &x, sizeof y);                                                                  \
+        return y;                                                                                  \
+    }                                                                                              \
+    static bits name##_bits(real x) {                                                              \
+        bits y;                                                                                    \
+        memcpy(&y, &x, sizeof y);                                                                  \
+        return y;                                                                                  \
+    }
+BIT_CASTS(f32, float, uint32_t)
+BIT_CASTS(f64, double, uint64_t)
+
 #define INTEGER_COMBINERS(bits)                                                                    \
     COMBINER(set_##bits, uint##bits##_t, true, ((void)a, b))                                       \
     COMBINER(sum_##bits, uint##bits##_t, true, a + b)                                              \
     COMBINER(product_##bits, uint##bits##_t, false, ((uint64_t)a * b))                             \
-    COMBINER(largest_u##bits, uint##bits##_t, false, b > a ? b : a)                                \
-    COMBINER(smallest_u##bits, uint##bits##_t, false, b < a ? b : a)                               \
-    COMBINER(largest_i##bits, int##bits##_t, false, b > a ? b : a)                                 \
-    COMBINER(smallest_i##bits, int##bits##_t, false, b < a ? b : a)
+    COMBINER(largest_u##bits, uint##bits##_t, false, EITHER(b > a))                                \
+    COMBINER(smallest_u##bits, uint##bits##_t, false, EITHER(b < a))                               \
+    COMBINER(largest_i##bits, int##bits##_t, false, EITHER(b > a))                                 \
+    COMBINER(smallest_i##bits, int##bits##_t, false, EITHER(b < a))
 
 #define REAL_COMBINERS(name, type, has_rows, load, store)                                          \
     COMBINER(sum_##name, type, has_rows, store(load(a) + load(b)))                                 \
     COMBINER(product_##name, type, false, store(load(a) * load(b)))                                \
-    COMBINER(largest_##name, type, has_rows, (load(b) > load(a)) | isnan(load(b)) ? b : a)         \
-    COMBINER(smallest_##name, type, has_rows, (load(b) < load(a)) | isnan(load(b)) ? b : a)
+    COMBINER(largest_##name, type, has_rows, EITHER((load(b) > load(a)) | (isnan(load(b)) != 0)))  \
+    COMBINER(smallest_##name, type, has_rows, EITHER((load(b) < load(a)) | (isnan(load(b)) != 0)))
 
 INTEGER_COMBINERS(8)
 INTEGER_COMBINERS(16)
@@ -55,8 +71,8 @@ INTEGER_COMBINERS(32)
 INTEGER_COMBINERS(64)
 REAL_COMBINERS(f16, uint16_t, false, tn_f16_to_float, tn_f16_from_float)
 REAL_COMBINERS(bf16, uint16_t, false, tn_bf16_to_float, tn_bf16_from_float)
-REAL_COMBINERS(f32, float, true, +, +)
-REAL_COMBINERS(f64, double, true, +, +)
+REAL_COMBINERS(f32, uint32_t, true, f32_of, f32_bits)
+REAL_COMBINERS(f64, uint64_t, true, f64_of, f64_bits)
 
 #define INTEGER_ROW(sign, bits)                                                                    \
     { set_##bits, sum_##bits, product_##bits, largest_##sign##bits, smallest_##sign##bits }
@@ -81,11 +97,8 @@ static combiner *const combiners[TN_F64 + 1][REDUCTIONS] = {
 typedef struct scatter_work {
     const tn_job *job;
     reduction reduce;
-    int bytes, cut; /* tasks take ranges of dimension `cut`, in so many `pieces` */
-    int64_t pieces, size, stride, wrap;
-    tn_dims shape;
-    int64_t strides[OPERANDS][TN_MAX_RANK];
-    int64_t start[OPERANDS]; /* of a task's part */
+    int bytes;
+    int64_t size, stride, wrap; /* of the indexed dimension, and what raises a negative index */
     atomic_bool *has_failed;
 } scatter_work;
 
@@ -111,65 +124,31 @@ static void scatter_run(const void *context, const int64_t *offsets, const int64
     const scatter_work *work = context;
     const tn_job *job = work->job;
     const int64_t bytes = work->bytes, size = work->size, stride = work->stride, wrap = work->wrap;
-    const int64_t *indices =
-        (const int64_t *)job->inputs[1]->data + work->start[INDEX] + offsets[INDEX];
-    const char *source =
-        (const char *)job->inputs[2]->data + (work->start[SOURCE] + offsets[SOURCE]) * bytes;
-    char *out = (char *)job->outputs[0]->data + (work->start[OUT] + offsets[OUT]) * bytes;
-    const int64_t index_step = steps[INDEX], out_step = steps[OUT];
+    const int64_t *indices = (const int64_t *)job->inputs[1]->data + offsets[INDICES];
+    const char *source = (const char *)job->inputs[2]->data + offsets[ELEMENTS] * bytes;
+    char *out = (char *)job->outputs[0]->data + offsets[TABLE] * bytes;
+    const int64_t index_step = steps[INDICES], out_step = steps[TABLE];
     const bool is_row = index_step == 0 && out_step == 1;
     int64_t places[BLOCK];
     for (int64_t at = 0; at < count; at += BLOCK) {
         const int64_t block = is_row ? 1 : min(BLOCK, count - at);
         for (int64_t i = 0; i < block; i++) {
             int64_t index = indices[(at + i) * index_step];
-            index += (index >> 63) & wrap;
-            if ((uint64_t)index >= (uint64_t)size) {
-                *work->has_failed = true;
-                return;
+            if (__builtin_expect((uint64_t)index >= (uint64_t)size, false)) {
+                index += index < 0 ? wrap : 0;
+                if (index < 0 || index >= size) {
+                    *work->has_failed = true;
+                    return;
+                }
             }
             places[i] = (at + i) * out_step + index * stride;
         }
         if (is_row) {
-            combine_row(work, out + places[0] * bytes, source, steps[SOURCE], count);
+            combine_row(work, out + places[0] * bytes, source, steps[ELEMENTS], count);
             return;
         }
-        combiners[job->dtype][work->reduce](out, places, source + at * steps[SOURCE] * bytes,
-                                            steps[SOURCE], block);
-    }
-}
-
-static void scatter_piece(void *context, int64_t piece, int worker) {
-    (void)worker;
-    scatter_work work = *(const scatter_work *)context;
-    const int64_t length = work.shape.size[work.cut];
-    const int64_t first = part_start(length, work.pieces, piece);
-    work.shape.size[work.cut] = part_start(length, work.pieces, piece + 1) - first;
-    const int64_t *strides[OPERANDS];
-    for (int i = 0; i < OPERANDS; i++) {
-        strides[i] = work.strides[i];
-        work.start[i] = first * strides[i][work.cut];
-    }
-    tn_walk walk;
-    tn_walk_init(&walk, work.shape.rank, work.shape.size, OPERANDS, strides);
-    const int64_t step = MAX_TASK_WORK / 8;
-    for (int64_t at = 0; at < walk.total && !tn_job_cancelled(work.job); at += step)
-        tn_walk_range(&walk, at, min(at + step, walk.total), scatter_run, &work);
-}
-
-/* The outermost dimension but `dim` that gives each thread whole cache lines of its own. */
-static void choose_pieces(scatter_work *work, int dim) {
-    const int threads = work->job->threads;
-    const int64_t total = numel(work->job->inputs[1]);
-    work->pieces = 1;
-    for (int d = 0; d < work->shape.rank && work->pieces < threads; d++) {
-        const int64_t size = work->shape.size[d];
-        const int64_t most = min(size, size * work->strides[OUT][d] * work->bytes / 128);
-        const int64_t wanted =
-            d < dim ? task_count(size, 2 * (total / size), threads) : min(threads, total / GRAIN);
-        if (d == dim || min(most, wanted) <= work->pieces) continue;
-        work->pieces = min(most, wanted);
-        work->cut = d;
+        combiners[job->dtype][work->reduce](out, places, source + at * steps[ELEMENTS] * bytes,
+                                            steps[ELEMENTS], block);
     }
 }
 
@@ -201,19 +180,13 @@ static tn_status run_scatter(tn_job *job) {
                          .bytes = element_bytes(out),
                          .size = rank ? out->shape.size[dim] : 1,
                          .stride = rank ? out->strides[dim] : 0,
-                         .shape = indices->shape.rank ? indices->shape : TN_DIMS(1),
                          .has_failed = &has_failed};
     work.wrap = wraps ? work.size : 0;
     copy_strided(job, &out->shape, work.bytes, out->data, out->strides, in->data, in->strides);
     if (numel(indices) == 0) return TN_OK;
-    for (int d = 0; d < indices->shape.rank; d++) {
-        work.strides[ORDER][d] = rank ? out->strides[d] : 0;
-        work.strides[OUT][d] = d == dim ? 0 : work.strides[ORDER][d];
-        work.strides[INDEX][d] = indices->strides[d];
-        work.strides[SOURCE][d] = source->shape.rank ? source->strides[d] : 0;
-    }
-    choose_pieces(&work, dim);
-    run_tasks(job, work.pieces, scatter_piece, &work);
+    indexed_walk walk = {.visit = scatter_run, .context = &work};
+    describe_indexed_walk(&walk, out, indices, source, dim);
+    walk_in_pieces(job, &walk, dim, false);
     return has_failed ? check_indices(job, dim, wraps) : TN_OK;
 }
 

@@ -73,12 +73,6 @@ static void order_axes(const filter_axis **axes, const separable_filter *filter,
             axes[at] = axes[at - 1];
         axes[at] = axis;
     }
-    /* A third that shrinks goes before the pair: its slices are long, and it leaves them less. */
-    const filter_axis *third = filter->axis_count == 3 ? axes[2] : NULL;
-    if (!is_free || !third || 2 * third->out > third->in + 1) return;
-    axes[2] = axes[1];
-    axes[1] = axes[0];
-    axes[0] = third;
 }
 
 void separable_apply(const tn_job *job, const separable_filter *filter, const tn_operand *given,

@@ -1,53 +1,11 @@
-/* One stage of a separable filter, in tiles that stay in the cache.
- *
- * The one micro-kernel combines whole slices, which suits the axis `down` as it is. For the axis
- * `across`, some lines are transposed first, so that their pixels lie side by side as a slice. */
-#include "backends/simd/sample/separable.h"
+/* Cutting one stage of a separable filter into tiles that stay in the cache, and listing their
+ * taps. */
+#include "backends/simd/sample/stage.h"
 
 enum {
-    LINES_BYTES = 128, /* of the lanes of lines that are transposed together */
-    MAX_LINES = LINES_BYTES / 4,
-    STRIP_BYTES = 96 << 10, /* of those lines */
+    STRIP_BYTES = 96 << 10, /* of the lines that are transposed together */
     BAND_BYTES = 192 << 10  /* of a tile between its two passes */
 };
-
-/* How an axis is cut. */
-typedef struct axis_cut {
-    int64_t out, pieces;
-    int64_t outputs, span, taps; /* the most that one tap_table holds */
-} axis_cut;
-
-/* The taps of `count` outputs from `first` on, which read `span` inputs from `origin` on. */
-typedef struct tap_table {
-    int64_t first, count, origin, span;
-    int64_t *starts;
-    int32_t *index;
-    void *weights;
-} tap_table;
-
-/* A value and, for TAPS_ARGMAX, its place. */
-enum { VALUES, PLACES };
-
-typedef struct workspace {
-    tap_table down, across;
-    double *listed;   /* one output's weights */
-    int32_t *sources; /* the input rows that `down` reads, which is what its indices count */
-    int64_t source_count;
-    char *lines, *turned;            /* [lines, span * inner], and its transpose */
-    char *combined[2], *filtered[2]; /* [outputs * inner, lines], and the tile's [rows, that] */
-    char *result[2];                 /* rows that have yet to be converted */
-} workspace;
-
-typedef struct stage_work {
-    const tn_job *job;
-    filter_stage stage;
-    axis_cut down, across;
-    int bytes, parts;
-    int64_t lines, group, groups, result_rows, items, tasks; /* a group is so many planes */
-    bool converts_in, converts_out;
-    char *memory;
-    int64_t worker_bytes;
-} stage_work;
 
 /* Pieces of about `budget` inputs or outputs, but long enough that their overlap counts for little.
  */
@@ -82,10 +40,13 @@ static void take_workspace(workspace *own, const stage_work *work, scratch *memo
     own->listed = scratch_take(memory, 2 * max(stage->down ? stage->down->max_taps : 0,
                                                stage->across ? stage->across->max_taps : 0));
     own->sources = scratch_take(memory, 2 * work->down.span);
-    own->lines = scratch_take(memory, mul_sat(in_row, work->lines));
-    own->turned = scratch_take(memory, work->lines > 1 ? in_row * work->lines : 0);
+    /* For whole planes, every buffer holds all their rows. */
+    const int64_t rows = work->turns_planes ? max(stage->height, work->down.out) : 1;
+    const int64_t lines = work->lines * rows;
+    own->lines = scratch_take(memory, mul_sat(in_row, lines));
+    own->turned = scratch_take(memory, work->lines > 1 ? in_row * lines : 0);
     for (int i = 0; i < work->parts; i++) {
-        own->combined[i] = scratch_take(memory, work->lines > 1 ? out_row * work->lines : 0);
+        own->combined[i] = scratch_take(memory, work->lines > 1 ? out_row * lines : 0);
         own->filtered[i] = scratch_take(memory, mul_sat(out_row, work->down.span * work->group));
         own->result[i] = scratch_take(memory, mul_sat(out_row, work->result_rows));
     }
@@ -154,166 +115,6 @@ static void list_sources(workspace *own, const stage_work *work) {
     for (int64_t t = 0; t < taps; t++) down->index[t] = ranks[down->index[t] - down->origin];
 }
 
-static combination combination_of(const stage_work *work, const filter_axis *axis,
-                                  const tap_table *table) {
-    return (combination){.outputs = table->count,
-                         .starts = table->starts,
-                         .index = table->index,
-                         .weights = table->weights,
-                         .origin = table->origin,
-                         .empty = work->stage.filter->empty,
-                         .fraction_bits = axis->fraction_bits};
-}
-
-static void combine(const stage_work *work, const combination *c) {
-    const separable_filter *filter = work->stage.filter;
-    simd.isa.indexed->combine[filter->lanes](filter->kind, c);
-}
-
-/* Filters `count` input rows, which begin at `offsets`, into rows of `out`. */
-static void filter_lines(const stage_work *work, const workspace *own, const int64_t *offsets,
-                         int64_t count, char *const out[2], int64_t out_stride) {
-    const filter_stage *stage = &work->stage;
-    const int64_t bytes = work->bytes, in_bytes = tn_dtype_bits(stage->in_dtype) / 8;
-    const int64_t length = own->across.span * stage->inner;
-    const char *in = stage->in + offsets[0] * in_bytes;
-    int64_t in_stride = count > 1 ? offsets[1] - offsets[0] : 0;
-    bool is_regular = !work->converts_in;
-    for (int64_t i = 2; i < count; i++) is_regular &= offsets[i] - offsets[i - 1] == in_stride;
-    if (!is_regular) {
-        char *lines = stage->across ? own->lines : out[VALUES];
-        const bool is_one_run = offsets[count - 1] - offsets[0] == (count - 1) * length;
-        for (int64_t i = 0; i < (is_one_run ? 1 : count); i++) {
-            convert_elements(lines + i * length * bytes, lane_dtype(stage->filter->lanes),
-                             stage->in + offsets[i] * in_bytes, stage->in_dtype,
-                             is_one_run ? count * length : length);
-        }
-        in = lines;
-        in_stride = length;
-    }
-    if (!stage->across) return;
-    const bool turns = count > 1;
-    if (turns) transpose_matrix(own->turned, count, in, in_stride, count, length, (int)bytes);
-    combination c = combination_of(work, stage->across, &own->across);
-    c.slice = c.in_stride = c.out_stride = count * stage->inner;
-    c.in = turns ? own->turned : in;
-    c.out = turns ? own->combined[VALUES] : out[VALUES];
-    if (work->parts > 1) c.out_places = turns ? own->combined[PLACES] : out[PLACES];
-    combine(work, &c);
-    for (int i = 0; turns && i < work->parts; i++) {
-        transpose_matrix(out[i], out_stride, own->combined[i], count, c.outputs * stage->inner,
-                         count, (int)bytes);
-    }
-}
-
-/* The first pass, over the rows that the tile reads in each of its planes. */
-static void filter_across(const stage_work *work, const workspace *own, int64_t plane,
-                          int64_t planes, char *const out[2], int64_t out_stride) {
-    const filter_stage *stage = &work->stage;
-    const int64_t total = planes * own->source_count;
-    int64_t offsets[MAX_LINES], source = 0;
-    for (int64_t done = 0, count; done < total && !tn_job_cancelled(work->job); done += count) {
-        count = min(work->lines, total - done);
-        for (int64_t i = 0; i < count; i++) {
-            const int64_t row = plane * stage->height + own->down.origin + own->sources[source];
-            offsets[i] = (row * stage->width + own->across.origin) * stage->inner;
-            if (++source < own->source_count) continue;
-            source = 0;
-            plane++;
-        }
-        char *to[2] = {NULL, NULL};
-        for (int i = 0; i < work->parts; i++) to[i] = out[i] + done * out_stride * work->bytes;
-        filter_lines(work, own, offsets, count, to, out_stride);
-    }
-}
-
-/* Converts finished rows [rows, length] to the outputs' dtypes, from element `offset` on. */
-static void deliver(const stage_work *work, char *const from[2], int64_t rows, int64_t length,
-                    int64_t offset) {
-    const filter_stage *stage = &work->stage;
-    const tn_dtype dtype = stage->out_dtype;
-    const int64_t out_row = work->across.out * stage->inner, bits = tn_dtype_bits(dtype);
-    if (stage->filter->lanes == LANE_F64 && tn_dtype_in(dtype, TN_DTYPES_INTEGER)) {
-        const bool is_signed = tn_dtype_in(dtype, TN_DTYPES_SIGNED);
-        const double end = ldexp(1, (int)bits - is_signed);
-        simd.isa.indexed->round_and_clamp((double *)from[VALUES], rows * length,
-                                          is_signed ? -end : 0, floor(nextafter(end, 0)));
-    }
-    if (length == out_row) {
-        length *= rows;
-        rows = 1;
-    }
-    for (int64_t r = 0, at = 0; r < rows; r++, offset += out_row, at += length * work->bytes) {
-        convert_elements(stage->out + offset * (bits / 8), dtype, from[VALUES] + at,
-                         lane_dtype(stage->filter->lanes), length);
-        if (work->parts == 1) continue;
-        convert_elements(stage->out_places + offset * (tn_dtype_bits(stage->places_dtype) / 8),
-                         stage->places_dtype, from[PLACES] + at, work->bytes == 4 ? TN_I32 : TN_I64,
-                         length);
-    }
-}
-
-/* The second pass over one plane, whose rows are in `c`. */
-static void filter_down(const stage_work *work, const workspace *own, combination c,
-                        int64_t offset) {
-    const filter_stage *stage = &work->stage;
-    c.out_stride = work->across.out * stage->inner;
-    if (!work->converts_out) {
-        c.out = stage->out + offset * work->bytes;
-        if (work->parts > 1) c.out_places = stage->out_places + offset * work->bytes;
-        combine(work, &c);
-        return;
-    }
-    const int64_t out_row = c.out_stride;
-    c.out_stride = c.slice;
-    c.out = own->result[VALUES];
-    if (work->parts > 1) c.out_places = own->result[PLACES];
-    for (int64_t done = 0; done < own->down.count; done += c.outputs, c.starts += c.outputs) {
-        c.outputs = min(work->result_rows, own->down.count - done);
-        combine(work, &c);
-        deliver(work, own->result, c.outputs, c.slice, offset + done * out_row);
-    }
-}
-
-static void filter_tile(const stage_work *work, const workspace *own, int64_t first_plane,
-                        int64_t planes) {
-    const filter_stage *stage = &work->stage;
-    const int64_t bytes = work->bytes, length = own->across.count * stage->inner;
-    const int64_t out_row = work->across.out * stage->inner, out_plane = work->down.out * out_row;
-    const int64_t offset =
-        first_plane * out_plane + own->down.first * out_row + own->across.first * stage->inner;
-    if (!stage->down && !work->converts_out) {
-        char *out[2] = {stage->out + offset * bytes,
-                        work->parts > 1 ? stage->out_places + offset * bytes : NULL};
-        filter_across(work, own, first_plane, planes, out, out_row);
-        return;
-    }
-    const bool reads_in_place = !stage->across && !work->converts_in;
-    if (!reads_in_place) filter_across(work, own, first_plane, planes, own->filtered, length);
-    if (!stage->down) {
-        deliver(work, own->filtered, own->down.count, length, offset);
-        return;
-    }
-    combination c = combination_of(work, stage->down, &own->down);
-    c.slice = length;
-    c.in_stride = reads_in_place ? stage->width : length;
-    if (!reads_in_place) c.origin = 0;
-    for (int64_t plane = 0; plane < planes; plane++) {
-        int64_t at = plane * own->source_count * length * bytes;
-        const char *in = own->filtered[VALUES];
-        const char *places = stage->across && work->parts > 1 ? own->filtered[PLACES] : NULL;
-        if (reads_in_place) {
-            const int64_t row = (first_plane + plane) * stage->height + own->down.origin;
-            at = (row * stage->width + own->across.origin) * bytes;
-            in = stage->in;
-            places = stage->in_places;
-        }
-        c.in = in + at;
-        c.in_places = places ? places + at : NULL;
-        filter_down(work, own, c, offset + plane * out_plane);
-    }
-}
-
 static void filter_item(const stage_work *work, workspace *own, int64_t item) {
     const filter_stage *stage = &work->stage;
     const axis_cut *down = &work->down, *across = &work->across;
@@ -349,6 +150,31 @@ static int64_t taps_in_all(const filter_axis *axis, int64_t size) {
     return axis ? max(axis->in, mul_sat(axis->out, max(axis->max_taps, 1))) : size;
 }
 
+static axis_cut whole_axis(const filter_axis *axis) {
+    return (axis_cut){axis->out, 1, axis->out, axis->in, axis->out * axis->max_taps};
+}
+
+static bool plan_whole_planes(stage_work *work, int64_t tasks, int threads) {
+    const filter_stage *stage = &work->stage;
+    if (!stage->down || !stage->across || stage->inner * work->bytes >= 64) return false;
+    const int64_t pixels =
+        max(stage->height, stage->down->out) * max(stage->width, stage->across->out);
+    const int64_t elements = mul_sat(pixels, stage->inner);
+    const int64_t lines =
+        (elements <= STRIP_BYTES / LINES_BYTES ? LINES_BYTES : LINES_BYTES / 2) / work->bytes;
+    if (elements > 2 * BAND_BYTES / LINES_BYTES ||
+        stage->planes < lines * (tasks > 1 ? 3 * threads : 1))
+        return false;
+    work->turns_planes = true;
+    work->lines = work->group = lines;
+    work->down = whole_axis(stage->down);
+    work->across = whole_axis(stage->across);
+    work->items = work->groups = divide_up(stage->planes, lines);
+    work->result_rows = work->converts_out ? lines * work->down.out : 0;
+    work->tasks = min(work->items, tasks);
+    return true;
+}
+
 static void plan_tiles(stage_work *work, int threads) {
     const filter_stage *stage = &work->stage;
     const int64_t pixel_bytes = stage->inner * work->bytes;
@@ -359,6 +185,7 @@ static void plan_tiles(stage_work *work, int threads) {
     const int64_t second_pass = mul_sat(out_width, taps_in_all(stage->down, out_height));
     const int64_t cost = mul_sat(first_pass + second_pass, mul_sat(stage->planes, stage->inner));
     const int64_t wanted = task_count(cost / 4, 1, threads);
+    if (plan_whole_planes(work, wanted, threads)) return;
 
     work->lines = stage->across && pixel_bytes < 64 ? min(LINES_BYTES / work->bytes, rows) : 1;
     const int64_t columns = STRIP_BYTES / (pixel_bytes * max(work->lines, 8));

@@ -131,13 +131,4 @@ static void normalize(float *out, const float *x, int64_t count, float centre, f
     });
 }
 
-static int64_t find_above(const float *x, int64_t count, float sign, float bound) {
-    int64_t at = 0;
-    while (at + LANES <= count && vec_all_at_most(vec_load(x + at) * sign, vec_splat(bound))) {
-        at += LANES;
-    }
-    while (at < count && read_float(x + at) * sign <= bound) at++;
-    return at;
-}
-
 #endif
