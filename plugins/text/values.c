@@ -1,6 +1,7 @@
 /* Between a table's cells and a tensor's elements, in both directions. */
 #include <errno.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -222,20 +223,49 @@ static void spell_real(const void *element, tn_dtype dtype, char *text, size_t c
     if (!strpbrk(text, ".e")) memcpy(text + strlen(text), ".0", sizeof ".0");
 }
 
-static void write_element(FILE *file, const void *element, tn_dtype dtype, char decimal) {
+/* Gives the end of what it wrote, which is under ELEMENT_ROOM. */
+enum { ELEMENT_ROOM = 32 };
+static char *spell_element(char *to, const void *element, tn_dtype dtype, char decimal) {
     if (tn_dtype_in(dtype, TN_DTYPES_FLOAT | TN_DTYPES_STORAGE)) {
-        char text[40];
-        spell_real(element, dtype, text, sizeof text);
-        char *point = strchr(text, '.');
+        spell_real(element, dtype, to, ELEMENT_ROOM);
+        char *point = strchr(to, '.');
         if (point) *point = decimal;
-        fputs(text, file);
-    } else if (dtype == TN_U64) {
-        fprintf(file, "%" PRIu64, little_endian(element, 8));
-    } else {
-        int64_t value;
-        tn_convert(&value, TN_I64, element, dtype, 1);
-        fprintf(file, "%" PRId64, value);
+        return to + strlen(to);
     }
+    if (dtype == TN_U64)
+        return to + snprintf(to, ELEMENT_ROOM, "%" PRIu64, little_endian(element, 8));
+    int64_t value;
+    tn_convert(&value, TN_I64, element, dtype, 1);
+    return to + snprintf(to, ELEMENT_ROOM, "%" PRId64, value);
+}
+
+/* The threads spell a round of blocks, which are then written in order. */
+enum { BLOCK_ELEMENTS = 1024, BLOCK_ROOM = BLOCK_ELEMENTS * ELEMENT_ROOM, ROUND_BLOCKS = 64 };
+
+typedef struct spelling {
+    tn_tensor *t;
+    const uint8_t *elements;
+    int64_t width, first; /* of a row; the round's first element */
+    char delimiter, decimal;
+    locale_t locale;
+    char *text; /* [ROUND_BLOCKS, BLOCK_ROOM] */
+    size_t lengths[ROUND_BLOCKS];
+} spelling;
+
+static void spell_block(void *context, int64_t block, int worker) {
+    (void)worker;
+    spelling *work = context;
+    const locale_t previous = uselocale(work->locale);
+    const tn_dtype dtype = tn_dtype_of(work->t);
+    const int64_t first = work->first + block * BLOCK_ELEMENTS, count = tn_numel(work->t);
+    const uint8_t *elements = work->elements;
+    char *start = work->text + block * BLOCK_ROOM, *to = start;
+    for (int64_t i = first; i < count && i < first + BLOCK_ELEMENTS; i++) {
+        to = spell_element(to, elements + i * (tn_dtype_bits(dtype) / 8), dtype, work->decimal);
+        *to++ = (i + 1) % work->width ? work->delimiter : '\n';
+    }
+    work->lengths[block] = (size_t)(to - start);
+    uselocale(previous);
 }
 
 tn_status table_write(tn_scope *s, FILE *file, tn_tensor *t, char delimiter, char decimal) {
@@ -249,12 +279,17 @@ tn_status table_write(tn_scope *s, FILE *file, tn_tensor *t, char delimiter, cha
     if (tn_dtype_bits(dtype) < 8)
         return tn_fail(s, TN_ERROR_DTYPE, "text cannot hold %s: convert it to a wider dtype",
                        tn_dtype_name(dtype));
-    const uint8_t *element = tn_data_ptr(t);
-    int64_t width = shape.rank == 2 ? shape.size[1] : 1;
-    for (int64_t i = 1; i <= tn_numel(t) && !ferror(file); i++) {
-        write_element(file, element, dtype, decimal);
-        fputc(i % width ? delimiter : '\n', file);
-        element += tn_dtype_bits(dtype) / 8;
+    const int64_t blocks = (tn_numel(t) - 1) / BLOCK_ELEMENTS + 1;
+    spelling work = {t,         tn_data_ptr(t), shape.rank == 2 ? shape.size[1] : 1, 0,
+                     delimiter, decimal,        .locale = uselocale((locale_t)0)};
+    work.text =
+        tn_scope_alloc(s, blocks < ROUND_BLOCKS ? (size_t)blocks : ROUND_BLOCKS, BLOCK_ROOM);
+    for (int64_t done = 0; work.text && done < blocks && !ferror(file); done += ROUND_BLOCKS) {
+        const int64_t round = blocks - done < ROUND_BLOCKS ? blocks - done : ROUND_BLOCKS;
+        work.first = done * BLOCK_ELEMENTS;
+        tn_parallel(s, round, spell_block, &work);
+        for (int64_t i = 0; i < round; i++)
+            fwrite(work.text + i * BLOCK_ROOM, 1, work.lengths[i], file);
     }
-    return TN_OK;
+    return tn_scope_status(s);
 }
