@@ -36,6 +36,9 @@ EXTRA_DIST += tools/peers/check_template.sh
 EXTRA_DIST += tools/peers/snake_model.py
 EXTRA_DIST += examples/cmake/CMakeLists.txt examples/cmake/hello.cc
 
+noinst_PROGRAMS += examples/train/resnet
+examples_train_resnet_LDADD = libtenon.la
+
 # Training. The data set's files are compressed.
 if HAVE_ZLIB
 noinst_PROGRAMS += examples/train/fashion examples/train/finetune

@@ -32,6 +32,7 @@ include tests/ops/Makefile.am
 include tests/simd/Makefile.am
 include tests/formats/Makefile.am
 include tests/onnx/Makefile.am
+include tests/pytorch/Makefile.am
 include tests/savedmodel/Makefile.am
 include tests/language/Makefile.am
 include tests/nn/Makefile.am

@@ -43,6 +43,7 @@ modules_pytorch_la_SOURCES += plugins/pytorch/pickle.h
 modules_pytorch_la_SOURCES += plugins/pytorch/program.c
 modules_pytorch_la_SOURCES += plugins/pytorch/program.h
 modules_pytorch_la_SOURCES += plugins/pytorch/save.c
+modules_pytorch_la_SOURCES += plugins/pytorch/script/branch.c
 modules_pytorch_la_SOURCES += plugins/pytorch/script/builtins.c
 modules_pytorch_la_SOURCES += plugins/pytorch/script/evaluate.c
 modules_pytorch_la_SOURCES += plugins/pytorch/script/format.c

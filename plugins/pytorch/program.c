@@ -49,6 +49,7 @@ aten_value *program_weight(program *p, const char *name, tn_tensor *real, weight
     if (kind != WEIGHT_CONSTANT) tn_name_value(s, t, name);
     if (index < 0) {
         bool is_frozen = kind == WEIGHT_BUFFER && tn_dtype_in(tn_dtype_of(t), TN_DTYPES_FLOAT);
+        if (written >= 0) t = tn_clone(s, t); /* so that no result is a view of the variable */
         aten_value *value = aten_tensor(importer, is_frozen ? tn_detach(s, t) : t);
         if (value->cell) value->cell->is_row_major = tn_is_contiguous(real);
         tn_map_set(s, p->weights, key, real);
@@ -124,11 +125,29 @@ void program_output(program *p, const char *name, const aten_value *value) {
     add_outputs(p, name, value, 0);
 }
 
-tn_tensor *program_checked(aten_importer *importer, tn_tensor *t) {
+/* `t`, but only after the checks so far have passed. */
+static tn_tensor *checked(aten_importer *importer, tn_tensor *t) {
     tn_scope *s = importer->s;
     if (!importer->checks) return t;
     tn_tensor *zero = cast_to(s, tn_logical_not(s, importer->checks), TN_I64);
     return APPLY(s, "select", tn_unsqueeze(s, t, 0), zero);
+}
+
+outer_recording program_begin_subgraph(aten_importer *importer) {
+    outer_recording outer = {importer->s, importer->checks};
+    importer->s = tn_record(outer.s);
+    importer->checks = NULL;
+    return outer;
+}
+
+tn_graph *program_end_subgraph(aten_importer *importer, outer_recording outer,
+                               const aten_value *outputs) {
+    tn_scope *inner = importer->s;
+    for (int i = 0; i < outputs->count; i++)
+        tn_output(inner, "", checked(importer, aten_read(importer, outputs->items[i])));
+    importer->s = outer.s;
+    importer->checks = outer.checks;
+    return tn_graph_finish(outer.s, inner);
 }
 
 /* Where a tensor's elements end in memory. */
@@ -168,19 +187,12 @@ static bool find_variables(program *p) {
     return tn_map_count(p->variables) > known;
 }
 
-/* One variable's new value may be another's old one, so all are read before any is written. */
 static void write_variables(program *p) {
     aten_importer *importer = &p->importer;
-    tn_scope *s = importer->s;
-    for (int i = 0; i < p->cells->count && aten_ok(importer); i++) {
-        aten_value *value = p->cells->items[i];
-        if (is_written(p, i))
-            value->tensor = tn_clone(s, program_checked(importer, aten_read(importer, value)));
-    }
     for (int i = 0; i < p->cells->count && aten_ok(importer); i++)
         if (is_written(p, i))
-            tn_copy_(s, tn_map_get(s, p->variables, tn_map_name(p->weights, i)),
-                     p->cells->items[i]->tensor);
+            tn_copy_(importer->s, tn_map_get(importer->s, p->variables, tn_map_name(p->weights, i)),
+                     checked(importer, aten_read(importer, p->cells->items[i])));
 }
 
 static void finish(program *p) {
@@ -188,8 +200,7 @@ static void finish(program *p) {
     tn_scope *s = importer->s;
     tn_label_nodes(s, "");
     for (int i = 0; i < tn_map_count(p->outputs); i++)
-        tn_output(s, tn_map_name(p->outputs, i),
-                  program_checked(importer, tn_map_tensor(p->outputs, i)));
+        tn_output(s, tn_map_name(p->outputs, i), checked(importer, tn_map_tensor(p->outputs, i)));
     for (int i = 0; i + 1 < p->inputs->count && aten_ok(importer); i += 2) {
         const aten_cell *cell = p->inputs->items[i + 1]->cell;
         const aten_value ending = {ATEN_STRING, .text = "updated"};

@@ -54,8 +54,17 @@ void program_output(program *p, const char *name, const aten_value *value);
 /* `name`, a dot and the key; at the top, the key alone, or "output" and a position. */
 const char *program_path(program *p, const char *name, const aten_value *key);
 
-/* `t`, but only after the checks so far have passed. */
-tn_tensor *program_checked(aten_importer *importer, tn_tensor *t);
+/* The recording round a subgraph, while that is being recorded. */
+typedef struct outer_recording {
+    tn_scope *s;
+    tn_tensor *checks;
+} outer_recording;
+
+outer_recording program_begin_subgraph(aten_importer *importer);
+
+/* `outputs` is a list of tensors and numbers. */
+tn_graph *program_end_subgraph(aten_importer *importer, outer_recording outer,
+                               const aten_value *outputs);
 
 /* Fails, naming the operators. */
 void program_refuse_operators(tn_scope *s, const name_table *missing);

@@ -6,6 +6,7 @@ EXTRA_DIST += tests/docs/gpu.c
 EXTRA_DIST += tests/docs/graphs.c
 EXTRA_DIST += tests/docs/onnx.c
 EXTRA_DIST += tests/docs/printing.c
+EXTRA_DIST += tests/docs/pytorch-programs.c
 EXTRA_DIST += tests/docs/running.c
 EXTRA_DIST += tests/docs/sample.h
 EXTRA_DIST += tests/docs/samples.sh

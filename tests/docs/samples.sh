@@ -40,6 +40,7 @@ furnish() {
     cp "$SOURCE_DIR/examples/fashion/model.onnx" "$SOURCE_DIR/examples/fashion/picture.png" \
         "$SOURCE_DIR/tests/formats/files/checkpoint.pt" "$SOURCE_DIR/tests/language/files/types.gguf" .
     cp model.onnx resnet18.onnx
+    cp "$SOURCE_DIR/tests/pytorch/programs/residual.pt2" model.pt2
     cp -r "$SOURCE_DIR/tests/savedmodel/models/functions" exported_dir
     chmod -R u+w .
     LC_ALL=C sed -i s/look_up/predict/g exported_dir/saved_model.pb

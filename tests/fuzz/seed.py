@@ -6,6 +6,7 @@ python3 tests/fuzz/seed.py TARGET CORPUS [NODE_CASES]
 import io
 import json
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -83,6 +84,16 @@ def tokenizers() -> Iterator[bytes]:
     yield from read(TESTS / "text/data", "*.gguf")
 
 
+def programs(pattern: str) -> Iterator[bytes]:
+    """Each archive's entries, as tests/pytorch/pack.h joins them."""
+    for path in sorted((TESTS / "pytorch/programs").glob(pattern)):
+        with zipfile.ZipFile(path) as archive:
+            yield b"\n\f\f\n".join(
+                name.partition("/")[2].encode() + b"\n" + archive.read(name)
+                for name in archive.namelist()
+            )
+
+
 def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
     files = TESTS / "formats/files"
     yield from read(TESTS / "fuzz/findings", f"{target}/*")
@@ -94,6 +105,8 @@ def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
         yield from read(files, "*.pt", "*.pth")
     elif target == "gguf":
         yield from read(TESTS / "language/files", "*.gguf")
+    elif target in ("pt2", "torchscript"):
+        yield from programs("*.pt2" if target == "pt2" else "*.pt")
     elif target == "savedmodel":
         yield from saved_models()
     elif target == "tokenizer":
@@ -112,7 +125,7 @@ def seeds(target: str, cases: Path | None) -> Iterator[bytes]:
 def main() -> None:
     target, corpus, *cases = sys.argv[1:]
     for index, seed in enumerate(seeds(target, Path(cases[0]) if cases else None)):
-        if len(seed) <= (200000 if target == "savedmodel" else 16384):
+        if len(seed) <= (200000 if target in ("savedmodel", "pt2", "torchscript") else 16384):
             (Path(corpus) / f"seed-{index}").write_bytes(seed)
 
 

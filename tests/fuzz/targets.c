@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <tenon/plugin.h>
 
+#include "tests/pytorch/pack.h"
+
 enum { MOST_VALUES = 128 };
 
 const char *fuzz_scratch;
@@ -146,6 +148,15 @@ static void run_savedmodel(tn_scope *s, pb_bytes input) {
     plan_and_run(s, tn_graph_load_with(s, fuzz_scratch, options, count), input);
 }
 
+/* The input is the archive's entries, so that a change of length leaves it whole. */
+static void run_pt2(tn_scope *s, pb_bytes input) {
+    plan_and_run(s, load_packed(s, "pt2", input.data, input.size, false), (pb_bytes){0});
+}
+
+static void run_torchscript(tn_scope *s, pb_bytes input) {
+    plan_and_run(s, load_packed(s, "torchscript", input.data, input.size, false), (pb_bytes){0});
+}
+
 static const fuzz_target targets[] = {
 #ifdef HAVE_TEXT
     {"tokenizer", false, fuzz_tokenizer},
@@ -153,6 +164,8 @@ static const fuzz_target targets[] = {
 #endif
     {"arrays", false, load_arrays},
     {"pytorch", false, load_pytorch},
+    {"pt2", false, run_pt2},
+    {"torchscript", false, run_torchscript},
     {"text", false, load_text},
     {"onnx", true, load_onnx},
     {"gguf", false, run_gguf},

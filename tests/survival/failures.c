@@ -62,6 +62,13 @@ static tn_tensor *run_savedmodel(tn_scope *s, const void *path) {
     return run_twice(s, graph, tn_ones(s, TN_F32, shape));
 }
 
+static tn_tensor *run_program(tn_scope *s, const void *path) {
+    tn_graph *graph = tn_graph_load(s, tap_source_path(path));
+    tn_tensor *input = tn_ones(s, TN_F32, TN_DIMS(4, 3)), *outputs[2] = {NULL};
+    tn_graph_call(s, graph, &input, 1, outputs, graph ? tn_graph_output_count(graph) : 0);
+    return outputs[0];
+}
+
 /* The plan binds one late-bound node, and the run the other, whose axes depend on the data. */
 static tn_tensor *bind_late(tn_scope *s, const void *model) {
     const pb_bytes *bytes = model;
@@ -153,7 +160,8 @@ static void test_files(void) {
     static const char *const saved[][2] = {
         {"npy", "x.npy"},        {"npz", "x.npz"},   {"text", "x.csv"},
         {"tensorproto", "x.pb"}, {"onnx", "x.onnx"}, {"graphviz", "x.dot"},
-        {"png", "x.png"},        {"jpeg", "x.jpg"},  {"safetensors", "x.safetensors"}};
+        {"png", "x.png"},        {"jpeg", "x.jpg"},  {"safetensors", "x.safetensors"},
+        {"pytorch", "x.pt"}};
     char path[4096];
     for (size_t i = 0; i < sizeof loaded / sizeof *loaded; i++) {
         snprintf(path, sizeof path, "%s/%s", tap_source_path("tests/formats/files"), loaded[i][1]);
@@ -182,6 +190,11 @@ int main(void) {
     survives(HAZARD_MEMORY, compute, "flaky", "so they do on a device");
     survives(HAZARD_MEMORY, classify, "simd", "so do loading, planning and running a classifier");
     survives(HAZARD_MEMORY, run_savedmodel, "tests/savedmodel/models/sharded", "and a SavedModel");
+    if (has_format("safetensors")) { /* which needs Jansson, as a .pt2 does */
+        survives(HAZARD_MEMORY, run_program, "tests/pytorch/programs/counter.pt2", "and a .pt2");
+        survives(HAZARD_MEMORY, run_program, "tests/pytorch/programs/branching.scripted.pt",
+                 "and TorchScript");
+    }
     for (size_t i = 0; i < sizeof models / sizeof *models; i++) {
         pb_bytes model = text_model(s, models[i].text);
         survives(HAZARD_MEMORY, run_model, &model, "and a model with %s", models[i].name);

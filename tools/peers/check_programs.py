@@ -3,15 +3,18 @@
 
     tools/peers/check_programs.py BUILD_DIR [NAME...]
     tools/peers/check_programs.py BUILD_DIR --operators [NAME...]
+    tools/peers/check_programs.py BUILD_DIR --training
 
 Each architecture is saved as torch.export gives it, after run_decompositions() and as a trace, and
 run at two sizes. With --operators, each of PyTorch's operators is, on the samples of PyTorch's own
 tests; there a refusal is counted, and only a wrong result or another error fails. The files are
-made once, in ~/.cache/tenon/programs.
+made once, in ~/.cache/tenon/programs. With --training, the example fine-tunes a ResNet-18 beside
+PyTorch, which then loads its state dict.
 """
 
 import argparse
 import collections
+import contextlib
 import logging
 import sys
 import warnings
@@ -46,7 +49,7 @@ def difference(given: list[Any], expected: list[Any]) -> str | None:
 def check_file(build: Path, path: Path) -> tuple[str, str]:
     """Gives "right", "refused" or "wrong", and why."""
     try:
-        with Model(build, path) as model:
+        with contextlib.closing(Model(build, path)) as model:
             for run in sorted(path.parent.glob(f"{path.name}.*.safetensors")):
                 tensors = load_file(run)
                 given = model(numbered(tensors, "input"))
@@ -74,9 +77,16 @@ def main() -> int:
     parser.add_argument("build", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--operators", action="store_true")
+    parser.add_argument("--training", action="store_true")
     arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    if arguments.training:
+        from programs import training
+
+        for trains in (True, False):
+            training.check_example(arguments.build.resolve(), trains)
+        return 0
     if arguments.operators:
         from programs import operators
 

@@ -130,6 +130,9 @@ void aten_write(aten_importer *importer, aten_cell *cell, tn_tensor *t) {
     current(importer, cell);
     if (cell->is_complex || (cell->base && cell->base->is_complex))
         tn_fail(importer->s, TN_ERROR_UNSUPPORTED, "writing to a complex tensor is not supported");
+    if (cell->is_shared)
+        tn_fail(importer->s, TN_ERROR_UNSUPPORTED,
+                "the program writes to a tensor that a branch may have passed on");
     if (!t || !aten_ok(importer)) return;
     importer->write_count++;
     importer->call_count++;

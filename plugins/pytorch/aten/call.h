@@ -52,7 +52,8 @@ typedef struct aten_op {
 typedef struct aten_promise {
     tn_dtype dtype;
     tn_dims sizes;
-    bool is_row_major; /* certainly */
+    bool is_row_major;  /* certainly */
+    uint32_t unit_dims; /* a bit for each size of the first argument that was 1 in the example */
 } aten_promise;
 
 typedef struct aten_argument {

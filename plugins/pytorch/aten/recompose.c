@@ -131,6 +131,16 @@ static const aten_cell *unscaled(const aten_cell *cell, double *scale) {
     return operand(product, 0);
 }
 
+/* The mask of bools that an added one was made of, or else that itself. */
+static tn_tensor *plainest_mask(const aten_cell *mask) {
+    const aten_call *choice = made_by(mask, "where");
+    if (!choice || choice->parameter_count != 3) return mask->tensor;
+    const aten_call *seen = made_by(operand(choice, 1), "scalar_tensor");
+    const aten_call *hidden = made_by(operand(choice, 2), "scalar_tensor");
+    bool fits = seen && hidden && arg_is(seen, "s", 0) && arg_is(hidden, "s", -INFINITY);
+    return fits && tn_dtype_of(choice->x) == TN_BOOL ? choice->x : mask->tensor;
+}
+
 static tn_tensor *attention(tn_scope *s, const aten_cell *weights, const aten_cell *value) {
     const aten_cell *scores = safely_softmaxed(weights), *query, *key;
     const aten_call *sum = made_by(scores, "add");
@@ -144,8 +154,8 @@ static tn_tensor *attention(tn_scope *s, const aten_cell *weights, const aten_ce
     if (!isnormal((float)scale) || tn_dtype_of(query->tensor) != tn_dtype_of(value->tensor))
         return NULL;
     return tn_scaled_dot_product_attention(s, query->tensor, transposed(s, key), value->tensor,
-                                           is_masked ? operand(sum, 1)->tensor : TN_NONE, false,
-                                           scale, false);
+                                           is_masked ? plainest_mask(operand(sum, 1)) : TN_NONE,
+                                           false, scale, false);
 }
 
 static tn_tensor *reshaped_product(aten_call *c) {

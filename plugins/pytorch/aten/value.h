@@ -35,6 +35,7 @@ struct aten_cell {
     bool is_row_major;      /* certainly so, in PyTorch */
     bool may_be_copy;       /* a reshape, of which it is not yet decided whether it is a view */
     bool is_in_doubt;       /* something was written that may be a view of it */
+    bool is_shared;         /* it may or may not be another cell's memory, as a run decides */
     bool is_complex;        /* `tensor` has one more dimension: (real, imaginary) */
 };
 

@@ -46,6 +46,11 @@ static tn_tensor *fake_quantize(aten_call *c) {
     return cast_to(s, tn_mul(s, tn_sub(s, steps, zero), scale), tn_dtype_of(c->x));
 }
 
+/* Where the gradient passes serves only PyTorch's own. */
+static tn_tensor *fake_quantize_with_mask(aten_call *c) {
+    return aten_results(c, INPUTS(fake_quantize(c), TN_NONE));
+}
+
 #define PER_TENSOR "input scale:x zero_point:x quant_min:x quant_max:x"
 #define PER_CHANNEL "input scale zero_point:a axis:i quant_min:i quant_max:i"
 
@@ -57,6 +62,7 @@ const aten_op aten_quantization_ops[] = {
     OP("quantized_decomposed::dequantize_per_channel", PER_CHANNEL " dtype:i out_dtype:i?",
        dequantize),
     OP("fake_quantize_per_tensor_affine", PER_TENSOR, fake_quantize),
-    OP("fake_quantize_per_channel_affine", "input scale zero_point axis:i quant_min:i quant_max:i",
-       fake_quantize),
+    OP("fake_quantize_per_channel_affine", PER_CHANNEL, fake_quantize),
+    OP("fake_quantize_per_tensor_affine_cachemask", PER_TENSOR, fake_quantize_with_mask),
+    OP("fake_quantize_per_channel_affine_cachemask", PER_CHANNEL, fake_quantize_with_mask),
     END_OF_OPS};

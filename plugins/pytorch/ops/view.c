@@ -58,8 +58,8 @@ static tn_tensor *unflatten(aten_call *c) {
     return APPLY(s, "reshape", c->x, JOIN(s, before, arg_sizes(c, "sizes"), after));
 }
 
-/* Of the dimensions whose sizes are not known, as many go as the result's rank asks for, from the
- * last. Where that is not known either, one that is named goes, and the run checks that it is 1. */
+/* A dimension whose size is not known goes if it was 1 in the example or, without one, if it is
+ * named. The run checks that it is 1. */
 static tn_tensor *squeeze(aten_call *c) {
     int rank = rank_of(c);
     tn_dims named = has_arg(c, "dim") ? arg_dims(c, "dim") : dims_between(0, rank), dims = {0};
@@ -68,13 +68,12 @@ static tn_tensor *squeeze(aten_call *c) {
         int dim = tn_wrap_dim(c->s, named.size[i], rank);
         if (dim >= 0) is_named[dim] = true;
     }
-    for (int dim = 0; dim < rank; dim++)
-        if (is_named[dim] && tn_size(c->x, dim) == 1) dims.size[dims.rank++] = dim;
-    int wanted = c->promises ? rank - c->promises->sizes.rank : rank;
-    for (int dim = rank; dim-- > 0 && dims.rank < wanted;) {
-        if (!is_named[dim] || tn_size(c->x, dim) != TN_UNKNOWN) continue;
-        if (!c->promises && !has_arg(c, "dim")) return tn_squeeze(c->s, c->x, TN_DIMS());
-        dims.size[dims.rank++] = dim;
+    for (int dim = 0; dim < rank; dim++) {
+        bool is_open = tn_size(c->x, dim) == TN_UNKNOWN;
+        if (is_open && !c->promises && !has_arg(c, "dim")) return tn_squeeze(c->s, c->x, TN_DIMS());
+        bool is_one =
+            is_open ? !c->promises || c->promises->unit_dims >> dim & 1 : tn_size(c->x, dim) == 1;
+        if (is_named[dim] && is_one) dims.size[dims.rank++] = dim;
     }
     return dims.rank ? tn_squeeze(c->s, c->x, dims) : c->x;
 }
@@ -118,6 +117,11 @@ static tn_tensor *reverse_dims(aten_call *c) {
     tn_dims order = {.rank = tn_ndim(c->x)};
     for (int i = 0; i < order.rank; i++) order.size[i] = order.rank - 1 - i;
     return tn_permute(c->s, c->x, order);
+}
+
+static tn_tensor *transpose_matrix(aten_call *c) {
+    if (tn_ndim(c->x) > 2) tn_fail(c->s, TN_ERROR_SHAPE, "expected at most 2 dimensions");
+    return reverse_dims(c);
 }
 
 static tn_tensor *movedim(aten_call *c) {
@@ -217,7 +221,8 @@ const aten_op aten_view_ops[] = {
     OP("transpose swapdims swapaxes", "self dim0:i dim1:i", TRANSPOSES),
     OP("mT mH adjoint", "self dim0:i=-2 dim1:i=-1", transpose, ATEN_VIEW,
        .put_back = transpose_part),
-    OP("t numpy_T matrix_H", "self", reverse_dims, ATEN_VIEW),
+    OP("t matrix_H", "self", transpose_matrix, ATEN_VIEW),
+    OP("numpy_T", "self", reverse_dims, ATEN_VIEW),
     OP("movedim moveaxis", "self source:l destination:l", movedim, ATEN_VIEW),
     OP("expand broadcast_to", "self size:l implicit:_", expand, ATEN_VIEW),
     OP("expand_as", "self other", aten_binary, ATEN_VIEW, .binary = expand_as),

@@ -49,12 +49,6 @@ static aten_value *with_autocast(pt2 *file, const json_t *const *graphs,
     return results;
 }
 
-/* The recording round a subgraph, while that is being recorded. */
-typedef struct outer_recording {
-    tn_scope *s;
-    tn_tensor *checks;
-} outer_recording;
-
 /* A subgraph gets what its operands hold now, and cannot change them. */
 static aten_value *fixed(aten_importer *importer, const aten_value *operands) {
     aten_value *list = aten_new(importer, ATEN_LIST);
@@ -66,24 +60,12 @@ static aten_value *fixed(aten_importer *importer, const aten_value *operands) {
     return list;
 }
 
-static outer_recording begin_subgraph(aten_importer *importer) {
-    outer_recording outer = {importer->s, importer->checks};
-    importer->s = tn_record(outer.s);
-    importer->checks = NULL;
-    return outer;
-}
-
 static tn_graph *end_subgraph(aten_importer *importer, outer_recording outer,
                               const aten_value *operands, const aten_value *outputs) {
-    tn_scope *inner = importer->s;
     for (int i = 0; i < operands->count; i++)
         if (operands->items[i]->cell && operands->items[i]->cell->version)
-            tn_fail(inner, TN_ERROR_UNSUPPORTED, "a branch or a loop writes to its operand");
-    for (int i = 0; i < outputs->count; i++)
-        tn_output(inner, "", program_checked(importer, aten_read(importer, outputs->items[i])));
-    importer->s = outer.s;
-    importer->checks = outer.checks;
-    return tn_graph_finish(outer.s, inner);
+            tn_fail(importer->s, TN_ERROR_UNSUPPORTED, "a branch or a loop writes to its operand");
+    return program_end_subgraph(importer, outer, outputs);
 }
 
 static aten_value *as_list(aten_importer *importer, tn_tensor *const *tensors, int count) {
@@ -105,7 +87,7 @@ static aten_value *cond(pt2 *file, const json_t *const *graphs, const aten_value
     aten_value *operands = fixed(importer, aten_item(arguments, 3));
     tn_graph *branches[2];
     for (int i = 0; i < 2; i++) {
-        outer_recording outer = begin_subgraph(importer);
+        outer_recording outer = program_begin_subgraph(importer);
         branches[i] =
             end_subgraph(importer, outer, operands, pt2_call_graph(file, graphs[i], operands));
     }
@@ -142,7 +124,7 @@ static aten_value *record_loop(pt2 *file, loop l) {
     tn_tensor *limit = l.test ? TN_NONE : size_of(s, aten_read(importer, aten_item(scanned, 0)), 0);
     if (!aten_ok(importer)) return aten_none();
 
-    outer_recording outer = begin_subgraph(importer);
+    outer_recording outer = program_begin_subgraph(importer);
     tn_scope *inner = importer->s;
     tn_tensor *step = tn_input(inner, "step", TN_I64, TN_DIMS(), 0);
     tn_input(inner, "condition", TN_BOOL, TN_DIMS(), 0);

@@ -245,7 +245,8 @@ static void record_node(frame *f, const json_t *node) {
                                                       : result;
         if (!*name || value->kind == ATEN_NONE) continue;
         define(f, outputs[i], as_declared(f, name, value));
-        if (value->cell && f->file->depth == 1 && tn_is_symbolic(value->cell->tensor))
+        if (value->cell && f->file->depth == 1 && tn_is_symbolic(value->cell->tensor) &&
+            !field(f->file->weights, name))
             tn_name_value(importer->s, value->cell->tensor, name);
     }
     tn_fail_context(importer->s, "node '%s'", excerpt_of(label, strlen(label)).text);

@@ -5,17 +5,6 @@
 
 enum { MAX_DEPTH = 500 };
 
-typedef struct frame {
-    script *file;
-    aten_importer *importer;
-    aten_value **slots; /* NULL where a name has no value */
-    int slot_count;
-    aten_value *returned;
-} frame;
-
-/* What a variable holds if that depends on a branch that only a run can choose. */
-static const aten_value undecided = {.kind = ATEN_NONE};
-
 bool script_step(script *file, int count) {
     file->steps += count;
     if (file->steps > SCRIPT_MAX_STEPS)
@@ -40,7 +29,7 @@ static aten_value *evaluate(frame *f, const syntax *node, int wanted);
 
 static aten_value *read_variable(frame *f, const syntax *name) {
     aten_value *value = name->slot < f->slot_count ? f->slots[name->slot] : NULL;
-    if (value == &undecided) script_refuse_branch(f->file);
+    if (value == &script_undecided) script_refuse_branch(f->file);
     return value ? value : refuse(f, "this name has no value: ", name->text);
 }
 
@@ -241,82 +230,17 @@ static void assign(frame *f, const syntax *target, aten_value *value) {
     }
 }
 
-static void run_block(frame *f, const syntax *statement);
-
-/* What one branch leaves behind. */
-typedef struct outcome {
-    aten_value **slots;
-    tn_tensor *passes;
-    tn_tensor *checks;
-    bool raises;
-    bool has_effects;
-} outcome;
-
-static outcome try_branch(frame *f, const syntax *block) {
-    script *file = f->file;
-    frame branch = *f;
-    tn_tensor *passes = file->passes, *checks = f->importer->checks;
-    int effects = file->change_count + f->importer->write_count;
-    branch.slots = arena_allocate(&f->importer->arena, (size_t)f->slot_count + 1, sizeof *f->slots);
-    if (!script_step(file, f->slot_count / 8)) return (outcome){.slots = f->slots};
-    memcpy(branch.slots, f->slots, (size_t)f->slot_count * sizeof *f->slots);
-    file->passes = NULL;
-    file->branch_depth++;
-    run_block(&branch, block);
-    file->branch_depth--;
-    outcome result = {branch.slots, file->passes, f->importer->checks, file->raised != NULL,
-                      branch.returned || effects != file->change_count + f->importer->write_count};
-    if (result.raises) result.passes = tn_bool(f->importer->s, false);
-    file->raised = NULL;
-    file->passes = passes;
-    f->importer->checks = checks;
-    return result;
-}
-
-static aten_value *merge(frame *f, tn_tensor *condition, aten_value *a, aten_value *b) {
-    tn_scope *s = f->importer->s;
-    if (a == b) return a;
-    if (!a || !b || !aten_is_number(a) || a->kind != b->kind) return (aten_value *)&undecided;
-    return aten_number(f->importer, tn_where(s, condition, aten_scalar(s, a, TN_DTYPE_DEFAULT),
-                                             aten_scalar(s, b, TN_DTYPE_DEFAULT)));
-}
-
-/* Follows both branches of a test that only a run can decide. That is straight-line still if one of
- * them raises an exception, which becomes a check, or if they differ only in the numbers that they
- * give, as those of an `and` do. */
-static void run_both(frame *f, const syntax *node, tn_tensor *condition) {
-    script *file = f->file;
-    tn_scope *s = f->importer->s;
-    outcome a = try_branch(f, node->second), b = try_branch(f, node->third);
-    if ((a.has_effects && (a.raises || !b.raises)) || (b.has_effects && (b.raises || !a.raises)))
-        script_refuse_branch(file);
-    if (a.raises && b.raises) file->raised = file->last_raised;
-    if (!script_ok(file)) return;
-    if (a.raises || b.raises) f->importer->checks = a.raises ? b.checks : a.checks;
-    for (int i = 0; i < f->slot_count; i++)
-        f->slots[i] = a.raises   ? b.slots[i]
-                      : b.raises ? a.slots[i]
-                                 : merge(f, condition, a.slots[i], b.slots[i]);
-    if (!a.passes && !b.passes) return;
-    tn_tensor *passes = tn_where(s, condition, a.passes ? a.passes : tn_bool(s, true),
-                                 b.passes ? b.passes : tn_bool(s, true));
-    if (file->branch_depth == 0)
-        aten_check(f->importer, passes, file->last_raised);
-    else
-        file->passes = file->passes ? tn_logical_and(s, file->passes, passes) : passes;
-}
-
 static void run_if(frame *f, const syntax *node) {
     const aten_value *test = evaluate(f, node->first, 0);
     if (node->text) {
         const char *mode = test->kind == ATEN_OBJECT ? test->text : "";
         if (!after(mode, "__torch__.torch.autograd."))
             tn_fail(f->importer->s, TN_ERROR_UNSUPPORTED, "this `with` is not supported: %s", mode);
-        run_block(f, node->second);
+        script_run(f, node->second);
     } else if (test->kind == ATEN_BOOL && test->tensor) {
-        run_both(f, node, test->tensor);
+        script_run_both(f, node, test->tensor);
     } else {
-        run_block(f, script_constant(f->file, test) ? node->second : node->third);
+        script_run(f, script_constant(f->file, test) ? node->second : node->third);
     }
 }
 
@@ -330,7 +254,7 @@ static void run_for(frame *f, const syntax *node) {
     int64_t count = script_constant(f->file, evaluate(f, range->second, 0));
     for (int64_t i = 0; i < count && script_step(f->file, 1) && !f->returned; i++) {
         assign(f, node->first, aten_int(f->importer, i));
-        run_block(f, node->third);
+        script_run(f, node->third);
     }
 }
 
@@ -346,14 +270,14 @@ static void run_statement(frame *f, const syntax *node) {
     case SYNTAX_WHILE:
         while (!f->returned && script_constant(f->file, evaluate(f, node->first, 0)) &&
                script_ok(f->file))
-            run_block(f, node->second);
+            script_run(f, node->second);
         break;
     case SYNTAX_RETURN: f->returned = evaluate(f, node->first, 0); break;
     default: refuse(f, "a function holds a definition", "");
     }
 }
 
-static void run_block(frame *f, const syntax *statement) {
+void script_run(frame *f, const syntax *statement) {
     enter(f->file);
     for (; statement && script_step(f->file, 1) && !f->returned; statement = statement->next)
         run_statement(f, statement);
@@ -380,6 +304,6 @@ aten_value *script_call(script *file, const syntax *function, const aten_argumen
                found >= 0 ? arguments[found].value : evaluate(&f, parameter->second, 0));
     }
     if (script_ok(file) && used != count) refuse(&f, "too many arguments for ", function->text);
-    run_block(&f, function->second);
+    script_run(&f, function->second);
     return f.returned && script_ok(file) ? f.returned : aten_none();
 }

@@ -74,26 +74,19 @@ static tn_graph *generalise(script *file, tn_graph *for_example) {
 }
 
 /* In the order in which they are tried. TN_DTYPE_DEFAULT stands for that of the weights. */
+enum { USUAL_RANK = -2 };
 static const struct {
     tn_dtype dtype;
     int rank;
-} guesses[] = {{0, TN_UNKNOWN},
-               {0, 4},
-               {0, 3},
-               {0, 2},
-               {0, 1},
-               {0, 5},
-               {TN_I64, TN_UNKNOWN},
-               {TN_I64, 2},
-               {TN_I64, 1},
-               {TN_I64, 3},
-               {TN_BOOL, TN_UNKNOWN},
-               {TN_BOOL, 2},
-               {TN_BOOL, 4}};
+} guesses[] = {{0, TN_UNKNOWN}, {0, USUAL_RANK}, {0, 3},      {0, 4},
+               {0, 2},          {0, 1},          {0, 5},      {TN_I64, TN_UNKNOWN},
+               {TN_I64, 2},     {TN_I64, 1},     {TN_I64, 3}, {TN_BOOL, TN_UNKNOWN},
+               {TN_BOOL, 2},    {TN_BOOL, 4}};
 
 typedef struct search {
     script *file;
     tn_dtype floats;
+    int usual_rank;
     int best[SCRIPT_MAX_INPUTS]; /* the guess for each input with which it got furthest */
     int furthest;
     int tries;
@@ -105,7 +98,8 @@ static void set_guesses(search *g, int changed, int guess) {
         int own = changed < 0 || i == changed ? guess : g->best[i];
         if (!input->is_guess) continue;
         input->dtype = guesses[own].dtype ? guesses[own].dtype : g->floats;
-        input->shape = unknown_shape(guesses[own].rank);
+        input->shape =
+            unknown_shape(guesses[own].rank == USUAL_RANK ? g->usual_rank : guesses[own].rank);
     }
 }
 
@@ -134,10 +128,22 @@ static tn_dtype dtype_of_weights(const script *file) {
     return TN_F32;
 }
 
+/* A batch has the rank of a convolution's weight. That of sequences has 3, and any other 2. */
+static int usual_rank(const script *file) {
+    int rank = 2;
+    for (int i = 0; i < file->names.count; i++) {
+        const char *name = file->names.names[i], *conv = strstr(name, ".Conv");
+        int own = strstr(name, ".rnn.") || strstr(name, "Attention") ? 3 : 2;
+        if (conv && conv[5] >= '1' && conv[5] <= '3') own = conv[5] - '0' + 2;
+        if (own > rank) rank = own;
+    }
+    return rank;
+}
+
 /* Looks for dtypes and ranks that the program takes, by changing one input at a time while that
  * takes it further. A wrong guess cannot give a wrong result: a run checks its inputs. */
 static tn_graph *guess_inputs(script *file) {
-    search g = {file, dtype_of_weights(file), .furthest = -1};
+    search g = {file, dtype_of_weights(file), usual_rank(file), .furthest = -1};
     tn_graph *graph = try_guesses(&g, -1);
     for (int before = -1; !graph && file->input_count > 1 && g.furthest > before;) {
         before = g.furthest;

@@ -59,18 +59,36 @@ static void take_hint(script *file, const syntax *call, aten_value *result) {
         promises[i].dtype = cell->is_complex ? TN_DTYPE_DEFAULT : tn_dtype_of(cell->tensor);
         promises[i].sizes = unknown_shape(tn_ndim(cell->tensor) - cell->is_complex);
     }
+    const aten_call *maker = result->cell ? result->cell->maker : NULL;
+    for (int dim = 0; maker && dim < tn_ndim(maker->x); dim++)
+        promises->unit_dims |= (uint32_t)(tn_size(maker->x, dim) == 1) << dim;
     *hint = (script_hint){call, promises, count, NULL};
     *file->next_hint = hint;
     file->next_hint = &hint->next;
 }
 
+/* A trace saves a Python number as a constant of rank 0. As the second operand of these four,
+ * PyTorch's executor takes it for a number again, which then does not decide the result's dtype. */
+static bool takes_saved_number(const syntax *call, const aten_request *request) {
+    const syntax *second = call->second ? call->second->next : NULL;
+    if (!second || second->kind != SYNTAX_ATTRIBUTE || !second->first->text ||
+        strcmp(second->first->text, "CONSTANTS") != 0 ||
+        position_among(request->name, "add sub mul div") < 0 ||
+        strcmp(request->arguments[request->argument_count - 1].name, "rounding_mode") == 0)
+        return false;
+    const aten_cell *cell = request->arguments[1].value->cell;
+    return cell && tn_ndim(cell->tensor) == 0 && !tn_is_symbolic(cell->tensor);
+}
+
 aten_value *script_operator(script *file, const syntax *call, const char *name,
-                            const aten_argument *arguments, int count, int wanted) {
+                            aten_argument *arguments, int count, int wanted) {
     aten_importer *importer = &file->program.importer;
     aten_request request = {table_name(&importer->arena, name), arguments, count, NULL, wanted};
     aten_value *result = script_builtin(file, request.name, arguments, count);
     if (result) return result;
     if (!aten_knows(importer->table, request.name)) refuse_operators(file, name);
+    if (takes_saved_number(call, &request))
+        arguments[1].value = aten_number(importer, arguments[1].value->cell->tensor);
 
     /* A hint holds only while the calls come in the same order. */
     const script_hint *hint = file->takes_hints ? NULL : *file->next_hint;
@@ -84,7 +102,7 @@ aten_value *script_operator(script *file, const syntax *call, const char *name,
     snprintf(label, sizeof label, "%s%s%s", file->label, *file->label ? "/" : "", request.name);
     tn_label_nodes(importer->s, label);
     result = aten_invoke(importer, &request);
-    if (file->takes_hints) take_hint(file, call, result);
+    if (file->takes_hints && !file->branch_depth) take_hint(file, call, result);
     return result;
 }
 

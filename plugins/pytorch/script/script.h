@@ -73,18 +73,37 @@ aten_value *script_module(script *file, tn_map *state);
 
 /* In evaluate.c. */
 
+/* One call of a function. */
+typedef struct frame {
+    script *file;
+    aten_importer *importer;
+    aten_value **slots; /* NULL where a name has no value */
+    int slot_count;
+    aten_value *returned;
+} frame;
+
+void script_run(frame *f, const syntax *statement);
+
 /* Counts work against the limit, and gives whether all is well. */
 bool script_step(script *file, int count);
 
 aten_value *script_call(script *file, const syntax *function, const aten_argument *arguments,
                         int count);
 
+/* In branch.c. */
+
+/* Follows both branches of an `if` that only a run can decide. */
+void script_run_both(frame *f, const syntax *node, tn_tensor *condition);
+
+/* What a variable holds after those, if no graph can choose between its two values. */
+extern const aten_value script_undecided;
+
 /* In operators.c. */
 
 /* A call of torch.NAME or ops.SPACE.NAME, of which the program takes `wanted` results or, given 0,
  * any number. */
 aten_value *script_operator(script *file, const syntax *call, const char *name,
-                            const aten_argument *arguments, int count, int wanted);
+                            aten_argument *arguments, int count, int wanted);
 
 /* The same with one or two positional arguments, of which `b` may be NULL. */
 aten_value *script_apply(script *file, const char *name, aten_value *a, aten_value *b);

@@ -185,7 +185,7 @@ def poolformer() -> Any:
 
 STAGES = {"depths": (1, 1, 1, 1)}
 TINY_VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
-GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
+GROUPED: dict[str, Any] = {"num_key_value_heads": 2, "head_dim": 8}
 
 ARCHITECTURES = {
     "resnet18": torchvision_model("resnet18", 64, 96),
@@ -247,7 +247,7 @@ def seeded(architecture: Architecture) -> torch.nn.Module:
         if norms:
             call(network, architecture.feeds(0), architecture.options)
         for norm in norms:
-            norm.running_var += 0.1  # type: ignore[operator]
+            norm.running_var += 0.1
     return network.eval()
 
 

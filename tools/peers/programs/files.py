@@ -38,7 +38,9 @@ class Positional(torch.nn.Module):
 
 def export(architecture: architectures.Architecture, network: torch.nn.Module) -> Any:
     feeds = architecture.feeds(0)
-    dims = {name: dict.fromkeys(architecture.dynamic[name], torch.export.Dim.AUTO) for name in feeds}
+    dims = {
+        name: dict.fromkeys(architecture.dynamic[name], torch.export.Dim.AUTO) for name in feeds
+    }
     positional, named = architectures.arguments(feeds)
     shapes = (dims[""],) if positional else dims | dict.fromkeys(architecture.options)
     return torch.export.export(

@@ -3,13 +3,14 @@
 import ctypes
 import os
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 # By tn_dtype. bf16, which NumPy lacks, is read as f32.
-DTYPES = "- bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 - float32 float64".split()
+DTYPES = (
+    "- bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 - float32 float64".split()
+)
 TN_F32, TN_ERROR_UNSUPPORTED = 12, 9
 
 
@@ -37,12 +38,7 @@ class Model:
         self.plan = self.make("tn_plan_new", self.scope, self.graph, None)
         self.check()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def close(self) -> None:
         self.library.tn_scope_free(self.scope)
 
     def make(self, function: str, *arguments: Any) -> ctypes.c_void_p:

@@ -74,7 +74,9 @@ def save_exported(folder: Path, module: Calls) -> None:
     program = torch.export.export(module, tuple(module.inputs()))
     outputs = list(program.module()(*module.inputs()))
     for form in ("default.pt2", "core.pt2"):
-        torch.export.save(program.run_decompositions() if "core" in form else program, folder / form)
+        torch.export.save(
+            program.run_decompositions() if "core" in form else program, folder / form
+        )
         files.save_run(folder / f"{form}.0.safetensors", module.inputs(), outputs)
 
 
