@@ -29,8 +29,9 @@ typedef struct rope {
     double base;
     rope_scaling scaling;
     double factor, original_context;
-    double slow,
-        fast; /* pairs that turn so often in the original context are scaled wholly, and not */
+    /* A pair that turns under `slow` times in the original context is scaled in full, and one that
+     * turns over `fast` times not at all. */
+    double slow, fast;
     double magnitude;    /* of cos and sin; 0 for what the scaling implies */
     tn_tensor *divisors; /* one for each pair, or NULL */
 } rope;

@@ -6,7 +6,7 @@
 
 static const decoder_family families[] = {
     {{"llama", "llama mistral"}, .interleaved_in_gguf = true},
-    {{"qwen2", "qwen2"}, .window_period = 0},
+    {.names = {"qwen2", "qwen2"}},
     {{"qwen3", "qwen3"}, .head_norms = true},
     {{"gemma3", "gemma3 gemma3_text"},
      .head_norms = true,

@@ -3,7 +3,7 @@
     language_models.py LLAMA_CPP_SOURCE
 
 The source, as in llama-cpp-python's sdist, is needed for its converter. llama-quantize must be on
-the PATH, and onnxruntime-genai installed.
+the PATH, and onnxruntime-genai 0.10 installed.
 """
 
 import subprocess

@@ -54,7 +54,8 @@ typedef enum scale_layout {
     SCALES_Q6_K
 } scale_layout;
 
-/* Eight words hold 8 / bits tiles. Where `paired`, tiles take turns between two such runs. */
+/* A field of `bits` of each code. A run of eight words, from `word` on, holds 8 / bits tiles. If
+ * the form is `paired`, even and odd tiles have a run each. */
 typedef struct code_plane {
     uint8_t word, bits;
 } code_plane;
@@ -146,6 +147,9 @@ typedef struct block_kernels {
 
     void (*floats[FLOAT_LAYOUTS])(const float_product *p); /* the last may be NULL */
     void (*finish)(const block_result *r);
+
+    /* Rounds to f16, and stores the elements `step` apart. */
+    void (*to_f16)(uint16_t *out, int64_t step, const float *x, int64_t count);
 
     /* The operator rotary_embedding for the first 2 * pairs features of one head. */
     void (*rotate)(float *out, const float *x, const float *cos, const float *sin, int64_t pairs,

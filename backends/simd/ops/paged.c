@@ -79,7 +79,6 @@ typedef struct write_work {
 } write_work;
 
 static void write_heads(const void *context, int64_t first, int64_t end) {
-    enum { CHUNK = 128 };
     const write_work *w = context;
     const page_table *t = &w->table;
     const int64_t heads = w->source->shape.size[1], features = w->source->shape.size[2];
@@ -90,14 +89,11 @@ static void write_heads(const void *context, int64_t first, int64_t end) {
         for (int64_t head = first; head < end; head++) {
             const float *x = (const float *)w->source->data + (row * heads + head) * features;
             const int64_t place = (page * heads + head) * features * t->page_size + slot;
-            for (int64_t c = 0; w->cache->dtype == TN_F32 && c < features; c++)
-                ((float *)w->cache->data)[place + c * step] = x[c];
-            for (int64_t at = 0; w->cache->dtype == TN_F16 && at < features; at += CHUNK) {
-                uint16_t halves[CHUNK], *out = (uint16_t *)w->cache->data + place + at * step;
-                const int64_t count = min(CHUNK, features - at);
-                tn_convert(halves, TN_F16, x + at, TN_F32, count);
-                for (int64_t c = 0; c < count; c++) out[c * step] = halves[c];
-            }
+            if (w->cache->dtype == TN_F16)
+                simd.isa.blocks.to_f16((uint16_t *)w->cache->data + place, step, x, features);
+            else
+                for (int64_t c = 0; c < features; c++)
+                    ((float *)w->cache->data)[place + c * step] = x[c];
         }
     }
 }

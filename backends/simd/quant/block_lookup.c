@@ -26,8 +26,8 @@ static void read_lane(const block_matrix *m, const float *lane, float *out) {
         const float scale = lane[group / 4 * pair];
         const float offset = m->form.has_offset ? lane[(group / 4 + 1) * pair] : 0;
         for (int64_t k = 0; k < min(group, m->columns - at); k++) {
-            const float scaled =
-                (float)(((const int8_t *)(lane + k / 4 * pair))[k % 4] - zero) * scale;
+            const int code = ((const int8_t *)lane)[k / 4 * pair * 4 + k % 4] - zero;
+            const float scaled = (float)code * scale;
             out[at + k] = scaled + offset;
         }
         lane += (int64_t)expanded_group_vectors(&m->form) * m->width;

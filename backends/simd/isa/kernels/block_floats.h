@@ -77,6 +77,16 @@ static void finish_rows(const block_result *given) {
     }
 }
 
+static void to_f16(uint16_t *out, int64_t step, const float *x, int64_t count) {
+    for (int64_t at = 0; at < count; at += LANES) {
+        const int lanes = lanes_of(count - at);
+        const bool is_direct = step == 1 && lanes == LANES;
+        uint16_t halves[LANES];
+        vec_store_f16(is_direct ? out + at : halves, vec_load_part(x + at, lanes));
+        for (int i = 0; !is_direct && i < lanes; i++) out[(at + i) * step] = halves[i];
+    }
+}
+
 static void rotate(float *out, const float *x, const float *cos, const float *sin, int64_t pairs,
                    bool interleaved) {
     static const int32_t counting[MAX_LANES] = {0, 1, 2,  3,  4,  5,  6,  7,
@@ -104,6 +114,6 @@ static void rotate(float *out, const float *x, const float *cos, const float *si
     .lanes = LANES, .rows = BLOCK_ROWS, .float_strip = NR_VECTORS * LANES, .expand = expand,       \
     .quantize = quantize_tiles, .floats[FLOATS_F32] = product_f32,                                 \
     .floats[FLOATS_F16] = product_f16, .floats[FLOATS_BF16] = product_bf16, .finish = finish_rows, \
-    .rotate = rotate
+    .to_f16 = to_f16, .rotate = rotate
 
 #endif
