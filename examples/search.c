@@ -26,8 +26,8 @@ static tn_tensor *embed(tn_scope *s, const searcher *e, const char *text) {
     tn_encode_options options = {.size = sizeof options, .max_length = 256};
     tn_map *inputs =
         tn_encode_batch(s, e->tokenizer, &text, NULL, 1, tn_plan_graph(e->plan), &options);
-    tn_tensor *states =
-        tn_map_tensor(tn_plan_run_map(s, e->plan, inputs), 0); /* [1, tokens, width] */
+    /* [1, tokens, width] */
+    tn_tensor *states = tn_map_tensor(tn_plan_run_map(s, e->plan, inputs), 0);
     return tn_normalize(s, tn_mean(s, states, TN_DIMS(0, 1), false), 2, 0, 1e-12);
 }
 
@@ -44,6 +44,10 @@ static void consider(tn_scope *s, searcher *e, const char *path, int line, char 
     e->best[i] = hit;
 }
 
+static bool is_blank(const char *line) { return strchr("\n", line[strspn(line, " \t\r")]); }
+
+static char *next_line(char *line) { return line + strcspn(line, "\n") + !!strchr(line, '\n'); }
+
 static void search_file(tn_scope *s, searcher *e, const char *path) {
     FILE *file = fopen(path, "r");
     char *all = NULL;
@@ -51,10 +55,9 @@ static void search_file(tn_scope *s, searcher *e, const char *path) {
     char *at = file && getdelim(&all, &(size_t){0}, '\0', file) > 0 ? all : "";
     for (int line = 1, first; *at && tn_scope_status(s) == TN_OK; line++) {
         char *start = at;
-        for (first = line; at[strspn(at, " \t\r")] && at[strspn(at, " \t\r")] != '\n'; line++)
-            at += strcspn(at, "\n") + (strchr(at, '\n') != NULL);
+        for (first = line; !is_blank(at); line++) at = next_line(at);
         char *end = at;
-        at += strcspn(at, "\n") + (strchr(at, '\n') != NULL);
+        at = next_line(at);
         *end = '\0';
         if (end > start) consider(s, e, path, first, start);
     }

@@ -82,7 +82,8 @@ static bool advance(tn_scope *s, tn_generator *g, job *j, tn_tensor *logits) {
 }
 
 /* New tokens go first, so that a long prompt does not hold up the others' text. */
-static int choose_batch(job *jobs, int count, job **chosen, sequence **batch) {
+static int choose_batch(const tn_generator *g, job *jobs, int count, job **chosen,
+                        sequence **batch) {
     size_t rows = 0;
     int size = 0;
     for (int prompts = 0; prompts < 2; prompts++)
@@ -90,7 +91,8 @@ static int choose_batch(job *jobs, int count, job **chosen, sequence **batch) {
             sequence *q = jobs[i].sequence;
             size_t pending = q->tokens.count - q->cached;
             if (jobs[i].finish || (pending > 1) != prompts) continue;
-            rows += q->taken = MIN(pending, MOST_ROWS - rows);
+            q->taken = MIN(pending, g->cache->shares_rows ? MOST_ROWS - rows : MOST_ROWS);
+            rows += g->cache->shares_rows ? q->taken : 1;
             chosen[size] = &jobs[i];
             batch[size++] = q;
         }
@@ -101,7 +103,7 @@ static int choose_batch(job *jobs, int count, job **chosen, sequence **batch) {
 static bool step_jobs(tn_scope *s, tn_generator *g, job *jobs, int count) {
     job *chosen[MOST_ROWS];
     sequence *batch[MOST_ROWS];
-    int size = choose_batch(jobs, count, chosen, batch);
+    int size = choose_batch(g, jobs, count, chosen, batch);
     tn_tensor *logits = size ? g->cache->run(s, g, batch, size) : NULL;
     for (int i = 0, row = 0; logits && i < size; i++) {
         const tn_request *r = chosen[i]->request;

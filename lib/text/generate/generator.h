@@ -36,6 +36,10 @@ typedef struct cache_kind {
     /* Runs each one's `taken` tokens and calls them cached. Gives f32 [wanted, vocabulary] on
      * `cpu`, with a row for each that wants_logits. */
     tn_tensor *(*run)(tn_scope *s, tn_generator *g, sequence *const *batch, int count);
+
+    /* Whether sequences share a run's rows. If not, a prompt is cut in the same places in any
+     * batch, since the graph's bits may depend on those. */
+    bool shares_rows;
 } cache_kind;
 
 /* Pages that are written in place, as in tenon's own graphs. */

@@ -127,4 +127,4 @@ static tn_tensor *run(tn_scope *s, tn_generator *g, sequence *const *batch, int 
     return logits;
 }
 
-const cache_kind paged_cache = {start, share, release, reserve, run};
+const cache_kind paged_cache = {start, share, release, reserve, run, true};

@@ -212,4 +212,4 @@ static tn_tensor *run(tn_scope *s, tn_generator *g, sequence *const *batch, int 
     return wanted ? tn_stack(s, rows, wanted, 0) : tn_empty_host(s, TN_F32, TN_DIMS(0, 0));
 }
 
-const cache_kind past_cache = {start, share, release, reserve, run};
+const cache_kind past_cache = {start, share, release, reserve, run, false};
