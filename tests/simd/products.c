@@ -72,6 +72,17 @@ static bool is_right(tn_scope *s, const product *p, tn_dtype dtype, int layout, 
            tn_item_as_double(s, tn_sum(s, tn_ne(s, got, expected), TN_DIMS(), false)) == 0;
 }
 
+/* Their two batch dimensions do not merge, and have other strides in each operand. */
+static void check_heads_times_vectors(void) {
+    tn_scope *s = tn_scope_new(NULL);
+    tn_tensor *a = tn_transpose(s, tn_randint(s, -9, 9, TN_I64, TN_DIMS(2, 4, 8, 8)), 2, 3);
+    tn_tensor *steps = tn_randint(s, -9, 9, TN_I64, TN_DIMS(2, 3, 4, 8, 1));
+    tn_tensor *b = tn_select(s, steps, 1, 0);
+    tap_ok(same_bits(multiply(s, a, b, "simd", 1), multiply(s, a, b, "reference", 1)),
+           "matrices times vectors are the reference's over two batch dimensions");
+    tn_scope_free(s);
+}
+
 int main(void) {
     static const tn_dtype dtypes[] = {TN_F32, TN_F64, TN_F16, TN_BF16,
                                       TN_I64, TN_I32, TN_I16, TN_U8};
@@ -93,5 +104,6 @@ int main(void) {
         tap_ok(right, "a product with %s is the reference's in every dtype", p->name);
         tap_ok(steady, "and has the same bits on one thread and on three");
     }
+    check_heads_times_vectors();
     return tap_done();
 }

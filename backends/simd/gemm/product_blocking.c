@@ -56,6 +56,12 @@ void product_init(product *p, const tn_operand *a, const tn_operand *b, const tn
         const matrices matrix = matrices_transposed(p->a);
         p->a = matrices_transposed(p->b);
         p->b = matrix;
+        for (int d = 0; d < p->outer.rank; d++) {
+            int64_t *stride = p->outer.stride[d];
+            const int64_t of_matrix = stride[MATRIX_A];
+            stride[MATRIX_A] = stride[MATRIX_B];
+            stride[MATRIX_B] = of_matrix;
+        }
         p->n = p->c.row_stride = p->m;
         p->m = 1;
     }
