@@ -81,14 +81,12 @@ def table(fit: Fit, count: int, is_f32: bool) -> str:
 
 
 def main() -> None:
-    print(
-        "/* The polynomials of functions.h, highest power first, from tools/peers/fit_functions.py.\n *"
-    )
+    guard = "TENON_SIMD_ISA_KERNELS_POLYNOMIALS_H"
+    print("/* The polynomials of functions.h, highest power first,", end=" ")
+    print("from tools/peers/fit_functions.py.\n *")
     for fit in FITS:
         print(f" *     {fit.name:10}{fit.meaning}, with P on [{fit.low}, {fit.high}]")
-    print(
-        " */\n#ifndef TENON_SIMD_ISA_KERNELS_POLYNOMIALS_H\n#define TENON_SIMD_ISA_KERNELS_POLYNOMIALS_H\n"
-    )
+    print(f" */\n#ifndef {guard}\n#define {guard}\n")
     print('#include "backends/simd/isa/kernels/vector.h"\n\n#if REAL_BYTES == 4')
     print("\n".join(table(fit, fit.f32_terms, True) for fit in FITS if fit.f32_terms))
     print("#else")

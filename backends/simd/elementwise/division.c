@@ -3,20 +3,17 @@
 
 enum { BLOCK = 256 };
 
-static uint64_t divide_one(uint64_t a, uint64_t b, bool is_signed, map_kind kind) {
+/* Without branches on the signs, which would be mispredicted. */
+static inline uint64_t divide_one(uint64_t a, uint64_t b, bool is_signed, map_kind kind) {
     if (b == 0) return 0;
     /* -1 is set apart because the lowest integer over it overflows, which traps. */
     const uint64_t quotient = !is_signed         ? a / b
                               : (int64_t)b == -1 ? -a
                                                  : (uint64_t)((int64_t)a / (int64_t)b);
     const uint64_t rest = a - quotient * b;
-    const bool rounds_lower = is_signed && rest != 0 && (int64_t)(a ^ b) < 0;
-    switch (kind) {
-    case MAP_floor_divide: return quotient - rounds_lower;
-    case MAP_fmod: return rest;
-    case MAP_remainder: return rest + (rounds_lower ? b : 0);
-    default: return quotient;
-    }
+    const bool floors = is_signed && (kind == MAP_floor_divide || kind == MAP_remainder);
+    const uint64_t lower = (uint64_t)floors & (rest != 0) & (a ^ b) >> 63;
+    return kind == MAP_fmod || kind == MAP_remainder ? rest + (b & -lower) : quotient - lower;
 }
 
 /* Gives false if some of the integers may be too large. */

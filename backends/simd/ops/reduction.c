@@ -76,6 +76,25 @@ static void logsumexp_passes(const slab *s) {
 
 static void run_logsumexp(const slab *s) { for_each_slab(s, 4, logsumexp_passes); }
 
+static void run_norm(const slab *s) {
+    const double order = tn_job_float(s->job, "ord");
+    const bool has_root = order != 0 && order != 1 && !isinf(order);
+    formula f;
+    const int x = load_input(&f, s);
+    if (order == 0) {
+        formula_cast(&f, formula_with_number(&f, TN_ELEMENTWISE_NE, x, 0), widened(s->job->dtype));
+    } else {
+        const int size = order == 2 ? x : formula_unary(&f, TN_ELEMENTWISE_ABS, x);
+        if (has_root) formula_with_number(&f, TN_ELEMENTWISE_POW, size, order);
+    }
+    const fold_kind kind = !isinf(order) ? FOLD_SUM : order > 0 ? FOLD_MAX : FOLD_MIN;
+    reduce(s, kind, &f, 1, &s->operands[has_root ? FIRST : RESULT]);
+    if (!has_root) return;
+    formula_start(&f);
+    formula_with_number(&f, TN_ELEMENTWISE_POW, formula_load(&f, &s->operands[FIRST]), 1 / order);
+    formula_run(s->sharing, &f, &s->operands[RESULT]);
+}
+
 static int load_is_number(formula *f, const slab *s, int *x) {
     *x = load_input(f, s);
     return formula_binary(f, TN_ELEMENTWISE_EQ, *x, *x);
@@ -129,6 +148,8 @@ const tn_kernel *const reduction_kernels[] = {
     SLAB_KERNEL("var", TN_DTYPES_FLOAT, OVER_DIMS " correction", lay_out_with_statistics,
                 run_variance, 0),
     SLAB_KERNEL("logsumexp", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_with_statistics, run_logsumexp, 0),
+    SLAB_KERNEL("vector_norm", TN_DTYPES_FLOAT, OVER_DIMS " ord", lay_out_with_statistics, run_norm,
+                0),
     SLAB_KERNEL("nansum", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_fold, skipping_passes, false),
     SLAB_KERNEL("nanmean", TN_DTYPES_FLOAT, OVER_DIMS, lay_out_with_statistics, run_skipping, true),
     SLAB_KERNEL("argmax", TN_DTYPES_COMPUTE, ALONG_DIM, lay_out_position, run_position, FOLD_MAX),

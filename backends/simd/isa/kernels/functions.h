@@ -89,7 +89,15 @@ INLINE vec vec_exp_scaled(vec x, int power) {
     return vec_ldexp(vec_exp_reduced(reduced), power ? n + (real)power : n);
 }
 
+/* Without an instruction for it, scaling is much quicker where the result is normal. */
 INLINE vec vec_exp(vec x) {
+    if (VECTOR_BYTES < 64 &&
+        __builtin_expect(vec_all_at_most(vec_abs(x), vec_splat(EXP_HIGHEST - 3)), true)) {
+        vec n;
+        const vec reduced = vec_reduce_exponent(x, &n);
+        return (vec)((uvec)vec_exp_reduced(reduced) +
+                     ((uvec)(n + ROUNDING_MAGIC) << FRACTION_BITS));
+    }
     return vec_exp_scaled(vec_clamp(x, vec_splat(EXP_LOWEST), vec_splat(EXP_HIGHEST)), 0);
 }
 

@@ -55,18 +55,19 @@ DEFINE_LOOP(neg_half, uint16_t, uint16_t, 1, a ^ 0x8000)
 DEFINE_LOOP(abs_half, uint16_t, uint16_t, 1, a & 0x7fff)
 
 /* The bits of a half as an integer that compares as the half does, unless it is NaN. */
-INLINE int16_t ordered(int16_t bits) { return (int16_t)(bits < 0 ? -(bits & 0x7fff) : bits); }
+#define SIZE_OF_HALF(bits) ((int16_t)((bits)&0x7fff))
+#define ORDERED(bits) ((int16_t)((bits) < 0 ? -SIZE_OF_HALF(bits) : (bits)))
+#define ARE_NUMBERS(INFINITE) ((SIZE_OF_HALF(a) <= (INFINITE)) & (SIZE_OF_HALF(b) <= (INFINITE)))
 
 #define DEFINE_HALF_TESTS(HALF, INFINITE)                                                          \
-    INLINE bool numbers_##HALF(int16_t a, int16_t b) {                                             \
-        return ((int16_t)(a & 0x7fff) <= (INFINITE)) & ((int16_t)(b & 0x7fff) <= (INFINITE));      \
-    }                                                                                              \
-    DEFINE_LOOP(eq_##HALF, uint8_t, int16_t, 2, numbers_##HALF(a, b) & (ordered(a) == ordered(b))) \
+    DEFINE_LOOP(eq_##HALF, uint8_t, int16_t, 2,                                                    \
+                ARE_NUMBERS(INFINITE) & (ORDERED(a) == ORDERED(b)))                                \
     DEFINE_LOOP(ne_##HALF, uint8_t, int16_t, 2,                                                    \
-                (!numbers_##HALF(a, b)) | (ordered(a) != ordered(b)))                              \
-    DEFINE_LOOP(lt_##HALF, uint8_t, int16_t, 2, numbers_##HALF(a, b) & (ordered(a) < ordered(b)))  \
-    DEFINE_LOOP(le_##HALF, uint8_t, int16_t, 2, numbers_##HALF(a, b) & (ordered(a) <= ordered(b))) \
-    DEFINE_LOOP(isinf_##HALF, uint8_t, int16_t, 1, (a & 0x7fff) == (INFINITE))
+                (ARE_NUMBERS(INFINITE) & (ORDERED(a) == ORDERED(b))) ^ 1)                          \
+    DEFINE_LOOP(lt_##HALF, uint8_t, int16_t, 2, ARE_NUMBERS(INFINITE) & (ORDERED(a) < ORDERED(b))) \
+    DEFINE_LOOP(le_##HALF, uint8_t, int16_t, 2,                                                    \
+                ARE_NUMBERS(INFINITE) & (ORDERED(a) <= ORDERED(b)))                                \
+    DEFINE_LOOP(isinf_##HALF, uint8_t, int16_t, 1, SIZE_OF_HALF(a) == (INFINITE))
 
 DEFINE_HALF_TESTS(F16, 0x7c00)
 DEFINE_HALF_TESTS(BF16, 0x7f80)
@@ -88,7 +89,13 @@ DEFINE_STEPS(cast_F32_F16, uint16_t, float, 1, {
         vec_store_f16(out + at + i, vec_load(first + at + i));
 })
 DEFINE_LOOP(cast_BF16_F32, uint32_t, uint16_t, 1, (uint32_t)a << 16)
-DEFINE_LOOP(cast_F32_BF16, uint16_t, uint32_t, 1,
-            ((int32_t)(a & INT32_MAX) > 0x7f800000 ? a | 0x400000 : BF16_ROUNDED(a)) >> 16)
+DEFINE_STEPS(cast_F32_BF16, uint16_t, float, 1, {
+    uint32_t words[STEP];
+    UNROLL for (int i = 0; i < STEP; i += LANES) {
+        const vec x = vec_load(first + at + i);
+        vec_store(words + i, vec_if_nan(x, (vec)((uvec)x | 0x400000), (vec)BF16_ROUNDED((uvec)x)));
+    }
+    for (int i = 0; i < STEP; i++) out[at + i] = (uint16_t)(words[i] >> 16);
+})
 
 #endif
