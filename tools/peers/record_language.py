@@ -168,11 +168,11 @@ class Graph:
 
     def product(self, name: str, bits: int, size: int, zeros: str, *rest: str, **more: int) -> None:
         blocks = -(-96 // size)
-        points = {
-            "none": lambda: "",
-            "packed": lambda: self.bytes(5, -(-blocks * bits // 8)),
-            "floats": lambda: self.floats(5, blocks, high=15),
-        }[zeros]()
+        points = ""
+        if zeros == "packed":
+            points = self.bytes(5, -(-blocks * bits // 8))
+        elif zeros == "floats":
+            points = self.floats(5, blocks, high=15)
         inputs = ["x", self.bytes(5, blocks, size * bits // 8), self.floats(5, blocks), points]
         self.node(
             "MatMulNBits", inputs + list(rest), name, K=96, N=5, bits=bits, block_size=size, **more

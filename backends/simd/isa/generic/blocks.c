@@ -1,6 +1,10 @@
 /* The kernels of block_ukernel.h for every CPU. */
 #include "backends/simd/isa/generic/vector.h"
 
+/* Unrolling makes this level a quarter larger, and hardly faster. */
+#undef UNROLL
+#define UNROLL
+
 #define BLOCK_ROWS 3
 #define DOT_LIFT 0
 #include "backends/simd/isa/kernels/block_integers.h"
