@@ -60,6 +60,7 @@ EXTRA_DIST += tools/check-kernels tools/onnx-suite tools/quickstart
 
 # The scripts that compare and time other runtimes. Those that record a test's data go with the test.
 EXTRA_DIST += tools/peers/requirements.txt tools/peers/models.py
+EXTRA_DIST += tools/peers/networks.py tools/peers/wide_suite.py tools/peers/check_precision.py
 EXTRA_DIST += tools/peers/check_dlpack.py tools/peers/check_models.py
 EXTRA_DIST += tools/peers/record_onnx_layers.py tools/peers/vary_node_tests.py
 EXTRA_DIST += tools/peers/record_onnx_domains.py tools/peers/node_tests.py tools/peers/plans.py

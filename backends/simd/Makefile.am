@@ -46,7 +46,6 @@ modules_simd_la_SOURCES += backends/simd/fuse/fusion.h
 modules_simd_la_SOURCES += backends/simd/fuse/integers.c
 modules_simd_la_SOURCES += backends/simd/fuse/layers.c
 modules_simd_la_SOURCES += backends/simd/fuse/separable.c
-modules_simd_la_SOURCES += backends/simd/gemm/bf16.c
 modules_simd_la_SOURCES += backends/simd/gemm/blocking.c
 modules_simd_la_SOURCES += backends/simd/gemm/gemm.c
 modules_simd_la_SOURCES += backends/simd/gemm/gemm.h
@@ -55,6 +54,7 @@ modules_simd_la_SOURCES += backends/simd/gemm/layer.h
 modules_simd_la_SOURCES += backends/simd/gemm/lifting.c
 modules_simd_la_SOURCES += backends/simd/gemm/lifting.h
 modules_simd_la_SOURCES += backends/simd/gemm/matmul.c
+modules_simd_la_SOURCES += backends/simd/gemm/narrow.c
 modules_simd_la_SOURCES += backends/simd/gemm/pack.c
 modules_simd_la_SOURCES += backends/simd/gemm/product.c
 modules_simd_la_SOURCES += backends/simd/gemm/product.h
@@ -211,6 +211,7 @@ backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/winograd_line.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/winograd_line.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/depthwise.h
 backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/depthwise.h
+backends_simd_liblevels_la_SOURCES += backends/simd/isa/kernels/scaled.h
 
 if HAVE_AVX2
 noinst_LTLIBRARIES += backends/simd/libavx2.la

@@ -81,7 +81,8 @@ const tn_plugin *tn_plugin_entry(void) {
         .options = "isa winograd bf16 balance flush_subnormals lift_subnormals",
         .kernels = kernels,
         .start = start,
-        .claim = claim};
+        .claim = claim,
+        .fast_precision_bits = 8};
     static const tn_backend *const backends[] = {&backend, NULL};
     static const tn_plugin plugin = {TN_PLUGIN_HEAD, .name = "simd", .version = "1.0",
                                      .backends = backends};

@@ -22,10 +22,11 @@ TESTS += tests/simd/convolutions tests/simd/layers
 tests_simd_convolutions_LDADD = $(NETWORK_LDADD)
 tests_simd_layers_LDADD = $(NETWORK_LDADD)
 
-check_PROGRAMS += tests/simd/integers tests/simd/bf16
-TESTS += tests/simd/integers tests/simd/bf16
+check_PROGRAMS += tests/simd/integers tests/simd/bf16 tests/simd/precision
+TESTS += tests/simd/integers tests/simd/bf16 tests/simd/precision
 tests_simd_integers_LDADD = $(NETWORK_LDADD)
 tests_simd_bf16_LDADD = $(NETWORK_LDADD)
+tests_simd_precision_LDADD = $(NETWORK_LDADD)
 
 check_PROGRAMS += tests/simd/recurrent tests/simd/training
 TESTS += tests/simd/recurrent tests/simd/training

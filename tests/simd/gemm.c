@@ -91,8 +91,58 @@ static bool tile_is_right(const isa *level, gemm_type type, int rows, int column
     return true;
 }
 
+/* Rounds both operands and multiplies them. Each element is off by half a step at most. */
+static bool scaled_tile_is_right(const isa *level, int rows, int columns, int k) {
+    const int width = (columns + level->lanes - 1) / level->lanes * level->lanes, words = k / 2 + 1;
+    const float *a = fenced(rows * k), *b = fenced(k * width);
+    float *narrow_a = fenced(rows * words), *narrow_b = fenced(k / 2 * width),
+          *scales = fenced(width);
+    level->scale_rows(narrow_a, words, a, k, rows, k);
+    level->scale_columns(narrow_b, scales, b, k, width);
+    gemm_tile t = {.m = rows,
+                   .n = columns,
+                   .a_offsets = &(const int64_t){0},
+                   .segments = 1,
+                   .k = k / 2,
+                   .b = narrow_b,
+                   .ldb = width,
+                   .init = fenced(columns),
+                   .c = fenced(rows * columns),
+                   .ldc = columns,
+                   .b_scales = scales,
+                   .scale_offset = k / 2,
+                   .low = -INFINITY,
+                   .high = INFINITY};
+    for (int r = 0; r < rows; r++) t.a[r] = narrow_a + r * words;
+    level->gemm[GEMM_SCALED_I16](&t);
+    for (int i = 0; i < rows * columns; i++) {
+        const int r = i / columns, c = i % columns;
+        double sum = t.init[c], row = 0, column = 0;
+        for (int p = 0; p < k; p++) {
+            sum += (double)a[r * k + p] * b[p * width + c];
+            row = hypot(row, a[r * k + p]);
+            column = hypot(column, b[p * width + c]);
+        }
+        if (!(fabs(t.c[i] - sum) <= (sqrt(k) * row * column + fabs(sum)) / 32000)) return false;
+    }
+    return true;
+}
+
+/* Also with the kernel that stands in where there is no VNNI. */
+static bool scaled_tiles(const isa *level) {
+    isa both[] = {*level, *level};
+    both[1].gemm[GEMM_SCALED_I16] = level->gemm[GEMM_I16];
+    bool right = true;
+    for (int i = 0; i < 2 * MR; i++) {
+        for (int columns = 1; both[i % 2].gemm[GEMM_SCALED_I16] && columns <= NC; columns += 7) {
+            right &= scaled_tile_is_right(&both[i % 2], i / 2 + 1, columns, 2 * (columns + i));
+        }
+    }
+    return right;
+}
+
 static bool tiles(const isa *level) {
-    for (gemm_type type = 0; type < GEMM_TYPES; type++) {
+    for (gemm_type type = 0; type < GEMM_SCALED_I16; type++) {
         for (int rows = 1; level->gemm[type] && rows <= MR; rows++) {
             for (int columns = 1; columns <= NC; columns++) {
                 for (int k = 0; k <= 9; k += 3) {
@@ -222,6 +272,7 @@ static bool winograd_tiles(const isa *level) {
 int main(void) {
     check_levels(tiles, "tiles of every size and kind are exact, and stay within their arrays");
     check_levels(gemv, "dot products of every length are exact");
+    check_levels(scaled_tiles, "scaled i16 is within half a step of each operand");
     check_levels(winograd_tiles,
                  "Winograd's transforms compose to a convolution, at the borders too");
     check_levels(integer_winograd_tiles, "on integers they do so exactly");

@@ -313,7 +313,10 @@ class Benchmark:
         engines = [*PEERS.values(), "openvino-bf16"]
         rounds = [
             {"tenon": self.bench(name, self.threads, runs, 1, *fast)["median_ms"]}
-            | {e: self.worker(e, "fixed", name, self.threads, runs, 1)["median_ms"] for e in engines}
+            | {
+                e: self.worker(e, "fixed", name, self.threads, runs, 1)["median_ms"]
+                for e in engines
+            }
             for _ in range(self.rounds)
         ]
         best = min(PEERS.values(), key=lambda engine: middle(rounds, engine))

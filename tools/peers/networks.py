@@ -85,7 +85,12 @@ def keyword_spotter() -> nn.Module:
     """A depthwise separable CNN on 49 frames of 10 cepstral coefficients."""
     layers: list[nn.Module] = [nn.Conv2d(1, 64, (10, 4), 2, (5, 1)), nn.ReLU()]
     for _ in range(4):
-        layers += [nn.Conv2d(64, 64, 3, 1, 1, groups=64), nn.ReLU(), nn.Conv2d(64, 64, 1), nn.ReLU()]
+        layers += [
+            nn.Conv2d(64, 64, 3, 1, 1, groups=64),
+            nn.ReLU(),
+            nn.Conv2d(64, 64, 1),
+            nn.ReLU(),
+        ]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 12))
 
 
@@ -204,7 +209,7 @@ class Timed(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """A diffusion model's U-Net: group norm, a time embedding, and attention at the small scales."""
+    """A diffusion model's U-Net: group norm, a time embedding, and attention at small scales."""
 
     def __init__(self) -> None:
         super().__init__()

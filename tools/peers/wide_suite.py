@@ -113,7 +113,9 @@ UNTRAINED: dict[str, Any] = {"weights_backbone": None}
 TUNED = {
     "whisper-listener": at_size("whisper-encoder", 1, 0),
     "whisper-writer": at_size("whisper-decoder", 1, 23),
-    "wav2vec2": published("AutoModelForCTC", "facebook/wav2vec2-base-960h", floats((1, 32000)), True),
+    "wav2vec2": published(
+        "AutoModelForCTC", "facebook/wav2vec2-base-960h", floats((1, 32000)), True
+    ),
     "piper-voice": at_size("piper", 1, 61),
     "keywords": seeded(own("keyword_spotter"), (1, 1, 49, 10)),
     "detector": seeded(own("Detector"), (1, 3, 384, 640), legacy=True),
@@ -149,7 +151,9 @@ HELD_OUT = {
 }
 INT8 = {
     "mobilenetv2-int8": derived("mobilenetv2-legacy", PICTURE, calibrated(PICTURE, "QDQ")),
-    "resnet18-operators-int8": derived("resnet18-legacy", PICTURE, calibrated(PICTURE, "QOperator")),
+    "resnet18-operators-int8": derived(
+        "resnet18-legacy", PICTURE, calibrated(PICTURE, "QOperator")
+    ),
     "bert-int8": derived("bert-legacy", SENTENCES, models.quantise_weights),
     "detector-int8": derived("detector", FRAME, calibrated(FRAME, "QDQ")),
 }

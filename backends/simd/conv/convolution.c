@@ -82,7 +82,7 @@ static void pack_filters(const tn_job *job, float *packed, float *dense_copy, bo
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     weight_source source;
     const bool fits = describe_weights(&source, job);
-    if (!transforms) source.winograd_size = 0;
+    if (!transforms) source.winograd_size = 0, source.type = GEMM_F32;
     if (!fits) {
         int64_t strides[TN_MAX_RANK];
         dense_strides(strides, &weight->shape, NULL);
@@ -114,7 +114,7 @@ tn_status prepare_filters(tn_job *job) {
     if (!describe_weights(&source, job)) {
         dense_copy = tn_alloc_aligned(job->scope, (size_t)numel(weight), sizeof *dense_copy);
     }
-    l->type = source.type = gemm_type_for_weights(&source);
+    l->type = source.type = gemm_type_for_weights(job, &source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
         pack_filters(job, l->weights, dense_copy, true);
         layer_share(job, l);
@@ -181,8 +181,12 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     plan->method = choose_method(job);
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
     if (plan->method == BY_DEPTHWISE) g->channels = filters;
-    const bool pads = plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups"));
-    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], GEMM_F32, pads, memory);
+    const gemm_type type = l ? l->type : GEMM_F32;
+    const bool scales_image = type == GEMM_SCALED_I16 && plan->method == BY_GEMM && g->taps > 1;
+    const bool pads =
+        scales_image || (plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups")));
+    image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], scales_image ? type : GEMM_F32, pads,
+                  memory);
     const tn_dims shape = geometry_result(g, filters);
     target_lay_out(&plan->target, job, &shape, channels_last(g->rank), plan->method != BY_DEPTHWISE,
                    memory);
@@ -211,6 +215,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
         depthwise_lay_out(&plan->as.depthwise, job->threads, memory);
     } else if (plan->method == BY_WINOGRAD) {
         plan->as.winograd = (winograd){.tile_size = transform_size(job),
+                                       .is_scaled = type == GEMM_SCALED_I16,
                                        .geometry = g,
                                        .image = &plan->image,
                                        .weights = weights,
@@ -223,7 +228,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
         gemm_problem *p = &plan->as.gemm;
         describe_implicit_gemm(p, g, &plan->image, tn_job_int(job, "groups"), filters, memory);
         p->c = plan->target.operand.data;
-        p->type = l ? l->type : GEMM_F32;
+        p->type = type;
         p->b = weights;
         p->bias = bias;
         p->epilogue = plan->target.epilogue;
@@ -253,6 +258,7 @@ float *pack_direct_filters(const tn_job *job) {
     const int64_t dense_copy =
         describe_weights(&source, job) ? 0 : numel(job->inputs[LAYER_WEIGHT]);
     source.winograd_size = 0;
+    source.type = GEMM_F32;
     const int64_t words = packed_size(job, &source);
     float *filters = tn_alloc_aligned(job->scope, (size_t)(words + dense_copy), sizeof *filters);
     if (!filters) return NULL;

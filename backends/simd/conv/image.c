@@ -51,7 +51,8 @@ static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d)
 
 void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm_type type,
                    bool padded, scratch *memory) {
-    const int per_word = elements_per_word(type);
+    const bool is_scaled = type == GEMM_SCALED_I16;
+    const int per_word = is_scaled ? 1 : elements_per_word(type);
     *view = (image){.data = input->data,
                     .type = type,
                     .words = divide_up(g->channels, per_word),
@@ -65,7 +66,7 @@ void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm
     }
     if (g->channels > input->shape.size[1]) view->repeats = g->channels / input->shape.size[1];
     const bool is_channels_last = !view->repeats && (g->channels <= 1 || input->strides[1] == 1);
-    const bool converts = view->flip || tn_dtype_bits(input->dtype) * per_word != 32;
+    const bool converts = is_scaled || view->flip || tn_dtype_bits(input->dtype) * per_word != 32;
     view->staged = view->padded || !is_channels_last || !whole_words || converts;
     if (!view->staged) return;
     view->batch_stride = view->words;
@@ -149,13 +150,20 @@ static void fill_row(const fill_work *work, int64_t row) {
         repeat_channels(work, out, (const float *)input->data + start, pixel_step);
         return;
     }
-    if (view->type == GEMM_F32) {
+    if (view->type == GEMM_SCALED_I16 && input->strides[1] == 1) {
+        simd.isa.scale_rows(out, g->channels, (const float *)input->data + start, pixel_step,
+                            g->in[2], g->channels);
+        return;
+    }
+    if (view->type == GEMM_F32 || view->type == GEMM_SCALED_I16) {
         /* In pieces that a cancellation can wait for: a signal is all one row. */
         for (int64_t x = 0; x < g->in[2] && !(x && tn_job_cancelled(work->job)); x += GRAIN) {
             copy_matrix(out + x * g->channels, g->channels,
                         (const float *)input->data + start + x * pixel_step, pixel_step,
                         input->strides[1], min(GRAIN, g->in[2] - x), g->channels, g->channels);
         }
+        if (view->type == GEMM_SCALED_I16)
+            simd.isa.scale_rows(out, g->channels, out, g->channels, g->in[2], g->channels);
         return;
     }
     if (g->channels % elements_per_word(view->type)) fill_zeros(view, out, g->in[2] * view->words);
@@ -220,7 +228,8 @@ static void mark_padding(gemm_problem *p, const geometry *g, scratch *memory) {
 
 void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in, int64_t groups,
                             int64_t filters, scratch *memory) {
-    const int64_t channels = in->words / groups;
+    const bool is_scaled = in->type == GEMM_SCALED_I16;
+    const int64_t channels = in->words / (is_scaled ? 2 : groups);
     p->type = in->type;
     p->packed = true;
     p->n = filters / groups;
@@ -231,7 +240,7 @@ void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in,
     /* Where a row of the kernel covers adjacent memory, it is one segment. */
     const bool skips = !in->padded && geometry_is_padded(g);
     const bool taps_are_adjacent = g->dilation[2] * in->stride[2] == channels;
-    const int64_t taps_per_segment = !skips && taps_are_adjacent ? g->kernel[2] : 1;
+    const int64_t taps_per_segment = !skips && !is_scaled && taps_are_adjacent ? g->kernel[2] : 1;
     p->segments = g->taps / taps_per_segment;
     p->k = channels * taps_per_segment;
     int64_t *offsets = scratch_take(memory, 2 * p->segments);

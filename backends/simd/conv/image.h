@@ -25,7 +25,8 @@ tn_dims geometry_result(const geometry *g, int64_t channels);
 const int32_t *channels_last(int spatial_rank);
 
 /* An input as [batch, depth, height, width, words]: the operand itself if its layout will do, else
- * a copy in scratch. Bytes are unsigned here. Strides count words. */
+ * a copy in scratch. Bytes are unsigned here, and a scaled pixel has the room of an f32 one.
+ * Strides count words. */
 typedef struct image {
     const float *data;
     gemm_type type;
@@ -112,7 +113,8 @@ void depthwise_row(const depthwise_op *work, int64_t row, int worker);
 /* A 3 x 3 convolution of stride 1 by Winograd's method, in tile_size^2 planes. In a volume, each
  * slice of the output is such a picture, whose channels are those of all its taps along z. */
 typedef struct winograd {
-    int tile_size; /* 4 for F(2 x 2, 3 x 3), or 6 for F(4 x 4, 3 x 3) */
+    int tile_size;  /* 4 for F(2 x 2, 3 x 3), or 6 for F(4 x 4, 3 x 3) */
+    bool is_scaled; /* the planes are multiplied as GEMM_SCALED_I16 */
     const geometry *geometry;
     const image *image;
     const float *weights; /* transformed: a packed B of [planes * channels, filters] */

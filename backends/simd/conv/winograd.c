@@ -60,9 +60,13 @@ int winograd_tile_size(const tn_job *job) {
 
 static int64_t plane_count(const winograd *work) { return work->tile_size * work->tile_size; }
 
-/* The k of each plane's GEMM. */
+/* A tile's words in each plane, as they are transformed and as they are multiplied. */
 static int64_t plane_words(const winograd *work) {
     return work->geometry->kernel[0] * work->image->words;
+}
+
+static int64_t plane_k(const winograd *work) {
+    return plane_words(work) / (work->is_scaled ? 2 : 1);
 }
 
 int64_t winograd_tile_count(const winograd *work) {
@@ -155,6 +159,10 @@ static void transform_input(const winograd *work, int64_t index, float *planes, 
         tile.out = planes + z * work->image->words + channel;
         simd.isa.winograd_input(&tile);
     }
+    if (work->is_scaled) {
+        simd.isa.scale_rows(planes, work->input_plane, planes, work->input_plane, plane_count(work),
+                            plane_words(work));
+    }
 }
 
 static void requantize_output(const winograd *work, winograd_tile tile, int64_t offset,
@@ -221,20 +229,25 @@ static void transform_output(const winograd *work, int64_t index, const float *p
  * `b_next` or, if that is NULL, the panel's next plane. */
 static void gemm_plane(const winograd *work, const float *in, float *out, int64_t tiles,
                        int64_t plane, int64_t column, const float *b_next) {
-    const int64_t channels = plane_words(work);
+    const int64_t channels = plane_k(work);
     gemm_tile t = plain_tile(in + plane * work->input_plane, channels,
                              out + plane * work->output_plane, work->output_row);
     t.n = (int)panel_width(work->filters, column);
     tile_set_packed_b(&t, work->weights, plane_count(work) * channels, work->filters, column,
                       plane * channels);
     const int64_t words = channels * t.ldb;
-    gemm_macrokernel(&t, work->image->type, tiles, work->input_row, b_next ? b_next : t.b + words,
-                     words);
+    if (work->is_scaled) {
+        t.b_scales = work->weights +
+                     scales_offset(plane_count(work) * channels, work->filters, plane) + column;
+        t.scale_offset = channels;
+    }
+    gemm_macrokernel(&t, work->is_scaled ? GEMM_SCALED_I16 : work->image->type, tiles,
+                     work->input_row, b_next ? b_next : t.b + words, words);
 }
 
 static void fused_task(void *context, int64_t index, int worker) {
     const winograd *work = context;
-    const int64_t channels = plane_words(work);
+    const int64_t channels = plane_k(work);
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
     const int64_t block_index = index % work->blocks, column_block = index / work->blocks;
     const int64_t first = part_start(winograd_tile_count(work), work->blocks, block_index);
@@ -244,7 +257,7 @@ static void fused_task(void *context, int64_t index, int worker) {
     float *outputs = inputs + planes * work->input_plane;
 
     for (int64_t i = 0; i < tiles; i++) {
-        transform_input(work, first + i, inputs + i * work->input_row, 0, channels);
+        transform_input(work, first + i, inputs + i * work->input_row, 0, work->image->words);
     }
     const int64_t end = part_start(panels, work->column_blocks, column_block + 1) * NC;
     for (int64_t column = part_start(panels, work->column_blocks, column_block) * NC; column < end;
@@ -266,13 +279,16 @@ static float *staged_outputs(const winograd *work, int64_t index, int64_t column
            column;
 }
 
-/* In the first stage and the last, an item is NC channels of one tile. */
+/* In the first stage and the last, an item is NC channels of one tile, or all that share a scale.
+ */
+static int64_t input_run(const winograd *work) { return work->is_scaled ? work->image->words : NC; }
+
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;
-    const int64_t runs = divide_up(work->image->words, NC);
+    const int64_t run = input_run(work), runs = divide_up(work->image->words, run);
     for (int64_t i = first; i < end; i++) {
-        transform_input(work, i / runs, work->buffers + i / runs * work->input_row, i % runs * NC,
-                        NC);
+        transform_input(work, i / runs, work->buffers + i / runs * work->input_row, i % runs * run,
+                        run);
     }
 }
 
@@ -303,7 +319,7 @@ void winograd_run(const tn_job *job, const winograd *work) {
         return;
     }
     const int64_t planes = plane_count(work), panels = divide_up(work->filters, NC);
-    const int64_t runs = divide_up(work->image->words, NC), cost = 2 * planes * NC;
+    const int64_t runs = divide_up(work->image->words, input_run(work)), cost = 2 * planes * NC;
     for_each_range(job, winograd_tile_count(work) * runs, cost, input_stage, work);
     run_pure_tasks(job, planes * panels * work->blocks, gemm_stage, work);
     for_each_range(job, winograd_tile_count(work) * panels, cost, output_stage, work);

@@ -55,7 +55,7 @@ static int64_t packed_bytes(const layer_fusion *f) {
     if (f->layer->weight_zero_points) {
         return mul_sat(words, 4 / elements_per_word(gemm_type_for_bytes()));
     }
-    return mul_sat(words, simd.bf16 ? 2 : 4);
+    return mul_sat(words, simd.bf16 || scales_to_i16(f->claimer->scope) ? 2 : 4);
 }
 
 void fusion_expect(const layer_fusion *f) {

@@ -76,7 +76,7 @@ void gemm_lay_out(gemm_problem *p, int threads, scratch *memory) {
     const int64_t m = p->rows.total, k = mul_sat(p->segments, p->k);
     const int64_t tiles = divide_up(m, MR), panels = divide_up(p->n, NC);
     const int64_t batches = p->batches.total;
-    const int64_t b_bytes = mul_sat(packed_words(k, p->n), 4);
+    const int64_t b_bytes = mul_sat(packed_words(k, p->n), narrows_a(p) ? 2 : 4);
     const int64_t macs = mul_sat(mul_sat(batches, b_bytes / 4), max(m, 8));
     /* The first helper must also repay waking the pool. */
     const int busy = macs < 8 * MIN_TASK_MACS ? 1 : (int)min(threads, macs / MIN_TASK_MACS);
@@ -110,7 +110,7 @@ void gemm_lay_out(gemm_problem *p, int threads, scratch *memory) {
                                  divide_up(m, MC), tiles, busy);
     }
     p->rereads_b = p->order != SHARE_B && p->m_blocks > busy;
-    if (p->type == GEMM_BF16) p->a_bf16 = scratch_take(memory, mul_sat(m, k / 2));
+    if (narrows_a(p)) p->narrow_a = scratch_take(memory, mul_sat(m, narrow_row_words(p)));
     if (!p->packed) {
         p->b_buffers = scratch_take(memory, threads * min(p->kc, k) * NC);
     }

@@ -54,7 +54,7 @@ typedef struct k_block {
 
 static int64_t k_block_count(const gemm_problem *p) {
     if (p->k > p->kc) return p->segments * divide_up(p->k, p->kc);
-    if (p->taps_present) return p->segments;
+    if (p->taps_present || p->type == GEMM_SCALED_I16) return p->segments;
     return divide_up(p->segments, p->kc / max(p->k, 1));
 }
 
@@ -144,6 +144,10 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
     if (p->requantization) {
         outliers = p->outliers + block->batch * divide_up(p->n, NC) + column / NC;
         t.ldc = NC;
+    }
+    if (p->type == GEMM_SCALED_I16) {
+        t.b_scales = block->b + scales_offset(p->segments * p->k, p->n, kb->first_segment) + column;
+        t.scale_offset = *t.a_offsets + p->k - kb->k_start;
     }
     set_b(&t, block, kb, column, tiles);
     for (int64_t i = 0, row = 0; i < tiles; i++, row += t.m) {
@@ -275,8 +279,8 @@ static void gemm_task(void *context, int64_t index, int worker) {
 
 void gemm_run(const tn_job *job, const gemm_problem *p) {
     gemm_problem rounded;
-    if (p->type == GEMM_BF16) {
-        gemm_round_to_bf16(&rounded, job, p);
+    if (narrows_a(p)) {
+        gemm_narrow_a(&rounded, job, p);
         p = &rounded;
     }
     run_pure_tasks(job, p->batches.total * p->m_blocks * p->n_blocks, gemm_task,

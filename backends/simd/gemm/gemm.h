@@ -70,7 +70,18 @@ static inline bool is_narrow(int64_t k, int64_t n) {
 }
 
 /* What constant weights are best packed as. */
-gemm_type gemm_type_for_weights(const weight_source *source);
+gemm_type gemm_type_for_weights(const tn_job *job, const weight_source *source);
+
+/* A B of GEMM_SCALED_I16 has a row of scales for each tap or plane, after its k words of rows. */
+static inline int64_t scale_blocks_of(const weight_source *source) {
+    return source->winograd_size ? source->winograd_size * source->winograd_size : source->taps;
+}
+
+static inline int64_t scales_offset(int64_t k, int64_t n, int64_t block) {
+    return packed_words(k + block, n);
+}
+
+void pack_scaled_weights(const tn_job *job, float *packed, const weight_source *source);
 
 /* The words of one packed group; the groups follow each other. */
 int64_t packed_group_words(const weight_source *source);
@@ -132,15 +143,23 @@ typedef struct gemm_problem {
     int64_t nc;      /* a block has a multiple of this many columns: NC, or fewer */
     int64_t m_blocks, n_blocks, kc;
     float *b_buffers; /* [threads, kc, NC], unless `packed` */
-    uint16_t *a_bf16; /* [m, k], for GEMM_BF16, whose `a` and `k` are given as for f32 */
+    float *narrow_a; /* for a 16-bit type and one segment, where `a` and `k` are given as for f32 */
 } gemm_problem;
+
+static inline bool narrows_a(const gemm_problem *p) {
+    return p->type == GEMM_BF16 || (p->type == GEMM_SCALED_I16 && p->segments == 1);
+}
+
+static inline int64_t narrow_row_words(const gemm_problem *p) {
+    return p->k / 2 + (p->type == GEMM_SCALED_I16);
+}
 
 /* Chooses the method and the block sizes, and takes the scratch memory that they need. */
 void gemm_lay_out(gemm_problem *p, int threads, scratch *memory);
 void gemm_run(const tn_job *job, const gemm_problem *p);
 
-/* Rounds A into p->a_bf16, and sets `rounded` to the same problem on that copy. */
-void gemm_round_to_bf16(gemm_problem *rounded, const tn_job *job, const gemm_problem *p);
+/* Rounds A into p->narrow_a, and sets `narrowed` to the same problem on that copy. */
+void gemm_narrow_a(gemm_problem *narrowed, const tn_job *job, const gemm_problem *p);
 
 /* Load balancing: into how many parts, from `low` to `high`, each of `units` pieces of work should
  * be cut, so that the tasks divide most evenly among the threads. */

@@ -70,6 +70,10 @@ typedef struct layer {
     quant_params out_quant;
 } layer;
 
+static inline bool scales_to_i16(const tn_scope *s) {
+    return tn_scope_precision(s) == TN_PRECISION_FAST && simd.isa.gemm[GEMM_SCALED_I16];
+}
+
 /* The fastest way that this level has to multiply quantized bytes. */
 static inline gemm_type gemm_type_for_bytes(void) {
     if (simd.isa.gemm[GEMM_U8S8_VNNI]) return GEMM_U8S8_VNNI;

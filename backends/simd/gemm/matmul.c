@@ -43,7 +43,7 @@ static tn_status prepare_matmul(tn_job *job) {
                             .column_stride = stride_at(&b, -1),
                             .step = stride_at(&b, -2),
                             .scale = l->epilogue.scale};
-    l->type = source.type = gemm_type_for_weights(&source);
+    l->type = source.type = gemm_type_for_weights(job, &source);
     if (packed_group_words(&source) == 0) return TN_OK;
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
     pack_weights(job, l->weights, &source);

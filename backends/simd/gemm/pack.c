@@ -17,7 +17,8 @@ static int64_t packed_k(const weight_source *source) {
 }
 
 int64_t packed_group_words(const weight_source *source) {
-    return packed_words(packed_k(source), source->columns);
+    const int64_t scales = source->type == GEMM_SCALED_I16 ? scale_blocks_of(source) : 0;
+    return packed_words(packed_k(source) + scales, source->columns);
 }
 
 /* Packs weights [start, start + CHUNK) of each column of the micro-panel that begins at column
@@ -83,6 +84,10 @@ static void pack_task(void *context, int64_t index, int worker) {
 }
 
 void pack_weights(const tn_job *job, float *packed, const weight_source *source) {
+    if (source->type == GEMM_SCALED_I16) {
+        pack_scaled_weights(job, packed, source);
+        return;
+    }
     pack_work work = {source, packed, divide_up(source->columns, NC),
                       divide_up(source->channels * source->taps, CHUNK)};
     run_tasks(job, source->groups * work.panels * work.chunks, pack_task, &work);

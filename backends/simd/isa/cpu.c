@@ -47,6 +47,11 @@ static features read_features(void) {
     return found;
 }
 
+static void do_without_vnni(isa *level) {
+    level->gemm[GEMM_U8S8_VNNI] = NULL;
+    level->gemm[GEMM_SCALED_I16] = level->gemm[GEMM_I16];
+}
+
 static block_kernels x86_blocks(const features *found, bool wide) {
     block_kernels blocks = generic_blocks;
     (void)found, (void)wide;
@@ -88,7 +93,7 @@ int cpu_levels(isa levels[MAX_LEVELS]) {
     if (found.avx512) {
         levels[count] = avx512_isa;
         levels[count].blocks = x86_blocks(&found, found.avx512_vnni);
-        if (!found.avx512_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
+        if (!found.avx512_vnni) do_without_vnni(&levels[count]);
         if (!found.avx512_bf16) levels[count].gemm[GEMM_BF16] = NULL;
         count++;
     }
@@ -97,7 +102,7 @@ int cpu_levels(isa levels[MAX_LEVELS]) {
     if (found.avx2) {
         levels[count] = avx2_isa;
         levels[count].blocks = x86_blocks(&found, false);
-        if (!found.avx_vnni) levels[count].gemm[GEMM_U8S8_VNNI] = NULL;
+        if (!found.avx_vnni) do_without_vnni(&levels[count]);
         count++;
     }
 #endif

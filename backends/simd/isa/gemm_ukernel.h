@@ -11,6 +11,8 @@
  * Words. Every operand is an array of 32-bit words, declared as `float` whatever the gemm_type. A
  * word of A or B holds 1, 2 or 4 consecutive elements along k, and k and all strides count words.
  * Integer types accumulate in i32, which wraps, and ignore `residual`, `low` and `high`.
+ * GEMM_SCALED_I16 has one segment, and multiplies its sums by a[r][scale_offset] and
+ * b_scales[column] before it goes on as f32 does.
  *
  * A is never packed. Row r is reached through the pointer a[r], as `segments` runs of k words that
  * start at a[r] + a_offsets[segment]. A plain GEMM has one segment. A convolution has one for each
@@ -41,12 +43,15 @@ typedef enum gemm_type {
     GEMM_U8S8_VNNI,    /* unsigned bytes in A and signed ones in B, summed in i32 */
     GEMM_I16,          /* summed in i32 */
     GEMM_U8S8_MADDUBS, /* the same bytes without VNNI; B must keep to MAX_PAIR_SUM */
+    GEMM_SCALED_I16,   /* f32 as i16 times a scale; only where that is quicker than f32 */
     GEMM_TYPES
 } gemm_type;
 
 /* vpmaddubsw adds pairs of products in a saturating i16. It cannot saturate if each pair of weights
  * has |b[2i] + b[2i + 1]| <= MAX_PAIR_SUM. quant/outliers.h sees to that. */
 enum { MAX_PAIR_SUM = 128 };
+
+enum { MAX_SCALED_K = 1 << 16 /* elements */ };
 
 static inline int elements_per_word(gemm_type type) {
     if (type == GEMM_F32) return 1;
@@ -65,6 +70,8 @@ typedef struct gemm_tile {
     const float *residual; /* [m, n], or NULL */
     float *c;              /* [m, n] */
     int64_t ld_init, ld_residual, ldc;
+    const float *b_scales; /* [n], in whole vectors, for GEMM_SCALED_I16; else NULL */
+    int64_t scale_offset;
     float low, high; /* infinite for no bound; a NaN stays one */
 
     /* The block of B that will be needed next, which the kernel prefetches into L2: for each row of

@@ -156,6 +156,13 @@ typedef struct isa {
      * bias + residual). It gives false if the tile must be computed directly instead: either a
      * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
      * error for all. */
+    /* For GEMM_SCALED_I16, with an even count or k. A row becomes count / 2 words and then its
+     * scale, and `out` may be `x`. A row-major B[k, width] becomes [k / 2, width], and has whole
+     * vectors. The scale of what is not finite is NaN. */
+    void (*scale_rows)(float *out, int64_t out_stride, const float *x, int64_t stride, int64_t rows,
+                       int64_t count);
+    void (*scale_columns)(float *out, float *scales, const float *b, int64_t k, int64_t width);
+
     void (*depthwise)(const depthwise_line *line);
     void (*winograd_line_input)(const winograd_line *line);
     void (*winograd_line_output)(const winograd_line *line);

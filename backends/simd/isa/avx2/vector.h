@@ -125,6 +125,8 @@ INLINE void vec_transpose(vec rows[LANES]) {
 INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
     if (type == GEMM_F32) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #ifdef HAVE_DOT_INSTRUCTIONS
+    if (type == GEMM_SCALED_I16)
+        __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
     if (type == GEMM_U8S8_VNNI)
         __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #endif

@@ -7,6 +7,7 @@ GEMM_UKERNEL(gemm_f32_6x64_avx512, GEMM_F32)
 GEMM_UKERNEL(gemm_i16_6x64_avx512, GEMM_I16)
 GEMM_UKERNEL(gemm_u8s8_maddubs_6x64_avx512, GEMM_U8S8_MADDUBS)
 #ifdef HAVE_DOT_INSTRUCTIONS
+GEMM_UKERNEL(gemm_scaled_i16_6x64_avx512, GEMM_SCALED_I16)
 GEMM_UKERNEL(gemm_u8s8_vnni_6x64_avx512, GEMM_U8S8_VNNI)
 GEMM_UKERNEL(gemm_bf16_6x64_avx512, GEMM_BF16)
 #endif
@@ -18,6 +19,7 @@ const isa avx512_isa = {
     .gemm[GEMM_I16] = gemm_i16_6x64_avx512,
     .gemm[GEMM_U8S8_MADDUBS] = gemm_u8s8_maddubs_6x64_avx512,
 #ifdef HAVE_DOT_INSTRUCTIONS
+    .gemm[GEMM_SCALED_I16] = gemm_scaled_i16_6x64_avx512,
     .gemm[GEMM_U8S8_VNNI] = gemm_u8s8_vnni_6x64_avx512,
     .gemm[GEMM_BF16] = gemm_bf16_6x64_avx512,
 #endif

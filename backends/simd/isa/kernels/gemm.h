@@ -43,7 +43,9 @@ INLINE void rank1_update(vec acc[MR][ROW_VECTORS], const float *const a[MR], int
 INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_type type, int m,
                           int vectors) {
     vec acc[MR][ROW_VECTORS];
-    if (!t->init) {
+    /* Without VNNI, the kernel for GEMM_I16 serves both. */
+    const bool is_scaled = type == GEMM_SCALED_I16 || (type == GEMM_I16 && t->b_scales);
+    if (!t->init || is_scaled) {
         EACH_ACC(acc[r][v] = vec_zero());
     } else if (t->ld_init == 0) {
         EACH_ACC(acc[r][v] = r ? acc[0][v] : vec_load_n(t->init + column + v * LANES, LANES_OF(v)));
@@ -81,7 +83,18 @@ INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_t
 
     OPAQUE(t);
     OPAQUE(column);
-    const bool is_float = type == GEMM_F32 || type == GEMM_BF16;
+    const bool is_float = type == GEMM_F32 || type == GEMM_BF16 || is_scaled;
+    UNROLL for (int r = 0; r < m; r++) {
+        if (!is_scaled) break;
+        static const float none[NC];
+        const float *init = t->init ? t->init + r * t->ld_init : none;
+        const vec row_scale = vec_splat(a[r][t->scale_offset]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            acc[r][v] = vec_fma(__builtin_convertvector((ivec)acc[r][v], vec) * row_scale,
+                                vec_load(t->b_scales + column + v * LANES),
+                                vec_load_n(init + column + v * LANES, LANES_OF(v)));
+        }
+    }
     if (is_float && t->residual) {
         const float *residual = t->residual + column;
         EACH_ACC(acc[r][v] += vec_load_n(residual + r * t->ld_residual + v * LANES, LANES_OF(v)));

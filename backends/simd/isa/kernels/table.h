@@ -9,6 +9,7 @@
 #include "backends/simd/isa/kernels/quantize.h"
 #include "backends/simd/isa/kernels/recurrent.h"
 #include "backends/simd/isa/kernels/rows.h"
+#include "backends/simd/isa/kernels/scaled.h"
 #include "backends/simd/isa/kernels/statistics.h"
 #include "backends/simd/isa/kernels/training.h"
 #include "backends/simd/isa/kernels/window.h"
@@ -25,8 +26,9 @@
     .winograd_line_input = winograd_line_input, .winograd_line_output = winograd_line_output,      \
     .lanes = LANES, .nr = PACK_NR, .gemv = gemv, .transpose = transpose, .copy_rows = copy_rows,   \
     .f32 = &OF_LEVEL(f32), .f64 = &OF_LEVEL(f64), .typed = &OF_LEVEL(typed),                       \
-    .map = OF_LEVEL(f32).map, .depthwise = depthwise,                                              \
-    .numerics = {&OF_LEVEL(numerics_f32), &OF_LEVEL(numerics_f64)},      \
+    .map = OF_LEVEL(f32).map, .depthwise = depthwise, .scale_rows = scale_rows,                    \
+    .scale_columns = scale_columns,                                                                \
+    .numerics = {&OF_LEVEL(numerics_f32), &OF_LEVEL(numerics_f64)},                                \
     .window = {window_weighted, window_grouped,      window_sum,                                   \
                window_max,      window_sum_gradient, window_max_gradient},                         \
     .winograd_input = winograd_input, .winograd_output = winograd_output,                          \
