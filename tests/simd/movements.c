@@ -332,6 +332,19 @@ static void check_bad_index(tn_scope *s, const char *op) {
                "%s names the first of many indices that is bad", op);
 }
 
+static void check_few_updates(tn_scope *s) {
+    tn_tensor *x = tn_contiguous(s, any_values(s, TN_I32, TN_DIMS(40, 30, 50)));
+    tn_tensor *index = uniform(s, TN_I64, TN_DIMS(3, 70, 4), 0, 30);
+    tn_tensor *source = any_values(s, TN_I32, TN_DIMS(4, 70, 9));
+    tn_tensor *expected = tn_scatter_add(s, x, -2, index, source);
+    tap_ok(tn_equal(s, tn_scatter_add_(s, x, -2, index, source), expected),
+           "a few sums scattered in place give what a copy gets");
+    tn_set_from_int64(s, index, TN_DIMS(2, 69, 3), -1);
+    tn_scatter_(s, x, 1, index, source);
+    tap_failed(s, TN_ERROR_INDEX, "-1", "a negative index among them is refused");
+    tap_ok(tn_equal(s, x, expected), "and nothing is written");
+}
+
 int main(int argc, char **argv) {
     static const struct {
         void (*make)(tn_scope *, trial *);
@@ -356,6 +369,7 @@ int main(int argc, char **argv) {
         }
         tap_int(failures, 0, "%s give the reference's values, on any threads", kinds[k].name);
     }
+    check_few_updates(s);
     check_bad_index(s, "index_select");
     check_bad_index(s, "gather");
     check_bad_index(s, "scatter");

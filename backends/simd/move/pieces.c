@@ -49,7 +49,8 @@ static void choose_cut(piece_work *work, int dim, int64_t total) {
     int64_t run_bytes = total * bytes;
     for (int d = 0; d < rank; d++) {
         const int64_t size = whole->shape.size[d];
-        const int64_t for_threads = min(min(threads, total / GRAIN), run_bytes / 128);
+        const int64_t for_threads =
+            min(min(threads, total / GRAIN), run_bytes / (has_rows ? 1024 : 256));
         const int64_t for_cache = inside > simd.l2_bytes ? min(to_fit, run_bytes / 512) : 1;
         const int64_t pieces = d < dim ? task_count(size, 2 * (total / size), threads)
                                        : min(size, max(for_threads, for_cache));

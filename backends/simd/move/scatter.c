@@ -62,8 +62,10 @@ BIT_CASTS(f64, double, uint64_t)
 #define REAL_COMBINERS(name, type, has_rows, load, store)                                          \
     COMBINER(sum_##name, type, has_rows, store(load(a) + load(b)))                                 \
     COMBINER(product_##name, type, false, store(load(a) * load(b)))                                \
-    COMBINER(largest_##name, type, has_rows, EITHER((load(b) > load(a)) | (isnan(load(b)) != 0)))  \
-    COMBINER(smallest_##name, type, has_rows, EITHER((load(b) < load(a)) | (isnan(load(b)) != 0)))
+    COMBINER(largest_##name, type, has_rows,                                                       \
+             EITHER((load(b) > load(a)) | (int)(isnan(load(b)) != 0)))                             \
+    COMBINER(smallest_##name, type, has_rows,                                                      \
+             EITHER((load(b) < load(a)) | (int)(isnan(load(b)) != 0)))
 
 INTEGER_COMBINERS(8)
 INTEGER_COMBINERS(16)

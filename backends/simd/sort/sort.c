@@ -2,7 +2,9 @@
 #include "backends/simd/sort/sorter.h"
 
 enum { IN, VALUES, INDICES, OPERANDS };
-enum { BATCH = 1024 };
+
+/* Short lines are made adjacent, and so many of their keys are made together. */
+enum { SHORT_LINE = 64, BATCH = 1024 };
 
 typedef struct sort_work {
     const tn_job *job;
@@ -21,7 +23,7 @@ static void lay_out(sort_work *work, const tn_job *job, scratch *memory) {
     for (int i = 0; i < OPERANDS; i++) {
         tn_operand *own = &work->operands[i];
         *own = i == IN ? *in : *job->outputs[i - VALUES];
-        const bool will_do = rank == 0 || own->strides[dim] == 1 || own->shape.size[dim] == 1;
+        const bool will_do = rank == 0 || (own->strides[dim] == 1 && work->length > SHORT_LINE);
         if (!will_do) *own = with_innermost(own, dim, memory);
     }
     tn_walk_start(&work->lines, 1);
@@ -64,10 +66,9 @@ static void write_result(const void *context, int64_t first, int64_t end) {
     }
 }
 
-/* Short lines that follow each other have their keys made together. */
 static void sort_lines(const sort_work *work, sorter s, int64_t first, int64_t end) {
     const int64_t bytes = s.order.bytes, length = work->length, k = work->k;
-    const bool is_short = length <= min(most_ranked(), 4 * max(k, 16));
+    const bool is_short = length <= min(most_ranked(), max(4 * k, SHORT_LINE));
     const bool are_adjacent = work->lines.rank == 1 && work->lines.stride[0][0] == length;
     uint32_t keys[BATCH + KEY_BLOCK];
     tn_cursor at;

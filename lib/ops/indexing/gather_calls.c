@@ -1,5 +1,7 @@
 /* The public calls that read and write at indices and under masks. */
 #include <inttypes.h>
+#include <string.h>
+#include <tenon/late.h>
 
 #include "lib/ops/gradient.h"
 
@@ -35,11 +37,51 @@ tn_tensor *tn_gather(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index) {
 typedef tn_tensor *applier(tn_scope *s, const char *op, tn_tensor *const *inputs, int input_count,
                            const tn_attr *attrs, int attr_count);
 
+/* Whether a valid, plain scatter changes so little of a large tensor that copying it would be most
+ * of the work. */
+static bool changes_little(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                           tn_tensor *source) {
+    const int rank = tn_ndim(x);
+    bool holds = tn_scope_status(s) == TN_OK && tn_numel(x) >= 1 << 15 && tn_numel(index) > 0 &&
+                 tn_numel(index) <= tn_numel(x) / 16 && tn_ndim(index) == rank &&
+                 tn_ndim(source) == rank && dim >= -rank && dim < rank &&
+                 tn_dtype_of(index) == TN_I64 && tn_dtype_of(source) == tn_dtype_of(x) &&
+                 !tn_is_recording(s) && !is_taped(s, x) && !is_taped(s, source);
+    for (int d = 0; holds && d < rank; d++)
+        holds = tn_size(index, d) <= tn_size(source, d) &&
+                (d == (dim + rank) % rank || tn_size(index, d) <= tn_size(x, d));
+    return holds && strcmp(tn_device_of(x), "cpu") == 0;
+}
+
+/* A kernel of scatter writes new memory, but one of index_put may write the input itself. */
+static tn_tensor *scatter_by_index_put(tn_scope *s, tn_tensor *x, int dim, tn_tensor *index,
+                                       tn_tensor *source, bool adds) {
+    const int rank = tn_ndim(x);
+    tn_tensor *inputs[2 + TN_MAX_RANK] = {x, source};
+    for (int d = 0; d < rank; d++) {
+        tn_dims along = dims_filled(rank - d, 1);
+        along.size[0] = tn_size(index, d);
+        inputs[1] = tn_slice(s, inputs[1], d, 0, along.size[0], 1);
+        inputs[2 + d] =
+            d == (dim + rank) % rank
+                ? index
+                : tn_reshape(s, beside(s, compose_counting(s, 0, 1, along.size[0]), x), along);
+    }
+    const tn_dims dims = dims_range(0, rank);
+    tn_tensor *y = call_in_place(s, "index_put", inputs, 2 + rank,
+                                 ATTRS(tn_attr_ints("dims", dims.size, rank),
+                                       tn_attr_int("wrap", 0), tn_attr_int("accumulate", adds)));
+    tn_fail_context(s, "scatter");
+    return y;
+}
+
 static tn_tensor *scatter(tn_scope *s, applier *apply, tn_tensor *x, int dim, tn_tensor *index,
                           tn_tensor *source, const char *reduce) {
     uint64_t mark = tn_mark(s);
     bool is_value = source && source != TN_NONE && tn_ndim(source) == 0;
     if (is_value) source = expand_like(s, beside(s, value_for(s, "scatter", source, x), x), index);
+    if (apply == call_in_place && changes_little(s, x, dim, index, source))
+        return tn_drop_since(s, mark, scatter_by_index_put(s, x, dim, index, source, *reduce));
     tn_tensor *y = apply(s, "scatter", INPUTS(x, index, source),
                          ATTRS(tn_attr_int("dim", dim), tn_attr_string("reduce", reduce)));
     const char *name = *reduce ? "ScatterAddBackward0" : is_value ? "ScatterBackward1" : NULL;
