@@ -25,30 +25,27 @@ typedef void combiner(void *out, const int64_t *places, const void *source, int6
                 out[i + k] = (element)(formula);                                                   \
             }                                                                                      \
         }                                                                                          \
+        for (; !places && i < count; i++) {                                                        \
+            const element a = out[i], b = in[i * step];                                            \
+            out[i] = (element)(formula);                                                           \
+        }                                                                                          \
         for (; i < count; i++) {                                                                   \
-            element *to = out + (places ? places[i] : i);                                          \
-            const element a = *to, b = in[i * step];                                               \
-            *to = (element)(formula);                                                              \
+            const element a = out[places[i]], b = in[i * step];                                    \
+            out[places[i]] = (element)(formula);                                                   \
         }                                                                                          \
     }
 
 /* b where the condition holds and else a, with no branch for random data to mislead. */
 #define EITHER(condition) (a ^ ((a ^ b) & (element) - (condition)))
 
-/* Floats are combined as their bits. */
-#define BIT_CASTS(name, real, bits)                                                                \
-    static real name##_of(bits x) {                                                                \
-        real y;                                                                                    \
-        memcpy(&y, &x, sizeof y);                                                                  \
-        return y;                                                                                  \
-    }                                                                                              \
-    static bits name##_bits(real x) {                                                              \
-        bits y;                                                                                    \
-        memcpy(&y, &x, sizeof y);                                                                  \
-        return y;                                                                                  \
-    }
-BIT_CASTS(f32, float, uint32_t)
-BIT_CASTS(f64, double, uint64_t)
+/* Floats are chosen as their bits. */
+static float f32_of(uint32_t bits) { return read_float(&bits); }
+
+static double f64_of(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 #define INTEGER_COMBINERS(bits)                                                                    \
     COMBINER(set_##bits, uint##bits##_t, true, ((void)a, b))                                       \
@@ -59,22 +56,28 @@ BIT_CASTS(f64, double, uint64_t)
     COMBINER(largest_i##bits, int##bits##_t, false, EITHER(b > a))                                 \
     COMBINER(smallest_i##bits, int##bits##_t, false, EITHER(b < a))
 
-#define REAL_COMBINERS(name, type, has_rows, load, store)                                          \
+#define REAL_ARITHMETIC(name, type, has_rows, load, store)                                         \
     COMBINER(sum_##name, type, has_rows, store(load(a) + load(b)))                                 \
-    COMBINER(product_##name, type, false, store(load(a) * load(b)))                                \
-    COMBINER(largest_##name, type, has_rows,                                                       \
+    COMBINER(product_##name, type, false, store(load(a) * load(b)))
+
+#define REAL_EXTREMES(name, bits, has_rows, load)                                                  \
+    COMBINER(largest_##name, bits, has_rows,                                                       \
              EITHER((load(b) > load(a)) | (int)(isnan(load(b)) != 0)))                             \
-    COMBINER(smallest_##name, type, has_rows,                                                      \
+    COMBINER(smallest_##name, bits, has_rows,                                                      \
              EITHER((load(b) < load(a)) | (int)(isnan(load(b)) != 0)))
 
 INTEGER_COMBINERS(8)
 INTEGER_COMBINERS(16)
 INTEGER_COMBINERS(32)
 INTEGER_COMBINERS(64)
-REAL_COMBINERS(f16, uint16_t, false, tn_f16_to_float, tn_f16_from_float)
-REAL_COMBINERS(bf16, uint16_t, false, tn_bf16_to_float, tn_bf16_from_float)
-REAL_COMBINERS(f32, uint32_t, true, f32_of, f32_bits)
-REAL_COMBINERS(f64, uint64_t, true, f64_of, f64_bits)
+REAL_ARITHMETIC(f16, uint16_t, false, tn_f16_to_float, tn_f16_from_float)
+REAL_ARITHMETIC(bf16, uint16_t, false, tn_bf16_to_float, tn_bf16_from_float)
+REAL_ARITHMETIC(f32, float, true, +, +)
+REAL_ARITHMETIC(f64, double, true, +, +)
+REAL_EXTREMES(f16, uint16_t, false, tn_f16_to_float)
+REAL_EXTREMES(bf16, uint16_t, false, tn_bf16_to_float)
+REAL_EXTREMES(f32, uint32_t, true, f32_of)
+REAL_EXTREMES(f64, uint64_t, true, f64_of)
 
 #define INTEGER_ROW(sign, bits)                                                                    \
     { set_##bits, sum_##bits, product_##bits, largest_##sign##bits, smallest_##sign##bits }
@@ -121,6 +124,19 @@ static void combine_row(const scatter_work *work, char *out, const char *source,
     }
 }
 
+/* Any index outside [0, size) leaves a sign bit. The fixed length lets compilers vectorize. */
+static bool are_below(const int64_t *indices, int64_t count, int64_t size) {
+    const uint64_t last = (uint64_t)size - 1;
+    uint64_t signs[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        for (int k = 0; k < 4; k++)
+            signs[k] |= (uint64_t)indices[i + k] | (last - (uint64_t)indices[i + k]);
+    }
+    for (; i < count; i++) signs[0] |= (uint64_t)indices[i] | (last - (uint64_t)indices[i]);
+    return (signs[0] | signs[1] | signs[2] | signs[3]) >> 63 == 0;
+}
+
 static void scatter_run(const void *context, const int64_t *offsets, const int64_t *steps,
                         int64_t count) {
     const scatter_work *work = context;
@@ -134,6 +150,13 @@ static void scatter_run(const void *context, const int64_t *offsets, const int64
     int64_t places[BLOCK];
     for (int64_t at = 0; at < count; at += BLOCK) {
         const int64_t block = is_row ? 1 : min(BLOCK, count - at);
+        /* Along a contiguous dimension, indices that need no wrapping are the places. */
+        if (out_step == 0 && stride == 1 && index_step == 1 &&
+            are_below(indices + at, block, size)) {
+            combiners[job->dtype][work->reduce](
+                out, indices + at, source + at * steps[ELEMENTS] * bytes, steps[ELEMENTS], block);
+            continue;
+        }
         for (int64_t i = 0; i < block; i++) {
             int64_t index = indices[(at + i) * index_step];
             if (__builtin_expect((uint64_t)index >= (uint64_t)size, false)) {
