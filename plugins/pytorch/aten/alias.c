@@ -2,7 +2,7 @@
  *
  * The recording's own tracking of writes would do, but it needs a copy for every clone and for
  * every in-place result, and those would keep layers from fusing with what follows them. */
-#include "plugins/pytorch/aten/call.h"
+#include "plugins/pytorch/ops/ops.h"
 
 typedef enum sharing { IS_VIEW, IS_COPY, CANNOT_TELL } sharing;
 
@@ -115,15 +115,10 @@ static tn_tensor *put_back(aten_importer *importer, const aten_cell *cell, tn_te
         again.x = base;
         return op->put_back(&again, part);
     }
-    tn_tensor *sizes = tn_shape_tensor(s, base);
-    if (!(op->flags & ATEN_KEEPS_ORDER)) {
-        /* The same view of the elements' places says where each goes. */
-        tn_tensor *flat = tn_flatten(s, base, 0, -1);
-        tn_tensor *places = APPLY(s, "reshape", count_to(s, size_along(s, flat, 0)), sizes);
-        places = tn_flatten(s, view_again(importer, cell, places, NULL), 0, -1);
-        part = APPLY(s, "scatter", flat, places, tn_flatten(s, part, 0, -1));
-    }
-    return APPLY(s, "reshape", part, sizes);
+    if (op->flags & ATEN_KEEPS_ORDER) return reshape_as(s, part, base);
+
+    /* The same view of the elements' places says where each goes. */
+    return with_values_at(s, base, view_again(importer, cell, places_in(s, base), NULL), part);
 }
 
 void aten_write(aten_importer *importer, aten_cell *cell, tn_tensor *t) {

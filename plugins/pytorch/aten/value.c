@@ -13,6 +13,7 @@ static aten_value *stored(aten_importer *importer, aten_value value) {
     aten_value *copy = aten_ok(importer) ? arena_allocate(&importer->arena, 1, sizeof *copy) : NULL;
     if (!copy) return aten_none();
     *copy = value;
+    copy->epoch = importer->epoch;
     return copy;
 }
 

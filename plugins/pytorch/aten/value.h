@@ -44,6 +44,7 @@ struct aten_value {
     aten_kind kind;
     int count;
     int capacity;
+    int epoch;       /* the importer's, when it was made */
     int64_t integer; /* of a bool or an int */
     double real;     /* of any number */
     const char *text;
@@ -64,6 +65,7 @@ typedef struct aten_importer {
     tn_tensor *checks; /* a bool that depends on all that a run must check, or NULL */
     int call_count;
     int write_count;
+    int epoch; /* rises as a reader enters a branch, to tell the values from before that */
 } aten_importer;
 
 static inline bool aten_ok(const aten_importer *importer) {

@@ -1,6 +1,4 @@
 /* Short runs of calls that several families use. They work on symbolic sizes too. */
-#include <math.h>
-
 #include "plugins/pytorch/ops/ops.h"
 
 tn_tensor *size_of(tn_scope *s, tn_tensor *x, int dim) {
@@ -59,27 +57,14 @@ tn_dims dims_between(int first, int end) {
     return dims;
 }
 
-/* The root has no slope at 0, where PyTorch's norms have a gradient of 0. */
-static tn_tensor *root_of(tn_scope *s, tn_tensor *total, double p) {
-    tn_tensor *is_zero = tn_eq(s, total, tn_int(s, 0));
-    tn_tensor *safe = tn_where(s, is_zero, tn_int(s, 1), total);
-    tn_tensor *root = p == 2 ? tn_sqrt(s, safe) : tn_pow(s, safe, tn_float(s, 1 / p));
-    return tn_where(s, is_zero, tn_float(s, p > 0 ? 0 : INFINITY), root);
+tn_tensor *places_in(tn_scope *s, tn_tensor *x) {
+    return reshape_as(s, count_to(s, size_of(s, tn_flatten(s, x, 0, -1), 0)), x);
 }
 
-tn_tensor *vector_norm(tn_scope *s, tn_tensor *x, double p, tn_dims dims, bool keepdim) {
-    tn_tensor *wide = widened(s, x), *norm;
-    if (p == 0)
-        norm = tn_sum(s, tn_ne(s, x, tn_int(s, 0)), dims, keepdim);
-    else if (p == 1)
-        norm = tn_sum(s, tn_abs(s, wide), dims, keepdim);
-    else if (p == 2)
-        norm = root_of(s, tn_sum(s, tn_mul(s, wide, wide), dims, keepdim), p);
-    else if (isinf(p))
-        norm = (p > 0 ? tn_amax : tn_amin)(s, tn_abs(s, x), dims, keepdim);
-    else
-        norm = root_of(s, tn_sum(s, tn_pow(s, tn_abs(s, wide), tn_float(s, p)), dims, keepdim), p);
-    return cast_to(s, norm, tn_dtype_of(x));
+tn_tensor *with_values_at(tn_scope *s, tn_tensor *x, tn_tensor *places, tn_tensor *values) {
+    tn_tensor *flat = APPLY(s, "scatter", tn_flatten(s, x, 0, -1), tn_flatten(s, places, 0, -1),
+                            tn_flatten(s, values, 0, -1));
+    return reshape_as(s, flat, x);
 }
 
 tn_tensor *aten_unary(aten_call *c) { return c->op->unary(c->s, c->x); }

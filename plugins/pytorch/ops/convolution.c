@@ -116,6 +116,12 @@ static tn_tensor *max_pool_with_indices(aten_call *c) {
     return aten_results(c, INPUTS(values, pool_largest(c, "max_pool_with_indices", 2)));
 }
 
+/* Integers are cut towards 0, so a whole mean must not have been rounded to just below itself. */
+static tn_tensor *as_average(aten_call *c, tn_tensor *y) {
+    if (tn_dtype_of(y) != tn_dtype_of(c->x)) y = tn_mul(c->s, y, tn_float(c->s, 1 + 0x1p-48));
+    return unbatched(c, c->op->variant, y);
+}
+
 static tn_tensor *avg_pool(aten_call *c) {
     tn_scope *s = c->s;
     int rank = c->op->variant;
@@ -123,7 +129,7 @@ static tn_tensor *avg_pool(aten_call *c) {
     if (!has_arg(c, "divisor_override")) {
         tn_attr counts = tn_attr_int("count_include_pad", arg_flag(c, "count_include_pad"));
         pool(c, "avg_pool", x, counts, &y, 1);
-        return unbatched(c, rank, y);
+        return as_average(c, y);
     }
     /* Padded until every window is whole, each mean is its sum over the same count. */
     import_window w = pool_window(c);
@@ -136,7 +142,7 @@ static tn_tensor *avg_pool(aten_call *c) {
     for (int dim = 2; dim < 2 + rank; dim++)
         sums = slice_between(s, sums, dim, tn_int(s, 0), size_of(s, y, dim));
     double factor = (double)tn_dims_product(&w.kernel) / arg_real(c, "divisor_override");
-    return unbatched(c, rank, tn_mul(s, sums, tn_float(s, factor)));
+    return as_average(c, tn_mul(s, sums, tn_float(s, factor)));
 }
 
 static tn_tensor *adaptive(aten_call *c, tn_tensor *x, const char *mode) {

@@ -1,6 +1,4 @@
 /* Constant and counting tensors. A constant one is a single element, expanded. */
-#include <math.h>
-
 #include "plugins/pytorch/ops/ops.h"
 
 static tn_dtype dtype_for(const aten_value *number) {
@@ -77,16 +75,26 @@ static tn_tensor *eye(aten_call *c) {
     return cast_to(s, tn_eq(s, tn_unsqueeze(s, rows, 1), columns), arg_dtype(c, TN_F32));
 }
 
-/* alpha - beta cos(2 pi n / N), and 1 for a window of one. */
-static tn_tensor *cosine_window(aten_call *c) {
+/* The row's variant says whether it is the upper triangle. */
+static tn_tensor *triangle_indices(aten_call *c) {
     tn_scope *s = c->s;
-    tn_tensor *length = arg_size(c, "window_length", 0);
-    tn_tensor *period = tn_sub(s, length, tn_int(s, !arg_flag(c, "periodic")));
-    tn_tensor *turns = tn_div(s, cast_to(s, count_to(s, length), TN_F64), period);
-    tn_tensor *wave = tn_cos(s, tn_mul(s, turns, tn_float(s, 2 * acos(-1))));
-    wave = tn_sub(s, arg_tensor(c, "alpha"), tn_mul(s, wave, arg_tensor(c, "beta")));
-    wave = tn_where(s, tn_eq(s, length, tn_int(s, 1)), tn_int(s, 1), wave);
-    return cast_to(s, wave, arg_dtype(c, TN_F32));
+    tn_tensor *all = APPLY(s, "expand", tn_scalar(s, 1, TN_BOOL),
+                           VECTOR(s, arg_size(c, "row", 0), arg_size(c, "col", 0)));
+    tn_tensor *places =
+        tn_nonzero(s, APPLY(s, c->op->variant ? "triu" : "tril", all, arg_size(c, "offset", 0)));
+    return cast_to(s, tn_transpose(s, places, 0, 1), arg_dtype(c, TN_I64));
+}
+
+enum { HANN, HAMMING, BLACKMAN, BARTLETT, KAISER };
+
+static tn_tensor *window(aten_call *c) {
+    static tn_tensor *(*const plain[])(tn_scope *, int64_t, bool, tn_dtype) = {
+        tn_hann_window, tn_hamming_window, tn_blackman_window, tn_bartlett_window};
+    int64_t length = arg_int(c, "window_length");
+    bool periodic = arg_flag(c, "periodic");
+    if (c->op->variant != KAISER)
+        return plain[c->op->variant](c->s, length, periodic, arg_dtype(c, 0));
+    return tn_kaiser_window(c->s, length, periodic, arg_real(c, "beta"), arg_dtype(c, 0));
 }
 
 static tn_tensor *one_hot(aten_call *c) {
@@ -96,6 +104,7 @@ static tn_tensor *one_hot(aten_call *c) {
     return cast_to(s, tn_eq(s, tn_unsqueeze(s, c->x, -1), classes), TN_I64);
 }
 
+#define WINDOW "window_length:i periodic:b=1"
 #define LIKE OPTIONS " memory_format:_"
 
 /* What `empty` leaves unset is zeros. */
@@ -118,9 +127,12 @@ const aten_op aten_creation_ops[] = {
     OP("linspace", "start:x end:x steps:i" OPTIONS, linspace),
     OP("logspace", "start:x end:x steps:i base:n=10" OPTIONS, linspace),
     OP("eye", "n:i m:i?" OPTIONS, eye),
-    OP("hann_window", "window_length:i periodic:b=1" OPTIONS " alpha:n=1/2 beta:n=1/2",
-       cosine_window),
-    OP("hamming_window", "window_length:i periodic:b=1 alpha:n=54/100 beta:n=46/100" OPTIONS,
-       cosine_window),
+    OP("tril_indices", "row:i col:i offset:i=0" OPTIONS, triangle_indices),
+    OP("triu_indices", "row:i col:i offset:i=0" OPTIONS, triangle_indices, .variant = true),
+    OP("hann_window", WINDOW OPTIONS, window, .variant = HANN),
+    OP("hamming_window", WINDOW OPTIONS, window, .variant = HAMMING),
+    OP("blackman_window", WINDOW OPTIONS, window, .variant = BLACKMAN),
+    OP("bartlett_window", WINDOW OPTIONS, window, .variant = BARTLETT),
+    OP("kaiser_window", WINDOW " beta:n=12" OPTIONS, window, .variant = KAISER),
     OP("one_hot", "self num_classes:i=-1", one_hot),
     END_OF_OPS};

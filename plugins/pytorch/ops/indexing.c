@@ -87,7 +87,8 @@ static tn_tensor *index_reduce(aten_call *c) {
     tn_scope *s = c->s;
     int rank = tn_ndim(c->x), dim = arg_dim(c, "dim", rank);
     tn_tensor *source = arg_tensor(c, "source");
-    tn_tensor *index = expand_as(s, along(s, arg_tensor(c, "index"), dim, rank), source);
+    tn_tensor *index = arg_tensor(c, "index");
+    index = rank ? expand_as(s, along(s, index, dim, rank), source) : reshape_as(s, index, source);
     return combine(s, c->x, dim, index, source, arg_text(c, "reduce"), arg_flag(c, "include_self"));
 }
 

@@ -1,4 +1,4 @@
-/* Products of vectors and matrices. */
+/* Products of vectors and matrices, systems and distances. */
 #include "plugins/pytorch/ops/ops.h"
 
 static tn_tensor *linear(aten_call *c) {
@@ -59,6 +59,8 @@ static tn_tensor *contract(tn_scope *s, tn_tensor *a, tn_dims a_dims, tn_tensor 
     tn_tensor *rows, *columns;
     a = as_factor(s, a, a_dims, false, &rows);
     b = as_factor(s, b, b_dims, true, &columns);
+    if (knows_shape(a) && knows_shape(b) && tn_size(a, 1) != tn_size(b, 0))
+        tn_fail(s, TN_ERROR_UNSUPPORTED, "summed dimensions that differ in size are not supported");
     return APPLY(s, "reshape", tn_matmul(s, a, b), JOIN(s, rows, columns));
 }
 
@@ -95,6 +97,68 @@ static tn_tensor *kron(tn_scope *s, tn_tensor *a, tn_tensor *b) {
     return APPLY(s, "reshape", tn_mul(s, a, b), sizes);
 }
 
+static tn_tensor *cdist(aten_call *c) {
+    return tn_cdist(c->s, c->x, arg_tensor(c, "x2"), arg_real(c, "p"));
+}
+
+/* The distances above the diagonal, row by row. */
+static tn_tensor *pdist(aten_call *c) {
+    tn_scope *s = c->s;
+    tn_tensor *rows = count_to(s, size_of(s, c->x, 0));
+    return tn_masked_select(s, tn_cdist(s, c->x, c->x, arg_real(c, "p")),
+                            tn_lt(s, tn_unsqueeze(s, rows, 1), rows));
+}
+
+/* Without `dim`, along the first of size 3. */
+static tn_tensor *cross(aten_call *c) {
+    int dim = arg_axis(c, "dim");
+    while (!has_arg(c, "dim") && dim + 1 < tn_ndim(c->x) && known_size(c->s, c->x, dim) != 3) dim++;
+    return tn_cross(c->s, c->x, arg_tensor(c, "other"), dim);
+}
+
+/* The _ex forms also give a code for each matrix, which is 0 since a failure fails the run. */
+static tn_tensor *with_status(aten_call *c, tn_tensor *y) {
+    if (!c->op->variant) return y;
+    tn_tensor *zero = tn_scalar(c->s, 0, TN_I32);
+    return aten_results(c, INPUTS(y, APPLY(c->s, "expand", zero, sizes_of(c->s, c->x, 0, -2))));
+}
+
+static tn_tensor *inverse(aten_call *c) { return with_status(c, tn_inv(c->s, c->x)); }
+
+static tn_tensor *cholesky(aten_call *c) {
+    return with_status(c, tn_cholesky(c->s, c->x, arg_flag(c, "upper")));
+}
+
+static tn_tensor *solve(aten_call *c) {
+    arg_must_be(c, "left", 1);
+    return tn_solve(c->s, c->x, arg_tensor(c, "B"));
+}
+
+static tn_tensor *solve_triangular(aten_call *c) {
+    return tn_solve_triangular(c->s, c->x, arg_tensor(c, "B"), arg_flag(c, "upper"),
+                               arg_flag(c, "left"), arg_flag(c, "unitriangular"));
+}
+
+static tn_tensor *cholesky_solve(aten_call *c) {
+    return tn_cholesky_solve(c->s, c->x, arg_tensor(c, "input2"), arg_flag(c, "upper"));
+}
+
+static tn_tensor *matrix_power(aten_call *c) {
+    return tn_matrix_power(c->s, c->x, arg_int(c, "n"));
+}
+
+static tn_tensor *slogdet(aten_call *c) {
+    tn_tensor *results[2] = {NULL};
+    results[0] = tn_slogdet(c->s, c->x, &results[1]);
+    return aten_results(c, results, 2);
+}
+
+static tn_tensor *sum_to_size(aten_call *c) {
+    if (!tn_dtype_in(tn_dtype_of(c->x), TN_DTYPES_FLOAT))
+        tn_fail(c->s, TN_ERROR_UNSUPPORTED, "it is supported only for floats");
+    return APPLY(c->s, "sum_to_size", c->x, arg_sizes(c, "size"));
+}
+
 #define PRODUCT(names, function) OP(names, "self other", aten_binary, .binary = (function))
 #define ADDED(name, function)                                                                      \
     OP(name, "self a b beta:n=1 alpha:n=1", add_product, .binary = (function))
@@ -119,4 +183,19 @@ const aten_op aten_linalg_ops[] = {
     OP("linalg_vecdot", "x y dim:i=-1", vecdot),
     OP("bilinear", "input1 input2 weight bias?", bilinear),
     OP("det linalg_det", "self", aten_unary, .unary = tn_det),
+    OP("logdet", "self", aten_unary, .unary = tn_logdet),
+    OP("slogdet linalg_slogdet", "self", slogdet),
+    OP("inverse linalg_inv", "self", inverse),
+    OP("linalg_inv_ex", "self check_errors:_", inverse, .variant = true),
+    OP("cholesky linalg_cholesky", "self upper:b=0", cholesky),
+    OP("linalg_cholesky_ex", "self upper:b=0 check_errors:_", cholesky, .variant = true),
+    OP("cholesky_solve", "self input2 upper:b=0", cholesky_solve),
+    OP("linalg_solve", "A B left:b=1", solve),
+    OP("linalg_solve_triangular", "self B upper:b left:b=1 unitriangular:b=0", solve_triangular),
+    OP("matrix_power linalg_matrix_power", "self n:i", matrix_power),
+    OP("cdist _cdist_forward", "x1 x2 p:n=2 compute_mode:_", cdist),
+    OP("pdist _pdist_forward", "self p:n=2", pdist),
+    OP("cross", "self other dim:i?", cross),
+    OP("linalg_cross", "self other dim:i=-1", cross),
+    OP("sum_to_size", "self size:l", sum_to_size),
     END_OF_OPS};

@@ -116,7 +116,7 @@ static tn_tensor *norm_except(aten_call *c, double p) {
     tn_dims dims = {0};
     for (int dim = 0; dim < rank; dim++)
         if (dim != kept) dims.size[dims.rank++] = dim;
-    return dims.rank ? vector_norm(c->s, c->x, p, dims, kept >= 0) : tn_abs(c->s, c->x);
+    return dims.rank ? tn_vector_norm(c->s, c->x, p, dims, kept >= 0) : tn_abs(c->s, c->x);
 }
 
 static tn_tensor *norm_except_dim(aten_call *c) { return norm_except(c, arg_real(c, "pow")); }

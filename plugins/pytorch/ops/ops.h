@@ -87,8 +87,9 @@ tn_tensor *as_floats(tn_scope *s, tn_tensor *x);
 /* first, first + 1, ... without `end`. */
 tn_dims dims_between(int first, int end);
 
-/* The p-norm over `dims`, or over all if that is empty. */
-tn_tensor *vector_norm(tn_scope *s, tn_tensor *x, double p, tn_dims dims, bool keepdim);
+/* Each element's row-major place, in the shape of `x`; and a copy of `x` with `values` at some. */
+tn_tensor *places_in(tn_scope *s, tn_tensor *x);
+tn_tensor *with_values_at(tn_scope *s, tn_tensor *x, tn_tensor *places, tn_tensor *values);
 
 /* The translators that several families use. */
 tn_tensor *aten_unary(aten_call *c);  /* the row's `unary` of the first argument */

@@ -1,6 +1,4 @@
 /* Reductions, running totals and norms. */
-#include <math.h>
-
 #include "plugins/pytorch/ops/ops.h"
 
 typedef tn_tensor *reducer(tn_scope *s, tn_tensor *x, tn_dims dims, bool keepdim);
@@ -72,30 +70,26 @@ static tn_tensor *running(aten_call *c) {
 
 static tn_tensor *norm_of(aten_call *c, const char *order) {
     double p = aten_is_number(arg(c, order)) ? arg_real(c, order) : 2;
-    return vector_norm(c->s, cast_to(c->s, c->x, arg_dtype(c, 0)), p, arg_dims(c, "dim"),
-                       arg_flag(c, "keepdim"));
+    return tn_vector_norm(c->s, cast_to(c->s, c->x, arg_dtype(c, 0)), p, arg_dims(c, "dim"),
+                          arg_flag(c, "keepdim"));
 }
 
 static tn_tensor *norm(aten_call *c) { return norm_of(c, "p"); }
 
 static tn_tensor *linalg_vector_norm(aten_call *c) { return norm_of(c, "ord"); }
 
-/* Of matrices, those that are sums: Frobenius's, and the largest or least of a column or a row. */
+/* The row's variant says whether it is always that of matrices. */
 static tn_tensor *linalg_norm(aten_call *c) {
-    tn_scope *s = c->s;
     const aten_value *order = arg(c, "ord");
     tn_dims dims = arg_dims(c, "dim");
-    if (!has_arg(c, "dim") && c->op->variant) dims = TN_DIMS(-2, -1);
-    if (!dims.rank && order->kind != ATEN_NONE) dims = dims_between(0, tn_ndim(c->x));
-    bool is_frobenius = order->kind == ATEN_NONE || position_among(arg_text(c, "ord"), "fro") == 0;
-    tn_tensor *x = cast_to(s, c->x, arg_dtype(c, 0));
-    if (is_frobenius) return vector_norm(s, x, 2, dims, arg_flag(c, "keepdim"));
-    if (dims.rank != 2 && aten_is_number(order)) return norm_of(c, "ord");
-    double p = aten_is_number(order) ? arg_real(c, "ord") : 2;
-    if (fabs(p) != 1 && !isinf(p))
-        tn_fail(s, TN_ERROR_UNSUPPORTED, "an 'ord' that needs singular values is not supported");
-    x = vector_norm(s, x, 1, TN_DIMS(dims.size[isinf(p) != 0]), true);
-    return (p > 0 ? tn_amax : tn_amin)(s, x, dims, arg_flag(c, "keepdim"));
+    bool is_matrix = c->op->variant || order->kind == ATEN_STRING ||
+                     (order->kind != ATEN_NONE && (dims.rank ? dims.rank : tn_ndim(c->x)) == 2);
+    if (!is_matrix) return norm_of(c, "ord");
+    char number[32];
+    snprintf(number, sizeof number, "%g", arg_real(c, "ord"));
+    return tn_matrix_norm(c->s, cast_to(c->s, c->x, arg_dtype(c, 0)),
+                          aten_is_number(order) ? number : order->text, dims,
+                          arg_flag(c, "keepdim"));
 }
 
 static tn_tensor *cosine_similarity(aten_call *c) {
@@ -109,12 +103,12 @@ static tn_tensor *cosine_similarity(aten_call *c) {
 
 static tn_tensor *pairwise_distance(aten_call *c) {
     tn_tensor *gap = tn_add(c->s, tn_sub(c->s, c->x, arg_tensor(c, "x2")), arg_tensor(c, "eps"));
-    return vector_norm(c->s, gap, arg_real(c, "p"), TN_DIMS(-1), arg_flag(c, "keepdim"));
+    return tn_vector_norm(c->s, gap, arg_real(c, "p"), TN_DIMS(-1), arg_flag(c, "keepdim"));
 }
 
 static tn_tensor *dist(aten_call *c) {
     tn_tensor *gap = tn_sub(c->s, c->x, arg_tensor(c, "other"));
-    return vector_norm(c->s, gap, arg_real(c, "p"), TN_DIMS(), false);
+    return tn_vector_norm(c->s, gap, arg_real(c, "p"), TN_DIMS(), false);
 }
 
 #define OVER " dim:l? keepdim:b=0"

@@ -73,60 +73,22 @@ static tn_tensor *unfold(aten_call *c) {
     return tn_unfold(c->s, c->x, arg_axis(c, "dimension"), arg_int(c, "size"), arg_int(c, "step"));
 }
 
-/* The tensor with the two dimensions merged at the end; *places gets the diagonal's in that. */
-static tn_tensor *as_matrices(aten_call *c, tn_tensor *x, tn_tensor **places) {
-    tn_scope *s = c->s;
-    int first = arg_dim(c, "dim1", tn_ndim(x)), second = arg_dim(c, "dim2", tn_ndim(x));
-    if (first == second) tn_fail(s, TN_ERROR_ARGUMENT, "dim1 and dim2 must differ");
-    x = tn_movedim(s, tn_movedim(s, x, first, -1), second - (second > first), -1);
-    tn_tensor *offset = arg_size(c, "offset", 0), *zero = tn_int(s, 0);
-    tn_tensor *row = tn_maximum(s, tn_neg(s, offset), zero), *column = tn_maximum(s, offset, zero);
-    tn_tensor *columns = size_of(s, x, -1);
-    tn_tensor *length =
-        tn_minimum(s, tn_sub(s, size_of(s, x, -2), row), tn_sub(s, columns, column));
-    tn_tensor *steps = tn_mul(s, count_to(s, length), tn_add(s, columns, tn_int(s, 1)));
-    *places = tn_add(s, steps, tn_add(s, tn_mul(s, row, columns), column));
-    return x;
+static tn_tensor *diagonal_of(aten_call *c, tn_tensor *x) {
+    return tn_diagonal(c->s, x, arg_int(c, "offset"), arg_axis(c, "dim1"), arg_axis(c, "dim2"));
 }
 
-static tn_tensor *diagonal(aten_call *c) {
-    tn_tensor *places, *matrices = as_matrices(c, c->x, &places);
-    return tn_index_select(c->s, tn_flatten(c->s, matrices, -2, -1), -1, places);
-}
-
-static tn_tensor *with_diagonal(aten_call *c, tn_tensor *x, tn_tensor *part) {
-    tn_scope *s = c->s;
-    int first = arg_dim(c, "dim1", tn_ndim(x)), second = arg_dim(c, "dim2", tn_ndim(x));
-    tn_tensor *places, *matrices = as_matrices(c, x, &places);
-    x = reshape_as(s, tn_index_copy(s, tn_flatten(s, matrices, -2, -1), -1, places, part),
-                   matrices);
-    return tn_movedim(s, tn_movedim(s, x, -1, second - (second > first)), -1, first);
-}
+static tn_tensor *diagonal(aten_call *c) { return diagonal_of(c, c->x); }
 
 static tn_tensor *diagonal_back(aten_call *c, tn_tensor *part) {
-    return with_diagonal(c, c->x, part);
+    return with_values_at(c->s, c->x, diagonal_of(c, places_in(c->s, c->x)), part);
 }
 
 static tn_tensor *diag_embed(aten_call *c) {
-    tn_scope *s = c->s;
-    int rank = tn_ndim(c->x) + 1, first = arg_dim(c, "dim1", rank),
-        second = arg_dim(c, "dim2", rank);
-    if (rank > TN_MAX_RANK || first == second) tn_fail(s, TN_ERROR_ARGUMENT, "no such diagonal");
-    if (tn_scope_status(s) != TN_OK) return NULL;
-    tn_tensor *side = tn_add(s, size_of(s, c->x, -1), tn_abs(s, arg_size(c, "offset", 0)));
-    tn_tensor *sizes[TN_MAX_RANK];
-    for (int dim = 0, next = 0; dim < rank; dim++)
-        sizes[dim] = dim == first || dim == second ? side : size_of(s, c->x, next++);
-    tn_tensor *zero = tn_scalar(s, 0, tn_dtype_of(c->x));
-    return with_diagonal(c, APPLY(s, "expand", zero, vector_of(s, sizes, rank)), c->x);
+    return tn_diag_embed(c->s, c->x, arg_int(c, "offset"), arg_axis(c, "dim1"),
+                         arg_axis(c, "dim2"));
 }
 
-static tn_tensor *diag(aten_call *c) {
-    c->parameters[1].name = "offset";
-    return tn_ndim(c->x) == 1 ? diag_embed(c) : diagonal(c);
-}
-
-static tn_tensor *trace(aten_call *c) { return tn_sum(c->s, diagonal(c), TN_DIMS(), false); }
+static tn_tensor *diag(aten_call *c) { return tn_diag(c->s, c->x, arg_int(c, "diagonal")); }
 
 /* slice_scatter and its kin. */
 static tn_tensor *scatter_view(aten_call *c) {
@@ -244,8 +206,8 @@ const aten_op aten_slicing_ops[] = {
        .put_back = diagonal_back),
     OP("diagonal_scatter", "self src" DIAGONAL, scatter_view, .put_back = diagonal_back),
     OP("diag_embed", "self offset:i=0 dim1:i=-2 dim2:i=-1", diag_embed),
-    OP("diag", "self diagonal:i=0 dim1:i=0 dim2:i=1", diag),
-    OP("trace", "self" DIAGONAL, trace),
+    OP("diag", "self diagonal:i=0", diag),
+    OP("trace", "self", aten_unary, .unary = tn_trace),
     OP("split unsafe_split", "self split_size:i dim:i=0", split_evenly, PART),
     OP("split split_with_sizes unsafe_split_with_sizes", "self sizes:l dim:i=0", split_with_sizes,
        PART),

@@ -68,6 +68,7 @@ static tn_tensor *histc(aten_call *c) {
 }
 
 static tn_tensor *bincount(aten_call *c) {
+    c->promises = NULL; /* export says i64 also where there are weights */
     return tn_bincount(c->s, c->x, arg_tensor(c, "weights"), arg_int(c, "minlength"));
 }
 

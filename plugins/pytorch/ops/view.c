@@ -199,6 +199,12 @@ static tn_tensor *as_strided(aten_call *c) {
     return APPLY(s, "index_select", tn_flatten(s, memory, 0, -1), places);
 }
 
+static tn_tensor *as_strided_scatter(aten_call *c) {
+    tn_tensor *x = c->x;
+    c->x = places_in(c->s, x);
+    return with_values_at(c->s, x, as_strided(c), arg_tensor(c, "src"));
+}
+
 #define REGROUPS (ATEN_RESHAPE | ATEN_ANY_RANK | ATEN_COMPLEX)
 #define REORDERS (ATEN_VIEW | ATEN_COMPLEX)
 #define TRANSPOSES transpose, REORDERS | ATEN_ANY_RANK, .put_back = transpose_part
@@ -233,4 +239,5 @@ const aten_op aten_view_ops[] = {
     OP("requires_grad", "self requires_grad:_", aten_identity, ATEN_MAY_BE_SELF | ATEN_ANY_RANK),
     OP("detach prim::data", "self", detach, REGROUPS, .put_back = unchanged_part),
     OP("as_strided", "self size:l stride:l storage_offset:i?", as_strided, ATEN_VIEW),
+    OP("as_strided_scatter", "self src size:l stride:l storage_offset:i?", as_strided_scatter),
     END_OF_OPS};

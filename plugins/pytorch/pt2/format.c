@@ -17,7 +17,11 @@ enum { SCHEMA_MAJOR = 8, MAX_JSON_MIB = 256 };
     "with PyTorch 2.9 or later, torch.export.save(torch.export.export(model, inputs), "            \
     "\"model.pt2\")"
 #define DECOMPOSE                                                                                  \
+    "for a file of Core ATen's operators, run in Python: "                                         \
     "torch.export.save(torch.export.load(\"model.pt2\").run_decompositions(), \"core.pt2\")"
+#define TO_ONNX                                                                                    \
+    "run_decompositions() has left that as it is, so try ONNX, in Python: "                        \
+    "torch.onnx.export(torch.export.load(\"model.pt2\"), f=\"model.onnx\")"
 
 /* NULL, without failing, if there is no such entry. */
 static json_t *read_json(pt2 *file, const char *folder, const char *model, const char *ending) {
@@ -112,7 +116,8 @@ static tn_graph *load_graph(tn_scope *s, const tn_source *source) {
     if (open_file(&file, s, source)) {
         pt2_check_operators(&file, field(field(file.model, "graph_module"), "graph"));
         if (tn_scope_status(s) == TN_OK) graph = program_record(&file.program, pt2_record, &file);
-        program_advise(s, "for a file of Core ATen's operators, run in Python: " DECOMPOSE);
+        const char *dialect = text_of(json_array_get(field(file.model, "verifiers"), 0));
+        program_advise(s, strcmp(dialect, "ATEN") == 0 ? TO_ONNX : DECOMPOSE);
     }
     close_file(&file);
     return graph;

@@ -18,11 +18,13 @@ static outcome try_branch(frame *f, const syntax *block) {
     script *file = f->file;
     frame branch = *f;
     outcome before = {f->slots, file->passes, f->importer->checks, file->next_hint, false, false};
-    int effects = file->change_count + f->importer->write_count;
+    int writes = f->importer->write_count, oldest = file->oldest_changed;
+    int epoch = ++f->importer->epoch;
     branch.slots = arena_allocate(&f->importer->arena, (size_t)f->slot_count + 1, sizeof *f->slots);
     if (!script_step(file, f->slot_count / 8)) return before;
     memcpy(branch.slots, f->slots, (size_t)f->slot_count * sizeof *f->slots);
     file->passes = NULL;
+    file->oldest_changed = epoch;
     file->branch_depth++;
     script_run(&branch, block);
     file->branch_depth--;
@@ -31,7 +33,9 @@ static outcome try_branch(frame *f, const syntax *block) {
                       f->importer->checks,
                       file->next_hint,
                       file->raised != NULL,
-                      branch.returned || effects != file->change_count + f->importer->write_count};
+                      branch.returned || file->oldest_changed < epoch ||
+                          writes != f->importer->write_count};
+    if (oldest < file->oldest_changed) file->oldest_changed = oldest;
     if (result.raises) result.passes = tn_bool(f->importer->s, false);
     file->raised = NULL;
     file->passes = before.passes;

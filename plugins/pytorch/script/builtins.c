@@ -17,6 +17,10 @@ int64_t script_constant(script *file, const aten_value *value) {
     return script_ok(file) ? value->integer : 0;
 }
 
+static void note_change(script *file, const aten_value *container) {
+    if (container->epoch < file->oldest_changed) file->oldest_changed = container->epoch;
+}
+
 static bool is_same_key(script *file, const aten_value *a, const aten_value *b) {
     if (a->tensor || b->tensor) script_refuse_branch(file);
     if (aten_is_number(a) && aten_is_number(b))
@@ -69,7 +73,7 @@ void script_store(script *file, aten_value *container, aten_value *key, aten_val
     aten_value **place = script_find(file, container, key);
     bool is_module = container->kind == ATEN_OBJECT &&
                      script_find(file, container, &(aten_value){ATEN_STRING, .text = ""});
-    file->change_count++;
+    note_change(file, container);
     if (is_module && !(place && is_same_key(file, *place, item))) {
         replace_attribute(file, place, key, item);
     } else if (place) {
@@ -184,12 +188,12 @@ static aten_value *repeat(builtin_call *c) {
 }
 
 static aten_value *extend(builtin_call *c) {
-    c->file->change_count++;
+    note_change(c->file, c->a);
     return extended(c, c->a, c->b, 0, 1);
 }
 
 static aten_value *append(builtin_call *c) {
-    c->file->change_count++;
+    note_change(c->file, c->a);
     aten_append(c->importer, c->a, c->b);
     return c->a;
 }
@@ -226,7 +230,7 @@ static aten_value *pop(builtin_call *c) {
     int width = c->a->kind == ATEN_LIST ? 1 : 2;
     memmove(place + 1 - width, place + 1, (size_t)(end - place - 1) * sizeof *place);
     c->a->count -= width;
-    c->file->change_count++;
+    note_change(c->file, c->a);
     script_step(c->file, c->a->count / 64);
     return item;
 }
@@ -252,7 +256,7 @@ static aten_value *slice(builtin_call *c) {
 static aten_value *reverse(builtin_call *c) {
     aten_value *old = copy(c);
     for (int i = 0; i < old->count; i++) c->a->items[i] = old->items[old->count - 1 - i];
-    c->file->change_count++;
+    note_change(c->file, c->a);
     return aten_none();
 }
 

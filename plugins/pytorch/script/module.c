@@ -126,10 +126,36 @@ static aten_value *read_object(reader *r, const pickled *call, const char *path,
     return object;
 }
 
+/* A member of an enum is pickled as its class and its value, and the source has it by its name. */
+static aten_value *read_member(reader *r, const pickled *call) {
+    program *p = &r->file->program;
+    const char *class_name = pickled_text(call->callee);
+    const syntax *class = script_definition(r->file, class_name);
+    const pickled *given = call->arguments;
+    for (const syntax *member = class ? class->second : NULL; member && script_step(r->file, 1);
+         member = member->next) {
+        const aten_value *own =
+            member->kind == SYNTAX_ASSIGN && member->second ? member->second->value : NULL;
+        if (!own || !member->first->text ||
+            (own->text ? strcmp(own->text, pickled_text(given)) != 0
+                       : own->integer != given->integer))
+            continue;
+        const aten_value name = {ATEN_STRING, .text = member->first->text};
+        aten_value *value = aten_string(&p->importer, program_path(p, class_name, &name));
+        if (aten_ok(&p->importer)) value->kind = ATEN_NAME;
+        return value;
+    }
+    tn_fail(p->importer.s, TN_ERROR_FORMAT, "a value is no member of its enum");
+    return aten_none();
+}
+
 static aten_value *read_call(reader *r, const pickled *call, const char *path, weight_kind kind,
                              int depth) {
     program *p = &r->file->program;
     const char *name = pickled_text(call->callee);
+    bool is_member =
+        call->arguments->kind == PICKLED_INT || call->arguments->kind == PICKLED_STRING;
+    if (after(name, "__torch__.") && is_member) return read_member(r, call);
     if (after(name, "__torch__.")) return read_object(r, call, path, depth);
     if (after(name, "torch.jit._pickle.") || strcmp(name, "torch.device") == 0)
         return read_value(r, pickled_item(call->arguments, 0), path, WEIGHT_CONSTANT, depth + 1);

@@ -48,7 +48,7 @@ typedef struct script {
     const char *label;
     int steps;
     int depth;
-    int change_count;   /* of lists, dicts and attributes */
+    int oldest_changed; /* the least epoch of the lists, dicts and objects that have changed */
     int branch_depth;   /* of branches that only a run can choose between */
     tn_tensor *passes;  /* in those: whether a run raises no exception, or NULL if none can */
     const char *raised; /* the message of an exception that is on its way up, or NULL */

@@ -69,6 +69,8 @@ def indexing(x: Tensor, p: Tensor, n: Tensor) -> list[Any]:
             torch.bucketize(x, x[0, 0].sort()[0]),
         ),
         *(x @ x.mT, torch.baddbmm(x[..., :3], x, x.mT, beta=2, alpha=3), x[0, 0].outer(x[0, 1])),
+        *(torch.cdist(x, x.flip(1), 3), F.pdist(x[0]), torch.fft.irfft(torch.fft.rfft(x) * 2, 4)),
+        torch.stft(p[0, 0], 4, 2, window=torch.hann_window(4), return_complex=True).abs(),
         *(torch.einsum("bij,bik->jk", x, x), torch.tensordot(x, x, ([0, 2], [0, 2]))),
     ]
 

@@ -21,6 +21,7 @@ def tensors_of(result: Any) -> list[torch.Tensor]:
 def save_run(path: Path, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
     named = {f"input{i}": t for i, t in enumerate(inputs)}
     named |= {f"output{i}": t for i, t in enumerate(outputs)}
+    named = {name: t.float() if t.dtype == torch.bfloat16 else t for name, t in named.items()}
     save_file({name: t.detach().clone().contiguous() for name, t in named.items()}, path)
 
 

@@ -13,7 +13,17 @@ from torch.utils import _pytree as pytree
 from programs import files
 
 TRACED_SAMPLES, EXPORTED_SAMPLES = 10, 6
-RANDOM = ("rand", "empty", "dropout", "normal", "bernoulli", "multinomial", "uniform", "rrelu")
+RANDOM = (
+    "rand",
+    "multi_head_attention",
+    "empty",
+    "dropout",
+    "normal",
+    "bernoulli",
+    "multinomial",
+    "uniform",
+    "rrelu",
+)
 LEFT_OUT = (
     *RANDOM,
     *("exponential", "geometric", "cauchy", "fractional", "lowrank", "jiterator", "sparse"),
