@@ -33,11 +33,6 @@ matrix output_vector(const problem *p, int output) {
     return (matrix){(char *)y->data + p->item * length * p->bytes, length, 1, 1, length};
 }
 
-double element(const problem *p, matrix x, int64_t row, int64_t column) {
-    const void *place = at(p, x, row, column);
-    return p->bytes == 4 ? *(const float *)place : *(const double *)place;
-}
-
 void set_element(const problem *p, matrix x, int64_t row, int64_t column, double value) {
     if (p->bytes == 4)
         *(float *)at(p, x, row, column) = (float)value;

@@ -96,7 +96,11 @@ static inline matrix part(const problem *p, matrix x, int64_t row, int64_t colum
 /* An element and the leading dimension, as two arguments. */
 #define AT(x, row, column) at(p, x, row, column), I_((x).column_stride)
 
-double element(const problem *p, matrix x, int64_t row, int64_t column);
+static inline double element(const problem *p, matrix x, int64_t row, int64_t column) {
+    const void *place = at(p, x, row, column);
+    return p->bytes == 4 ? *(const float *)place : *(const double *)place;
+}
+
 void set_element(const problem *p, matrix x, int64_t row, int64_t column, double value);
 
 /* Between any layouts. copy_block stays on this thread. */

@@ -3,6 +3,7 @@
 #include "backends/openblas/lapack.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 /* LAPACK's own blocks are at most this wide. */
@@ -27,6 +28,25 @@ tn_matrix_fault factor_qr(problem *p) {
     return TN_MATRIX_FINE;
 }
 
+enum { SMALL = 32 };
+
+/* A lower bound of a small triangle's reciprocal condition, from the system whose terms never
+ * cancel. It mostly spares LAPACK's estimate, which costs more than the factorisation. */
+static double least_rcond(const problem *p, matrix r) {
+    double x[SMALL], norm = 0, inverse_norm = 0;
+    for (int64_t i = r.columns - 1; i >= 0; i--) {
+        double sum = 1, size = fabs(element(p, r, i, i));
+        for (int64_t j = i + 1; j < r.columns; j++) {
+            sum += fabs(element(p, r, i, j)) * x[j];
+            size += fabs(element(p, r, i, j));
+        }
+        x[i] = sum / fabs(element(p, r, i, i));
+        norm = fmax(norm, size);
+        inverse_norm = fmax(inverse_norm, x[i]);
+    }
+    return 1 / (norm * inverse_norm);
+}
+
 /* A tall matrix that is clearly of full rank needs only a plain QR. Any other gets gelsy. */
 tn_matrix_fault solve_least_squares(problem *p) {
     const lapack *call = p->call;
@@ -43,11 +63,13 @@ tn_matrix_fault solve_least_squares(problem *p) {
     copy_matrix(p, a, p->a);
     copy_matrix(p, part(p, x, 0, 0, m, k), p->b);
     if (!is_finite(p, a, false)) return TN_MATRIX_NOT_FINITE;
-    if (m >= n) {
-        reflectors_by_qr(p, &q);
+    if (m >= n) reflectors_by_qr(p, &q);
+    bool is_full = m >= n && n <= SMALL && least_rcond(p, a) > limit;
+    if (m >= n && !is_full) {
         call->trcon("1", "U", "N", I_(n), AT(a, 0, 0), rcond.data, work, integers, &info, 1, 1, 1);
+        is_full = element(p, rcond, 0, 0) > limit;
     }
-    if (m >= n && element(p, rcond, 0, 0) > limit) {
+    if (is_full) {
         reflect(p, &q, APPLY_TRANSPOSE, x);
         call->trsm("L", "U", "N", "N", I_(n), I_(k), call->one, AT(a, 0, 0), AT(x, 0, 0), 1, 1, 1,
                    1);

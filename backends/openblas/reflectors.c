@@ -45,11 +45,9 @@ static void qr_update(const problem *p, blocked *f, int64_t k, int64_t width, in
 
 reflectors take_reflectors(problem *p, matrix a, int64_t columns) {
     const int64_t count = least(a.rows, a.columns);
-    reflectors q = {.f = {a,
-                          count <= 128    ? 16
-                          : count <= 1024 ? 48
-                                          : 96,
-                          qr_panel, qr_update, 0, false}};
+    const bool is_narrow = count <= 96 || (count <= 256 && a.rows > 16 * count);
+    const int64_t width = is_narrow ? 16 : count <= 1024 ? 32 : 64;
+    reflectors q = {.f = {a, width, qr_panel, qr_update, 0, false}};
     q.t = take_matrix(p, q.f.width, count);
     q.tau = take(p, count + 1);
     q.work = take(p, q.f.width * most(columns, a.columns));

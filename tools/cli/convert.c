@@ -43,6 +43,15 @@ static bool has_extension(const tn_format_info *format, const char *extension) {
     return false;
 }
 
+/* Whether the metadata is only a sound's rate, and goes to a sound file. */
+static bool keeps_sample_rate(const tn_map *tensors, const char *path) {
+    const char *dot = strrchr(path, '.');
+    for (int i = 0; dot && tn_format_at(i); i++)
+        if (strcmp(tn_format_at(i)->name, "sound") == 0 && has_extension(tn_format_at(i), dot + 1))
+            return tn_map_metadata(tensors, "sample_rate") && !tn_map_metadata_key(tensors, 1);
+    return false;
+}
+
 /* Whether a model's weights are asked for, by a file that holds only tensors. */
 static bool takes_weights(tn_scope *s, const cli_arguments *arguments) {
     const char *dot = strrchr(arguments->words[1], '.');
@@ -67,7 +76,8 @@ static int convert(tn_scope *s, cli_arguments *arguments) {
             file_fail_context(s, arguments->words[0], name);
     }
     if (tn_save_map(s, arguments->words[1], tensors, options.items, options.count) == TN_OK &&
-        tn_map_metadata_key(tensors, 0) && !writes_safetensors(arguments->words[1], options))
+        tn_map_metadata_key(tensors, 0) && !writes_safetensors(arguments->words[1], options) &&
+        !keeps_sample_rate(tensors, arguments->words[1]))
         fputs("warning: the input's metadata is left out, as only safetensors can hold it\n",
               stderr);
     return EXIT_DONE;

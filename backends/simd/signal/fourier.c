@@ -107,7 +107,8 @@ static bool describe(transform *t, const tn_job *job) {
     t->n = t->is_halved ? t->length / 2 : t->length;
     t->rows = numel(in) / t->in_stride;
     const bool may_be_long = kind == COMPLEX || t->is_halved;
-    t->is_long = may_be_long && t->n > (2 * t->rows > lanes ? 1000 : 128);
+    const bool spills = t->n * 2 * t->vector_bytes > simd.l1_bytes && t->n % (lanes * lanes) == 0;
+    t->is_long = may_be_long && (spills || t->n > (2 * t->rows > lanes ? 1000 : 128));
     if (t->n > (t->is_long ? INT64_C(1) << 40 : 8192) ||
         !factorize(t->stages, 1 + t->is_long, t->n))
         return false;
@@ -341,10 +342,17 @@ static void run_step(long_signal signal, int64_t count, tn_task *step, int worke
 static void transform_long(void *context, int64_t task, int worker) {
     const transform *t = context;
     const int64_t lanes = t->kernels->lanes, blocks = divide_up(t->n / 2, TANGLE_BLOCK);
-    const int64_t end = part_start(t->rows, t->tasks, task + 1);
+    const int64_t end = part_start(t->rows, t->tasks, task + 1), row_bytes = t->n * 2 * t->bytes;
+    const bool is_streamed =
+        4 * row_bytes < simd.l2_bytes && t->rows * row_bytes > 4 * simd.l2_bytes;
     for (int64_t row = part_start(t->rows, t->tasks, task); row < end; row++) {
         const char *in = (const char *)t->job->inputs[0]->data + row * t->in_stride * t->bytes;
         char *out = (char *)t->job->outputs[0]->data + row * t->out_stride * t->bytes;
+        /* Columns are read in an order that the hardware does not foresee. */
+        for (int64_t at = 0; is_streamed && at < row_bytes; at += 64) {
+            __builtin_prefetch(in + at, 0, 2);
+            __builtin_prefetch(out + at, 1, 2);
+        }
         if (t->kind == TO_REALS) {
             char *spare = t->spare + worker * t->in_stride * t->bytes;
             run_step((long_signal){t, in, spare}, blocks, untangle_block, worker);

@@ -52,6 +52,8 @@ static tn_status istft_shapes(tn_job *job) {
                        "%" PRId64 " frames of %" PRId64
                        " bins are no transform with n_fft %" PRId64,
                        frames, bins, n);
+    if (n != TN_UNKNOWN && tn_job_int(job, "hop") > n)
+        return tn_fail(s, TN_ERROR_ARGUMENT, "a hop longer than a frame leaves samples uncovered");
     if (length < 0 || trim < 0 || (n != TN_UNKNOWN && trim > n / 2))
         return tn_fail(s, TN_ERROR_ARGUMENT, "the length or the trim is out of range");
     if (length == 0 && (frames == TN_UNKNOWN || n == TN_UNKNOWN))
