@@ -59,7 +59,8 @@ static void check_completeness(tally *t, const suite *u, bool ran, bool is_refer
 
     const tn_op_def *def = tn_op_definition(u->op);
     tn_dtypes taken = t->dtypes[OUTCOME_NATIVE] | t->dtypes[OUTCOME_DECOMPOSED];
-    bool opaque = !def->decompose && !(def->flags & TN_OP_PRIMITIVE);
+    const bool needs_svd = strcmp(def->name, "pinv") == 0 || strcmp(def->name, "lstsq") == 0;
+    bool opaque = needs_svd || (!def->decompose && !(def->flags & TN_OP_PRIMITIVE));
     if (u->count == 0)
         say(&t->findings, "the operator has no cases\n");
     else if (is_reference && !t->dtypes[OUTCOME_NATIVE] &&
