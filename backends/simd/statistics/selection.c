@@ -1,4 +1,4 @@
-/* kthvalue and median, by quickselect on keys that order as the elements do. */
+/* kthvalue, median and mode, by partitioning keys that order as the elements do. */
 #include "backends/simd/ops/rows.h"
 
 #include <string.h>
@@ -51,15 +51,19 @@ static uint64_t draw_key(const uint64_t *keys, int64_t count, uint64_t *state) {
     return keys[(*state >> 32) * (uint64_t)min(count, UINT32_MAX) >> 32];
 }
 
+static uint64_t draw_pivot(const uint64_t *keys, int64_t count, uint64_t *state) {
+    const uint64_t a = draw_key(keys, count, state), b = draw_key(keys, count, state);
+    const uint64_t c = draw_key(keys, count, state);
+    const uint64_t low = a < b ? a : b, high = a < b ? b : a;
+    return c < low ? low : c > high ? high : c;
+}
+
 /* The key that a sort would put at `*rank`, which becomes its rank among the keys that equal it.
  * Random pivots make the time linear for any order. */
 static uint64_t quickselect(const tn_job *job, uint64_t *keys, int64_t count, int64_t *rank) {
     uint64_t state = 1;
     while (count > 1 && !(count > GRAIN && tn_job_cancelled(job))) {
-        const uint64_t a = draw_key(keys, count, &state), b = draw_key(keys, count, &state);
-        const uint64_t c = draw_key(keys, count, &state);
-        const uint64_t low = a < b ? a : b, high = a < b ? b : a;
-        const uint64_t pivot = c < low ? low : c > high ? high : c;
+        const uint64_t pivot = draw_pivot(keys, count, &state);
         int64_t below = partition(keys, count, pivot);
         if (*rank < below) {
             count = below;
@@ -94,6 +98,60 @@ static int64_t index_of_rank(const tn_job *job, const uint64_t *keys, uint64_t *
     const uint64_t key =
         quickselect(job, memcpy(spare, keys, (size_t)count * sizeof *keys), count, &rank);
     while (found < count - 1 && (rank -= keys[found] == key) >= 0) found++;
+    return found;
+}
+
+/* The smallest of the commonest keys so far. */
+typedef struct vote {
+    uint64_t key;
+    int64_t count;
+} vote;
+
+static inline vote better_vote(vote a, vote b) {
+    return b.count > a.count || (b.count == a.count && b.key < a.key) ? b : a;
+}
+
+/* Equal keys end in one part, so a part that is smaller than the best count is passed over. Only
+ * the smaller side recurs. */
+static vote count_votes(const tn_job *job, uint64_t *keys, int64_t count, vote best) {
+    uint64_t state = (uint64_t)count;
+    while (count > FEW && count >= best.count && !(count > GRAIN && tn_job_cancelled(job))) {
+        const uint64_t pivot = draw_pivot(keys, count, &state);
+        int64_t below = partition(keys, count, pivot);
+        if (below > count / 2) {
+            best = count_votes(job, keys + below, count - below, best);
+            count = below;
+            continue;
+        }
+        if (below > 0) {
+            best = count_votes(job, keys, below, best);
+        } else {
+            below = pivot == UINT64_MAX ? count : partition(keys, count, pivot + 1);
+            best = better_vote(best, (vote){pivot, below});
+        }
+        keys += below;
+        count -= below;
+    }
+    for (int64_t i = 0; count <= FEW && i < count && count - i >= best.count; i++) {
+        vote own = {keys[i], 1};
+        for (int64_t j = i + 1; j < count; j++) own.count += keys[j] == own.key;
+        best = better_vote(best, own);
+    }
+    return best;
+}
+
+/* No two NaNs are equal, so one wins only where there is nothing else: then the first does. */
+static int64_t index_of_mode(const tn_job *job, const uint64_t *keys, uint64_t *spare,
+                             int64_t count) {
+    const bool has_nans = tn_dtype_in(job->dtype, TN_DTYPES_FLOAT);
+    int64_t numbers = 0;
+    for (int64_t i = 0; i < count; i++) {
+        spare[numbers] = keys[i];
+        numbers += !has_nans || keys[i] != NAN_KEY;
+    }
+    const vote best = count_votes(job, spare, numbers, (vote){0, 0});
+    int64_t found = count - 1;
+    while (found > 0 && keys[found] != best.key) found--;
     return found;
 }
 
@@ -150,8 +208,9 @@ static void select_lines(void *context, int64_t task, int worker) {
     for (int64_t line = first; line < end; line++, tn_walk_next(&work->lines, &at)) {
         const char *x = (const char *)job->inputs[0]->data + at.offset[0] * bytes;
         load_keys(keys, x, work->stride, work->length, job->dtype);
-        const int64_t index =
-            index_of_rank(job, keys, keys + room, work->length, wanted_rank(work, keys));
+        const int64_t index = job->data ? index_of_mode(job, keys, keys + room, work->length)
+                                        : index_of_rank(job, keys, keys + room, work->length,
+                                                        wanted_rank(work, keys));
         memcpy((char *)job->outputs[0]->data + line * bytes, x + index * work->stride * bytes,
                (size_t)bytes);
         ((int64_t *)job->outputs[1]->data)[line] = index;
@@ -171,6 +230,7 @@ static tn_status run_selection(tn_job *job) {
 
 const tn_kernel *const order_statistic_kernels[] = {
     KERNEL(.op = "kthvalue", .attributes = "dim keepdim k", SELECTION),
+    KERNEL(.op = "mode", .attributes = "dim keepdim", .data = "by votes", SELECTION),
     KERNEL(.op = "median", .attributes = "dim keepdim skip_nan whole", SELECTION),
     NULL,
 };

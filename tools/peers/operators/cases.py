@@ -215,7 +215,7 @@ def linear_algebra(s: Shapes) -> dict[str, list[str]]:
     tall = f"[{side * 8},{side // 8 + 1}]"
     return {
         **dict.fromkeys(("inv", "slogdet"), squares(":regular")),
-        "det": squares(":-0.3..0.3"),
+        "det": squares(":regular")[:3],  # larger ones overflow
         "solve": systems(":regular"),
         "solve_triangular": systems(":definite"),
         "cholesky": squares(":definite"),
