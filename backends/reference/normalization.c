@@ -39,7 +39,9 @@ static int64_t member(group set, int64_t i) {
 static moments moments_of(const double *x, group set, bool centred) {
     double sum = 0, squares = 0;
     for (int64_t i = 0; i < size_of(set); i++) sum += x[member(set, i)];
-    const double mean = centred ? sum / (double)size_of(set) : 0;
+    double mean = centred ? sum / (double)size_of(set) : 0, lost = 0;
+    for (int64_t i = 0; centred && i < size_of(set); i++) lost += x[member(set, i)] - mean;
+    if (isfinite(lost)) mean += lost / (double)size_of(set); /* what a long sum rounded away */
     for (int64_t i = 0; i < size_of(set); i++) squares += pow(x[member(set, i)] - mean, 2);
     return (moments){mean, squares / (double)size_of(set)};
 }

@@ -107,22 +107,17 @@ typedef void map_kernel(void *out, const void *a, const void *b, int64_t count, 
 
 /* The casts that have a map_kernel, as X(from, to); the others take two or three of these. Where
  * the sign of an integer makes no difference, the unsigned dtype stands for both. */
+/* clang-format off */
 #define CASTS(X)                                                                                   \
-    X(I8, U16)                                                                                     \
-    X(I8, U32)                                                                                     \
-    X(I8, U64)                                                                                     \
-    X(I16, U32)                                                                                    \
-    X(I16, U64)                                                                                    \
-    X(I32, U64)                                                                                    \
-    X(U8, U16)                                                                                     \
-    X(U8, U32)                                                                                     \
-    X(U8, U64)                                                                                     \
-    X(U16, U32) X(U16, U64) X(U32, U64) X(U16, U8) X(U32, U8) X(U32, U16) X(U64, U8) X(U64, U16)   \
-        X(U64, U32) X(U8, BOOL) X(U16, BOOL) X(U32, BOOL) X(U64, BOOL) X(F32, BOOL) X(F64, BOOL)   \
-            X(U8, F32) X(I32, F32) X(U32, F32) X(I64, F32) X(U64, F32) X(F64, F32) X(I32, F64)     \
-                X(U32, F64) X(I64, F64) X(U64, F64) X(F32, F64) X(F32, I32) X(F32, I64)            \
-                    X(F64, I32) X(F64, I64) X(F64, U64) X(F16, F32) X(BF16, F32) X(F32, F16)       \
-                        X(F32, BF16)
+    X(I8, U16) X(I8, U32) X(I8, U64) X(I16, U32) X(I16, U64) X(I32, U64)                           \
+    X(U8, U16) X(U8, U32) X(U8, U64) X(U16, U32) X(U16, U64) X(U32, U64)                           \
+    X(U16, U8) X(U32, U8) X(U32, U16) X(U64, U8) X(U64, U16) X(U64, U32)                           \
+    X(U8, BOOL) X(U16, BOOL) X(U32, BOOL) X(U64, BOOL) X(F32, BOOL) X(F64, BOOL)                   \
+    X(U8, F32) X(I32, F32) X(U32, F32) X(I64, F32) X(U64, F32) X(F64, F32)                         \
+    X(I32, F64) X(U32, F64) X(I64, F64) X(U64, F64) X(F32, F64) X(F32, I32)                        \
+    X(F32, I64) X(F64, I32) X(F64, I64) X(F64, U64) X(F16, F32) X(BF16, F32)                       \
+    X(F32, F16) X(F32, BF16)
+/* clang-format on */
 
 #define CAST_NAME(from, to) CAST_##from##_##to,
 typedef enum cast_kind { CAST_NONE, CASTS(CAST_NAME) CAST_KINDS } cast_kind;
@@ -157,6 +152,9 @@ typedef struct real_kernels {
     map_kernel *map[MAP_KINDS];
     product_kernels product;
     void (*adam)(const adam_update *u, const void *const in[4], void *const out[3], int64_t count);
+    void (*channel_sums)(const channel_block *b);
+    void (*channel_affine)(const channel_block *b);
+    void (*norm_gradient)(const norm_gradient_rows *n);
     fold_kernel *fold_rows[FOLD_KINDS], *fold_columns[FOLD_KINDS];
 
     /* totals += the sum of (in - centres)^2. */

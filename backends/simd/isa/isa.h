@@ -217,9 +217,6 @@ typedef struct isa {
     void (*to_bf16_pairs)(float *out, const float *first, const float *second, int64_t count);
 
     void (*weight_gradient)(const weight_gradient_tile *t);
-    void (*channel_sums)(const channel_block *b);
-    void (*channel_affine)(const channel_block *b);
-    void (*norm_gradient)(const norm_gradient_rows *n);
     void (*recurrent_forward)(const recurrent_units *u);
     void (*recurrent_backward)(const recurrent_units *u);
 

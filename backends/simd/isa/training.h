@@ -18,20 +18,20 @@ typedef struct adam_update {
     double beta1, beta2, eps, decay, step_size, correction, weight_scale;
 } adam_update;
 
-/* Rows of `width` values that lie `stride` apart, in x, g and out alike. Each column is a channel
- * or, if `planar`, they all are one. The other arrays have a value for each channel. */
+/* Rows of `width` f32s or f64s that lie `stride` apart, in x, g and out alike. Each column is a
+ * channel or, if `planar`, they all are one. The other arrays have a value for each channel. */
 typedef struct channel_block {
     int64_t rows, width, stride;
     bool planar;
-    const float *x, *g; /* `g` may be NULL */
-    const float *centre;
+    const void *x, *g; /* `g` may be NULL */
+    const void *centre;
 
     /* channel_sums: with d = x - centre, the sums of g and of g * d, where no `g` stands for d. */
-    float *sums, *products;
+    void *sums, *products;
 
     /* channel_affine: out = (x - centre) * scale + shift + g * g_scale. */
-    float *out;
-    const float *scale, *shift, *g_scale;
+    void *out;
+    const void *scale, *shift, *g_scale;
 } channel_block;
 
 /* Gives rows of the gradient of layer_norm's input or, unless `centred`, rms_norm's, and adds their
@@ -39,10 +39,10 @@ typedef struct channel_block {
 typedef struct norm_gradient_rows {
     int64_t rows, width;
     bool centred;
-    float eps;
-    const float *x, *g;  /* [rows, width] */
-    const float *weight; /* [width], or NULL */
-    float *of_x, *of_weight, *of_bias;
+    double eps;
+    const void *x, *g;  /* [rows, width] */
+    const void *weight; /* [width], or NULL */
+    void *of_x, *of_weight, *of_bias;
 } norm_gradient_rows;
 
 enum { RNN = 1, GRU = 3, LSTM = 4 }; /* each kind of layer is its number of gates */

@@ -1,7 +1,8 @@
-/* Batch norm in training, and the gradients of the norms, on f32.
+/* Batch norm in training, and the gradients of the norms, on f32 and f64.
  *
  * The data is cut into blocks that stay in the cache. Each gives partial sums for its channels, and
  * those are added in order and in f64. Shapes alone decide the blocks. */
+#include "backends/simd/elementwise/convert.h"
 #include "backends/simd/strided.h"
 
 enum { GRADIENT, INPUT, WEIGHT, MEAN, VARIANCE };
@@ -18,10 +19,25 @@ typedef struct batch_plan {
     int64_t rows, width, stride;  /* of each plane, or of everything */
     int64_t block_rows, block_width, row_blocks, pieces;
     int64_t parts; /* the blocks that share a channel */
-    float *x, *g, *out;
-    float *sums, *products, *centres; /* [parts, channels] */
-    float *arrays[CHANNEL_ARRAYS];
+    void *x, *g, *out;
+    void *sums, *products, *centres; /* [parts, channels] */
+    void *arrays[CHANNEL_ARRAYS];
 } batch_plan;
+
+static void *take(scratch *memory, tn_dtype dtype, int64_t count) {
+    return scratch_take(memory, mul_sat(count, dtype == TN_F64 ? 2 : 1));
+}
+
+static double get(const tn_job *job, const void *array, int64_t index) {
+    return job->dtype == TN_F64 ? ((const double *)array)[index] : ((const float *)array)[index];
+}
+
+static void put(const tn_job *job, void *array, int64_t index, double value) {
+    if (job->dtype == TN_F64)
+        ((double *)array)[index] = value;
+    else
+        ((float *)array)[index] = (float)value;
+}
 
 static bool is_backward(const tn_job *job) { return job->input_count > MEAN; }
 
@@ -37,13 +53,13 @@ static void find_order(const tn_operand *x, int32_t *order) {
 }
 
 /* The operand's own memory if it has these strides, else room for a copy. */
-static float *place(const tn_operand *x, const int64_t *strides, scratch *memory) {
-    return same_layout(&x->shape, x->strides, strides) ? x->data : scratch_take(memory, numel(x));
+static void *place(const tn_operand *x, const int64_t *strides, scratch *memory) {
+    return same_layout(&x->shape, x->strides, strides) ? x->data : take(memory, x->dtype, numel(x));
 }
 
-static void fill(const tn_job *job, float *copy, const int64_t *strides, const tn_operand *x) {
+static void fill(const tn_job *job, void *copy, const int64_t *strides, const tn_operand *x) {
     if (copy != x->data)
-        copy_strided(job, &x->shape, sizeof *copy, copy, strides, x->data, x->strides);
+        copy_strided(job, &x->shape, 1 << size_shift(x->dtype), copy, strides, x->data, x->strides);
 }
 
 static void lay_out_batch(batch_plan *p, const tn_job *job, scratch *memory) {
@@ -66,10 +82,10 @@ static void lay_out_batch(batch_plan *p, const tn_job *job, scratch *memory) {
     p->x = place(x, p->strides, memory);
     if (is_backward(job)) p->g = place(job->inputs[GRADIENT], p->strides, memory);
     p->out = place(job->outputs[0], p->strides, memory);
-    p->sums = scratch_take(memory, p->parts * p->channels);
-    p->products = scratch_take(memory, p->parts * p->channels);
-    p->centres = scratch_take(memory, p->parts * p->channels);
-    for (int i = 0; i < CHANNEL_ARRAYS; i++) p->arrays[i] = scratch_take(memory, p->channels);
+    p->sums = take(memory, job->dtype, p->parts * p->channels);
+    p->products = take(memory, job->dtype, p->parts * p->channels);
+    p->centres = take(memory, job->dtype, p->parts * p->channels);
+    for (int i = 0; i < CHANNEL_ARRAYS; i++) p->arrays[i] = take(memory, job->dtype, p->channels);
 }
 
 static int64_t block_count(const batch_plan *p) {
@@ -84,40 +100,43 @@ static channel_block block_at(const batch_plan *p, int64_t index) {
     const int64_t part = p->planar ? row_block * p->pieces + piece : row_block;
     const int64_t row = row_block * p->block_rows;
     const int64_t at = row * p->stride + (p->planar ? channel * p->width : 0) + column;
+    const tn_dtype dtype = p->job->dtype;
     return (channel_block){.rows = min(p->block_rows, p->rows - row),
                            .width = min(p->block_width, p->width - column),
                            .stride = p->stride,
                            .planar = p->planar,
-                           .x = p->x + at,
-                           .g = p->g ? p->g + at : NULL,
-                           .centre = p->arrays[CENTRE] + channel,
-                           .sums = p->sums + part * p->channels + channel,
-                           .products = p->products + part * p->channels + channel,
-                           .out = p->out + at,
-                           .scale = p->arrays[SCALE] + channel,
-                           .shift = p->arrays[SHIFT] + channel,
-                           .g_scale = p->arrays[G_SCALE] + channel};
+                           .x = element_at(p->x, dtype, at),
+                           .g = p->g ? element_at(p->g, dtype, at) : NULL,
+                           .centre = element_at(p->arrays[CENTRE], dtype, channel),
+                           .sums = element_at(p->sums, dtype, part * p->channels + channel),
+                           .products = element_at(p->products, dtype, part * p->channels + channel),
+                           .out = element_at(p->out, dtype, at),
+                           .scale = element_at(p->arrays[SCALE], dtype, channel),
+                           .shift = element_at(p->arrays[SHIFT], dtype, channel),
+                           .g_scale = element_at(p->arrays[G_SCALE], dtype, channel)};
 }
 
 /* Forwards a block is read twice, the second time round its own means, so that nothing cancels. */
 static void sum_blocks(const void *context, int64_t first, int64_t end) {
     const batch_plan *p = context;
+    const real_kernels *kernels = real_kernels_for(p->job->dtype);
     for (int64_t index = first; index < end; index++) {
         channel_block b = block_at(p, index);
-        simd.isa.channel_sums(&b);
+        kernels->channel_sums(&b);
         if (p->g) continue;
-        float *centre = p->centres + (b.sums - p->sums);
-        const float share = 1 / (float)(b.rows * (b.planar ? b.width : 1));
-        simd.isa.map[MAP_affine](centre, b.sums, NULL, b.planar ? 1 : b.width, share, 0);
+        void *centre = (char *)p->centres + ((char *)b.sums - (char *)p->sums);
+        const double share = 1 / (double)(b.rows * (b.planar ? b.width : 1));
+        kernels->map[MAP_affine](centre, b.sums, NULL, b.planar ? 1 : b.width, share, 0);
         b.centre = centre;
-        simd.isa.channel_sums(&b);
+        kernels->channel_sums(&b);
     }
 }
 
 static void write_blocks(const void *context, int64_t first, int64_t end) {
+    const batch_plan *p = context;
     for (int64_t index = first; index < end; index++) {
-        const channel_block b = block_at(context, index);
-        simd.isa.channel_affine(&b);
+        const channel_block b = block_at(p, index);
+        real_kernels_for(p->job->dtype)->channel_affine(&b);
     }
 }
 
@@ -129,41 +148,49 @@ static double part_count(const batch_plan *p, int64_t part) {
     return (double)(p->planar ? rows * width : rows);
 }
 
-static float parameter(const tn_job *job, int input, int64_t channel, float absent) {
+static double parameter(const tn_job *job, int input, int64_t channel, double absent) {
     const tn_operand *values = job->inputs[input];
-    if (!tn_operand_present(values)) return absent;
-    return read_float((const float *)values->data + channel * values->strides[0]);
+    return tn_operand_present(values) ? get(job, values->data, channel * values->strides[0])
+                                      : absent;
+}
+
+/* An infinite centre makes every distance from it NaN, but not the mean. */
+static double mean_of_nonfinite(const batch_plan *p, int64_t channel) {
+    double sum = 0;
+    for (int64_t part = 0; part < p->parts; part++) {
+        sum += get(p->job, p->centres, part * p->channels + channel);
+    }
+    return sum;
 }
 
 /* Gives the statistics, and the affine map that normalises. */
 static void finish_statistics(const void *context, int64_t first, int64_t end) {
     enum { RUN = 64 };
     const batch_plan *p = context;
-    float *means = p->job->outputs[1]->data, *variances = p->job->outputs[2]->data;
-    const double eps = tn_job_float(p->job, "eps"), count = (double)p->count;
+    const tn_job *job = p->job;
+    const double eps = tn_job_float(job, "eps"), count = (double)p->count;
     for (; first < end; first += RUN) {
         const int64_t run = min(RUN, end - first);
         double sums[RUN] = {0}, squares[RUN] = {0}; /* round the first part's centre */
         for (int64_t part = 0; part < p->parts; part++) {
             const double own = part_count(p, part);
             for (int64_t i = 0, at = part * p->channels + first; i < run; i++, at++) {
-                const double offset = (double)p->centres[at] - p->centres[first + i];
-                sums[i] += p->sums[at] + own * offset;
-                squares[i] += p->products[at] + offset * (2.0 * p->sums[at] + own * offset);
+                const double offset = get(job, p->centres, at) - get(job, p->centres, first + i);
+                const double sum = get(job, p->sums, at);
+                sums[i] += sum + own * offset;
+                squares[i] += get(job, p->products, at) + offset * (2 * sum + own * offset);
             }
         }
         for (int64_t i = 0, c = first; i < run; i++, c++) {
-            const double offset = sums[i] / count, variance = squares[i] / count - offset * offset;
-            /* An infinite centre makes every distance from it NaN, but not the mean. */
-            double rough = 0;
-            for (int64_t part = 0; isnan(offset) && part < p->parts; part++) {
-                rough += p->centres[part * p->channels + c];
-            }
-            p->arrays[CENTRE][c] = means[c] =
-                (float)(isnan(offset) ? rough : p->centres[c] + offset);
-            variances[c] = variance < 0 ? 0 : (float)variance;
-            p->arrays[SCALE][c] = (float)(parameter(p->job, 1, c, 1) / sqrt(variances[c] + eps));
-            p->arrays[SHIFT][c] = parameter(p->job, 2, c, 0);
+            const double offset = sums[i] / count, spread = squares[i] / count - offset * offset;
+            const double mean =
+                isnan(offset) ? mean_of_nonfinite(p, c) : get(job, p->centres, c) + offset;
+            const double variance = spread < 0 ? 0 : spread;
+            put(job, job->outputs[1]->data, c, mean);
+            put(job, job->outputs[2]->data, c, variance);
+            put(job, p->arrays[CENTRE], c, mean);
+            put(job, p->arrays[SCALE], c, parameter(job, 1, c, 1) / sqrt(variance + eps));
+            put(job, p->arrays[SHIFT], c, parameter(job, 2, c, 0));
         }
     }
 }
@@ -171,21 +198,21 @@ static void finish_statistics(const void *context, int64_t first, int64_t end) {
 /* Gives the gradients of the weight and the bias, and the affine map that gives the input's. */
 static void finish_gradients(const void *context, int64_t first, int64_t end) {
     const batch_plan *p = context;
-    float *of_weight = p->job->outputs[1]->data, *of_bias = p->job->outputs[2]->data;
-    const double eps = tn_job_float(p->job, "eps"), count = (double)p->count;
+    const tn_job *job = p->job;
+    const double eps = tn_job_float(job, "eps"), count = (double)p->count;
     for (int64_t c = first; c < end; c++) {
         double sum = 0, product = 0;
         for (int64_t at = c; at < p->parts * p->channels; at += p->channels) {
-            sum += p->sums[at];
-            product += p->products[at];
+            sum += get(job, p->sums, at);
+            product += get(job, p->products, at);
         }
-        const double inverse = 1 / sqrt(parameter(p->job, VARIANCE, c, 0) + eps);
-        const double gain = inverse * parameter(p->job, WEIGHT, c, 1);
-        of_weight[c] = (float)(product * inverse);
-        of_bias[c] = (float)sum;
-        p->arrays[G_SCALE][c] = (float)gain;
-        p->arrays[SHIFT][c] = (float)(-gain * sum / count);
-        p->arrays[SCALE][c] = (float)(-gain * inverse * inverse * product / count);
+        const double inverse = 1 / sqrt(parameter(job, VARIANCE, c, 0) + eps);
+        const double gain = inverse * parameter(job, WEIGHT, c, 1);
+        put(job, job->outputs[1]->data, c, product * inverse);
+        put(job, job->outputs[2]->data, c, sum);
+        put(job, p->arrays[G_SCALE], c, gain);
+        put(job, p->arrays[SHIFT], c, -gain * sum / count);
+        put(job, p->arrays[SCALE], c, -gain * inverse * inverse * product / count);
     }
 }
 
@@ -208,7 +235,7 @@ static tn_status run_batch(tn_job *job) {
     fill(job, p.x, p.strides, input_of(job));
     if (p.g) fill(job, p.g, p.strides, job->inputs[GRADIENT]);
     for (int64_t c = 0; c < p.channels; c++) {
-        p.arrays[CENTRE][c] = p.g ? parameter(job, MEAN, c, 0) : 0;
+        put(job, p.arrays[CENTRE], c, p.g ? parameter(job, MEAN, c, 0) : 0);
     }
     const int64_t blocks = block_count(&p), cost = numel(out) / blocks;
     for_each_range(job, blocks, cost, sum_blocks, &p);
@@ -216,22 +243,25 @@ static tn_status run_batch(tn_job *job) {
                    &p);
     for_each_range(job, blocks, cost, write_blocks, &p);
     if (p.out != out->data)
-        copy_strided(job, &out->shape, sizeof *p.out, out->data, out->strides, p.out, p.strides);
+        copy_strided(job, &out->shape, 1 << size_shift(out->dtype), out->data, out->strides, p.out,
+                     p.strides);
     return TN_OK;
 }
 
 typedef struct layer_plan {
+    tn_dtype dtype;
     norm_gradient_rows all;
     int64_t parts;
-    float *partial_sums; /* [parts, 2, width] */
+    void *partial_sums; /* [parts, 2, width] */
 } layer_plan;
 
 static void lay_out_layer(layer_plan *p, const tn_job *job, scratch *memory) {
     const int64_t width = numel(job->outputs[1]), rows = numel(job->inputs[INPUT]) / width;
+    p->dtype = job->dtype;
     p->all = (norm_gradient_rows){.rows = rows,
                                   .width = width,
                                   .centred = tn_job_int(job, "centred"),
-                                  .eps = (float)tn_job_float(job, "eps"),
+                                  .eps = tn_job_float(job, "eps"),
                                   .x = job->inputs[INPUT]->data,
                                   .g = job->inputs[GRADIENT]->data,
                                   .of_x = job->outputs[0]->data,
@@ -239,7 +269,7 @@ static void lay_out_layer(layer_plan *p, const tn_job *job, scratch *memory) {
                                   .of_bias = job->outputs[2]->data};
     if (tn_operand_present(job->inputs[WEIGHT])) p->all.weight = job->inputs[WEIGHT]->data;
     p->parts = min(MAX_ROW_PARTS, divide_up(rows, max(MIN_ROWS / 4, BLOCK / width)));
-    p->partial_sums = scratch_take(memory, 2 * p->parts * width);
+    p->partial_sums = take(memory, job->dtype, 2 * p->parts * width);
 }
 
 static void differentiate_rows(const void *context, int64_t first, int64_t end) {
@@ -248,22 +278,22 @@ static void differentiate_rows(const void *context, int64_t first, int64_t end) 
         norm_gradient_rows n = p->all;
         const int64_t row = part_start(n.rows, p->parts, part);
         n.rows = part_start(n.rows, p->parts, part + 1) - row;
-        n.x += row * n.width;
-        n.g += row * n.width;
-        n.of_x += row * n.width;
-        n.of_weight = p->partial_sums + 2 * part * n.width;
-        n.of_bias = n.of_weight + n.width;
-        memset(n.of_weight, 0, (size_t)(2 * n.width) * sizeof(float));
-        simd.isa.norm_gradient(&n);
+        n.x = element_at(n.x, p->dtype, row * n.width);
+        n.g = element_at(n.g, p->dtype, row * n.width);
+        n.of_x = element_at(n.of_x, p->dtype, row * n.width);
+        n.of_weight = element_at(p->partial_sums, p->dtype, 2 * part * n.width);
+        n.of_bias = element_at(n.of_weight, p->dtype, n.width);
+        memset(n.of_weight, 0, (size_t)(2 * n.width) << size_shift(p->dtype));
+        real_kernels_for(p->dtype)->norm_gradient(&n);
     }
 }
 
 static void add_parts(const void *context, int64_t first, int64_t end) {
     const layer_plan *p = context;
     for (int64_t i = 0; i < 2 * p->parts; i++) {
-        float *total = (i % 2 ? p->all.of_bias : p->all.of_weight) + first;
-        const float *part = p->partial_sums + i * p->all.width + first;
-        simd.isa.map[i < 2 ? MAP_copy : MAP_add](total, part, total, end - first, 0, 0);
+        void *total = element_at(i % 2 ? p->all.of_bias : p->all.of_weight, p->dtype, first);
+        const void *part = element_at(p->partial_sums, p->dtype, i * p->all.width + first);
+        map_for(p->dtype, i < 2 ? MAP_copy : MAP_add)(total, part, total, end - first, 0, 0);
     }
 }
 
@@ -285,13 +315,13 @@ static tn_status run_layer(tn_job *job) {
 }
 
 #define BATCH_FIELDS                                                                               \
-    .dtypes = F32, .attributes = "eps", .flags = TN_KERNEL_STRIDED, .reshape = reshape_batch,      \
-    .run = run_batch
+    .dtypes = F32 | TN_DTYPE_BIT(TN_F64), .attributes = "eps", .flags = TN_KERNEL_STRIDED,         \
+    .reshape = reshape_batch, .run = run_batch
 
 const tn_kernel *const norm_training_kernels[] = {
     KERNEL(.op = "batch_norm_training", BATCH_FIELDS),
     KERNEL(.op = "batch_norm_backward", BATCH_FIELDS),
-    KERNEL(.op = "layer_norm_backward", .dtypes = F32, .attributes = "dims eps centred",
-           .reshape = reshape_layer, .run = run_layer),
+    KERNEL(.op = "layer_norm_backward", .dtypes = F32 | TN_DTYPE_BIT(TN_F64),
+           .attributes = "dims eps centred", .reshape = reshape_layer, .run = run_layer),
     NULL,
 };

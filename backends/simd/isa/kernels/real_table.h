@@ -8,6 +8,7 @@
 #include "backends/simd/isa/kernels/maps.h"
 #include "backends/simd/isa/kernels/product.h"
 #include "backends/simd/isa/kernels/random.h"
+#include "backends/simd/isa/kernels/statistics.h"
 
 #define MAP_ENTRY(name) [MAP_##name] = map_##name,
 
@@ -20,6 +21,9 @@ const real_kernels BY_PRECISION(OF_LEVEL(f32), OF_LEVEL(f64)) = {
     .scale = scale_lines,
     .product = {{reals_by_rows, integers_by_rows}, {reals_by_dots, integers_by_dots}},
     .adam = adam,
+    .channel_sums = channel_sums,
+    .channel_affine = channel_affine,
+    .norm_gradient = norm_gradient,
     .uniform = uniform,
     .normal = normal,
 };

@@ -10,7 +10,6 @@
 #include "backends/simd/isa/kernels/recurrent.h"
 #include "backends/simd/isa/kernels/rows.h"
 #include "backends/simd/isa/kernels/scaled.h"
-#include "backends/simd/isa/kernels/statistics.h"
 #include "backends/simd/isa/kernels/training.h"
 #include "backends/simd/isa/kernels/window.h"
 #include "backends/simd/isa/kernels/winograd.h"
@@ -18,9 +17,8 @@
 
 #define TRAINING_KERNELS                                                                           \
     .winograd_gradient = winograd_gradient, .winograd_taps = winograd_taps,                        \
-    .channel_sums = channel_sums, .channel_affine = channel_affine,                                \
-    .norm_gradient = norm_gradient, .recurrent_forward = recurrent_forward,                        \
-    .recurrent_backward = recurrent_backward
+                                                                                                   \
+    .recurrent_forward = recurrent_forward, .recurrent_backward = recurrent_backward
 
 #define COMMON_KERNELS                                                                             \
     .winograd_line_input = winograd_line_input, .winograd_line_output = winograd_line_output,      \
