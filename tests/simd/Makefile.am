@@ -46,6 +46,7 @@ check_PROGRAMS += tests/simd/movements
 TESTS += tests/simd/movements
 
 check_PROGRAMS += tests/simd/no_fallback
+TESTS += tests/simd/no_fallback
 tests_simd_no_fallback_LDADD = conformance/libkit.la $(LDADD)
 
 TESTS += tests/simd/levels.sh

@@ -10,16 +10,29 @@ typedef struct exception {
     const char *op;
     tn_dtypes dtypes;
     const char *reason;
+    const char *unless; /* a backend that takes the call where it is installed, or NULL */
 } exception;
 
+#define FOR_LAPACK TN_DTYPES_FLOAT, "large systems are LAPACK's, which is optional", "openblas"
+
 static const exception exceptions[] = {
-    {"", 0, "there is none, and C has no empty arrays"},
+    {"write_pages", TN_DTYPE_BIT(TN_F64),
+     "no model keeps its cache in f64, and the decomposition would copy all of it", NULL},
+    {"solve", FOR_LAPACK},
+    {"solve_triangular", FOR_LAPACK},
 };
 
+static bool has_backend(const char *name) {
+    const tn_backend_info *info;
+    for (int i = 0; name && (info = tn_backend_at(i)); i++)
+        if (strcmp(info->name, name) == 0) return !info->problem;
+    return false;
+}
+
 static const exception *exception_for(const char *op, tn_dtype dtype) {
-    for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
-        if (!strcmp(exceptions[i].op, op) && tn_dtype_in(dtype, exceptions[i].dtypes))
-            return &exceptions[i];
+    for (const exception *e = exceptions; e < exceptions + sizeof exceptions / sizeof *e; e++)
+        if (!strcmp(e->op, op) && tn_dtype_in(dtype, e->dtypes) && !has_backend(e->unless))
+            return e;
     return NULL;
 }
 

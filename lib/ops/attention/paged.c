@@ -157,8 +157,9 @@ const tn_op_def *const paged_ops[] = {
                  "is features j and j + pairs or, if interleaved, 2 j and 2 j + 1. Further "
                  "features stay as they are.",
              .inputs = "input cos sin", ATTRIBUTES(INT_ATTR("interleaved", 0)),
-             .dtypes = TN_DTYPES_FLOAT, .shapes = rotary_shapes, .decompose = rotary_decompose,
-             .tolerance = 4, .tolerance_reason = "two products and their sum",
+             .dtypes = TN_DTYPES_FLOAT, .flags = TN_OP_PREFER_DECOMPOSITION,
+             .shapes = rotary_shapes, .decompose = rotary_decompose, .tolerance = 4,
+             .tolerance_reason = "two products and their sum",
              .cases = "[N,3,20] [N,10] [N,10]; [2,2,N,22] [2,2,9] [2,2,9] interleaved=1;"
                       "[2,5] [1] [1]; [0,2,4] [0,2] [0,2]"),
     OPERATOR(.name = "write_pages",
@@ -180,8 +181,8 @@ const tn_op_def *const paged_ops[] = {
                         "query's. What a row does not see has no effect on it.",
              .inputs = "query keys values pages positions",
              ATTRIBUTES(FLOAT_ATTR("scale", 1), INT_ATTR("window", 0)), .dtypes = TN_DTYPES_FLOAT,
-             .types = attention_types, .shapes = attention_shapes, .decompose = attention_decompose,
-             .tolerance = 128,
+             .flags = TN_OP_PREFER_DECOMPOSITION, .types = attention_types,
+             .shapes = attention_shapes, .decompose = attention_decompose, .tolerance = 128,
              .tolerance_reason = "two sums of products, with a softmax between that magnifies the "
                                  "first one's error",
              .cases =

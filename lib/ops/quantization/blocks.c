@@ -189,8 +189,10 @@ tn_tensor *tn_quantized_embedding(tn_scope *s, tn_tensor *indices,
 #define EACH_FORMAT(X)                                                                             \
     X(q4_0, 64, 36)                                                                                \
     X(q4_1, 64, 40)                                                                                \
-    X(q5_0, 64, 44) X(q5_1, 64, 48) X(q8_0, 64, 68) X(iq4_nl, 64, 36) X(mxfp4, 64, 34)             \
-        X(q2_k, 512, 168) X(q3_k, 256, 110) X(q4_k, 256, 144) X(q5_k, 256, 176) X(q6_k, 256, 210)
+    X(q5_0, 64, 44)                                                                                \
+    X(q5_1, 64, 48)                                                                                \
+    X(q8_0, 64, 68) X(iq4_nl, 64, 36) X(mxfp4, 64, 34) X(q2_k, 512, 168) X(q3_k, 256, 110)         \
+        X(q4_k, 256, 144) X(q5_k, 256, 176) X(q6_k, 256, 210)
 
 const tn_op_def *const blocks_ops[] = {
     OPERATOR(.name = "quantized_linear",
@@ -202,8 +204,9 @@ const tn_op_def *const blocks_ops[] = {
              .inputs = "input weight scales? zero_points? bias?",
              ATTRIBUTES(STRING_ATTR("format", ""), INT_ATTR("block_size", 0),
                         INT_ATTR("round_to", 0)),
-             .dtypes = TN_DTYPES_FLOAT, .types = linear_types, .shapes = linear_shapes,
-             .decompose = linear_decompose, .any_size_inputs = 1 << INPUT, .tolerance = 64,
+             .dtypes = TN_DTYPES_FLOAT, .flags = TN_OP_PREFER_DECOMPOSITION, .types = linear_types,
+             .shapes = linear_shapes, .decompose = linear_decompose, .any_size_inputs = 1 << INPUT,
+             .tolerance = 64,
              .tolerance_reason = "the order of a sum, whose zero points may be taken off last",
              .cases = EACH_FORMAT(
                  PRODUCT_CASE) "@f32 [2,N,32] u8[3,18]:128..251 - - [3] format=q4_0;"

@@ -18,6 +18,7 @@ PYTORCH, ONNX_RUNTIME = "pytorch", "onnxruntime"
 SAMPLE_SECONDS, ROW_SECONDS, SLOW_SECONDS = 2e-4, 4e-3, 0.05
 SPIN_SECONDS = 0.006  # for which an idle OpenMP thread keeps its core
 COMPARED_ELEMENTS = 200_000
+F64_ERROR = 1e-12  # nothing wider tells which side is the nearer
 BANDWIDTH_SHARE = 0.8
 
 # Where the two sides may differ: random draws, the order of ties, or the form of the result.
@@ -109,7 +110,7 @@ def fault_of(
         else:
             epsilons = 8 if a.itemsize == 2 else 2 * op.tolerance + 4
             allowed, floor = epsilons * torch.finfo(a.dtype).eps, math.sqrt(terms / a.numel())
-            if error_of(a, b, op, floor) <= allowed:
+            if error_of(a, b, op, floor) <= max(allowed, F64_ERROR):
                 continue
             truth = tensors_of(exact())[i]
             error = error_of(a, truth, op, floor)

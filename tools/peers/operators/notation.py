@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .library import DTYPES, FLOATS, INTS, STRING, Operator
+from .library import DTYPES, FLOATS, INTS, STRING, Operator, Refused
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "stepped", "broadcast")
 INPUT = re.compile(r"!?(\w*)([\[{(])(.*)[\]})](?::(.+?)\.\.(.+)|:(regular|definite))?")
@@ -111,6 +111,8 @@ def inputs_of(
             tensors.append(None)
             continue
         host = i < len(op.inputs) and "#" in op.inputs[i]
+        if match[1] and match[1] not in DTYPES:
+            raise Refused(f"PyTorch, which makes the inputs, has no {match[1]}")
         own = DTYPES[match[1] or ("i64" if host or match[2] == "{" else dtype)]
         if match[2] == "[":
             tensor = laid_out(word, own, "contiguous" if i else layout, i, device)
