@@ -93,12 +93,16 @@ static const char *deferred_op(const translation *t) {
                    {"Unsqueeze", 13, TN_DTYPES_COMPUTE | TN_DTYPES_STORAGE}};
     const tn_attr *node = attr_of(t, "node");
     pb_bytes op = pb_last((pb_bytes){node->as.bytes, (size_t)node->count}, NODE_OP).bytes;
-    for (size_t i = 0; i < sizeof settled / sizeof *settled; i++)
-        if (strlen(settled[i].op) == op.size && memcmp(settled[i].op, op.data, op.size) == 0)
-            return int_of(t, "opset") >= settled[i].since && input_value(t, 0) &&
-                           tn_dtype_in(input_value(t, 0)->dtype, settled[i].dtypes)
-                       ? settled[i].op
-                       : NULL;
+    const int64_t opset = int_of(t, "opset");
+    for (size_t i = 0; i < sizeof settled / sizeof *settled; i++) {
+        const char *name = settled[i].op;
+        if (strlen(name) != op.size || memcmp(name, op.data, op.size) != 0) continue;
+        /* Opset 29 gave this one other coefficients, which ours cannot express. */
+        if (opset >= 29 && strcmp(name, "HammingWindow") == 0) return NULL;
+        const bool fits =
+            input_value(t, 0) && tn_dtype_in(input_value(t, 0)->dtype, settled[i].dtypes);
+        return opset >= settled[i].since && fits ? name : NULL;
+    }
     return NULL;
 }
 
