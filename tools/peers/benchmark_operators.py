@@ -9,7 +9,7 @@ must match one filter of each kind that is given:
 
     tools/peers/benchmark_operators.py 'arg*' sum f32 u8 cache pytorch
 
-Rows are taken in a seeded order that reaches every operator, dtype and size early, until all are
+Rows are taken in a seeded order that spreads over operators, dtypes and sizes, until all are
 done or the time is up. The worst are printed first. The exit status is 1 if any values differ.
 """
 
@@ -238,7 +238,10 @@ def main() -> None:
 
     if arguments.avx2:
         run_again_without_avx512()
-    with tempfile.TemporaryDirectory() as folder:
+    # Saving a model waits for the disk, unless the folder is in memory.
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if Path("/dev/shm").is_dir() else None
+    ) as folder:
         tenon = Tenon(arguments.build, arguments.device, arguments.threads)
         filters = arguments.filters + ([] if arguments.device == "cpu" else [PYTORCH])
         selection = Selection(tenon, filters, arguments.seed)

@@ -15,6 +15,8 @@ from .notation import input_words
 # einsum is a function of other operators, but users call it as one.
 EINSUM = Operator("einsum", ["operands*"], {"equation": STRING}, ["f16", "bf16", "f32", "f64"])
 
+MOST_SCALED = 1_000_000  # elements, since nothing says how the result of such a case grows
+
 # The range of each input, where the default would leave the function's domain or overflow.
 POSITIVE, UNIT, DIVISOR = ":0.01..50", ":-0.99..0.99", ":1..9"
 RANGES = {
@@ -292,6 +294,8 @@ def written(s: Shapes) -> dict[str, list[str]]:
             f"{images} {images} {channels} {channels} {channels}:0.5..2",
             f"{s.matrix} {s.matrix} ![{c}] ![{c}] ![{c}]:0.5..2",
         ],
+        "group_norm": [f"{images} {channels} {channels} groups={n}" for n in (4, s.channels)],
+        "softmax_backward": [f"{cube} {cube}:0..0.1 dim={d}" for d in range(3)],
         "layer_norm_backward": [f"{cube} {cube} ![{c}]"],
         "overlap_add": [f"{images} kernel=2,2 stride={step},{step}" for step in (1, 2)],
         "topk": [f"{cube} ({min(n, 5)}) dim={d}" for d, n in s.axes()]
@@ -355,7 +359,7 @@ def cases_of(op: Operator, s: Shapes) -> list[str]:
     has_axis = op.attributes.get("dim") == INT or op.attributes.get("dims") == INTS
     if has_axis and len(op.inputs) == 1:
         return along_axes(op, s)
-    return list(scaled(op, s.count))
+    return list(scaled(op, min(s.count, MOST_SCALED)))
 
 
 def takes_layout(op: Operator, case: str, layout: str) -> bool:
