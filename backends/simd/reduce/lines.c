@@ -2,7 +2,7 @@
 #include "backends/simd/reduce/lines.h"
 
 enum {
-    BLOCK_ELEMENTS = 2048,
+    BLOCK_BYTES = 16384,
     STRETCH = 4096,
     MAX_WIDENED = 8192,  /* the longest line of halves */
     MAX_ALONE = 1 << 15, /* the longest that is not worth sharing between threads, */
@@ -129,9 +129,9 @@ void for_each_line_block(const slab *s, int64_t cost,
     work.visit = visit;
     work.context = context;
     work.rows = take_dim(&work.stack, work.stack.rank - 1, work.row_strides);
-    work.block_rows = max(1, min(MAX_LINES, BLOCK_ELEMENTS / length));
-    if (!is_half(in->dtype) && length <= BLOCK_ELEMENTS)
-        work.block_rows = max(work.block_rows, min(4, lines / 8));
+    const int64_t fitting = (BLOCK_BYTES >> size_shift(widened(in->dtype))) / length;
+    work.block_rows = max(1, min(MAX_LINES, fitting));
+    if (work.block_rows > 4) work.block_rows &= -4; /* which usual counts of lines divide by */
     work.blocks = divide_up(work.rows, work.block_rows);
     const int64_t blocks = work.stack.total * work.blocks;
     for_each_range(s->sharing, blocks, lines * length / blocks * cost, visit_blocks, &work);
