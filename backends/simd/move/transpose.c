@@ -143,8 +143,8 @@ void copy_matrix(float *out, int64_t out_stride, const float *in, int64_t row_st
         simd.isa.copy_rows(out, out_stride, in, row_stride, rows, columns, width);
         return;
     }
-    if (row_stride == 1 && columns > 4) {
-        simd.isa.transpose(out, out_stride, in, column_stride, columns, rows);
+    if (row_stride == 1) {
+        transpose_matrix(out, out_stride, in, column_stride, columns, rows, sizeof *out);
     } else {
         copy_strided(NULL, &(tn_dims){2, {rows, columns}}, sizeof *out, out,
                      (int64_t[]){out_stride, 1}, in, (int64_t[]){row_stride, column_stride});
