@@ -162,10 +162,28 @@ static void claim_layer(const block_claimer *c, int index) {
                   tn_node_attr(node, "format")->as.string);
 }
 
+/* The usual kernel chooses its method by the shape, which would make a row's bits depend on its
+ * batch. */
+static void claim_norms_of_decoder(const block_claimer *c) {
+    const int count = tn_graph_node_count(c->matcher.graph);
+    bool is_decoder = false;
+    for (int i = 0; i < count && !is_decoder; i++)
+        is_decoder = tn_match_node(&c->matcher, i, "paged_attention");
+    for (int i = 0; i < count && is_decoder; i++) {
+        const tn_node *norm = tn_match_node(&c->matcher, i, "rms_norm");
+        tn_fusion alone = {.size = sizeof alone};
+        if (norm && tn_node_has_only(norm, "dims eps") && int_attr(norm, "dims") == 1 &&
+            value_at(c, norm->inputs[0])->dtype == TN_F32 &&
+            tn_fusion_start(&alone, c->matcher.graph, i))
+            tn_fusion_claim(&alone, c->matcher.offer, &norm_by_rows, norm, NULL);
+    }
+}
+
 tn_status claim_block_layers(tn_scope *s, tn_offer *offer) {
     const block_claimer c = {s, tn_matcher_of(offer), store_new(s)};
     for (int node = 0; node < tn_graph_node_count(c.matcher.graph) && !tn_scope_status(s); node++)
         claim_layer(&c, node);
+    claim_norms_of_decoder(&c);
     store_release(c.store);
     return tn_scope_status(s);
 }

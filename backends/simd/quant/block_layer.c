@@ -33,6 +33,12 @@ static const float *data_of(const tn_job *job, int input) {
     return operand ? operand->data : NULL;
 }
 
+static void normalize_row(float *out, const float *x, const float *factor, int64_t count,
+                          double eps) {
+    const double mean_square = simd.isa.sum_squares(x, count, 0) / (double)count;
+    simd.isa.normalize(out, x, count, 0, (float)(1 / sqrt(mean_square + eps)), factor, NULL);
+}
+
 /* The row as the products take it, in `out` unless it needs no change. */
 static const float *apply_prologue(const layer_work *w, int64_t row, float *out) {
     const block_layer *l = w->layer;
@@ -44,8 +50,7 @@ static const float *apply_prologue(const layer_work *w, int64_t row, float *out)
         apply(&l->activation, out, x, x, count);
         simd.isa.map[MAP_mul](out, out, factor + row * count, count, 0, 0);
     } else {
-        const double mean_square = simd.isa.sum_squares(x, count, 0) / (double)count;
-        simd.isa.normalize(out, x, count, 0, (float)(1 / sqrt(mean_square + l->eps)), factor, NULL);
+        normalize_row(out, x, factor, count, l->eps);
     }
     return out;
 }
@@ -328,6 +333,23 @@ static tn_status prepare_embedding(tn_job *job) {
     job->prepared = describe_own(job);
     return tn_scope_status(job->scope);
 }
+
+static void normalize_rows(const void *context, int64_t first, int64_t end) {
+    const tn_job *job = context;
+    const int64_t count = size_at(job->inputs[0], -1);
+    const double eps = tn_job_float(job, "eps");
+    for (int64_t at = first * count; at < end * count; at += count)
+        normalize_row((float *)job->outputs[0]->data + at, data_of(job, 0) + at, data_of(job, 1),
+                      count, eps);
+}
+
+static tn_status run_norm_by_rows(tn_job *job) {
+    for_each_range(job, total_rows(job), 2 * size_at(job->inputs[0], -1), normalize_rows, job);
+    return TN_OK;
+}
+
+const tn_kernel norm_by_rows = {
+    .size = sizeof(tn_kernel), .op = "rms_norm", .run = run_norm_by_rows};
 
 const tn_kernel fused_block_layer = {.size = sizeof(tn_kernel),
                                      .op = "fused_quantized_linear",

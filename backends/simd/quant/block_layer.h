@@ -36,6 +36,9 @@ void block_layer_release(void *prepared);
  * the indices. */
 extern const tn_kernel fused_block_layer, packed_embedding;
 
+/* rms_norm over the last dimension, by one method whatever the number of rows. */
+extern const tn_kernel norm_by_rows;
+
 tn_status claim_block_layers(tn_scope *s, tn_offer *offer);
 
 /* The `run` and `reshape` of quantized_embedding. */
