@@ -59,9 +59,10 @@ static bool repeats_commas(span text, const separators *seen) {
     if (strspn(text.start, "0123456789,.-+eE") < text.length) return false;
     if (seen->other_comma) return true;
     bool is_loose = text.start[0] == ',' || text.start[text.length - 1] == ',';
-    for (size_t i = 1; i + 1 < text.length; i++)
-        is_loose |=
-            (text.start[i] == ',') & !(is_digit(text.start[i - 1]) & is_digit(text.start[i + 1]));
+    for (size_t i = 1; i + 1 < text.length; i++) {
+        const int digits = is_digit(text.start[i - 1]) + is_digit(text.start[i + 1]);
+        is_loose |= (text.start[i] == ',') * (2 - digits) != 0;
+    }
     return !is_loose;
 }
 

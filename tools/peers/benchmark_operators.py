@@ -39,7 +39,7 @@ GROWTH_SIZES = {"usual": growth.USUAL_ELEMENTS, "tenfold": growth.USUAL_ELEMENTS
 KINDS = {"dtype": DTYPES, "size": SIZES, "layout": LAYOUTS, "peer": [PYTORCH, ONNX_RUNTIME]}
 LARGE_BYTES = 80 << 20
 LARGE_COST = 8  # so many other rows are taken for each large one
-COMPUTE_BOUND = (
+COMPUTE_BOUND: tuple[str, ...] = (
     "mode",
     "quantile",
     "median",

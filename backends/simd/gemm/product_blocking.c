@@ -113,6 +113,13 @@ static void choose_blocks(product *p) {
     const int64_t largest = max(mul_sat(max(p->m, p->n), k), p->m * p->n);
     const bool is_whole = p->kc == k && p->method != PRODUCT_BY_BF16_PAIRS;
     p->group = is_whole ? max(1, min(p->batches, L1_ELEMENTS / largest)) : 1;
+
+    /* Where the batches lie side by side, a task takes all that share a cache line. */
+    const bool is_interleaved = p->a.batch_stride == 1 || p->b.batch_stride == 1;
+    if (is_interleaved && p->method == PRODUCT_BY_DOTS && p->batches > 1 && p->m * p->n <= 4) {
+        p->kc = min(k, L1_ELEMENTS / MAX_LANES);
+        p->group = max(p->group, min(p->batches, MAX_LANES));
+    }
 }
 
 /* Cuts the longer side of the blocks until the tasks divide evenly among the threads. */

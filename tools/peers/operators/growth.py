@@ -46,12 +46,12 @@ def resident_bytes(field: str) -> int:
 
 def peak_bytes(bench: Bench, row: Row) -> int:
     """The fresh memory that one call touches, with its results. It needs Linux."""
-    call = bench.prepare(row).ours
+    sides = bench.prepare(row)  # which owns the inputs
     bench.tenon.c.tn_device_trim(bench.tenon.scope, b"cpu")
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_bytes("VmRSS")
-    bench.tenon.seconds(call, 1)
+    bench.tenon.seconds(sides.ours, 1)
     return resident_bytes("VmHWM") - before
 
 

@@ -107,23 +107,25 @@ INLINE void product_in_lanes(const product_block *given, product_operands o, boo
 }
 #endif
 
+/* The rarer types and levels have fewer shapes of tile, to keep the code small. */
 INLINE void product_by_rows(const product_block *p, bool integer) {
-#if REAL_BYTES == 4
+    const bool is_wide = VECTOR_BYTES > 16, is_one_row = is_wide && p->m <= 2;
+#if REAL_BYTES == 4 && VECTOR_BYTES > 16
     if (p->n <= LANES / 2 && p->k <= LANES / 2 && p->m >= 4 * LANES && p->a_step == 1 &&
         p->lda == p->k && p->ldc == p->n && !(p->addend && p->ld_addend)) {
         for (int64_t i = 0; i < p->batches; i++) product_in_lanes(p, batch_of(p, i), integer);
         return;
     }
 #endif
-    const int64_t whole = p->n - p->n % ((p->m <= 2 ? ONE_ROW_VECTORS : NR_VECTORS) * LANES);
-    if (whole > 0 && p->m <= 2)
+    const int64_t whole = p->n - p->n % ((is_one_row ? ONE_ROW_VECTORS : NR_VECTORS) * LANES);
+    if (whole > 0 && is_one_row)
         product_tiles(p, 0, whole, integer, 1, ONE_ROW_VECTORS);
     else if (whole > 0)
         product_tiles(p, 0, whole, integer, MR, NR_VECTORS);
     if (whole == p->n) return;
-    if (p->m == 1)
+    if (is_wide && p->m == 1)
         product_tiles(p, whole, p->n, integer, 1, 1);
-    else if (p->m <= 4 || p->m == 8)
+    else if (integer || !is_wide || p->m <= 4 || p->m == 8)
         product_tiles(p, whole, p->n, integer, 4, 1);
     else
         product_tiles(p, whole, p->n, integer, MR, 1);

@@ -12,33 +12,32 @@ typedef struct sum_pair {
 } sum_pair;
 
 INLINE void add_channel_terms(sum_pair *to, const channel_block *b, int64_t at, int lanes,
-                              vec centre, bool has_g) {
+                              vec centre) {
     const vec x = b->planar ? vec_load_n_or(reals(b->x) + at, lanes, centre[0])
                             : vec_load_n(reals(b->x) + at, lanes);
-    const vec d = x - centre, g = has_g ? vec_load_n(reals(b->g) + at, lanes) : d;
+    const vec d = x - centre, g = b->g ? vec_load_n(reals(b->g) + at, lanes) : d;
     to->sums += g;
     to->products = vec_fma(g, d, to->products);
 }
 
-INLINE void planar_sums(const channel_block *b, bool has_g) {
+INLINE void planar_sums(const channel_block *b) {
     const vec centre = vec_splat(*reals(b->centre));
     sum_pair even = {vec_zero(), vec_zero()}, odd = even;
     for (int64_t r = 0; r < b->rows; r++) {
         int64_t at = r * b->stride;
         const int64_t end = at + b->width;
         for (; at + 2 * LANES <= end; at += 2 * LANES) {
-            add_channel_terms(&even, b, at, LANES, centre, has_g);
-            add_channel_terms(&odd, b, at + LANES, LANES, centre, has_g);
+            add_channel_terms(&even, b, at, LANES, centre);
+            add_channel_terms(&odd, b, at + LANES, LANES, centre);
         }
-        for (; at < end; at += LANES)
-            add_channel_terms(&even, b, at, lanes_of(end - at), centre, has_g);
+        for (; at < end; at += LANES) add_channel_terms(&even, b, at, lanes_of(end - at), centre);
     }
     *reals(b->sums) = vec_reduce_add(even.sums + odd.sums);
     *reals(b->products) = vec_reduce_add(even.products + odd.products);
 }
 
 /* A few rows at a time, so that memory is read nearly in order. */
-INLINE void interleaved_sums(const channel_block *b, bool has_g) {
+INLINE void interleaved_sums(const channel_block *b) {
     enum { ROWS = 16 };
     for (int64_t first = 0; first < b->rows; first += ROWS) {
         const int64_t end = first + ROWS < b->rows ? first + ROWS : b->rows;
@@ -46,7 +45,7 @@ INLINE void interleaved_sums(const channel_block *b, bool has_g) {
             const vec centre = vec_load_n(reals(b->centre) + at, lanes);
             sum_pair part = {vec_zero(), vec_zero()};
             for (int64_t r = first; r < end; r++) {
-                add_channel_terms(&part, b, r * b->stride + at, lanes, centre, has_g);
+                add_channel_terms(&part, b, r * b->stride + at, lanes, centre);
             }
             if (first) part.sums += vec_load_n(reals(b->sums) + at, lanes);
             if (first) part.products += vec_load_n(reals(b->products) + at, lanes);
@@ -56,18 +55,12 @@ INLINE void interleaved_sums(const channel_block *b, bool has_g) {
     }
 }
 
-INLINE void sums_by_layout(channel_block b, bool has_g) {
+static void channel_sums(const channel_block *given) {
+    const channel_block b = *given;
     if (b.planar)
-        planar_sums(&b, has_g);
+        planar_sums(&b);
     else
-        interleaved_sums(&b, has_g);
-}
-
-static void channel_sums(const channel_block *b) {
-    if (b->g)
-        sums_by_layout(*b, true);
-    else
-        sums_by_layout(*b, false);
+        interleaved_sums(&b);
 }
 
 INLINE vec channel_values(const real *values, int64_t at, int lanes, bool planar) {
