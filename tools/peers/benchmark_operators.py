@@ -182,7 +182,7 @@ def run(bench: Bench, rows: list[Row], seconds: float) -> tuple[list[Row], dict[
             break
         try:
             bench.measure(row)
-            if row.ratio < WORST_ALLOWED < 2 * row.ratio:  # a second turn, in case it was noise
+            if row.ratio < WORST_ALLOWED:  # a second turn, in case it was noise
                 bench.measure(row)
             timed.append(row)
         except Refused as refusal:
