@@ -4,8 +4,9 @@
 enum { MIN_TRANSPOSE_SIDE = 12 }; /* below this, most of a tile would be empty */
 
 /* All but the walk. */
-static copy_arguments arguments_of(const region *piece) {
+static copy_arguments arguments_of(const tn_job *job, const region *piece) {
     return (copy_arguments){.count = (uint32_t)piece->walk.total,
+                            .heeds_fault = job->heeds_fault,
                             .to = piece->dtypes[0],
                             .from = piece->dtypes[1],
                             .packed = (int32_t)max(8 / tn_dtype_bits(piece->dtypes[0]), 1)};
@@ -13,12 +14,12 @@ static copy_arguments arguments_of(const region *piece) {
 
 static tn_status convert_piece(const tn_job *job, const region *piece, const map_code *code) {
     (void)code;
-    copy_arguments a = arguments_of(piece);
+    copy_arguments a = arguments_of(job, piece);
     walk_add_all(&a.walk, &piece->walk);
-    gpu_work work = {PROGRAM_CONVERT,
-                     a.to == TN_F64 || a.from == TN_F64 ? VARIANT_F64 : VARIANT_MIXED,
-                     divide_up(a.count, GROUP_SIZE * a.packed),
-                     .buffers = {piece->buffers[0], piece->buffers[1]}};
+    gpu_work work = {
+        PROGRAM_CONVERT, a.to == TN_F64 || a.from == TN_F64 ? VARIANT_F64 : VARIANT_MIXED,
+        divide_up(a.count, GROUP_SIZE * a.packed),
+        .buffers = {piece->buffers[0], piece->buffers[1]}, .may_fault = job->heeds_fault};
     return gpu_run(job, &work, &a, sizeof a);
 }
 
@@ -40,14 +41,15 @@ static tn_status move_piece(const tn_job *job, const region *piece, const map_co
     for (int d = 0; d < last; d++)
         if (d != across) tn_walk_append(&batch, walk->size[d], walk->stride[d]);
 
-    copy_arguments a = arguments_of(piece);
+    copy_arguments a = arguments_of(job, piece);
     walk_add(&a.walk, walk, last);
     walk_add(&a.walk, walk, across);
     walk_add_all(&a.walk, &batch);
     const int64_t tiles =
         divide_up(walk->size[last], TRANSPOSE_TILE) * divide_up(walk->size[across], TRANSPOSE_TILE);
     gpu_work work = {PROGRAM_TRANSPOSE, variant_of(piece->dtypes[0]), tiles * batch.total,
-                     .buffers = {piece->buffers[0], piece->buffers[1]}};
+                     .buffers = {piece->buffers[0], piece->buffers[1]},
+                     .may_fault = job->heeds_fault};
     return gpu_run(job, &work, &a, sizeof a);
 }
 

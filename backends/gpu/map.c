@@ -82,13 +82,14 @@ static bool divides_integers(const map_code *code) {
 tn_status map_launch_piece(const tn_job *job, const region *piece, const map_code *code) {
     map_arguments a = {.count = (uint32_t)piece->walk.total,
                        .step_count = (uint32_t)code->step_count,
+                       .heeds_fault = job->heeds_fault,
                        .dtypes[MAP_INPUTS + 1] = (uint8_t)code->dtype};
     walk_add_all(&a.walk, &piece->walk);
     memcpy(a.steps, code->steps, sizeof a.steps);
     memcpy(a.constants, code->constants, sizeof a.constants);
     gpu_work work = {PROGRAM_MAP, variant_of(code->dtype),
                      divide_up(a.count, GROUP_SIZE * MAP_ITEMS),
-                     .may_fault = divides_integers(code)};
+                     .may_fault = divides_integers(code) || job->heeds_fault};
     for (int i = 0; i < piece->walk.operand_count; i++) {
         a.dtypes[i] = (uint8_t)piece->dtypes[i];
         a.dense |= (uint32_t)is_dense(&piece->walk, i) << i;

@@ -35,6 +35,7 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     bool queues = c->device->owner && callback == at->kernel->run;
     stream_capture *capture = job->scope->activity.stream_capture;
     if (queues && capture) job->stream = capture->stream;
+    job->heeds_fault = queues && capture && c->targets && job->scope->activity.finishing;
     call_expose_inputs(c);
     run_listener *listener = job->scope->activity.listener;
     job->scope->activity.listener = NULL;

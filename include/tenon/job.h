@@ -55,6 +55,11 @@ typedef struct tn_job {
     void *shaped;              /* set by `reshape` */
     size_t scratch_bytes;      /* set by `reshape` */
     const tn_operand *scratch; /* in `run`: so many bytes on the device, aligned to 64, not set */
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* In `run`, while a replay is recorded: this updates a tensor in place, and should leave it as
+     * it is in a run whose earlier kernels have met a fault. */
+    bool heeds_fault;
+#endif
 } tn_job;
 
 /* An attribute's value, or its default. An attribute that the operator lacks gives zero or "". */

@@ -37,9 +37,10 @@ static void run_launch(tn_scope *s, call *c, const bound_launch *launch) {
     for (int i = 0; launch->overwrites && i < launch->job.output_count; i++)
         c->outputs[i]->storage->version++;
     uint64_t mark = s->serial;
+    if (launch->stays_finishing && !s->activity.finishing) plan_report_faults(s, launch->device);
     bool stays_finishing = s->activity.finishing || launch->stays_finishing;
     s->activity.finishing |= launch->finishing;
-    launch_callback(c, &launch->site, launch->site.kernel->run);
+    if (s->status == TN_OK) launch_callback(c, &launch->site, launch->site.kernel->run);
     s->activity.finishing = stays_finishing;
     if (s->serial != mark) tn_drop_since(s, mark, NULL);
 }

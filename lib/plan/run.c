@@ -117,6 +117,8 @@ static void write_outputs(tn_scope *s, const tn_graph *graph, tn_tensor **result
                     graph->outputs.at[i].name, tn_dtype_name(from->dtype),
                     tn_dims_text(&from->shape).text, tn_dtype_name(to->dtype),
                     tn_dims_text(&to->shape).text);
+        if (graph->updated.count && !tensors_are_same_view(results[i], targets[i]))
+            plan_report_faults(s, tensor_device(targets[i]));
         /* It may be a view of an input that is also one of the targets. */
         bool is_apart = results[i]->storage->kind == STORAGE_ARENA || is_own(results[i]) ||
                         tensors_are_same_view(results[i], targets[i]);

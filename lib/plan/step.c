@@ -61,7 +61,9 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
             may_overwrite_variables(&w->targets, w->values, own))
             c.targets = own->variables;
         /* So that an optimiser's step updates all of its variables or none. */
-        if (c.targets && (size_t)index >= plan->light_from) scope_begin_finishing(s);
+        if (c.targets && (size_t)index >= plan->light_from && !scope_begin_finishing(s))
+            plan_report_faults(s, own->device);
+        if (s->status != TN_OK) return;
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
         if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own) &&
             (!own->site.kernel || kernel_may_write(&c, &w->values[own->inputs[0]])))

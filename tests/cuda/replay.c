@@ -164,6 +164,35 @@ static void test_training(tn_scope *s) {
     conclude(s, COUNTED(graph_launches) - before >= RUNS, "and runs as a graph");
 }
 
+static tn_status embedding_step(tn_scope *s, void *context, tn_tensor *const *inputs,
+                                tn_tensor **outputs) {
+    const training *t = context;
+    outputs[0] = tn_sum(s, tn_index_select(s, t->weight, 0, inputs[0]), TN_DIMS(), false);
+    tn_backward(s, outputs[0]);
+    return tn_optimizer_step(s, t->optimizer);
+}
+
+/* After so many good steps, the bad one is interpreted, bound or replayed. */
+static void test_bad_batch(tn_scope *s, const char *kind, int good_steps) {
+    training t = {tn_require_grad(s, tn_zeros(s, TN_F32, TN_DIMS(3))), NULL};
+    tn_map *parameters = tn_map_new(s);
+    tn_map_set(s, parameters, "weight", t.weight);
+    t.optimizer = tn_optimizer_new(s, kind, parameters, NULL, 0);
+    tn_function *step = tn_capture(s, embedding_step, &t, 1, 1);
+    tn_tensor *before = NULL, *loss = NULL;
+    for (int i = 0; i <= good_steps; i++) {
+        tn_tensor *index =
+            tn_from_data(s, (int64_t[]){0, i < good_steps ? 1 : 9}, TN_I64, TN_DIMS(2));
+        before = on_cpu(s, tn_detach(s, t.weight));
+        tn_function_call(s, step, &index, 1, &loss, 1);
+    }
+    tn_synchronize(s);
+    tap_failed(s, TN_ERROR_INDEX, "index 9", "a bad batch fails %s after %d steps", kind,
+               good_steps);
+    tap_ok(tn_equal(cpu, on_cpu(s, tn_detach(s, t.weight)), before), "and leaves the weights");
+    tn_scope_reset(s);
+}
+
 /* Gives NULL unless a good request gets its result. */
 static void *look_up(void *plan) {
     tn_scope *s = scope_on("cuda:0");
@@ -236,6 +265,7 @@ int main(void) {
     test_state(s);
     test_training(s);
     test_fault(s);
+    for (int i = 0; i < 12; i++) test_bad_batch(s, i % 2 ? "adam" : "sgd", i / 2);
     test_sharing(s);
     tap_int(bytes_held(s), bytes, "plans give back all of their graphs' memory");
     tn_scope_free(s);

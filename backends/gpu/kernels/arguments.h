@@ -73,7 +73,7 @@ typedef struct map_step {
 } map_step;
 typedef struct map_arguments {
     uint64_t constants[MAP_CONSTANTS];
-    uint32_t count, step_count;
+    uint32_t count, step_count, heeds_fault;
     uint32_t dense; /* a bit for each operand whose offset is the element's number */
     uint8_t dtypes[MAP_INPUTS + 2]; /* of the operands, then the one that is computed in */
     map_step steps[MAP_STEPS];
@@ -87,6 +87,7 @@ typedef struct copy_arguments {
     uint32_t count;
     int32_t to, from; /* dtypes */
     int32_t packed;   /* elements of the output in a byte, or 1 */
+    uint32_t heeds_fault;
     gpu_walk walk;
 } copy_arguments;
 

@@ -218,6 +218,9 @@ FUNCTION number team_reduce(LOCAL number *slots, team_member m, int op, int dtyp
     return value;
 }
 
+/* Whether a kernel that updates a variable is to leave it as it is; see tn_job. */
+#define STOPPED_BY_FAULT (a.heeds_fault && AS(gpu_fault, BUFFER(7))->kind != FAULT_NONE)
+
 /* Only the first to get here describes its fault. */
 FUNCTION void report_fault(memory record, uint32_t kind, int64_t index, uint32_t size) {
     GLOBAL gpu_fault *fault = AS(gpu_fault, record);

@@ -82,7 +82,7 @@ FUNCTION int64_t truncated(number value, int dtype) {
 /* A work-item writes whole bytes: one element, or all that are packed in one. */
 KERNEL(convert, copy_arguments) {
     uint32_t item = ITEM_ID, first = item * a.packed, byte = 0;
-    if (first >= a.count) return;
+    if (first >= a.count || STOPPED_BY_FAULT) return;
     int to = a.packed > 1 ? item : locate(&a.walk, 0, item), bits = 8 / a.packed;
     for (int i = 0; i < a.packed && first + i < a.count; i++) {
         int from = locate(&a.walk, 1, first + i);

@@ -124,7 +124,7 @@ FUNCTION void locate_all(const map_arguments *a, int operand, const uint32_t *el
 
 KERNEL(map, map_arguments) {
     uint32_t first = (uint32_t)GROUP_ID * GROUP_SIZE * MAP_ITEMS + LOCAL_ID, elements[MAP_ITEMS];
-    if (first >= a.count) return;
+    if (first >= a.count || STOPPED_BY_FAULT) return;
     /* Past the end, a work-item repeats its first element. */
     EACH(elements[i] = first + i * GROUP_SIZE < a.count ? first + i * GROUP_SIZE : first)
 

@@ -2,6 +2,7 @@
  * so that both reads and writes coalesce. Its extra column avoids bank conflicts. */
 KERNEL(transpose, copy_arguments) {
     LOCAL_ARRAY number tile[TRANSPOSE_TILE][TRANSPOSE_TILE + 1];
+    if (STOPPED_BY_FAULT) return;
     int columns = a.walk.dims[0].extent.size, rows = a.walk.dims[1].extent.size;
     uint32_t column_tiles = (columns - 1) / TRANSPOSE_TILE + 1,
              row_tiles = (rows - 1) / TRANSPOSE_TILE + 1;
