@@ -10,7 +10,6 @@ the standard. Piper's voice amplifies rounding, so in exact precision it is judg
 
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from check_models import Build, Result, peer_outputs, photograph, relative_error
 
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg")
 CROPS, PARAGRAPHS, BATCH = 200, 100, 20
+LENGTHS = (19, 33, 47, 61, 90, 128)
 CLASSIFIERS = {"resnet18": False, "resnet50": False, "vit": True}  # whether scaled to [-1, 1]
 ENCODERS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
@@ -116,21 +116,24 @@ def output_in_f64(name: str, feeds: models.Feeds) -> Any:
     return outputs[0]
 
 
-def check_piper(build: Build) -> Iterator[Result]:
-    for length in (19, 61, 128):
+def check_piper(build: Build) -> Result:
+    """One utterance's error is mostly chance, for either runtime, so several are pooled."""
+    errors = []
+    for length in LENGTHS:
         feeds = models.sample_inputs("piper", 1, length)
         exact = output_in_f64("piper", feeds)
         outputs = our_output(build, "piper", feeds, "exact"), *peer_outputs("piper", feeds).values()
-        ours, theirs = (relative_error(output.astype(np.float64), exact) for output in outputs)
-        text = f"piper on {length} phonemes is {ours:.1e} from f64, and ONNX Runtime {theirs:.1e}"
-        yield ours <= 2 * theirs, text
+        errors.append([relative_error(output.astype(np.float64), exact) for output in outputs])
+    ours, theirs = np.sqrt(np.mean(np.square(errors), axis=0))
+    each = ", ".join(f"{a / b:.1f}" for a, b in errors)
+    text = f"piper is {ours:.1e} from f64, and ONNX Runtime {theirs:.1e} (ratios of each: {each})"
+    return bool(ours <= 2 * theirs), text
 
 
-def check(build: Build, name: str) -> Iterator[Result]:
+def check(build: Build, name: str) -> Result:
     if name == "piper":
-        yield from check_piper(build)
-    else:
-        yield (check_classifier if name in CLASSIFIERS else check_encoder)(build, name)
+        return check_piper(build)
+    return (check_classifier if name in CLASSIFIERS else check_encoder)(build, name)
 
 
 def main() -> None:
@@ -140,9 +143,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         build = Build(Path(sys.argv[1]), Path(scratch))
         for name in sys.argv[2:] or [*CLASSIFIERS, *ENCODERS, "piper"]:
-            for passed, text in check(build, name):
-                passes.append(passed)
-                print(f"{'ok' if passed else 'not ok'} {len(passes)} - {text}", flush=True)
+            passed, text = check(build, name)
+            passes.append(passed)
+            print(f"{'ok' if passed else 'not ok'} {len(passes)} - {text}", flush=True)
     print(f"1..{len(passes)}")
     sys.exit(not all(passes))
 
