@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_FLAGS)
 
 # Every plugin is built as modules/NAME.la, so that one folder holds them all before installation.
-MODULE_FLAGS = -module -avoid-version -shared
+MODULE_FLAGS = -module -avoid-version -shared $(SMALL_LDFLAGS)
 
 lib_LTLIBRARIES =
 plugin_LTLIBRARIES =
@@ -41,6 +41,15 @@ include tools/Makefile.am
 include tests/Makefile.am
 include examples/Makefile.am
 include packaging/Makefile.am
+
+# Code whose speed hardly shows is compiled for size, unless CFLAGS ask for another level than -O2.
+small_folders = plugins/onnx lib/api/files lib/api/print lib/ops/detection lib/ops/sequence \
+    lib/ops/signal lib/ops/statistics
+if HAVE_AVX2
+small_folders += backends/simd/isa/generic
+endif
+small_objects = $(small_folders:=/%.lo)
+$(small_objects): CFLAGS := $(CFLAGS:-O2=-Os)
 
 # The library looks for plugins in a folder called tenon beside itself, uninstalled too.
 all-local: libtenon.la

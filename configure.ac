@@ -31,6 +31,20 @@ WARNING_FLAGS="-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmis
 AS_IF([test "x$enable_werror" = xyes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
 AC_SUBST([WARNING_FLAGS])
 
+dnl Packed relocations make the library and each plugin up to a tenth smaller. Plugins call no code
+dnl that throws, so they need no unwind tables either; a debugger has those from -g.
+AC_CACHE_CHECK([whether the linker packs relocations], [tn_cv_packs_relocations], [
+    saved_LDFLAGS=$LDFLAGS
+    LDFLAGS="$LDFLAGS -Wl,--fatal-warnings,-z,pack-relative-relocs"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <features.h>
+#if !__GLIBC_PREREQ(2, 36)
+#error its loader cannot unpack them
+#endif]])], [tn_cv_packs_relocations=yes], [tn_cv_packs_relocations=no])
+    LDFLAGS=$saved_LDFLAGS])
+AS_IF([test "x$tn_cv_packs_relocations" = xyes], [SMALL_LDFLAGS=-Wl,-z,pack-relative-relocs])
+AC_SUBST([SMALL_LDFLAGS])
+AC_SUBST([SMALL_CFLAGS], ["-fno-asynchronous-unwind-tables -fno-unwind-tables"])
+
 dnl Probed apart from LIBS, so that only the targets that ask for them link them.
 saved_LIBS=$LIBS
 LIBS=

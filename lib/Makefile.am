@@ -2,7 +2,7 @@
 lib_LTLIBRARIES += libtenon.la
 libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) -DPLUGIN_FOLDER='"$(plugindir)"'
 libtenon_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
-libtenon_la_LDFLAGS = -version-info 2:0:1 -Wl,--version-script=$(srcdir)/lib/libtenon.map \
+libtenon_la_LDFLAGS = $(SMALL_LDFLAGS) -version-info 2:0:1 -Wl,--version-script=$(srcdir)/lib/libtenon.map \
     -Wl,-Bsymbolic-functions -Wl,-z,nodelete
 libtenon_la_LIBADD = $(DL_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = lib/libtenon.map

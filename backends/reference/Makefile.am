@@ -1,7 +1,7 @@
 # The reference backend: every operator and dtype in plain C. No product is fused with a sum, so
 # that every compiler gives the same answers.
 plugin_LTLIBRARIES += modules/reference.la
-modules_reference_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
+modules_reference_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off $(SMALL_CFLAGS)
 modules_reference_la_LDFLAGS = $(MODULE_FLAGS)
 modules_reference_la_LIBADD = libtenon.la -lm
 modules_reference_la_SOURCES = backends/reference/plugin.c backends/reference/families.def

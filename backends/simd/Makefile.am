@@ -1,5 +1,6 @@
 # The simd backend. Only each level's own library is compiled with that level's instructions.
-SIMD_CFLAGS = $(AM_CFLAGS) $(SIMD_DEFINES) -fno-math-errno -fno-trapping-math $(SIMD_EXTRA_CFLAGS)
+SIMD_CFLAGS = $(AM_CFLAGS) $(SIMD_DEFINES) -fno-math-errno -fno-trapping-math $(SMALL_CFLAGS) \
+    $(SIMD_EXTRA_CFLAGS)
 
 plugin_LTLIBRARIES += modules/simd.la
 modules_simd_la_CFLAGS = $(SIMD_CFLAGS)

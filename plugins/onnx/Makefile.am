@@ -4,6 +4,7 @@ plugins_protobuf_libprotobuf_la_SOURCES = plugins/protobuf/reader.c plugins/prot
 plugins_protobuf_libprotobuf_la_SOURCES += plugins/protobuf/writer.c plugins/protobuf/writer.h
 
 plugin_LTLIBRARIES += modules/onnx.la
+modules_onnx_la_CFLAGS = $(AM_CFLAGS) $(SMALL_CFLAGS)
 modules_onnx_la_LDFLAGS = $(MODULE_FLAGS)
 modules_onnx_la_LIBADD = plugins/libimporter.la plugins/protobuf/libprotobuf.la libtenon.la -lm
 modules_onnx_la_SOURCES = plugins/onnx/plugin.c

@@ -131,7 +131,7 @@ static bool scaled_tile_is_right(const isa *level, int rows, int columns, int k)
 /* Also with the kernel that stands in where there is no VNNI. */
 static bool scaled_tiles(const isa *level) {
     isa both[] = {*level, *level};
-    both[1].gemm[GEMM_SCALED_I16] = level->gemm[GEMM_I16];
+    if (level->gemm[GEMM_SCALED_I16]) both[1].gemm[GEMM_SCALED_I16] = level->gemm[GEMM_I16];
     bool right = true;
     for (int i = 0; i < 2 * MR; i++) {
         for (int columns = 1; both[i % 2].gemm[GEMM_SCALED_I16] && columns <= NC; columns += 7) {

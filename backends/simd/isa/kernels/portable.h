@@ -8,8 +8,15 @@
 
 INLINE vec vec_splat(real value) { return value - (vec){0}; }
 
-INLINE vec vec_load_part(const void *address, int count) {
-    if (count == LANES) return vec_load(address);
+/* Lane by lane, these are long. On x86 this level is only for the oldest CPUs, so they are calls.
+ */
+#ifdef __x86_64__
+#define BY_LANES static __attribute__((noinline, unused))
+#else
+#define BY_LANES INLINE
+#endif
+
+BY_LANES vec load_lanes(const void *address, int count) {
     vec value = {0};
     UNROLL for (int i = 0; i < LANES - 1; i++) {
         if (i == 0 || i < count) value[i] = ((const loose_real *)address)[i];
@@ -17,14 +24,21 @@ INLINE vec vec_load_part(const void *address, int count) {
     return value;
 }
 
-INLINE void vec_store_part(void *address, vec value, int count) {
-    if (count == LANES) {
-        vec_store(address, value);
-        return;
-    }
+BY_LANES void store_lanes(void *address, vec value, int count) {
     UNROLL for (int i = 0; i < LANES - 1; i++) {
         if (i < count) ((loose_real *)address)[i] = value[i];
     }
+}
+
+INLINE vec vec_load_part(const void *address, int count) {
+    return count == LANES ? vec_load(address) : load_lanes(address, count);
+}
+
+INLINE void vec_store_part(void *address, vec value, int count) {
+    if (count == LANES)
+        vec_store(address, value);
+    else
+        store_lanes(address, value, count);
 }
 
 INLINE vec vec_load_bytes(const void *address, int count) {
