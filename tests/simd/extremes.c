@@ -91,6 +91,14 @@ static void check_method(tn_scope *s, tn_dims shape, tn_dims filters, int64_t di
     tn_scope_reset(s);
 }
 
+/* 256 products of powers of two, so every sum is exact. */
+static void check_small_bf16(tn_scope *s, double left, double right) {
+    tn_tensor *y = tn_matmul(s, tn_full(s, left, TN_BF16, TN_DIMS(100, 256)),
+                             tn_full(s, right, TN_BF16, TN_DIMS(256, 90)));
+    tap_ok(tn_equal(s, y, tn_full(s, left * right * 256, TN_BF16, TN_DIMS(100, 90))),
+           "a bf16 product of %g and %g keeps subnormal numbers", left, right);
+}
+
 static void check_infinite_weight(tn_scope *s, int64_t channels, int64_t groups, int64_t dilation,
                                   const char *name) {
     const tn_dims shape = TN_DIMS(1, channels, 9, 9);
@@ -189,6 +197,8 @@ int main(void) {
         check_winograd(s, 20, 22, with_epilogue);
         check_winograd(s, 80, 6, with_epilogue);
     }
+    check_small_bf16(s, 0x1p-130, 0x1p20);
+    check_small_bf16(s, 0x1p-65, 0x1p-66);
     check_method(s, TN_DIMS(1, 32, 600), TN_DIMS(32, 32, 7), 3, "along a signal");
     check_method(s, TN_DIMS(1, 16, 12, 24), TN_DIMS(32, 16, 5, 5), 1, "along rows");
     check_method(s, TN_DIMS(1, 16, 2, 10, 10), TN_DIMS(32, 16, 3, 3, 3), 1, "in a volume");

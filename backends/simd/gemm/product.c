@@ -60,7 +60,57 @@ static void pack_pairs(const product_task *t, matrices b, int64_t k, int64_t n, 
     }
 }
 
-static void multiply_pairs(const product_task *t, const product_block *block, matrices b) {
+/* The least exponent field among bf16 numbers that are not zero, or one less. */
+static int least_exponent(const void *numbers, int64_t count) {
+    enum { RUN = 32 };
+    const uint16_t *x = numbers;
+    int16_t least[RUN];
+    int64_t at = 0;
+    for (int i = 0; i < RUN; i++) least[i] = INT16_MAX;
+    for (; at + RUN <= count; at += RUN) {
+        for (int i = 0; i < RUN; i++) {
+            const int16_t below = (int16_t)((x[at + i] - 1) & INT16_MAX);
+            least[i] = (int16_t)(below < least[i] ? below : least[i]);
+        }
+    }
+    int64_t result = INT16_MAX;
+    for (; at < count; at++) result = min(result, (x[at] - 1) & INT16_MAX);
+    for (int i = 0; i < RUN; i++) result = min(result, least[i]);
+    return (int)result >> 7;
+}
+
+/* The same tile in f32, a few rows of B at a time. */
+static void multiply_widened(const gemm_tile *pairs, int64_t m) {
+    enum { WORDS = 32 };
+    _Alignas(64) float a[MR][2 * WORDS], b[2 * WORDS][NC];
+    const uint16_t *halves = (const void *)pairs->b;
+    for (int64_t first = 0; first < pairs->k; first += WORDS) {
+        const int64_t k = 2 * min(WORDS, pairs->k - first);
+        for (int64_t i = 0; i < k; i++) {
+            const uint16_t *row = halves + 2 * (first + i / 2) * pairs->ldb + i % 2;
+            for (int64_t j = 0; j < pairs->ldb; j++) b[i][j] = tn_bf16_to_float(row[2 * j]);
+        }
+        for (int64_t row = 0; row < m; row += MR) {
+            gemm_tile t = plain_tile(a[0], k, pairs->c + row * pairs->ldc, pairs->ldc);
+            t.n = pairs->n;
+            t.b = b[0];
+            t.ldb = NC;
+            t.ld_residual = first ? t.ldc : pairs->ld_residual;
+            if (first || pairs->residual)
+                t.residual = (first ? pairs->c : pairs->residual) + row * t.ld_residual;
+            for (int64_t r = 0; r < min(MR, m - row); r++) {
+                convert_elements(a[r], TN_F32, pairs->a[0] + (row + r) * pairs->k + first, TN_BF16,
+                                 k);
+            }
+            gemm_macrokernel(&t, GEMM_F32, min(MR, m - row), 2 * WORDS, NULL, 0);
+        }
+    }
+}
+
+/* The instruction for pairs takes subnormal factors and sums for zero. Neither arises unless a
+ * factor is one, or the last bit of a product is, which lies 14 places below its first. */
+static void multiply_pairs(const product_task *t, const product_block *block, matrices b,
+                           int a_exponent) {
     gemm_tile tile = plain_tile(block->a, divide_up(block->k, 2), block->c, block->ldc);
     tile.n = (int)block->n;
     tile.b = (void *)t->buffers.b;
@@ -68,16 +118,16 @@ static void multiply_pairs(const product_task *t, const product_block *block, ma
     tile.residual = block->addend;
     tile.ld_residual = block->ld_addend;
     pack_pairs(t, b, block->k, block->n, tile.ldb);
-    gemm_macrokernel(&tile, GEMM_BF16, block->m, tile.k, NULL, 0);
+    const int b_exponent = least_exponent(tile.b, 2 * tile.k * tile.ldb);
+    if (a_exponent > 0 && b_exponent > 0 && a_exponent + b_exponent > 127 + 14)
+        gemm_macrokernel(&tile, GEMM_BF16, block->m, tile.k, NULL, 0);
+    else
+        multiply_widened(&tile, block->m);
 }
 
 /* Completes `block` with the panel `b`, and runs it. */
 static void multiply_panel(const product_task *t, product_block *block, matrices b) {
     const product *p = t->p;
-    if (p->method == PRODUCT_BY_BF16_PAIRS) {
-        multiply_pairs(t, block, b);
-        return;
-    }
     const bool by_dots = p->method == PRODUCT_BY_DOTS;
     if (by_dots) b = matrices_transposed(b);
     if (p->stages_b) {
@@ -96,10 +146,12 @@ static void multiply_k_block(const product_task *t, matrices sums, matrices adde
                              int64_t k) {
     const product *p = t->p;
     matrices a = matrices_at(t->a, 0, 0, first);
-    if (p->method == PRODUCT_BY_BF16_PAIRS)
+    const bool in_pairs = p->method == PRODUCT_BY_BF16_PAIRS;
+    if (in_pairs)
         a = staged_pairs(t->buffers.a, a, t->m, k);
     else if (p->stages_a)
         a = staged(t, t->buffers.a, a, t->m, k, k);
+    const int a_exponent = in_pairs ? least_exponent(a.data, t->m * a.row_stride) : 0;
     product_block block = {.batches = t->batches,
                            .m = t->m,
                            .k = k,
@@ -115,7 +167,11 @@ static void multiply_k_block(const product_task *t, matrices sums, matrices adde
         block.n = min(p->panel, t->n - column);
         block.addend = addend.data ? matrices_at(addend, 0, 0, column).data : NULL;
         block.c = matrices_at(sums, 0, 0, column).data;
-        multiply_panel(t, &block, matrices_at(t->b, 0, first, column));
+        const matrices b = matrices_at(t->b, 0, first, column);
+        if (in_pairs)
+            multiply_pairs(t, &block, b, a_exponent);
+        else
+            multiply_panel(t, &block, b);
     }
 }
 
