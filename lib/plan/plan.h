@@ -58,7 +58,8 @@ static inline bool plan_runs_pass(const tn_plan *plan, pass which) {
 /* Before a run's final writes, which a bad index on a device must stop as it does on the CPU. In a
  * replay the kernels see to that themselves. */
 static inline void plan_report_faults(tn_scope *s, device *d) {
-    if (d->owner) faults_report(s, d, &(fault_taint){NULL});
+    fault_taint none = NULL;
+    if (d->owner) faults_report(s, d, &none);
 }
 
 /* A workspace has the graph's values, and after them one for each output: its contiguous copy, if a

@@ -48,7 +48,7 @@ check_PROGRAMS += tests/onnx/mutants
 TESTS += tests/onnx/mutants
 tests_onnx_mutants_SOURCES = tests/onnx/mutants.c tests/fuzz/mutate.c tests/fuzz/targets.c
 tests_onnx_mutants_CPPFLAGS = $(AM_CPPFLAGS)
-tests_onnx_mutants_LDADD = $(ONNX_TEST_LIBS)
+tests_onnx_mutants_LDADD = tests/pytorch/libpack.la $(ONNX_TEST_LIBS)
 
 TESTS += tests/onnx/verify.sh
 EXTRA_DIST += tests/onnx/verify.sh tests/onnx/node-failures.txt tests/onnx/domains.txt

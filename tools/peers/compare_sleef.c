@@ -29,9 +29,18 @@ enum { COUNT = 1024, SAMPLES = 100 };
 #define FUNCTIONS(X)                                                                               \
     X(exp, -80, 80)                                                                                \
     X(expm1, -5, 5)                                                                                \
-    X(log, 0, 50) X(log1p, -1, 5) X(log2, 0, 50) X(log10, 0, 50) X(sin, -99, 99) X(cos, -99, 99)   \
-        X(tan, -99, 99) X(asin, -1, 1) X(acos, -1, 1) X(atan, -9, 9) X(sinh, -9, 9) X(cosh, -9, 9) \
-            X(tanh, -5, 5) X(asinh, -9, 9) X(acosh, 1, 9) X(atanh, -1, 1) X(erf, -4, 4)
+    X(log, 0, 50)                                                                                  \
+    X(log1p, -1, 5)                                                                                \
+    X(log2, 0, 50)                                                                                 \
+    X(log10, 0, 50)                                                                                \
+    X(sin, -99, 99)                                                                                \
+    X(cos, -99, 99)                                                                                \
+    X(tan, -99, 99)                                                                                \
+    X(asin, -1, 1)                                                                                 \
+    X(acos, -1, 1)                                                                                 \
+    X(atan, -9, 9)                                                                                 \
+    X(sinh, -9, 9)                                                                                 \
+    X(cosh, -9, 9) X(tanh, -5, 5) X(asinh, -9, 9) X(acosh, 1, 9) X(atanh, -1, 1) X(erf, -4, 4)
 
 #define SLEEF_MAP(function, name, TYPE, CALL)                                                      \
     static void function(void *out, const void *a, const void *b, int64_t count, double p,         \

@@ -191,8 +191,10 @@ tn_tensor *tn_quantized_embedding(tn_scope *s, tn_tensor *indices,
     X(q4_1, 64, 40)                                                                                \
     X(q5_0, 64, 44)                                                                                \
     X(q5_1, 64, 48)                                                                                \
-    X(q8_0, 64, 68) X(iq4_nl, 64, 36) X(mxfp4, 64, 34) X(q2_k, 512, 168) X(q3_k, 256, 110)         \
-        X(q4_k, 256, 144) X(q5_k, 256, 176) X(q6_k, 256, 210)
+    X(q8_0, 64, 68)                                                                                \
+    X(iq4_nl, 64, 36)                                                                              \
+    X(mxfp4, 64, 34)                                                                               \
+    X(q2_k, 512, 168) X(q3_k, 256, 110) X(q4_k, 256, 144) X(q5_k, 256, 176) X(q6_k, 256, 210)
 
 const tn_op_def *const blocks_ops[] = {
     OPERATOR(.name = "quantized_linear",

@@ -2,8 +2,8 @@
 #include "lib/text/tokenizer/pattern.h"
 
 #define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
-#define LATIN1_WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe" /* raised digits and fractions, outside a class   \
-                                                  */
+/* Raised digits and fractions, outside a class. */
+#define LATIN1_WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
 
 /* What Oniguruma means by an escape, where PCRE2 means something else. */
 static const char *translate_escape(char letter, bool in_class) {

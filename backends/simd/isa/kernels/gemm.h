@@ -44,7 +44,8 @@ INLINE void register_tile(const gemm_tile *t, int column, int last_lanes, gemm_t
                           int vectors) {
     vec acc[MR][ROW_VECTORS];
     /* Without VNNI, the kernel for GEMM_I16 serves both. */
-    const bool is_scaled = type == GEMM_SCALED_I16 || (LANES >= 8 && type == GEMM_I16 && t->b_scales);
+    const bool is_scaled =
+        type == GEMM_SCALED_I16 || (LANES >= 8 && type == GEMM_I16 && t->b_scales);
     if (!t->init || is_scaled) {
         EACH_ACC(acc[r][v] = vec_zero());
     } else if (t->ld_init == 0) {
