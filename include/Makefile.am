@@ -46,3 +46,18 @@ pkginclude_HEADERS += include/tenon/match.h
 pkginclude_HEADERS += include/tenon/expression.h
 pkginclude_HEADERS += include/tenon/epilogue.h
 pkginclude_HEADERS += include/tenon/tenon.hpp
+
+# The parts of tenon.hpp. "make update-docs" writes functions.hpp and methods.inc.
+cxxincludedir = $(pkgincludedir)/cxx
+cxxinclude_HEADERS =
+cxxinclude_HEADERS += include/tenon/cxx/arguments.hpp
+cxxinclude_HEADERS += include/tenon/cxx/call.hpp
+cxxinclude_HEADERS += include/tenon/cxx/complex.hpp
+cxxinclude_HEADERS += include/tenon/cxx/functions.hpp
+cxxinclude_HEADERS += include/tenon/cxx/indexing.hpp
+cxxinclude_HEADERS += include/tenon/cxx/literal.hpp
+cxxinclude_HEADERS += include/tenon/cxx/methods.inc
+cxxinclude_HEADERS += include/tenon/cxx/model.hpp
+cxxinclude_HEADERS += include/tenon/cxx/operators.hpp
+cxxinclude_HEADERS += include/tenon/cxx/tensor.hpp
+cxxinclude_HEADERS += include/tenon/cxx/training.hpp

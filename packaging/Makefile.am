@@ -1,7 +1,36 @@
 # What lets other builds, shells and machines use an installed tenon.
 EXTRA_DIST += packaging/tenon-config.cmake.in packaging/tenon-config-version.cmake.in
 EXTRA_DIST += packaging/completion.bash packaging/make-bundle packaging/make-manual
-EXTRA_DIST += packaging/make-reference
+EXTRA_DIST += packaging/make-reference packaging/make_cxx.py packaging/cxx-forms.txt
+EXTRA_DIST += packaging/gdb_printer.py
+
+# The generated parts of tenon.hpp are kept in the tree, so that a build needs no Python.
+CXX_GENERATED = functions.hpp methods.inc
+CLEANFILES += $(CXX_GENERATED)
+update-docs: update-cxx
+check-docs: check-cxx
+
+update-cxx:
+	$(srcdir)/packaging/make_cxx.py $(srcdir)/include/tenon/cxx
+
+check-cxx:
+	@$(srcdir)/packaging/make_cxx.py .
+	@for part in $(CXX_GENERATED); do \
+	    diff -u $(srcdir)/include/tenon/cxx/$$part $$part || { echo "$$part is stale: make update-cxx"; exit 1; }; \
+	done
+
+.PHONY: update-cxx check-cxx
+
+# gdb looks for a library's script under its whole path and its real name.
+gdb_folder = $(DESTDIR)$(datadir)/gdb/auto-load$(libdir)
+
+install-data-local: libtenon.la
+	$(MKDIR_P) "$(gdb_folder)"
+	. ./libtenon.la && $(INSTALL_DATA) $(srcdir)/packaging/gdb_printer.py \
+	    "$(gdb_folder)/$$(basename "$$(readlink -f ".libs/$$dlname")")-gdb.py"
+
+uninstall-local:
+	rm -f "$(gdb_folder)"/libtenon.*-gdb.py
 
 cmakedir = $(libdir)/cmake/tenon
 cmake_DATA = packaging/tenon-config.cmake packaging/tenon-config-version.cmake

@@ -27,6 +27,7 @@ EXTRA_DIST += tests/leaks.supp tests/tap.bash
 include tests/core/Makefile.am
 include tests/abi/Makefile.am
 include tests/cli/Makefile.am
+include tests/cxx/Makefile.am
 include tests/docs/Makefile.am
 include tests/ops/Makefile.am
 include tests/simd/Makefile.am

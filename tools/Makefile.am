@@ -78,6 +78,7 @@ EXTRA_DIST += tools/peers/operators/measure.py tools/peers/operators/notation.py
 EXTRA_DIST += tools/peers/operators/onnx_runtime.py tools/peers/operators/pytorch.py
 EXTRA_DIST += tools/peers/operators/growth.py tools/peers/operators/timer.c
 EXTRA_DIST += tools/peers/benchmark_tensors.py tools/peers/tensors
+EXTRA_DIST += tools/bench/cxx-overhead tools/bench/cxx_overhead.cc
 EXTRA_DIST += tools/peers/benchmark_training.py
 EXTRA_DIST += tools/peers/training/__init__.py tools/peers/training/models.py
 check_PROGRAMS += tools/peers/training/steps

@@ -11,6 +11,7 @@ libtenon_la_SOURCES += lib/api/files/load.c
 libtenon_la_SOURCES += lib/api/files/members.c
 libtenon_la_SOURCES += lib/api/files/save.c
 libtenon_la_SOURCES += lib/api/object.c
+libtenon_la_SOURCES += lib/api/print/debugger.c
 libtenon_la_SOURCES += lib/api/print/elements.c
 libtenon_la_SOURCES += lib/api/print/print.c
 libtenon_la_SOURCES += lib/api/print/print.h

@@ -1,4 +1,4 @@
-/* Objects that other libraries define. */
+/* Objects that other libraries define, and references that they hold. */
 #include <tenon/object.h>
 
 #include "core/base/scope.h"
@@ -23,6 +23,17 @@ void *tn_object_new(tn_scope *s, size_t size, void (*finish)(void *self)) {
     object_init(&made->object, destroy);
     made->finish = finish;
     return scope_adopt(s, made);
+}
+
+void *tn_retain(void *self) { return object_retain(self); }
+
+void tn_release(void *self) { object_release(self); }
+
+void *tn_disown(tn_scope *s, uint64_t mark, void *self) {
+    const ownership *last = s && s->owned.count ? &s->owned.at[s->owned.count - 1] : NULL;
+    if (!last || last->object != self || last->serial < mark) return object_retain(self);
+    s->owned.count--;
+    return self;
 }
 
 tn_status tn_scope_poll(tn_scope *s) { return scope_ok(s) ? TN_OK : tn_scope_status(s); }

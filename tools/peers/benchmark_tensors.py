@@ -31,20 +31,20 @@ def build_for_tenon(name: str, build: Path, folder: Path) -> Path:
     return folder / name
 
 
-def build_for_libtorch(name: str) -> Path:
+def build_for_libtorch(source: Path, *flags: str) -> Path:
     package = importlib.util.find_spec("torch")
     if package is None or package.origin is None:
         raise SystemExit("torch is not installed; see tools/peers/requirements.txt")
-    root, source = Path(package.origin).parent, HERE / "tensors" / f"{name}.cpp"
+    root = Path(package.origin).parent
     identity = f"{root} {importlib.metadata.version('torch')} {source.read_text()}"
     digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
-    program = models.CACHE.parent / "libtorch" / f"{name}-{digest}"
+    program = models.CACHE.parent / "libtorch" / f"{source.stem}-{digest}"
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
         headers = [f"-I{root}/include", f"-I{root}/include/torch/csrc/api/include"]
         links = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-ltorch_cpu", "-lc10"]
         compiler = os.environ.get("CXX", "c++").split()
-        execute(*compiler, "-O2", "-std=c++17", *headers, source, *links, "-o", program)
+        execute(*compiler, *flags, "-std=c++17", *headers, source, *links, "-o", program)
     return program
 
 
@@ -77,7 +77,9 @@ def main() -> None:
         calls, first = (
             build_for_tenon(n, arguments.build, Path(folder)) for n in ("calls", "first")
         )
-        their_calls, their_first = build_for_libtorch("calls"), build_for_libtorch("first")
+        their_calls, their_first = (
+            build_for_libtorch(HERE / "tensors" / f"{n}.cpp", "-O2") for n in ("calls", "first")
+        )
         for _ in range(ROUNDS):
             measure(calls, first, arguments.threads, ours)
             measure(their_calls, their_first, arguments.threads, theirs)
