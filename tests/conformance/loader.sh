@@ -16,7 +16,7 @@ build() {
         "$SOURCE_DIR/tests/conformance/plugins/loadable.c" -o "$folder/$file.so" "$@"
 }
 
-build sound
+build healthy
 build shorter -DSHORTER
 build longer -DLONGER
 build major -DRELEASE='TN_MAKE_VERSION(2, 0)'
@@ -29,8 +29,8 @@ build halved -DHALF_A_DEVICE
 build unresolved -DNEEDS_FUNCTION
 build stalled -DFAILS_TO_START
 build twin -DBACKEND='"reference"'
-cp "$folder/sound.so" "$folder/twice.so"
-head -c 3000 "$folder/sound.so" >"$folder/cut.so"
+cp "$folder/healthy.so" "$folder/twice.so"
+head -c 3000 "$folder/healthy.so" >"$folder/cut.so"
 seq 100 >"$folder/prose.so"
 echo 'int vendor_initialise(void) { return 0; }' |
     "${compiler[@]}" -shared -fPIC -x c - -o "$scratch/libvendor.so"
@@ -58,16 +58,16 @@ explains "a file that is no plugin is refused" prose.so 'ELF'
 explains "a file that is cut short is refused" cut.so 'cut short'
 explains "a failing start gives its own reason" stalled 'the firmware is too old'
 explains "a duplicate backend is named" twin.so 'duplicate name: the backend reference'
-explains "a duplicate plugin is named" twice.so 'duplicate name: the plugin sound'
+explains "a duplicate plugin is named" twice.so 'duplicate name: the plugin healthy'
 
-for backend in reference sound shorter longer; do
+for backend in reference healthy shorter longer; do
     conforms "$backend works beside them" $backend --only neg/f32
 done
 exits "asking for a backend that cannot start gives the reason" 1 "the firmware is too old" \
     tenon conform stalled
 exits "asking for one whose plugin did not load gives the reason" 1 "libvendor.so" \
     tenon conform dependent
-TENON_OPTIONS=sound.colour=vermilion prints "options arrive through TENON_OPTIONS" vermilion \
+TENON_OPTIONS=healthy.colour=vermilion prints "options arrive through TENON_OPTIONS" vermilion \
     tenon devices
 
 rm "$folder"/*

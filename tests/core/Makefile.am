@@ -37,7 +37,8 @@ TESTS += tests/core/system
 # The core's objects without lib/, and the reference backend without libtenon.
 core_objects = $(filter core/%,$(libtenon_la_OBJECTS))
 check_LTLIBRARIES += tests/core/reference.la
-tests_core_reference_la_SOURCES =
+tests_core_reference_la_SOURCES = backends/common/matrices.c backends/common/walk.c
+tests_core_reference_la_CFLAGS = $(AM_CFLAGS)
 tests_core_reference_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 tests_core_reference_la_LIBADD = $(modules_reference_la_OBJECTS) -lm
 tests_core_reference_la_DEPENDENCIES = $(modules_reference_la_OBJECTS)

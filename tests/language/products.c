@@ -94,7 +94,8 @@ static void matches_onnx_runtime(tn_scope *s, const char *passes) {
                 strstr(name, "level 4") ? 4e-3 : 4e-6, name, "is as in ONNX Runtime");
     }
     if (passes) return;
-    tap_int(count_nodes(plan, "quantized_linear"), 13, "each product keeps its weight in blocks");
+    /* With g_idx, the thirteenth has a scale for each weight, which takes the room of a float. */
+    tap_int(count_nodes(plan, "quantized_linear"), 12, "each product keeps its weight in blocks");
     tn_map_set(s, feeds, "indices",
                tn_from_data(s, (int64_t[]){5, -6, 99, INT64_MIN}, TN_I64, TN_DIMS(2, 2)));
     tn_tensor *rows = tn_map_get(s, tn_plan_run_map(s, plan, feeds), "a lookup in bytes");
