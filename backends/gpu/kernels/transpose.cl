@@ -2,7 +2,6 @@
  * so that both reads and writes coalesce. Its extra column avoids bank conflicts. */
 KERNEL(transpose, copy_arguments) {
     LOCAL_ARRAY number tile[TRANSPOSE_TILE][TRANSPOSE_TILE + 1];
-    if (STOPPED_BY_FAULT) return;
     int columns = a.walk.dims[0].extent.size, rows = a.walk.dims[1].extent.size;
     uint32_t column_tiles = (columns - 1) / TRANSPOSE_TILE + 1,
              row_tiles = (rows - 1) / TRANSPOSE_TILE + 1;
@@ -18,6 +17,7 @@ KERNEL(transpose, copy_arguments) {
                                  from + (column0 + i) * a.walk.dims[0].strides[1] +
                                      (row0 + lane) * a.walk.dims[1].strides[1]);
     BARRIER();
+    if (STOPPED_BY_FAULT) return;
     int to = locate_in(&a.walk, 2, a.walk.rank, 0, batch);
     for (int i = LOCAL_ID / TRANSPOSE_TILE; i < TRANSPOSE_TILE; i += row_step)
         if (column0 + lane < columns && row0 + i < rows)
