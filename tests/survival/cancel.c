@@ -90,7 +90,7 @@ static const long_job jobs[] = {
     {"topk", top_half, {{1, {1 << 24}}}, false},
     {"a sum", sum, {{2, {1, 1 << 18}}}, false},
     {"pooling", pool, {{4, {1, 16, 600, 600}}}, false},
-    {"a Fourier transform", transform, {{3, {1, 100003, 2}}}, false},
+    {"a Fourier transform", transform, {{3, {2, 4000037, 2}}}, false},
     {"a contiguous copy", lay_out, {{1, {1 << 15}}}, false},
     {"a determinant", determinant, {{2, {3000, 3000}}}, false}};
 
