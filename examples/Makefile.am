@@ -34,6 +34,7 @@ nobase_dist_pkgdata_DATA += examples/operator/snake.c
 dist_doc_DATA = docs/backends.md docs/conformance.md docs/operators.md
 EXTRA_DIST += tools/peers/check_template.sh
 EXTRA_DIST += tools/peers/snake_model.py
+EXTRA_DIST += examples/calibrate.cc
 EXTRA_DIST += examples/cmake/CMakeLists.txt examples/cmake/hello.cc
 
 noinst_PROGRAMS += examples/train/resnet

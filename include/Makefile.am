@@ -59,5 +59,6 @@ cxxinclude_HEADERS += include/tenon/cxx/literal.hpp
 cxxinclude_HEADERS += include/tenon/cxx/methods.inc
 cxxinclude_HEADERS += include/tenon/cxx/model.hpp
 cxxinclude_HEADERS += include/tenon/cxx/operators.hpp
+cxxinclude_HEADERS += include/tenon/cxx/stacking.hpp
 cxxinclude_HEADERS += include/tenon/cxx/tensor.hpp
 cxxinclude_HEADERS += include/tenon/cxx/training.hpp

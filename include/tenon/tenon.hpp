@@ -18,6 +18,7 @@
 #include <tenon/cxx/indexing.hpp>
 #include <tenon/cxx/model.hpp>
 #include <tenon/cxx/operators.hpp>
+#include <tenon/cxx/stacking.hpp>
 #include <tenon/cxx/training.hpp>
 #endif
 

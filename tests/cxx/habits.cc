@@ -192,6 +192,10 @@ static void shapes_and_reductions() {
     SHOW(x.unbind());
     SHOW(torch::cat({n, n}));
     SHOW(torch::stack(x.chunk(2, 1), 2));
+    SHOW(torch::hstack({n[0], n}));
+    SHOW(torch::hstack({x, x}));
+    SHOW(torch::vstack({x, x[0]}));
+    SHOW(torch::column_stack({x, x.sum(1)}));
     SHOW(torch::meshgrid({n, n.slice(0, 2)}, "xy"));
     SHOW(torch::pad(n, {1, 2}));
     SHOW(x.triu());
@@ -221,6 +225,40 @@ static void shapes_and_reductions() {
     SHOW(x.cov());
     SHOW(x.norm());
     SHOW(x.norm(1, 1));
+}
+
+/* Calls whose default arguments nothing above has used. */
+static void defaults() {
+    SHOW(torch::hardtanh(x));
+    SHOW(torch::elu(x));
+    SHOW(torch::celu(x));
+    SHOW(torch::isclose(x, x * 1.000001));
+    SHOW(x.index_add(0, n.slice(0, 0, 3), x));
+    SHOW(x.scatter(1, n.view({1, 4}), 0.5));
+    SHOW(x.tensor_split(3, 1));
+    SHOW(x.tensor_split({1, 2}));
+    SHOW(x.prod(1));
+    SHOW(x.amax());
+    SHOW(x.all(0));
+    SHOW(x.cumsum(1));
+    SHOW(n.mode());
+    SHOW(x.count_nonzero());
+    SHOW(x.log().nan_to_num());
+    SHOW(torch::searchsorted(torch::arange(5.), 2));
+    SHOW(n.diag_embed());
+    SHOW(a.pinverse());
+    SHOW(std::get<1>(a.qr()).abs());
+    SHOW(torch::linalg_matrix_norm(a));
+    SHOW(torch::linalg_solve_triangular(a, a, true));
+    SHOW(torch::fft::rfftfreq(4, 1., torch::kFloat64));
+    SHOW(torch::kaiser_window(4));
+    SHOW(torch::hamming_window(4));
+    SHOW(torch::istft(torch::stft(x.flatten(), 4, 2, 4, x[0], true, "reflect", false, true, true),
+                      4, 2, 4, x[0]));
+    SHOW(torch::group_norm(cube, 3).sum(1));
+    SHOW(torch::conv_transpose1d(cube.slice(0, 1), torch::ones({3, 1, 2}), {}, 2));
+    SHOW(torch::max_pool1d_with_indices(x, 2));
+    SHOW(torch::binary_cross_entropy_with_logits(x, x.sigmoid()));
 }
 
 static void algebra_and_layers() {
@@ -276,6 +314,7 @@ int main() {
     operators();
     indexing();
     shapes_and_reductions();
+    defaults();
     algebra_and_layers();
     gradients();
 }

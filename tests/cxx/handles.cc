@@ -71,8 +71,8 @@ static void making() {
     tn::from_blob(memory, {2}, {2}) *= 10;
     holds(memory[1] == 2 && memory[2] == 30, "from_blob shares the memory, by its strides");
     std::ostringstream stream;
-    stream << tensor({1, 2}) << tensor({1, 2}).sizes() << tensor();
-    holds(stream.str() == "tensor([1, 2])[2]None", "<< gives the text of tn_print");
+    stream << tensor({1, 2}) << tensor({1, 2}).sizes() << tensor() << tn::kHalf;
+    holds(stream.str() == "tensor([1, 2])[2]Nonef16", "<< gives the text of tn_print");
 }
 
 static void ownership() {

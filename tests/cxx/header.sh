@@ -31,6 +31,22 @@ follows_the_manual() {
         diff <(sed -n 's|.*/\* \(tensor(.*)\) \*/|\1|p' "$scratch/manual.cc") <("$scratch/manual" | grep '^tensor')
 }
 
+# Views of a board through a known camera, turned about y and then about x.
+recovers_a_camera() {
+    LC_ALL=C awk -v folder="$scratch" 'BEGIN {
+        for (view = 0; view < 5; view++) for (i = 0; i < 20; i++) {
+            u = i % 5 / 20 - 0.1; v = int(i / 5) / 20 - 0.1; a = 0.5 * cos(view); b = 0.4 * sin(2 * view + 1)
+            if (!view) print u, v >(folder "/board.txt")
+            z = v * sin(b) - u * sin(a) * cos(b) + 0.5
+            x = u * cos(a) / z; y = (v * cos(b) + u * sin(a) * sin(b)) / z; r = x * x + y * y
+            r = 1 - 0.25 * r + 0.125 * r * r
+            printf "%.17g %.17g\n", 820 * x * r + 330, 800 * y * r + 245 >(folder "/corners.txt")
+        }
+    }'
+    build_cxx "$1" "$scratch/calibrate" "$SOURCE_DIR/examples/calibrate.cc" &&
+        "$scratch/calibrate" "$scratch/board.txt" "$scratch/corners.txt" | xargs
+}
+
 mapfile -t compilers < <(cxx_compilers)
 [ ${#compilers[@]} -gt 0 ] || skip "tenon.hpp works" "there is no C++17 compiler"
 model=()
@@ -47,4 +63,10 @@ for compiler in "${compilers[@]}"; do
     rm -f "$scratch/handles"
 done
 [ ${#compilers[@]} -eq 0 ] || check "the sample does what cxx.md says" follows_the_manual "${compilers[0]}"
+if [ ${#compilers[@]} -gt 0 ] && have_plugin text; then
+    prints "the calibration example recovers a camera" "fx 820 fy 800 cx 330 cy 245 k1 -0.25 k2 0.125 " \
+        recovers_a_camera "${compilers[-1]}"
+else
+    skip "the calibration example recovers a camera" "there is no C++17 compiler or no text plugin"
+fi
 done_testing

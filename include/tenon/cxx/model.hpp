@@ -13,6 +13,7 @@ struct option {
         : attr(value.dtype() == TN_F32 ? tn_attr_float(name, value.real())
                                        : tn_attr_int(name, value.integer())) {}
     option(const char *name, text value) noexcept : attr(tn_attr_string(name, value.value)) {}
+    option(const char *name, tn_dtype value) noexcept : attr(tn_attr_int(name, value)) {}
     option(tn_attr given) noexcept : attr(given) {}
     tn_attr attr;
 };

@@ -62,4 +62,11 @@ std::basic_ostream<char, Traits> &operator<<(std::basic_ostream<char, Traits> &s
 
 } // namespace tn
 
+/* "f32", and not the enumerator's number. */
+template <typename Traits>
+std::basic_ostream<char, Traits> &operator<<(std::basic_ostream<char, Traits> &stream,
+                                             tn_dtype dtype) {
+    return stream << tn_dtype_name(dtype);
+}
+
 #endif
