@@ -147,6 +147,12 @@ CASE(depthwise) {
     return tn_conv2d(s, x, weight, DATA(6), TN_DIMS(2, 1), TN_DIMS(1), TN_DIMS(), 3);
 }
 
+CASE(transposed_convolution) {
+    tn_tensor *x = DATA(2, 4, 5, 3), *weight = DATA(4, 3, 3, 4), *bias = DATA(6);
+    return tn_conv_transpose2d(s, x, weight, bias, TN_DIMS(2, 3), TN_DIMS(1), TN_DIMS(1, 0), 2,
+                               TN_DIMS(1, 2));
+}
+
 CASE(pooled) {
     tn_tensor *places, *x = DATA(2, 3, 9, 7);
     x = tn_max_pool2d(s, x, TN_DIMS(3), TN_DIMS(2), TN_DIMS(1), TN_DIMS(), true, &places);
@@ -204,6 +210,7 @@ static const struct {
     {"a convolution in parts, with a residual and relu", deep_convolution, SINGLES, PLANNED},
     {"convolutions with about as many taps as a mask has bits", long_filters, F32, EAGER},
     {"a depthwise convolution", depthwise, FLOATS, EAGER},
+    {"a transposed convolution in groups", transposed_convolution, FLOATS, EAGER},
     {"max_pool with indices", pooled, ALL, EAGER},
     {"masked attention", attention, SINGLES, EAGER},
     {"random numbers", drawn, ALL, EAGER},
