@@ -76,7 +76,7 @@ const char *recorded_summary(char *fields) {
 
 bool can_test(const char *file) {
     const char *extension = strrchr(file, '.') + 1;
-    bool optional = strstr("png jpg safetensors", extension) != NULL;
+    bool optional = strstr("png jpg safetensors wav", extension) != NULL;
     for (int i = 0; optional && tn_format_at(i); i++)
         if (strstr(tn_format_at(i)->extensions, extension)) return true;
     if (optional) tap_skip(file, "this format's library was not found");
