@@ -137,12 +137,12 @@ INLINE void gemm_columns(const gemm_tile *t, tile_kernel *const kernels[NR_VECTO
     }
 #define WHOLE_KERNEL(name, type, m)                                                                \
     static void name##_##m(const gemm_tile *t, int column, int last_lanes) {                       \
-        if (m == 1)                                                                                \
+        if ((m) == 1)                                                                              \
             register_tile(t, column, LANES, type, m, ROW_VECTORS);                                 \
-        else if (m >= MR - 1)                                                                      \
+        else if ((m) >= MR - 1)                                                                    \
             register_tile(t, column, LANES, type, m, NR_VECTORS);                                  \
         else                                                                                       \
-            name##_tiles[m - 1][NR_VECTORS](t, column, last_lanes);                                \
+            name##_tiles[(m)-1][NR_VECTORS](t, column, last_lanes);                                \
     }
 #define HEIGHT_KERNELS(name, type, m)                                                              \
     TILE_KERNEL(name, type, m, 1)                                                                  \
@@ -191,7 +191,7 @@ static double peak_flops(int64_t rounds) {
     }
     UNROLL for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
     seed = vec_reduce_add(sums[0]);
-    return 2.0 * LANES * CHAINS * (double)rounds;
+    return (double)(2 * LANES * CHAINS) * (double)rounds;
 }
 
 #endif
