@@ -39,6 +39,8 @@ EXTRA_DIST += examples/cmake/CMakeLists.txt examples/cmake/hello.cc
 
 noinst_PROGRAMS += examples/train/resnet
 examples_train_resnet_LDADD = libtenon.la
+noinst_PROGRAMS += examples/train/transformer
+examples_train_transformer_LDADD = libtenon.la
 
 # Training. The data set's files are compressed.
 if HAVE_ZLIB

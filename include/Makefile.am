@@ -13,6 +13,7 @@ pkginclude_HEADERS += include/tenon/graph.h
 pkginclude_HEADERS += include/tenon/io.h
 pkginclude_HEADERS += include/tenon/job.h
 pkginclude_HEADERS += include/tenon/late.h
+pkginclude_HEADERS += include/tenon/layers.h
 pkginclude_HEADERS += include/tenon/linalg.h
 pkginclude_HEADERS += include/tenon/map.h
 pkginclude_HEADERS += include/tenon/nn.h

@@ -139,6 +139,21 @@ TN_API tn_tensor *tn_binary_cross_entropy_with_logits(tn_scope *s, tn_tensor *x,
  * gives `x` itself. It draws from the generator of the scope that runs it, or its plan. */
 TN_API tn_tensor *tn_dropout(tn_scope *s, tn_tensor *x, double p, bool training);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* torch.lstm and torch.gru, for x [T, N, features], [N, T, features] if `batch_first`, or without
+ * N. They give the last layer's output at every step. `h0` and `c0` are [layers * directions, N,
+ * H], or TN_NONE for zeros; `hn` and `cn`, unless NULL, get the last states in that shape. `params`
+ * has weight_ih, weight_hh and, if `has_biases`, bias_ih and bias_hh for each direction of each
+ * layer. When `train`, dropout comes between the layers. */
+TN_API tn_tensor *tn_lstm(tn_scope *s, tn_tensor *x, tn_tensor *h0, tn_tensor *c0,
+                          tn_tensor *const *params, int count, bool has_biases, int64_t num_layers,
+                          double dropout, bool train, bool bidirectional, bool batch_first,
+                          tn_tensor **hn, tn_tensor **cn);
+TN_API tn_tensor *tn_gru(tn_scope *s, tn_tensor *x, tn_tensor *h0, tn_tensor *const *params,
+                         int count, bool has_biases, int64_t num_layers, double dropout, bool train,
+                         bool bidirectional, bool batch_first, tn_tensor **hn);
+#endif
+
 TN_END_DECLS
 
 #endif

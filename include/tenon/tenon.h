@@ -16,6 +16,7 @@
 #include <tenon/graph.h>
 #include <tenon/index.h>
 #include <tenon/io.h>
+#include <tenon/layers.h>
 #include <tenon/linalg.h>
 #include <tenon/log.h>
 #include <tenon/map.h>

@@ -1,4 +1,4 @@
-/* Training: optimisers, clipping, and the state that a checkpoint holds.
+/* Training: optimisers, schedules, batches, clipping, and the state that a checkpoint holds.
  *
  * Parameters come as a map. Its entries that require no gradient, such as frozen weights and batch
  * norm's running statistics, are left alone. Clipping and steps also work in a recording scope. */
@@ -51,6 +51,56 @@ TN_API tn_status tn_clip_grad_value(tn_scope *s, const tn_map *parameters, doubl
  * generator of its own, as tn_manual_seed does. */
 TN_API tn_tensor *tn_get_rng_state(tn_scope *s);
 TN_API tn_status tn_set_rng_state(tn_scope *s, tn_tensor *state);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* The present learning rate; NaN on failure. */
+TN_API double tn_optimizer_lr(tn_scope *s, tn_optimizer *optimizer);
+
+typedef struct tn_scheduler tn_scheduler;
+
+/* A schedule of torch.optim.lr_scheduler, with its defaults, which starts from the optimiser's rate
+ * and sets it at once. Its progress joins tn_optimizer_state. Fails if the optimiser has one
+ * already, or without an option that is marked * here:
+ *   "constant"                        factor, total_iters
+ *   "linear"                          start_factor, end_factor, total_iters
+ *   "polynomial"                      total_iters, power
+ *   "exponential"                     gamma*
+ *   "step"                            step_size*, gamma
+ *   "multi_step"                      milestones*, gamma
+ *   "cosine_annealing"                T_max*, eta_min
+ *   "cosine_annealing_warm_restarts"  T_0*, T_mult, eta_min
+ *   "one_cycle"                       max_lr*, total_steps*, pct_start, div_factor,
+ *                                     final_div_factor; it leaves the momentum alone
+ *   "reduce_on_plateau"               mode, factor, patience, threshold, cooldown, min_lr
+ * All but the last two take warmup_steps, over which the rate first climbs in a straight line from
+ * warmup_factor (0) times the optimiser's. */
+TN_API tn_scheduler *tn_scheduler_new(tn_scope *s, const char *kind, tn_optimizer *optimizer,
+                                      const tn_attr *options, int count);
+
+/* These set the next rate. "reduce_on_plateau" takes the second, and the others the first. They
+ * fail in a recording scope, so call them between captured steps, and "one_cycle" fails past its
+ * end. */
+TN_API tn_status tn_scheduler_step(tn_scope *s, tn_scheduler *scheduler);
+TN_API tn_status tn_scheduler_step_with(tn_scope *s, tn_scheduler *scheduler, double metric);
+
+typedef struct tn_loader tn_loader;
+
+/* A DataLoader over a TensorDataset: batches of the rows of `count` tensors, which it shares. Fails
+ * unless they have the same size along dimension 0. */
+TN_API tn_loader *tn_loader_new(tn_scope *s, tn_tensor *const *tensors, int count,
+                                int64_t batch_size, bool shuffle, bool drop_last);
+
+/* Stores a copy of the next rows of each tensor in `batch`. Gives false, and stores NULL, on
+ * failure and at the end of an epoch; the call after that begins another, in an order drawn from
+ * the scope's generator. Fails in a recording scope. */
+TN_API bool tn_loader_next(tn_scope *s, tn_loader *loader, tn_tensor **batch, int count);
+
+/* The number of batches in an epoch. */
+TN_API int64_t tn_loader_length(const tn_loader *loader);
+
+/* The live "loader.order" and "loader.position", for tn_save_map and tn_restore. */
+TN_API tn_map *tn_loader_state(tn_scope *s, tn_loader *loader);
+#endif
 
 TN_END_DECLS
 

@@ -63,6 +63,7 @@ libtenon_la_SOURCES += lib/ops/rearrange/repeat.c
 libtenon_la_SOURCES += lib/ops/rearrange/triangle.c
 libtenon_la_SOURCES += lib/ops/recurrent/recurrent.c
 libtenon_la_SOURCES += lib/ops/recurrent/recurrent_steps.c
+libtenon_la_SOURCES += lib/ops/recurrent/stacked.c
 libtenon_la_SOURCES += lib/ops/reduction/reduce.c
 libtenon_la_SOURCES += lib/ops/reduction/reduce_calls.c
 libtenon_la_SOURCES += lib/ops/reduction/scan.c

@@ -25,6 +25,21 @@ static bool next_batch(tn_scope *s, tn_tensor **batch) {
     return batches_left-- > 0;
 }
 
+void layers(tn_scope *s) {
+    tn_tensor *x = tn_randn(s, TN_F32, TN_DIMS(5, 4));
+#include "layers.sample"
+    EXPECT(tn_size(y, 1) == 8 && tn_map_count(parameters) == 4 && !tn_module_is_training(s, norm));
+    EXPECT(HOLDS(s, tn_module_tensor(s, net, "norm.num_batches_tracked"), 1));
+}
+
+/* Four batches are four tenths of the warm-up. */
+void schedules_and_batches(tn_scope *s) {
+    tn_optimizer *optimizer = tn_optimizer_new(s, "sgd", new_parameters(s), NULL, 0);
+    tn_tensor *pictures = tn_eye(s, 100, 2, TN_F32), *classes = tn_zeros(s, TN_I64, TN_DIMS(100));
+#include "schedules_and_batches.sample"
+    EXPECT(fabs(tn_optimizer_lr(s, optimizer) - 4e-4) < 1e-9);
+}
+
 #include "a_step.functions"
 
 /* While its gradient stays the same, Adam moves a weight by the learning rate in each step. */

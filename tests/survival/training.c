@@ -78,6 +78,23 @@ static tn_tensor *train(tn_scope *s, const void *context) {
     return tn_to(s, tn_detach(s, w), TN_F32, "cpu");
 }
 
+static tn_tensor *use_layers(tn_scope *s, const void *unused) {
+    (void)unused;
+    tn_manual_seed(s, 1);
+    tn_module *net = tn_module_new(s, NULL, NULL);
+    tn_module *norm = tn_batch_norm_new(s, net, NULL, 2, 1e-5, 0.1, true, true);
+    tn_module *gru = tn_gru_new(s, net, NULL, 2, 2, 1, false, false, 0, false);
+    tn_module *attention = tn_multihead_attention_new(s, net, NULL, 2, 1, 0, true, 0, 0, false);
+    tn_module_to(s, net, TN_F64, NULL);
+    tn_module_load_state_dict(s, net, tn_module_state_dict(s, net), true);
+    tn_optimizer *optimizer = tn_optimizer_new(s, "sgd", tn_module_parameters(s, net), NULL, 0);
+    tn_scheduler_step(s, tn_scheduler_new(s, "linear", optimizer, NULL, 0));
+    tn_tensor *x = tn_to(s, ramp(s, TN_DIMS(3, 2)), TN_F64, NULL);
+    tn_loader_next(s, tn_loader_new(s, &x, 1, 2, true, false), &x, 1);
+    tn_scope_set_grad_enabled(s, false);
+    return tn_forward(s, attention, tn_forward(s, gru, tn_forward(s, norm, x)));
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     flaky_register(s);
@@ -86,6 +103,7 @@ int main(void) {
     survives(HAZARD_MEMORY, convolve, NULL, "so do the gradients of a network's layers");
     survives(HAZARD_MEMORY, train, &(setting){"cpu", "adam", false}, "so do training steps");
     survives(HAZARD_MEMORY, train, &(setting){"cpu", "sgd", true}, "and captured ones");
+    survives(HAZARD_MEMORY, use_layers, NULL, "and layers, schedules and loaders");
     survives(HAZARD_DEVICE, write_in_place, "flaky", "a backward pass survives a failing device");
     survives(HAZARD_DEVICE, train, &(setting){"flaky", "sgd", false}, "so do training steps");
     survives(HAZARD_DEVICE, train, &(setting){"flaky", "sgd", true}, "and captured ones");

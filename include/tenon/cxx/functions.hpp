@@ -959,6 +959,19 @@ inline tensor dropout(const tensor &x, exactly<double> p, exactly<bool> training
     detail::call call(x);
     return call.give(tn_dropout(call, x.get(), p.value, training.value));
 }
+inline std::tuple<tensor, tensor, tensor> lstm(const tensor &x, const tensor &h0, const tensor &c0, tensor_list params, exactly<bool> has_biases, exactly<int64_t> num_layers, exactly<double> dropout, exactly<bool> train, exactly<bool> bidirectional, exactly<bool> batch_first) {
+    detail::call call(x, h0);
+    tn_tensor *hn = nullptr;
+    tn_tensor *cn = nullptr;
+    tn_tensor *result = tn_lstm(call, x.get(), h0.get(), c0.get(), params.in(call), params.count(), has_biases.value, num_layers.value, dropout.value, train.value, bidirectional.value, batch_first.value, &hn, &cn);
+    return {call.give(result), call.give(hn), call.give(cn)};
+}
+inline std::tuple<tensor, tensor> gru(const tensor &x, const tensor &h0, tensor_list params, exactly<bool> has_biases, exactly<int64_t> num_layers, exactly<double> dropout, exactly<bool> train, exactly<bool> bidirectional, exactly<bool> batch_first) {
+    detail::call call(x, h0);
+    tn_tensor *hn = nullptr;
+    tn_tensor *result = tn_gru(call, x.get(), h0.get(), params.in(call), params.count(), has_biases.value, num_layers.value, dropout.value, train.value, bidirectional.value, batch_first.value, &hn);
+    return {call.give(result), call.give(hn)};
+}
 inline tensor matmul(const tensor &a, const tensor &b) {
     detail::call call(a, b);
     return call.give(tn_matmul(call, a.get(), b.get()));

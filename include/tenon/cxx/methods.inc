@@ -1416,6 +1416,21 @@ tensor dropout(exactly<double> p, exactly<bool> training) const {
     detail::call call(x);
     return call.give(tn_dropout(call, x.get(), p.value, training.value));
 }
+std::tuple<tensor, tensor, tensor> lstm(const tensor &h0, const tensor &c0, tensor_list params, exactly<bool> has_biases, exactly<int64_t> num_layers, exactly<double> dropout, exactly<bool> train, exactly<bool> bidirectional, exactly<bool> batch_first) const {
+    const tensor &x = *this;
+    detail::call call(x, h0);
+    tn_tensor *hn = nullptr;
+    tn_tensor *cn = nullptr;
+    tn_tensor *result = tn_lstm(call, x.get(), h0.get(), c0.get(), params.in(call), params.count(), has_biases.value, num_layers.value, dropout.value, train.value, bidirectional.value, batch_first.value, &hn, &cn);
+    return {call.give(result), call.give(hn), call.give(cn)};
+}
+std::tuple<tensor, tensor> gru(const tensor &h0, tensor_list params, exactly<bool> has_biases, exactly<int64_t> num_layers, exactly<double> dropout, exactly<bool> train, exactly<bool> bidirectional, exactly<bool> batch_first) const {
+    const tensor &x = *this;
+    detail::call call(x, h0);
+    tn_tensor *hn = nullptr;
+    tn_tensor *result = tn_gru(call, x.get(), h0.get(), params.in(call), params.count(), has_biases.value, num_layers.value, dropout.value, train.value, bidirectional.value, batch_first.value, &hn);
+    return {call.give(result), call.give(hn)};
+}
 tensor matmul(const tensor &b) const {
     const tensor &a = *this;
     detail::call call(a, b);

@@ -71,6 +71,8 @@ static bool suits(const trace *t, const signature *wanted, tn_tensor *const *inp
     for (size_t i = 0; same && i < wanted->count; i++) same = t->signature.at[i] == wanted->at[i];
     for (size_t i = 0; same && i < t->leaves.count; i++)
         same = t->leaves.at[i].before == gradient_state_of(leaf_tensor(&t->leaves.at[i], inputs));
+    for (size_t i = 0; same && i < t->flags.count; i++)
+        same = *t->flags.at[i].flag == t->flags.at[i].value;
     return same;
 }
 

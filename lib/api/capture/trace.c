@@ -36,7 +36,9 @@ static void destroy(void *self) {
     for (size_t i = 0; i < t->outputs.count; i++) release_place(&t->outputs.at[i]);
     for (size_t i = 0; i < t->leaves.count; i++) release_place(&t->leaves.at[i].after);
     for (size_t i = 0; i < t->guards.count; i++) snapshot_release(&t->guards.at[i].seen);
+    for (size_t i = 0; i < t->flags.count; i++) object_release(t->flags.at[i].owner);
     object_release(t->plan);
+    tn_free(t->flags.at);
     tn_free(t->outputs.at);
     tn_free(t->leaves.at);
     tn_free(t->writes.at);
@@ -55,6 +57,14 @@ void callee_call(tn_scope *s, const callee *f, tn_tensor *const *inputs, tn_tens
     if (status != TN_OK) tn_fail(s, status, "the body gave status %d", (int)status);
     for (int i = 0; i < f->output_count && scope_ok(s); i++)
         if (!outputs[i]) tn_fail(s, TN_ERROR_ARGUMENT, "the body left output %d unset", i);
+}
+
+bool trace_read_flag(tn_scope *s, void *owner, const bool *flag) {
+    if (!scope_is_tracing(s)) return *flag;
+    char *inside = (char *)recorder_outermost(s->recorder)->tracer;
+    trace *t = ((tracing *)(inside - offsetof(tracing, tracer)))->trace;
+    if (LIST_ADD(s, t->flags, (flag_reading){owner, flag, *flag})) object_retain(owner);
+    return *flag;
 }
 
 gradient_state gradient_state_of(const tn_tensor *t) {

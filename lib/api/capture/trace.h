@@ -33,6 +33,13 @@ typedef struct guard {
     bool is_written;
 } guard;
 
+/* A flag that the body has read, such as a module's mode. Its owner is retained. */
+typedef struct flag_reading {
+    void *owner;
+    const bool *flag;
+    bool value;
+} flag_reading;
+
 typedef enum gradient_state {
     GRADIENT_NONE,
     GRADIENT_CONTIGUOUS,
@@ -54,7 +61,8 @@ typedef struct trace {
     object object;
     signature signature;
     LIST(guard) guards;
-    atomic_bool is_dropped; /* the next call traces again */
+    LIST(flag_reading) flags; /* part of the signature */
+    atomic_bool is_dropped;   /* the next call traces again */
 
     tn_plan *plan; /* NULL if the body has to run eagerly */
     char reason[REASON_BYTES];
@@ -70,6 +78,10 @@ typedef struct trace {
 
 /* Calls the body, and fails the scope if it fails or leaves an output unset. */
 void callee_call(tn_scope *s, const callee *f, tn_tensor *const *inputs, tn_tensor **outputs);
+
+/* The value of `flag`, which lies in the object `owner`. If `s` is being traced, that trace holds
+ * only while the flag has this value. */
+bool trace_read_flag(tn_scope *s, void *owner, const bool *flag);
 
 gradient_state gradient_state_of(const tn_tensor *t);
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/base/recording.h"
+
 #define SHARED_OPTIONS(decay)                                                                      \
     FLOAT_ATTR("lr", 1e-3), FLOAT_ATTR("weight_decay", decay), FLOAT_ATTR("loss_scale", 0),        \
         INT_ATTR("growth_interval", 2000)
@@ -166,6 +168,19 @@ tn_status tn_optimizer_set_lr(tn_scope *s, tn_optimizer *o, double lr) {
         tn_fail(s, TN_ERROR_ARGUMENT, "optimizer_set_lr: the rate cannot be %g", lr);
     if (scope_needs(s, o, "optimizer_set_lr", "the optimiser")) tn_fill_(s, o->lr, lr);
     return tn_scope_status(s);
+}
+
+double tn_optimizer_lr(tn_scope *s, tn_optimizer *o) {
+    if (!scope_needs(s, o, "optimizer_lr", "the optimiser")) return NAN;
+    const double lr = tn_item_as_double(s, o->lr);
+    return scope_ok(s) ? lr : NAN;
+}
+
+bool check_not_recording(tn_scope *s, const char *caller) {
+    if (!scope_ok(s) || !s->recorder) return scope_ok(s);
+    trace_give_up(s, caller);
+    tn_fail(s, TN_ERROR_STATE, "%s cannot be recorded; do it before or between runs", caller);
+    return false;
 }
 
 tn_map *tn_optimizer_state(tn_scope *s, tn_optimizer *o) {

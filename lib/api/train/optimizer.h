@@ -28,6 +28,10 @@ struct tn_optimizer {
     parameter parameters[]; /* those that require a gradient */
 };
 
+/* For a call whose effect no graph can hold: scope_ok, and the scope does not record. A captured
+ * function that makes such a call runs eagerly. */
+bool check_not_recording(tn_scope *s, const char *caller);
+
 /* Round work that must not be taped. The second also drops what was made since the first, but for
  * `result`, and names the call in an error. */
 typedef struct pause_mark {
