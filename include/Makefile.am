@@ -48,7 +48,7 @@ pkginclude_HEADERS += include/tenon/expression.h
 pkginclude_HEADERS += include/tenon/epilogue.h
 pkginclude_HEADERS += include/tenon/tenon.hpp
 
-# The parts of tenon.hpp. "make update-docs" writes functions.hpp and methods.inc.
+# The parts of tenon.hpp. "make update-docs" writes functions.hpp and the .inc files.
 cxxincludedir = $(pkgincludedir)/cxx
 cxxinclude_HEADERS =
 cxxinclude_HEADERS += include/tenon/cxx/arguments.hpp
@@ -56,6 +56,8 @@ cxxinclude_HEADERS += include/tenon/cxx/call.hpp
 cxxinclude_HEADERS += include/tenon/cxx/complex.hpp
 cxxinclude_HEADERS += include/tenon/cxx/functions.hpp
 cxxinclude_HEADERS += include/tenon/cxx/indexing.hpp
+cxxinclude_HEADERS += include/tenon/cxx/layers.hpp
+cxxinclude_HEADERS += include/tenon/cxx/layers.inc
 cxxinclude_HEADERS += include/tenon/cxx/literal.hpp
 cxxinclude_HEADERS += include/tenon/cxx/methods.inc
 cxxinclude_HEADERS += include/tenon/cxx/model.hpp

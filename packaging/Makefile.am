@@ -5,7 +5,7 @@ EXTRA_DIST += packaging/make-reference packaging/make_cxx.py packaging/cxx-forms
 EXTRA_DIST += packaging/gdb_printer.py
 
 # The generated parts of tenon.hpp are kept in the tree, so that a build needs no Python.
-CXX_GENERATED = functions.hpp methods.inc
+CXX_GENERATED = functions.hpp layers.inc methods.inc
 CLEANFILES += $(CXX_GENERATED)
 update-docs: update-cxx
 check-docs: check-cxx

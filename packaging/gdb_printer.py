@@ -122,7 +122,7 @@ class Tensor:
     def get(self, member: str) -> int:
         return self.memory.get(self.address, f"tn_tensor.{member}")
 
-    def describe(self) -> str:
+    def describe(self, is_brief: bool = False) -> str:
         if self.flags & ABSENT:
             return "None"
         if self.flags & SEQUENCE:
@@ -134,7 +134,7 @@ class Tensor:
         device = self.memory.get(self.storage, "storage.device")
         name = self.memory.text(self.memory.get(device, "device.info.name"))
         heading += f" on {name}" + ("" if self.flags & CONTIGUOUS else f", strides {self.strides}")
-        if name != "cpu":
+        if name != "cpu" or is_brief:
             return heading
         if self.may_be_packed():
             return heading + ", a model's weight, which a plan may hold in another form"
@@ -237,16 +237,19 @@ def spell(values: list[Number]) -> tuple[list[str], int]:
 
 
 class Printer:
-    def __init__(self, address: int, if_null: str) -> None:
-        self.address, self.if_null = address, if_null
+    def __init__(self, pointer: gdb.Value, if_null: str) -> None:
+        self.pointer, self.if_null = pointer, if_null
 
     def to_string(self) -> str:
-        if not self.address:
+        address = int(self.pointer)
+        if not address:
             return self.if_null
+        # A backtrace asks for summaries, from gdb 13 on.
+        is_brief = hasattr(gdb, "print_options") and gdb.print_options().get("summary", False)
         try:
-            return Tensor(Memory(), self.address).describe()
+            return Tensor(Memory(), address).describe(is_brief)
         except (gdb.error, ValueError, OverflowError) as problem:
-            return f"{self.address:#x} <{problem}>"
+            return f"{address:#x} <{problem}>"
 
 
 def find_printer(value: gdb.Value) -> Printer | None:
@@ -256,9 +259,9 @@ def find_printer(value: gdb.Value) -> Printer | None:
     if value.is_optimized_out:
         return None
     if kind.code == gdb.TYPE_CODE_PTR and kind.target().strip_typedefs().tag == "tn_tensor":
-        return Printer(int(value), "NULL")
+        return Printer(value, "NULL")
     if kind.tag in ("tn::tensor", "tn::selection"):
-        return Printer(int(value["held_"]["object_"]), "None")
+        return Printer(value["held_"]["object_"], "None")
     return None
 
 

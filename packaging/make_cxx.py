@@ -13,7 +13,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 HEADERS = HERE.parent / "include" / "tenon"
-WHOLE = ["create", "view", "index", "math", "reduce", "nn", "linalg", "statistics", "signal"]
+WHOLE = "create view index math reduce nn linalg statistics signal layers".split()
 PARTS = {"tensor": ["empty"], "autograd": ["detach", "grad"]}
 NUMBER_OPERANDS = {"a", "b", "other", "low", "high"}  # in math.h
 NOTICE = '/* Written by "make update-docs" from the C headers and packaging/cxx-forms.txt. */\n'
@@ -24,6 +24,8 @@ KINDS = {
     "tn_tensor *const *": "tensor_list",
     "const int64_t *": "std::vector<int64_t>",
     "const double *": "std::vector<double>",
+    "tn_module *": "Module",
+    "const tn_map *": "tensor_map",
     "tn_dims": "int_list",
     "tn_dtype": "tn_dtype",
     "const char *": "text",
@@ -39,6 +41,7 @@ FURTHER_RESULT = "tn_tensor **"
 DECLARED = {
     "tensor": "const tensor &",
     "complex": "const complex_tensor &",
+    "tensor_map": "const tensor_map &",
     "int_list": "const int_list &",
     "tensor_options": "const tensor_options &",
     "dimension": "exactly<int64_t> ",
@@ -48,6 +51,8 @@ DECLARED = {
 PASSED = {
     "tensor": "{0}.get()",
     "complex": "{0}.parts().get()",
+    "Module": "{0}.get()",
+    "tensor_map": "{0}.get()",
     "operand": "{0}.in(call)",
     "tensor_list": "{0}.in(call), {0}.count()",
     "int_list": "{0}",
@@ -55,6 +60,16 @@ PASSED = {
     "dimension": "detail::dimension({0})",
     "std::vector<int64_t>": "{0}.data(), static_cast<int>({0}.size())",
     "std::vector<double>": "{0}.data(), static_cast<int>({0}.size())",
+}
+
+# A C result, the type that stands for it, and the statement that gives that.
+RESULTS = {
+    "tn_tensor *": ("tensor ", "return call.give({});"),
+    "tn_list": ("std::vector<tensor> ", "return call.give({});"),
+    "tn_module *": ("Module ", "return Module(call.check({}));"),
+    "tn_map *": ("tensor_map ", "return tensor_map(call.check({}));"),
+    "tn_status": ("void ", "call.check({});"),
+    "bool": ("bool ", "return call.check({});"),
 }
 FROM_OPTIONS = {"dtype": "options.dtype_or()", "device": "options.device_name()"}
 HAS_ORIGIN = {"tensor", "complex", "operand", "tensor_list"}
@@ -78,7 +93,7 @@ class Function:
         return "operand" if takes_numbers else kind
 
     def can_be_wrapped(self) -> bool:
-        return self.result in ("tn_tensor *", "tn_list", "bool") and all(
+        return self.result in RESULTS and all(
             self.parameters[name] in KINDS for name in self.inputs()
         )
 
@@ -169,17 +184,16 @@ def c_call(function: Function, form: Form, kinds: dict[str, str]) -> tuple[str, 
 def definition(function: Function, form: Form, name: str, is_method: bool) -> list[str]:
     parameters = parameters_of(function, form)
     first = parameters[0].name
-    kinds = {p.name: p.kind for p in parameters} | ({first: "tensor"} if is_method else {})
+    kinds = {p.name: p.kind for p in parameters}
+    if is_method and kinds[first] == "operand":
+        kinds[first] = "tensor"
     expression, further = c_call(function, form, kinds)
     origins = [each for each, kind in kinds.items() if kind in HAS_ORIGIN][:2]
-    body = [f"const tensor &{first} = *this;"] if is_method else []
+    body = [f"const {kinds[first]} &{first} = *this;"] if is_method else []
     body.append(f"detail::call call({', '.join(origins)});" if origins else "detail::call call;")
     if function.name.endswith("_"):
         result = "const tensor &"
         body += [f"call.check({expression});", f"return {first};"]
-    elif function.result == "bool":
-        result = "bool "
-        body.append(f"return call.check({expression});")
     elif further:
         result = f"std::tuple<{', '.join(['tensor'] * (1 + len(further)))}> "
         body += [f"tn_tensor *{each} = nullptr;" for each in further]
@@ -189,8 +203,8 @@ def definition(function: Function, form: Form, name: str, is_method: bool) -> li
         result = "complex_tensor "
         body.append(f"return complex_tensor(call.give({expression}));")
     else:
-        result = "std::vector<tensor> " if function.result == "tn_list" else "tensor "
-        body.append(f"return call.give({expression});")
+        result, statement = RESULTS[function.result]
+        body.append(statement.format(expression))
     listed = ", ".join(p.declaration() for p in parameters[is_method:])
     head = (
         f"{result}{name}({listed}) const {{" if is_method else f"inline {result}{name}({listed}) {{"
@@ -203,22 +217,27 @@ def write(folder: Path) -> None:
     unknown = set(forms) - {function.name for function in functions}
     if unknown:
         raise SystemExit(f"cxx-forms.txt names no C function: {', '.join(sorted(unknown))}")
-    methods, free = [], []
+    methods, layers, free = [], [], []
     for function in functions:
         if not function.can_be_wrapped():
             free.append(f"/* tn_{function.name} is called as in C. */")
             continue
         for form in forms.get(function.name, [Form()]):
-            has_self = parameters_of(function, form)[0].kind in ("tensor", "operand")
-            for name in form.names.replace("*", function.name).split(","):
+            first_kind = parameters_of(function, form)[0].kind
+            stem = re.sub("^module_|_new$", "", function.name)
+            for name in form.names.replace("*", stem).split(","):
+                if first_kind == "Module":
+                    layers += definition(function, form, name, True)
+                    continue
                 space, qualified, name = name.rpartition("::")
-                if has_self and not qualified:
+                if first_kind in ("tensor", "operand") and not qualified:
                     methods += definition(function, form, name.lstrip("."), True)
                 if name.startswith(".") or name.endswith("_"):
                     continue
                 lines = definition(function, form, name, False)
                 free += [f"namespace {space} {{", *lines, "}"] if space else lines
     (folder / "methods.inc").write_text(NOTICE + "\n".join(methods) + "\n")
+    (folder / "layers.inc").write_text(NOTICE + "\n".join(layers) + "\n")
     opening = ["#ifndef TENON_CXX_FUNCTIONS_HPP", "#define TENON_CXX_FUNCTIONS_HPP", ""]
     opening += ["#include <tenon/cxx/complex.hpp>", "", "namespace tn {", ""]
     closing = ["", "} // namespace tn", "", "#endif", ""]

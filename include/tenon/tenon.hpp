@@ -16,6 +16,7 @@
 #include <tenon/cxx/complex.hpp>
 #include <tenon/cxx/functions.hpp>
 #include <tenon/cxx/indexing.hpp>
+#include <tenon/cxx/layers.hpp>
 #include <tenon/cxx/model.hpp>
 #include <tenon/cxx/operators.hpp>
 #include <tenon/cxx/stacking.hpp>

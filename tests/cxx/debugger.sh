@@ -48,6 +48,12 @@ debug -x each ./stopped core | values >afterwards
 check "and so it has in a core file" diff expected afterwards
 prints "a wild pointer is named as one" "0x10 <Cannot access memory" debug -ex 'print (tn_tensor *)16' ./stopped core
 
+if debug -ex 'python gdb.print_options' | grep -q Error; then
+    skip "a backtrace has only the description" "gdb is older than 13"
+else
+    prints "a backtrace has only the description" "t=f32 [40, 3, 30] on cpu)" debug -ex 'break add' -ex run ./stopped
+fi
+
 export POCL_DEVICES=basic
 if tenon devices | grep -q opencl:0; then
     build_c '-DDEVICE="opencl:0"'

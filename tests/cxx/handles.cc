@@ -191,6 +191,40 @@ static void graphs() {
     holds(w.allclose(0.75 * y), "an optimiser halves the distance at each step");
 }
 
+struct Net : tn::nn::Module {
+    Module fc = linear("fc", 2, 1), drop = dropout("drop");
+    tensor forward(const tensor &x) const { return drop(fc(x)); }
+};
+
+static void layers() {
+    const Net net;
+    std::string names;
+    for (auto [name, value] : net.state_dict()) names += name + " ";
+    holds(names == "fc.weight fc.bias ", "a struct of layers has PyTorch's names");
+
+    net.eval();
+    const tensor x = tn::randn({32, 2}), y = x.matmul({{2.}, {-3.}}) + 1;
+    tn::optimizer sgd("sgd", net.parameters(), {{"lr", 0.25}});
+    tn::scheduler halving("step", sgd, {{"step_size", 30}, {"gamma", 0.5}});
+    tn::loader batches({x, y}, 16, true);
+    int steps = 0;
+    for (int epoch = 0; epoch < 30; epoch++) {
+        for (const auto &batch : batches) {
+            tn::mse_loss(net.forward(batch[0]), batch[1]).backward();
+            sgd.step();
+            steps++;
+        }
+        halving.step();
+    }
+    holds(steps == 60 && sgd.lr() == 0.125, "a loader gives each epoch, and a schedule the rate");
+    holds(net.at("fc.weight").allclose({{2., -3.}}, 1e-3), "and the layer learns a line");
+
+    const tn::nn::Module root;
+    auto [output, h, c] = root.lstm("rnn", 2, 3).lstm_forward(x.view({8, 4, 2}));
+    holds(h[0].equal(output[-1]) && c.sizes() == tn::int_list{1, 4, 3},
+          "an LSTM gives its last states too");
+}
+
 static void model(const std::string &folder) {
     const tn::graph graph(folder + "/model.onnx");
     const tn::tensor_map outputs =
@@ -209,5 +243,6 @@ int main(int argc, char **argv) {
     errors();
     settings();
     graphs();
+    layers();
     if (argc > 1) model(argv[1]);
 }

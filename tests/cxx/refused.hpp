@@ -26,6 +26,7 @@ inline void refusals() {
     ONLY_THE_FIRST((x[size_t(1)]), (x[true]))
     ONLY_THE_FIRST((x += 1), (x++))
     ONLY_THE_FIRST((x.sum(1, true)), (x.sum(1, tn::kFloat64)))
+    ONLY_THE_FIRST((x.amax({0, 1})), (x.max({0, 1})))
     ONLY_THE_FIRST((x.cumsum(0)), (x.cumsum(tn::kFloat64)))
     ONLY_THE_FIRST((x.argsort(1, true)), (x.argsort(true, 1)))
     ONLY_THE_FIRST((x.mse_loss(x, "none")), (x.mse_loss(x, 0)))

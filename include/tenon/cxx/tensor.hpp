@@ -171,6 +171,10 @@ class tensor : public detail::tensor_handle {
         return *this;
     }
 
+    /* A list here would be taken for a tensor to compare with. For dimensions, use amax or amin. */
+    void max(std::initializer_list<int64_t>) const = delete;
+    void min(std::initializer_list<int64_t>) const = delete;
+
     tensor t() const {
         if (dim() > 2) throw error(TN_ERROR_SHAPE, "t: the rank is over 2; use mT or permute");
         return transpose(0, -1);

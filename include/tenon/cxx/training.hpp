@@ -53,6 +53,11 @@ class optimizer : public detail::handle<tn_optimizer> {
             call.check(tn_zero_grad(call, leaf));
     }
 
+    double lr() const {
+        detail::call call;
+        return call.check(tn_optimizer_lr(call, get()));
+    }
+
     void set_lr(double lr) const {
         detail::call call;
         call.check(tn_optimizer_set_lr(call, get(), lr));
