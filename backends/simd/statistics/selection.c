@@ -80,7 +80,7 @@ static uint64_t quickselect(const tn_job *job, uint64_t *keys, int64_t count, in
     return keys[0];
 }
 
-enum { FEW = 12 };
+enum { FEW = 12, SHORT_LINE = 256 };
 
 /* The index that a stable sort would put at `rank`. `spare` has room for a copy of the keys. */
 static int64_t index_of_rank(const tn_job *job, const uint64_t *keys, uint64_t *spare,
@@ -196,11 +196,24 @@ static int64_t wanted_rank(const selection *work, const uint64_t *keys) {
     return ((numbers ? numbers : work->length) - 1) / 2;
 }
 
+/* A size that the compiler knows takes no call. */
+static inline void copy_element(void *to, const void *from, int64_t bytes) {
+    if (bytes == 4)
+        memcpy(to, from, 4);
+    else if (bytes == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, (size_t)bytes);
+}
+
 static void select_lines(void *context, int64_t task, int worker) {
     const selection *work = context;
     const tn_job *job = work->job;
     const int64_t bytes = tn_dtype_bits(job->dtype) / 8, room = round_up(work->length, 8);
-    uint64_t *keys = work->keys + (work->tasks > 1 ? worker : 0) * 2 * room;
+    uint64_t
+        own[2 * SHORT_LINE]; /* in the scratch, workers' keys would lie in adjacent cache lines */
+    uint64_t *keys = own;
+    if (room > SHORT_LINE) keys = work->keys + (work->tasks > 1 ? worker : 0) * 2 * room;
     const int64_t first = part_start(work->lines.total, work->tasks, task);
     const int64_t end = part_start(work->lines.total, work->tasks, task + 1);
     tn_cursor at;
@@ -211,8 +224,8 @@ static void select_lines(void *context, int64_t task, int worker) {
         const int64_t index = job->data ? index_of_mode(job, keys, keys + room, work->length)
                                         : index_of_rank(job, keys, keys + room, work->length,
                                                         wanted_rank(work, keys));
-        memcpy((char *)job->outputs[0]->data + line * bytes, x + index * work->stride * bytes,
-               (size_t)bytes);
+        copy_element((char *)job->outputs[0]->data + line * bytes, x + index * work->stride * bytes,
+                     bytes);
         ((int64_t *)job->outputs[1]->data)[line] = index;
     }
 }
