@@ -43,12 +43,12 @@ include examples/Makefile.am
 include packaging/Makefile.am
 
 # Code whose speed hardly shows is compiled for size, unless CFLAGS ask for another level than -O2.
-small_folders = plugins/onnx lib/api/files lib/api/print lib/ops/detection lib/ops/sequence \
-    lib/ops/signal lib/ops/statistics
+small_folders = plugins/onnx lib/api/files lib/api/layers lib/api/print lib/ops/detection \
+    lib/ops/sequence lib/ops/signal lib/ops/statistics
 if HAVE_AVX2
 small_folders += backends/simd/isa/generic
 endif
-small_objects = $(small_folders:=/%.lo)
+small_objects = $(small_folders:=/%.lo) lib/api/train/%-loader.lo lib/api/train/%-scheduler.lo
 $(small_objects): CFLAGS := $(CFLAGS:-O2=-Os)
 
 # The library looks for plugins in a folder called tenon beside itself, uninstalled too.
