@@ -128,13 +128,51 @@ typedef struct triangle {
     bool is_transposed;
 } triangle;
 
+/* trsv takes a lock for its workspace, on which the threads of a batch of small systems would wait.
+ * Runs of a fixed length let the compiler use vectors. */
+enum { MOST_PLAIN_ROWS = 96, RUN = 4 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` declares */
+#define PLAIN_TRSV(name, type)                                                                     \
+    static void name(const problem *p, const triangle *t, type *restrict x) {                      \
+        const int64_t n = p->a.rows;                                                               \
+        const bool is_upper = *t->side == 'U', is_unit = *t->diagonal == 'U';                      \
+        for (int64_t step = 0; step < n; step++) {                                                 \
+            const int64_t j = is_upper == t->is_transposed ? step : n - 1 - step;                  \
+            const type *restrict column = (const type *)t->a.data + j * t->a.column_stride;        \
+            const type diagonal = is_unit ? 1 : column[j];                                         \
+            const int64_t end = is_upper ? j : n;                                                  \
+            int64_t i = is_upper ? 0 : j + 1;                                                      \
+            if (t->is_transposed) {                                                                \
+                type sums[RUN] = {0}, rest = x[j];                                                 \
+                for (; i + RUN <= end; i += RUN)                                                   \
+                    for (int k = 0; k < RUN; k++) sums[k] += column[i + k] * x[i + k];             \
+                for (; i < end; i++) rest -= column[i] * x[i];                                     \
+                x[j] = (rest - ((sums[0] + sums[1]) + (sums[2] + sums[3]))) / diagonal;            \
+                continue;                                                                          \
+            }                                                                                      \
+            const type solved = x[j] /= diagonal;                                                  \
+            for (; i + RUN <= end; i += RUN)                                                       \
+                for (int k = 0; k < RUN; k++) x[i + k] -= solved * column[i + k];                  \
+            for (; i < end; i++) x[i] -= solved * column[i];                                       \
+        }                                                                                          \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+PLAIN_TRSV(plain_trsv_f32, float)
+PLAIN_TRSV(plain_trsv_f64, double)
+
 /* X^T A^T = B^T, in the output. */
 static void substitute(const problem *p, void *context, int64_t first, int64_t count) {
     const triangle *t = context;
     const int64_t n = p->a.rows;
     const matrix x = part(p, output_matrix(p, 0), 0, first, n, count);
     copy_block(p, x, part(p, p->b, 0, first, n, count));
-    if (count == 1)
+    const bool is_plain = p->b.columns == 1 && n <= MOST_PLAIN_ROWS;
+    if (is_plain && p->bytes == 4)
+        plain_trsv_f32(p, t, (void *)x.data);
+    else if (is_plain)
+        plain_trsv_f64(p, t, (void *)x.data);
+    else if (count == 1)
         p->call->trsv(t->side, t->is_transposed ? "T" : "N", t->diagonal, I_(n), AT(t->a, 0, 0),
                       x.data, I_(x.row_stride), 1, 1, 1);
     else

@@ -165,6 +165,25 @@ static void test_residuals(tn_scope *s) {
     tap_tensor(s, residuals, TN_DIMS(1), VALUES(6), 1e-4, "and gives its squared error");
 }
 
+/* A X = B for each triangle, layout, diagonal and dtype, with the other triangle left in place. */
+static void test_one_right_side(tn_scope *s) {
+    tn_manual_seed(s, 1);
+    bool holds = true;
+    for (int variant = 0; variant < 16; variant++) {
+        const bool upper = variant & 1, is_turned = variant & 2, is_unit = variant & 4;
+        const tn_dtype dtype = variant & 8 ? TN_F64 : TN_F32;
+        tn_tensor *eye = tn_eye(s, 37, 37, dtype), *b = tn_randn(s, dtype, TN_DIMS(3, 37, 1));
+        tn_tensor *a = tn_mul(s, tn_randn(s, dtype, TN_DIMS(3, 37, 37)), tn_float(s, 0.1));
+        a = tn_add(s, a, tn_add(s, eye, eye));
+        if (is_turned) a = tn_transpose(s, a, 1, 2);
+        tn_tensor *x = tn_solve_triangular(s, a, b, upper, true, is_unit);
+        tn_tensor *used = upper ? tn_triu(s, a, is_unit) : tn_tril(s, a, -is_unit);
+        if (is_unit) used = tn_add(s, used, eye);
+        holds &= tn_allclose(s, tn_matmul(s, used, x), b, 0, variant & 8 ? 1e-13 : 1e-5, false);
+    }
+    tap_ok(holds, "triangular systems with one right side are solved");
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     tn_manual_seed(s, 1);
@@ -183,6 +202,7 @@ int main(void) {
         tap_skip("large matrices go to LAPACK", "there is no openblas backend");
     }
     test_residuals(s);
+    test_one_right_side(s);
     tn_scope_free(s);
     return tap_done();
 }
