@@ -1,5 +1,6 @@
 /* Where a tensor keeps what a debugger shows. packaging/gdb_printer.py finds this table among the
- * dynamic symbols, so it needs no debug information, and calls nothing. */
+ * dynamic symbols, so it needs no debug information, and calls nothing. It is protected, so
+ * that each copy of the library in a process keeps its own. */
 #include "core/registry/table.h"
 #include "core/tensor/history.h"
 
@@ -13,7 +14,7 @@ typedef struct member {
     { #type "." #path, offsetof(type, path), sizeof(((type *)0)->path) }
 
 /* NOLINTBEGIN(bugprone-sizeof-expression): the sizes of pointers are meant */
-TN_API const member tn_debugger_members[] = {
+__attribute__((visibility("protected"))) const member tn_debugger_members[] = {
     MEMBER(tn_tensor, storage),
     MEMBER(tn_tensor, offset),
     MEMBER(tn_tensor, recording),
