@@ -51,6 +51,7 @@ IDLE_SECONDS = 5
 START = ("load_ms", "first_ms")
 TORCH, OPENBLAS = "PyTorch eager", "tenon on openblas"
 PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
+REFUSED = {("openvino", "resnet18-operators-int8")}  # it lacks QGemm
 
 Timing = dict[str, float]
 
@@ -69,7 +70,7 @@ class Pair:
         return [self.ours, *self.peers.values()]
 
     def ratios(self, *keys: str) -> list[float]:
-        best = min(self.peers.values(), key=lambda rounds: middle(rounds, *keys))
+        best = min(filter(None, self.peers.values()), key=lambda rounds: middle(rounds, *keys))
         return [
             sum(theirs[key] for key in keys) / sum(ours[key] for key in keys)
             for ours, theirs in zip(self.ours, best, strict=True)
@@ -85,7 +86,8 @@ def middle(rounds: Iterable[Timing], *keys: str) -> float:
 
 
 def spread(ratios: Sequence[float]) -> str:
-    return f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f})"
+    extremes = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"**{statistics.median(ratios):.2f}**{extremes}"
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -232,6 +234,8 @@ class Benchmark:
             else:
                 pair.ours.append(self.worker("tenon", *settings, outputs=self.our_outputs))
             for peer, engine in PEERS.items():
+                if (engine, name) in REFUSED:
+                    continue
                 before()
                 outputs = self.their_outputs if engine == "onnxruntime" else None
                 pair.peers[peer].append(self.worker(engine, *settings, outputs=outputs))
@@ -399,7 +403,7 @@ PAIR_HEADER = ["model", "tenon ms", *(f"{peer} ms" for peer in PEERS), "times as
 
 
 def cells(pair: Pair) -> list[str]:
-    times = [f"{middle(side, 'median_ms'):.3g}" for side in pair.sides]
+    times = [f"{middle(side, 'median_ms'):.3g}" if side else "refused" for side in pair.sides]
     return [pair.name, *times, spread(pair.ratios("median_ms")), f"{pair.error:.0e}"]
 
 
