@@ -191,7 +191,8 @@ static double peak_flops(int64_t rounds) {
     }
     UNROLL for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
     seed = vec_reduce_add(sums[0]);
-    return (double)(2 * LANES * CHAINS) * (double)rounds;
+    const int per_round = 2 * LANES * CHAINS;
+    return per_round * (double)rounds;
 }
 
 #endif
