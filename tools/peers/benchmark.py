@@ -44,7 +44,7 @@ TOLERANCE = 1e-4  # of the largest output
 TOLERANCES = {
     "-int8": 0.1,  # one code that rounds the other way spreads through all the later layers
     "-f16": 1e-2,  # ONNX Runtime keeps f32 between some of the nodes
-    "piper-voice": math.inf,  # it amplifies rounding; check_models.py judges it against f64
+    "piper-voice": math.inf,  # it amplifies rounding; check_precision.py judges it against f64
 }
 SECONDS_PER_ROUND = 0.25
 IDLE_SECONDS = 5
