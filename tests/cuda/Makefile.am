@@ -45,6 +45,7 @@ tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/nvrtc.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/state.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.h
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/traffic.c
 
 nodist_tests_cuda_libemulator_la_SOURCES = tests/cuda/builtins.c
 tests/cuda/builtins.c: $(srcdir)/backends/gpu/embed.sh $(srcdir)/tests/cuda/emulator/builtins.h

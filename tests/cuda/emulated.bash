@@ -21,6 +21,19 @@ emulate() {
     export TENON_KERNEL_CACHE=$BUILD_DIR/tests/cuda/kernels/${compiler%% *}
 }
 
+# count_only: after `emulate`. Nothing is then compiled or computed, and device memory reads as 0.
+count_only() { export EMULATED_CUDA_COUNT_ONLY=1 TENON_KERNEL_CACHE=off; }
+
+# kernels_of COMMAND...: prints "NAME GROUPS BYTES" for each kernel that the command's device ran.
+kernels_of() {
+    local log status=0
+    log=$(mktemp)
+    EMULATED_CUDA_LOG=$log "$@" >&2 || status=$?
+    cat "$log"
+    rm -f "$log"
+    return "$status"
+}
+
 # skip_unless_emulable: ends a test that cannot run here.
 skip_unless_emulable() {
     local reason=

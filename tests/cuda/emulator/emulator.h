@@ -26,10 +26,17 @@ const char *emulator_broken_rule(void);
 typedef struct emulator_counts {
     long launches, graphs, graph_launches, products, fused_products, pinned_copies, pageable_copies,
         peer_copies, device_bytes, contexts_current;
+    /* Of work that has been done, so wait first. Each replay of a graph counts its nodes anew, and
+     * a library's call is one kernel of no groups. */
+    long kernels, groups, bytes_moved;
 } emulator_counts;
 
 /* Since the process began; but the bytes are those in use, and the contexts the caller's. */
 emulator_counts emulator_count(void);
+
+/* Is told of each such kernel, until it is replaced by NULL. */
+typedef void emulator_observer(void *context, const char *name, long groups, long bytes_moved);
+void emulator_observe(emulator_observer *function, void *context);
 #pragma GCC visibility pop
 
 extern emulator_counts counts;
@@ -85,6 +92,14 @@ bool has_room(CUcontext context, size_t bytes);
 /* Where the host can reach these bytes of a context's memory, or NULL unless one live allocation
  * holds them all. */
 void *reach(CUcontext context, CUdeviceptr address, size_t bytes);
+
+/* The start of the allocation that holds an address, and its size; or 0. */
+CUdeviceptr allocation_of(CUdeviceptr address, size_t *bytes);
+
+/* For each kernel or library call as it is done; see traffic.c. With `only_counts` that is all. */
+void count_work(const char *name, long groups, size_t bytes);
+size_t bytes_handed(const CUdeviceptr *addresses, unsigned count);
+bool only_counts(void);
 
 /* Queued work is done only when something waits for it. It is one block from `take`. */
 typedef struct work {

@@ -104,6 +104,10 @@ static CUresult run_gemm(CUcontext context, work *self) {
     REQUIRE(a && b && c && d && (bias || !g->bias) &&
                 (!g->workspace || reach(context, (uintptr_t)g->workspace, 0)),
             CUDA_ERROR_ILLEGAL_ADDRESS, "a product goes outside live memory of its context");
+    const CUdeviceptr handed[] = {(uintptr_t)g->a.address, (uintptr_t)g->b.address,
+                                  (uintptr_t)g->c.address, (uintptr_t)g->d.address};
+    count_work("cublas", 0, bytes_handed(handed, 4));
+    if (only_counts()) return CUDA_SUCCESS;
 
     bool is_tf32 = g->compute == CUBLAS_COMPUTE_32F_FAST_TF32 &&
                    context->capability >= FIRST_WITH_TF32_AND_BF16;

@@ -39,6 +39,12 @@ void *reach(CUcontext context, CUdeviceptr address, size_t bytes) {
     return a && a->context == context ? a->backing + (address - a->address) : NULL;
 }
 
+CUdeviceptr allocation_of(CUdeviceptr address, size_t *bytes) {
+    const allocation *a = address ? find(address, 0) : NULL;
+    *bytes = a ? a->bytes : 0;
+    return a ? a->address : 0;
+}
+
 static allocation *allocate(CUcontext context, size_t bytes) {
     size_t usable = round_up(bytes, (size_t)getpagesize()), whole = usable + 2 * GUARD_BYTES;
     char *mapping =
@@ -51,7 +57,8 @@ static allocation *allocate(CUcontext context, size_t bytes) {
                       bytes,       whole,   backing,
                       mapping};
     next_address += whole;
-    if (context) memset(backing, 0xff, bytes < MOST_SPOILT_BYTES ? bytes : MOST_SPOILT_BYTES);
+    if (context && !only_counts())
+        memset(backing, 0xff, bytes < MOST_SPOILT_BYTES ? bytes : MOST_SPOILT_BYTES);
     return allocations = a;
 }
 
@@ -160,7 +167,7 @@ static CUresult run_copy(CUcontext context, work *self) {
     const copy *c = (copy *)self;
     void *to = bytes_at(c->to, c->bytes), *from = bytes_at(c->from, c->bytes);
     REQUIRE(to && from, CUDA_ERROR_ILLEGAL_ADDRESS, "a queued copy's memory has been freed");
-    memcpy(to, from, c->bytes);
+    if (!only_counts() || !c->to.context) memcpy(to, from, c->bytes);
     return CUDA_SUCCESS;
 }
 

@@ -1,11 +1,13 @@
 /* Loading what the emulated NVRTC gave, and launching its kernels. */
 #include <dlfcn.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "backends/gpu/kernels/launch.h"
 #include "tests/cuda/emulator/emulator.h"
 
 enum {
@@ -27,7 +29,19 @@ struct CUfunction_object {
     object head;
     const emulated_module *module;
     const emulated_kernel *kernel;
+    char name[64];
 };
+
+/* What stands for any kernel where nothing is compiled: the buffers that all of tenon's start with.
+ */
+static void describe_uncompiled(CUfunction function) {
+    static const emulated_module module;
+    static emulated_kernel kernel = {.most_threads = MOST_THREADS, .parameter_count = GPU_BUFFERS};
+    for (int i = 0; i < GPU_BUFFERS; i++)
+        kernel.parameters[i] = (struct emulated_parameter){sizeof(CUdeviceptr), true};
+    function->module = &module;
+    function->kernel = &kernel;
+}
 
 static CUresult check_image(CUcontext context, const image *head) {
     int driver = version_setting("DRIVER", "13.0");
@@ -47,13 +61,14 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
     TRY(check_image(context, head));
     TRY(check_unsafe_call("loading a module"));
     if (!has_room(context, 64 << 10)) return CUDA_ERROR_OUT_OF_MEMORY;
+    *module = object_new(sizeof **module, "module", context);
+    if (only_counts()) return CUDA_SUCCESS;
     char path[48];
     int file = memfd_create("emulated-module", MFD_CLOEXEC);
     if (file < 0 || write(file, head + 1, head->bytes) != (ssize_t)head->bytes) abort();
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     REQUIRE(library, CUDA_ERROR_INVALID_IMAGE, "%s", dlerror());
-    *module = object_new(sizeof **module, "module", context);
     (*module)->library = library;
     (*module)->module = dlsym(library, "emulated_module_");
     return CUDA_SUCCESS;
@@ -67,11 +82,13 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
             CUDA_ERROR_INVALID_HANDLE, "the module is not of the current context");
     char symbol[128];
     snprintf(symbol, sizeof symbol, "emulated_kernel_%s", name);
-    const emulated_kernel *kernel = dlsym(module->library, symbol);
-    if (!kernel) return CUDA_ERROR_NOT_FOUND;
+    const emulated_kernel *kernel = module->library ? dlsym(module->library, symbol) : NULL;
+    if (!kernel && module->library) return CUDA_ERROR_NOT_FOUND;
     *function = object_new(sizeof **function, "function", context);
     (*function)->module = module->module;
     (*function)->kernel = kernel;
+    snprintf((*function)->name, sizeof(*function)->name, "%s", name);
+    if (!kernel) describe_uncompiled(*function);
     return CUDA_SUCCESS;
 }
 
@@ -87,15 +104,21 @@ static CUresult run_launch(CUcontext context, work *self) {
     launch *l = (launch *)self;
     const emulated_kernel *kernel = l->function->kernel;
     void *parameters[EMULATED_PARAMETERS], *reached[EMULATED_PARAMETERS];
+    CUdeviceptr handed[EMULATED_PARAMETERS] = {0};
     for (unsigned i = 0; i < kernel->parameter_count; i++) {
         parameters[i] = l->values + l->offsets[i];
         CUdeviceptr address = kernel->parameters[i].is_pointer ? *(CUdeviceptr *)parameters[i] : 0;
         if (!address) continue;
+        handed[i] = address;
         reached[i] = reach(context, address, 0);
         REQUIRE(reached[i], CUDA_ERROR_ILLEGAL_ADDRESS,
                 "a kernel's parameter %u is not in live memory of its context", i);
         parameters[i] = &reached[i];
     }
+    emulated_dim3 blocks = l->shape.blocks;
+    count_work(l->function->name, (long)blocks.x * blocks.y * blocks.z,
+               bytes_handed(handed, kernel->parameter_count));
+    if (only_counts()) return CUDA_SUCCESS;
     return run_grid(l->function->module, kernel, l->shape, parameters);
 }
 

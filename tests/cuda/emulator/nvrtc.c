@@ -155,6 +155,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *con
     image head = {.toolkit = toolkit()};
     memcpy(head.magic, IMAGE_MAGIC, sizeof head.magic);
     TRY(read_options(count, options, &head));
+    if (only_counts()) {
+        program->code = memcpy(take(sizeof head), &head, sizeof head);
+        return NVRTC_SUCCESS;
+    }
     char folder[512];
     snprintf(folder, sizeof folder, "%s/emulated-nvrtc-XXXXXX",
              getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
