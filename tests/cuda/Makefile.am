@@ -3,6 +3,7 @@ if HAVE_CUDA
 check_LTLIBRARIES += tests/cuda/libemulator.la tests/cuda/emulator.la
 check_PROGRAMS += tests/cuda/devices tests/cuda/replay tests/cuda/rules
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
+check_PROGRAMS += tests/cuda/warps
 endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
@@ -10,6 +11,7 @@ tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_replay_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
+tests_cuda_warps_LDADD = tests/cuda/libemulator.la $(LDADD)
 
 cuda_scripts =
 cuda_scripts += tests/cuda/conformance.sh
@@ -22,8 +24,10 @@ cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
 cuda_scripts += tests/cuda/shortage.sh
+cuda_scripts += tests/cuda/warps.sh
 TESTS += $(cuda_scripts)
 EXTRA_DIST += $(cuda_scripts) tests/cuda/apart.h tests/cuda/emulated.bash tests/cuda/emulated.h
+EXTRA_DIST += tests/cuda/fragments.bin tests/cuda/warps.cu
 
 tests_cuda_emulator_la_SOURCES =
 tests_cuda_emulator_la_LDFLAGS = $(TEST_MODULE_FLAGS)
@@ -42,15 +46,19 @@ tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/grid.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/memory.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/modules.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/nvrtc.c
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/ptx.h
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/state.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.h
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/translate.c
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/warp.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/traffic.c
 
 nodist_tests_cuda_libemulator_la_SOURCES = tests/cuda/builtins.c
-tests/cuda/builtins.c: $(srcdir)/backends/gpu/embed.sh $(srcdir)/tests/cuda/emulator/builtins.h
+emulator_texts = $(srcdir)/tests/cuda/emulator/builtins.h $(srcdir)/tests/cuda/emulator/ptx.h
+tests/cuda/builtins.c: $(srcdir)/backends/gpu/embed.sh $(emulator_texts)
 	$(AM_V_GEN)$(MKDIR_P) tests/cuda && $(SHELL) $(srcdir)/backends/gpu/embed.sh \
-	    $(srcdir)/tests/cuda/emulator/builtins.h >$@.tmp && mv $@.tmp $@
+	    $(emulator_texts) >$@.tmp && mv $@.tmp $@
 CLEANFILES += tests/cuda/builtins.c
 
 CLEANFILES += tests/cuda/kernels/*/cuda/*

@@ -13,7 +13,7 @@ lay_out() {
 # emulate FOLDER: sets the environment. Kernels take long to compile, so the tests share a cache.
 emulate() {
     local compiler
-    compiler=$(cd "$SOURCE_DIR/tests/cuda/emulator" && cat builtins.h emulator.h nvrtc.c | cksum)
+    compiler=$(cd "$SOURCE_DIR/tests/cuda/emulator" && cat builtins.h emulator.h nvrtc.c ptx.h translate.c | cksum)
     lay_out "$1/driver" libcuda.so.1
     lay_out "$1/toolkit/lib64" libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13
     export LD_LIBRARY_PATH=$1/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}

@@ -3,21 +3,51 @@
 #ifndef TENON_TESTS_CUDA_BUILTINS_H
 #define TENON_TESTS_CUDA_BUILTINS_H
 
-enum { EMULATED_PARAMETERS = 16 };
+enum { EMULATED_PARAMETERS = 16, EMULATED_DYNAMIC_BYTES = 256 << 10 };
 
 typedef struct emulated_dim3 {
     unsigned x, y, z;
 } emulated_dim3;
 
+/* The instructions at which the lanes of a warp meet. */
+typedef enum emulated_instruction {
+    EMULATED_SYNCWARP,
+    EMULATED_SHUFFLE,  /* in: a value in two words, and the lane to read */
+    EMULATED_BALLOT,   /* in: the predicate */
+    EMULATED_LDMATRIX, /* in: the row at the lane's address */
+    EMULATED_LDMATRIX_TRANS,
+    EMULATED_MMA_F16, /* in: four registers of A, two of B and four of C */
+    EMULATED_MMA_BF16,
+    EMULATED_MMA_TF32,
+    EMULATED_MMA_S8
+} emulated_instruction;
+
+/* One lane's part in such an instruction. */
+typedef struct emulated_lane {
+    emulated_instruction instruction;
+    unsigned mask; /* the lanes that it waits for */
+    unsigned in[10], out[4];
+} emulated_lane;
+
 typedef struct emulated_state {
     emulated_dim3 thread, block, threads, blocks;
     void (*barrier)(int site);
+    void (*meet)(emulated_lane *lane);
+
+    /* The memory at a 32-bit shared address, which must be a multiple of `bytes`. */
+    void *(*shared_at)(unsigned address, unsigned bytes);
+
+    /* cp.async, its commit_group and its wait_group. */
+    void (*copy_async)(unsigned to, const void *from, unsigned bytes, unsigned bytes_read);
+    void (*commit_copies)(void);
+    void (*await_copies)(unsigned groups_left);
 } emulated_state;
 
 /* A module exports one of these as emulated_module_, and each kernel as emulated_kernel_NAME. */
 typedef struct emulated_module {
     emulated_state *state;
     char *shared, *shared_end;
+    char *dynamic; /* the shared memory that a launch sizes, with room to spare */
 } emulated_module;
 
 typedef struct emulated_kernel {
@@ -34,8 +64,11 @@ typedef struct emulated_kernel {
 static emulated_state emulated;
 extern "C" __attribute__((weak, visibility("hidden"))) char __start_emulated_shared[],
     __stop_emulated_shared[];
+extern "C" {
+__attribute__((aligned(1024))) char emulated_dynamic[EMULATED_DYNAMIC_BYTES];
+}
 EXPORTED const emulated_module emulated_module_ = {&emulated, __start_emulated_shared,
-                                                   __stop_emulated_shared};
+                                                   __stop_emulated_shared, emulated_dynamic};
 
 #define __global__
 #define __device__
@@ -83,7 +116,25 @@ static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(floa
 static inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 static inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
-/* Threads change only at barriers. */
+static inline int __popc(unsigned x) { return __builtin_popcount(x); }
+static inline int __ffs(int x) { return __builtin_ffs(x); }
+static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+
+/* Threads change only at barriers and warp instructions. */
+static inline void __threadfence() {}
+#define ATOMIC(name, result)                                                                       \
+    template <class T, class V> static inline T name(T *address, V value) {                        \
+        T old = *address;                                                                          \
+        *address = result;                                                                         \
+        return old;                                                                                \
+    }
+ATOMIC(atomicAdd, old + (T)value)
+ATOMIC(atomicOr, old | (T)value)
+ATOMIC(atomicMax, old > (T)value ? old : (T)value)
+ATOMIC(atomicMin, old < (T)value ? old : (T)value)
+ATOMIC(atomicExch, (T)value)
+#undef ATOMIC
+
 static inline unsigned atomicCAS(unsigned *address, unsigned expected, unsigned value) {
     unsigned old = *address;
     if (old == expected) *address = value;

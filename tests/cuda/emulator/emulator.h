@@ -7,6 +7,7 @@
 #define TENON_TESTS_CUDA_EMULATOR_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "backends/cuda/api.h"
 #include "tests/cuda/emulator/builtins.h"
@@ -126,10 +127,19 @@ typedef struct image {
 
 typedef struct grid {
     emulated_dim3 blocks, threads;
+    unsigned dynamic_bytes; /* of shared memory */
 } grid;
 
 CUresult run_grid(const emulated_module *module, const emulated_kernel *kernel, grid shape,
                   void **parameters);
+
+enum { WARP_SIZE = 32 };
+
+/* Gives each lane its results. Those that take no part are NULL. */
+void run_warp_instruction(emulated_instruction instruction, emulated_lane *const *lanes);
+
+/* Writes a source whose macros have been expanded as C++ for the host. */
+void translate_source(FILE *to, const char *source);
 
 /* d = activation(alpha op(a) op(b) + beta c + bias), in cuBLAS's column-major terms. */
 typedef struct gemm {

@@ -150,7 +150,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
     REQUIRE(object_is(function, "function") && function->head.context == context,
             CUDA_ERROR_INVALID_HANDLE, "the kernel is not of the current context");
     const emulated_kernel *kernel = function->kernel;
-    grid shape = {{blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}};
+    grid shape = {{blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, shared_bytes};
     TRY(check_shape(function, shape, shared_bytes));
 
     size_t offsets[EMULATED_PARAMETERS] = {0}, padded = 0, bytes = 0;

@@ -7,7 +7,7 @@
 
 #include "tests/cuda/emulator/emulator.h"
 
-extern const char gpu_text_builtins[];
+extern const char gpu_text_builtins[], gpu_text_ptx[];
 
 struct nvrtcProgram_object {
     char *source, *log;
@@ -124,7 +124,8 @@ static bool compile_in(const char *folder, const char *source, int target) {
     size_t bytes;
     char *expanded = read_from(folder, "expanded.cc", 0, &bytes);
     file = open_in(folder, "module.cc", "we");
-    fprintf(file, "%s%s\n", gpu_text_builtins, expanded);
+    fprintf(file, "#define __CUDA_ARCH__ %d0\n%s%s", target, gpu_text_builtins, gpu_text_ptx);
+    translate_source(file, expanded);
     export_kernels(file, expanded);
     fclose(file);
     free(expanded);
