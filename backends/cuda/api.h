@@ -44,6 +44,9 @@
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+    X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
@@ -105,7 +108,7 @@
 /* Enumerations, which travel as ints. */
 #define CUDA_ENUMERATIONS(X) \
     X(CUresult) X(CUdevice) X(CUdevice_attribute) X(CUpointer_attribute) X(CUstreamCaptureMode) \
-    X(CUstreamCaptureStatus) X(CUdevResourceType) \
+    X(CUstreamCaptureStatus) X(CUdevResourceType) X(CUfunction_attribute) \
     X(nvrtcResult) X(libraryPropertyType) X(cudaDataType) X(cublasStatus_t) X(cublasOperation_t) \
     X(cublasGemmAlgo_t) X(cublasMath_t) X(cublasComputeType_t) X(cublasLtMatmulDescAttributes_t) \
     X(cublasLtMatmulPreferenceAttributes_t)
@@ -150,6 +153,8 @@
     X(CUresult, cuEventSynchronize, CUevent) \
     X(CUresult, cuModuleLoadData, CUmodule *, const void *) \
     X(CUresult, cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
+    X(CUresult, cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction) \
+    X(CUresult, cuFuncSetAttribute, CUfunction, CUfunction_attribute, int) \
     X(CUresult, cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, CUstream, void **, void **) \
     X(CUresult, cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \

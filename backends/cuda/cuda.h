@@ -36,6 +36,7 @@ typedef struct cuda_device {
     char name[96];
     version capability;
     int multiprocessors;
+    int shared_bytes; /* the most that a block may ask for */
     size_t memory_bytes;
     cuda_target target;
     _Atomic(CUcontext) context; /* the primary one, from the device's first use */
@@ -181,7 +182,8 @@ void cuda_replay_free(int device, void *replay);
 tn_status cuda_compile(tn_scope *s, int device, const char *label, const char *source,
                        void **program, void **binary, size_t *binary_bytes);
 bool cuda_load(int device, const void *binary, size_t binary_bytes, void **program);
-tn_status cuda_find_kernel(tn_scope *s, int device, void *program, const char *name, void **kernel);
+tn_status cuda_find_kernel(tn_scope *s, int device, void *program,
+                           const gpu_kernel_request *request, void **kernel);
 tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch);
 
 tn_status cuda_gemm(tn_scope *s, int device, void *stream, const gpu_gemm *gemm, bool *fused);

@@ -68,6 +68,7 @@ static CUresult describe(cuda_device *d, int index) {
     if (!code) code = ASK(d->capability.major, COMPUTE_CAPABILITY_MAJOR);
     if (!code) code = ASK(d->capability.minor, COMPUTE_CAPABILITY_MINOR);
     if (!code) code = ASK(d->multiprocessors, MULTIPROCESSOR_COUNT);
+    if (!code) code = ASK(d->shared_bytes, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     d->streams_lock = (tn_mutex){0};
     d->gemm_lock = (tn_mutex){0};
     return code;

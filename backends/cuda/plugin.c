@@ -12,7 +12,10 @@ struct cuda_options cuda_options;
 
 static void traits(int device, gpu_traits *found) {
     const cuda_device *d = &cuda_devices[device];
-    *found = (gpu_traits){.has_f64 = true, .compute_units = d->multiprocessors};
+    *found = (gpu_traits){.has_f64 = true,
+                          .compute_units = d->multiprocessors,
+                          .capability = d->target.number,
+                          .local_bytes = d->shared_bytes};
     snprintf(found->identity, sizeof found->identity, "%s|%d.%d|%d|driver %d.%d|NVRTC %d.%d",
              d->name, d->capability.major, d->capability.minor, d->target.number,
              cuda_driver.version.major, cuda_driver.version.minor, cuda_nvrtc.version.major,
@@ -21,7 +24,7 @@ static void traits(int device, gpu_traits *found) {
 
 const gpu_driver_table gpu_driver = {
     .name = "cuda",
-    .prelude = gpu_text_prelude_cuda,
+    .prelude = "prelude_cuda.cl",
     .devices = &cuda_device_ops,
     .traits = traits,
     .compile = cuda_compile,

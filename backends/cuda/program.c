@@ -27,21 +27,33 @@ bool cuda_load(int device, const void *binary, size_t binary_bytes, void **progr
     return load(device, binary, program) == CUDA_SUCCESS;
 }
 
-static CUresult find_function(int device, CUmodule module, const char *name, CUfunction *function) {
+/* Past 48 KiB, a kernel must be allowed its shared memory. */
+static CUresult allow_all_shared_memory(int device, CUfunction function) {
+    int fixed_bytes = 0;
+    CUresult code =
+        cuda.cuFuncGetAttribute(&fixed_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    if (code) return code;
+    return cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                   cuda_devices[device].shared_bytes - fixed_bytes);
+}
+
+static CUresult find_function(int device, CUmodule module, const gpu_kernel_request *request,
+                              CUfunction *function) {
     CUresult code = cuda_enter(device);
     if (code) return code;
-    code = cuda.cuModuleGetFunction(function, module, name);
+    code = cuda.cuModuleGetFunction(function, module, request->name);
+    if (!code && request->has_dynamic_local) code = allow_all_shared_memory(device, *function);
     cuda_leave();
     return code;
 }
 
 /* The driver may put off loading a kernel until here. */
-tn_status cuda_find_kernel(tn_scope *s, int device, void *program, const char *name,
-                           void **kernel) {
+tn_status cuda_find_kernel(tn_scope *s, int device, void *program,
+                           const gpu_kernel_request *request, void **kernel) {
     CUfunction function = NULL;
-    CUresult code = find_function(device, program, name, &function);
+    CUresult code = find_function(device, program, request, &function);
     if (code == CUDA_ERROR_OUT_OF_MEMORY && gpu_make_room(s, device))
-        code = find_function(device, program, name, &function);
+        code = find_function(device, program, request, &function);
     *kernel = function;
     return cuda_check(s, device, "finding a kernel", code);
 }
@@ -56,5 +68,7 @@ tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *l
     if (!state) return tn_scope_status(s);
     return cuda_finish_work(s, device, state, "queueing a kernel",
                             cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
-                                                GROUP_SIZE, 1, 1, 0, stream, parameters, NULL));
+                                                (unsigned)launch->group_size, 1, 1,
+                                                (unsigned)launch->local_bytes, stream, parameters,
+                                                NULL));
 }

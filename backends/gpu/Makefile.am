@@ -23,6 +23,8 @@ backends_gpu_libgpu_la_SOURCES += backends/gpu/programs.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/programs.def
 backends_gpu_libgpu_la_SOURCES += backends/gpu/reduce.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/sort.c
+backends_gpu_libgpu_la_SOURCES += backends/gpu/source.c
+backends_gpu_libgpu_la_SOURCES += backends/gpu/source.h
 backends_gpu_libgpu_la_SOURCES += backends/gpu/table.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/walk.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/window.c
@@ -46,6 +48,7 @@ gpu_texts += $(srcdir)/backends/gpu/kernels/layer.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/map.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/matmul.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/normalize.cl
+gpu_texts += $(srcdir)/backends/gpu/kernels/packs.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/pool.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/prelude_cuda.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/prelude_opencl.cl
@@ -63,7 +66,7 @@ gpu_texts += $(srcdir)/backends/gpu/kernels/warp.cl
 nodist_backends_gpu_libgpu_la_SOURCES = backends/gpu/texts.c
 backends/gpu/texts.c: $(srcdir)/backends/gpu/embed.sh $(gpu_texts)
 	$(AM_V_GEN)$(MKDIR_P) backends/gpu && \
-	    $(SHELL) $(srcdir)/backends/gpu/embed.sh $(gpu_texts) >$@.tmp && mv $@.tmp $@
+	    $(SHELL) $(srcdir)/backends/gpu/embed.sh --table $(gpu_texts) >$@.tmp && mv $@.tmp $@
 
 EXTRA_DIST += backends/gpu/embed.sh $(gpu_texts)
 CLEANFILES += backends/gpu/texts.c backends/gpu/libgpu.la

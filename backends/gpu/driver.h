@@ -6,13 +6,18 @@
 #ifndef TENON_GPU_DRIVER_H
 #define TENON_GPU_DRIVER_H
 
+#include <string.h>
+
 #include <tenon/plugin.h>
 
 #include "backends/gpu/kernels/launch.h"
 
 typedef struct gpu_traits {
     bool has_f64;
+    bool arguments_in_buffer; /* a kernel gets a pointer to its arguments, and not their value */
     int compute_units;
+    int capability;  /* CUDA's compute capability that kernels are compiled for: 90 for 9.0; or 0 */
+    int local_bytes; /* the most local memory that a group may have */
     char identity[256]; /* the device, the driver and the compiler: part of the disk cache's key */
 } gpu_traits;
 
@@ -23,16 +28,24 @@ typedef struct gpu_memory {
 } gpu_memory;
 
 /* Every kernel takes the same GPU_BUFFERS + 2 parameters: the buffers, any of which may be NULL,
- * then their offsets and its own arguments, both by value. It runs as one row of `groups` groups
- * of GROUP_SIZE work-items, and needs no dynamic local memory. */
+ * then their offsets by value, and its own arguments. It runs as one row of groups. */
 typedef struct gpu_launch {
     void *kernel;
     int64_t groups; /* from 1 to INT32_MAX */
+    int group_size;
+    int local_bytes; /* of dynamic local memory, which only CUDA's programs have */
     void *buffers[GPU_BUFFERS];
     gpu_offsets offsets;
     const void *arguments;
     size_t argument_bytes; /* at most GPU_ARGUMENT_BYTES */
 } gpu_launch;
+
+/* A program's kernel, and how it will be launched. */
+typedef struct gpu_kernel_request {
+    const char *name;
+    int group_size;
+    bool has_dynamic_local;
+} gpu_kernel_request;
 
 /* Row-major: element (row, column) lies at row * ld + column or, if transposed, at column * ld +
  * row. The leading dimension `ld` is at least the length of a stored row. */
@@ -61,7 +74,7 @@ typedef struct gpu_gemm {
 
 typedef struct gpu_driver_table {
     const char *name;    /* the backend's, and its folder in the disk cache */
-    const char *prelude; /* gpu_text_prelude_opencl or gpu_text_prelude_cuda */
+    const char *prelude; /* the file in kernels/ that defines the dialect */
 
     /* The backend's own, which has TN_BACKEND_NOTES_FAULTS. */
     const tn_device_ops *devices;
@@ -77,8 +90,8 @@ typedef struct gpu_driver_table {
     bool (*load)(int device, const void *binary, size_t binary_bytes, void **program);
 
     /* Called once for each kernel of a program that is used. */
-    tn_status (*find_kernel)(tn_scope *s, int device, void *program, const char *name,
-                             void **kernel);
+    tn_status (*find_kernel)(tn_scope *s, int device, void *program,
+                             const gpu_kernel_request *request, void **kernel);
 
     /* Queues a kernel, and has finished with `launch` when it returns. */
     tn_status (*launch)(tn_scope *s, int device, void *stream, const gpu_launch *launch);
@@ -114,12 +127,27 @@ tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record)
 /* Whether a binary from `compile` would be kept. */
 bool gpu_cache_is_on(void);
 
-/* The dialect's two preludes. */
-extern const char gpu_text_prelude_opencl[], gpu_text_prelude_cuda[];
+/* Every program that a driver can be asked to compile, and samples of those that are specialised,
+ * for checks that have no device: the whole source of program `index`, to be freed with tn_free,
+ * and its label. NULL past the last. */
+enum { GPU_LABEL_BYTES = 128 };
+char *gpu_program_source(tn_scope *s, int index, const gpu_traits *traits,
+                         char label[GPU_LABEL_BYTES]);
 
-/* Every program that a driver can be asked to compile, for checks that have no device: the whole
- * source of program `index`, to be freed with tn_free, and its label. NULL past the last. */
-enum { GPU_LABEL_BYTES = 48 };
-char *gpu_program_source(tn_scope *s, int index, const char *prelude, char label[GPU_LABEL_BYTES]);
+/* A quick hash for tables in memory. Its high bits are the good ones. */
+static inline uint64_t gpu_mix(uint64_t hash, uint64_t word) {
+    return ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline uint64_t gpu_hash(uint64_t seed, const void *data, size_t bytes) {
+    uint64_t hash = gpu_mix(0, seed), word;
+    size_t at = 0;
+    for (; at + sizeof word <= bytes; at += sizeof word) {
+        memcpy(&word, (const char *)data + at, sizeof word);
+        hash = gpu_mix(hash, word);
+    }
+    for (; at < bytes; at++) hash = gpu_mix(hash, ((const uint8_t *)data)[at]);
+    return hash;
+}
 
 #endif

@@ -16,21 +16,40 @@ typedef enum gpu_program {
 
 const gpu_traits *gpu_traits_of(int device);
 
-/* The program's kernel, compiled or loaded from the disk cache when first needed. A program that
- * has no VARIANT_F32 serves that with VARIANT_MIXED. */
-tn_status gpu_find_kernel(tn_scope *s, int device, gpu_program program, int variant, void **kernel);
+/* False for a program that needs CUDA, or a later compute capability than the device's. */
+bool gpu_has_program(int device, gpu_program program);
 
 /* The disk cache, whose failures are no errors. gpu_cache_read gives a binary from tn_alloc. */
 void *gpu_cache_read(const char *identity, const char *source, size_t *bytes);
 void gpu_cache_write(const char *identity, const char *source, const void *binary, size_t bytes);
+
+/* A macro that a kernel is compiled with. Its name is a string literal. */
+enum { GPU_DEFINES = 12 };
+typedef struct gpu_define {
+    const char *name;
+    int value;
+} gpu_define;
 
 typedef struct gpu_work {
     gpu_program program;
     int variant;
     int64_t groups; /* nothing is launched for 0 */
     gpu_memory buffers[GPU_BUFFERS];
-    bool may_fault; /* the last buffer becomes the record for its fault */
+    bool may_fault;  /* the last buffer becomes the record for its fault */
+    int group_size;  /* 0 stands for GROUP_SIZE, which is also the most on OpenCL */
+    int local_bytes; /* for DYNAMIC_LOCAL */
+    gpu_define defines[GPU_DEFINES];
+    const void *key; /* what a generated program is written from; it is compared as bytes */
+    size_t key_bytes;
 } gpu_work;
+
+static inline int group_size_of(const gpu_work *work) {
+    return work->group_size ? work->group_size : GROUP_SIZE;
+}
+
+/* A work's kernel, compiled or loaded from the disk cache when first needed. A program that has no
+ * variant for f32, f16 or bf16 serves that with VARIANT_MIXED. */
+tn_status gpu_find_kernel(tn_scope *s, int device, const gpu_work *work, void **kernel);
 
 /* Queues a kernel on the job's stream, unless the scope has failed. */
 tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments, size_t bytes);
@@ -52,6 +71,18 @@ static inline const tn_operand *optional_input(const tn_job *job, int index) {
 
 static inline gpu_memory memory_of(const tn_operand *x) {
     return x ? (gpu_memory){x->buffer, x->offset} : (gpu_memory){NULL, 0};
+}
+
+/* The widest access to memory, and how many elements it holds. */
+enum { GPU_PACK_BYTES = 16 };
+static inline int gpu_pack_of(tn_dtype dtype) { return GPU_PACK_BYTES / (int)bytes_of(dtype); }
+
+/* Whether a place is a multiple of `bytes`, a power of two up to 128. An absent one is. OpenCL's
+ * buffers start at such a multiple. */
+static inline bool gpu_is_aligned(gpu_memory memory, size_t bytes) {
+    const uintptr_t start =
+        gpu_driver.devices->buffers_are_addresses ? (uintptr_t)memory.buffer : 0;
+    return !memory.buffer || ((start + memory.offset) & (bytes - 1)) == 0;
 }
 
 static inline gpu_memory scratch_at(const tn_job *job, size_t offset) {

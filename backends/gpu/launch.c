@@ -26,9 +26,12 @@ static tn_status find_record(const tn_job *job, gpu_memory *record) {
 tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments, size_t bytes) {
     tn_scope *s = job->scope;
     if (work->groups == 0 || tn_scope_status(s) != TN_OK) return tn_scope_status(s);
-    gpu_launch launch = {.groups = work->groups, .arguments = arguments, .argument_bytes = bytes};
-    tn_status status =
-        gpu_find_kernel(s, job->device, work->program, work->variant, &launch.kernel);
+    gpu_launch launch = {.groups = work->groups,
+                         .group_size = group_size_of(work),
+                         .local_bytes = work->local_bytes,
+                         .arguments = arguments,
+                         .argument_bytes = bytes};
+    tn_status status = gpu_find_kernel(s, job->device, work, &launch.kernel);
     for (int i = 0; i < GPU_BUFFERS && status == TN_OK; i++) {
         gpu_memory memory = work->buffers[i];
         if (work->may_fault && i == GPU_BUFFERS - 1) status = find_record(job, &memory);
@@ -66,7 +69,8 @@ tn_status gpu_check_sizes(const tn_job *job) {
 int variant_of(tn_dtype dtype) {
     if (dtype == TN_F32) return VARIANT_F32;
     if (dtype == TN_F64) return VARIANT_F64;
-    return dtype == TN_F16 || dtype == TN_BF16 ? VARIANT_MIXED : VARIANT_INTEGER;
+    if (dtype == TN_F16) return VARIANT_F16;
+    return dtype == TN_BF16 ? VARIANT_BF16 : VARIANT_INTEGER;
 }
 
 tn_dtype number_dtype(tn_dtype dtype) {

@@ -1,46 +1,30 @@
-/* The programs: their source, and each device's kernels, compiled when first needed. */
+/* Each device's kernels, compiled when first needed. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <tenon/system.h>
 
-#include "backends/gpu/gpu.h"
+#include "backends/gpu/source.h"
 
-extern const char gpu_text_launch[], gpu_text_arguments[], gpu_text_common[];
-#define PROGRAM(identifier, kernel, variants, shared, own)                                         \
-    extern const char gpu_text_##shared[], gpu_text_##own[];
-#include "backends/gpu/programs.def"
-#undef PROGRAM
-const char gpu_text_none[] = "";
+enum { BUCKET_BITS = 10 };
 
-/* Sets of variants. Only the kernels that models spend their time in have one for f32 alone. */
-enum {
-    BITS = 1 << VARIANT_INTEGER,
-    MOVES = 1 << VARIANT_F32 | BITS,
-    SINGLES = 1 << VARIANT_F32 | 1 << VARIANT_MIXED,
-    GENERAL_FLOATS = 1 << VARIANT_MIXED | 1 << VARIANT_F64,
-    CASTS = GENERAL_FLOATS,
-    GENERAL = GENERAL_FLOATS | BITS,
-    FLOATS = SINGLES | GENERAL_FLOATS,
-    ALL = FLOATS | BITS
-};
-
-static const struct {
-    const char *name, *kernel;
-    int variants;
-    const char *shared, *own;
-} programs[PROGRAM_COUNT] = {
-#define PROGRAM(identifier, kernel, variants, shared, own)                                         \
-    {#identifier, kernel, variants, gpu_text_##shared, gpu_text_##own},
-#include "backends/gpu/programs.def"
-#undef PROGRAM
-};
+/* A kernel, and all that its source depends on. It never changes once it is in its bucket. */
+typedef struct known_kernel {
+    struct known_kernel *next;
+    void *kernel;
+    gpu_program program;
+    int variant, group_size;
+    bool has_dynamic_local;
+    gpu_define defines[GPU_DEFINES];
+    size_t key_bytes;
+    char key[];
+} known_kernel;
 
 typedef struct device_state {
     gpu_traits traits;
     tn_mutex compiling;
-    _Atomic(void *) kernels[PROGRAM_COUNT][VARIANT_COUNT];
+    _Atomic(known_kernel *) buckets[1 << BUCKET_BITS];
 } device_state;
 
 /* They last as long as the process. */
@@ -58,55 +42,14 @@ tn_status gpu_start(tn_scope *s) {
 
 const gpu_traits *gpu_traits_of(int device) { return &devices[device].traits; }
 
+bool gpu_has_program(int device, gpu_program program) {
+    return gpu_programs[program].capability <= devices[device].traits.capability;
+}
+
 bool gpu_make_room(tn_scope *s, int device) {
     char name[32];
     snprintf(name, sizeof name, "%s:%d", gpu_driver.name, device);
     return tn_device_trim(s, name) == TN_OK;
-}
-
-#define DEFINE(dtype) length += snprintf(to + length, 32, "#define " #dtype " %d\n", dtype)
-
-static void define_dtypes(char *to) {
-    int length = 0;
-    DEFINE(TN_BOOL), DEFINE(TN_I8), DEFINE(TN_I16), DEFINE(TN_I32), DEFINE(TN_I64);
-    DEFINE(TN_U8), DEFINE(TN_U16), DEFINE(TN_U32), DEFINE(TN_U64);
-    DEFINE(TN_F16), DEFINE(TN_BF16), DEFINE(TN_F32), DEFINE(TN_F64);
-    DEFINE(TN_F8_E4M3FN), DEFINE(TN_F8_E4M3FNUZ), DEFINE(TN_F8_E5M2), DEFINE(TN_F8_E5M2FNUZ);
-    DEFINE(TN_F8_E8M0), DEFINE(TN_F4_E2M1), DEFINE(TN_I4), DEFINE(TN_U4), DEFINE(TN_I2);
-}
-
-static char *source_of(tn_scope *s, int program, int variant, const char *prelude,
-                       char label[GPU_LABEL_BYTES]) {
-    static const char *const variant_names[VARIANT_COUNT] = {"F32", "MIXED", "F64", "INTEGER"};
-    snprintf(label, GPU_LABEL_BYTES, "%s_%s", programs[program].name, variant_names[variant]);
-    for (char *c = label; *c; c++)
-        if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';
-
-    char definitions[48], dtypes[32 * TN_U2];
-    snprintf(definitions, sizeof definitions, "#define VARIANT VARIANT_%s\n",
-             variant_names[variant]);
-    define_dtypes(dtypes);
-    const char *parts[] = {prelude,
-                           definitions,
-                           dtypes,
-                           gpu_text_launch,
-                           gpu_text_arguments,
-                           gpu_text_common,
-                           programs[program].shared,
-                           programs[program].own};
-    size_t count = sizeof parts / sizeof *parts, bytes = 1;
-    for (size_t i = 0; i < count; i++) bytes += strlen(parts[i]);
-    char *source = tn_alloc(s, bytes, 1), *end = source;
-    for (size_t i = 0; source && i < count; i++) end = stpcpy(end, parts[i]);
-    return source;
-}
-
-char *gpu_program_source(tn_scope *s, int index, const char *prelude, char label[GPU_LABEL_BYTES]) {
-    for (int program = 0; program < PROGRAM_COUNT; program++)
-        for (int variant = 0; variant < VARIANT_COUNT; variant++)
-            if (programs[program].variants >> variant & 1 && index-- == 0)
-                return source_of(s, program, variant, prelude, label);
-    return NULL;
 }
 
 static tn_status load_or_compile(tn_scope *s, int device, const char *label, const char *source,
@@ -126,27 +69,75 @@ static tn_status load_or_compile(tn_scope *s, int device, const char *label, con
     return status;
 }
 
-static void *build(tn_scope *s, int device, gpu_program program, int variant) {
-    char label[GPU_LABEL_BYTES],
-        *source = source_of(s, program, variant, gpu_driver.prelude, label);
+static void *build(tn_scope *s, int device, const gpu_work *work) {
+    char label[GPU_LABEL_BYTES];
+    char *source = gpu_source_of(s, work, &devices[device].traits, label);
+    const gpu_kernel_request request = {gpu_programs[work->program].kernel, group_size_of(work),
+                                        work->local_bytes > 0};
     void *built = NULL, *kernel = NULL;
-    bool found =
-        source && load_or_compile(s, device, label, source, &built) == TN_OK &&
-        gpu_driver.find_kernel(s, device, built, programs[program].kernel, &kernel) == TN_OK;
+    bool found = source && load_or_compile(s, device, label, source, &built) == TN_OK &&
+                 gpu_driver.find_kernel(s, device, built, &request, &kernel) == TN_OK;
     tn_free(source);
     return found ? kernel : NULL;
 }
 
-tn_status gpu_find_kernel(tn_scope *s, int device, gpu_program program, int variant,
-                          void **kernel) {
+static size_t bucket_of(const gpu_work *work, int variant) {
+    uint64_t hash = gpu_hash((uint64_t)work->program * VARIANT_COUNT + (uint64_t)variant, work->key,
+                             work->key_bytes);
+    for (int i = 0; i < GPU_DEFINES && work->defines[i].name; i++)
+        hash = gpu_mix(hash, (uint32_t)work->defines[i].value);
+    return hash >> (64 - BUCKET_BITS);
+}
+
+static bool has_defines(const gpu_define *x, const gpu_define *y) {
+    for (int i = 0; i < GPU_DEFINES; i++) {
+        if (!x[i].name || !y[i].name) return x[i].name == y[i].name;
+        if (x[i].value != y[i].value) return false;
+        if (x[i].name != y[i].name && strcmp(x[i].name, y[i].name) != 0) return false;
+    }
+    return true;
+}
+
+static void *look_up(const known_kernel *k, const gpu_work *work, int variant) {
+    for (; k; k = k->next)
+        if (k->program == work->program && k->variant == variant &&
+            k->group_size == work->group_size && k->has_dynamic_local == (work->local_bytes > 0) &&
+            k->key_bytes == work->key_bytes && has_defines(k->defines, work->defines) &&
+            (!k->key_bytes || memcmp(k->key, work->key, k->key_bytes) == 0))
+            return k->kernel;
+    return NULL;
+}
+
+static void *add_kernel(tn_scope *s, int device, const gpu_work *work, int variant,
+                        _Atomic(known_kernel *) *bucket) {
+    known_kernel *k = tn_alloc(s, sizeof *k + work->key_bytes, 1);
+    void *kernel = k ? build(s, device, work) : NULL;
+    if (!kernel) {
+        tn_free(k);
+        return NULL;
+    }
+    *k = (known_kernel){.next = *bucket,
+                        .kernel = kernel,
+                        .program = work->program,
+                        .variant = variant,
+                        .group_size = work->group_size,
+                        .has_dynamic_local = work->local_bytes > 0,
+                        .key_bytes = work->key_bytes};
+    memcpy(k->defines, work->defines, sizeof k->defines);
+    if (work->key_bytes) memcpy(k->key, work->key, work->key_bytes);
+    *bucket = k;
+    return kernel;
+}
+
+tn_status gpu_find_kernel(tn_scope *s, int device, const gpu_work *work, void **kernel) {
     device_state *state = &devices[device];
-    if (variant == VARIANT_F32 && !(programs[program].variants >> variant & 1))
-        variant = VARIANT_MIXED;
-    _Atomic(void *) *known = &state->kernels[program][variant];
-    if ((*kernel = atomic_load_explicit(known, memory_order_acquire))) return TN_OK;
+    const int variant = gpu_variant_for(work->program, work->variant);
+    _Atomic(known_kernel *) *bucket = &state->buckets[bucket_of(work, variant)];
+    *kernel = look_up(atomic_load_explicit(bucket, memory_order_acquire), work, variant);
+    if (*kernel) return TN_OK;
     tn_mutex_lock(&state->compiling);
-    if (!*known) *known = build(s, device, program, variant);
+    *kernel = look_up(*bucket, work, variant);
+    if (!*kernel) *kernel = add_kernel(s, device, work, variant, bucket);
     tn_mutex_unlock(&state->compiling);
-    *kernel = *known;
     return tn_scope_status(s);
 }

@@ -6,6 +6,7 @@ modules_opencl_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS)
 modules_opencl_la_LDFLAGS = $(MODULE_FLAGS)
 modules_opencl_la_LIBADD = backends/gpu/libgpu.la libtenon.la
 modules_opencl_la_SOURCES =
+modules_opencl_la_SOURCES += backends/opencl/arguments.c
 modules_opencl_la_SOURCES += backends/opencl/clblast.c
 modules_opencl_la_SOURCES += backends/opencl/device.c
 modules_opencl_la_SOURCES += backends/opencl/opencl.h

@@ -60,7 +60,9 @@ typedef struct opencl_device {
     _Atomic(cl_context) context; /* made, or taken from the program's queue, at first use */
     _Atomic(cl_command_queue) allocation_queue; /* only forces new buffers to be allocated */
     _Atomic uint64_t launches, staged_bytes;
-    _Atomic(cl_event) marker; /* the latest, which throttles the launches */
+    _Atomic(cl_event) marker;         /* the latest, which throttles the launches */
+    tn_mutex launching;               /* a cl_kernel holds its arguments until it is queued */
+    struct argument_cache *arguments; /* under `launching` */
 } opencl_device;
 
 /* Accelerators come first. They last as long as the process. */
@@ -82,9 +84,12 @@ extern const tn_device_ops opencl_device_ops;
 tn_status opencl_compile(tn_scope *s, int device, const char *label, const char *source,
                          void **program, void **binary, size_t *binary_bytes);
 bool opencl_load(int device, const void *binary, size_t binary_bytes, void **program);
-tn_status opencl_find_kernel(tn_scope *s, int device, void *program, const char *name,
-                             void **kernel);
+tn_status opencl_find_kernel(tn_scope *s, int device, void *program,
+                             const gpu_kernel_request *request, void **kernel);
 tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch);
+
+/* A buffer that holds a launch's arguments, and lasts while the device's `launching` is held. */
+cl_int opencl_argument_buffer(opencl_device *d, const gpu_launch *launch, cl_mem *buffer);
 
 /* Opens CLBlast. Gives NULL, or why the shared kernels must do without it. */
 const char *opencl_open_clblast(void);

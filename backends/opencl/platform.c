@@ -7,7 +7,7 @@
 
 #define LIBRARY "libOpenCL.so.1"
 
-enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LOCAL_MEMORY_NEEDED = 32 << 10 };
+enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LOCAL_MEMORY_NEEDED = 32 << 10, NVIDIA = 0x10de };
 
 struct opencl_functions cl;
 opencl_device *opencl_devices;
@@ -67,7 +67,9 @@ static text device_text(cl_device_id id, cl_device_info what) {
 #define ASK(id, what, variable) cl.GetDeviceInfo(id, what, sizeof(variable), &(variable), NULL)
 
 static void describe(opencl_device *d) {
-    cl_uint units = 1;
+    cl_uint units = 1, vendor = 0;
+    cl_ulong local_bytes = 0;
+    size_t parameter_bytes = 0;
     cl_device_fp_config singles = 0, doubles = 0;
     text platform = {""}, name = device_text(d->id, CL_DEVICE_NAME);
     text driver = device_text(d->id, CL_DRIVER_VERSION);
@@ -79,6 +81,12 @@ static void describe(opencl_device *d) {
     ASK(d->id, CL_DEVICE_MAX_COMPUTE_UNITS, units);
     ASK(d->id, CL_DEVICE_SINGLE_FP_CONFIG, singles);
     ASK(d->id, CL_DEVICE_DOUBLE_FP_CONFIG, doubles);
+    ASK(d->id, CL_DEVICE_VENDOR_ID, vendor);
+    ASK(d->id, CL_DEVICE_LOCAL_MEM_SIZE, local_bytes);
+    ASK(d->id, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
+    /* NVIDIA's compiler reads arguments where the launch put them, however they are indexed. */
+    d->traits.arguments_in_buffer = vendor != NVIDIA || parameter_bytes < 4096;
+    d->traits.local_bytes = local_bytes < INT32_MAX ? (int)local_bytes : INT32_MAX;
     d->rounds_division = (singles & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     d->traits.has_f64 = doubles != 0;
     d->traits.compute_units = units ? (int)units : 1;

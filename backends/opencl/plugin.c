@@ -10,7 +10,7 @@ static void traits(int device, gpu_traits *found) { *found = opencl_devices[devi
 
 const gpu_driver_table gpu_driver = {
     .name = "opencl",
-    .prelude = gpu_text_prelude_opencl,
+    .prelude = "prelude_opencl.cl",
     .devices = &opencl_device_ops,
     .traits = traits,
     .compile = opencl_compile,
@@ -59,9 +59,13 @@ static tn_status find_devices(search task) {
 static tn_status start(tn_scope *s, tn_startup *startup) {
     static char description[80], skipped[160];
     bool wants_clblast = is_on(s, startup, "clblast"), wants_f64 = is_on(s, startup, "f64");
+    bool wants_buffers = is_on(s, startup, "argument_buffers");
     if (tn_scope_status(s) != TN_OK || find_devices((search){s, skipped, sizeof skipped}) != TN_OK)
         return tn_scope_status(s);
-    for (int i = 0; i < opencl_device_count; i++) opencl_devices[i].traits.has_f64 &= wants_f64;
+    for (int i = 0; i < opencl_device_count; i++) {
+        opencl_devices[i].traits.has_f64 &= wants_f64;
+        opencl_devices[i].traits.arguments_in_buffer &= wants_buffers;
+    }
 
     const char *no_clblast = wants_clblast ? opencl_open_clblast() : NULL;
     snprintf(description, sizeof description, "%d device%s, %s CLBlast", opencl_device_count,
@@ -79,7 +83,7 @@ static const tn_backend backend = {
     .devices = &opencl_device_ops,
     .priority = 50,
     .flags = TN_BACKEND_NOTES_FAULTS,
-    .options = "clblast f64",
+    .options = "argument_buffers clblast f64",
     .kernels = gpu_kernels,
     .start = start,
     .claim = gpu_claim,

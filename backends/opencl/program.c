@@ -5,12 +5,6 @@
 
 enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_MARKER = 2048 };
 
-/* A cl_kernel holds its arguments, so one thread at a time sets them and queues it. */
-typedef struct guarded_kernel {
-    cl_kernel kernel;
-    tn_mutex lock;
-} guarded_kernel;
-
 /* Without warnings, which some drivers would print. */
 static cl_int build(int device, cl_program program) {
     const opencl_device *d = &opencl_devices[device];
@@ -70,19 +64,12 @@ bool opencl_load(int device, const void *binary, size_t binary_bytes, void **pro
 }
 
 /* A program has one kernel, which then keeps it alive. */
-tn_status opencl_find_kernel(tn_scope *s, int device, void *program, const char *name,
-                             void **kernel) {
-    guarded_kernel *guarded = tn_alloc(s, 1, sizeof *guarded);
+tn_status opencl_find_kernel(tn_scope *s, int device, void *program,
+                             const gpu_kernel_request *request, void **kernel) {
     cl_int code = CL_SUCCESS;
-    if (guarded) guarded->kernel = cl.CreateKernel(program, name, &code);
+    *kernel = cl.CreateKernel(program, request->name, &code);
     cl.ReleaseProgram(program);
-    if (!guarded || opencl_check(s, device, "clCreateKernel", code) != TN_OK) {
-        tn_free(guarded);
-        return tn_scope_status(s);
-    }
-    guarded->lock = (tn_mutex){0};
-    *kernel = guarded;
-    return TN_OK;
+    return opencl_check(s, device, "clCreateKernel", code);
 }
 
 /* A driver may hold work back until it is flushed, and may let a queue grow until memory runs out.
@@ -102,20 +89,29 @@ static cl_int throttle(opencl_device *d, cl_command_queue queue) {
     return code;
 }
 
-tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch) {
-    guarded_kernel *guarded = launch->kernel;
-    cl_kernel kernel = guarded->kernel;
-    size_t local_size = GROUP_SIZE, global_size = (size_t)launch->groups * GROUP_SIZE;
-    tn_mutex_lock(&guarded->lock);
+static cl_int set_arguments(opencl_device *d, const gpu_launch *launch) {
+    cl_kernel kernel = launch->kernel;
     cl_int code = cl.SetKernelArg(kernel, GPU_BUFFERS, sizeof launch->offsets, &launch->offsets);
-    if (!code)
-        code = cl.SetKernelArg(kernel, GPU_BUFFERS + 1, launch->argument_bytes, launch->arguments);
     for (cl_uint i = 0; i < GPU_BUFFERS && !code; i++)
         code = cl.SetKernelArg(kernel, i, sizeof(cl_mem), &launch->buffers[i]);
+    if (code) return code;
+    if (!d->traits.arguments_in_buffer)
+        return cl.SetKernelArg(kernel, GPU_BUFFERS + 1, launch->argument_bytes, launch->arguments);
+    cl_mem buffer = NULL;
+    code = opencl_argument_buffer(d, launch, &buffer);
+    return code ? code : cl.SetKernelArg(kernel, GPU_BUFFERS + 1, sizeof(cl_mem), &buffer);
+}
+
+tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch) {
+    opencl_device *d = &opencl_devices[device];
+    const size_t local_size = (size_t)launch->group_size;
+    const size_t global_size = (size_t)launch->groups * local_size;
+    tn_mutex_lock(&d->launching);
+    cl_int code = set_arguments(d, launch);
     if (!code)
-        code = cl.EnqueueNDRangeKernel(stream, kernel, 1, NULL, &global_size, &local_size, 0, NULL,
-                                       NULL);
-    tn_mutex_unlock(&guarded->lock);
-    if (!code) code = throttle(&opencl_devices[device], stream);
+        code = cl.EnqueueNDRangeKernel(stream, launch->kernel, 1, NULL, &global_size, &local_size,
+                                       0, NULL, NULL);
+    tn_mutex_unlock(&d->launching);
+    if (!code) code = throttle(d, stream);
     return opencl_check(s, device, "queueing a kernel", code);
 }

@@ -12,7 +12,7 @@
  * have left their registers, which would cost a GPU most of its speed. */
 enum { MOST_STACK_BYTES = 192 };
 
-const gpu_driver_table gpu_driver = {.name = "cuda"};
+const gpu_driver_table gpu_driver = {.name = "cuda", .prelude = "prelude_cuda.cl"};
 
 /* The largest number that stands before `words` in the assembler's report, or -1. */
 static long largest_figure(const char *log, const char *words) {
@@ -56,8 +56,9 @@ int main(int count, char **words) {
         if (!tap_ok(target.number && target.number == wanted.major * 10 + wanted.minor,
                     "NVRTC has machine code for compute capability %s", words[i]))
             continue;
+        const gpu_traits traits = {.capability = target.number};
         char label[GPU_LABEL_BYTES], *source;
-        for (int n = 0; (source = gpu_program_source(s, n, gpu_text_prelude_cuda, label)); n++) {
+        for (int n = 0; (source = gpu_program_source(s, n, &traits, label)); n++) {
             compile(s, target, label, source);
             tn_free(source);
         }

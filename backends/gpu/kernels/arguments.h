@@ -7,12 +7,14 @@
 /* Leaves room to step a tile past the end without overflow. */
 #define GPU_MAX_ELEMENTS 0x7fff0000
 
-/* A kernel is compiled once for each of these that it is needed in, and not for each dtype. */
+/* A kernel is compiled once for each of these that it is needed in. */
 #define VARIANT_F32 0     /* computes in float; every operand is f32 */
 #define VARIANT_MIXED 1   /* computes in float; operands are bool, f16, bf16 or f32 */
 #define VARIANT_F64 2     /* computes in double; operands are bool or f64 */
 #define VARIANT_INTEGER 3 /* computes in int64_t; operands are bool or any integer */
-#define VARIANT_COUNT 4
+#define VARIANT_F16 4     /* computes in float; every operand is f16 */
+#define VARIANT_BF16 5    /* computes in float; every operand is bf16 */
+#define VARIANT_COUNT 6
 
 /* Division by a constant: n / size is n * multiplier >> shift, for any n below 2^31. */
 typedef struct gpu_divisor {

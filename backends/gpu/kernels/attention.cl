@@ -15,12 +15,12 @@
 
 enum { QUERY, KEY, VALUE, MASK, KEEP };
 
-FUNCTION int offset_of(const attention_arguments *a, int operand, int row, int column) {
+FUNCTION int offset_of(ARGUMENT const attention_arguments *a, int operand, int row, int column) {
     return row * a->strides[operand][0] + column * a->strides[operand][1];
 }
 
 /* What the mask adds to a score. */
-FUNCTION number mask_term(const attention_arguments *a, memory mask, int origin, int query,
+FUNCTION number mask_term(ARGUMENT const attention_arguments *a, memory mask, int origin, int query,
                           int key) {
     if (!a->mask_dtype) return 0;
     int at = origin + offset_of(a, MASK, query, key);
@@ -30,7 +30,7 @@ FUNCTION number mask_term(const attention_arguments *a, memory mask, int origin,
 
 /* The sum of 0 * x over every `key_step`th key from `first` and every `step`th of `columns` from
  * `column`: 0 if all of those are finite, else NaN. */
-FUNCTION number times_zero(const attention_arguments *a, memory x, int operand, int origin,
+FUNCTION number times_zero(ARGUMENT const attention_arguments *a, memory x, int operand, int origin,
                            int first, int key_step, int column, int step, int columns) {
     number sum = 0;
     for (int key = first; key < a->keys; key += key_step)

@@ -12,6 +12,21 @@ typedef float number;
 #define NUMBER_OF(bits) BITS_FLOAT((uint32_t)(bits))
 #endif
 
+/* The variants with one dtype: it, the type that holds it in memory, and how many fill 16 bytes. */
+#if VARIANT == VARIANT_F32
+#define DTYPE TN_F32
+#define PACK 4
+typedef float element;
+#elif VARIANT == VARIANT_F64
+#define DTYPE TN_F64
+#define PACK 2
+typedef double element;
+#elif VARIANT == VARIANT_F16 || VARIANT == VARIANT_BF16
+#define DTYPE (VARIANT == VARIANT_F16 ? TN_F16 : TN_BF16)
+#define PACK 8
+typedef uint16_t element;
+#endif
+
 #define FLOAT_INFINITY BITS_FLOAT(0x7f800000u)
 #define FLOAT_NAN BITS_FLOAT(0x7fc00000u)
 
@@ -27,7 +42,8 @@ FUNCTION uint32_t shift_rounded(uint32_t value, uint32_t shift) {
     return (value + (1u << (shift - 1)) - 1 + (value >> shift & 1)) >> shift;
 }
 
-/* Halves are converted by hand, since many devices have no arithmetic on them. */
+/* Halves are converted by hand, unless the prelude has an instruction for it. */
+#ifndef CONVERTS_F16
 FUNCTION float f16_to_float(uint32_t bits) {
     uint32_t rest = bits & 0x7fff;
     uint32_t magnitude = rest < 0x400    ? FLOAT_BITS((float)rest * 5.9604644775390625e-8f)
@@ -45,6 +61,25 @@ FUNCTION uint32_t f16_from_float(float value) {
                                               : 0x7e00;
     return (FLOAT_BITS(value) >> 16 & 0x8000) | magnitude;
 }
+#endif
+
+#ifndef CONVERTS_PAIRS
+FUNCTION uint32_t bf16_from_float(float value) {
+    return value != value ? 0x7fc0 : shift_rounded(FLOAT_BITS(value), 16);
+}
+
+/* Two f16 or bf16 in one word. */
+FUNCTION uint32_t pair_from_floats(int dtype, float low, float high) {
+    if (dtype == TN_F16) return f16_from_float(high) << 16 | f16_from_float(low);
+    return bf16_from_float(high) << 16 | bf16_from_float(low);
+}
+#endif
+
+/* A float, rounded to f16, bf16 or f32. */
+FUNCTION float rounded_float(int dtype, float value) {
+    if (dtype == TN_F16) return f16_to_float(f16_from_float(value));
+    return dtype == TN_BF16 ? BITS_FLOAT(bf16_from_float(value) << 16) : value;
+}
 
 FUNCTION float load_float(memory base, int dtype, int at) {
     if (dtype == TN_F32) return AS(float, base)[at];
@@ -61,7 +96,7 @@ FUNCTION void store_float(memory base, int dtype, int at, float value) {
     else if (dtype == TN_F16)
         AS(uint16_t, base)[at] = f16_from_float(value);
     else
-        AS(uint16_t, base)[at] = value != value ? 0x7fc0 : shift_rounded(FLOAT_BITS(value), 16);
+        AS(uint16_t, base)[at] = bf16_from_float(value);
 }
 
 FUNCTION int64_t load_integer(memory base, int dtype, int at) {
@@ -91,8 +126,8 @@ FUNCTION void store_integer(memory base, int dtype, int at, int64_t value) {
 }
 
 FUNCTION number load(memory base, int dtype, int at) {
-#if VARIANT == VARIANT_F32
-    return AS(float, base)[at];
+#if VARIANT == VARIANT_F32 || VARIANT == VARIANT_F16 || VARIANT == VARIANT_BF16
+    return load_float(base, DTYPE, at);
 #elif VARIANT == VARIANT_MIXED
     return load_float(base, dtype, at);
 #elif VARIANT == VARIANT_F64
@@ -103,8 +138,8 @@ FUNCTION number load(memory base, int dtype, int at) {
 }
 
 FUNCTION void store(memory base, int dtype, int at, number value) {
-#if VARIANT == VARIANT_F32
-    AS(float, base)[at] = value;
+#if VARIANT == VARIANT_F32 || VARIANT == VARIANT_F16 || VARIANT == VARIANT_BF16
+    store_float(base, DTYPE, at, value);
 #elif VARIANT == VARIANT_MIXED
     store_float(base, dtype, at, value);
 #elif VARIANT == VARIANT_F64
@@ -120,14 +155,10 @@ FUNCTION void store(memory base, int dtype, int at, number value) {
 /* What storing a value and loading it again would give. A fusion keeps halves in floats, but must
  * overflow, underflow and cancel where the plain calls do. */
 FUNCTION number as_stored(int dtype, number value) {
-#if VARIANT == VARIANT_MIXED
-    if (dtype == TN_F32 || value != value) return value;
-    uint32_t sign = FLOAT_BITS(value) & 0x80000000u, rest = FLOAT_BITS(value) ^ sign;
-    uint32_t magnitude = dtype == TN_BF16    ? shift_rounded(rest, 16) << 16
-                         : rest < 0x38800000 ? FLOAT_BITS(BITS_FLOAT(rest) + 0.5f - 0.5f)
-                         : rest < 0x477ff000 ? shift_rounded(rest, 13) << 13
-                                             : 0x7f800000;
-    return BITS_FLOAT(sign | magnitude);
+#if VARIANT == VARIANT_F16 || VARIANT == VARIANT_BF16
+    return rounded_float(DTYPE, value);
+#elif VARIANT == VARIANT_MIXED
+    return rounded_float(dtype, value);
 #else
     return value;
 #endif
@@ -171,14 +202,14 @@ FUNCTION int divmod(uint32_t *n, gpu_divisor by) {
 }
 
 /* An operand's offset for element `n` of the dimensions from `first` up to `end`. */
-FUNCTION int locate_in(const gpu_walk *walk, int first, int end, int operand, uint32_t n) {
+FUNCTION int locate_in(ARGUMENT const gpu_walk *walk, int first, int end, int operand, uint32_t n) {
     int offset = 0;
     for (int d = first; d < end - 1; d++)
         offset += divmod(&n, walk->dims[d].extent) * walk->dims[d].strides[operand];
     return offset + (int)n * walk->dims[end - 1].strides[operand];
 }
 
-FUNCTION int locate(const gpu_walk *walk, int operand, uint32_t n) {
+FUNCTION int locate(ARGUMENT const gpu_walk *walk, int operand, uint32_t n) {
     return locate_in(walk, 0, walk->rank, operand, n);
 }
 

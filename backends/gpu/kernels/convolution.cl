@@ -4,6 +4,8 @@
  *
  * B's tiles are read straight from the windows of the input. Each tap along a padded dimension has
  * a bit, so one test tells whether a tap of a window lies in the padding. */
+#include "layer.cl"
+
 #define PAST_K (1u << CONVOLUTION_TAP_BITS)
 
 typedef struct tap {
@@ -12,8 +14,9 @@ typedef struct tap {
 } tap;
 
 /* The offset and the bits of row k of B. */
-FUNCTION void describe_tap(const convolution_arguments *a, LOCAL tap *to, int k, int k_end) {
-    const gpu_window *w = &a->window;
+FUNCTION void describe_tap(ARGUMENT const convolution_arguments *a, LOCAL tap *to, int k,
+                           int k_end) {
+    ARGUMENT const gpu_window *w = &a->window;
     uint32_t rest = k, offset = 0, stride = 1, bits = 0;
     UNROLL for (int d = 2; d >= 0; d--) {
         uint32_t own = divmod(&rest, w->taps[d]);
@@ -27,8 +30,8 @@ FUNCTION void describe_tap(const convolution_arguments *a, LOCAL tap *to, int k,
 
 /* The offset of a column's corner, and the bits of its taps that lie outside the input. Leaves the
  * column's image in `n`. */
-FUNCTION tap describe_window(const convolution_arguments *a, uint32_t *n) {
-    const gpu_window *w = &a->window;
+FUNCTION tap describe_window(ARGUMENT const convolution_arguments *a, uint32_t *n) {
+    ARGUMENT const gpu_window *w = &a->window;
     tap corner = {0, PAST_K};
     uint32_t stride = 1;
     UNROLL for (int d = 2; d >= 0; d--) {
@@ -46,7 +49,7 @@ FUNCTION tap describe_window(const convolution_arguments *a, uint32_t *n) {
 KERNEL(convolution, convolution_arguments) {
     LOCAL_ARRAY ACC tiles[2 * STAGE_SIZE];
     LOCAL_ARRAY tap taps[2 * BK];
-    const gpu_tiling *t = &a.tiling;
+    ARGUMENT const gpu_tiling *t = &a.tiling;
     tile_origin p = find_tile(t);
     int dtype = t->epilogue.dtype, lane = LOCAL_ID % TILE;
     int first_load = LOCAL_ID / TILE * LOADS_PER_ITEM;

@@ -1,9 +1,11 @@
 /* Depthwise convolution, with one input channel in each group. Neighbouring work-items take
  * neighbouring columns, and each uses a weight for several rows. */
+#include "layer.cl"
+
 #define EACH_ROW UNROLL for (int i = 0; i < DEPTHWISE_ITEMS; i++)
 
 KERNEL(depthwise, depthwise_arguments) {
-    const gpu_window *w = &a.window;
+    ARGUMENT const gpu_window *w = &a.window;
     uint32_t n = ITEM_ID;
     if (n >= a.count) return;
     int column = divmod(&n, w->output[2]), first_row = divmod(&n, a.bands) * DEPTHWISE_ITEMS;

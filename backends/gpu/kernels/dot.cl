@@ -1,7 +1,9 @@
 /* A GEMM too thin to fill tiles, such as a GEMV: a team sums one element of C. */
+#include "layer.cl"
+
 KERNEL(dot_products, matmul_arguments) {
     LOCAL_ARRAY number slots[GROUP_SIZE];
-    const gpu_tiling *t = &a.tiling;
+    ARGUMENT const gpu_tiling *t = &a.tiling;
     team_member member = join_team(a.team, GROUP_ID);
     int column = member.line % t->n, dtype = t->epilogue.dtype;
     number sum = 0;

@@ -1,5 +1,6 @@
 /* argmax and argmin: a team searches a line. NaN is more extreme than any number. */
-FUNCTION bool beats(const line_arguments *a, number x, int index, number best, int best_index) {
+FUNCTION bool beats(ARGUMENT const line_arguments *a, number x, int index, number best,
+                    int best_index) {
     if (best_index < 0) return true;
     if (x == best || (is_nan(x) && is_nan(best))) return (index > best_index) == a->prefers_last;
     return is_nan(x) || (a->op == OP_MAXIMUM ? less(a->from, best, x) : less(a->from, x, best));

@@ -1,5 +1,7 @@
 /* The epilogue by itself: after a split-K GEMM, whose partial sums it adds up, or after the
  * vendor's GEMM. */
+#include "layer.cl"
+
 KERNEL(finish_layer, finish_arguments) {
     uint32_t at = ITEM_ID, planes = divide(at, a.plane);
     if (at >= a.count) return;

@@ -1,4 +1,6 @@
 /* gather and index_select. */
+#include "index.cl"
+
 KERNEL(gather, index_arguments) {
     uint32_t n = ITEM_ID;
     if (n >= a.count) return;

@@ -1,7 +1,7 @@
 /* Tensors made from nothing: counting, and random numbers from Philox4x32-10, whose counter is the
  * element's position in the stream. So every device draws what the CPU would. */
 typedef struct words {
-    uint64_t a, b;
+    uint64_t first, second;
 } words;
 
 FUNCTION words philox(uint64_t seed, uint64_t counter) {
@@ -27,9 +27,9 @@ FUNCTION number fraction(uint64_t word, int bits) {
 
 /* Box and Muller's method. 1 - u is taken in integers, where a float would lose its small end. */
 FUNCTION number normal(words w) {
-    number logarithm = w.a >> 63 ? log(fraction(0 - (w.a >> 11 << 11), 53)) //
-                                 : log1p(-fraction(w.a, 53));
-    return sqrt(-2 * logarithm) * cos(REAL(6.283185307179586) * fraction(w.b, 53));
+    number logarithm = w.first >> 63 ? log(fraction(0 - (w.first >> 11 << 11), 53)) //
+                                     : log1p(-fraction(w.first, 53));
+    return sqrt(-2 * logarithm) * cos(REAL(6.283185307179586) * fraction(w.second, 53));
 }
 #endif
 
@@ -38,9 +38,9 @@ KERNEL(generate, generate_arguments) {
     if (n >= a.count) return;
     words w = philox(a.seed, a.position + n);
     number value = n;
-    if (a.kind == GENERATE_INTEGERS) value = (number)(int64_t)(a.low + w.a % a.range);
+    if (a.kind == GENERATE_INTEGERS) value = (number)(int64_t)(a.low + w.first % a.range);
 #if VARIANT != VARIANT_INTEGER
-    if (a.kind == GENERATE_UNIFORM) value = fraction(w.a, a.bits);
+    if (a.kind == GENERATE_UNIFORM) value = fraction(w.first, a.bits);
     if (a.kind == GENERATE_NORMAL) value = normal(w);
 #endif
     store(BUFFER(0), a.dtype, n, value);

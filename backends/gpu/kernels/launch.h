@@ -2,12 +2,14 @@
 #ifndef TENON_GPU_KERNELS_LAUNCH_H
 #define TENON_GPU_KERNELS_LAUNCH_H
 
-/* One size for all kernels and devices, because some drivers compile anew for each. */
+/* Unless a kernel is compiled for another size. */
+#ifndef GROUP_SIZE
 #define GROUP_SIZE 128
+#endif
 
-/* With the offsets, these fill the 1024 bytes of parameters that OpenCL promises. */
+/* With the offsets, these fill the 4096 bytes of parameters that CUDA promises. */
 #define GPU_BUFFERS 8
-#define GPU_ARGUMENT_BYTES 896
+#define GPU_ARGUMENT_BYTES 3968
 
 typedef struct gpu_offsets {
     uint64_t bytes[GPU_BUFFERS];

@@ -1,6 +1,6 @@
 /* What GEMMs and convolutions share: the epilogue, and the tiled GEMM in local memory. */
 #if VARIANT == VARIANT_INTEGER
-FUNCTION number activate(const gpu_epilogue *e, number x) { return x; }
+FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) { return x; }
 #else
 RARE_FUNCTION number smooth_activation(int activation, number x) {
     if (activation == ACTIVATION_GELU) return gelu(x);
@@ -8,7 +8,7 @@ RARE_FUNCTION number smooth_activation(int activation, number x) {
     return x * (activation == ACTIVATION_SILU ? sigmoid(x) : hardsigmoid(x));
 }
 
-FUNCTION number activate(const gpu_epilogue *e, number x) {
+FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) {
     if (e->activation > ACTIVATION_CLAMP) return smooth_activation(e->activation, x);
     if (e->activation == ACTIVATION_NONE) return x;
     x = x < NUMBER_OF(e->low) ? NUMBER_OF(e->low) : x;
@@ -26,15 +26,16 @@ typedef struct addends {
     number bias, residual;
 } addends;
 
-FUNCTION addends load_addends(const gpu_epilogue *e, layer_memory buffers, int at, int channel) {
+FUNCTION addends load_addends(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
+                              int channel) {
     addends own;
     own.bias = e->has_bias ? load(buffers.bias, e->dtype, channel) : 0;
     own.residual = e->residual ? load(buffers.residual, e->dtype, at) : 0;
     return own;
 }
 
-FUNCTION void apply_epilogue(const gpu_epilogue *e, layer_memory buffers, int at, addends own,
-                             number sum) {
+FUNCTION void apply_epilogue(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
+                             addends own, number sum) {
     if (e->has_bias) sum = plus(sum, own.bias);
     if (e->residual == RESIDUAL_FIRST) sum = plus(as_stored(e->dtype, sum), own.residual);
     if (e->activation != ACTIVATION_NONE) sum = activate(e, as_stored(e->dtype, sum));
@@ -42,8 +43,8 @@ FUNCTION void apply_epilogue(const gpu_epilogue *e, layer_memory buffers, int at
     store(buffers.output, e->dtype, at, sum);
 }
 
-FUNCTION void finish_element(const gpu_epilogue *e, layer_memory buffers, int at, int channel,
-                             number sum) {
+FUNCTION void finish_element(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
+                             int channel, number sum) {
     apply_epilogue(e, buffers, at, load_addends(e, buffers, at, channel), sum);
 }
 
@@ -53,7 +54,7 @@ typedef struct tile_origin {
     uint32_t batch;
 } tile_origin;
 
-FUNCTION tile_origin find_tile(const gpu_tiling *t) {
+FUNCTION tile_origin find_tile(ARGUMENT const gpu_tiling *t) {
     uint32_t m_tiles = (t->m - 1) / TILE + 1, n_tiles = (t->n - 1) / TILE + 1;
     uint32_t group = GROUP_ID;
     tile_origin p;
@@ -135,7 +136,7 @@ FUNCTION void store_to_local(const tile_loader *f, LOCAL ACC *tile,
     EACH_LOAD own[n * step] = values[n];
 }
 
-FUNCTION bool has_outputs(const gpu_tiling *t, tile_origin p) {
+FUNCTION bool has_outputs(ARGUMENT const gpu_tiling *t, tile_origin p) {
     return ITEM_ROW < t->m - p.row0 && ITEM_COLUMN < t->n - p.column0;
 }
 
@@ -160,7 +161,7 @@ typedef struct column_run {
 /* A read cannot pass a write, so several elements' reads go first and wait for memory together. */
 #define FINISHED_AT_ONCE 8
 #define EACH_FINISHED UNROLL for (int n = 0; n < FINISHED_AT_ONCE; n++)
-FUNCTION void finish_run(const gpu_epilogue *e, layer_memory buffers, column_run r,
+FUNCTION void finish_run(ARGUMENT const gpu_epilogue *e, layer_memory buffers, column_run r,
                          LOCAL const ACC *acc) {
     for (int first = 0; first < r.count; first += FINISHED_AT_ONCE) {
         addends own[FINISHED_AT_ONCE];
@@ -182,9 +183,9 @@ FUNCTION void finish_run(const gpu_epilogue *e, layer_memory buffers, column_run
  * output; that is negative past the last column. An element's channel is `channel`, plus its row if
  * channels are rows. */
 #define STORED_ROWS (2 * STAGE_SIZE / TILE_LD)
-FUNCTION void store_tile(const gpu_tiling *t, layer_memory buffers, tile_origin p, LOCAL ACC *tiles,
-                         const acc_row acc[MR], int column_at, int row_stride, int channel,
-                         bool channels_are_rows) {
+FUNCTION void store_tile(ARGUMENT const gpu_tiling *t, layer_memory buffers, tile_origin p,
+                         LOCAL ACC *tiles, const acc_row acc[MR], int column_at, int row_stride,
+                         int channel, bool channels_are_rows) {
     UNROLL for (int first_row = 0; first_row < TILE; first_row += STORED_ROWS) {
         if (first_row) BARRIER();
         if (ITEM_ROW / STORED_ROWS == first_row / STORED_ROWS) {

@@ -113,7 +113,8 @@ FUNCTION void apply(int op, int dtype, number *x, const number *y, memory faults
 }
 
 /* Where an operand has the work-item's elements. */
-FUNCTION void locate_all(const map_arguments *a, int operand, const uint32_t *elements, int *at) {
+FUNCTION void locate_all(ARGUMENT const map_arguments *a, int operand, const uint32_t *elements,
+                         int *at) {
     EACH(at[i] = elements[i])
     if (a->dense >> operand & 1) return;
     uint32_t rest[MAP_ITEMS];

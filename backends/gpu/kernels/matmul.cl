@@ -1,7 +1,9 @@
 /* A tiled GEMM of any strides and dtype: C[m, n] = epilogue(A[m, k] B[k, n]). See layer.cl. */
+#include "layer.cl"
+
 KERNEL(matmul, matmul_arguments) {
     LOCAL_ARRAY ACC tiles[2 * STAGE_SIZE];
-    const gpu_tiling *t = &a.tiling;
+    ARGUMENT const gpu_tiling *t = &a.tiling;
     tile_origin p = find_tile(t);
     int dtype = t->epilogue.dtype;
     int a_origin = locate(&a.walk, 0, p.batch) + p.row0 * a.rs_a + p.k_begin * a.cs_a;

@@ -7,13 +7,13 @@ typedef struct tap_range {
 } tap_range;
 
 /* How many taps of a window lie less than `distance` past its start. */
-FUNCTION int taps_within(const gpu_window *w, int d, int distance) {
+FUNCTION int taps_within(ARGUMENT const gpu_window *w, int d, int distance) {
     int taps = w->dilation[d] == 1 ? distance : (distance - 1) / w->dilation[d] + 1;
     return distance <= 0 ? 0 : min_int(taps, w->taps[d].size);
 }
 
-FUNCTION tap_range clip(const pool_arguments *a, int d, int position) {
-    const gpu_window *w = &a->window;
+FUNCTION tap_range clip(ARGUMENT const pool_arguments *a, int d, int position) {
+    ARGUMENT const gpu_window *w = &a->window;
     int start = position * w->stride[d] - w->begin[d];
     int before = taps_within(w, d, -start), inside = taps_within(w, d, w->input[d] - start);
     tap_range s;
@@ -25,7 +25,7 @@ FUNCTION tap_range clip(const pool_arguments *a, int d, int position) {
 }
 
 KERNEL(pool, pool_arguments) {
-    const gpu_window *w = &a.window;
+    ARGUMENT const gpu_window *w = &a.window;
     uint32_t at = ITEM_ID, plane = at;
     if (at >= a.count) return;
     tap_range x_taps = clip(&a, 2, divmod(&plane, w->output[2]));

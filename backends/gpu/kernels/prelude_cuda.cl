@@ -24,11 +24,14 @@ typedef unsigned long uint64_t;
 #define RARE_FUNCTION static __device__ __attribute__((noinline))
 #define GLOBAL
 #define LOCAL
+#define ARGUMENT
 #define LOCAL_ARRAY __shared__ __attribute__((aligned(16)))
+#define DYNAMIC_LOCAL(name) extern __shared__ __attribute__((aligned(16))) uint8_t name[]
 #define UNROLL _Pragma("unroll")
 
 #define LOCAL_ID ((int)threadIdx.x)
 #define GROUP_ID ((int64_t)blockIdx.x)
+#define GROUP_COUNT ((int64_t)gridDim.x)
 #define BARRIER() __syncthreads()
 #define COMPARE_AND_SWAP(address, expected, value) atomicCAS(address, expected, value)
 
@@ -53,3 +56,35 @@ template <typename type> FUNCTION eight<type> operator+(eight<type> x, eight<typ
 #define BITS_FLOAT(bits) __uint_as_float(bits)
 #define DOUBLE_BITS(value) ((uint64_t)__double_as_longlong(value))
 #define BITS_DOUBLE(bits) __longlong_as_double((long long)(bits))
+
+/* Conversions of halves in hardware. Those to bf16, and of pairs, came with capability 8.0. */
+#define CONVERTS_F16
+FUNCTION float f16_to_float(uint32_t bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((uint16_t)bits));
+    return value;
+}
+
+FUNCTION uint32_t f16_from_float(float value) {
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+#if __CUDA_ARCH__ >= 800
+#define CONVERTS_PAIRS
+FUNCTION uint32_t bf16_from_float(float value) {
+    uint16_t bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+FUNCTION uint32_t pair_from_floats(int dtype, float low, float high) {
+    uint32_t bits;
+    if (dtype == TN_F16)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+}
+#endif

@@ -12,12 +12,19 @@
 #define uint32_t uint
 #define uint64_t ulong
 
+/* With arguments in a buffer, the host defines `a` as (*a) before the kernel. */
+#ifdef ARGUMENTS_IN_BUFFER
+#define ARGUMENT __constant
+#else
+#define ARGUMENT
+#endif
+
 #define KERNEL(name, arguments)                                                                    \
     __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void name(                    \
         __global uchar *buffer0, __global uchar *buffer1, __global uchar *buffer2,                 \
         __global uchar *buffer3, __global uchar *buffer4, __global uchar *buffer5,                 \
         __global uchar *buffer6, __global uchar *buffer7, const gpu_offsets offsets,               \
-        const arguments a)
+        ARGUMENT const arguments a)
 #define FUNCTION static inline __attribute__((always_inline))
 #define RARE_FUNCTION static __attribute__((noinline))
 #define GLOBAL __global
@@ -27,6 +34,7 @@
 
 #define LOCAL_ID ((int)get_local_id(0))
 #define GROUP_ID ((long)get_group_id(0))
+#define GROUP_COUNT ((long)get_num_groups(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define COMPARE_AND_SWAP(address, expected, value) atomic_cmpxchg(address, expected, value)
 

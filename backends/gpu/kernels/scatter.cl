@@ -1,5 +1,7 @@
 /* scatter, into a copy of its input. Values that meet are combined in order by the one work-item
  * that owns their line or, for four-byte dtypes in few lines, by all at once with atomics. */
+#include "index.cl"
+
 FUNCTION uint32_t combine_bits(int op, int dtype, uint32_t bits, number value) {
 #if VARIANT == VARIANT_INTEGER
     return (uint32_t)combine(op, dtype, dtype == TN_I32 ? (number)(int32_t)bits : bits, value);

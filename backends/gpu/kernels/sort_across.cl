@@ -1,4 +1,6 @@
 /* One stage of the sort whose pairs lie in different blocks. */
+#include "sort.cl"
+
 KERNEL(sort_across, sort_arguments) {
     GLOBAL uint64_t *keys = AS(uint64_t, BUFFER(3));
     GLOBAL uint32_t *indices = AS(uint32_t, BUFFER(4));

@@ -1,11 +1,13 @@
 /* The stages of the sort that stay within a block, in local memory. The first launch makes the keys
  * from the input, and the last writes the outputs. */
+#include "sort.cl"
+
 FUNCTION int unsigned_dtype(int bytes) {
     return bytes == 1 ? TN_U8 : bytes == 2 ? TN_U16 : bytes == 4 ? TN_U32 : TN_U64;
 }
 
 /* Keys rise with the values. The two zeros share one, and so do all NaNs, above the rest. */
-FUNCTION uint64_t key_of(const sort_arguments *a, uint64_t bits) {
+FUNCTION uint64_t key_of(ARGUMENT const sort_arguments *a, uint64_t bits) {
     uint64_t sign = (uint64_t)1 << (a->bytes * 8 - 1), magnitude = bits & (sign - 1), key = bits;
     if (a->infinity)
         key = magnitude > a->infinity ? ~(uint64_t)0

@@ -2,7 +2,7 @@
  * that lands on one output, so nothing is padded and no sum is atomic. */
 
 /* Along one dimension: the input whose tap lands on `position`, or -1. */
-FUNCTION int source_of(const spread_arguments *a, int d, int position, int tap) {
+FUNCTION int source_of(ARGUMENT const spread_arguments *a, int d, int position, int tap) {
     int distance = position + a->window.begin[d] - tap * a->window.dilation[d];
     if (distance < 0) return -1;
     uint32_t source = distance;
@@ -11,19 +11,21 @@ FUNCTION int source_of(const spread_arguments *a, int d, int position, int tap) 
 }
 
 /* Without dilation only every stride-th tap can land, which matters for a long kernel. */
-FUNCTION int tap_step(const gpu_window *w, int d) { return w->dilation[d] == 1 ? w->stride[d] : 1; }
+FUNCTION int tap_step(ARGUMENT const gpu_window *w, int d) {
+    return w->dilation[d] == 1 ? w->stride[d] : 1;
+}
 
-FUNCTION int first_tap(const spread_arguments *a, int d, int position) {
+FUNCTION int first_tap(ARGUMENT const spread_arguments *a, int d, int position) {
     int start = position + a->window.begin[d];
     uint32_t distance = start;
     return a->window.dilation[d] == 1 && start > 0 ? divmod(&distance, a->strides[d]) : 0;
 }
 
-#define EACH_TAP(tap, d, position) \
+#define EACH_TAP(tap, d, position)                                                                 \
     for (int tap = first_tap(&a, d, position); tap < (int)w->taps[d].size; tap += tap_step(w, d))
 
 KERNEL(spread, spread_arguments) {
-    const gpu_window *w = &a.window;
+    ARGUMENT const gpu_window *w = &a.window;
     uint32_t at = ITEM_ID, plane = at;
     if (at >= a.count) return;
     int column = divmod(&plane, w->output[2]), row = divmod(&plane, w->output[1]);
@@ -49,8 +51,9 @@ KERNEL(spread, spread_arguments) {
                                 (plane * w->tap_count + tap) * w->input_plane + pixel);
                 for (int c = 0; a.has_weights && c < a.inputs; c++) {
                     int weight = ((first_input + c) * a.filters.size + filter) * w->tap_count + tap;
-                    sum += load(BUFFER(2), a.dtype, weight) *
-                           load(BUFFER(1), a.dtype, (group * a.inputs + c) * w->input_plane + pixel);
+                    sum +=
+                        load(BUFFER(2), a.dtype, weight) *
+                        load(BUFFER(1), a.dtype, (group * a.inputs + c) * w->input_plane + pixel);
                 }
             }
         }

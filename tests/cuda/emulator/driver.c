@@ -81,6 +81,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute what, CUdevice devi
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
         *value = contexts[device].capability % 10;
         break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+        *value = most_shared_bytes(&contexts[device]);
+        break;
     default: return break_rule(CUDA_ERROR_INVALID_VALUE, "attribute %d is not emulated", what);
     }
     return CUDA_SUCCESS;

@@ -87,6 +87,9 @@ struct CUcontext_object {
 CUresult current_context(CUcontext *context);
 size_t device_memory(void);
 
+/* What a block may have, once its kernel is allowed it. */
+int most_shared_bytes(CUcontext context);
+
 /* For what takes a little of a device's memory that is not counted. */
 bool has_room(CUcontext context, size_t bytes);
 

@@ -29,6 +29,7 @@ struct CUfunction_object {
     object head;
     const emulated_module *module;
     const emulated_kernel *kernel;
+    int allowed_bytes; /* of shared memory, if more than by default */
     char name[64];
 };
 
@@ -41,6 +42,18 @@ static void describe_uncompiled(CUfunction function) {
         kernel.parameters[i] = (struct emulated_parameter){sizeof(CUdeviceptr), true};
     function->module = &module;
     function->kernel = &kernel;
+}
+
+int most_shared_bytes(CUcontext context) {
+    const int capability = context->capability;
+    if (capability == 90 || capability == 100) return 227 << 10;
+    if (capability >= 80) return capability == 80 ? 163 << 10 : 99 << 10;
+    if (capability >= 70) return capability == 70 ? 96 << 10 : 64 << 10;
+    return MOST_SHARED_BYTES;
+}
+
+static int static_shared_bytes(CUfunction function) {
+    return (int)(function->module->shared_end - function->module->shared);
 }
 
 static CUresult check_image(CUcontext context, const image *head) {
@@ -92,6 +105,26 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute what, CUfunction function) {
+    LOCKED;
+    REQUIRE(object_is(function, "function"), CUDA_ERROR_INVALID_HANDLE, "that is no kernel");
+    REQUIRE(what == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, CUDA_ERROR_INVALID_VALUE,
+            "attribute %d is not emulated", what);
+    *value = static_shared_bytes(function);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute what, int value) {
+    LOCKED;
+    REQUIRE(object_is(function, "function"), CUDA_ERROR_INVALID_HANDLE, "that is no kernel");
+    REQUIRE(what == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CUDA_ERROR_INVALID_VALUE,
+            "attribute %d is not emulated", what);
+    REQUIRE(value + static_shared_bytes(function) <= most_shared_bytes(function->head.context),
+            CUDA_ERROR_INVALID_VALUE, "%d bytes of dynamic shared memory are too many", value);
+    function->allowed_bytes = value + static_shared_bytes(function);
+    return CUDA_SUCCESS;
+}
+
 typedef struct launch {
     work work;
     CUfunction function;
@@ -134,8 +167,9 @@ static CUresult check_shape(CUfunction function, grid shape, size_t shared_bytes
             CUDA_ERROR_INVALID_VALUE,
             "a block of %u x %u x %u threads is outside the limits or the kernel's bounds",
             threads.x, threads.y, threads.z);
-    shared_bytes += (size_t)(function->module->shared_end - function->module->shared);
-    REQUIRE(shared_bytes <= MOST_SHARED_BYTES, CUDA_ERROR_INVALID_VALUE,
+    shared_bytes += (size_t)static_shared_bytes(function);
+    const int allowed = function->allowed_bytes ? function->allowed_bytes : MOST_SHARED_BYTES;
+    REQUIRE(shared_bytes <= (size_t)allowed, CUDA_ERROR_INVALID_VALUE,
             "%zu bytes of shared memory are too many", shared_bytes);
     return CUDA_SUCCESS;
 }

@@ -1,0 +1,42 @@
+/* The programs as programs.def lists them, and writing the source of one. */
+#ifndef TENON_GPU_SOURCE_H
+#define TENON_GPU_SOURCE_H
+
+#include "backends/gpu/gpu.h"
+
+/* Text that grows. Once its scope has failed, writing to it does nothing. */
+typedef struct gpu_text {
+    tn_scope *scope;
+    char *bytes;
+    size_t length, capacity;
+} gpu_text;
+
+void gpu_print(gpu_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Writes what stands for `#include "generated"`, from a gpu_work's key. */
+typedef void gpu_generator(gpu_text *text, const void *key);
+
+/* For checks that have no device: the key of sample `index`, or NULL past the last. It lasts until
+ * the next call. */
+typedef const void *gpu_key_sampler(int index);
+
+typedef struct gpu_program_entry {
+    const char *name, *kernel;
+    int variants;        /* a bit for each */
+    const char *file;    /* in kernels/ */
+    int capability;      /* if not 0, it needs CUDA and at least this compute capability */
+    const char *samples; /* sets of defines for checks that have no device: "A=1 B=2, A=2 B=2" */
+    gpu_generator *generate;
+    gpu_key_sampler *sample_key;
+} gpu_program_entry;
+
+extern const gpu_program_entry gpu_programs[PROGRAM_COUNT];
+
+/* The variant in which a program does the work of `variant`. */
+int gpu_variant_for(gpu_program program, int variant);
+
+/* The whole source of a work's kernel, from tn_alloc, and its label. */
+char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
+                    char label[GPU_LABEL_BYTES]);
+
+#endif
