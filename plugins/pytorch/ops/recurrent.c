@@ -26,38 +26,46 @@ static void read_states(aten_call *c, tn_tensor **states) {
     states[1] = given->cell ? TN_NONE : aten_item(given, 1)->tensor;
 }
 
-static tn_tensor *layers(aten_call *c) {
+/* What tn_lstm and tn_gru do for the gated kinds. `results` gets the output and the last state. */
+static void plain_layers(aten_call *c, tn_tensor *const *params, int each, int runs,
+                         tn_tensor **results) {
     tn_scope *s = c->s;
-    int count, each = arg_flag(c, "has_biases") ? 4 : 2;
-    int directions = arg_flag(c, "bidirectional") ? 2 : 1,
-        state_count = 1 + (c->op->variant == LSTM);
-    tn_tensor **parameters = arg_tensors(c, "params", &count), *first[2];
-    int runs = count / each;
-    if (count == 0 || count % (each * directions) != 0 ||
-        runs / directions != arg_int(c, "num_layers"))
-        tn_fail(s, TN_ERROR_UNSUPPORTED, "'params' with projections are not supported");
-    tn_tensor **last = tn_scope_alloc(s, 2 * (size_t)runs + 1, sizeof *last);
-    if (!last) return NULL;
-    read_states(c, first);
-
-    tn_tensor *x = arg_flag(c, "batch_first") ? tn_transpose(s, c->x, 0, 1) : c->x;
-    for (int run = 0; run < runs; run += directions) {
-        tn_tensor *outputs[2];
-        if (run) x = tn_dropout(s, x, arg_real(c, "dropout"), arg_flag(c, "train"));
-        for (int d = 0; d < directions; d++) {
-            tn_tensor *weights[4], *states[2] = {TN_NONE, TN_NONE};
-            for (int i = 0; i < 4; i++)
-                weights[i] = i < each ? parameters[(run + d) * each + i] : TN_NONE;
-            for (int i = 0; i < state_count; i++) states[i] = tn_select(s, first[i], 0, run + d);
-            outputs[d] = run_layer(c, x, weights, states, d == 1);
-            last[run + d] = states[0];
-            last[runs + run + d] = states[1];
-        }
-        x = directions == 2 ? tn_cat(s, outputs, 2, 2) : outputs[0];
+    int directions = 1 + arg_flag(c, "bidirectional");
+    tn_tensor **last = tn_scope_alloc(s, (size_t)runs, sizeof *last);
+    tn_tensor *x = arg_flag(c, "batch_first") ? tn_transpose(s, c->x, 0, 1) : c->x, *outputs[2];
+    for (int run = 0; last && run < runs; run++) {
+        int direction = run % directions;
+        tn_tensor *weights[4], *states[2] = {tn_select(s, arg_tensor(c, "hx"), 0, run), TN_NONE};
+        for (int i = 0; i < 4; i++) weights[i] = i < each ? params[run * each + i] : TN_NONE;
+        if (run && !direction) x = tn_dropout(s, x, arg_real(c, "dropout"), arg_flag(c, "train"));
+        outputs[direction] = run_layer(c, x, weights, states, direction);
+        last[run] = states[0];
+        if (direction == directions - 1) x = direction ? tn_cat(s, outputs, 2, 2) : outputs[0];
     }
-    tn_tensor *results[3] = {arg_flag(c, "batch_first") ? tn_transpose(s, x, 0, 1) : x};
-    for (int i = 0; i < state_count; i++) results[1 + i] = tn_stack(s, last + i * runs, runs, 0);
-    return aten_results(c, results, 1 + state_count);
+    results[0] = arg_flag(c, "batch_first") ? tn_transpose(s, x, 0, 1) : x;
+    results[1] = tn_stack(s, last, runs, 0);
+}
+
+static tn_tensor *layers(aten_call *c) {
+    bool has_biases = arg_flag(c, "has_biases"), bidirectional = arg_flag(c, "bidirectional");
+    bool train = arg_flag(c, "train"), batch_first = arg_flag(c, "batch_first");
+    int64_t layer_count = arg_int(c, "num_layers");
+    double dropout = arg_real(c, "dropout");
+    int count, each = has_biases ? 4 : 2, in_layer = bidirectional ? 2 * each : each;
+    tn_tensor **params = arg_tensors(c, "params", &count), *first[2], *results[3] = {NULL};
+    if (count == 0 || count % in_layer != 0 || count / in_layer != layer_count)
+        tn_fail(c->s, TN_ERROR_UNSUPPORTED, "'params' with projections are not supported");
+    if (!aten_ok(c->importer)) return NULL;
+    read_states(c, first);
+    if (c->op->variant == LSTM)
+        results[0] = tn_lstm(c->s, c->x, first[0], first[1], params, count, has_biases, layer_count,
+                             dropout, train, bidirectional, batch_first, &results[1], &results[2]);
+    else if (c->op->variant == GRU)
+        results[0] = tn_gru(c->s, c->x, first[0], params, count, has_biases, layer_count, dropout,
+                            train, bidirectional, batch_first, &results[1]);
+    else
+        plain_layers(c, params, each, count / each, results);
+    return aten_results(c, results, c->op->variant == LSTM ? 3 : 2);
 }
 
 static tn_tensor *cell(aten_call *c) {
