@@ -48,3 +48,6 @@ libtenon_text_la_SOURCES += lib/text/tokenizer/steps.c
 libtenon_text_la_SOURCES += lib/text/tokenizer/tables.c
 libtenon_text_la_SOURCES += lib/text/tokenizer/tables.h
 libtenon_text_la_SOURCES += lib/text/tokenizer/tokenizer.h
+libtenon_text_la_SOURCES += lib/text/tokenizer/unicode.c
+libtenon_text_la_SOURCES += lib/text/tokenizer/unicode.h
+libtenon_text_la_SOURCES += lib/text/tokenizer/unicode_tables.h

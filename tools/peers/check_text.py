@@ -1,6 +1,8 @@
 """Holds libtenon-text against `tokenizers` and `jinja2`, on real tokenizers and templates.
 
-    check_text.py BUILD [--vocabularies LLAMA_CPP/models] [tokenizers] [gguf] [templates]
+    check_text.py BUILD [--vocabularies LLAMA_CPP/models] [PART...]
+
+The parts are tokenizers, characters, gguf and templates.
 
 llama.cpp's folder has the vocabularies of the Llama, Qwen and Gemma families, the ids of some texts
 in each, and many chat templates.
@@ -93,6 +95,36 @@ def check_tokenizer(tally: Tally, ours: Tokenizer, theirs: Any, count: int) -> N
         tally.compare("pairs", pair, got.ids + got.type_ids, expected.ids + expected.type_ids)
 
 
+def check_characters(tally: Tally, library: Library) -> None:
+    """Each character of the planes in use, through each stage that classes characters."""
+    normalizers, cuts = tokenizers.normalizers, tokenizers.pre_tokenizers
+    cased = tokenizers.Regex(r"[\p{Lu}\p{Lt}\p{Lm}]|\p{Ll}+|\p{M}+\d|\p{S}a|\p{P}\d?|\p{Han}a\d")
+    stages = [
+        *(normalizers.BertNormalizer(), normalizers.StripAccents(), normalizers.Lowercase()),
+        *(normalizers.NFC(), normalizers.NFKC(), normalizers.NFD()),
+        *(cuts.BertPreTokenizer(), cuts.Digits(), cuts.Whitespace(), cuts.ByteLevel()),
+        cuts.Split(cased, "isolated"),
+    ]
+    codes = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE1000), 0xF0000]
+    vocabulary = {c: i for i, c in enumerate(sorted(cuts.ByteLevel.alphabet()))}
+    for stage in stages:
+        theirs = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+        spelling = [cuts.ByteLevel(add_prefix_space=True, use_regex=False)]  # marks each piece
+        if isinstance(stage, normalizers.Normalizer):
+            theirs.normalizer, theirs.pre_tokenizer = stage, cuts.Sequence(spelling)
+        else:
+            theirs.pre_tokenizer = cuts.Sequence([stage, *spelling])
+        ours = Tokenizer(library, theirs.to_str())
+        marks = "\u0334\u0301" if "NF" in type(stage).__name__ else ""
+        for first in range(0, len(codes), 256):
+            text = "".join(f"a{chr(code)}{marks}" for code in codes[first : first + 256])
+            tally.compare(
+                "blocks", hex(codes[first]), ours.encode(text).ids, theirs.encode(text).ids
+            )
+        ours.close()
+        tally.report(type(stage).__name__)
+
+
 def check_gguf(tally: Tally, library: Library, folder: Path) -> None:
     for inputs in sorted(folder.glob("*.gguf.inp")):
         try:
@@ -134,7 +166,9 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("build", type=Path)
-    parser.add_argument("parts", nargs="*", default=["tokenizers", "gguf", "templates"])
+    parser.add_argument(
+        "parts", nargs="*", default=["tokenizers", "characters", "gguf", "templates"]
+    )
     parser.add_argument("--vocabularies", type=Path)
     parser.add_argument("--count", type=int, default=1000, help="mixed texts for each tokenizer")
     options = parser.parse_intermixed_args()
@@ -146,6 +180,8 @@ def main() -> int:
         check_tokenizer(tally, ours, tokenizers.Tokenizer.from_file(str(path)), options.count)
         ours.close()
         tally.report(name)
+    if "characters" in options.parts:
+        check_characters(tally, library)
     if options.vocabularies and "gguf" in options.parts:
         check_gguf(tally, library, options.vocabularies)
     if options.vocabularies and "templates" in options.parts:

@@ -229,6 +229,24 @@ def single_stages() -> dict[str, tuple[dict[str, Any], str]]:
         stage("Replace", pattern={"Regex": r"\s+|[[É]\h]"}, content="_"),
     ):
         found[normalizer["type"]] = {"model": "fallback", "normalizer": normalizer}, odd
+    # Newer than one or another of the package's tables of Unicode, or than ours.
+    recent = "a\u07fd\u0334 a\u061da\u08e2a\ua7cb \U00011935\U00011930\u32ff "
+    recent += "a\U00031350\U00010d40a\u0897"
+    marking = stage("ByteLevel", add_prefix_space=True, trim_offsets=True, use_regex=False)
+    for kind, part in (
+        (
+            "normalizer",
+            stage("BertNormalizer", clean_text=True, handle_chinese_chars=True, lowercase=True),
+        ),
+        *[("normalizer", stage(name)) for name in ("NFKC", "StripAccents")],
+        *[("pre_tokenizer", stage(name)) for name in ("BertPreTokenizer", "Whitespace")],
+        ("pre_tokenizer", stage("Digits", individual_digits=True)),
+    ):
+        cuts = [part, marking] if kind == "pre_tokenizer" else [marking]
+        stages = {"model": "bytes", kind: part} | {
+            "pre_tokenizer": stage("Sequence", pretokenizers=cuts)
+        }
+        found[f"{part['type']} of recent characters"] = stages, recent
     behaviors = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
     for splitter in (
         *[

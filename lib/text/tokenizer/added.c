@@ -2,6 +2,7 @@
 #include <utf8proc.h>
 
 #include "lib/text/tokenizer/encoder.h"
+#include "lib/text/tokenizer/unicode.h"
 
 /* One that is looked for in normalized text is normalized too. */
 bool added_token_add(tn_scope *s, tn_tokenizer *t, added_token added, bool is_special) {
@@ -33,6 +34,7 @@ static int32_t longest_at(const added_matcher *m, slice text, size_t start, size
 }
 
 static bool is_word_character(int32_t c) {
+    c = stand_in_for(c);
     utf8proc_category_t category = utf8proc_category(c);
     return is_of_class(c, 'L') || is_of_class(c, 'M') || category == UTF8PROC_CATEGORY_ND ||
            category == UTF8PROC_CATEGORY_NL || category == UTF8PROC_CATEGORY_PC || c == 0x200c ||

@@ -1,6 +1,8 @@
 /* Patterns, on PCRE2. */
 #include "lib/text/tokenizer/pattern.h"
 
+#include "lib/text/tokenizer/unicode.h"
+
 #define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
 /* Raised digits and fractions, outside a class. */
 #define LATIN1_WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
@@ -83,20 +85,22 @@ static bool match_regex(tn_scope *s, matcher *m, const pcre2_code *regex, search
     if (!m->context) m->context = pcre2_match_context_create(NULL);
     if (!m->data || !m->context) return fail_with(s, PCRE2_ERROR_NOMEMORY, "a regular expression");
 
+    if (!found->subject) found->subject = with_stand_ins(s, found->text).bytes;
+
     /* Enough to go back over the whole text a few times, but not for a pattern that explodes. */
     size_t steps = 100000 + 16 * found->text.length;
     pcre2_set_match_limit(m->context, (uint32_t)MIN(steps, UINT32_MAX));
     uint32_t options = PCRE2_NO_UTF_CHECK | (found->has_begun ? PCRE2_NOTEMPTY_ATSTART : 0);
     int code;
     do {
-        code = pcre2_match(regex, (PCRE2_SPTR)found->text.bytes, found->text.length, found->end,
+        code = pcre2_match(regex, (PCRE2_SPTR)found->subject, found->text.length, found->end,
                            options, m->data, m->context);
         options |= PCRE2_NO_JIT;
     } while (code == PCRE2_ERROR_JIT_STACKLIMIT);
     if (code == PCRE2_ERROR_NOMATCH) return false;
     if (code < 0) return fail_with(s, code, "the tokenizer's regular expression");
     const PCRE2_SIZE *range = pcre2_get_ovector_pointer(m->data);
-    *found = (search){found->text, range[0], range[1], true};
+    *found = (search){found->text, range[0], range[1], true, found->subject};
     return true;
 }
 
@@ -113,6 +117,6 @@ bool pattern_next(tn_scope *s, matcher *m, const pattern *p, search *found) {
     }
     size_t at = p->string.length ? slice_find(found->text, p->string, found->end) : NOT_FOUND;
     if (at == NOT_FOUND) return false;
-    *found = (search){found->text, at, at + p->string.length, true};
+    *found = (search){found->text, at, at + p->string.length, true, NULL};
     return true;
 }

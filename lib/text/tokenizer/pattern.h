@@ -30,6 +30,7 @@ typedef struct search {
     slice text;
     size_t start, end;
     bool has_begun;
+    const char *subject; /* of a regular expression: the text with stand-ins */
 } search;
 
 /* False after the last match, or after an error. */

@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include "lib/text/tokenizer/encoder.h"
+#include "lib/text/tokenizer/unicode.h"
 
 typedef struct writer {
     encoder *e;
@@ -50,7 +51,7 @@ static bool copy(const writer *w, size_t start, size_t end) {
 }
 
 int map_lowercase(int32_t c, int32_t out[3]) {
-    out[0] = c >= 0x80 ? utf8proc_tolower(c) : c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
+    out[0] = c >= 0x80 ? lowercase_of(c) : c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
     out[1] = 0x307; /* the dot of a capital I, which is the one letter that becomes two */
     return c == 0x130 ? 2 : 1;
 }
@@ -58,7 +59,7 @@ int map_lowercase(int32_t c, int32_t out[3]) {
 int map_clean(int32_t c, int32_t out[3]) {
     out[0] = is_white_space(c) ? ' ' : c;
     if ((c >= ' ' && c < 0x7f) || c == '\t' || c == '\n' || c == '\r') return 1;
-    return c != 0xfffd && (!is_of_class(c, 'C') || utf8proc_category(c) == UTF8PROC_CATEGORY_CN);
+    return c > 0x7f && !is_in_class(c, CLASS_CONTROL);
 }
 
 int map_space_ideographs(int32_t c, int32_t out[3]) {
@@ -76,12 +77,12 @@ int map_space_ideographs(int32_t c, int32_t out[3]) {
 
 int map_drop_marks(int32_t c, int32_t out[3]) {
     out[0] = c;
-    return c < 0x80 || !is_of_class(c, 'M');
+    return c < 0x80 || !is_in_class(c, CLASS_MARK);
 }
 
 int map_drop_nonspacing_marks(int32_t c, int32_t out[3]) {
     out[0] = c;
-    return c < 0x80 || utf8proc_category(c) != UTF8PROC_CATEGORY_MN;
+    return c < 0x80 || !is_in_class(c, CLASS_NONSPACING_MARK);
 }
 
 int map_nmt(int32_t c, int32_t out[3]) {
@@ -121,11 +122,13 @@ static bool decompose(const writer *w, size_t start, size_t end) {
     utf8proc_option_t options = UTF8PROC_DECOMPOSE | (w->step->compatibility ? UTF8PROC_COMPAT : 0);
     e->characters.count = 0;
     while (start < end) {
-        int32_t parts[MOST_PARTS], code = utf8_next(w->from.text.bytes, &start);
+        int32_t parts[MOST_PARTS], code = parts[0] = utf8_next(w->from.text.bytes, &start);
+        bool changes = is_in_class(code, CLASS_NORMALIZED);
         utf8proc_ssize_t count =
-            utf8proc_decompose_char(code, parts, MOST_PARTS, options, &(int){0});
+            changes ? utf8proc_decompose_char(code, parts, MOST_PARTS, options, &(int){0}) : 1;
         for (int i = 0; i < count && i < MOST_PARTS; i++) {
-            decomposed part = {parts[i], i > 0, utf8proc_get_property(parts[i])->combining_class,
+            decomposed part = {parts[i], i > 0,
+                               changes ? utf8proc_get_property(parts[i])->combining_class : 0,
                                (uint32_t)e->characters.count};
             if (!PUSH(e->s, &e->characters, part)) return false;
         }
@@ -142,6 +145,7 @@ static bool compose_pair(decomposed *starter, const decomposed *next) {
     int32_t pair[2] = {starter->code, next->code};
     if (next->code == 0x11a7) return false; /* a vowel that utf8proc 2.8 would lose in a syllable */
     if (utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1) return false;
+    if (!is_in_class(pair[0], CLASS_NORMALIZED)) return false;
     starter->code = pair[0];
     starter->change += next->change - 1;
     return true;
@@ -236,7 +240,8 @@ static size_t grapheme_end(slice text, size_t at) {
     for (size_t after = at; at < text.length; at = after) {
         int32_t next = utf8_next(text.bytes, &after);
         if ((previous | next) < 0x80 ? previous != '\r' || next != '\n'
-                                     : utf8proc_grapheme_break_stateful(previous, next, &state))
+                                     : utf8proc_grapheme_break_stateful(stand_in_for(previous),
+                                                                        stand_in_for(next), &state))
             break;
         previous = next;
     }

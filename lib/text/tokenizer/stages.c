@@ -1,5 +1,6 @@
 /* The stages of a tokenizer.json round its model, as steps, templates and decoders. */
 #include "lib/text/tokenizer/encoder.h"
+#include "lib/text/tokenizer/unicode.h"
 
 typedef struct loading {
     tn_scope *s;
@@ -122,11 +123,13 @@ static bool read_normalizer(const loading *l, const json_t *stage, slice type) {
 
 static bool is_space(int32_t c) { return is_white_space(c); }
 
-static bool is_number(int32_t c) { return c < 0x80 ? c >= '0' && c <= '9' : is_of_class(c, 'N'); }
+static bool is_number(int32_t c) {
+    return c < 0x80 ? c >= '0' && c <= '9' : is_in_class(c, CLASS_NUMBER);
+}
 
 /* Of ASCII, the symbols too. */
 static bool is_punctuation(int32_t c) {
-    if (c >= 0x80) return is_of_class(c, 'P');
+    if (c >= 0x80) return is_in_class(c, CLASS_PUNCTUATION);
     return c > ' ' && c < 0x7f && !is_number(c) && !((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
