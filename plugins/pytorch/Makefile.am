@@ -62,6 +62,7 @@ if HAVE_JANSSON
 modules_pytorch_la_CPPFLAGS += -DHAVE_JANSSON
 modules_pytorch_la_SOURCES += plugins/pytorch/pt2/control.c
 modules_pytorch_la_SOURCES += plugins/pytorch/pt2/graph.c
+modules_pytorch_la_SOURCES += plugins/pytorch/pt2/guards.c
 modules_pytorch_la_SOURCES += plugins/pytorch/pt2/pt2.h
 modules_pytorch_la_SOURCES += plugins/pytorch/pt2/signature.c
 modules_pytorch_la_SOURCES += plugins/pytorch/pt2/tensors.c

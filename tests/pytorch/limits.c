@@ -26,7 +26,9 @@ static void check(const char *format, const char *before, bad_file file, bool de
     for (size_t i = 0; i < file.repeats; i++, next += length) memcpy(next, file.unit, length);
     next += sprintf(next, "%s", gap ? gap + 2 : "");
     tn_scope *s = tn_scope_new(NULL);
-    load_packed(s, format, text, (size_t)(next - text), deflates);
+    tn_graph *graph = load_packed(s, format, text, (size_t)(next - text), deflates);
+    tn_tensor *x = tn_ones(s, TN_F32, TN_DIMS(2)), *y;
+    if (strcmp(format, "pt2") == 0) tn_plan_run(s, tn_plan_new(s, graph, NULL), &x, 1, &y, 1);
     if (file.status == TN_OK)
         tap_succeeded(s, "%s loads", file.what);
     else
@@ -77,8 +79,13 @@ static const bad_file scripts[] = {
 #define TENSOR(name) "{\"as_tensor\":{\"name\":\"" name "\"}}"
 #define CONFIG                                                                                     \
     "data/weights/model_weights_config.json\n{\"config\":{}}" PACK_BETWEEN "models/model.json\n"
-#define RELU(arguments)                                                                            \
-    "{\"schema_version\":{\"major\":8},\"graph_module\":{\"signature\":{"                          \
+#define CALL                                                                                       \
+    "\"module_call_graph\":[{\"signature\":{\"forward_arg_names\":[\"x\"],\"in_spec\":"            \
+    "\"[1,{\\\"children_spec\\\":[{\\\"children_spec\\\":[{}]}]}]\"}}]"
+#define RELU(arguments) GUARDED_RELU("True", arguments)
+#define GUARDED_RELU(guard, arguments)                                                             \
+    "{\"schema_version\":{\"major\":8},\"guards_code\":[\"" guard "\"],\"graph_module\":{" CALL    \
+    ",\"signature\":{"                                                                             \
     "\"input_specs\":[{\"user_input\":{\"arg\":" TENSOR(                                           \
         "x") "}}],\"output_specs\":[{\"user_output\":{}}]},"                                       \
              "\"graph\":{\"inputs\":[" TENSOR("x") "],\"outputs\":[" TENSOR(                       \
@@ -87,6 +94,33 @@ static const bad_file scripts[] = {
                       "\"target\":\"torch.ops.aten.relu.default\",\"outputs\":[" TENSOR(           \
                           "y") "],\"inputs\":[" arguments "]}]}}}"
 #define SELF(name) "{\"name\":\"self\",\"kind\":1,\"arg\":" TENSOR(name) "}"
+
+#define GUARD(guard) CONFIG GUARDED_RELU(guard, SELF("x"))
+
+/* x has two elements. The values are those that Python gives. */
+static const bad_file guards[] = {
+    {"a true guard of each operator",
+     GUARD("-L['x'].size()[0]**2 == -4 and 2**3**2 == 512 and 9 - 3 - 2*2 == 2 and -7 // 2 == -4 "
+           "and -7 % 3 == 2 and 7 / 2 > 3.4 and 6 & 3 | 8 ^ 1 == 11 and not 1 >= 2 and "
+           "(1 <= 0 or 1 != 2) and 1.0e-3 < 1"),
+     "", 0, TN_OK, ""},
+    {"a true guard of each function",
+     GUARD("max(1, 3, 2) + min(4, 5) + abs(-2) == 9 and math.floor(-2.5) + math.ceil(2.5) == 0 and "
+           "math.trunc(-2.5) + round(2.5) == 0 and math.sqrt(9) * math.log2(4) == 6 and "
+           "torch.sym_float(3) < math.inf"),
+     "", 0, TN_OK, ""},
+    {"a false guard", GUARD("L['x'].size()[0] > 2"), "", 0, TN_ERROR_ARGUMENT,
+     "only for inputs with L['x']"},
+    {"a guard that calls Python", GUARD("__import__('os')"), "", 0, TN_ERROR_FORMAT,
+     "the name '__import__'"},
+    {"a guard on no input", GUARD("L['y'].size()[0] == 2"), "", 0, TN_ERROR_FORMAT,
+     "the input 'y'"},
+    {"a guard on no dimension", GUARD("L['x'].size()[1] == 2"), "", 0, TN_ERROR_FORMAT,
+     "the dimension '1'"},
+    {"a chain of comparisons", GUARD("3 > 2 > 1"), "", 0, TN_ERROR_FORMAT,
+     "'> 1' is not understood"},
+    {"a guard nested 100,000 deep", GUARD("%s1"), "(", 100000, TN_ERROR_FORMAT, "over 256 deep"},
+};
 
 static const bad_file exports[] = {
     {"the plainest exported program", CONFIG RELU(SELF("x")), "", 0, TN_OK, ""},
@@ -120,6 +154,7 @@ int main(void) {
           false);
     for (size_t i = 0; i < sizeof exports / sizeof *exports; i++)
         check("pt2", "", exports[i], false);
+    for (size_t i = 0; i < sizeof guards / sizeof *guards; i++) check("pt2", "", guards[i], false);
     bad_file bomb = {"a zip bomb", CONFIG "%s",     "                ",
                      5 << 19,      TN_ERROR_FORMAT, "unpacks to more than the limit"};
     check("pt2", "", bomb, true);

@@ -146,6 +146,47 @@ static void checks(tn_scope *s) {
                "or the load, if the sizes are known");
 }
 
+/* Both programs sum their inputs: vectors of ones of these lengths, or an int of that value. */
+static tn_tensor *sum_with(tn_scope *s, tn_graph *graph, const int *sizes) {
+    tn_tensor *inputs[5], *sum = NULL;
+    int count = tn_graph_input_count(graph);
+    for (int i = 0; i < count; i++)
+        inputs[i] = tn_graph_input(graph, i)->shape.rank ? tn_ones(s, TN_F32, TN_DIMS(sizes[i]))
+                                                         : tn_scalar(s, sizes[i], TN_I64);
+    tn_plan_run(s, tn_plan_new(s, graph, NULL), inputs, count, &sum, 1);
+    return sum;
+}
+
+static void guards(tn_scope *s) {
+    static const struct {
+        const char *file;
+        int sizes[5];
+        double sum;
+        const char *refusal;
+    } runs[] = {{"guarded.pt2", {1, 9, 7, 20, 10}, 46, NULL},
+                {"guarded.pt2", {1, 10, 7, 20, 10}, 0, "L['rows']['of'][1].size()[0] % 3"},
+                {"guarded.pt2", {1, 9, 8, 20, 10}, 0, "L['count'] % 2"},
+                {"guarded.pt2", {1, 9, 7, 21, 10}, 0, "** 0.5"},
+                {"guarded.pt2", {1, 9, 7, 20, 9}, 0, "max(3, "},
+                {"derived.pt2", {7, 13, 60}, 80, NULL},
+                {"derived.pt2", {7, 15, 60}, 0, "'y', less 1, over 2 must equal"},
+                {"derived.pt2", {12, 23, 60}, 0, "'x', less 1, must be at most 10"},
+                {"derived.pt2", {7, 13, 59}, 0, "'z' must be a multiple of 3"}};
+    for (size_t i = 0; i < sizeof runs / sizeof *runs; i++) {
+        tn_tensor *sum = sum_with(s, load(s, runs[i].file), runs[i].sizes);
+        if (runs[i].refusal)
+            tap_failed(s, TN_ERROR_ARGUMENT, runs[i].refusal, "%s checks \"%s\"", runs[i].file,
+                       runs[i].refusal);
+        else
+            tap_tensor(s, sum, TN_DIMS(), VALUES(runs[i].sum), 0,
+                       "%s runs on other sizes that it holds for", runs[i].file);
+    }
+    tn_attr unchecked = tn_attr_int("check_guards", 0);
+    tn_graph *graph = tn_graph_load_with(s, path_of("guarded.pt2"), &unchecked, 1);
+    tap_tensor(s, sum_with(s, graph, runs[1].sizes), TN_DIMS(), VALUES(47), 0,
+               "check_guards=0 leaves the guards out");
+}
+
 static void refusals(tn_scope *s) {
     static const char *const files[] = {"refused.unsupported.pt2", "refused.unsupported.traced.pt"};
     static const char *const said[] = {"special_bessel_j0", "special_zeta", "run_decompositions()"};
@@ -167,7 +208,7 @@ static void refusals(tn_scope *s) {
 }
 
 int main(void) {
-    static void (*const parts[])(tn_scope *) = {names, weights, fusions, checks, refusals};
+    static void (*const parts[])(tn_scope *) = {names, weights, fusions, checks, guards, refusals};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         tn_scope *s = tn_scope_new(NULL);
         parts[i](s);

@@ -97,7 +97,7 @@ def record_operators() -> None:
 def record_modules() -> None:
     network = modules.Residual()
     network(torch.randn(4, 3, 8, 8))  # so that the batch norms have statistics
-    pictures = [(torch.randn(2, 3, 12, 12),), (torch.randn(1, 3, 9, 16),)]
+    pictures = [(torch.randn(2, 3, 12, 12),), (torch.randn(1, 3, 11, 16),)]
     record("residual", network, pictures, ALL, **dynamic((0, 2, 3)))
 
     tokens = [(torch.randint(11, size), torch.ones(size).long()) for size in ((2, 5), (3, 7))]
@@ -126,6 +126,21 @@ def record_modules() -> None:
     save_form(modules.Looping(), rows[0], FOLDER / "refused.looping.scripted.pt")
 
 
+def record_guards() -> None:
+    """tests/pytorch/loading.c has sizes that each condition rules out."""
+    free = {0: Dim.AUTO}
+    example = ({"of": [torch.ones(1), torch.ones(6)]}, 5, torch.ones(4))
+    named = {"z": torch.ones(12)}
+    shapes = {"rows": {"of": [None, free]}, "count": Dim.DYNAMIC, "rest": (free,), "z": free}
+    save_form(
+        modules.Guarded(), example, FOLDER / "guarded.pt2", kwargs=named, dynamic_shapes=shapes
+    )
+    a, b = Dim("a", min=3, max=10), Dim("b", max=20)
+    derived = ({0: a + 1}, {0: 2 * a + 1}, {0: 3 * b})
+    vectors = tuple(torch.ones(size) for size in (5, 9, 12))
+    save_form(modules.Sums(), vectors, FOLDER / "derived.pt2", dynamic_shapes=derived)
+
+
 def record_training() -> None:
     """The example's data, and the losses and the state dict that PyTorch gets from it."""
     network = modules.Residual().train()
@@ -142,7 +157,7 @@ def record_training() -> None:
 def main() -> None:
     warnings.simplefilter("ignore")
     FOLDER.mkdir(exist_ok=True)
-    for part in (record_operators, record_modules, record_training):
+    for part in (record_operators, record_modules, record_guards, record_training):
         torch.manual_seed(0)
         part()
 

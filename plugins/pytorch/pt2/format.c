@@ -85,7 +85,7 @@ static void explain_absence(pt2 *file, const char *model) {
 }
 
 static bool open_file(pt2 *file, tn_scope *s, const tn_source *source) {
-    *file = (pt2){0};
+    *file = (pt2){.checks_guards = INT_OPTION(source, "check_guards", 1)};
     if (!program_start(&file->program, s) || !archive_open_program(&file->archive, s, source))
         return false;
     const char *model = choose_model(file, source);
@@ -159,8 +159,9 @@ const tn_format pt2_format = {
     .size = sizeof(tn_format),
     .name = "pt2",
     .extensions = "pt2",
-    .options = (const tn_attr[]){{.name = "model", .kind = TN_ATTR_STRING}},
-    .option_count = 1,
+    .options = (const tn_attr[]){{.name = "model", .kind = TN_ATTR_STRING},
+                                 {.name = "check_guards", .kind = TN_ATTR_INT}},
+    .option_count = 2,
     .probe = probe,
     .load = load,
     .load_graph = load_graph,

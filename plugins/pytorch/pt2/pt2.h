@@ -16,6 +16,7 @@ typedef struct pt2 {
     json_t *symbols;   /* a number for each expression of a size */
     int depth;         /* of the subgraph in hand */
     tn_dtype autocast;
+    bool checks_guards;
 } pt2;
 
 /* These take NULL or a value of another type, and then give NULL or "". */
@@ -65,7 +66,21 @@ typedef aten_value *pt2_control(pt2 *file, const json_t *const *graphs,
 /* NULL if it is not supported. */
 pt2_control *pt2_find_control(const char *name);
 
-/* In signature.c: records the whole program. */
+/* In guards.c: has each run check the file's guards. `arguments` lists the leaves of forward's. */
+void pt2_check_guards(pt2 *file, const aten_value *arguments);
+
+/* In signature.c. */
+
+/* Records the whole program. */
 void pt2_record(void *context);
+
+/* What describes forward's arguments and results. */
+const json_t *pt2_call_signature(const pt2 *file);
+
+/* Calls `leaf` for those of a pytree's description, with their keys joined to `path` and their
+ * places from *next on. */
+typedef void pt2_leaf(pt2 *file, const char *path, int place, void *context);
+void pt2_visit_leaves(pt2 *file, const json_t *spec, const char *path, int *next, pt2_leaf *leaf,
+                      void *context);
 
 #endif

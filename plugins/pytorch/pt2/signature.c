@@ -1,6 +1,7 @@
 /* A program's signature: which of the graph's inputs are weights, which of its outputs are written
  * back, what the others are called, and for which sizes it was exported. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "plugins/pytorch/ops/ops.h"
 #include "plugins/pytorch/pt2/pt2.h"
@@ -9,42 +10,72 @@ static const json_t *module_field(const pt2 *file, const char *key) {
     return field(field(file->model, "graph_module"), key);
 }
 
-/* "s7", if the size is that symbol and no formula; else NULL. */
-static const char *symbol_of(pt2 *file, const json_t *size) {
-    const char *name = after(text_of(field(field(size, "as_expr"), "expr_str")), "Symbol('");
-    if (!name) return NULL;
-    return arena_text(&file->program.importer.arena,
-                      (pb_bytes){(const uint8_t *)name, strcspn(name, "'")});
+/* A size that is factor * symbol + offset, as those of torch.export.Dim are. */
+typedef struct linear_size {
+    const char *symbol; /* such as "s7"; NULL for another formula, which comes from a guard */
+    int64_t factor, offset;
+} linear_size;
+
+/* From SymPy's "Add(Mul(Integer(2), Symbol('s7', integer=True)), Integer(1))", or a part of it. */
+static linear_size linear_size_of(pt2 *file, const json_t *size) {
+    const char *text = text_of(field(field(size, "as_expr"), "expr_str"));
+    const char *sum = after(text, "Add("), *product = after(sum ? sum : text, "Mul(Integer(");
+    linear_size found = {NULL, 1, 0}, none = found;
+    char *end = NULL;
+    if (product) found.factor = strtoll(product, &end, 10);
+    const char *name = product ? after(end, "), Symbol('") : after(sum ? sum : text, "Symbol('");
+    const char *rest = name ? strchr(name, ')') : NULL;
+    if (!rest || !(rest = after(rest, product ? "))" : ")"))) return none;
+    if (sum && (rest = after(rest, ", Integer("))) found.offset = strtoll(rest, &end, 10);
+    if (!rest || (sum ? strcmp(end, "))") != 0 : *rest) || found.factor < 1) return none;
+    found.symbol = arena_text(&file->program.importer.arena,
+                              (pb_bytes){(const uint8_t *)name, strcspn(name, "'")});
+    return found;
 }
 
-static void check_bound(pt2 *file, tn_tensor *holds, const char *what, const char *relation,
-                        json_int_t bound) {
-    char message[400];
-    snprintf(message, sizeof message, "%s must be at %s %" PRId64 ": the program was exported so",
-             what, relation, (int64_t)bound);
+static void check_that(pt2 *file, tn_tensor *holds, const char *what, const char *relation,
+                       int64_t number) {
+    char message[512];
+    snprintf(message, sizeof message, "%s must be %s %" PRId64 ": the program was exported so",
+             what, relation, number);
     aten_check(&file->program.importer, holds, message);
 }
 
 /* The graph holds only for the sizes that it was traced for: Python may have branched on them. A
  * least size of 2 is an artefact of tracing, and PyTorch does not enforce it either. */
-static void check_size(pt2 *file, tn_map *sizes, const char *symbol, tn_tensor *size,
-                       const char *what) {
+static void check_size(pt2 *file, tn_map *sizes, linear_size formula, tn_tensor *size,
+                       const char *place) {
     tn_scope *s = file->program.importer.s;
-    int earlier = tn_map_find(sizes, symbol);
+    char what[400];
+    int length = snprintf(what, sizeof what, "%s", place);
+    if (!formula.symbol) return;
+    if (formula.offset) {
+        size = tn_sub(s, size, tn_int(s, formula.offset));
+        length += snprintf(what + length, sizeof what - (size_t)length, ", less %" PRId64 ",",
+                           formula.offset);
+    }
+    if (formula.factor != 1) {
+        tn_tensor *factor = tn_int(s, formula.factor);
+        check_that(file, tn_logical_not(s, tn_remainder(s, size, factor)), what, "a multiple of",
+                   formula.factor);
+        size = tn_floor_divide(s, size, factor);
+        snprintf(what + length, sizeof what - (size_t)length, " over %" PRId64, formula.factor);
+    }
+    int earlier = tn_map_find(sizes, formula.symbol);
     if (earlier >= 0) {
-        char message[400];
+        char message[512];
         snprintf(message, sizeof message, "%s must equal the other sizes called %.40s", what,
-                 symbol);
+                 formula.symbol);
         aten_check(&file->program.importer, tn_eq(s, size, tn_map_tensor(sizes, earlier)), message);
         return;
     }
-    tn_map_set(s, sizes, symbol, size);
-    const json_t *range = field(field(file->model, "range_constraints"), symbol);
+    tn_map_set(s, sizes, formula.symbol, size);
+    const json_t *range = field(field(file->model, "range_constraints"), formula.symbol);
     json_int_t least = json_integer_value(field(range, "min_val"));
     json_int_t most = json_integer_value(field(range, "max_val"));
-    if (least > 2) check_bound(file, tn_ge(s, size, tn_int(s, least)), what, "least", least);
+    if (least > 2) check_that(file, tn_ge(s, size, tn_int(s, least)), what, "at least", least);
     if (most > 0 && most < INT32_MAX)
-        check_bound(file, tn_le(s, size, tn_int(s, most)), what, "most", most);
+        check_that(file, tn_le(s, size, tn_int(s, most)), what, "at most", most);
 }
 
 static aten_value *declare_tensor(pt2 *file, tn_map *sizes, const char *name) {
@@ -62,14 +93,12 @@ static aten_value *declare_tensor(pt2 *file, tn_map *sizes, const char *name) {
     for (int dim = 0; dim < promise->sizes.rank; dim++) {
         if (promise->sizes.size[dim] >= 0) continue;
         const json_t *size = json_array_get(field(meta, "sizes"), (size_t)dim);
-        const char *symbol = symbol_of(file, size);
-        if (symbol && tn_map_find(sizes, symbol) >= 0)
-            tn_name_dim(s, value->cell->tensor, dim, symbol);
-        else
-            program_name_dim(p, value->cell->tensor, name, dim, symbol, pt2_example(size));
+        linear_size formula = linear_size_of(file, size);
+        const char *symbol = formula.factor == 1 && !formula.offset ? formula.symbol : NULL;
+        program_name_dim(p, value->cell->tensor, name, dim, symbol, pt2_example(size));
         char what[256];
         snprintf(what, sizeof what, "dimension %d of '%.200s'", dim, name);
-        if (symbol) check_size(file, sizes, symbol, size_of(s, value->cell->tensor, dim), what);
+        check_size(file, sizes, formula, size_of(s, value->cell->tensor, dim), what);
     }
     return value;
 }
@@ -84,7 +113,12 @@ static aten_value *declare_user_input(pt2 *file, tn_map *sizes, json_t *argument
     tn_dtype dtype = after(kind, "as_sym_int")    ? TN_I64
                      : after(kind, "as_sym_bool") ? TN_BOOL
                                                   : TN_F64;
-    return program_input(p, name, ATEN_INT, dtype, TN_DIMS());
+    aten_value *value = program_input(p, name, ATEN_INT, dtype, TN_DIMS());
+    const json_t *number = field(field(module_field(file, "graph"), "sym_int_values"), name);
+    char what[256];
+    snprintf(what, sizeof what, "'%.200s'", name);
+    check_size(file, sizes, linear_size_of(file, number), value->tensor, what);
+    return value;
 }
 
 static aten_value *declare_weight(pt2 *file, const char *name, weight_kind kind) {
@@ -92,6 +126,13 @@ static aten_value *declare_weight(pt2 *file, const char *name, weight_kind kind)
     tn_tensor *t = pt2_tensor(file, name);
     if (!t) tn_fail(file->program.importer.s, tn_scope_status(s), "%s", tn_scope_message(s));
     return program_weight(&file->program, name, t, kind);
+}
+
+/* The nodes have such an argument's value already, but a guard may name it. */
+static aten_value *constant_of(pt2 *file, const json_t *value) {
+    aten_importer *importer = &file->program.importer;
+    if (json_is_real(value)) return aten_float(importer, json_real_value(value));
+    return json_is_integer(value) ? aten_int(importer, json_integer_value(value)) : aten_none();
 }
 
 /* *name gets the name by which an output may be written back to it. */
@@ -106,7 +147,8 @@ static aten_value *declare(pt2 *file, tn_map *sizes, json_t *spec, const char **
     if (kind < 0)
         tn_fail(file->program.importer.s, TN_ERROR_UNSUPPORTED,
                 "an input of this kind is not supported: %s", union_key(spec));
-    if (kind < 0 || kind == CONSTANT_INPUT) return aten_none();
+    if (kind < 0) return aten_none();
+    if (kind == CONSTANT_INPUT) return constant_of(file, union_value(field(content, "value")));
     if (kind == USER_INPUT) {
         *name = text_of(field(union_value(field(content, "arg")), "name"));
         return declare_user_input(file, sizes, field(content, "arg"));
@@ -134,15 +176,15 @@ static json_t *keys_of(pt2 *file, const json_t *spec) {
     return first;
 }
 
-/* Names the outputs from *next on by a pytree's description, whose leaves they are. */
-static void declare_outputs(pt2 *file, const json_t *spec, const char *path,
-                            const aten_value *outputs, int *next, int depth) {
+static void visit(pt2 *file, const json_t *spec, const char *path, int *next, pt2_leaf *leaf,
+                  void *context, int depth) {
     program *p = &file->program;
     if (depth > PROGRAM_MAX_DEPTH)
-        tn_fail(p->importer.s, TN_ERROR_FORMAT, "the outputs nest over %d deep", PROGRAM_MAX_DEPTH);
+        tn_fail(p->importer.s, TN_ERROR_FORMAT, "the inputs or outputs nest over %d deep",
+                PROGRAM_MAX_DEPTH);
     if (!aten_ok(&p->importer)) return;
     if (!json_is_string(field(spec, "type"))) {
-        program_output(p, path, aten_item(outputs, (*next)++));
+        leaf(file, path, (*next)++, context);
         return;
     }
     json_t *keys = keys_of(file, spec), *child;
@@ -152,18 +194,30 @@ static void declare_outputs(pt2 *file, const json_t *spec, const char *path,
         aten_value key = {json_is_string(given) ? ATEN_STRING : ATEN_INT, .text = text_of(given),
                           .integer =
                               json_is_integer(given) ? json_integer_value(given) : (int64_t)i};
-        declare_outputs(file, child, program_path(p, path, &key), outputs, next, depth + 1);
+        visit(file, child, program_path(p, path, &key), next, leaf, context, depth + 1);
     }
     json_decref(keys);
 }
 
-static void name_outputs(pt2 *file, const aten_value *outputs) {
+void pt2_visit_leaves(pt2 *file, const json_t *spec, const char *path, int *next, pt2_leaf *leaf,
+                      void *context) {
+    visit(file, spec, path, next, leaf, context, 0);
+}
+
+const json_t *pt2_call_signature(const pt2 *file) {
+    return field(json_array_get(module_field(file, "module_call_graph"), 0), "signature");
+}
+
+static void declare_output(pt2 *file, const char *path, int place, void *outputs) {
+    program_output(&file->program, path, aten_item(outputs, place));
+}
+
+static void name_outputs(pt2 *file, aten_value *outputs) {
     program *p = &file->program;
-    const json_t *call =
-        field(json_array_get(module_field(file, "module_call_graph"), 0), "signature");
-    json_t *described = json_loads(text_of(field(call, "out_spec")), 0, NULL);
+    json_t *described = json_loads(text_of(field(pt2_call_signature(file), "out_spec")), 0, NULL);
     int next = 0;
-    if (described) declare_outputs(file, json_array_get(described, 1), "", outputs, &next, 0);
+    if (described)
+        pt2_visit_leaves(file, json_array_get(described, 1), "", &next, declare_output, outputs);
     json_decref(described);
     for (; next < outputs->count && aten_ok(&p->importer); next++)
         program_output(p, program_path(p, "", &(aten_value){ATEN_INT, .integer = next}),
@@ -180,6 +234,7 @@ static void write_back(aten_importer *importer, const aten_value *target, tn_ten
 /* The graph's inputs, and those of them that have names. */
 typedef struct graph_inputs {
     aten_value *all;
+    aten_value *arguments; /* those that are the leaves of forward's arguments */
     name_table names;
     aten_value **named;
 } graph_inputs;
@@ -189,12 +244,15 @@ static graph_inputs declare_inputs(pt2 *file) {
     const json_t *specs = field(module_field(file, "signature"), "input_specs");
     size_t count = json_array_size(specs);
     tn_map *sizes = tn_map_new(importer->s);
-    graph_inputs inputs = {.all = aten_new(importer, ATEN_LIST)};
+    graph_inputs inputs = {.all = aten_new(importer, ATEN_LIST),
+                           .arguments = aten_new(importer, ATEN_LIST)};
     inputs.named = arena_allocate(&importer->arena, count + 1, sizeof *inputs.named);
     names_init(&importer->arena, &inputs.names, count + 1);
     for (size_t i = 0; i < count && aten_ok(importer); i++) {
         const char *name;
-        aten_value *value = declare(file, sizes, json_array_get(specs, i), &name);
+        json_t *spec = json_array_get(specs, i);
+        aten_value *value = declare(file, sizes, spec, &name);
+        if (ends_with(union_key(spec), "_input")) aten_append(importer, inputs.arguments, value);
         inputs.named[names_add(&inputs.names, name)] = value;
         aten_append(importer, inputs.all, value);
     }
@@ -216,6 +274,7 @@ void pt2_record(void *context) {
     aten_importer *importer = &file->program.importer;
     tn_set_metadata(importer->s, "torch_version", text_of(field(file->model, "torch_version")));
     graph_inputs inputs = declare_inputs(file);
+    if (file->checks_guards) pt2_check_guards(file, inputs.arguments);
     aten_value *results = pt2_call_graph(file, module_field(file, "graph"), inputs.all);
 
     /* All are read before any is written back. */

@@ -112,6 +112,25 @@ class Nested(nn.Module):
         }
 
 
+class Guarded(nn.Module):
+    """Python branches on its sizes, so the graph holds for some sizes only."""
+
+    def forward(
+        self, rows: dict[str, list[Tensor]], count: int, *rest: Tensor, z: Tensor
+    ) -> Tensor:
+        x, y = rows["of"][1], rest[0]
+        assert x.shape[0] % 3 == 0
+        assert count % 2 == 1
+        assert y.shape[0] ** 0.5 < x.shape[0] / 2
+        assert torch.sym_max(z.shape[0] // 2, 3) != 4
+        return x.sum() + y.sum() + z.sum() + count
+
+
+class Sums(nn.Module):
+    def forward(self, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+        return x.sum() + y.sum() + z.sum()
+
+
 class Scripted(nn.Module):
     """Branches, loops and lists that fold away, and checks of sizes that become a run's."""
 
