@@ -35,6 +35,6 @@ TESTS += tests/ops/random
 TESTS += tests/ops/examples.sh
 EXTRA_DIST += tests/ops/examples.sh
 EXTRA_DIST += tools/peers/record_cases.py tools/peers/record_gradients.py
-EXTRA_DIST += tools/peers/cases tools/peers/gradients
+EXTRA_DIST += tools/peers/cases tools/peers/dtypes.py tools/peers/gradients
 check_PROGRAMS += tests/ops/after_errors
 TESTS += tests/ops/after_errors

@@ -28,8 +28,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmark import HERE, print_table, run_again_without_avx512
+from dtypes import DTYPES
 from operators import cases, growth, pytorch
-from operators.library import DTYPES, Operator, Refused, Tenon
+from operators.library import Operator, Refused, Tenon
 from operators.measure import ONNX_RUNTIME, PYTORCH, Bench, Row
 from operators.notation import LAYOUTS
 

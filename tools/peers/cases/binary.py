@@ -1,9 +1,10 @@
 """Elementwise functions of several tensors: broadcasting, promotion, layouts and special values."""
 
 import torch
+from dtypes import DTYPES
 
 from cases.inputs import EVERYDAY, SPECIAL, Layouts
-from cases.recorder import DTYPES, Function, Input, Recorder
+from cases.recorder import Function, Input, Recorder
 
 EXACT = "add sub mul maximum minimum eq ne lt le gt ge logical_and logical_or logical_xor"
 BITWISE = "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift"

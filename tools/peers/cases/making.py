@@ -4,9 +4,10 @@ from math import inf, nan
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 
 from cases.inputs import SPECIAL, Layouts
-from cases.recorder import DTYPES, Recorder, contiguous
+from cases.recorder import Recorder, contiguous
 
 
 def element(x: Any, indices: list[int]) -> Any:

@@ -7,22 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 
-DTYPES = {
-    "bool": torch.bool,
-    "i8": torch.int8,
-    "i16": torch.int16,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "u8": torch.uint8,
-    "u16": torch.uint16,
-    "u32": torch.uint32,
-    "u64": torch.uint64,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-    "f64": torch.float64,
-}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 Function = Callable[..., Any]

@@ -3,10 +3,11 @@
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 from torch import fft
 from transformers.audio_utils import mel_filter_bank
 
-from cases.recorder import DTYPES, Function, Recorder
+from cases.recorder import Function, Recorder
 
 
 def as_pairs(result: Any) -> Any:

@@ -4,9 +4,10 @@ from math import inf, nan
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 
 from cases.inputs import Layouts
-from cases.recorder import DTYPES, VIEWS, Recorder
+from cases.recorder import VIEWS, Recorder
 
 END = 2**63 - 1
 SUBSCRIPTS = """0 | -1 | 5 | : | 1: | :-1 | ::2 | 1, ::2 | ..., 0 | 0, ..., 1: | None | :, None, 1 |

@@ -11,26 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tenon"
 
-# In the order of tn_dtype, which counts from 1.
-DTYPES = {
-    "bool": torch.bool,
-    "i8": torch.int8,
-    "i16": torch.int16,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "u8": torch.uint8,
-    "u16": torch.uint16,
-    "u32": torch.uint32,
-    "u64": torch.uint64,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-    "f64": torch.float64,
-}
 CODES = {dtype: code for code, dtype in enumerate(DTYPES.values(), 1)}
 ELEMENTWISE, EVALUATED = 1, 8
 INT, FLOAT, STRING, INTS, FLOATS = range(1, 6)

@@ -9,8 +9,9 @@ import re
 from typing import Any
 
 import torch
+from dtypes import DTYPES
 
-from .library import DTYPES, FLOATS, INTS, STRING, Operator, Refused
+from .library import FLOATS, INTS, STRING, Operator, Refused
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "stepped", "broadcast")
 INPUT = re.compile(r"!?(\w*)([\[{(])(.*)[\]})](?::(.+?)\.\.(.+)|:(regular|definite))?")
