@@ -45,6 +45,7 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
     simd.l1_bytes = cpu_cache_bytes(1);
     simd.l2_bytes = cpu_cache_bytes(2);
     simd.winograd = read_switch(s, startup, "winograd", true);
+    simd.pairs = read_switch(s, startup, "pairs", simd.winograd && cpu_has_separate_adders());
     simd.bf16 = read_switch(s, startup, "bf16", false);
     simd.balance = read_switch(s, startup, "balance", false);
     simd.flushes = read_switch(s, startup, "flush_subnormals", false);
@@ -78,7 +79,7 @@ const tn_plugin *tn_plugin_entry(void) {
         .size = sizeof backend,
         .name = "simd",
         .priority = 100,
-        .options = "isa winograd bf16 balance flush_subnormals lift_subnormals",
+        .options = "isa winograd pairs bf16 balance flush_subnormals lift_subnormals",
         .kernels = kernels,
         .start = start,
         .claim = claim,

@@ -12,7 +12,7 @@
 typedef struct settings {
     isa isa;
     int64_t l1_bytes, l2_bytes;
-    bool winograd, bf16, balance;
+    bool winograd, pairs, bf16, balance;
     bool flushes, lifts; /* what is done about subnormal numbers; see lifting.h */
 } settings;
 extern settings simd;

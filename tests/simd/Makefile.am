@@ -28,6 +28,10 @@ tests_simd_integers_LDADD = $(NETWORK_LDADD)
 tests_simd_bf16_LDADD = $(NETWORK_LDADD)
 tests_simd_precision_LDADD = $(NETWORK_LDADD)
 
+check_PROGRAMS += tests/simd/paired
+TESTS += tests/simd/paired
+tests_simd_paired_LDADD = $(NETWORK_LDADD)
+
 check_PROGRAMS += tests/simd/recurrent tests/simd/training
 TESTS += tests/simd/recurrent tests/simd/training
 tests_simd_recurrent_LDADD = $(NETWORK_LDADD)

@@ -97,8 +97,8 @@ static bool scaled_tile_is_right(const isa *level, int rows, int columns, int k)
     const float *a = fenced(rows * k), *b = fenced(k * width);
     float *narrow_a = fenced(rows * words), *narrow_b = fenced(k / 2 * width),
           *scales = fenced(width);
-    level->scale_rows(narrow_a, words, a, k, rows, k);
-    level->scale_columns(narrow_b, scales, b, k, width);
+    level->scale_rows(narrow_a, words, a, k, rows, k, GEMM_SCALED_I16);
+    level->scale_columns(narrow_b, scales, b, k, width, GEMM_SCALED_I16);
     gemm_tile t = {.m = rows,
                    .n = columns,
                    .a_offsets = &(const int64_t){0},

@@ -22,6 +22,8 @@ static void check_layers(void) {
         tn_dims shape;
         int64_t variant[4];
     } cases[] = {{"a product of several blocks of k", {3, {2, 11, 4402}}, {70}},
+                 {"a wide one, whose last panel is partial", {2, {13, 2306}}, {113}},
+                 {"a wide convolution", {4, {1, 260, 9, 9}}, {130, 3, 2, 1}},
                  {"a strided pointwise convolution", {4, {2, 66, 9, 9}}, {65, 1, 2, 0}},
                  {"a padded and strided one", {4, {1, 34, 9, 11}}, {97, 3, 2, 1}},
                  {"Winograd's large tiles", {4, {1, 50, 23, 22}}, {70, 3, 1, 1}},
@@ -32,13 +34,13 @@ static void check_layers(void) {
     }
 }
 
-enum { K = 4096, N = 32 };
+enum { K = 4096, N = 96 };
 
 /* A row that equals a column reaches the bound on the sums. 1 + 2^-20 needs more than 16 bits. */
 static void check_rows(void) {
     static const double sizes[] = {1, 0, 0x1p-130, 0x1p-70, 0x1p100, -3, INFINITY};
     tn_scope *s = tn_scope_new(NULL), *r = tn_record(s);
-    tn_tensor *input = tn_input(r, "x", TN_F32, TN_DIMS(1, K), 0);
+    tn_tensor *input = tn_input(r, "x", TN_F32, TN_DIMS(-1, K), 0);
     tn_graph *graph = graph_of(s, r, tn_matmul(r, input, tn_full(s, 0.25, TN_F32, TN_DIMS(K, N))));
     tn_plan *plan = tn_plan_new(s, graph, NULL);
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
@@ -61,6 +63,7 @@ static void check_rows(void) {
 
 int main(void) {
     setenv("TENON_PRECISION", "fast", 1);
+    setenv("TENON_OPTIONS", "simd.pairs=1", 1);
     check_layers();
     check_rows();
     return tap_done();

@@ -78,7 +78,8 @@ static void pack_depthwise(float *packed, const weight_source *source) {
 
 /* `dense_copy` has room for the weights as they are, if describe_weights asks for a copy. Unless it
  * `transforms`, they are packed for the implicit GEMM. */
-static void pack_filters(const tn_job *job, float *packed, float *dense_copy, bool transforms) {
+static gemm_type pack_filters(const tn_job *job, float *packed, float *dense_copy,
+                              bool transforms) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
     weight_source source;
     const bool fits = describe_weights(&source, job);
@@ -90,10 +91,9 @@ static void pack_filters(const tn_job *job, float *packed, float *dense_copy, bo
                      weight->strides);
         source.data = dense_copy;
     }
-    if (is_depthwise(job))
-        pack_depthwise(packed, &source);
-    else
-        pack_weights(job, packed, &source);
+    if (!is_depthwise(job)) return pack_weights(job, packed, &source);
+    pack_depthwise(packed, &source);
+    return GEMM_F32;
 }
 
 /* Whether the algorithm may skip taps that lie in the padding, for some size of input. */
@@ -116,7 +116,7 @@ tn_status prepare_filters(tn_job *job) {
     }
     l->type = source.type = gemm_type_for_weights(job, &source);
     if (layer_allocate(job, l, packed_size(job, &source)) == TN_OK) {
-        pack_filters(job, l->weights, dense_copy, true);
+        l->type = source.type = pack_filters(job, l->weights, dense_copy, true);
         layer_share(job, l);
         l->has_nonfinite_weights =
             !l->widened && may_skip_padding(job, &source) &&
@@ -182,7 +182,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
     geometry_read(g, job, weight->shape.size + 2, layer_input(job, LAYER_PADS));
     if (plan->method == BY_DEPTHWISE) g->channels = filters;
     const gemm_type type = l ? l->type : GEMM_F32;
-    const bool scales_image = type == GEMM_SCALED_I16 && plan->method == BY_GEMM && g->taps > 1;
+    const bool scales_image = is_scaled_i16(type) && plan->method == BY_GEMM && g->taps > 1;
     const bool pads =
         scales_image || (plan->method == BY_GEMM && !skips_padding(g, tn_job_int(job, "groups")));
     image_lay_out(&plan->image, g, job->inputs[LAYER_INPUT], scales_image ? type : GEMM_F32, pads,
@@ -215,7 +215,7 @@ static void lay_out(convolution_plan *plan, const tn_job *job, scratch *memory) 
         depthwise_lay_out(&plan->as.depthwise, job->threads, memory);
     } else if (plan->method == BY_WINOGRAD) {
         plan->as.winograd = (winograd){.tile_size = transform_size(job),
-                                       .is_scaled = type == GEMM_SCALED_I16,
+                                       .type = type,
                                        .geometry = g,
                                        .image = &plan->image,
                                        .weights = weights,

@@ -51,7 +51,7 @@ static int64_t spatial_stride(const geometry *g, const tn_operand *input, int d)
 
 void image_lay_out(image *view, const geometry *g, const tn_operand *input, gemm_type type,
                    bool padded, scratch *memory) {
-    const bool is_scaled = type == GEMM_SCALED_I16;
+    const bool is_scaled = is_scaled_i16(type);
     const int per_word = is_scaled ? 1 : elements_per_word(type);
     *view = (image){.data = input->data,
                     .type = type,
@@ -150,20 +150,20 @@ static void fill_row(const fill_work *work, int64_t row) {
         repeat_channels(work, out, (const float *)input->data + start, pixel_step);
         return;
     }
-    if (view->type == GEMM_SCALED_I16 && input->strides[1] == 1) {
-        simd.isa.scale_rows(out, g->channels, (const float *)input->data + start, pixel_step,
-                            g->in[2], g->channels);
+    if (is_scaled_i16(view->type) && input->strides[1] == 1) {
+        scale_rows(out, g->channels, (const float *)input->data + start, pixel_step, g->in[2],
+                   g->channels, view->type);
         return;
     }
-    if (view->type == GEMM_F32 || view->type == GEMM_SCALED_I16) {
+    if (view->type == GEMM_F32 || is_scaled_i16(view->type)) {
         /* In pieces that a cancellation can wait for: a signal is all one row. */
         for (int64_t x = 0; x < g->in[2] && !(x && tn_job_cancelled(work->job)); x += GRAIN) {
             copy_matrix(out + x * g->channels, g->channels,
                         (const float *)input->data + start + x * pixel_step, pixel_step,
                         input->strides[1], min(GRAIN, g->in[2] - x), g->channels, g->channels);
         }
-        if (view->type == GEMM_SCALED_I16)
-            simd.isa.scale_rows(out, g->channels, out, g->channels, g->in[2], g->channels);
+        if (is_scaled_i16(view->type))
+            scale_rows(out, g->channels, out, g->channels, g->in[2], g->channels, view->type);
         return;
     }
     if (g->channels % elements_per_word(view->type)) fill_zeros(view, out, g->in[2] * view->words);
@@ -228,7 +228,7 @@ static void mark_padding(gemm_problem *p, const geometry *g, scratch *memory) {
 
 void describe_implicit_gemm(gemm_problem *p, const geometry *g, const image *in, int64_t groups,
                             int64_t filters, scratch *memory) {
-    const bool is_scaled = in->type == GEMM_SCALED_I16;
+    const bool is_scaled = is_scaled_i16(in->type);
     const int64_t channels = in->words / (is_scaled ? 2 : groups);
     p->type = in->type;
     p->packed = true;

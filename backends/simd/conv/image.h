@@ -114,7 +114,7 @@ void depthwise_row(const depthwise_op *work, int64_t row, int worker);
  * slice of the output is such a picture, whose channels are those of all its taps along z. */
 typedef struct winograd {
     int tile_size;  /* 4 for F(2 x 2, 3 x 3), or 6 for F(4 x 4, 3 x 3) */
-    bool is_scaled; /* the planes are multiplied as GEMM_SCALED_I16 */
+    gemm_type type; /* that the planes are multiplied as */
     const geometry *geometry;
     const image *image;
     const float *weights; /* transformed: a packed B of [planes * channels, filters] */

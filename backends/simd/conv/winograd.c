@@ -66,7 +66,7 @@ static int64_t plane_words(const winograd *work) {
 }
 
 static int64_t plane_k(const winograd *work) {
-    return plane_words(work) / (work->is_scaled ? 2 : 1);
+    return plane_words(work) / (is_scaled_i16(work->type) ? 2 : 1);
 }
 
 int64_t winograd_tile_count(const winograd *work) {
@@ -159,9 +159,9 @@ static void transform_input(const winograd *work, int64_t index, float *planes, 
         tile.out = planes + z * work->image->words + channel;
         simd.isa.winograd_input(&tile);
     }
-    if (work->is_scaled) {
-        simd.isa.scale_rows(planes, work->input_plane, planes, work->input_plane, plane_count(work),
-                            plane_words(work));
+    if (is_scaled_i16(work->type)) {
+        scale_rows(planes, work->input_plane, planes, work->input_plane, plane_count(work),
+                   plane_words(work), work->type);
     }
 }
 
@@ -236,13 +236,12 @@ static void gemm_plane(const winograd *work, const float *in, float *out, int64_
     tile_set_packed_b(&t, work->weights, plane_count(work) * channels, work->filters, column,
                       plane * channels);
     const int64_t words = channels * t.ldb;
-    if (work->is_scaled) {
-        t.b_scales = work->weights +
-                     scales_offset(plane_count(work) * channels, work->filters, plane) + column;
+    if (is_scaled_i16(work->type)) {
+        tile_set_scales(&t, work->weights, plane_count(work) * channels, work->filters, column,
+                        plane);
         t.scale_offset = channels;
     }
-    gemm_macrokernel(&t, work->is_scaled ? GEMM_SCALED_I16 : work->image->type, tiles,
-                     work->input_row, b_next ? b_next : t.b + words, words);
+    gemm_macrokernel(&t, work->type, tiles, work->input_row, b_next ? b_next : t.b + words, words);
 }
 
 static void fused_task(void *context, int64_t index, int worker) {
@@ -281,7 +280,9 @@ static float *staged_outputs(const winograd *work, int64_t index, int64_t column
 
 /* In the first stage and the last, an item is NC channels of one tile, or all that share a scale.
  */
-static int64_t input_run(const winograd *work) { return work->is_scaled ? work->image->words : NC; }
+static int64_t input_run(const winograd *work) {
+    return is_scaled_i16(work->type) ? work->image->words : NC;
+}
 
 static void input_stage(const void *context, int64_t first, int64_t end) {
     const winograd *work = context;

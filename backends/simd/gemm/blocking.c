@@ -48,10 +48,11 @@ static double block_cost(int64_t m, int64_t nc) {
  * sizes with which the busiest thread finishes first. */
 static void search_block_sizes(gemm_problem *p, int threads) {
     const int64_t m = p->rows.total;
-    const int64_t min_nc = p->packed && !p->requantization ? MAX_LANES : NC;
+    const int64_t panel = panel_columns(p->type);
+    const bool splits_panels = p->packed && !p->requantization && !is_paired(p->type);
     double best = INFINITY;
     p->m_units = m;
-    for (int64_t nc = NC; nc >= min_nc; nc /= 2) {
+    for (int64_t nc = panel; nc >= (splits_panels ? MAX_LANES : panel); nc /= 2) {
         const int64_t n_blocks = divide_up(p->n, nc), units = p->batches.total * n_blocks;
         for (int64_t rounds = 1; rounds <= 4; rounds++) {
             const int64_t m_blocks = max(divide_up(m, MC), min(rounds * threads / units, m));
@@ -73,20 +74,23 @@ static bool is_mostly_weights(const gemm_problem *p) {
 }
 
 void gemm_lay_out(gemm_problem *p, int threads, scratch *memory) {
+    p->given_k = p->type == GEMM_BF16 || (has_scales(p->type) && p->segments == 1) ? p->k : 0;
+    if (p->given_k) p->k /= elements_per_word(p->type);
     const int64_t m = p->rows.total, k = mul_sat(p->segments, p->k);
-    const int64_t tiles = divide_up(m, MR), panels = divide_up(p->n, NC);
+    const int64_t tiles = divide_up(m, MR), panels = divide_up(p->n, panel_columns(p->type));
     const int64_t batches = p->batches.total;
-    const int64_t b_bytes = mul_sat(packed_words(k, p->n), narrows_a(p) ? 2 : 4);
+    const int64_t b_bytes = mul_sat(packed_words(k, p->n), 4);
     const int64_t macs = mul_sat(mul_sat(batches, b_bytes / 4), max(m, 8));
     /* The first helper must also repay waking the pool. */
     const int busy = macs < 8 * MIN_TASK_MACS ? 1 : (int)min(threads, macs / MIN_TASK_MACS);
 
     /* L2 holds this block of B, the prefetched one, and the rows of A and C that pass by. */
     p->kc = min(1024, simd.l2_bytes * 2 / 5 / (NC * 4));
-    if (p->requantization) p->kc = k; /* there is no i32 C to hold partial sums */
+    if (p->requantization) p->kc = k;             /* there is no i32 C to hold partial sums */
+    if (p->type == GEMM_PAIRED_I16) p->kc = p->k; /* which mean nothing without their terms */
     p->method = choose_method(p);
     p->order = SHARE_A;
-    p->nc = NC;
+    p->nc = panel_columns(p->type);
     p->m_units = tiles;
     if (p->method == B_BY_GEMV || p->method == B_IN_PLACE) {
         p->m_blocks = 1;
@@ -110,7 +114,11 @@ void gemm_lay_out(gemm_problem *p, int threads, scratch *memory) {
                                  divide_up(m, MC), tiles, busy);
     }
     p->rereads_b = p->order != SHARE_B && p->m_blocks > busy;
-    if (narrows_a(p)) p->narrow_a = scratch_take(memory, mul_sat(m, narrow_row_words(p)));
+    if (p->given_k) {
+        p->task_rows = p->n_blocks == 1 ? min(m, MC) : 0;
+        const int64_t rows = p->task_rows ? p->task_rows * threads : m;
+        p->converted_a = scratch_take(memory, mul_sat(rows, converted_row_words(p)));
+    }
     if (!p->packed) {
         p->b_buffers = scratch_take(memory, threads * min(p->kc, k) * NC);
     }

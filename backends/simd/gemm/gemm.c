@@ -54,7 +54,7 @@ typedef struct k_block {
 
 static int64_t k_block_count(const gemm_problem *p) {
     if (p->k > p->kc) return p->segments * divide_up(p->k, p->kc);
-    if (p->taps_present || p->type == GEMM_SCALED_I16) return p->segments;
+    if (p->taps_present || has_scales(p->type)) return p->segments;
     return divide_up(p->segments, p->kc / max(p->k, 1));
 }
 
@@ -66,8 +66,10 @@ static k_block k_block_at(const gemm_problem *p, int64_t count, int64_t index) {
         const int64_t per_segment = count / p->segments;
         kb.first_segment = index / per_segment;
         kb.segments = 1;
-        kb.k_start = part_start(p->k, per_segment, index % per_segment);
-        kb.k = part_start(p->k, per_segment, index % per_segment + 1) - kb.k_start;
+        const int64_t unit = p->type == GEMM_PAIRED_F32 ? TRIPLE : 1;
+        const int64_t units = divide_up(p->k, unit), part = index % per_segment;
+        kb.k_start = part_start(units, per_segment, part) * unit;
+        kb.k = min(p->k, part_start(units, per_segment, part + 1) * unit) - kb.k_start;
     } else {
         kb.first_segment = part_start(p->segments, count, index);
         kb.segments = part_start(p->segments, count, index + 1) - kb.first_segment;
@@ -80,8 +82,8 @@ static k_block k_block_at(const gemm_problem *p, int64_t count, int64_t index) {
 static const float *next_panel(const c_block *block, int64_t column) {
     const gemm_problem *p = block->p;
     const int64_t total_k = p->segments * p->k;
-    if (p->nc != NC) return NULL;
-    if (column + NC < p->n) return block->b + (column + NC) * total_k;
+    if (p->nc != panel_columns(p->type)) return NULL;
+    if (column + p->nc < p->n) return block->b + (column + p->nc) * total_k;
     if (!p->rereads_b) return block->b + packed_words(total_k, p->n);
     return p->n_blocks > 1 ? block->b : NULL;
 }
@@ -92,10 +94,15 @@ static void set_b(gemm_tile *t, const c_block *block, const k_block *kb, int64_t
     const gemm_problem *p = block->p;
     if (p->packed) {
         const int64_t row = kb->first_segment * p->k + kb->k_start;
-        tile_set_packed_b(t, block->b, p->segments * p->k, p->n, column, row);
+        if (is_paired(p->type))
+            tile_set_paired_b(t, block->b, p->segments * p->k, p->n, column, row);
+        else
+            tile_set_packed_b(t, block->b, p->segments * p->k, p->n, column, row);
         const int64_t words = kb->segments * kb->k * t->ldb;
         const float *b_next = kb->is_last ? next_panel(block, column) : t->b + words;
         gemm_set_prefetch(t, tiles, b_next, words);
+        /* A paired kernel asks for one cache line in three steps, and is to skip none. */
+        if (is_paired(p->type)) t->prefetch_step = min(t->prefetch_step, 64 / TRIPLE);
         return;
     }
     t->ldb = panel_width(p->n, column);
@@ -129,7 +136,7 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
     const int64_t tiles = divide_up(block->m, MR);
     const int64_t height = block->m / tiles, taller_tiles = block->m % tiles;
     const bool finishes = kb->is_last && epilogue_has_finish(&p->epilogue);
-    gemm_tile t = {.n = (int)min(NC, block->end_column - column),
+    gemm_tile t = {.n = (int)min(panel_columns(p->type), block->end_column - column),
                    .a_offsets = p->taps_present ? &no_offset : p->a_offsets + kb->first_segment,
                    .segments = kb->segments,
                    .k = kb->k,
@@ -145,8 +152,9 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
         outliers = p->outliers + block->batch * divide_up(p->n, NC) + column / NC;
         t.ldc = NC;
     }
-    if (p->type == GEMM_SCALED_I16) {
-        t.b_scales = block->b + scales_offset(p->segments * p->k, p->n, kb->first_segment) + column;
+    if (has_scales(p->type)) {
+        tile_set_scales(&t, block->b, p->segments * p->k, p->n, column, kb->first_segment);
+        if (kb->k_start) t.b_terms = NULL;
         t.scale_offset = *t.a_offsets + p->k - kb->k_start;
     }
     set_b(&t, block, kb, column, tiles);
@@ -261,16 +269,22 @@ static void gemm_task(void *context, int64_t index, int worker) {
         gemv_block(&block);
         return;
     }
+    for (int64_t r = 0; p->given_k && r < block.m; r++) {
+        float *row = p->converted_a + (worker * p->task_rows + r) * converted_row_words(p);
+        gemm_convert_row(p, row, block.a[r]);
+        block.a[r] = row;
+    }
     /* A packed panel is read through all of k before the next. A B in place is read along its
      * rows, across all the task's columns. */
-    const int64_t width = p->method == B_IN_PLACE ? block.end_column - block.first_column : NC;
+    const int64_t panel = panel_columns(p->type);
+    const int64_t width = p->method == B_IN_PLACE ? block.end_column - block.first_column : panel;
     const int64_t k_blocks = k_block_count(p);
     for (int64_t first = block.first_column; first < block.end_column; first += width) {
         for (int64_t i = 0; i < k_blocks; i++) {
             const bool checks = i % CANCEL_CHECK_INTERVAL == CANCEL_CHECK_INTERVAL - 1;
             if (checks && tn_job_cancelled(work->job)) break;
             const k_block kb = k_block_at(p, k_blocks, i);
-            for (int64_t column = first; column < first + width; column += NC) {
+            for (int64_t column = first; column < first + width; column += panel) {
                 gemm_block(&block, column, &kb);
             }
         }
@@ -278,10 +292,10 @@ static void gemm_task(void *context, int64_t index, int worker) {
 }
 
 void gemm_run(const tn_job *job, const gemm_problem *p) {
-    gemm_problem rounded;
-    if (narrows_a(p)) {
-        gemm_narrow_a(&rounded, job, p);
-        p = &rounded;
+    gemm_problem converted;
+    if (p->given_k && !p->task_rows) {
+        gemm_convert_a(&converted, job, p);
+        p = &converted;
     }
     run_pure_tasks(job, p->batches.total * p->m_blocks * p->n_blocks, gemm_task,
                    &(gemm_work){job, p});

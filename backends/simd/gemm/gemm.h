@@ -7,7 +7,7 @@
  *     KC           the rows of a panel that are multiplied at a time, which stay in L2
  *     MC           the most rows of A in one task
  *
- * Unlike in BLIS, A is never packed, and a constant B is packed once, when a plan is made. */
+ * Unlike in BLIS, an f32 A is not packed, and a constant B is packed once, when a plan is made. */
 #ifndef TENON_SIMD_GEMM_GEMM_H
 #define TENON_SIMD_GEMM_GEMM_H
 
@@ -23,6 +23,17 @@ static inline int64_t micropanel_width(int64_t n, int64_t column) {
     return min(simd.isa.nr, panel_width(n, column));
 }
 
+/* NC, and micropanel_width, for a B of any type. */
+static inline int64_t panel_columns(gemm_type type) { return is_paired(type) ? PAIRED_NR : NC; }
+
+static inline int64_t micropanel_columns(gemm_type type) {
+    return is_paired(type) ? PAIRED_NR : simd.isa.nr;
+}
+
+static inline int64_t packed_width(gemm_type type, int64_t n, int64_t column) {
+    return min(micropanel_columns(type), panel_width(n, column));
+}
+
 /* The size of a packed B[k, n]. */
 static inline int64_t packed_words(int64_t k, int64_t n) {
     return mul_sat(k, round_up(n, MAX_LANES));
@@ -36,6 +47,13 @@ static inline void tile_set_packed_b(gemm_tile *t, const float *packed, int64_t 
     t->ldb = micropanel_width(n, column - within);
     t->micropanel_stride = k * simd.isa.nr;
     t->b = packed + (column - within) * k + row * t->ldb + within;
+}
+
+/* The same for a paired type, whose tiles are whole panels. */
+static inline void tile_set_paired_b(gemm_tile *t, const float *packed, int64_t k, int64_t n,
+                                     int64_t column, int64_t row) {
+    t->ldb = min(PAIRED_NR, panel_width(n, column));
+    t->b = packed + column * k + row * t->ldb;
 }
 
 /* A tile for C = A B, with one segment and no epilogue. The caller sets n and B. */
@@ -72,20 +90,39 @@ static inline bool is_narrow(int64_t k, int64_t n) {
 /* What constant weights are best packed as. */
 gemm_type gemm_type_for_weights(const tn_job *job, const weight_source *source);
 
-/* A B of GEMM_SCALED_I16 has a row of scales for each tap or plane, after its k words of rows. */
+/* A B with scales has a row of them and a row of terms for each tap or plane, after its k words of
+ * rows. For GEMM_PAIRED_F32 the k factors follow, and otherwise a spare vector. */
 static inline int64_t scale_blocks_of(const weight_source *source) {
     return source->winograd_size ? source->winograd_size * source->winograd_size : source->taps;
 }
 
 static inline int64_t scales_offset(int64_t k, int64_t n, int64_t block) {
-    return packed_words(k + block, n);
+    return packed_words(k + 2 * block, n);
 }
 
-void pack_scaled_weights(const tn_job *job, float *packed, const weight_source *source);
+static inline int64_t factors_offset(int64_t k, int64_t n) { return scales_offset(k, n, 1); }
+
+/* For the tile at `column` of a packed B[k, n], in the first block of k of a tap or plane. */
+static inline void tile_set_scales(gemm_tile *t, const float *packed, int64_t k, int64_t n,
+                                   int64_t column, int64_t block) {
+    t->b_scales = packed + scales_offset(k, n, block) + column;
+    t->b_terms = t->b_scales + round_up(n, MAX_LANES);
+}
+
+/* isa.scale_rows, and the terms if `type` has them. */
+void scale_rows(float *out, int64_t out_stride, const float *x, int64_t stride, int64_t rows,
+                int64_t count, gemm_type type);
+
+/* Packs weights that have no scales, in the panels of the type `layout`. */
+void pack_panels_of(const tn_job *job, float *packed, const weight_source *source,
+                    gemm_type layout);
+gemm_type pack_scaled_weights(const tn_job *job, float *packed, const weight_source *source);
 
 /* The words of one packed group; the groups follow each other. */
 int64_t packed_group_words(const weight_source *source);
-void pack_weights(const tn_job *job, float *packed, const weight_source *source);
+
+/* Gives the type that they have become: GEMM_F32, if they do not suit GEMM_PAIRED_F32. */
+gemm_type pack_weights(const tn_job *job, float *packed, const weight_source *source);
 
 /* Tells the plan that `l` holds a packed copy of that input. If packing only moved the weights, and
  * did not scale, round or transform them, the model can drop its own copy and unpack this one on
@@ -140,26 +177,29 @@ typedef struct gemm_problem {
     task_order order;
     bool rereads_b;  /* a thread goes over the same panels for several blocks of rows */
     int64_t m_units; /* m is cut evenly into these, and a block has whole ones */
-    int64_t nc;      /* a block has a multiple of this many columns: NC, or fewer */
+    int64_t nc;      /* a block has a multiple of this many columns: a panel's, or fewer */
     int64_t m_blocks, n_blocks, kc;
     float *b_buffers; /* [threads, kc, NC], unless `packed` */
-    float *narrow_a; /* for a 16-bit type and one segment, where `a` and `k` are given as for f32 */
+
+    /* With one segment, A is given as f32 for every real type, and k counts its elements until
+     * gemm_lay_out. It is converted all at once or, if no two tasks share a row, by each task. */
+    int64_t given_k;   /* 0 if A is not converted */
+    int64_t task_rows; /* 0, or those of each worker's part of `converted_a` */
+    float *converted_a;
 } gemm_problem;
 
-static inline bool narrows_a(const gemm_problem *p) {
-    return p->type == GEMM_BF16 || (p->type == GEMM_SCALED_I16 && p->segments == 1);
-}
-
-static inline int64_t narrow_row_words(const gemm_problem *p) {
-    return p->k / 2 + (p->type == GEMM_SCALED_I16);
+static inline int64_t converted_row_words(const gemm_problem *p) {
+    return round_up(p->k + ROW_TRAILER, MAX_LANES);
 }
 
 /* Chooses the method and the block sizes, and takes the scratch memory that they need. */
 void gemm_lay_out(gemm_problem *p, int threads, scratch *memory);
 void gemm_run(const tn_job *job, const gemm_problem *p);
 
-/* Rounds A into p->narrow_a, and sets `narrowed` to the same problem on that copy. */
-void gemm_narrow_a(gemm_problem *narrowed, const tn_job *job, const gemm_problem *p);
+void gemm_convert_row(const gemm_problem *p, float *out, const float *row);
+
+/* Converts all of A, and sets `converted` to the same problem on that copy. */
+void gemm_convert_a(gemm_problem *converted, const tn_job *job, const gemm_problem *p);
 
 /* Load balancing: into how many parts, from `low` to `high`, each of `units` pieces of work should
  * be cut, so that the tasks divide most evenly among the threads. */

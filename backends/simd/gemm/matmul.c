@@ -46,7 +46,7 @@ static tn_status prepare_matmul(tn_job *job) {
     l->type = source.type = gemm_type_for_weights(job, &source);
     if (packed_group_words(&source) == 0) return TN_OK;
     if (layer_allocate(job, l, packed_group_words(&source))) return tn_scope_status(job->scope);
-    pack_weights(job, l->weights, &source);
+    l->type = source.type = pack_weights(job, l->weights, &source);
     layer_share(job, l);
     consume_packed(job, LAYER_WEIGHT, l, &source);
     return lift_weights(job, l);

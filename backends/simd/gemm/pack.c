@@ -7,6 +7,7 @@ enum { CHUNK = 144 }; /* weights of each column in a task: whole vectors, and wh
 typedef struct pack_work {
     const weight_source *source;
     float *packed;
+    gemm_type layout; /* whose panels to make */
     int64_t panels, chunks;
 } pack_work;
 
@@ -17,8 +18,10 @@ static int64_t packed_k(const weight_source *source) {
 }
 
 int64_t packed_group_words(const weight_source *source) {
-    const int64_t scales = source->type == GEMM_SCALED_I16 ? scale_blocks_of(source) : 0;
-    return packed_words(packed_k(source) + scales, source->columns);
+    const int64_t k = packed_k(source), n = source->columns;
+    if (source->type == GEMM_PAIRED_F32) return factors_offset(k, n) + round_up(k, MAX_LANES);
+    if (!has_scales(source->type)) return packed_words(k, n);
+    return scales_offset(k, n, scale_blocks_of(source)) + MAX_LANES;
 }
 
 /* Packs weights [start, start + CHUNK) of each column of the micro-panel that begins at column
@@ -27,7 +30,7 @@ int64_t packed_group_words(const weight_source *source) {
 static void pack_micropanel(const pack_work *work, int64_t group, int64_t first, int64_t start) {
     const weight_source *source = work->source;
     const int64_t count = min(CHUNK, source->channels * source->taps - start);
-    const int64_t width = micropanel_width(source->columns, first);
+    const int64_t width = packed_width(work->layout, source->columns, first);
     const int64_t columns = min(width, source->columns - first);
     const int64_t channel = group * source->columns + first;
     float *micropanel =
@@ -76,21 +79,24 @@ static void pack_task(void *context, int64_t index, int worker) {
     const bool columns_are_adjacent = work->source->column_stride == 1;
     const int64_t panel = columns_are_adjacent ? index % all_panels : index / work->chunks;
     const int64_t chunk = columns_are_adjacent ? index / all_panels : index % work->chunks;
-    const int64_t first = panel % work->panels * NC;
-    const int64_t end = min(first + NC, work->source->columns);
-    for (int64_t column = first; column < end; column += simd.isa.nr) {
+    const int64_t first = panel % work->panels * panel_columns(work->layout);
+    const int64_t end = min(first + panel_columns(work->layout), work->source->columns);
+    for (int64_t column = first; column < end; column += micropanel_columns(work->layout)) {
         pack_micropanel(work, panel / work->panels, column, chunk * CHUNK);
     }
 }
 
-void pack_weights(const tn_job *job, float *packed, const weight_source *source) {
-    if (source->type == GEMM_SCALED_I16) {
-        pack_scaled_weights(job, packed, source);
-        return;
-    }
-    pack_work work = {source, packed, divide_up(source->columns, NC),
+void pack_panels_of(const tn_job *job, float *packed, const weight_source *source,
+                    gemm_type layout) {
+    pack_work work = {source, packed, layout, divide_up(source->columns, panel_columns(layout)),
                       divide_up(source->channels * source->taps, CHUNK)};
     run_tasks(job, source->groups * work.panels * work.chunks, pack_task, &work);
+}
+
+gemm_type pack_weights(const tn_job *job, float *packed, const weight_source *source) {
+    if (has_scales(source->type)) return pack_scaled_weights(job, packed, source);
+    pack_panels_of(job, packed, source, source->type);
+    return source->type;
 }
 
 typedef struct packed_weights {
@@ -102,13 +108,27 @@ typedef struct packed_weights {
 static void unpack_micropanel(const packed_weights *weights, char *data, int64_t group,
                               int64_t first) {
     const weight_source *source = &weights->source;
-    const int64_t width = micropanel_width(source->columns, first);
+    const int64_t width = packed_width(source->type, source->columns, first);
     const int64_t columns = min(width, source->columns - first);
     const float *micropanel =
         weights->packed + group * packed_group_words(source) + first * packed_k(source);
+    const bool is_scaled = source->type == GEMM_PAIRED_F32;
+    const float *exponents = weights->packed + packed_words(packed_k(source), source->columns);
+    double scales[NC];
+    for (int64_t i = 0; is_scaled && i < columns; i++) {
+        scales[i] = ldexp(1, (int)exponents[first + i]);
+    }
     for (int64_t k = 0; k < source->channels * source->taps; k++) {
         const float *row =
             micropanel + (k % source->taps * source->channels + k / source->taps) * width;
+        float unscaled[NC];
+        if (is_scaled) {
+            const float factor =
+                weights->packed[factors_offset(source->channels, source->columns) + k];
+            for (int64_t i = 0; i < columns; i++)
+                unscaled[i] = (float)(row[i] * scales[i] * factor);
+            row = unscaled;
+        }
         for (int64_t column = 0; column < columns; column++) {
             const int64_t channel = group * source->columns + first + column;
             const int64_t offset = channel * source->column_stride + k * source->step;
@@ -120,7 +140,8 @@ static void unpack_micropanel(const packed_weights *weights, char *data, int64_t
 static void unpack_weights(void *context, void *data) {
     const packed_weights *weights = context;
     for (int64_t group = 0; group < weights->source.groups; group++) {
-        for (int64_t first = 0; first < weights->source.columns; first += simd.isa.nr) {
+        for (int64_t first = 0; first < weights->source.columns;
+             first += micropanel_columns(weights->source.type)) {
             unpack_micropanel(weights, data, group, first);
         }
     }
@@ -134,7 +155,7 @@ static void release_weights(void *context) {
 
 void consume_packed(tn_job *job, int input, const layer *l, const weight_source *source) {
     const bool only_moved = source->data == job->inputs[input]->data && !source->scale &&
-                            !source->winograd_size && source->type == GEMM_F32;
+                            !source->winograd_size && elements_per_word(source->type) == 1;
     packed_weights *weights =
         only_moved && l->store ? tn_alloc(job->scope, 1, sizeof *weights) : NULL;
     if (!weights) {

@@ -48,7 +48,7 @@ static features read_features(void) {
 }
 
 static void do_without_vnni(isa *level) {
-    level->gemm[GEMM_U8S8_VNNI] = NULL;
+    level->gemm[GEMM_U8S8_VNNI] = level->gemm[GEMM_PAIRED_I16] = NULL;
     level->gemm[GEMM_SCALED_I16] = level->gemm[GEMM_I16];
 }
 
@@ -141,6 +141,15 @@ int64_t cpu_cache_bytes(int level) {
 bool cpu_is_slow_on_subnormals(void) {
 #ifdef __x86_64__
     return !is_amd();
+#else
+    return false;
+#endif
+}
+
+/* On Intel's cores, additions take the multipliers' ports. */
+bool cpu_has_separate_adders(void) {
+#ifdef __x86_64__
+    return is_amd();
 #else
     return false;
 #endif

@@ -15,6 +15,7 @@ int64_t cpu_cache_bytes(int level);
 
 /* Whether a multiplication takes a hundred cycles or more if it meets a subnormal number. */
 bool cpu_is_slow_on_subnormals(void);
+bool cpu_has_separate_adders(void);
 
 /* The first makes this thread, and the tasks that it hands out, treat subnormal numbers as zero
  * (FTZ and DAZ); the second undoes that. Each gives the mode to restore. */

@@ -12,7 +12,8 @@
  * word of A or B holds 1, 2 or 4 consecutive elements along k, and k and all strides count words.
  * Integer types accumulate in i32, which wraps, and ignore `residual`, `low` and `high`.
  * GEMM_SCALED_I16 has one segment, and multiplies its sums by a[r][scale_offset] and
- * b_scales[column] before it goes on as f32 does.
+ * b_scales[column] before it goes on as f32 does. So do the paired types of paired.h, whose sums
+ * start from the row's term and b_terms[column], and for f32 have exponents in place of scales.
  *
  * A is never packed. Row r is reached through the pointer a[r], as `segments` runs of k words that
  * start at a[r] + a_offsets[segment]. A plain GEMM has one segment. A convolution has one for each
@@ -29,6 +30,7 @@
 #ifndef TENON_SIMD_ISA_GEMM_UKERNEL_H
 #define TENON_SIMD_ISA_GEMM_UKERNEL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -44,6 +46,8 @@ typedef enum gemm_type {
     GEMM_I16,          /* summed in i32 */
     GEMM_U8S8_MADDUBS, /* the same bytes without VNNI; B must keep to MAX_PAIR_SUM */
     GEMM_SCALED_I16,   /* f32 as i16 times a scale; only where that is quicker than f32 */
+    GEMM_PAIRED_I16,   /* the same by Winograd's inner product, likewise */
+    GEMM_PAIRED_F32,
     GEMM_TYPES
 } gemm_type;
 
@@ -54,8 +58,16 @@ enum { MAX_PAIR_SUM = 128 };
 enum { MAX_SCALED_K = 1 << 16 /* elements */ };
 
 static inline int elements_per_word(gemm_type type) {
-    if (type == GEMM_F32) return 1;
+    if (type == GEMM_F32 || type == GEMM_PAIRED_F32) return 1;
     return type == GEMM_U8S8_VNNI || type == GEMM_U8S8_MADDUBS ? 4 : 2;
+}
+
+static inline bool is_scaled_i16(gemm_type type) {
+    return type == GEMM_SCALED_I16 || type == GEMM_PAIRED_I16;
+}
+
+static inline bool has_scales(gemm_type type) {
+    return is_scaled_i16(type) || type == GEMM_PAIRED_F32;
 }
 
 typedef struct gemm_tile {
@@ -70,7 +82,8 @@ typedef struct gemm_tile {
     const float *residual; /* [m, n], or NULL */
     float *c;              /* [m, n] */
     int64_t ld_init, ld_residual, ldc;
-    const float *b_scales; /* [n], in whole vectors, for GEMM_SCALED_I16; else NULL */
+    const float *b_scales; /* [n], in whole vectors, if the type has scales; else NULL */
+    const float *b_terms;  /* likewise; NULL in all blocks of k but one */
     int64_t scale_offset;
     float low, high; /* infinite for no bound; a NaN stays one */
 

@@ -12,6 +12,7 @@
 #include "backends/simd/isa/gemm_ukernel.h"
 #include "backends/simd/isa/indexed.h"
 #include "backends/simd/isa/numerics.h"
+#include "backends/simd/isa/paired.h"
 #include "backends/simd/isa/training.h"
 #include "backends/simd/isa/winograd_line.h"
 
@@ -152,20 +153,24 @@ typedef struct isa {
 
     const indexed_kernels *indexed;
 
-    /* The input, output and filter transforms. The output transform also applies clamp(pixels +
-     * bias + residual). It gives false if the tile must be computed directly instead: either a
-     * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
-     * error for all. */
-    /* For GEMM_SCALED_I16, with an even count or k. A row becomes count / 2 words and then its
-     * scale, and `out` may be `x`. A row-major B[k, width] becomes [k / 2, width], and has whole
+    const paired_kernels *paired; /* if the level has those types */
+
+    /* For a scaled i16 `type`, with an even count or k. A row becomes count / 2 words and then its
+     * trailer, and `out` may be `x`. A row-major B[k, width] becomes [k / 2, width], and has whole
      * vectors. The scale of what is not finite is NaN. */
     void (*scale_rows)(float *out, int64_t out_stride, const float *x, int64_t stride, int64_t rows,
-                       int64_t count);
-    void (*scale_columns)(float *out, float *scales, const float *b, int64_t k, int64_t width);
+                       int64_t count, gemm_type type);
+    void (*scale_columns)(float *out, float *scales, const float *b, int64_t k, int64_t width,
+                          gemm_type type);
 
     void (*depthwise)(const depthwise_line *line);
     void (*winograd_line_input)(const winograd_line *line);
     void (*winograd_line_output)(const winograd_line *line);
+
+    /* The input, output and filter transforms. The output transform also applies clamp(pixels +
+     * bias + residual). It gives false if the tile must be computed directly instead: either a
+     * value is not finite, or one pixel is far smaller than the largest, which sets the rounding
+     * error for all. */
     void (*winograd_input)(const winograd_tile *q);
     bool (*winograd_output)(const winograd_tile *q);
     void (*winograd_weights)(const winograd_tile *q);

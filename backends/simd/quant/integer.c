@@ -64,6 +64,7 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
     plan->requantization.bias = plan->biases;
     if (l->winograd_size) {
         plan->winograd = (winograd){.tile_size = l->winograd_size,
+                                    .type = l->type,
                                     .geometry = &plan->geometry,
                                     .image = &plan->image,
                                     .weights = l->weights,

@@ -106,10 +106,11 @@ INLINE void vec_transpose(vec rows[LANES]) {
 
 /* VNNI and BF16 are in assembly so that the compiler cannot use them anywhere else. */
 INLINE vec vec_dot_add(gemm_type type, vec a, vec b, vec sums) {
-    if (type == GEMM_F32) return vec_fma(a, b, sums);
+    if (type == GEMM_F32 || type == GEMM_PAIRED_F32) return vec_fma(a, b, sums);
 #ifdef HAVE_DOT_INSTRUCTIONS
     if (type == GEMM_U8S8_VNNI) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    if (type == GEMM_SCALED_I16) __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    if (type == GEMM_SCALED_I16 || type == GEMM_PAIRED_I16)
+        __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     if (type == GEMM_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
 #endif
     if (type == GEMM_U8S8_MADDUBS) {
