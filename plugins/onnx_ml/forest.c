@@ -12,6 +12,7 @@ enum {
     LANES = 8,
     BLOCK_KEYS = 1 << 14, /* a block of rows stays in the cache while every tree passes over it */
     MOST_BLOCK_ROWS = 512,
+    FEW_WORDS = 1024,       /* of keys and scores, which then need no allocation */
     TASK_DESCENTS = 1 << 12 /* fewer do not repay another thread */
 };
 
@@ -199,20 +200,29 @@ static void score_all(tn_scope *s, forest *f) {
     f->block_rows = block_rows(f, tn_scope_threads(s));
     int64_t blocks = (f->rows - 1) / f->block_rows + 1;
     size_t rows = (size_t)f->block_rows * (size_t)(blocks > 1 ? tn_scope_threads(s) : 1);
-    f->keys = tn_alloc_aligned(s, rows, (size_t)(f->column_count + f->targets) * sizeof *f->keys);
+    size_t row_words = (size_t)(f->column_count + f->targets);
+    union {
+        int64_t keys[FEW_WORDS];
+        double scores[FEW_WORDS];
+    } few;
+    f->keys = rows * row_words <= FEW_WORDS
+                  ? few.keys
+                  : tn_alloc_aligned(s, rows, row_words * sizeof *f->keys);
     if (!f->keys) return;
     f->scores = (double *)(f->keys + rows * (size_t)f->column_count);
     if (blocks > 1)
         tn_parallel(s, blocks, score_block, f);
     else
         score_block(f, 0, 0);
-    tn_free(f->keys);
+    if (f->keys != few.keys) tn_free(f->keys);
+    f->keys = NULL;
+    f->scores = NULL;
 }
 
 static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                           tn_tensor **outputs) {
-    const tn_attr *trees = tn_job_attr(job, "trees"), *columns = tn_job_attr(job, "columns");
-    const tn_attr *bases = tn_job_attr(job, "bases");
+    const int64_t *packed = tn_job_attr(job, "forest")->as.ints;
+    const forest_header *header = (const forest_header *)packed;
     const char *device = tn_device_of(inputs[0]);
     bool is_on_host = strcmp(device, "cpu") == 0;
     tn_tensor *x = inputs[0];
@@ -222,17 +232,18 @@ static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
     for (int i = 0; i < job->output_count; i++)
         outputs[i] = tn_empty_host(s, job->outputs[i]->dtype, job->outputs[i]->shape);
     forest f = {.job = job,
-                .slots = tn_job_attr(job, "slots")->as.bytes,
-                .weights = tn_job_attr(job, "weights")->as.bytes,
-                .trees = trees->as.bytes,
-                .tree_count = trees->count,
-                .columns = columns->as.bytes,
-                .column_count = columns->count / (int)(sizeof(forest_column) / sizeof(int64_t)),
-                .bases = bases->count ? bases->as.floats : NULL,
-                .labels = tn_job_attr(job, "labels")->as.ints,
-                .pair_sum = tn_job_float(job, "pair_sum"),
-                .targets = tn_job_int(job, "targets"),
-                .aggregate = (int)tn_job_int(job, "aggregate"),
+                .slots = (const forest_slot *)(packed + header->slots.offset),
+                .weights = (const leaf_weight *)(packed + header->weights.offset),
+                .trees = (const forest_tree *)(packed + header->trees.offset),
+                .tree_count = header->trees.count,
+                .columns = (const forest_column *)(packed + header->columns.offset),
+                .column_count = header->columns.count,
+                .bases =
+                    header->bases.count ? (const double *)(packed + header->bases.offset) : NULL,
+                .labels = packed + header->labels.offset,
+                .pair_sum = header->pair_sum,
+                .targets = header->targets,
+                .aggregate = (int)header->aggregate,
                 .x = tn_data_ptr(x),
                 .y = tn_data_ptr(outputs[0]),
                 .classes = job->output_count > 1 ? tn_data_ptr(outputs[1]) : NULL,
@@ -249,19 +260,23 @@ static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
 
 static tn_status describe(tn_job *job) {
     const tn_dims *shape = &job->inputs[0]->shape;
-    int64_t features = tn_job_int(job, "features");
-    tn_dtype dtype = (tn_dtype)tn_job_int(job, "dtype");
+    const tn_attr *packed = tn_job_attr(job, "forest");
+    const forest_header *header = packed->as.bytes;
+    if ((size_t)packed->count < sizeof *header / sizeof(int64_t))
+        return tn_fail(job->scope, TN_ERROR_ARGUMENT, "it has no trees");
+    int64_t features = header->features;
+    tn_dtype dtype = (tn_dtype)header->dtype;
     if (dtype != TN_F32 && dtype != TN_F64)
         return tn_fail(job->scope, TN_ERROR_DTYPE, "the scores are f32 or f64");
     if (shape->rank != 2 || (shape->size[1] != TN_UNKNOWN && shape->size[1] < features))
         return tn_fail(job->scope, TN_ERROR_SHAPE,
                        "the trees read %" PRId64 " features, and the input is %s", features,
                        tn_dims_text(shape).text);
-    int labels = tn_job_attr(job, "labels")->count;
+    int64_t labels = header->labels.count;
     if (job->output_count != (labels ? 2 : 1))
         return tn_fail(job->scope, TN_ERROR_ARGUMENT, "it gives scores and, with labels, classes");
     job->outputs[0]->dtype = dtype;
-    job->outputs[0]->shape = TN_DIMS(shape->size[0], labels ? labels : tn_job_int(job, "targets"));
+    job->outputs[0]->shape = TN_DIMS(shape->size[0], labels ? labels : header->targets);
     if (labels) {
         job->outputs[1]->dtype = TN_I64;
         job->outputs[1]->shape = TN_DIMS(shape->size[0]);
@@ -276,10 +291,7 @@ const tn_op_def ml_forest_op = {
                "classes. Only the tree ensembles of ai.onnx.ml call it.",
     .inputs = "rows",
     .output_count = TN_UNKNOWN,
-    ML_ATTRIBUTES(ML_INTS("slots"), ML_INTS("trees"), ML_INTS("columns"), ML_INTS("weights"),
-                  ML_FLOATS("bases"), ML_INTS("labels"), ML_FLOAT("pair_sum", 0),
-                  ML_INT("features", 0), ML_INT("targets", 0), ML_INT("aggregate", AGGREGATE_SUM),
-                  ML_INT("dtype", 0)),
+    ML_ATTRIBUTES(ML_INTS("forest")),
     .flags = TN_OP_EVALUATED | TN_OP_STOPS_GRADIENT,
     .dtypes = TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64),
     .types = describe,

@@ -51,7 +51,7 @@ typedef struct ensemble {
  * classifier it also sets the node's first output, to the label of each row's best score. */
 tn_tensor *forest_scores(const ml_node *n, const ensemble *e, tn_dtype dtype);
 
-/* The packed form, whose lists are the attributes of onnx.Forest.
+/* The packed form, which is the attribute of onnx.Forest.
  *
  * A row's features become keys (ml_order_key), so that every test is one comparison of integers.
  * A feature has up to two columns of keys: one in which NaN is lowest, and one in which it is
@@ -75,5 +75,17 @@ typedef struct forest_tree {
 typedef struct forest_column {
     int64_t feature, nan_key;
 } forest_column;
+
+/* The lists follow it, each at its offset in words of 8 bytes. All is one attribute, since a call
+ * looks each attribute up by name, and that takes longer than a row's descent of a small tree. */
+typedef struct forest_list {
+    int64_t offset, count;
+} forest_list;
+
+typedef struct forest_header {
+    forest_list slots, trees, columns, weights, bases, labels;
+    int64_t features, targets, aggregate, dtype;
+    double pair_sum;
+} forest_header;
 
 #endif

@@ -153,8 +153,38 @@ static bool start_packer(packer *p) {
     return tn_scope_status(p->s) == TN_OK;
 }
 
-#define WORDS(name, list, count)                                                                   \
-    tn_attr_ints(name, (const int64_t *)(list), (int)((count) * (sizeof *(list) / sizeof(int64_t))))
+/* Gives the packed form, and its length in words. */
+static int64_t *join_lists(const packer *p, forest_header header, const forest_tree *trees,
+                           int *length) {
+    const ensemble *e = p->e;
+    const struct {
+        forest_list *list;
+        const void *items;
+        int64_t count;
+        size_t size;
+    } parts[] = {{&header.slots, p->slots, p->slot_count, sizeof *p->slots},
+                 {&header.trees, trees, e->root_count, sizeof *trees},
+                 {&header.columns, p->columns, p->column_count, sizeof *p->columns},
+                 {&header.weights, e->weights, e->weight_count, sizeof *e->weights},
+                 {&header.bases, e->bases, e->bases ? e->targets : 0, sizeof *e->bases},
+                 {&header.labels, e->labels, e->label_count, sizeof *e->labels}};
+    const size_t part_count = sizeof parts / sizeof *parts;
+    int64_t end = sizeof header / sizeof end;
+    for (size_t i = 0; i < part_count; i++) {
+        *parts[i].list = (forest_list){end, parts[i].count};
+        end += parts[i].count * (int64_t)(parts[i].size / sizeof end);
+    }
+    if (end > INT32_MAX) tn_fail(p->s, TN_ERROR_UNSUPPORTED, "the packed trees are over 16 GiB");
+    int64_t *words = end > INT32_MAX ? NULL : tn_scope_alloc(p->s, (size_t)end, sizeof *words);
+    if (!words) return NULL;
+    memcpy(words, &header, sizeof header);
+    for (size_t i = 0; i < part_count; i++)
+        if (parts[i].count)
+            memcpy(words + parts[i].list->offset, parts[i].items,
+                   (size_t)parts[i].count * parts[i].size);
+    *length = (int)end;
+    return words;
+}
 
 tn_tensor *forest_scores(const ml_node *n, const ensemble *e, tn_dtype dtype) {
     tn_scope *s = n->s;
@@ -173,15 +203,14 @@ tn_tensor *forest_scores(const ml_node *n, const ensemble *e, tn_dtype dtype) {
         if (p.columns[i].feature >= features) features = p.columns[i].feature + 1;
     tn_tensor *x = ml_rows(n, tn_dtype_of(n->inputs[0]) == TN_F32 ? TN_F32 : TN_F64);
     tn_tensor *results[2];
-    tn_call(s, tn_op_find(ml_forest_op.name), &x, 1,
-            ATTRS(WORDS("slots", p.slots, p.slot_count), WORDS("trees", trees, e->root_count),
-                  WORDS("columns", p.columns, p.column_count),
-                  WORDS("weights", e->weights, e->weight_count),
-                  tn_attr_floats("bases", e->bases, e->bases ? (int)e->targets : 0),
-                  tn_attr_ints("labels", e->labels, e->label_count),
-                  tn_attr_float("pair_sum", e->pair_sum), tn_attr_int("features", features),
-                  tn_attr_int("targets", e->targets), tn_attr_int("aggregate", e->aggregate),
-                  tn_attr_int("dtype", dtype)),
+    forest_header header = {.features = features,
+                            .targets = e->targets,
+                            .aggregate = e->aggregate,
+                            .dtype = dtype,
+                            .pair_sum = e->pair_sum};
+    int length = 0;
+    const int64_t *packed = join_lists(&p, header, trees, &length);
+    tn_call(s, tn_op_find(ml_forest_op.name), &x, 1, ATTRS(tn_attr_ints("forest", packed, length)),
             results, e->labels ? 2 : 1);
     if (e->labels) n->outputs[0] = results[1];
     return results[0];
