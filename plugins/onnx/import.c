@@ -168,7 +168,11 @@ static void apply_translator(onnx_node *n, const onnx_translator *translator) {
             tn_fail(n->s, TN_ERROR_FORMAT, "input %d ('%s') is not supported: it takes at most %d",
                     i, n->proto->inputs[i], translator->most_inputs);
     if (translator->attributes) onnx_check_attributes(n, translator->attributes);
-    if (succeeded(n->s)) translator->translate(n);
+    if (!succeeded(n->s)) return;
+    if (onnx_writes_buffers(n))
+        onnx_append_to_buffers(n, (tn_tensor **)n->inputs);
+    else
+        translator->translate(n);
 }
 
 static void translate_node(tn_scope *s, import_arena *arena, onnx_frame *frame,

@@ -9,10 +9,12 @@
 
 typedef struct onnx_importer {
     onnx_files files;
-    int depth;         /* of the frame being translated */
-    int called_nodes;  /* how many nodes function calls have expanded to */
-    bool has_blamed;   /* the error names a node already */
-    const char *label; /* of the node being translated */
+    int depth;                    /* of the frame being translated */
+    int called_nodes;             /* how many nodes function calls have expanded to */
+    bool has_blamed;              /* the error names a node already */
+    const char *label;            /* of the node being translated */
+    bool generates;               /* the option "generate" */
+    struct onnx_decoder *decoder; /* NULL unless that has made the caches buffers */
 } onnx_importer;
 
 /* One translation of a graph or of a function's body. */
@@ -58,6 +60,19 @@ bool onnx_translate_subgraph(tn_scope *s, const onnx_node *n, const onnx_attribu
 const onnx_attribute *onnx_attribute_of(const onnx_node *n, const char *name,
                                         onnx_attribute_type type);
 
+/* For the option "generate", in decoder.c. */
+
+/* Once the main graph has its inputs: makes its caches buffers, if it is a decoder whose can be. */
+void onnx_start_decoder(tn_scope *s, onnx_frame *frame);
+
+/* Whether the node appends to such buffers; and its translation then. `inputs` are the node's. */
+bool onnx_writes_buffers(const onnx_node *n);
+void onnx_append_to_buffers(onnx_node *n, tn_tensor **inputs);
+
+/* What stands for the value of an output of the main graph. */
+tn_tensor *onnx_decoder_output(tn_scope *s, const onnx_frame *frame, const char *name,
+                               tn_tensor *value);
+
 /* Chooses what runs each node that the model can reach, and orders the graphs. Fails with one
  * message that lists every operator for which there is nothing. */
 bool onnx_resolve(import_arena *arena, onnx_model *model);
@@ -71,7 +86,7 @@ const onnx_translator *onnx_find_legacy(const char *name, int opset);
 /* Runs a node of another domain as the plugin operator "domain.OpType", which is its `data`. */
 extern const onnx_translator onnx_foreign_translator;
 
-extern const tn_op_def onnx_deferred_op, onnx_fault_op, onnx_bit_cast_op;
+extern const tn_op_def onnx_deferred_op, onnx_fault_op, onnx_bit_cast_op, onnx_dropout_mask_op;
 tn_status onnx_save_graph(tn_scope *s, const tn_sink *sink, const tn_graph *graph);
 
 extern const tn_format onnx_model_format;

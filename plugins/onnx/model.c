@@ -118,13 +118,14 @@ static void declare_output(import_arena *arena, const onnx_frame *frame, const o
         onnx_record_labels(arena, labels, output->name);
         tn_output(s, output->name, value);
     } else if (value && read_type(arena, output, &type)) {
+        if (frame->importer->generates) value = onnx_decoder_output(s, frame, output->name, value);
         /* skl2onnx declares f64 for operators that give only f32. */
         if (type.dtype == TN_F64 && tn_dtype_of(value) == TN_F32 && !type.flags)
             value = cast_to(s, value, TN_F64);
         if (type.dtype && type.dtype != tn_dtype_of(value))
             tn_fail(s, TN_ERROR_DTYPE, "it is declared as %s, but its node gives %s",
                     tn_dtype_name(type.dtype), tn_dtype_name(tn_dtype_of(value)));
-        name_dims(s, value, &type);
+        if (!frame->importer->generates) name_dims(s, value, &type);
         if (!knows_rank(value) && type.shape.rank != TN_UNKNOWN)
             set_number(s, onnx_rank_key(arena, output->name), type.shape.rank);
         tn_output(s, output->name, value);
@@ -144,8 +145,11 @@ static void name_initializers(tn_scope *s, onnx_frame *frame) {
 static void record_model(tn_scope *s, const tn_source *source, const onnx_model *model) {
     const onnx_graph *graph = &model->graph;
     const tn_attr *fed = tn_attr_find(source->options, source->option_count, "inputs");
+    const tn_attr *generate = tn_attr_find(source->options, source->option_count, "generate");
     import_arena arena = {.s = s};
-    onnx_importer importer = {.files = {source, tn_map_new(s)}, .label = ""};
+    onnx_importer importer = {.files = {source, tn_map_new(s)},
+                              .label = "",
+                              .generates = generate && generate->as.integer};
     onnx_frame frame = {.importer = &importer, .graph = graph, .opset = model->opset};
     record_metadata(&arena, (pb_bytes){source->bytes, source->byte_count}, model->opset);
     if (model->opset > ONNX_NEWEST_OPSET)
@@ -157,6 +161,7 @@ static void record_model(tn_scope *s, const tn_source *source, const onnx_model 
         if (!*onnx_slot(&frame, graph->inputs[i].name))
             declare_input(&arena, &frame, &graph->inputs[i]);
     name_initializers(s, &frame);
+    if (importer.generates) onnx_start_decoder(s, &frame);
     onnx_translate_nodes(s, &frame);
     for (int i = 0; tn_scope_status(s) == TN_OK && i < graph->output_count; i++)
         declare_output(&arena, &frame, &graph->outputs[i]);
@@ -180,8 +185,9 @@ const tn_format onnx_model_format = {
     .name = "onnx",
     .extensions = "onnx",
     .options = (const tn_attr[]){{.name = "inputs", .kind = TN_ATTR_STRING},
-                                 {.name = "dims", .kind = TN_ATTR_STRING}},
-    .option_count = 2,
+                                 {.name = "dims", .kind = TN_ATTR_STRING},
+                                 {.name = "generate", .kind = TN_ATTR_INT}},
+    .option_count = 3,
     .probe = probe,
     .load_graph = load_graph,
     .save_graph = onnx_save_graph,

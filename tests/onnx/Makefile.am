@@ -20,6 +20,10 @@ check_PROGRAMS += tests/onnx/attention
 TESTS += tests/onnx/attention
 tests_onnx_attention_LDADD = $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/onnx/decoder
+TESTS += tests/onnx/decoder
+tests_onnx_decoder_LDADD = $(ONNX_TEST_LIBS)
+
 check_PROGRAMS += tests/onnx/opsets
 TESTS += tests/onnx/opsets
 tests_onnx_opsets_LDADD = $(ONNX_TEST_LIBS)

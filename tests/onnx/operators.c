@@ -303,6 +303,16 @@ static void seeded_sequences(void) {
     tn_graph_save(s, tap_scratch_path("seeded.onnx"), graph);
     tn_graph *saved = tn_graph_load(s, tap_scratch_path("seeded.onnx"));
     tap_ok(tn_equal(s, run_text(s, graph, ""), run_text(s, saved, "")), "saving keeps the seed");
+
+    graph =
+        load_text(s, "opset 20; const n i64[1]{1000}; const ratio f32[]{0.5}; const yes bool[]{1};"
+                     "x = Expand(ratio, n); y = Dropout<seed=4>(x, ratio, yes); out y");
+    first = run_text(s, graph, "");
+    tap_tensor(s, tn_slice(s, first, 0, 992, 1000, 1), TN_DIMS(8), VALUES(1, 0, 1, 0, 1, 1, 0, 0),
+               0, "a seeded Dropout keeps what NumPy's RandomState(4).uniform does");
+    tn_graph_save(s, tap_scratch_path("dropout.onnx"), graph);
+    saved = tn_graph_load(s, tap_scratch_path("dropout.onnx"));
+    tap_ok(tn_equal(s, first, run_text(s, saved, "")), "also once it is saved");
     tn_scope_free(s);
 }
 

@@ -1,6 +1,6 @@
 TESTS += tests/text/commands.sh
 EXTRA_DIST += tests/text/commands.sh tests/text/common.h tests/text/toy.h tests/text/data
-EXTRA_DIST += tools/peers/record_text.py tools/peers/record_unicode.py
+EXTRA_DIST += tools/peers/record_text.py tools/peers/record_unicode.py tools/peers/record_decoder.py
 
 if BUILD_TEXT
 text_programs = tests/text/chat tests/text/failures tests/text/generate tests/text/tokenizers

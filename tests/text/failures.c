@@ -51,6 +51,9 @@ int main(void) {
     survives(HAZARD_MEMORY, generate, toy_decoder(s, tn_eye(s, 3, 3, TN_F32)),
              "so does generation with past outputs");
     survives(HAZARD_MEMORY, generate, tn_graph_load(s, data_path("model")), "and with pages");
+    tn_attr buffers = tn_attr_int("generate", 1);
+    survives(HAZARD_MEMORY, generate,
+             tn_graph_load_with(s, data_path("int4/model.onnx"), &buffers, 1), "and with buffers");
     tn_scope_free(s);
     return tap_done();
 }

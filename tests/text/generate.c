@@ -186,8 +186,8 @@ static void count_progress(void *context, double share) {
     *(int *)context += share > 0 && share < 1;
 }
 
-static void check_greedy(tn_scope *s, tn_generator *g) {
-    json_t *recorded = json_load_file(data_path("greedy.json"), 0, NULL), *one;
+static void check_greedy(tn_scope *s, tn_generator *g, const char *file, const char *peer) {
+    json_t *recorded = json_load_file(data_path(file), 0, NULL), *one;
     size_t i;
     int reports = 0;
     json_array_foreach(json_object_get(recorded, "cases"), i, one) {
@@ -198,7 +198,7 @@ static void check_greedy(tn_scope *s, tn_generator *g) {
                     .repetition_penalty = json_real_value(json_object_get(one, "penalty")),
                     .on_progress = count_progress, .context = &reports);
         tap_text(completion_text(s, tn_generate(s, g, r)), text_at(one, "ids"),
-                 "greedy tokens are transformers' (%s)", text_at(one, "name"));
+                 "greedy tokens are those of %s (%s)", peer, text_at(one, "name"));
     }
     tap_ok(reports > 0, "a long prompt tells its progress");
     json_decref(recorded);
@@ -274,9 +274,17 @@ int main(void) {
 
     tn_generator *g = tn_generator_load(s, data_path("model"), NULL);
     if (tap_succeeded(s, "a Hugging Face folder loads")) {
-        check_greedy(s, g);
+        check_greedy(s, g, "greedy.json", "transformers");
         check_batch(s, g, ids, "pages");
         check_same_bits(s, g, ids);
+    }
+    char tokenizer[4096];
+    snprintf(tokenizer, sizeof tokenizer, "%s", data_path("model"));
+    tn_generator_options options = {.size = sizeof options, .tokenizer_path = tokenizer};
+    g = tn_generator_load(s, data_path("int4"), &options);
+    if (tap_succeeded(s, "a 4-bit ONNX decoder loads")) {
+        check_greedy(s, g, "int4/greedy.json", "ONNX Runtime");
+        check_batch(s, g, ids, "buffers");
     }
     tn_scope_free(s);
     return tap_done();

@@ -103,6 +103,20 @@ static const char *model_file(tn_scope *s, const char *path) {
     return path;
 }
 
+/* The ONNX importer can shape a decoder for generation. The caller's own options go first. */
+static tn_graph *load_model(tn_scope *s, const tn_generator_options *o) {
+    const char *extension = strrchr(o->model_path, '.');
+    int count = o->load_option_count;
+    if (!extension || strcmp(extension, ".onnx") != 0 || count < 0 || (count && !o->load_options) ||
+        tn_attr_find(o->load_options, count, "generate"))
+        return tn_graph_load_with(s, o->model_path, o->load_options, count);
+    tn_attr *options = tn_scope_alloc(s, (size_t)count + 1, sizeof *options);
+    if (!options) return NULL;
+    for (int i = 0; i < count; i++) options[i] = o->load_options[i];
+    options[count] = tn_attr_int("generate", 1);
+    return tn_graph_load_with(s, o->model_path, options, count + 1);
+}
+
 /* The tokenizer first: it fails sooner, and its JSON is gone before the weights come. */
 tn_generator *tn_generator_load(tn_scope *s, const char *path,
                                 const tn_generator_options *options) {
@@ -115,8 +129,7 @@ tn_generator *tn_generator_load(tn_scope *s, const char *path,
     o.model_path = model_file(s, path);
     if (!o.tokenizer_path) o.tokenizer_path = path;
     tn_tokenizer *tokenizer = *o.tokenizer_path ? tn_tokenizer_load(s, o.tokenizer_path) : NULL;
-    tn_graph *graph = tn_graph_load_with(s, o.model_path, o.load_options, o.load_option_count);
-    tn_plan *plan = tn_plan_new(s, graph, o.plan_options);
+    tn_plan *plan = tn_plan_new(s, load_model(s, &o), o.plan_options);
     tn_generator *g = tn_generator_new(s, plan, tokenizer, &o);
     if (plan) tn_fail_context(s, "%s", path);
     return tn_drop_since(s, mark, g);

@@ -2,10 +2,17 @@
  * present.N.key are the next run's past_key_values.N.key, [batch, heads, length, size].
  *
  * Each sequence has runs of its own, so there is no padding, and no sequence affects another. A
- * decoder without a cache is given the whole sequence each time. */
+ * decoder without a cache is given the whole sequence each time.
+ *
+ * Under the importer's option "generate" the caches are buffers with room to spare, which are both
+ * a run's inputs and its outputs. */
 #include "lib/text/generate/generator.h"
 
-enum { LENGTH_DIM = -2 };
+enum { LENGTH_DIM = -2, GROWTH = 256 };
+
+static bool has_buffers(const tn_generator *g) {
+    return tn_graph_metadata(g->graph, "language_model.cache") != NULL;
+}
 
 typedef enum input_role {
     ROLE_IDS,
@@ -132,7 +139,7 @@ static bool share(tn_scope *s, tn_generator *g, sequence *to, const sequence *fr
     tn_tensor **past = tn_scope_alloc(s, (size_t)inputs, sizeof *past);
     for (int i = 0; past && i < inputs; i++) {
         past[i] = from->past[i];
-        if (!past[i] || count == from->cached) continue;
+        if (!past[i] || count == from->cached || has_buffers(g)) continue;
         if ((size_t)tn_size(past[i], LENGTH_DIM) != from->cached) return true;
         past[i] = tn_slice(s, past[i], LENGTH_DIM, 0, (int64_t)count, 1);
     }
@@ -145,12 +152,61 @@ static bool reserve(tn_scope *s, tn_generator *g, sequence *q) {
     return is_ok(s);
 }
 
-static tn_tensor *empty_past(tn_scope *s, const tn_generator *g, const tn_value *value) {
+static tn_tensor *zero_past(tn_scope *s, const tn_generator *g, const tn_value *value,
+                            size_t length) {
     tn_dims shape = value->shape;
     for (int i = 0; i < shape.rank; i++)
         if (shape.size[i] == TN_UNKNOWN) shape.size[i] = i == shape.rank - 1 ? g->head_size : 1;
-    shape.size[shape.rank + LENGTH_DIM] = 0;
+    shape.size[shape.rank + LENGTH_DIM] = (int64_t)length;
     return tn_zeros(s, value->dtype, shape);
+}
+
+static bool is_shared(const tn_generator *g, const sequence *q, int input) {
+    for (const sequence *other = g->sequences; other < g->sequences + g->sequence_count; other++)
+        if (other != q && other->past && other->past[input] == q->past[input]) return true;
+    return false;
+}
+
+/* Gives the sequence buffers of its own, with room for all its tokens. They are replaced one at a
+ * time, so that little is held twice. */
+static bool make_room(tn_scope *s, tn_generator *g, sequence *q) {
+    int inputs = tn_graph_input_count(g->graph);
+    if (!q->past && !hold(s, g, q, tn_scope_alloc(s, (size_t)inputs, sizeof *q->past), 0))
+        return false;
+    for (int i = 0; i < inputs; i++) {
+        tn_tensor *old = q->past[i];
+        size_t room = old ? (size_t)tn_size(old, LENGTH_DIM) : 0, needed = q->tokens.count;
+        if (g->inputs[i].role != ROLE_PAST || (room >= needed && !is_shared(g, q, i))) continue;
+        if (room < needed) needed = MAX(needed, room + room / 2);
+        uint64_t mark = tn_mark(s);
+        tn_tensor *fresh =
+            zero_past(s, g, tn_graph_input(g->graph, i), (needed / GROWTH + 1) * GROWTH);
+        if (q->cached)
+            tn_copy_(s, tn_slice(s, fresh, LENGTH_DIM, 0, (int64_t)q->cached, 1),
+                     tn_slice(s, old, LENGTH_DIM, 0, (int64_t)q->cached, 1));
+        if (!is_ok(s) || !keep_in(s, &q->holder, fresh)) return false;
+        tn_drop_since(s, mark, NULL);
+        tn_drop(q->holder, old);
+        q->past[i] = fresh;
+    }
+    return true;
+}
+
+/* Needs every output beforehand, and so the shape of the logits. */
+static bool can_run_in_place(const tn_generator *g) {
+    const tn_dims *logits = &tn_graph_output(g->graph, g->logits_output)->shape;
+    return has_buffers(g) && logits->rank == 3 && logits->size[1] == 1 && g->vocabulary_size > 0;
+}
+
+static tn_status run_in_place(tn_scope *s, tn_generator *g, tn_tensor *const *inputs,
+                              tn_tensor **outputs) {
+    int input_count = tn_graph_input_count(g->graph);
+    tn_dtype dtype = tn_graph_output(g->graph, g->logits_output)->dtype;
+    outputs[g->logits_output] = tn_empty(s, dtype, TN_DIMS(1, 1, g->vocabulary_size));
+    for (int i = 0; i < input_count; i++)
+        if (g->inputs[i].role == ROLE_PAST) outputs[g->inputs[i].present] = inputs[i];
+    return tn_plan_run_into(s, g->plan, inputs, input_count, outputs,
+                            tn_graph_output_count(g->graph));
 }
 
 /* An input for the tokens [first, end). */
@@ -158,7 +214,8 @@ static tn_tensor *make_input(tn_scope *s, const tn_generator *g, const sequence 
                              size_t first, size_t end) {
     const tn_value *value = tn_graph_input(g->graph, index);
     input_role role = g->inputs[index].role;
-    if (role == ROLE_PAST) return first ? q->past[index] : empty_past(s, g, value);
+    if (role == ROLE_PAST)
+        return first || has_buffers(g) ? q->past[index] : zero_past(s, g, value, 0);
     bool is_scalar = role == ROLE_USES_CACHE || role == ROLE_LOGIT_COUNT;
     size_t count = is_scalar ? 1 : role == ROLE_MASK ? end : end - first;
     int64_t *numbers = tn_scope_alloc(s, count, sizeof *numbers);
@@ -188,9 +245,12 @@ static tn_tensor *run_one(tn_scope *s, tn_generator *g, sequence *q) {
     uint64_t mark = tn_mark(s);
     tn_tensor **inputs = tn_scope_alloc(s, (size_t)input_count, sizeof *inputs);
     tn_tensor **outputs = tn_scope_alloc(s, (size_t)output_count, sizeof *outputs);
-    if (!outputs) return NULL;
+    if (!outputs || (has_buffers(g) && !make_room(s, g, q))) return NULL;
     for (int i = 0; i < input_count; i++) inputs[i] = make_input(s, g, q, i, first, end);
-    if (tn_plan_run(s, g->plan, inputs, input_count, outputs, output_count) != TN_OK) return NULL;
+    tn_status status = can_run_in_place(g)
+                           ? run_in_place(s, g, inputs, outputs)
+                           : tn_plan_run(s, g->plan, inputs, input_count, outputs, output_count);
+    if (status != TN_OK) return NULL;
 
     tn_tensor *all = outputs[g->logits_output];
     tn_tensor *last = tn_select(s, tn_reshape(s, all, TN_DIMS(-1, tn_size(all, -1))), 0, -1);

@@ -229,6 +229,15 @@ static void draw(translation *t) {
     t->out[0] = dtype == TN_F32 ? drawn : cast(t, drawn, dtype);
 }
 
+/* Only the importer makes one, with a key of its own. */
+static void dropout_mask(translation *t) {
+    const tn_node *key = tn_graph_node(t->graph, input_value(t, 1)->producer);
+    wire *kept = emit(t, "Dropout", WIRES(t->in[0], t->in[2], scalar(t, 1, TN_BOOL)), 2);
+    const tn_attr *seed = key ? tn_attr_find(key->attrs, key->attr_count, "seed") : NULL;
+    if (seed) with_int(kept, "seed", seed->as.ints[0]);
+    t->out[0] = sibling(kept, 1);
+}
+
 const translator sampling_translators[] = {
     {"fft", fourier, NULL, true, NULL},
     {"grid_sample", grid_sample, "GridSample", true, has_usual_grid},
@@ -236,6 +245,7 @@ const translator sampling_translators[] = {
     {"interpolate", pick_nearest, NULL, false, picks_as_pytorch},
     {"interpolate", resize, NULL, false, can_resize},
     {"nms", nms, NULL, false, takes_f32},
+    {"onnx.DropoutMask", dropout_mask, NULL, false, NULL},
     {"rand", draw, "RandomUniformLike", false, draws_afresh},
     {"randn", draw, "RandomNormalLike", false, draws_afresh},
     {"random_key", random_key, NULL, false, NULL},

@@ -129,7 +129,13 @@ static void dropout(onnx_node *n) {
                            ? tn_scalar(s, onnx_float(n, "ratio", 0.5), TN_F32)
                            : onnx_scalar_input(n, 1);
     ratio = tn_where(s, onnx_scalar_input(n, 2), cast_to(s, ratio, TN_F32), tn_int(s, 0));
-    n->outputs[1] = tn_ge(s, draw(n, "rand", tn_shape_tensor(s, x), TN_F32), ratio);
+    tn_tensor *sizes = tn_shape_tensor(s, x);
+    int64_t seed = seed_of(n);
+    if (onnx_has(n, "seed") && seed >= 0 && seed <= UINT32_MAX) /* as the reference takes them */
+        n->outputs[1] =
+            APPLY(s, onnx_dropout_mask_op.name, x, next_random_key(s, sizes, &seed), ratio);
+    else
+        n->outputs[1] = tn_ge(s, draw(n, "rand", sizes, TN_F32), ratio);
     tn_tensor *scaled = tn_div(s, widened(s, x), tn_sub(s, tn_int(s, 1), ratio));
     onnx_give(n, tn_where(s, n->outputs[1], scaled, tn_int(s, 0)));
 }

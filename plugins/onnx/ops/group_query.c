@@ -37,6 +37,7 @@ typedef struct attention_memo {
     tn_tensor *is_first;       /* whether S = T */
     tn_tensor *is_ragged;      /* whether some row's tokens do not start at T - S */
     tn_tensor *positions;      /* [B, S] */
+    tn_tensor *rows;           /* [B, 1]: 0, 1 and so on */
     tn_tensor *valid;          /* [B, 1, 1, 1, T]: the keys that a row has */
     tn_tensor *ahead;          /* [B, 1, 1, S, T]: a key's position less the query's */
 
@@ -77,6 +78,7 @@ static attention_memo *lengths_of(const onnx_node *n) {
     starts = tn_where(s, fits, starts, zero);
     m->is_ragged = tn_any(s, tn_ne(s, starts, m->before), TN_DIMS(), false);
     m->positions = tn_add(s, starts, count_to(s, count));
+    m->rows = tn_unsqueeze(s, count_to(s, size_along(s, in[QUERY], 0)), 1);
 
     tn_tensor *keys = count_to(s, tn_add(s, count, tn_minimum(s, m->before, capacity)));
     tn_tensor *queries = tn_unsqueeze(s, tn_unsqueeze(s, tn_unsqueeze(s, m->positions, 2), 1), 1);
@@ -182,10 +184,22 @@ static tn_graph *cache_graph(const onnx_node *n, const attention_memo *m, tn_ten
     return tn_graph_finish(n->s, s);
 }
 
+/* Into caches that are known to have room. */
+static void write_buffers(onnx_node *n, const attention_memo *m, tn_tensor *const *fresh) {
+    tn_scope *s = n->s;
+    for (int i = 0; i < 2; i++)
+        n->outputs[1 + i] = tn_apply(
+            s, "index_put",
+            INPUTS(n->inputs[PAST_KEY + i], tn_transpose(s, fresh[i], 1, 2), m->rows, m->positions),
+            ATTRS(tn_attr_ints("dims", (const int64_t[]){0, 2}, 2), tn_attr_int("wrap", 0)));
+}
+
 /* Sets the outputs present_key and present_value. Rows of one length, as in most runs, take one
  * copy. */
 static void update_caches(onnx_node *n, const attention_memo *m, tn_tensor *const *fresh) {
-    if (onnx_given(n, PAST_KEY)) {
+    if (onnx_writes_buffers(n)) {
+        write_buffers(n, m, fresh);
+    } else if (onnx_given(n, PAST_KEY)) {
         tn_graph *ragged = cache_graph(n, m, fresh, true);
         tn_cond(n->s, m->is_ragged, ragged, cache_graph(n, m, fresh, false), n->outputs + 1, 2);
     } else {
