@@ -61,6 +61,7 @@ gpu_texts += $(srcdir)/backends/gpu/kernels/sort_across.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/sort_blocks.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/spread.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/transpose.cl
+gpu_texts += $(srcdir)/backends/gpu/kernels/width.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/warp.cl
 
 nodist_backends_gpu_libgpu_la_SOURCES = backends/gpu/texts.c

@@ -2,6 +2,7 @@
 #include "backends/gpu/layer.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     TILES_PER_UNIT = 4, /* enough to keep a compute unit busy while some wait at a barrier */
@@ -29,7 +30,7 @@ static const tn_epilogue *epilogue_of(const tn_job *job) {
     return job->prepared ? job->prepared : &none;
 }
 
-static gpu_epilogue epilogue_arguments(const tn_job *job) {
+gpu_epilogue layer_epilogue(const tn_job *job) {
     const tn_epilogue *e = epilogue_of(job);
     gpu_epilogue a = {.dtype = job->dtype,
                       .has_bias = optional_input(job, LAYER_BIAS) != NULL,
@@ -43,13 +44,18 @@ static gpu_epilogue epilogue_arguments(const tn_job *job) {
 }
 
 layer layer_of(const tn_job *job, int64_t batch, int64_t m, int64_t n, int64_t k) {
-    int64_t tiles = batch * divide_up(m, TILE) * divide_up(n, TILE);
+    return layer_with_tiles(job, TILE, batch, m, n, k);
+}
+
+layer layer_with_tiles(const tn_job *job, int rows, int64_t batch, int64_t m, int64_t n,
+                       int64_t k) {
+    int64_t tiles = batch * divide_up(m, rows) * divide_up(n, TILE);
     int64_t wanted = (int64_t)TILES_PER_UNIT * gpu_traits_of(job->device)->compute_units;
     int64_t splits = min(min(wanted / max(tiles, 1), k / MIN_K_PER_SPLIT), MAX_SPLITS);
     int64_t k_per_split = max(divide_up(k, max(splits, 1) * TILE_K), 1) * TILE_K;
     return (layer){.channels = n,
                    .plane = 1,
-                   .tiling = {.epilogue = epilogue_arguments(job),
+                   .tiling = {.epilogue = layer_epilogue(job),
                               .m = (int32_t)m,
                               .n = (int32_t)n,
                               .k = (int32_t)k,
@@ -105,12 +111,25 @@ tn_status layer_start(const tn_job *job, layer *l) {
     return tn_scope_status(job->scope);
 }
 
-static tn_status finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int splits) {
+/* Partial sums are few and wide, so they gain more from many work-items than from packs. */
+static int finish_width(const tn_job *job, const layer *l, int splits) {
+    const int pack = gpu_pack_of(job->dtype);
+    bool fits = splits <= 0 && tn_dtype_in(job->dtype, TN_DTYPES_FLOAT) &&
+                (l->plane == 1 ? l->channels : l->plane) % pack == 0;
+    static const int accessed[] = {0, 3, 4};
+    for (int i = 0; i < 3; i++)
+        fits &= gpu_is_aligned(l->work.buffers[accessed[i]], GPU_PACK_BYTES);
+    return fits ? pack : 1;
+}
+
+tn_status layer_finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int splits) {
     finish_arguments a = {epilogue, (uint32_t)l->tiling.count, splits, divisor_of(l->plane),
                           divisor_of(l->channels)};
-    gpu_work work = l->work;
-    work.program = PROGRAM_FINISH_LAYER;
-    work.groups = divide_up(a.count, GROUP_SIZE);
+    const int width = finish_width(job, l, splits);
+    gpu_work work = {PROGRAM_FINISH_LAYER, l->work.variant, divide_up(a.count / width, GROUP_SIZE),
+                     .defines = {{"PACKED", width > 1}}};
+    memcpy(work.buffers, l->work.buffers, sizeof work.buffers);
+    work.buffers[1] = work.buffers[2] = (gpu_memory){0};
     return gpu_run(job, &work, &a, sizeof a);
 }
 
@@ -120,12 +139,14 @@ tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program
     work.program = program;
     work.groups = l->tiles * l->tiling.splits;
     tn_status status = gpu_run(job, &work, arguments, bytes);
-    return l->tiling.splits > 1 ? finish(job, l, l->tiling.epilogue, l->tiling.splits) : status;
+    return l->tiling.splits > 1 ? layer_finish(job, l, l->tiling.epilogue, l->tiling.splits)
+                                : status;
 }
 
 /* A 16-bit product that was rounded before its bias could overflow where the sum does not. */
 static tn_status accumulate_on_bias(const tn_job *job, const layer *l, gpu_gemm gemm) {
-    if (finish(job, l, (gpu_epilogue){.dtype = job->dtype, .has_bias = true}, FROM_ZERO) != TN_OK)
+    if (layer_finish(job, l, (gpu_epilogue){.dtype = job->dtype, .has_bias = true}, FROM_ZERO) !=
+        TN_OK)
         return tn_scope_status(job->scope);
     gemm.bias = (gpu_memory){0};
     gemm.activation = GPU_IDENTITY;
@@ -156,6 +177,6 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     if (status != TN_OK) return tn_scope_status(job->scope) != TN_OK;
     if (applied) rest.has_bias = false;
     if (applied && is_relu) rest.activation = ACTIVATION_NONE;
-    if (rest.has_bias || rest.activation || rest.residual) finish(job, l, rest, FROM_OUTPUT);
+    if (rest.has_bias || rest.activation || rest.residual) layer_finish(job, l, rest, FROM_OUTPUT);
     return true;
 }

@@ -29,6 +29,12 @@ typedef struct layer {
 /* `batch` GEMMs of [m, k] and [k, n]. If there are too few tiles for the device, k is split. */
 layer layer_of(const tn_job *job, int64_t batch, int64_t m, int64_t n, int64_t k);
 
+/* The same with tiles of so many rows, and not TILE. */
+layer layer_with_tiles(const tn_job *job, int rows, int64_t batch, int64_t m, int64_t n, int64_t k);
+
+/* The job's bias, and the epilogue that job->prepared starts with, for the kernels. */
+gpu_epilogue layer_epilogue(const tn_job *job);
+
 /* For a layer that some kernel other than a tiled one will run. */
 void layer_keep_unsplit(layer *l);
 
@@ -37,6 +43,9 @@ tn_status layer_reshape(tn_job *job, const layer *l);
 
 /* For `run`: makes the bias and the residual contiguous, and fills in the buffers. */
 tn_status layer_start(const tn_job *job, layer *l);
+
+/* Applies an epilogue to the sum of so many partial sums, or to FROM_OUTPUT or FROM_ZERO. */
+tn_status layer_finish(const tn_job *job, const layer *l, gpu_epilogue epilogue, int splits);
 
 /* Launches a tiled kernel, and adds up its splits. */
 tn_status layer_run_tiles(const tn_job *job, const layer *l, gpu_program program,

@@ -1,4 +1,6 @@
 /* What GEMMs and convolutions share: the epilogue, and the tiled GEMM in local memory. */
+#include "width.cl"
+
 #if VARIANT == VARIANT_INTEGER
 FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) { return x; }
 #else
@@ -34,19 +36,44 @@ FUNCTION addends load_addends(ARGUMENT const gpu_epilogue *e, layer_memory buffe
     return own;
 }
 
-FUNCTION void apply_epilogue(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
-                             addends own, number sum) {
+FUNCTION number finished(ARGUMENT const gpu_epilogue *e, addends own, number sum) {
     if (e->has_bias) sum = plus(sum, own.bias);
     if (e->residual == RESIDUAL_FIRST) sum = plus(as_stored(e->dtype, sum), own.residual);
     if (e->activation != ACTIVATION_NONE) sum = activate(e, as_stored(e->dtype, sum));
     if (e->residual == RESIDUAL_LAST) sum = plus(as_stored(e->dtype, sum), own.residual);
-    store(buffers.output, e->dtype, at, sum);
+    return sum;
+}
+
+FUNCTION void apply_epilogue(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
+                             addends own, number sum) {
+    store(buffers.output, e->dtype, at, finished(e, own, sum));
+}
+
+/* Finishes and stores WIDTH sums, which are of one channel or else of consecutive ones. */
+FUNCTION void finish_lanes(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
+                           int channel, bool lanes_are_channels, number sums[WIDTH]) {
+    number biases[WIDTH], residuals[WIDTH];
+    number bias = e->has_bias && !lanes_are_channels ? load(buffers.bias, e->dtype, channel) : 0;
+    EACH_LANE biases[lane] = residuals[lane] = bias;
+    if (e->has_bias && lanes_are_channels) load_lanes(buffers.bias, e->dtype, channel, biases);
+    if (e->residual) load_lanes(buffers.residual, e->dtype, at, residuals);
+    EACH_LANE {
+        addends own = {biases[lane], residuals[lane]};
+        sums[lane] = finished(e, own, sums[lane]);
+    }
+    store_lanes(buffers.output, e->dtype, at, sums);
 }
 
 FUNCTION void finish_element(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
                              int channel, number sum) {
     apply_epilogue(e, buffers, at, load_addends(e, buffers, at, channel), sum);
 }
+
+/* A work-item has MR rows of its group's tile, which is TILE_ROWS x TILE. */
+#ifndef MR
+#define MR 4
+#endif
+#define TILE_ROWS (16 * MR)
 
 /* A work-group's tile of C, and its range of k. */
 typedef struct tile_origin {
@@ -55,10 +82,10 @@ typedef struct tile_origin {
 } tile_origin;
 
 FUNCTION tile_origin find_tile(ARGUMENT const gpu_tiling *t) {
-    uint32_t m_tiles = (t->m - 1) / TILE + 1, n_tiles = (t->n - 1) / TILE + 1;
+    uint32_t m_tiles = (t->m - 1) / TILE_ROWS + 1, n_tiles = (t->n - 1) / TILE + 1;
     uint32_t group = GROUP_ID;
     tile_origin p;
-    p.row0 = group % m_tiles * TILE;
+    p.row0 = group % m_tiles * TILE_ROWS;
     p.column0 = group / m_tiles % n_tiles * TILE;
     p.split = group / m_tiles / n_tiles % t->splits;
     p.batch = group / m_tiles / n_tiles / t->splits;
@@ -68,9 +95,9 @@ FUNCTION tile_origin find_tile(ARGUMENT const gpu_tiling *t) {
 }
 
 /* The GEMM takes BK steps of k at a time. One stage in local memory is A's tile, transposed, and
- * then B's, each [BK, TILE_LD]. There are two stages, for double buffering: the next is loaded
- * while one is multiplied. A work-item loads LOADS_PER_ITEM elements of each matrix, and keeps its
- * MR x 8 accumulators in registers. */
+ * then B's: [BK, A_LD] and [BK, TILE_LD]. There are two stages, for double buffering: the next is
+ * loaded while one is multiplied. A work-item loads LOADS_PER_ITEM elements of each matrix, and
+ * keeps its MR x 8 accumulators in registers. */
 #if VARIANT == VARIANT_INTEGER
 #define ACC uint64_t /* which wraps round */
 #define BK (TILE_K / 2)
@@ -84,10 +111,10 @@ FUNCTION tile_origin find_tile(ARGUMENT const gpu_tiling *t) {
 typedef EIGHT(ACC) acc_row;
 
 #define TILE_LD (TILE + 4)
-#define B_OFFSET (BK * TILE_LD)
-#define STAGE_SIZE (2 * B_OFFSET)
+#define A_LD (TILE_ROWS + 4)
+#define B_OFFSET (BK * A_LD)
+#define STAGE_SIZE (B_OFFSET + BK * TILE_LD)
 #define LOADS_PER_ITEM (TILE * BK / GROUP_SIZE)
-#define MR 4
 #define EACH_LOAD UNROLL for (int n = 0; n < LOADS_PER_ITEM; n++)
 #define EACH_ACC_ROW UNROLL for (int i = 0; i < MR; i++)
 
@@ -96,8 +123,9 @@ typedef EIGHT(ACC) acc_row;
 #define ITEM_ROW (LOCAL_ID / 4 % 16 * MR)
 #define ITEM_COLUMN (LOCAL_ID / 64 * 32 + LOCAL_ID % 4 * 8)
 
-/* A work-item's share of loading A or B, whose side is m or n. For coalesced reads, neighbours go
- * along the dimension with the smaller stride, and a work-item's own elements along the other. */
+/* A work-item's share of loading A or B of a square tile, whose side is m or n. For coalesced
+ * reads, neighbours go along the dimension with the smaller stride, and a work-item's own elements
+ * along the other. */
 typedef struct tile_loader {
     bool k_is_contiguous;
     uint32_t at, step; /* in the matrix: its next element, and from one to the next */
@@ -146,7 +174,7 @@ FUNCTION void multiply_stage(LOCAL const ACC *stage, acc_row acc[MR]) {
     LOCAL const ACC *b_tile = stage + B_OFFSET + ITEM_COLUMN;
     UNROLL for (int k = 0; k < BK; k++) {
         acc_row b_row = LOAD_EIGHT(ACC, b_tile + k * TILE_LD);
-        EACH_ACC_ROW acc[i] = a_tile[k * TILE_LD + i] * b_row + acc[i];
+        EACH_ACC_ROW acc[i] = a_tile[k * A_LD + i] * b_row + acc[i];
     }
 }
 
@@ -182,11 +210,11 @@ FUNCTION void finish_run(ARGUMENT const gpu_epilogue *e, layer_memory buffers, c
  * so that the writes coalesce. A work-item then has one column, which starts at `column_at` in the
  * output; that is negative past the last column. An element's channel is `channel`, plus its row if
  * channels are rows. */
-#define STORED_ROWS (2 * STAGE_SIZE / TILE_LD)
+#define STORED_ROWS (4 * BK)
 FUNCTION void store_tile(ARGUMENT const gpu_tiling *t, layer_memory buffers, tile_origin p,
                          LOCAL ACC *tiles, const acc_row acc[MR], int column_at, int row_stride,
                          int channel, bool channels_are_rows) {
-    UNROLL for (int first_row = 0; first_row < TILE; first_row += STORED_ROWS) {
+    UNROLL for (int first_row = 0; first_row < TILE_ROWS; first_row += STORED_ROWS) {
         if (first_row) BARRIER();
         if (ITEM_ROW / STORED_ROWS == first_row / STORED_ROWS) {
             LOCAL ACC *own = tiles + ITEM_ROW % STORED_ROWS * TILE_LD + ITEM_COLUMN;
