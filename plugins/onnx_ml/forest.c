@@ -19,6 +19,7 @@ enum {
 typedef struct forest {
     const tn_job *job;
     const forest_slot *slots;
+    const forest_direct_slot *direct_slots;
     const forest_tree *trees;
     const forest_column *columns;
     const leaf_weight *weights;
@@ -95,6 +96,31 @@ descend(const forest *f, key_source source, const void *from, uint32_t height, u
     }
 }
 
+/* The same for a group's rows of the input. Gives false, and leaves `at`, if it may have met NaN.
+ */
+static inline bool descend_directly(const forest *f, const float *rows, forest_tree tree,
+                                    uint32_t *at) {
+    const forest_direct_slot *slots = f->direct_slots;
+    const int64_t features = f->features;
+    uint32_t places[LANES];
+    float sums[2] = {0};
+    for (int lane = 0; lane < LANES; lane++) places[lane] = tree.root;
+    for (uint32_t moved = 1; tree.height && moved; tree.height--) {
+        moved = 0;
+#pragma GCC unroll 8
+        for (int lane = 0; lane < LANES; lane++) {
+            const forest_direct_slot *slot = &slots[places[lane]];
+            float value = rows[lane * features + slot->feature];
+            sums[lane % 2] += value;
+            moved |= slot->next ^ places[lane];
+            places[lane] = slot->next + (value >= slot->least);
+        }
+    }
+    if (isnan(sums[0] + sums[1])) return false;
+    memcpy(at, places, sizeof places);
+    return true;
+}
+
 /* A minimum or a maximum starts as NaN. */
 static inline void add_leaf(const forest *f, uint32_t slot, double *scores) {
     int64_t leaf = f->slots[slot].threshold;
@@ -117,12 +143,11 @@ static void score_groups(const forest *f, int64_t first, int64_t groups, int64_t
         for (int64_t group = 0; group < groups; group++) {
             uint32_t at[LANES];
             for (int lane = 0; lane < LANES; lane++) at[lane] = f->trees[t].root;
-            if (f->skips_keys)
-                descend(f, F32_OF_GROUP,
-                        (const float *)f->x + (first + group * LANES) * f->features,
-                        f->trees[t].height, at);
-            else
+            const float *rows = (const float *)f->x + (first + group * LANES) * f->features;
+            if (!f->skips_keys)
                 descend(f, KEYS_OF_GROUP, keys + group * group_keys, f->trees[t].height, at);
+            else if (!descend_directly(f, rows, f->trees[t], at))
+                descend(f, F32_OF_GROUP, rows, f->trees[t].height, at);
 #pragma GCC unroll 8
             for (int lane = 0; lane < LANES; lane++)
                 add_leaf(f, at[lane], scores + (group * LANES + lane) * f->targets);
@@ -193,10 +218,6 @@ static int64_t block_rows(const forest *f, int threads) {
 }
 
 static void score_all(tn_scope *s, forest *f) {
-    int64_t tests = 0;
-    for (int64_t t = 0; t < f->tree_count && tests < f->column_count; t++)
-        tests += f->trees[t].height;
-    f->skips_keys = tests < f->column_count && !f->reads_f64;
     f->block_rows = block_rows(f, tn_scope_threads(s));
     int64_t blocks = (f->rows - 1) / f->block_rows + 1;
     size_t rows = (size_t)f->block_rows * (size_t)(blocks > 1 ? tn_scope_threads(s) : 1);
@@ -233,6 +254,8 @@ static tn_status evaluate(tn_scope *s, const tn_job *job, tn_tensor *const *inpu
         outputs[i] = tn_empty_host(s, job->outputs[i]->dtype, job->outputs[i]->shape);
     forest f = {.job = job,
                 .slots = (const forest_slot *)(packed + header->slots.offset),
+                .direct_slots = (const forest_direct_slot *)(packed + header->direct_slots.offset),
+                .skips_keys = header->direct_slots.count && job->dtype != TN_F64,
                 .weights = (const leaf_weight *)(packed + header->weights.offset),
                 .trees = (const forest_tree *)(packed + header->trees.offset),
                 .tree_count = header->trees.count,

@@ -68,6 +68,13 @@ typedef struct forest_slot {
     uint32_t column, next;
 } forest_slot;
 
+/* The same slot for a row of f32 without NaN, which then needs no keys: plus 1 if the feature is at
+ * least `least`. That is NaN for a leaf. Only a forest that makes few tests of a row has these. */
+typedef struct forest_direct_slot {
+    float least;
+    uint32_t feature, next, padding;
+} forest_direct_slot;
+
 typedef struct forest_tree {
     uint32_t root, height;
 } forest_tree;
@@ -83,7 +90,7 @@ typedef struct forest_list {
 } forest_list;
 
 typedef struct forest_header {
-    forest_list slots, trees, columns, weights, bases, labels;
+    forest_list slots, direct_slots, trees, columns, weights, bases, labels;
     int64_t features, targets, aggregate, dtype;
     double pair_sum;
 } forest_header;

@@ -1,5 +1,6 @@
 /* Packs an ensemble for onnx.Forest. A node's two children lie side by side, as copies, so nodes
  * may share a child. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -153,16 +154,49 @@ static bool start_packer(packer *p) {
     return tn_scope_status(p->s) == TN_OK;
 }
 
+/* The least f32 whose key is above the threshold, or NaN. */
+static float least_above(int64_t threshold) {
+    if (threshold >= ml_order_key(INFINITY)) return NAN;
+    if (threshold < ml_order_key(-INFINITY)) return -INFINITY;
+    int64_t bits = llabs(threshold);
+    double size;
+    memcpy(&size, &bits, sizeof size);
+    float near = (float)fmin(size, FLT_MAX) * (threshold < 0 ? -1.0F : 1.0F);
+    return ml_order_key(near) > threshold ? near : nextafterf(near, INFINITY);
+}
+
+/* NULL if making a row's keys pays, since its descents make more tests than there are keys. */
+static forest_direct_slot *direct_slots(const packer *p, const forest_tree *trees) {
+    int64_t tests = 0;
+    for (int32_t i = 0; i < p->e->root_count; i++) tests += trees[i].height;
+    if (tests >= p->column_count) return NULL;
+    /* A program may have its CPU take subnormal numbers for zero. */
+    for (uint32_t i = 0; i < p->slot_count; i++)
+        if (p->slots[i].threshold >= ml_order_key(-FLT_MIN) &&
+            p->slots[i].threshold < ml_order_key(FLT_MIN))
+            return NULL;
+    forest_direct_slot *all = tn_scope_alloc(p->s, (size_t)p->slot_count + 1, sizeof *all);
+    for (uint32_t i = 0; all && i < p->slot_count; i++) {
+        const forest_slot *slot = &p->slots[i];
+        all[i] =
+            (forest_direct_slot){least_above(slot->threshold),
+                                 (uint32_t)p->columns[slot->column].feature, .next = slot->next};
+    }
+    return all;
+}
+
 /* Gives the packed form, and its length in words. */
 static int64_t *join_lists(const packer *p, forest_header header, const forest_tree *trees,
                            int *length) {
     const ensemble *e = p->e;
+    const forest_direct_slot *direct = direct_slots(p, trees);
     const struct {
         forest_list *list;
         const void *items;
         int64_t count;
         size_t size;
     } parts[] = {{&header.slots, p->slots, p->slot_count, sizeof *p->slots},
+                 {&header.direct_slots, direct, direct ? p->slot_count : 0, sizeof *direct},
                  {&header.trees, trees, e->root_count, sizeof *trees},
                  {&header.columns, p->columns, p->column_count, sizeof *p->columns},
                  {&header.weights, e->weights, e->weight_count, sizeof *e->weights},

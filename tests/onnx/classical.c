@@ -87,6 +87,7 @@ typedef struct forest {
     char names[MOST_NODES * sizeof "BRANCH_LEQ"];
     int count, name_bytes;
     uint64_t state;
+    bool is_usual; /* no value is near 0, and few are not finite */
 } forest;
 
 enum { LEQ, LT, GTE, GT, EQ, NEQ, LEAF };
@@ -98,6 +99,8 @@ static int draw(forest *f, int end) {
 
 static double draw_value(forest *f) {
     static const double values[] = {-INFINITY, -1.5, -0.0, 0, 0x1p-149, 1.5, INFINITY, NAN};
+    static const double usual[] = {-1.5, -0.1, 0.1, 1.5, -INFINITY, -1e300, 1e300, INFINITY, NAN};
+    if (f->is_usual) return usual[draw(f, draw(f, 16) ? 4 : 9)];
     return values[draw(f, 8)];
 }
 
@@ -144,9 +147,11 @@ static double walk(const forest *f, const float *row) {
     return sum;
 }
 
-static void matches_walk(const char *name, int trees, int length, int depth, tn_dtype dtype) {
+static void matches_walk(const char *name, int trees, int length, int depth, tn_dtype dtype,
+                         bool is_usual) {
     tn_scope *s = tn_scope_new(NULL);
     forest *f = tn_scope_alloc(s, 1, sizeof *f);
+    f->is_usual = is_usual;
     static float rows[ROWS][FEATURES], expected[ROWS];
     for (int tree = 0; tree < trees; tree++) grow(f, tree, length, depth);
     for (int r = 0; r < ROWS; r++) {
@@ -177,10 +182,12 @@ static void matches_walk(const char *name, int trees, int length, int depth, tn_
 int main(void) {
     labels();
     bad_models();
-    matches_walk("many trees give what a walk of their nodes gives", 43, 3, 3, TN_F32);
-    matches_walk("also for f64", 9, 3, 3, TN_F64);
-    matches_walk("and one tree, whose keys are not made beforehand", 1, 3, 5, TN_F32);
-    matches_walk("and trees that are a leaf", 3, 0, 0, TN_F32);
-    matches_walk("and one that is 30,000 deep", 1, 30000, 0, TN_F32);
+    matches_walk("many trees give what a walk of their nodes gives", 43, 3, 3, TN_F32, false);
+    matches_walk("also for f64", 9, 3, 3, TN_F64, false);
+    matches_walk("and one tree, whose keys are not made beforehand", 1, 3, 5, TN_F32, false);
+    matches_walk("and trees that are a leaf", 3, 0, 0, TN_F32, false);
+    matches_walk("and one that is 30,000 deep", 1, 30000, 0, TN_F32, false);
+    matches_walk("and a few on usual values, which are compared as they are", 2, 3, 5, TN_F32,
+                 true);
     return tap_done();
 }
