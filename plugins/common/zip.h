@@ -34,6 +34,9 @@ zip_entry *zip_list(tn_scope *s, const tn_source *source, size_t *count);
 /* An entry as a u8 vector: a view of the file where it is stored, else a copy. */
 tn_tensor *zip_read(tn_scope *s, const tn_source *source, const zip_entry *entry);
 
+/* Checks a stored entry's checksum ahead of zip_read, on any thread. One that holds becomes 0. */
+void zip_verify(const tn_source *source, zip_entry *entry);
+
 /* An entry's content is given in pieces, so that a header need not be copied before its data. */
 typedef struct zip_piece {
     const void *data;

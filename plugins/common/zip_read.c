@@ -97,13 +97,26 @@ zip_entry *zip_list(tn_scope *s, const tn_source *source, size_t *count) {
     return entries;
 }
 
-tn_tensor *zip_read(tn_scope *s, const tn_source *source, const zip_entry *entry) {
+/* Sets where the entry's data starts, or gives what is wrong. */
+static const char *locate(const tn_source *source, const zip_entry *entry, uint64_t *start) {
     const uint8_t *header = record_at(source, entry->header_offset, LOCAL_SIZE, ZIP_LOCAL_HEADER);
-    if (!header) return damaged(s, "an entry is not where the directory says");
-    uint64_t start = entry->header_offset + LOCAL_SIZE + little_endian(header + 26, 2) +
-                     little_endian(header + 28, 2);
-    if (start + entry->packed_size > source->byte_count)
-        return damaged(s, "an entry runs past the end");
+    if (!header) return "an entry is not where the directory says";
+    *start = entry->header_offset + LOCAL_SIZE + little_endian(header + 26, 2) +
+             little_endian(header + 28, 2);
+    return *start + entry->packed_size > source->byte_count ? "an entry runs past the end" : NULL;
+}
+
+void zip_verify(const tn_source *source, zip_entry *entry) {
+    uint64_t start;
+    if (entry->checksum && entry->method == ZIP_STORED && !locate(source, entry, &start) &&
+        zip_checksum(0, source->bytes + start, entry->packed_size) == entry->checksum)
+        entry->checksum = 0;
+}
+
+tn_tensor *zip_read(tn_scope *s, const tn_source *source, const zip_entry *entry) {
+    uint64_t start;
+    const char *problem = locate(source, entry, &start);
+    if (problem) return damaged(s, problem);
     bool stored = entry->method == ZIP_STORED;
     if (entry->encrypted || (!stored && entry->method != ZIP_DEFLATED)) {
         tn_fail(s, TN_ERROR_UNSUPPORTED,

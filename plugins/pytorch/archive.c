@@ -22,7 +22,7 @@ static bool list_entries(archive *a, tn_scope *s, const tn_source *source) {
     *a = (archive){.s = s, .source = source};
     import_arena arena = {.s = s};
     size_t count;
-    const zip_entry *entries = zip_list(s, source, &count);
+    zip_entry *entries = zip_list(s, source, &count);
     a->entries = tn_scope_alloc(s, count + 1, sizeof *a->entries);
     a->contents = tn_scope_alloc(s, count + 1, sizeof *a->contents);
     if (!names_init(&arena, &a->names, count + 1) || tn_scope_status(s) != TN_OK) return false;
@@ -59,6 +59,27 @@ bool archive_open_program(archive *a, tn_scope *s, const tn_source *source) {
         room -= a->entries[i]->size;
     }
     return read_byte_order(a);
+}
+
+typedef struct verification {
+    archive *archive;
+    int other_count;
+    tn_task *other;
+    void *context;
+} verification;
+
+static void verify_one(void *context, int64_t index, int worker) {
+    const verification *v = context;
+    if (index < v->other_count)
+        v->other(v->context, index, worker);
+    else if (after(v->archive->names.names[index - v->other_count], "data/"))
+        zip_verify(v->archive->source, v->archive->entries[index - v->other_count]);
+}
+
+void archive_verify(archive *a, int count, tn_task *other, void *context) {
+    if (tn_scope_status(a->s) == TN_OK)
+        tn_parallel(a->s, (int64_t)count + a->names.count, verify_one,
+                    &(verification){a, count, other, context});
 }
 
 tn_tensor *archive_read(archive *a, const char *start, const char *rest) {

@@ -10,9 +10,9 @@
 typedef struct archive {
     tn_scope *s;
     const tn_source *source;
-    name_table names;          /* within the folder */
-    const zip_entry **entries; /* for each name */
-    tn_tensor **contents;      /* likewise, once read */
+    name_table names;     /* within the folder */
+    zip_entry **entries;  /* for each name */
+    tn_tensor **contents; /* likewise, once read */
     bool is_big_endian;
 } archive;
 
@@ -23,6 +23,10 @@ bool archive_open(archive *a, tn_scope *s, const tn_source *source);
 
 /* archive_open, but it refuses a zip bomb before anything is unpacked. */
 bool archive_open_program(archive *a, tn_scope *s, const tn_source *source);
+
+/* Checks the weights' checksums on the scope's threads, ahead of archive_read. `count` other tasks
+ * go first. */
+void archive_verify(archive *a, int count, tn_task *other, void *context);
 
 /* The entry whose name is the two parts joined, as a u8 vector; TN_NONE if there is none. */
 tn_tensor *archive_read(archive *a, const char *start, const char *rest);

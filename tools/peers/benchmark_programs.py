@@ -103,7 +103,7 @@ def time_loads(name: str, arguments: argparse.Namespace) -> dict[str, float]:
         return lambda: Model(arguments.build, path, arguments.threads).close()
 
     actions: dict[str, Callable[[], Any]] = {"libtorch": lambda: optimised(paths["traced.pt"])}
-    return in_turns(actions | {form: loader(path) for form, path in paths.items()}, 1, 0)
+    return in_turns(actions | {form: loader(path) for form, path in paths.items()}, 3, 0)
 
 
 def report(title: str, times: dict[str, dict[str, float]]) -> None:

@@ -23,33 +23,50 @@ enum { SCHEMA_MAJOR = 8, MAX_JSON_MIB = 256 };
     "run_decompositions() has left that as it is, so try ONNX, in Python: "                        \
     "torch.onnx.export(torch.export.load(\"model.pt2\"), f=\"model.onnx\")"
 
-/* NULL, without failing, if there is no such entry. */
-static json_t *read_json(pt2 *file, const char *folder, const char *model, const char *ending) {
-    tn_scope *s = file->program.s;
+typedef struct document {
+    const char *folder, *ending;
     char name[512];
-    snprintf(name, sizeof name, "%s%.256s%s", folder, model, ending);
-    int index = names_find(&file->archive.names, name);
-    if (index < 0) return NULL;
-    if (file->archive.entries[index]->size > (uint64_t)MAX_JSON_MIB << 20)
-        tn_fail(s, TN_ERROR_FORMAT, "%s is over the limit of %d MiB", name, MAX_JSON_MIB);
-    tn_tensor *text = archive_read(&file->archive, name, "");
-    if (!text) return NULL;
+    const char *text; /* NULL if there is no such entry */
+    size_t length;
+    json_t *root;
     json_error_t error;
-    json_t *root =
-        json_loadb(tn_numel(text) ? tn_data_ptr(text) : "", (size_t)tn_numel(text), 0, &error);
-    if (!root)
-        tn_fail(s,
-                json_error_code(&error) == json_error_out_of_memory ? TN_ERROR_MEMORY
-                                                                    : TN_ERROR_FORMAT,
-                "%s is damaged at byte %d: %s", name, error.position, error.text);
-    return root;
+} document;
+
+static void read_text(pt2 *file, const char *model, document *d) {
+    snprintf(d->name, sizeof d->name, "%s%.256s%s", d->folder, model, d->ending);
+    int index = names_find(&file->archive.names, d->name);
+    if (index < 0) return;
+    if (file->archive.entries[index]->size > (uint64_t)MAX_JSON_MIB << 20)
+        tn_fail(file->program.s, TN_ERROR_FORMAT, "%s is over the limit of %d MiB", d->name,
+                MAX_JSON_MIB);
+    tn_tensor *text = archive_read(&file->archive, d->name, "");
+    d->length = (size_t)tn_numel(text);
+    d->text = d->length ? tn_data_ptr(text) : "";
 }
 
-static json_t *read_config(pt2 *file, const char *folder, const char *model, const char *ending) {
-    json_t *root = read_json(file, folder, model, ending);
-    json_t *config = json_incref(field(root, "config"));
-    json_decref(root);
-    return config;
+static void parse(void *documents, int64_t index, int worker) {
+    (void)worker;
+    document *d = (document *)documents + index;
+    if (d->text) d->root = json_loadb(d->text, d->length, 0, &d->error);
+}
+
+/* Parsing takes about as long as the weights' checksums, so the two share the threads. */
+static void read_documents(pt2 *file, const char *model) {
+    document all[] = {{"models/", .ending = ".json"},
+                      {"data/weights/", .ending = "_weights_config.json"},
+                      {"data/constants/", .ending = "_constants_config.json"}};
+    for (int i = 0; i < COUNT_OF(all); i++) read_text(file, model, &all[i]);
+    archive_verify(&file->archive, COUNT_OF(all), parse, all);
+    file->model = json_incref(all[0].root);
+    file->weights = json_incref(field(all[1].root, "config"));
+    file->constants = json_incref(field(all[2].root, "config"));
+    for (const document *d = all; d < all + COUNT_OF(all); d++) {
+        bool lacks_memory = json_error_code(&d->error) == json_error_out_of_memory;
+        if (d->text && !d->root)
+            tn_fail(file->program.s, lacks_memory ? TN_ERROR_MEMORY : TN_ERROR_FORMAT,
+                    "%s is damaged at byte %d: %s", d->name, d->error.position, d->error.text);
+        json_decref(d->root);
+    }
 }
 
 /* The option "model", or else the program that torch.export.save names, or else the first. */
@@ -89,9 +106,7 @@ static bool open_file(pt2 *file, tn_scope *s, const tn_source *source) {
     if (!program_start(&file->program, s) || !archive_open_program(&file->archive, s, source))
         return false;
     const char *model = choose_model(file, source);
-    file->model = read_json(file, "models/", model, ".json");
-    file->weights = read_config(file, "data/weights/", model, "_weights_config.json");
-    file->constants = read_config(file, "data/constants/", model, "_constants_config.json");
+    read_documents(file, model);
     file->symbols = json_object();
     if (!file->model || !file->weights) explain_absence(file, model);
     json_int_t major = json_integer_value(field(field(file->model, "schema_version"), "major"));

@@ -51,6 +51,7 @@ bool script_open(script *file, tn_scope *s, const tn_source *source) {
     *file = (script){.arena = {.s = s}, .method = STRING_OPTION(source, "method", "forward")};
     if (!program_start(&file->program, s) || !archive_open_program(&file->archive, s, source))
         return false;
+    archive_verify(&file->archive, 0, NULL, NULL);
     open_pickle(file, &file->data, "data");
     open_pickle(file, &file->constants, "constants");
     if (names_find(&file->archive.names, "traced_inputs.pkl") >= 0)
