@@ -10,10 +10,10 @@ _Static_assert((int)TN_HUGE_PAGE == (int)OS_HUGE_PAGE, "large blocks are aligned
 
 enum {
     SLOW_NS = 2 * 1000 * 1000,
-    SMALL_TURNS = 16, /* fills with small pages before huge ones are tried again */
+    SMALL_TURNS = 32, /* fills with small pages before huge ones are tried again */
     /* Huge pages' worth for each thread in one fill. Each CPU has its own free list of small pages,
-     * and in a long fill the quickest CPU does the most. */
-    SMALL_ROUNDS = 8
+     * and in a long fill the quickest CPU does the most. What is not used yet adds to the peak. */
+    SMALL_ROUNDS = 4
 };
 
 typedef struct prefault {

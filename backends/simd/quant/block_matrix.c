@@ -1,6 +1,8 @@
 /* Packing the weights of quantized_linear, and unpacking them. */
 #include "backends/simd/quant/block_matrix.h"
 
+#include "backends/simd/move/remap.h"
+
 static const int8_t iq4_levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                     1,    13,   25,  38,  53,  69,  89,  113};
 static const int8_t fp4_levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
@@ -291,9 +293,16 @@ void matrix_pack_panel(const block_matrix *m, const tn_operand *const *operands,
         move_codes(true, m, rows + lane * m->row_bytes, panel, lane);
         pack_scales(m, operands, first + lane, panel, lane);
     }
+    /* Whole blocks of floats are a plain transpose, of f16 or of words. */
+    const int unit = m->form.words ? 4 : 2;
+    const int64_t whole =
+        m->is_float && m->row_bytes % unit == 0 ? m->row_bytes / block_bytes(m) : 0;
+    if (whole)
+        transpose_matrix(panel, m->width, rows, m->row_bytes / unit, count,
+                         whole * block_bytes(m) / unit, unit);
     /* A part of the panel stays in the first cache while every row adds to it. */
     const int64_t chunk = divide_up(CHUNK_BYTES, block_bytes(m) * m->width);
-    for (int64_t b = 0; !m->block_size && b < m->blocks; b += chunk)
+    for (int64_t b = whole; !m->block_size && b < m->blocks; b += chunk)
         for (int64_t lane = 0; lane < count; lane++)
             move_blocks(true, m, rows + lane * m->row_bytes, panel, lane, b,
                         min(b + chunk, m->blocks));
