@@ -34,6 +34,12 @@ typedef unsigned long uint64_t;
 #define GROUP_COUNT ((int64_t)gridDim.x)
 #define BARRIER() __syncthreads()
 #define COMPARE_AND_SWAP(address, expected, value) atomicCAS(address, expected, value)
+#define ATOMIC_ADD(address, value) atomicAdd(address, value)
+#define ATOMIC_OR(address, value) atomicOr(address, value)
+#define ATOMIC_MAX(address, value) atomicMax(address, value)
+#define GLOBAL_BARRIER() __syncthreads()
+#define MULTIPLY_HIGH(x, y) ((uint64_t)__umul64hi(x, y))
+#define POPULATION_COUNT(bits) __popc(bits)
 
 template <typename type> struct __attribute__((aligned(16))) eight {
     type at[8];

@@ -37,6 +37,12 @@
 #define GROUP_COUNT ((long)get_num_groups(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define COMPARE_AND_SWAP(address, expected, value) atomic_cmpxchg(address, expected, value)
+#define ATOMIC_ADD(address, value) atomic_add(address, value)
+#define ATOMIC_OR(address, value) atomic_or(address, value)
+#define ATOMIC_MAX(address, value) atomic_max(address, value)
+#define GLOBAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define MULTIPLY_HIGH(x, y) mul_hi((ulong)(x), (ulong)(y))
+#define POPULATION_COUNT(bits) popcount(bits)
 
 #define VECTOR(type, width) type##width
 #define EIGHT(type) VECTOR(type, 8)

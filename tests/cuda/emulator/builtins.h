@@ -119,6 +119,13 @@ static inline double __longlong_as_double(long long x) { return __builtin_bit_ca
 static inline int __popc(unsigned x) { return __builtin_popcount(x); }
 static inline int __ffs(int x) { return __builtin_ffs(x); }
 static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+static inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y) {
+    return (unsigned __int128)x * y >> 64;
+}
+static inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+static inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+template <class T> static inline T sinpi(T x) { return __builtin_sinl(x * __builtin_acosl(-1)); }
+template <class T> static inline T cospi(T x) { return __builtin_cosl(x * __builtin_acosl(-1)); }
 
 /* Threads change only at barriers and warp instructions. */
 static inline void __threadfence() {}
