@@ -44,11 +44,12 @@ include packaging/Makefile.am
 
 # Code whose speed hardly shows is compiled for size, unless CFLAGS ask for another level than -O2.
 small_folders = plugins/onnx lib/api/files lib/api/layers lib/api/print lib/ops/detection \
-    lib/ops/sequence lib/ops/signal lib/ops/statistics
+    lib/ops/sequence lib/ops/signal lib/ops/statistics lib/plan/compiler
 if HAVE_AVX2
 small_folders += backends/simd/isa/generic
 endif
 small_objects = $(small_folders:=/%.lo) lib/api/train/%-loader.lo lib/api/train/%-scheduler.lo
+small_objects += lib/plan/%-guard.lo lib/plan/%-settings.lo lib/plan/%-share.lo backends/common/%-qdq.lo
 $(small_objects): CFLAGS := $(CFLAGS:-O2=-Os)
 
 # The library looks for plugins in a folder called tenon beside itself, uninstalled too.

@@ -25,6 +25,7 @@ nobase_dist_pkgdata_DATA =
 nobase_dist_pkgdata_DATA += examples/backend/Makefile
 nobase_dist_pkgdata_DATA += examples/backend/template.c
 nobase_dist_pkgdata_DATA += examples/fashion/input.npy
+nobase_dist_pkgdata_DATA += examples/fashion/model-int8.onnx
 nobase_dist_pkgdata_DATA += examples/fashion/model.onnx
 nobase_dist_pkgdata_DATA += examples/npu/npu.c
 nobase_dist_pkgdata_DATA += examples/operator/model/model.onnx

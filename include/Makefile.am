@@ -46,6 +46,8 @@ pkginclude_HEADERS += include/tenon/walk.h
 pkginclude_HEADERS += include/tenon/match.h
 pkginclude_HEADERS += include/tenon/expression.h
 pkginclude_HEADERS += include/tenon/epilogue.h
+pkginclude_HEADERS += include/tenon/qdq.h
+pkginclude_HEADERS += include/tenon/compiler.h
 pkginclude_HEADERS += include/tenon/tenon.hpp
 
 # The parts of tenon.hpp. "make update-docs" writes functions.hpp and the .inc files.

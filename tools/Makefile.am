@@ -14,6 +14,7 @@ tools_tenon_SOURCES += tools/cli/cli.h
 tools_tenon_SOURCES += tools/cli/commands.def
 tools_tenon_SOURCES += tools/cli/compare.c
 tools_tenon_SOURCES += tools/cli/compare_model.c
+tools_tenon_SOURCES += tools/cli/compile.c
 tools_tenon_SOURCES += tools/cli/conform.c
 tools_tenon_SOURCES += tools/cli/convert.c
 tools_tenon_SOURCES += tools/cli/devices.c

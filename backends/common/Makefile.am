@@ -5,4 +5,5 @@ libtenon_la_SOURCES += backends/common/function.c
 libtenon_la_SOURCES += backends/common/match.c
 libtenon_la_SOURCES += backends/common/match.h
 libtenon_la_SOURCES += backends/common/matrices.c
+libtenon_la_SOURCES += backends/common/qdq.c
 libtenon_la_SOURCES += backends/common/walk.c

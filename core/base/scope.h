@@ -34,6 +34,9 @@ typedef struct settings {
     struct loading *loading; /* while a format reads a file */
 } settings;
 
+struct call;
+struct site;
+
 /* What the call in progress tells the calls that it makes. Whoever changes it puts it back. */
 typedef struct activity {
     struct device *device;                 /* overrides the scope's */
@@ -53,6 +56,8 @@ typedef struct activity {
     int step;
     const char *label;
     struct weight_reader *weight_reader; /* while a plan is being made */
+    struct plan_settings *plan_settings; /* of the plan that is being made or run */
+    void (*launch)(struct call *c, const struct site *at); /* in place of launch_ready */
 } activity;
 
 typedef struct ownership {

@@ -39,29 +39,32 @@ void backend_unlock(backend *b) {
     lock_release(&b->lock);
 }
 
-typedef struct option {
-    word backend, name, value;
-} option;
-
-static bool parse_option(word entry, option *o) {
+static bool split_option(word entry, word *owner, word *name, word *value) {
     word key;
-    return word_split(entry, '=', &key, &o->value) && word_split(key, '.', &o->backend, &o->name);
+    return word_split(entry, '=', &key, value) && word_split(key, '.', owner, name);
 }
 
-/* The backend that one entry is for, if the entry is right. */
-static backend *check_option(tn_scope *s, word entry) {
-    option o;
-    if (!parse_option(entry, &o)) {
+backend *backend_parse_option(tn_scope *s, word entry, word *name, word *value) {
+    word owner;
+    if (!split_option(entry, &owner, name, value)) {
         tn_fail(s, TN_ERROR_ARGUMENT, "the option \"%.*s\" is not of the form backend.name=value",
                 entry.length, entry.text);
         return NULL;
     }
-    backend *b = backend_find(s, o.backend);
-    if (!b || words_contain(b->table.options, o.name)) return b;
-    tn_fail(s, TN_ERROR_ARGUMENT, "backend %s has no option \"%.*s\"; its options are: %s",
-            b->table.name, o.name.length, o.name.text,
-            b->table.options && *b->table.options ? b->table.options : "none");
+    backend *b = backend_find(s, owner);
+    if (!b) return NULL;
+    const char *some = b->table.options ? b->table.options : "";
+    const char *more = b->table.plan_options ? b->table.plan_options : "";
+    if (words_contain(some, *name) || words_contain(more, *name)) return b;
+    tn_fail(s, TN_ERROR_ARGUMENT, "backend %s has no option \"%.*s\"; its options are: %s%s%s",
+            b->table.name, name->length, name->text, *some || *more ? some : "none",
+            *some && *more ? " " : "", more);
     return NULL;
+}
+
+static backend *check_option(tn_scope *s, word entry) {
+    word name, value;
+    return backend_parse_option(s, entry, &name, &value);
 }
 
 /* Only starting shows whether the values are good. But options for a GPU must not start its driver,
@@ -108,9 +111,10 @@ tn_status tn_set_backend_options(tn_scope *s, const char *options) {
     return s->status;
 }
 
-static const char *copy_word(tn_scope *s, word w) {
+static const char *intern_word(tn_scope *s, word w) {
     char *copy = tn_scope_alloc(s, (size_t)w.length + 1, 1);
-    return copy ? memcpy(copy, w.text, (size_t)w.length) : "";
+    const char *lasting = copy ? intern(s, memcpy(copy, w.text, (size_t)w.length)) : NULL;
+    return lasting ? lasting : "";
 }
 
 /* The backend's options, each once and with its last value. */
@@ -119,13 +123,14 @@ static int gather_options(tn_scope *s, const backend *b, tn_attr options[MAX_OPT
     int count = 0;
     for (int i = 0; i < 2; i++)
         for (word entry; word_next(&lists[i], ',', &entry);) {
-            option o;
-            if (!parse_option(entry, &o) || !word_is(o.backend, b->table.name)) continue;
+            word owner, name, value;
+            if (!split_option(entry, &owner, &name, &value) || !word_is(owner, b->table.name))
+                continue;
             if (!check_option(s, entry)) return 0;
             int at = 0;
-            while (at < count && !word_is(o.name, options[at].name)) at++;
+            while (at < count && !word_is(name, options[at].name)) at++;
             if (at == MAX_OPTIONS) continue;
-            options[at] = tn_attr_string(copy_word(s, o.name), copy_word(s, o.value));
+            options[at] = tn_attr_string(intern_word(s, name), intern_word(s, value));
             if (at == count) count++;
         }
     return count;
@@ -135,13 +140,15 @@ static int gather_options(tn_scope *s, const backend *b, tn_attr options[MAX_OPT
 static void start(backend *b) {
     tn_scope *s = tn_scope_new(NULL);
     tn_scope_clear_error(s);
-    tn_attr options[MAX_OPTIONS];
-    tn_startup startup = {sizeof startup,         options, gather_options(s, b, options),
-                          b->info.precision_bits, NULL,    NULL};
+    if (!b->options) b->options = tn_alloc(s, MAX_OPTIONS, sizeof *b->options);
+    b->option_count = b->options ? gather_options(s, b, b->options) : 0;
+    tn_startup startup = {sizeof startup, b->options, b->option_count,
+                          .precision_bits = b->info.precision_bits};
     if (b->table.start && scope_ok(s)) backend_result(s, b, b->table.start(s, &startup));
     const char *description = startup.description ? intern(s, startup.description) : NULL;
     if (description) b->info.description = description;
     if (startup.warning) b->info.warning = intern(s, startup.warning);
+    if (startup.version) b->version = intern(s, startup.version);
     const int fast_bits = b->table.fast_precision_bits, bits = startup.precision_bits;
     b->info.precision_bits = bits;
     b->info.fast_precision_bits = fast_bits > 0 && fast_bits < bits ? fast_bits : bits;

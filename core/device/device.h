@@ -49,6 +49,11 @@ static inline bool device_is_inherited(const device *d) {
     return d->owner && d->process != os_process_id();
 }
 
+/* False for one that runs only compiled partitions, where a decomposition would gain nothing. */
+static inline bool device_has_kernels(const device *d) {
+    return !d->owner || !d->owner->table.compiler || d->owner->kernel_count > 0;
+}
+
 tn_status device_refuse_inherited(tn_scope *s, const device *d);
 
 /* Fills b->devices; part of starting a backend. */

@@ -2,6 +2,8 @@
 #ifndef TENON_CORE_DEVICE_LOADER_H
 #define TENON_CORE_DEVICE_LOADER_H
 
+#include <tenon/compiler.h>
+
 #include "core/base/scope.h"
 #include "core/base/text.h"
 
@@ -11,6 +13,10 @@ typedef enum backend_state { BACKEND_IDLE, BACKEND_STARTED, BACKEND_FAILED } bac
 typedef struct backend {
     tn_backend table;
     tn_device_ops device_ops; /* table.devices points here, or is NULL */
+    tn_compiler compiler;     /* likewise */
+    const char *plugin_version, *version;
+    tn_attr *options; /* the process's, once it has started */
+    int option_count;
     tn_kernel *kernels;
     int kernel_count;
     tn_backend_info info;
@@ -66,6 +72,14 @@ tn_status plugin_accept(tn_scope *s, plugin *p, const tn_plugin *given, const pl
 
 /* The backend of that name; fails with a list of those that there are. */
 backend *backend_find(tn_scope *s, word name);
+
+/* The backend that "backend.name=value" is for; fails unless it has that option. */
+backend *backend_parse_option(tn_scope *s, word entry, word *name, word *value);
+
+/* Whether its f32 arithmetic is narrower than that, and so needs TN_PRECISION_FAST. */
+static inline bool backend_is_narrow(const backend *b) {
+    return b->table.storage_dtype || b->table.accumulator_dtype;
+}
 
 /* Starts it if nobody has yet, and says whether it works. */
 bool backend_start(backend *b);

@@ -61,6 +61,18 @@ static void check_device_ops(tn_scope *s, const backend *b) {
                 kind);
 }
 
+static void accept_arithmetic(tn_scope *s, tn_backend *table) {
+    tn_dtype *const dtypes[] = {&table->storage_dtype, &table->accumulator_dtype};
+    for (int i = 0; i < 2; i++) {
+        if (*dtypes[i] == TN_F32) *dtypes[i] = TN_DTYPE_DEFAULT;
+        const int bits = *dtypes[i] == TN_F16 ? 11 : *dtypes[i] == TN_BF16 ? 8 : 0;
+        if (*dtypes[i] && !bits)
+            tn_fail(s, TN_ERROR_PLUGIN, "it stores or sums in neither f16, bf16 nor f32");
+        if (bits && (!table->fast_precision_bits || bits < table->fast_precision_bits))
+            table->fast_precision_bits = bits;
+    }
+}
+
 static void accept_backend(tn_scope *s, plugin *p, backend *b) {
     tn_backend *table = &b->table;
     if (!table->device_kind) table->device_kind = "cpu";
@@ -71,6 +83,14 @@ static void accept_backend(tn_scope *s, plugin *p, backend *b) {
         table->devices = &b->device_ops;
         check_device_ops(s, b);
     }
+    if (table->compiler) {
+        memory_copy_sized(&b->compiler, sizeof b->compiler, table->compiler);
+        table->compiler = &b->compiler;
+        if (!b->compiler.load || !b->compiler.run || !table->claim)
+            tn_fail(s, TN_ERROR_PLUGIN, "a compiler needs the functions load, run and claim");
+    }
+    accept_arithmetic(s, table);
+    b->plugin_version = p->info.version;
     b->kernels = copy_list(s, p, table->kernels, "kernel", END_OF(tn_kernel, op), sizeof(tn_kernel),
                            sizeof(tn_kernel), &b->kernel_count);
     for (int i = 0; i < b->kernel_count; i++) {
@@ -90,7 +110,8 @@ static void accept_backend(tn_scope *s, plugin *p, backend *b) {
                           .device_kind = table->device_kind,
                           .priority = table->priority,
                           .precision_bits = table->precision_bits ? table->precision_bits : 24,
-                          .description = ""};
+                          .description = "",
+                          .table = table};
     lock_init(&b->lock);
 }
 

@@ -29,6 +29,9 @@ int64_t os_file_read_at(os_file file, void *to, size_t bytes, uint64_t offset);
 bool os_file_get_status(os_file file, os_file_status *status);
 bool os_path_get_status(const char *path, os_file_status *status);
 
+/* Makes a folder and those above it, as far as it can; only their owner may enter private ones. */
+void os_make_folders(const char *path, bool is_private);
+
 /* The absolute path of something that exists, without links, and with '/' between its parts. */
 bool os_real_path(const char *path, char real[OS_PATH_BYTES]);
 

@@ -30,6 +30,7 @@ typedef struct call {
     int decline_count;
 
     /* Not set until they are used. */
+    LIST(tn_timing) timings; /* while job.is_profiled */
     const tn_kernel *declines[MAX_DECLINES];
     tn_dtype casts[MAX_NAMED_INPUTS];
     tn_tensor *inline_tensors[INLINE_OPERANDS];
@@ -177,6 +178,9 @@ bool launch(call *c, const site *at);
 
 /* Allocates the outputs and runs a kernel whose operands are as it wants them. */
 void launch_ready(call *c, const site *at);
+
+/* The same with the job's scratch already made, or NULL. */
+void launch_with_scratch(call *c, const site *at, tn_tensor *scratch);
 
 /* The CPU's route, if a call with these inputs, one output and no attributes is plain enough for a
  * fast path. fast_path_take then makes the whole call, unless it gives false; fast_path_learn is

@@ -13,9 +13,16 @@ static bool declares_dtypes(const tn_job *job, tn_dtypes dtypes) {
     return true;
 }
 
+/* `copy` is how the core itself moves elements, so it is exact on every backend. */
+static bool would_narrow(const tn_job *job, const backend *b) {
+    return backend_is_narrow(b) && !job->scope->settings.fast &&
+           (job->dtype == TN_F32 || job->dtype == TN_F64) && job->op != tn_op_find("copy");
+}
+
 static bool takes(call *c, const binding *candidate) {
     const tn_kernel *kernel = candidate->kernel;
-    if (c->attributes & ~candidate->attributes || !declares_dtypes(&c->job, kernel->dtypes))
+    if (c->attributes & ~candidate->attributes || !declares_dtypes(&c->job, kernel->dtypes) ||
+        would_narrow(&c->job, candidate->backend))
         return false;
     for (int i = 0; i < c->decline_count; i++)
         if (c->declines[i] == kernel) return false;
@@ -112,9 +119,12 @@ choice dispatch(call *c) {
     }
     if (found) return (choice){DISPATCH_KERNEL, found, NULL, false};
     if (s->status != TN_OK) return (choice){DISPATCH_NONE, NULL, NULL, false};
-    if (def->decompose) return (choice){DISPATCH_DECOMPOSE, NULL, def->decompose, true};
-    if (c->device->owner && s->settings.fallback == TN_FALLBACK_ANY)
-        return (choice){DISPATCH_FALLBACK, NULL, NULL, false};
+    const bool may_fall_back = c->device->owner && s->settings.fallback == TN_FALLBACK_ANY;
+    const bool is_futile = may_fall_back && (!device_has_kernels(c->device) ||
+                                             would_narrow(&c->job, c->device->owner));
+    if (def->decompose && !is_futile)
+        return (choice){DISPATCH_DECOMPOSE, NULL, def->decompose, true};
+    if (may_fall_back) return (choice){DISPATCH_FALLBACK, NULL, NULL, false};
     return refuse(c, way, named_only ? way->named : way->count);
 }
 

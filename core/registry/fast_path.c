@@ -61,6 +61,7 @@ bool fast_path_take(call *c, tn_scope *s, const tn_op *op, const route *cpu_rout
 /* A kernel with state, or one that looks at each call, may answer otherwise for another shape. */
 static bool depends_on_shapes(const call *c, const route *cpu_route, const backend *chosen) {
     for (int i = 0; i < cpu_route->count; i++) {
+        if (backend_is_narrow(cpu_route->backends[i])) return true; /* or at another precision */
         for (const binding *b = op_bindings(c->job.scope, c->job.op); b; b = b->next)
             if (b->backend == cpu_route->backends[i] &&
                 (b->kernel->accepts || b->kernel->prepare || b->kernel->reshape))

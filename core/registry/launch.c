@@ -1,4 +1,5 @@
 /* Running one kernel: its inputs as it declared them, its state, its outputs, its scratch. */
+#include <stdarg.h>
 #include <string.h>
 
 #include "core/base/process.h"
@@ -206,6 +207,17 @@ static bool reshape(call *c, const site *at) {
     return !cache->declined;
 }
 
+void tn_job_add_timing(tn_job *job, int64_t duration_ns, const char *name, ...) {
+    if (!job->is_profiled) return;
+    tn_timing timing = {.duration_ns = duration_ns};
+    va_list values;
+    va_start(values, name);
+    vsnprintf(timing.name, sizeof timing.name, name, values);
+    va_end(values);
+    text_make_plain(timing.name);
+    (void)LIST_ADD(job->scope, ((call *)job)->timings, timing);
+}
+
 static void run_and_report(call *c, const site *at) {
     tn_scope *s = c->job.scope;
     tn_event event = {.size = sizeof event,
@@ -213,21 +225,31 @@ static void run_and_report(call *c, const site *at) {
                       .backend = at->backend->table.name,
                       .device = c->device->info.name,
                       .label = s->activity.label ? s->activity.label : "",
-                      .step = s->activity.step};
+                      .step = s->activity.step,
+                      .entry = at->kernel,
+                      .job = &c->job};
     device_wait(s, c->device);
     event.start_ns = os_clock_ns();
+    memset(&c->timings, 0, sizeof c->timings);
+    c->job.is_profiled = s->settings.observer != NULL;
     if (scope_ok(s)) launch_callback(c, at, at->kernel->run);
-    if (device_wait(s, c->device) != TN_OK) return;
+    c->job.is_profiled = false;
+    const bool ran = device_wait(s, c->device) == TN_OK;
     event.duration_ns = os_clock_ns() - event.start_ns;
-    if (c->job.output_count)
+    event.timings = c->timings.at;
+    event.timing_count = (int32_t)c->timings.count;
+    if (ran && c->job.output_count)
         tn_log_message(s, TN_LOG_DEBUG, "%s by %s on %s: %s %s in %lld ns %s", event.kernel,
                        event.backend, event.device, tn_dtype_name(c->job.outputs[0]->dtype),
                        tn_dims_text(&c->job.outputs[0]->shape).text, (long long)event.duration_ns,
                        event.label);
-    if (s->settings.observer) s->settings.observer(s->settings.observer_context, &event);
+    if (ran && s->settings.observer) s->settings.observer(s->settings.observer_context, &event);
+    tn_free(c->timings.at);
 }
 
-void launch_ready(call *c, const site *at) {
+void launch_ready(call *c, const site *at) { launch_with_scratch(c, at, NULL); }
+
+void launch_with_scratch(call *c, const site *at, tn_tensor *scratch) {
     static const tn_operand no_scratch = {.size = sizeof no_scratch, .flags = TN_OPERAND_ABSENT};
     tn_job *job = &c->job;
     tn_scope *s = job->scope;
@@ -239,14 +261,12 @@ void launch_ready(call *c, const site *at) {
         else if (!allocate(c, c->outputs[i]))
             return;
     }
-    tn_tensor *scratch = NULL;
-    job->scratch = &no_scratch;
-    if (job->scratch_bytes) {
+    if (job->scratch_bytes && !scratch) {
         tn_dims shape = TN_DIMS((int64_t)job->scratch_bytes);
         scratch = tensor_empty(s, c->device, TN_U8, &shape);
         if (!scratch) return;
-        job->scratch = &scratch->operand;
     }
+    job->scratch = scratch ? &scratch->operand : &no_scratch;
     if (scope_is_watched(s))
         run_and_report(c, at);
     else
@@ -268,7 +288,7 @@ static bool run_with_state(call *c, const site *at) {
     bool accepted =
         at->reshape_cache || !kernel->prepare || launch_callback(c, at, kernel->prepare) == TN_OK;
     if (accepted && kernel->reshape) accepted = reshape(c, at);
-    if (accepted) launch_ready(c, at);
+    if (accepted) (job->scope->activity.launch ? job->scope->activity.launch : launch_ready)(c, at);
     if (!at->reshape_cache && (job->shaped || job->prepared)) {
         device_wait(job->scope, c->device);
         if (c->device->owner) device_refuse_replay(job->scope, "kernel state that does not last");

@@ -5,9 +5,6 @@
 
 #include "core/tensor/tensor.h"
 
-struct call;
-struct site;
-
 typedef struct run_listener {
     /* A kernel has run; `scratch` may be NULL. The listener may take job.shaped over. */
     void (*launch)(struct run_listener *self, struct call *c, const struct site *at,

@@ -106,6 +106,16 @@ TN_API bool tn_job_cancelled(const tn_job *job);
  * what the tasks were to write may be unset. */
 TN_API bool tn_job_parallel(const tn_job *job, int64_t count, tn_task *task, void *context);
 
+/* In `run`, where job->is_profiled: how long one part of the kernel took, by the device's own
+ * clock, under a name in printf's form. The kernel may wait for its stream to find out. Otherwise
+ * it does nothing. */
+TN_API void tn_job_add_timing(tn_job *job, int64_t duration_ns, const char *name, ...)
+    TN_PRINTF(3, 4);
+
+/* In a callback: the value of an option such as "acme.level" for the plan that is being made or
+ * run, else for the process, else NULL. It lasts until the callback returns. */
+TN_API const char *tn_backend_option(const tn_scope *s, const char *name);
+
 /* A bad value that a device's kernel met after its call had returned. */
 enum { TN_FAULT_NONE = 0, TN_FAULT_INDEX = 1, TN_FAULT_DIVISION = 2 };
 typedef struct tn_fault {
@@ -149,6 +159,12 @@ TN_API bool tn_offer_is_open(const tn_offer *offer, int node);
 /* Takes the nodes. Gives false, which is no error, if one is not open, if a value that is needed
  * outside is not among the outputs, or if a path leaves the set and comes back into it. */
 TN_API bool tn_offer_claim(tn_offer *offer, const tn_claim *claim);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* Says why the backend leaves a node, for tn_plan_declined and `--explain`. The text, in printf's
+ * form, is copied, and forgotten if the backend takes the node after all. */
+TN_API void tn_offer_decline(tn_offer *offer, int node, const char *reason, ...) TN_PRINTF(3, 4);
+#endif
 
 /* Memory of its own that a backend brings. A buffer is any handle but NULL. Work on one stream runs
  * in order. A synchronous device leaves the stream entries NULL, and its streams are NULL. */
@@ -209,6 +225,19 @@ typedef struct tn_device_ops {
 
     int32_t dlpack_type;        /* DLPack's number for this kind of device, or 0 */
     bool buffers_are_addresses; /* a buffer plus an offset is a buffer too */
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* Optional: where the host can read and write a buffer, or NULL. It is asked once the device's
+     * work is done, so it may also bring caches up to date. */
+    void *(*host_address)(int device, void *buffer);
+
+    /* Optional: a buffer, and an offset in it, through which the device uses the host's memory in
+     * place. To decline, as for its alignment, it gives TN_ERROR_UNSUPPORTED without failing the
+     * scope. `release_import`, if there is one, gets the buffer when no queued work uses it. */
+    tn_status (*import_host)(tn_scope *s, int device, void *host, size_t bytes, void **buffer,
+                             size_t *offset);
+    void (*release_import)(int device, void *buffer);
+#endif
 } tn_device_ops;
 
 /* What `start` receives and fills in. The core copies the texts when `start` returns. */
@@ -219,6 +248,9 @@ typedef struct tn_startup {
     int32_t precision_bits; /* preset from the backend; an option may lower it */
     const char *description;
     const char *warning;
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    const char *version; /* of its driver or compiler; a change makes cached programs stale */
+#endif
 } tn_startup;
 
 enum {
@@ -252,6 +284,14 @@ typedef struct tn_backend {
     /* The significand bits that it may fall to where tn_scope_precision is TN_PRECISION_FAST; 0 if
      * it computes the same there. */
     int32_t fast_precision_bits;
+
+    /* TN_F16 or TN_BF16 if its kernels hold f32 values in that; else 0. It is then offered work in
+     * f32 only under TN_PRECISION_FAST. `copy` and quantised patterns are offered always. */
+    tn_dtype storage_dtype;
+    tn_dtype accumulator_dtype; /* likewise if it sums in that, whatever the operands' dtype */
+
+    const char *plan_options;           /* more names like `options`, which one plan may set too */
+    const struct tn_compiler *compiler; /* see compiler.h */
 #endif
 } tn_backend;
 

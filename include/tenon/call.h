@@ -31,6 +31,14 @@ TN_API tn_status tn_call_into(tn_scope *s, const tn_op *op, tn_tensor *const *in
 TN_API tn_tensor *tn_apply(tn_scope *s, const char *op, tn_tensor *const *inputs, int input_count,
                            const tn_attr *attrs, int attr_count);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* A part of a kernel, as its backend timed it. This struct never grows. */
+typedef struct tn_timing {
+    char name[88];
+    int64_t duration_ns;
+} tn_timing;
+#endif
+
 /* One kernel that has run. All that it points to is valid during the callback only. */
 typedef struct tn_event {
     size_t size;
@@ -41,6 +49,12 @@ typedef struct tn_event {
     int32_t step;      /* the step of the running plan, or -1 */
     int64_t start_ns;  /* on the monotonic clock */
     int64_t duration_ns;
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    const struct tn_kernel *entry; /* the kernel as its backend declared or claimed it */
+    const struct tn_job *job;      /* what it was given */
+    const tn_timing *timings;
+    int32_t timing_count;
+#endif
 } tn_event;
 
 /* Calls `observer` after each kernel of this scope and of children made from now on, on the thread

@@ -48,6 +48,13 @@ TN_API tn_status tn_scope_set_stream(tn_scope *s, void *stream);
 /* The stream that the scope's work goes to, for the program to queue its own between the calls. */
 TN_API tn_status tn_scope_stream(tn_scope *s, void **stream);
 
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* A view on `device` of a tensor's own memory, where that and the host share it: the host's memory
+ * imported, or a device's mapped once its queued work is done. Nothing orders later work on the two
+ * but tn_synchronize. Fails with TN_ERROR_UNSUPPORTED where it would take a copy. */
+TN_API tn_tensor *tn_share(tn_scope *s, tn_tensor *t, const char *device);
+#endif
+
 /* The three lists below never fail, and give NULL past their end. Entries last as long as the
  * process. Listing backends or devices starts every backend. */
 
@@ -71,7 +78,8 @@ typedef struct tn_backend_info {
     const char *warning;     /* or NULL */
     const char *problem;     /* why it did not start, or NULL */
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
-    int32_t fast_precision_bits; /* precision_bits under TN_PRECISION_FAST */
+    int32_t fast_precision_bits;    /* precision_bits under TN_PRECISION_FAST */
+    const struct tn_backend *table; /* what it declares, in this release's layout */
 #endif
 } tn_backend_info;
 TN_API const tn_backend_info *tn_backend_at(int index);

@@ -59,6 +59,7 @@ typedef struct tn_job {
     /* In `run`, while a replay is recorded: this updates a tensor in place, and should leave it as
      * it is in a run whose earlier kernels have met a fault. */
     bool heeds_fault;
+    bool is_profiled; /* in `run`: somebody wants tn_job_add_timing */
 #endif
 } tn_job;
 

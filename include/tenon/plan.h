@@ -19,7 +19,11 @@ typedef struct tn_plan_options {
     int32_t input_count;
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
     int32_t reserved;
-    tn_precision precision; /* in place of the scope's */
+    tn_precision precision;      /* in place of the scope's */
+    const char *backend_options; /* as in TENON_OPTIONS, of those that a backend takes for a plan */
+    const char *cache; /* for compiled graphs, in place of TENON_KERNEL_CACHE: a folder, or "off" */
+    bool guards; /* for testing a backend, slowly: a kernel that writes outside its outputs and its
+                    scratch fails, and memory that it must not count on is filled with poison */
 #endif
 } tn_plan_options;
 
@@ -67,6 +71,22 @@ typedef struct tn_step_info {
 
 /* What runs where, in order; borrowed from the plan, and NULL past the end. */
 TN_API const tn_step_info *tn_plan_step(const tn_plan *plan, int index);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+/* Why a backend left a node of tn_plan_graph, as "acme: its kernel is over 7 wide". Borrowed from
+ * the plan; NULL if none gave a reason. */
+TN_API const char *tn_plan_declined(const tn_plan *plan, int node);
+
+/* How a plan has come by its compiled graphs so far. Set `size` before the call. */
+typedef struct tn_compilations {
+    size_t size;
+    int32_t compiled;
+    int32_t loaded;      /* from the cache */
+    int32_t write_error; /* errno from the last that could not be saved there, or 0 */
+} tn_compilations;
+TN_API tn_status tn_plan_get_compilations(tn_scope *s, const tn_plan *plan,
+                                          tn_compilations *counts);
+#endif
 
 TN_END_DECLS
 

@@ -81,7 +81,7 @@ static void carry_weight_names(replay *r, tn_tensor *const *variables) {
     }
 }
 
-static void replay_end(replay *r) {
+void replay_end(replay *r) {
     for (size_t i = 0; r->values && i < r->graph->values.count; i++) object_release(r->values[i]);
     tn_free(r->values);
 }

@@ -27,6 +27,9 @@ static inline tn_tensor *replay_get(const replay *r, int index) {
 
 void replay_set(replay *r, int index, tn_tensor *t);
 
+/* Releases and frees `values`. */
+void replay_end(replay *r);
+
 /* Makes the node as it is. */
 void replay_node(replay *r, const tn_node *node);
 

@@ -40,6 +40,25 @@ static void dequantize_apart(replay *r, int reader) {
     }
 }
 
+/* Transposes a quantised weight as integers, so that its layer reads the dequantisation itself. */
+static tn_tensor *match_transposed_weight(replay *r, int result) {
+    const tn_node *swap = tn_match_producer(r->graph, result, "transpose");
+    const tn_node *source =
+        swap ? tn_match_producer(r->graph, swap->inputs[0], "dequantize") : NULL;
+    if (!source || !tn_node_has_only(source, "dim")) return NULL;
+    tn_tensor *inputs[3], *swapped;
+    for (int i = 0; i < 3; i++) inputs[i] = replay_get(r, tn_node_input(source, i));
+    const int64_t first = tn_node_attr(swap, "dim0")->as.integer;
+    const int64_t second = tn_node_attr(swap, "dim1")->as.integer;
+    if (!inputs[0]->storage || tn_ndim(inputs[0]) != 2 || (first - second) % 2 == 0 ||
+        tn_dtype_bits(tn_dtype_of(inputs[0])) < 8 ||
+        !compute_ahead(r->scope, swap->op, inputs, 1, swap->attrs, swap->attr_count, &swapped, 1))
+        return NULL;
+    inputs[0] = swapped;
+    const tn_attr dim = tn_attr_int("dim", tn_node_attr(source, "dim")->as.integer % 2 == 0);
+    return tn_apply(r->scope, "dequantize", inputs, 3, &dim, 1);
+}
+
 static bool recognise_node(replay *r, int index) {
     const tn_node *node = &r->graph->nodes.at[index];
     dequantize_apart(r, index);
@@ -54,6 +73,7 @@ static bool recognise_node(replay *r, int index) {
     if (!replacement) replacement = match_group_norm(r, result);
     if (!replacement) replacement = match_selection(r, result);
     if (!replacement) replacement = match_block_product(r, result);
+    if (!replacement) replacement = match_transposed_weight(r, result);
     if (replacement) replay_set(r, result, replacement);
     return replacement != NULL;
 }

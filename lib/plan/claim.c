@@ -1,26 +1,48 @@
 /* Offering a graph to backends, and checking what they claim. */
-#include "lib/plan/plan.h"
+#include <tenon/qdq.h>
 
-struct tn_offer {
-    plan_builder *builder;
-    const route *route;
-    int position; /* of the backend in the route */
-    int horizon;  /* the last node that any claim has taken */
-    int32_t
-        *marks; /* for each node: `mark` for a member of the claim in hand, -`mark` once visited */
-    int32_t *read_marks; /* for each value: `mark` if a member reads it */
-    int32_t mark;
-    LIST(int32_t) stack;
-};
+#include "lib/plan/offer.h"
 
 const tn_graph *tn_offer_graph(const tn_offer *offer) { return offer->builder->plan->graph; }
+
+static bool is_quantised(const tn_graph *graph, int node) {
+    const tn_matcher matcher = tn_matcher_of_graph(graph);
+    tn_qdq qdq = {.size = sizeof qdq};
+    return tn_match_qdq(&matcher, node, &qdq);
+}
+
+static bool has_wide_floats(const tn_graph *graph, const int32_t *values, int count) {
+    for (int i = 0; i < count; i++) {
+        const tn_dtype dtype = graph_tensor(graph, values[i])->operand.dtype;
+        if (dtype == TN_F32 || dtype == TN_F64) return true;
+    }
+    return false;
+}
+
+/* Whether the backend would compute the node in less than the precision that was asked for. */
+static bool would_narrow(const tn_offer *offer, int index) {
+    const tn_plan *plan = offer->builder->plan;
+    const tn_node *node = &plan->graph->nodes.at[index];
+    if (plan->fast || !backend_is_narrow(offer_backend(offer)) ||
+        (!has_wide_floats(plan->graph, node->inputs, node->input_count > 0) &&
+         !has_wide_floats(plan->graph, node->outputs, node->output_count)))
+        return false;
+    /* A pattern's relu or clamp follows its operator, and is all that reads its floats. */
+    const tn_value *first = tn_graph_value(plan->graph, tn_node_input(node, 0));
+    const bool ends_pattern = first &&
+                              !tn_match_producer(plan->graph, first->index, "dequantize") &&
+                              !tn_match_producer(plan->graph, first->index, "quantize") &&
+                              is_quantised(plan->graph, first->producer);
+    return !ends_pattern && !is_quantised(plan->graph, index);
+}
 
 bool tn_offer_is_open(const tn_offer *offer, int index) {
     const plan_builder *builder = offer->builder;
     const tn_graph *graph = builder->plan->graph;
     const tn_node *node = tn_graph_node(graph, index);
     if (!node || builder->step_of[index] >= 0 || builder->on_host[index] ||
-        builder->devices[index] != offer->route->device || !scope_ok(builder->scope))
+        builder->devices[index] != offer->route->device || !scope_ok(builder->scope) ||
+        (offer->selections && offer->selections[index].is_selected) || would_narrow(offer, index))
         return false;
     if (node->op->def.view) return tn_ndim(graph_tensor(graph, node->outputs[0])) >= 0;
     if (!node_takes_kernels(graph, node)) return false;
@@ -35,14 +57,16 @@ bool tn_offer_is_open(const tn_offer *offer, int index) {
     return open;
 }
 
-static bool is_member(const tn_offer *offer, int node) {
-    return node >= 0 && offer->marks[node] == offer->mark;
-}
-
 static bool lists(const int32_t *values, int count, int index) {
     for (int i = 0; i < count; i++)
         if (values[i] == index) return true;
     return false;
+}
+
+bool offer_value_leaves(const tn_offer *offer, const tn_value *v) {
+    bool leaves = v->is_output;
+    for (int i = 0; i < v->user_count; i++) leaves |= !offer_has_member(offer, v->users[i]);
+    return leaves;
 }
 
 /* Whether the claim lists every value that crosses its edge, and only such. A size must come from
@@ -55,29 +79,29 @@ static bool edges_are_listed(const tn_offer *offer, const tn_claim *claim) {
             const tn_value *input = tn_graph_value(graph, node->inputs[j]);
             if (!input || input->constant) continue;
             offer->read_marks[input->index] = offer->mark;
-            if (is_member(offer, input->producer)
+            if (offer_has_member(offer, input->producer)
                     ? node->op->host_inputs >> op_slot(node->op, j) & 1
                     : !lists(claim->inputs, claim->input_count, input->index))
                 return false;
         }
         for (int j = 0; j < node->output_count; j++) {
             const tn_value *output = tn_graph_value(graph, node->outputs[j]);
-            bool leaves = output->is_output;
-            for (int k = 0; k < output->user_count; k++)
-                leaves |= !is_member(offer, output->users[k]);
-            if (leaves && !lists(claim->outputs, claim->output_count, output->index)) return false;
+            if (offer_value_leaves(offer, output) &&
+                !lists(claim->outputs, claim->output_count, output->index))
+                return false;
         }
     }
     for (int i = 0; i < claim->input_count; i++) {
         const tn_value *input = tn_graph_value(graph, claim->inputs[i]);
         if (!input && claim->inputs[i] != -1) return false;
         if (!input || input->constant) continue;
-        if (offer->read_marks[input->index] != offer->mark || is_member(offer, input->producer))
+        if (offer->read_marks[input->index] != offer->mark ||
+            offer_has_member(offer, input->producer))
             return false;
     }
     for (int i = 0; i < claim->output_count; i++) {
         const tn_value *output = tn_graph_value(graph, claim->outputs[i]);
-        if (!output || !is_member(offer, output->producer) ||
+        if (!output || !offer_has_member(offer, output->producer) ||
             lists(claim->outputs, i, output->index))
             return false;
     }
@@ -92,8 +116,9 @@ static bool follow(tn_offer *offer, int index, bool from_outside, int horizon) {
         const tn_value *output = tn_graph_value(graph, node->outputs[i]);
         for (int j = 0; j < output->user_count; j++) {
             int32_t user = output->users[j];
-            if (is_member(offer, user) && from_outside) return false;
-            if (is_member(offer, user) || offer->marks[user] == -offer->mark || user > horizon)
+            if (offer_has_member(offer, user) && from_outside) return false;
+            if (offer_has_member(offer, user) || offer->marks[user] == -offer->mark ||
+                user > horizon)
                 continue;
             offer->marks[user] = -offer->mark;
             if (!LIST_ADD(offer->builder->scope, offer->stack, user)) return false;
@@ -113,7 +138,7 @@ static bool has_one_exit(const tn_offer *offer, const tn_claim *claim) {
             const tn_value *output = tn_graph_value(graph, node->outputs[j]);
             is_used |= output->user_count > 0;
             for (int k = 0; k < output->user_count; k++)
-                if (!is_member(offer, output->users[k])) return false;
+                if (!offer_has_member(offer, output->users[k])) return false;
         }
         if (!is_used) return false;
     }
@@ -122,7 +147,8 @@ static bool has_one_exit(const tn_offer *offer, const tn_claim *claim) {
 
 /* An earlier claim runs as one, so reaching any of its nodes reaches them all. Past the horizon
  * there are none, and plain nodes only lead forwards. */
-static bool is_convex(tn_offer *offer, const tn_claim *claim) {
+bool offer_is_convex(tn_offer *offer, const tn_claim *claim) {
+    if (has_one_exit(offer, claim)) return true;
     const plan_builder *builder = offer->builder;
     int last = claim->nodes[claim->node_count - 1],
         horizon = last > offer->horizon ? last : offer->horizon;
@@ -142,17 +168,22 @@ static bool is_convex(tn_offer *offer, const tn_claim *claim) {
     return true;
 }
 
-static bool is_valid(tn_offer *offer, const tn_claim *claim) {
-    if (claim->node_count < 1 || claim->input_count < 0 || claim->output_count < 1) return false;
+void offer_set_members(tn_offer *offer, const int32_t *nodes, int count) {
     offer->mark++;
-    for (int i = 0; i < claim->node_count; i++) {
-        if (!tn_offer_is_open(offer, claim->nodes[i]) ||
-            (i && claim->nodes[i] <= claim->nodes[i - 1]))
-            return false;
-        offer->marks[claim->nodes[i]] = offer->mark;
-    }
-    return edges_are_listed(offer, claim) &&
-           (has_one_exit(offer, claim) || is_convex(offer, claim));
+    for (int i = 0; i < count; i++) offer->marks[nodes[i]] = offer->mark;
+}
+
+bool offer_try_members(tn_offer *offer, const int32_t *nodes, int count) {
+    for (int i = 0; i < count; i++)
+        if (!tn_offer_is_open(offer, nodes[i]) || (i && nodes[i] <= nodes[i - 1])) return false;
+    offer_set_members(offer, nodes, count);
+    return count > 0;
+}
+
+static bool is_valid(tn_offer *offer, const tn_claim *claim) {
+    return claim->input_count >= 0 && claim->output_count > 0 &&
+           offer_try_members(offer, claim->nodes, claim->node_count) &&
+           edges_are_listed(offer, claim) && offer_is_convex(offer, claim);
 }
 
 static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
@@ -169,14 +200,14 @@ static bool *find_host_inputs(const tn_offer *offer, const tn_claim *claim) {
     return host;
 }
 
-static bool add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *given) {
+step *offer_add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *given) {
     plan_builder *builder = offer->builder;
     tn_scope *s = builder->scope;
     bump_arena *memory = &builder->plan->memory;
-    backend *b = offer->route->backends[offer->position];
+    backend *b = offer_backend(offer);
     tn_kernel *kernel = bump_copy(s, memory, given, 1, sizeof *given);
     if (kernel) kernel->op = bump_copy_text(s, memory, given->op ? given->op : "claim");
-    if (!scope_ok(s)) return false;
+    if (!scope_ok(s)) return NULL;
     step own = {
         .info = {sizeof own.info, TN_STEP_CLAIM, kernel->op, b->table.name,
                  offer->route->device->info.name, claim->node_count,
@@ -190,12 +221,15 @@ static bool add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *gi
         .host_inputs = find_host_inputs(offer, claim),
         .device = offer->route->device,
         .site = {b, kernel, claim->prepared, NULL}};
-    if (!scope_ok(s) || !LIST_ADD(s, builder->plan->steps, own)) return false;
+    if (!scope_ok(s) || !LIST_ADD(s, builder->plan->steps, own)) return NULL;
+    refusal *refusals = builder->plan->refusals;
     for (int i = 0; i < claim->node_count; i++) {
         builder->step_of[claim->nodes[i]] = (int32_t)builder->plan->steps.count - 1;
         if (claim->nodes[i] > offer->horizon) offer->horizon = claim->nodes[i];
+        if (refusals && refusals[claim->nodes[i]].backend == b)
+            refusals[claim->nodes[i]] = (refusal){0};
     }
-    return true;
+    return &builder->plan->steps.at[builder->plan->steps.count - 1];
 }
 
 bool tn_offer_claim(tn_offer *offer, const tn_claim *given) {
@@ -206,23 +240,55 @@ bool tn_offer_claim(tn_offer *offer, const tn_claim *given) {
     if (!kernel.run)
         tn_fail(offer->builder->scope, TN_ERROR_PLUGIN,
                 "a claim needs a kernel with the function run");
-    if (kernel.run && is_valid(offer, &claim) && add_step(offer, &claim, &kernel)) return true;
+    if (kernel.run && is_valid(offer, &claim) && offer_add_step(offer, &claim, &kernel))
+        return true;
     if (kernel.release_prepared && claim.prepared) kernel.release_prepared(claim.prepared);
     return false;
 }
 
-static void offer_along(tn_offer *offer, const route *way) {
-    tn_scope *s = offer->builder->scope;
-    bool named_only = s->settings.fallback == TN_FALLBACK_NONE && way->named;
-    offer->route = way;
-    for (int i = 0; i < (named_only ? way->named : way->preferred) && scope_ok(s); i++) {
-        backend *b = way->backends[offer->position = i];
-        if (!b->table.claim || !backend_start(b)) continue;
-        backend_enter(b);
-        backend_result(s, b, b->table.claim(s, offer));
-        backend_leave(b);
-        tn_fail_context(s, "backend %s", b->table.name);
+static void offer_to_backend(tn_offer *offer) {
+    const plan_builder *builder = offer->builder;
+    tn_scope *s = builder->scope;
+    backend *b = offer_backend(offer);
+    const tn_dtype narrow =
+        b->table.storage_dtype ? b->table.storage_dtype : b->table.accumulator_dtype;
+    for (int i = 0; narrow && (size_t)i < builder->plan->graph->nodes.count; i++)
+        if (builder->devices[i] == offer->route->device && builder->step_of[i] < 0 &&
+            would_narrow(offer, i))
+            tn_offer_decline(offer, i, "it computes in %s, which takes TENON_PRECISION=fast",
+                             tn_dtype_name(narrow));
+    if (!b->table.claim || !backend_start(b)) return;
+    backend_enter(b);
+    backend_result(s, b, b->table.claim(s, offer));
+    backend_leave(b);
+    if (offer->selections) offer_claim_partitions(offer);
+    tn_free(offer->selections);
+    offer->selections = NULL;
+    tn_fail_context(s, "backend %s", b->table.name);
+}
+
+/* What a compiler's device does not take goes to the CPU whole, where it can be fused in turn. */
+static void leave_rest_to_cpu(const plan_builder *builder, const device *d) {
+    tn_plan *plan = builder->plan;
+    for (size_t i = 0; i < plan->graph->nodes.count; i++) {
+        const tn_op_def *def = &plan->graph->nodes.at[i].op->def;
+        if (builder->devices[i] != d || builder->step_of[i] >= 0 || def->flags & TN_OP_EVALUATED)
+            continue;
+        builder->devices[i] = &cpu_device;
+        plan->left_to_cpu += !def->view;
     }
+}
+
+static void offer_along(tn_offer *offer, device *d) {
+    tn_scope *s = offer->builder->scope;
+    const route *way = offer->route = scope_route(s, d);
+    if (!way) return;
+    bool named_only = s->settings.fallback == TN_FALLBACK_NONE && way->named;
+    const int count = named_only ? way->named : way->preferred;
+    for (offer->position = 0; offer->position < count && scope_ok(s); offer->position++)
+        offer_to_backend(offer);
+    if (!device_has_kernels(d) && s->settings.fallback == TN_FALLBACK_ANY)
+        leave_rest_to_cpu(offer->builder, d);
 }
 
 bool plan_gather_claims(plan_builder *builder) {
@@ -233,12 +299,15 @@ bool plan_gather_claims(plan_builder *builder) {
                       .read_marks = tn_scope_alloc(s, builder->plan->graph->values.count,
                                                    sizeof *offer.read_marks)};
     LIST(device *) offered = {0};
+    bool uses_cpu = false;
     for (size_t i = 0; i < count && scope_ok(s); i++) {
-        bool is_new = !builder->on_host[i];
+        bool is_new = builder->devices[i] != &cpu_device;
         for (size_t j = 0; j < offered.count; j++) is_new &= offered.at[j] != builder->devices[i];
-        const route *way = is_new ? scope_route(s, builder->devices[i]) : NULL;
-        if (way && LIST_ADD(s, offered, builder->devices[i])) offer_along(&offer, way);
+        if (is_new && LIST_ADD(s, offered, builder->devices[i]))
+            offer_along(&offer, builder->devices[i]);
+        uses_cpu |= builder->devices[i] == &cpu_device && !builder->on_host[i];
     }
+    if (uses_cpu && scope_ok(s)) offer_along(&offer, &cpu_device);
     tn_free(offered.at);
     tn_free(offer.stack.at);
     return s->status == TN_OK;

@@ -94,6 +94,8 @@ static tn_decomposition *choose(const plan_builder *builder, step *own) {
     }
     if (chosen.kind == DISPATCH_KERNEL)
         own->site = (site){chosen.binding->backend, chosen.binding->kernel, NULL, NULL};
+    const char *reason = tn_plan_declined(builder->plan, own->info.nodes[0]);
+    if (reason) tn_fail_context(s, "declined by %s", reason);
     tn_fail_context(s, "%s", def->name);
     return NULL;
 }
@@ -116,6 +118,8 @@ static tn_decomposition *add_step(plan_builder *builder, int index) {
     uint64_t mark = tn_mark(s);
     tn_decomposition *decompose = choose(builder, &own);
     tn_drop_since(s, mark, NULL);
+    refusal *refusals = builder->plan->refusals;
+    if (refusals && refusals[index].backend == own.site.backend) refusals[index] = (refusal){0};
     own.info.backend = own.site.backend ? own.site.backend->table.name : "";
     own.info.device = own.device->info.name;
     builder->step_of[index] = (int32_t)builder->plan->steps.count;

@@ -29,6 +29,8 @@ static unsigned parse_skipped(tn_scope *s, const char *list) {
 }
 
 void plan_drop_steps(tn_plan *plan) {
+    plan->refusals = NULL;
+    plan->left_to_cpu = 0;
     while (plan->steps.count) {
         const step *last = &plan->steps.at[--plan->steps.count];
         if (last->site.kernel)
@@ -65,14 +67,15 @@ static tn_graph *optimise(tn_scope *s, const tn_plan *plan, tn_graph *graph,
     return prunes ? tn_drop_since(s, mark, graph_prune(s, graph)) : graph;
 }
 
-tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options,
-                    unsigned skipped) {
+tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options, unsigned skipped,
+                    const tn_plan *parent) {
     tn_plan *plan = scope_ok(s) ? tn_alloc(s, 1, sizeof *plan) : NULL;
     if (!plan) return NULL;
     object_init(&plan->object, destroy);
     workspaces_init(plan);
     lock_init(&plan->turn);
-    plan->skipped = skipped;
+    plan->skipped = skipped | (unsigned)options->guards << PASS_REUSE;
+    plan->settings = parent ? parent->settings : NULL;
     plan->fast = s->settings.fast;
     plan->pins = options->pins;
     uint64_t mark = tn_mark(s);
@@ -80,10 +83,13 @@ tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options
     for (size_t i = 0; i < graph->values.count; i++)
         weights_expose(s, graph->values.at[i].tensor->storage);
     if (scope_adopt(s, plan) && (plan->device = scope_device(s)) &&
-        (plan->routing = scope_routing(s))) {
+        (plan->routing = scope_routing(s)) && (parent || plan_read_settings(s, plan, options))) {
+        plan_settings *outer = s->activity.plan_settings;
+        s->activity.plan_settings = plan->settings;
         plan->graph = object_retain(optimise(s, plan, graph, options));
         tn_drop(s, plan->graph);
         if (plan->graph && plan_place(s, plan)) plan_prepare(s, plan);
+        s->activity.plan_settings = outer;
     }
     return tn_drop_since(s, mark, plan);
 }
@@ -101,7 +107,7 @@ tn_plan *tn_plan_new(tn_scope *s, tn_graph *graph, const tn_plan_options *given)
     weight_reader reader = {0}, *outer = s->activity.weight_reader;
     s->recorder = NULL;
     s->activity.weight_reader = &reader;
-    tn_plan *plan = plan_build(s, graph, &options, parse_skipped(s, options.skip_passes));
+    tn_plan *plan = plan_build(s, graph, &options, parse_skipped(s, options.skip_passes), NULL);
     weight_reader_finish(&reader);
     s->activity.weight_reader = outer;
     s->recorder = recorder;

@@ -30,7 +30,26 @@ typedef struct step {
     site site;           /* its `kernel` is NULL if the step is dispatched on each run */
     generator generator; /* for a random node with a seed of its own */
     bool escapes;        /* gives an output of the plan, or what one is a reshaping of */
+    bool is_partition;   /* a claim that the backend's compiler runs */
 } step;
+
+/* What a plan's options say to backends, and counts of their work. Subplans share their parent's.
+ */
+typedef struct plan_settings {
+    struct plan_option {
+        const backend *backend;
+        const char *name, *value;
+        const struct plan_option *next; /* an earlier one, which this overrides */
+    } * options;
+    const char *cache;
+    bool guards;
+    atomic_int compiled, loaded, write_error;
+} plan_settings;
+
+typedef struct refusal {
+    const backend *backend;
+    const char *reason;
+} refusal;
 
 struct tn_plan {
     object object;
@@ -41,6 +60,10 @@ struct tn_plan {
     const char *pins; /* from the options; only while the plan is being made */
     unsigned skipped; /* a bit for each pass */
     bool fast;        /* TN_PRECISION_FAST */
+    plan_settings *settings;
+    refusal *refusals;  /* NULL, or one for each node */
+    int left_to_cpu;    /* nodes that its device's compiler did not take */
+    bool shares_memory; /* some step's device does so with the host */
     LIST(step) steps;
     LIST(void *) held;    /* objects that the steps point to */
     bool *stays_on_host;  /* for each input */
@@ -108,7 +131,36 @@ tn_tensor *plan_upload(tn_scope *s, tn_plan *plan, tn_tensor *constant, device *
 /* Makes the plan an owner of the object, and gives it back. */
 void *plan_hold(tn_scope *s, tn_plan *plan, void *self);
 
-tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options, unsigned skipped);
+/* `parent` is NULL, or the plan that this is a subplan of. */
+tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options, unsigned skipped,
+                    const tn_plan *parent);
+
+bool plan_read_settings(tn_scope *s, tn_plan *plan, const tn_plan_options *options);
+
+/* tn_backend_option. */
+const char *plan_option(const tn_scope *s, const backend *b, word name);
+
+/* The shapes of a static partition's outputs, for the call's inputs. */
+void partition_find_shapes(call *c, const step *own, tn_dims *shapes);
+
+static inline bool device_imports(const device *d) {
+    return d->owner && d->owner->device_ops.import_host;
+}
+
+/* tn_share, but NULL with no error where that would take a copy. */
+tn_tensor *tensor_share(tn_scope *s, tn_tensor *t, device *d, bool read_only);
+
+/* Puts views on c->device in place of the inputs that it can share. Gives whether the device has
+ * imported any, and so must finish before the step does. */
+bool plan_share_inputs(call *c);
+
+/* launch_ready under the option `guards`. */
+void guard_launch(call *c, const site *at);
+
+/* A private copy, and filling that with poison once a backend should have finished with it. */
+tn_tensor *guard_copy_constant(tn_scope *s, tn_tensor *constant);
+void guard_spoil_constant(tn_scope *s, const tn_tensor *copy);
+void guard_spoil(void *memory, size_t bytes);
 
 /* The call that a claim's kernel sees, with its inputs still absent. */
 bool claim_call_init(call *c, tn_scope *s, const tn_plan *plan, const step *claim);

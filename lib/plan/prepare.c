@@ -43,6 +43,8 @@ static tn_tensor *place_constant(tn_scope *s, tn_plan *plan, const step *own, in
         t = plan_upload(s, plan, t, own->device, flags);
     else if (!is_host_input)
         t = adapt(s, t, &cpu_device, own->device->owner ? flags | TN_KERNEL_UNALIGNED : flags);
+    if (t && plan->settings->guards && own->site.kernel && own->site.kernel->prepare)
+        t = guard_copy_constant(s, t);
     if (t != original) evict(s, original);
     if (t && t != original && !moves) {
         t->storage->read_only = true;
@@ -56,7 +58,9 @@ static tn_tensor *place_constant(tn_scope *s, tn_plan *plan, const step *own, in
 }
 
 /* What is left of a constant that the kernel has packed. */
-static void give_up_memory(tn_scope *s, tn_tensor *constant) {
+static void give_up_memory(tn_scope *s, tn_plan *plan, tn_tensor *constant) {
+    if (plan->settings->guards && plan_hold(s, plan, constant->storage))
+        guard_spoil_constant(s, constant);
     if (constant->operand.data) evict(s, constant);
     tensor_give_up_memory(constant);
 }
@@ -100,7 +104,7 @@ static void prepare_kernel(tn_scope *s, tn_plan *plan, step *own) {
     bool is_broadcast_later = !is_claim && own->node->op->def.flags & TN_OP_ELEMENTWISE;
     for (int i = 0; i < own->input_count && !is_broadcast_later; i++)
         if (c.consumed[i] && own->constants[i] && !call_is_host_input(&c, i))
-            give_up_memory(s, own->constants[i]);
+            give_up_memory(s, plan, own->constants[i]);
 }
 
 static void plan_subgraphs(tn_scope *s, tn_plan *plan, step *own) {
@@ -112,7 +116,7 @@ static void plan_subgraphs(tn_scope *s, tn_plan *plan, step *own) {
                               sizeof *attrs);
         tn_graph *graph = own->node->attrs[i].as.graph;
         tn_plan *subplan =
-            plan_build(s, graph, &(tn_plan_options){.pins = plan->pins}, plan->skipped);
+            plan_build(s, graph, &(tn_plan_options){.pins = plan->pins}, plan->skipped, plan);
         if (!subplan) return;
         attrs[i].as.graph = plan_hold(s, plan, graph_stand_in(s, graph, plan_run_nested, subplan));
         own->attrs = attrs;
@@ -147,6 +151,9 @@ bool plan_prepare(tn_scope *s, tn_plan *plan) {
         const tn_node *first = &plan->graph->nodes.at[own->info.nodes[0]];
         uint64_t mark = tn_mark(s);
         if (!is_light(plan, own)) plan->light_from = i + 1;
+        const backend *owner = own->device->owner ? own->device->owner : plan->device->owner;
+        plan->shares_memory |=
+            owner && (owner->device_ops.host_address || owner->device_ops.import_host);
         prepare_step(s, plan, own);
         node_blame(s, first);
         tn_drop_since(s, mark, NULL);

@@ -10,6 +10,7 @@ static tn_tensor *take_input(tn_scope *s, const tn_plan *plan, int index, tn_ten
     if (!graph_check_input(s, plan->graph, index, t)) return NULL;
     if (t->operand.flags & TN_OPERAND_NUMBER) t = tensor_pack_on_host(s, t, t->operand.dtype);
     if (!t || !t->storage || nested || plan->stays_on_host[index]) return t;
+    if (t->operand.data && device_imports(plan->device)) return t; /* each step imports it */
     return tensor_move(s, t, plan->device);
 }
 
@@ -71,8 +72,10 @@ static tn_tensor *detach(tn_scope *s, device *d, tn_tensor *t) {
         return tn_sequence(s, t->operand.dtype, items, t->item_count);
     }
     const storage *memory = t->storage;
-    if (memory->device != d) return tensor_move(s, adapt(s, t, memory->device, 0), d);
-    return is_own(t) && tensor_is_contiguous(t) ? t : copy_contiguous(s, t);
+    const bool is_ready = is_own(t) && tensor_is_contiguous(t);
+    if (memory->device == d) return is_ready ? t : copy_contiguous(s, t);
+    tn_tensor *shared = is_ready ? tensor_share(s, t, d, false) : NULL;
+    return shared ? shared : tensor_move(s, adapt(s, t, memory->device, 0), d);
 }
 
 enum { BYTES_A_TASK = 256 << 10 };
@@ -159,7 +162,10 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
                              .finishing = before.finishing,
                              .depth = before.depth,
                              .arena = plan_runs_pass(plan, PASS_REUSE) ? &w->arena : NULL,
-                             .step = -1};
+                             .step = -1,
+                             .plan_settings = plan->settings,
+                             .launch = plan->settings->guards ? guard_launch : NULL};
+    if (plan->left_to_cpu) plan->device->fallbacks += (uint64_t)plan->left_to_cpu;
     if (!plan_replay(s, plan, w, inputs, results))
         plan_run_steps(s, plan, w, inputs, results, false);
     else

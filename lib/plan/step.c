@@ -48,6 +48,7 @@ static void execute_seeded(call *c, generator *own) {
 
 static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     const step *own = &plan->steps.at[index];
+    bool imports = false;
     const tn_node *node = own->node;
     for (int i = 0; i < own->input_count; i++)
         w->operands[i] = own->constants[i] ? own->constants[i] : get_value(plan, w, own->inputs[i]);
@@ -68,6 +69,8 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own) &&
             (!own->site.kernel || kernel_may_write(&c, &w->values[own->inputs[0]])))
             c.targets = &w->values[own->inputs[0]];
+        if (plan->shares_memory && own->info.kind != TN_STEP_CORE && !c.targets)
+            imports = plan_share_inputs(&c);
         if (node->op->def.flags & TN_OP_IMPURE &&
             tn_attr_find(node->attrs, node->attr_count, "seed")) {
             execute_seeded(&c, &plan->steps.at[index].generator);
@@ -81,6 +84,7 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
             call_execute(&c);
         }
     }
+    if (imports) device_wait(s, own->device);
     for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
         keep_output(s, plan, w, own->outputs[i], c.outputs[i]);
     if (s->status == TN_OK) return;
@@ -120,10 +124,14 @@ static bool find_claim_shapes(call *c, tn_plan *plan, workspace *w, int index) {
     if (signature_update(&memory->claim_inputs, c)) {
         if (!memory->claim_shapes)
             memory->claim_shapes = tn_alloc(s, (size_t)own->output_count, sizeof(tn_dims));
-        walk_claim(s, plan, w, own, false);
-        for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
-            memory->claim_shapes[i] = tn_shape(w->values[own->outputs[i]]);
-        forget_inner_values(plan, w, own);
+        if (own->is_partition && own->site.backend->compiler.static_shapes) {
+            if (scope_ok(s)) partition_find_shapes(c, own, memory->claim_shapes);
+        } else {
+            walk_claim(s, plan, w, own, false);
+            for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
+                memory->claim_shapes[i] = tn_shape(w->values[own->outputs[i]]);
+            forget_inner_values(plan, w, own);
+        }
         if (s->status != TN_OK) memory->claim_inputs.count = 0;
     }
     for (int i = 0; i < own->output_count && s->status == TN_OK; i++)
@@ -141,7 +149,10 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     }
     set_placement(&c, own);
     if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
-    if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
+    const bool imports = plan->shares_memory && plan_share_inputs(&c);
+    const bool ran = try_kernel(&c, own, &w->steps[index]);
+    if (imports) device_wait(s, own->device);
+    if (!ran && s->status == TN_OK) {
         s->activity.listener = NULL; /* a binding could not say which node an error is from */
         walk_claim(s, plan, w, own, true);
         for (int i = 0; i < own->output_count && scope_ok(s); i++)

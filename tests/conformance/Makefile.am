@@ -31,6 +31,8 @@ tests_conformance_snake_la_LDFLAGS = $(TEST_MODULE_FLAGS)
 tests_conformance_snake_la_LIBADD = libtenon.la -lm
 
 conformance_programs =
+conformance_programs += tests/conformance/compiler
+conformance_programs += tests/conformance/npu_model
 conformance_programs += tests/conformance/openblas_threads
 conformance_programs += tests/conformance/private_library
 conformance_programs += tests/conformance/registry
@@ -39,6 +41,7 @@ tests_conformance_private_library_LDADD = $(DL_LIBS)
 tests_conformance_registry_LDADD = conformance/libkit.la $(LDADD)
 
 conformance_scripts =
+conformance_scripts += tests/conformance/compile.sh
 conformance_scripts += tests/conformance/decompositions.sh
 conformance_scripts += tests/conformance/examples.sh
 conformance_scripts += tests/conformance/faults.sh

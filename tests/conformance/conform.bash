@@ -6,6 +6,14 @@
 # module NAME: the path of a test plugin or an example.
 module() { echo "$BUILD_DIR/tests/conformance/.libs/$1.so"; }
 
+# build_plugin NAME.c [FLAG...]: makes NAME.so beside it, against this build.
+build_plugin() {
+    local cc
+    read -ra cc <<<"$CC ${CFLAGS:-} ${LDFLAGS:-}"
+    "${cc[@]}" -shared -fPIC -pthread -D_GNU_SOURCE "-I$SOURCE_DIR/include" "$@" -o "${1%.c}.so" \
+        "-L$BUILD_DIR/.libs" -ltenon -lm
+}
+
 # Flags for a slow backend whose code is the same in every dtype. A build that repeats what another
 # has tested in full sets SAMPLE_DTYPES, and gets only two dtypes.
 # shellcheck disable=SC2034 # for the tests that source this

@@ -10,9 +10,8 @@ export TENON_PLUGIN_PATH=$TENON_PLUGIN_PATH:$scratch/plugins
 check "the template is under 400 lines" \
     test "$(cat "$SOURCE_DIR"/examples/backend/{Makefile,*.c} | wc -l)" -lt 400
 conforms "the template conforms, and runs every operator that is not opaque" "$(module template)" "${extent[@]}"
-conforms "the npu conforms" "$(module npu)"
-says "it runs single operators as claims" '^ok .* add: native f32'
-says "and patterns" '^ok .* fuse.elementwise: claimed .*f32'
+check "the npu is under 500 lines" test "$(wc -l <"$SOURCE_DIR/examples/npu/npu.c")" -lt 500
+conforms "the npu conforms" "$(module npu)" --only 'device.*'
 conforms "the new operator conforms" "$(module snake)" --only '*com.example.Snake'
 says "and so does its gradient" '^ok .* gradient.com.example.Snake: right f32 f64'
 exits "without its plugin, a model's own operator is named" 1 "Snake" \
@@ -31,7 +30,7 @@ classifies() {
 TENON_STRICT=1 check "the primitives alone run a real model on the device" classifies template
 check "so does the npu, with the CPU for the rest" classifies npu
 tenon run "$fashion/model.onnx" "$fashion/input.npy" --explain >"$scratch/tap" 2>&1
-check "installing them changes no default" test "$(grep -cE 'template|npu_|faulty' "$scratch/tap")" = 0
+check "installing them changes no default" test "$(grep -cE 'template|npu:|faulty' "$scratch/tap")" = 0
 
 compare() { tenon compare "$fashion/model.onnx" "$fashion/input.npy" "$@"; }
 prints "compare finds two right backends in agreement" "template agrees with reference" \

@@ -49,7 +49,7 @@ for example in npu/npu operator/snake; do
     check "the installed $name example builds by its own first comment" bash -ec \
         "cp -r '$examples/${example%/*}/.' . && $(sed -n 's/^ \*     \(cc .*\)/\1/p' "$examples/$example.c")"
 done
-check "the installed kit passes the npu" tenon conform ./npu.so --only 'add,fuse.elementwise'
+check "the installed kit passes the npu" tenon conform ./npu.so --only 'device.*'
 check "the installed command runs the model with the new operator" \
     env TENON_PLUGIN_PATH="$PWD" tenon verify model
 done_testing

@@ -53,4 +53,4 @@ TESTS += tests/formats/commands.sh
 EXTRA_DIST += tests/formats/commands.sh
 EXTRA_DIST += tools/peers/record_files.py tools/peers/record_printing.py
 EXTRA_DIST += tools/peers/record_processors.py
-EXTRA_DIST += tools/peers/train_fashion.py examples/fashion
+EXTRA_DIST += tools/peers/train_fashion.py tools/peers/quantize_fashion.py examples/fashion

@@ -1,6 +1,7 @@
 /* --explain and --profile: what a plan runs where, and how long that takes. */
 #include <stdlib.h>
 #include <string.h>
+#include <tenon/match.h>
 
 #include "tools/cli/model.h"
 
@@ -12,6 +13,8 @@ static const char *runner_of(const tn_step_info *step) {
     return step->kind == TN_STEP_CORE ? "(core)" : *step->backend ? step->backend : "(at run time)";
 }
 
+enum { MOST_NAMED = TN_FUSION_NODES };
+
 /* The shape that the step ends with, its fused operators, and its label. */
 static void print_step_details(FILE *file, const tn_plan *plan, const tn_step_info *step) {
     const tn_node *last = node_of(plan, step, step->node_count - 1);
@@ -19,11 +22,23 @@ static void print_step_details(FILE *file, const tn_plan *plan, const tn_step_in
         last->output_count ? tn_graph_value(tn_plan_graph(plan), last->outputs[0]) : NULL;
     if (output)
         fprintf(file, "%s %s", tn_dtype_name(output->dtype), tn_dims_text(&output->shape).text);
-    for (int i = 0; step->node_count > 1 && i < step->node_count; i++)
+    if (step->node_count > MOST_NAMED) fprintf(file, " = %d nodes from", step->node_count);
+    for (int i = 0; step->node_count > 1 && step->node_count <= MOST_NAMED && i < step->node_count;
+         i++)
         fprintf(file, "%s%s", i ? "+" : " = ", tn_op_name(node_of(plan, step, i)->op));
     fputs("  ", file);
     cli_write_plain(file, node_of(plan, step, 0)->label);
     fputs(step->kind == TN_STEP_FALLBACK ? "  FALLS BACK to the CPU\n" : "\n", file);
+}
+
+static void print_refusals(FILE *file, const tn_plan *plan, const tn_step_info *step) {
+    for (int i = 0; i < step->node_count; i++) {
+        const char *reason = tn_plan_declined(plan, step->nodes[i]);
+        if (!reason) continue;
+        fprintf(file, "%7s%s was declined by ", "", tn_op_name(node_of(plan, step, i)->op));
+        cli_write_plain(file, reason);
+        fputc('\n', file);
+    }
 }
 
 void model_explain(FILE *file, const tn_plan *plan) {
@@ -33,6 +48,7 @@ void model_explain(FILE *file, const tn_plan *plan) {
     for (const tn_step_info *step; (step = tn_plan_step(plan, count)); count++) {
         fprintf(file, "%5d  %-8s %-13s %-20s ", count, step->device, runner_of(step), step->name);
         print_step_details(file, plan, step);
+        print_refusals(file, plan, step);
         kinds[step->kind]++;
     }
     fprintf(
@@ -44,7 +60,13 @@ void model_explain(FILE *file, const tn_plan *plan) {
         kinds[TN_STEP_FALLBACK]);
 }
 
-enum { MOST_KERNELS = 256, SLOWEST_STEPS = 15, MOST_RUNS = 10, ENOUGH_MS = 1000 };
+enum {
+    MOST_KERNELS = 256,
+    MOST_PARTS = 4096,
+    SLOWEST_STEPS = 15,
+    MOST_RUNS = 10,
+    ENOUGH_MS = 1000
+};
 
 typedef struct tally {
     char name[96];
@@ -54,23 +76,37 @@ typedef struct tally {
 
 typedef struct profile {
     tally kernels[MOST_KERNELS], *steps;
-    int kernel_count;
+    tally parts[MOST_PARTS]; /* of kernels, as their backends timed them */
+    int kernel_count, part_count;
     double ms;
 } profile;
+
+/* Adds one call to the entry with the same name and step. The last takes all that find no room. */
+static void count_call(tally *list, int *count, int capacity, tally call) {
+    int at = 0;
+    while (at < *count && at < capacity - 1 &&
+           (list[at].step != call.step || strcmp(list[at].name, call.name) != 0))
+        at++;
+    if (at == *count) {
+        list[(*count)++] = call;
+        list[at].ms = 0;
+    }
+    list[at].calls++;
+    list[at].ms += call.ms;
+}
 
 static void observe(void *context, const tn_event *event) {
     profile *p = context;
     double ms = (double)event->duration_ns / 1e6;
-    tally own = {0};
+    tally own = {.ms = ms};
     snprintf(own.name, sizeof own.name, "%-30s %s on %s", event->kernel, event->backend,
              event->device);
-    int at = 0;
-    while (at < p->kernel_count && at < MOST_KERNELS - 1 &&
-           strcmp(p->kernels[at].name, own.name) != 0)
-        at++;
-    if (at == p->kernel_count) p->kernels[p->kernel_count++] = own;
-    p->kernels[at].calls++;
-    p->kernels[at].ms += ms;
+    count_call(p->kernels, &p->kernel_count, MOST_KERNELS, own);
+    for (int i = 0; i < event->timing_count; i++) {
+        tally part = {.step = event->step, .ms = (double)event->timings[i].duration_ns / 1e6};
+        snprintf(part.name, sizeof part.name, "%s", event->timings[i].name);
+        count_call(p->parts, &p->part_count, MOST_PARTS, part);
+    }
     p->ms += ms;
     if (event->step >= 0) p->steps[event->step].ms += ms;
 }
@@ -99,6 +135,14 @@ static void print_profile(FILE *file, const tn_plan *plan, profile *p, int step_
         fprintf(file, "%10.3f %5.1f%% %6d  %-20s ", t->ms / runs, 100 * t->ms / wall_ms, t->step,
                 step->name);
         print_step_details(file, plan, step);
+    }
+    qsort(p->parts, (size_t)p->part_count, sizeof(tally), by_falling_time);
+    if (p->part_count)
+        fprintf(file, "\n%10s %6s %6s  as the backends timed them\n", "ms", "share", "step");
+    for (const tally *t = p->parts; t < p->parts + p->part_count; t++) {
+        fprintf(file, "%10.3f %5.1f%% %6d  ", t->ms / runs, 100 * t->ms / wall_ms, t->step);
+        cli_write_plain(file, t->name);
+        fputc('\n', file);
     }
 }
 

@@ -36,6 +36,14 @@ bool os_path_get_status(const char *path, os_file_status *status) {
     return true;
 }
 
+void os_make_folders(const char *path, bool is_private) {
+    char part[OS_PATH_BYTES] = "";
+    for (size_t i = 0; path[i] && i + 1 < sizeof part; i++) {
+        part[i] = path[i];
+        if (path[i + 1] == '/' || !path[i + 1]) mkdir(part, is_private ? 0700 : 0777);
+    }
+}
+
 os_file os_file_open(const char *path, unsigned flags, os_file_status *status) {
     int mode = O_RDONLY | O_CLOEXEC;
     if (flags & OS_OPEN_NO_WAIT) mode |= O_NONBLOCK;

@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# The command with a graph compiler: tenon compile, --explain and --profile, on the npu example.
+# shellcheck source=tests/conformance/conform.bash
+. "$SOURCE_DIR/tests/conformance/conform.bash"
+
+if ! have_plugin onnx || ! have_plugin numpy; then
+    echo "1..0 # SKIP it needs the onnx and numpy plugins"
+    exit 0
+fi
+fashion=$SOURCE_DIR/examples/fashion
+model=$fashion/model-int8.onnx
+npu=(--plugin "$(module npu)" --backend npu)
+
+# variant NAME SED_SCRIPT [FLAG]: builds the example with a change.
+variant() {
+    sed "$2" "$SOURCE_DIR/examples/npu/npu.c" >"$scratch/$1.c"
+    build_plugin "$scratch/$1.c" "${@:3}" -Wno-unused
+}
+variant runtime '' -DNPU_RUNTIME_ONLY
+variant newer 's/\.version = "[^"]*"/.version = "99"/' -DNPU_RUNTIME_ONLY
+variant other_device 's/^    \.count = count_devices,/& .describe = name,/
+    s/^static int count_devices.*/& static void name(int d, char *t, size_t n, uint64_t *m) { strcpy(t, "B"); }/' \
+    -DNPU_RUNTIME_ONLY
+
+# classifies PLUGIN [FLAG...]: it gives ONNX Runtime's scores, to one step of 0.1.
+classifies() {
+    tenon run "$model" "$fashion/input.npy" --plugin "$1" --backend npu -o "$scratch/y.npy" "${@:2}" &&
+        tenon compare "$scratch/y.npy" "$fashion/expected-int8.npy" --atol 0.2 --rtol 0
+}
+TENON_STRICT=1 check "the npu runs ONNX Runtime's QDQ model alone" classifies "$(module npu)"
+prints "in one partition" "in 1 steps" tenon run "$model" "${npu[@]}" --explain
+prints "--explain gives its reasons" "convolution was declined by npu: an input is not quantised" \
+    tenon run "$fashion/model.onnx" "${npu[@]}" --explain
+prints "--profile gives its timings" "instruction 1: convolve" \
+    tenon run "$model" "$fashion/input.npy" "${npu[@]}" --profile
+
+folder="$scratch/ahead of time/programs"
+prints "tenon compile fills a folder" "1 compiled, 0 already there" tenon compile "$model" "${npu[@]}" -o "$folder"
+prints "once" "0 compiled, 1 already there" tenon compile "$model" "${npu[@]}" -o "$folder"
+prints "and adds other shapes" "1 compiled" tenon compile "$model" "${npu[@]}" -o "$folder" --dim batch=3
+exits "a build with no compiler cannot run without it" 1 "make one with tenon compile" classifies "$scratch/runtime.so"
+export TENON_KERNEL_CACHE=$folder
+check "and runs with it" classifies "$scratch/runtime.so"
+check "whether or not the sizes are fixed" classifies "$scratch/runtime.so" --dim batch=1
+exits "another version does not take its programs" 1 "no program" classifies "$scratch/newer.so"
+exits "nor does another device" 1 "no program" classifies "$scratch/other_device.so"
+exits "nor other options" 1 "no program" classifies "$scratch/runtime.so" --option npu.skip=mean
+
+unset TENON_KERNEL_CACHE
+XDG_CACHE_HOME=$scratch/home check "by default a run keeps its program" classifies "$(module npu)"
+XDG_CACHE_HOME=$scratch/home check "for the next" classifies "$scratch/runtime.so"
+kept=$scratch/home/tenon/kernels/npu
+check "where only its owner can read it" test "$(stat -c %a "$kept")" = 700
+truncate -s 5G "$kept/old.program" && touch -d 2001-01-01 "$kept/old.program"
+XDG_CACHE_HOME=$scratch/home classifies "$(module npu)" --precision fast >/dev/null
+check "and the oldest make room there" test ! -e "$kept/old.program" -a "$(find "$kept" -type f | wc -l)" = 2
+
+export TENON_KERNEL_CACHE=off
+exits "compile needs a folder" 2 "-o DIR" tenon compile "$model" "${npu[@]}"
+exits "that can be written" 1 "cannot write: Not a directory" tenon compile "$model" "${npu[@]}" -o "$scratch/y.npy"
+exits "and something to compile" 1 "no part of the model" tenon compile "$fashion/model.onnx" "${npu[@]}" -o "$folder"
+full() { ulimit -f 8 && tenon compile "$model" "${npu[@]}" -o "$scratch/full"; }
+exits "a full disk is an error" 1 "cannot write" full
+check "that leaves no file" test -z "$(find "$scratch/full" -type f)"
+done_testing
