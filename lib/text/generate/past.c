@@ -8,7 +8,7 @@
  * a run's inputs and its outputs. */
 #include "lib/text/generate/generator.h"
 
-enum { LENGTH_DIM = -2, GROWTH = 256 };
+enum { LENGTH_DIM = -2, GROWTH = 64 };
 
 static bool has_buffers(const tn_generator *g) {
     return tn_graph_metadata(g->graph, "language_model.cache") != NULL;
@@ -152,13 +152,13 @@ static bool reserve(tn_scope *s, tn_generator *g, sequence *q) {
     return is_ok(s);
 }
 
-static tn_tensor *zero_past(tn_scope *s, const tn_generator *g, const tn_value *value,
-                            size_t length) {
+static tn_tensor *empty_past(tn_scope *s, const tn_generator *g, const tn_value *value,
+                             size_t length) {
     tn_dims shape = value->shape;
     for (int i = 0; i < shape.rank; i++)
         if (shape.size[i] == TN_UNKNOWN) shape.size[i] = i == shape.rank - 1 ? g->head_size : 1;
     shape.size[shape.rank + LENGTH_DIM] = (int64_t)length;
-    return tn_zeros(s, value->dtype, shape);
+    return tn_empty(s, value->dtype, shape);
 }
 
 static bool is_shared(const tn_generator *g, const sequence *q, int input) {
@@ -180,7 +180,7 @@ static bool make_room(tn_scope *s, tn_generator *g, sequence *q) {
         if (room < needed) needed = MAX(needed, room + room / 2);
         uint64_t mark = tn_mark(s);
         tn_tensor *fresh =
-            zero_past(s, g, tn_graph_input(g->graph, i), (needed / GROWTH + 1) * GROWTH);
+            empty_past(s, g, tn_graph_input(g->graph, i), (needed / GROWTH + 1) * GROWTH);
         if (q->cached)
             tn_copy_(s, tn_slice(s, fresh, LENGTH_DIM, 0, (int64_t)q->cached, 1),
                      tn_slice(s, old, LENGTH_DIM, 0, (int64_t)q->cached, 1));
@@ -215,7 +215,7 @@ static tn_tensor *make_input(tn_scope *s, const tn_generator *g, const sequence 
     const tn_value *value = tn_graph_input(g->graph, index);
     input_role role = g->inputs[index].role;
     if (role == ROLE_PAST)
-        return first || has_buffers(g) ? q->past[index] : zero_past(s, g, value, 0);
+        return first || has_buffers(g) ? q->past[index] : empty_past(s, g, value, 0);
     bool is_scalar = role == ROLE_USES_CACHE || role == ROLE_LOGIT_COUNT;
     size_t count = is_scalar ? 1 : role == ROLE_MASK ? end : end - first;
     int64_t *numbers = tn_scope_alloc(s, count, sizeof *numbers);
