@@ -10,4 +10,5 @@ libtenon_la_SOURCES += lib/passes/match_normalization.c
 libtenon_la_SOURCES += lib/passes/match_softmax.c
 libtenon_la_SOURCES += lib/passes/passes.h
 libtenon_la_SOURCES += lib/passes/prune.c
+libtenon_la_SOURCES += lib/passes/quantized_moves.c
 libtenon_la_SOURCES += lib/passes/recognise.c

@@ -25,4 +25,9 @@ bool bind_late_node(replay *r, const tn_node *node, tn_tensor **outputs);
  * nodes stay, unused, for graph_prune. */
 tn_graph *graph_recognise(tn_scope *s, tn_graph *graph);
 
+/* Rearranges and joins quantised tensors without dequantising them, where no backend has taken the
+ * pattern whole: `claims` is negative for each node that is open. It too leaves nodes unused, and
+ * gives NULL without failing if there is nothing to do. */
+tn_graph *graph_move_quantized(tn_scope *s, tn_graph *graph, int32_t *claims);
+
 #endif

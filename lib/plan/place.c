@@ -138,11 +138,9 @@ static bool decompose_node(replay *r, int index) {
     return true;
 }
 
-/* Starts the plan again from its graph with these nodes decomposed. */
-static void lower(tn_scope *s, tn_plan *plan, tn_decomposition **decompositions) {
+/* Starts the plan again, from a rewritten graph. */
+static void restart(tn_scope *s, tn_plan *plan, tn_graph *graph) {
     plan_drop_steps(plan);
-    tn_graph *graph = graph_rewrite(
-        s, plan->graph, &(rewriting){.visit = decompose_node, .context = decompositions});
     if (plan_runs_pass(plan, PASS_FOLD)) graph = graph_fold(s, graph);
     if (plan_runs_pass(plan, PASS_PRUNE)) graph = graph_prune(s, graph);
     if (!graph) return;
@@ -160,14 +158,18 @@ bool plan_place(tn_scope *s, tn_plan *plan) {
         tn_decomposition **decompositions = tn_scope_alloc(s, count, sizeof *decompositions);
         choose_devices(&builder);
         if (scope_ok(s) && plan_runs_pass(plan, PASS_CLAIM)) plan_gather_claims(&builder);
+        const bool may_move = round == 0 && scope_ok(s) && plan_runs_pass(plan, PASS_RECOGNISE);
+        tn_graph *next = may_move ? graph_move_quantized(s, plan->graph, builder.step_of) : NULL;
         bool lowers = false;
-        for (size_t i = 0; i < count && scope_ok(s); i++)
+        for (size_t i = 0; i < count && !next && scope_ok(s); i++)
             if (builder.step_of[i] < 0 && (decompositions[i] = add_step(&builder, (int)i)))
                 lowers = plan_runs_pass(plan, PASS_DECOMPOSE) && round < MOST_ROUNDS;
-        if (scope_ok(s) && lowers) lower(s, plan, decompositions);
-        if (scope_ok(s) && !lowers) plan_schedule(&builder);
+        const rewriting lowering = {.visit = decompose_node, .context = decompositions};
+        if (scope_ok(s) && lowers) next = graph_rewrite(s, plan->graph, &lowering);
+        if (next) restart(s, plan, next);
+        if (scope_ok(s) && !next) plan_schedule(&builder);
         tn_drop_since(s, mark, NULL);
-        if (!lowers) break;
+        if (!next) break;
     }
     return s->status == TN_OK;
 }

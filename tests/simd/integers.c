@@ -104,6 +104,37 @@ static tn_tensor *residual_sum(tn_scope *s, tn_tensor *x, const void *data) {
     return quantise(s, CALL("add", b, a), 0x1p-7, TN_U8);
 }
 
+static tn_tensor *depthwise_layer(tn_scope *s, tn_tensor *x, const void *data) {
+    const variant *v = data;
+    return quantise(s, CALL("relu", convolve(s, quantise(s, x, 0x1p-7, v->input), v)), 0x1p-8,
+                    v->input);
+}
+
+/* With offset weights, the other operand comes from a layer too, and so is channels-last. */
+static tn_tensor *residual_block(tn_scope *s, tn_tensor *x, const void *data) {
+    const variant *v = data;
+    tn_tensor *y = quantise(s, convolve(s, quantise(s, x, 0x1p-7, v->input), v), 0x1p-5, v->input);
+    tn_tensor *other = quantise(s, x, 0x1p-6, TN_I8);
+    if (v->offset_weights) other = quantise(s, convolve(s, other, v), 0x1p-4, TN_U8);
+    return quantise(s, CALL("relu", CALL("add", other, y)), 0x1p-4, v->input);
+}
+
+/* A SiLU as quantisers leave it, whose halves are then pooled and joined. */
+static tn_tensor *moved_bytes(tn_scope *s, tn_tensor *x, const void *data) {
+    const tn_dtype dtype = *(const tn_dtype *)data;
+    x = quantise(s, x, 0x1p-7, dtype);
+    x = quantise(s, CALL("mul", x, quantise(s, CALL("hardsigmoid", x), 0x1p-7, TN_U8)), 0x1p-8,
+                 dtype);
+    tn_tensor *first =
+        quantise(s, tn_flip(s, tn_narrow(s, x, 1, 0, 20), TN_DIMS(2)), 0x1p-7, dtype);
+    tn_tensor *second = quantise(s, tn_narrow(s, x, 1, 20, 25), 0x1p-8, dtype);
+    second = tn_apply(s, "max_pool", OPERANDS(second, tn_ints(s, (const int64_t[]){1, 1, 1, 1}, 4)),
+                      SETTINGS(tn_attr_ints("kernel", (const int64_t[]){3, 3}, 2),
+                               tn_attr_ints("stride", (const int64_t[]){1, 1}, 2)));
+    tn_tensor *both[] = {quantise(s, second, 0x1p-8, dtype), first};
+    return quantise(s, tn_apply(s, "cat", both, 2, SETTINGS(tn_attr_int("dim", 1))), 0x1p-8, dtype);
+}
+
 /* Pointwise, depthwise and pointwise again, with only the weights quantized. */
 static tn_tensor *separable_block(tn_scope *s, tn_tensor *x, const void *data) {
     variant pointwise = *(const variant *)data;
@@ -129,8 +160,19 @@ static const variant convolutions[] = {
     {"the same with signed inputs and offset weights", TN_I8, TN_U8, true, 32, 33, 3, 1, 1, 4,
      false},
     {"quantised groups", TN_U8, TN_I8, false, 8, 24, 3, 1, 2, 4, false},
-    {"quantised depthwise weights are widened once", TN_U8, TN_I8, true, 18, 18, 3, 1, 18, 8,
+    {"quantised depthwise layers", TN_U8, TN_I8, true, 18, 18, 3, 1, 18, 4, false},
+};
+
+static const variant depthwise_layers[] = {
+    {"a depthwise layer stays on bytes", TN_U8, TN_I8, false, 144, 144, 3, 1, 144, 3, false},
+    {"so does a strided one on signed bytes", TN_I8, TN_U8, false, 67, 67, 5, 2, 67, 3, false},
+    {"and one of few channels, whose weights pass a byte", TN_U8, TN_U8, true, 7, 7, 3, 1, 7, 3,
      false},
+};
+
+static const variant residual_blocks[] = {
+    {"a quantised layer takes its residual sum", TN_U8, TN_I8, false, 85, 85, 1, 1, 1, 4, false},
+    {"also on signed bytes, from another layer", TN_I8, TN_I8, true, 72, 72, 3, 1, 1, 5, false},
 };
 
 static const variant dense[] = {
@@ -153,7 +195,7 @@ static const variant dynamic[] = {
 int main(void) {
     const double exact = 1e-30;
     for (const variant *v = convolutions; v < convolutions + COUNT(convolutions); v++) {
-        const tn_dims shape = TN_DIMS(2, v->channels, 11, 9);
+        const tn_dims shape = TN_DIMS(2, v->channels, 11, v->channels == 3 ? 37 : 9);
         compare_network(&(comparison){two_convolutions, v, shape, false, 1, v->kernels, exact},
                         v->name);
     }
@@ -166,6 +208,22 @@ int main(void) {
         compare_network(
             &(comparison){dynamic_layer, v, shape, true, 2, v->kernels, v->stride ? 0 : exact},
             v->name);
+    }
+    for (const variant *v = depthwise_layers; v < depthwise_layers + COUNT(depthwise_layers); v++) {
+        const tn_dims shape = TN_DIMS(2, v->channels, 6, v->stride > 1 ? 135 : 7);
+        compare_network(&(comparison){depthwise_layer, v, shape, true, 1, v->kernels, exact},
+                        v->name);
+    }
+    for (const variant *v = residual_blocks; v < residual_blocks + COUNT(residual_blocks); v++) {
+        const tn_dims shape = TN_DIMS(2, v->channels, 5, 7);
+        compare_network(&(comparison){residual_block, v, shape, false, 1, v->kernels, exact},
+                        v->name);
+    }
+    for (int i = 0; i < 2; i++) {
+        const tn_dtype dtype = i ? TN_I8 : TN_U8;
+        compare_network(
+            &(comparison){moved_bytes, &dtype, TN_DIMS(2, 45, 9, 17), false, 1, 7, exact},
+            "activations are tables, and slices, pools and joins stay on bytes");
     }
     const variant depthwise = {"", TN_U8, TN_I8, false, 24, 24, 3, 1, 24, 0, false};
     compare_network(

@@ -223,7 +223,7 @@ static bool rescalings(const isa *level) {
                              NULL,
                              columns,
                              -50,
-                             70};
+                             70, false, NULL, NULL};
         level->requantize(&r);
         r.bytes = fenced_bytes(count);
         level->requantize(&r);

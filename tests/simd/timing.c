@@ -88,7 +88,8 @@ static double transform(const isa *level, int which) {
 static double row(const isa *level, int which) {
     static const quant_params params = {0.25f, 3, false};
     static const requantize_tile tile_to_bytes = {
-        MR, NC, 3, first, second, second, NULL, NULL, (uint8_t *)result, NC, 0, 200};
+        MR, NC, 3,   first, second, second, NULL, NULL, (uint8_t *)result,
+        NC, 0,  200, false, NULL,   NULL};
     switch (which) {
     case 0: level->gemv(result, first, second, COUNT / 8, 8, COUNT / 8); break;
     case 1: level->transpose(result, SIDE, first, SIDE, SIDE, SIDE); return SIDE * SIDE;

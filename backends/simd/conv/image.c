@@ -115,6 +115,45 @@ static void copy_bytes(const image *view, void *out, const uint8_t *restrict in,
     }
 }
 
+/* Up to four planes of bytes become words, as a picture's colours do. Gives how many pixels. */
+static int64_t interleave_bytes(const fill_work *work, float *out, const uint8_t *in) {
+    enum { RUN = 16 };
+    const int64_t channels = work->geometry->channels, step = work->input->strides[1];
+    const uint8_t flip = work->view->flip;
+    int64_t x = 0;
+    for (; x + RUN <= work->geometry->in[2]; x += RUN) {
+        uint8_t planes[4][RUN] = {{0}}, words[RUN][4];
+        for (int64_t c = 0; c < channels; c++) memcpy(planes[c], in + c * step + x, RUN);
+        for (int i = 0; i < RUN; i++) {
+            words[i][0] = planes[0][i] ^ flip;
+            words[i][1] = planes[1][i] ^ flip;
+            words[i][2] = planes[2][i] ^ flip;
+            words[i][3] = planes[3][i] ^ flip;
+        }
+        memcpy(out + x, words, sizeof words);
+    }
+    return x;
+}
+
+static void fill_bytes(const fill_work *work, float *out, const uint8_t *in, int64_t pixel_step) {
+    const image *view = work->view;
+    const int64_t channels = work->geometry->channels, pixels = work->geometry->in[2];
+    const int64_t step = work->input->strides[1];
+    const bool has_whole_words = channels % elements_per_word(view->type) == 0;
+    if (has_whole_words && step == 1 && pixel_step == channels) {
+        if (view->type != GEMM_I16 && !view->flip)
+            memcpy(out, in, (size_t)(pixels * channels));
+        else
+            copy_bytes(view, out, in, 1, pixels * channels);
+        return;
+    }
+    const bool interleaves = view->type != GEMM_I16 && view->words == 1 && pixel_step == 1;
+    int64_t x = interleaves ? interleave_bytes(work, out, in) : 0;
+    if (!has_whole_words) fill_zeros(view, out + x * view->words, (pixels - x) * view->words);
+    for (; x < pixels; x++)
+        copy_bytes(view, out + x * view->words, in + x * pixel_step, step, channels);
+}
+
 static void repeat_channels(const fill_work *work, float *out, const float *in,
                             int64_t pixel_step) {
     const int64_t repeats = work->view->repeats, step = work->input->strides[1];
@@ -166,12 +205,7 @@ static void fill_row(const fill_work *work, int64_t row) {
             scale_rows(out, g->channels, out, g->channels, g->in[2], g->channels, view->type);
         return;
     }
-    if (g->channels % elements_per_word(view->type)) fill_zeros(view, out, g->in[2] * view->words);
-    for (int64_t x = 0; x < g->in[2]; x++) {
-        copy_bytes(view, out + x * view->words,
-                   (const uint8_t *)input->data + start + x * pixel_step, input->strides[1],
-                   g->channels);
-    }
+    fill_bytes(work, out, (const uint8_t *)input->data + start, pixel_step);
 }
 
 static void fill_rows(const void *context, int64_t first, int64_t end) {

@@ -81,6 +81,7 @@ static void run_step(evaluator *ev, const step *s, void *out, int64_t count) {
     case STEP_CHECK_DIVISOR: ev->divided_by_zero |= memchr(a, 0, (size_t)count) != NULL; break;
     case STEP_QUANTIZE: simd.isa.quantize(out, a, count, s->quantization); break;
     case STEP_DEQUANTIZE: simd.isa.dequantize(out, a, count, s->quantization); break;
+    case STEP_LOOK_UP: simd.isa.look_up_bytes(out, a, count, s->table); break;
     default: simd.isa.quantized_add(out, a, b, count, s->quantization); break;
     }
 }

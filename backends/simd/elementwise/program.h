@@ -22,7 +22,8 @@ typedef enum step_kind {
     STEP_CHECK_DIVISOR, /* of bools, which are all to be true; it writes nothing */
     STEP_QUANTIZE,
     STEP_DEQUANTIZE,
-    STEP_QUANTIZED_ADD
+    STEP_QUANTIZED_ADD,
+    STEP_LOOK_UP
 } step_kind;
 
 typedef struct step {
@@ -35,6 +36,7 @@ typedef struct step {
             double p, q;
         };
         quant_params quantization[3];
+        const uint8_t *table; /* [256] */
     };
 } step;
 
@@ -57,5 +59,9 @@ typedef struct program {
  * false for an expression that is too long, or that has an unknown function or dtype. */
 bool program_compile(program *p, const tn_expression *e, const tn_operand *const *inputs,
                      tn_dtype dtype);
+
+/* Runs it as expression_run does an expression. */
+bool program_run(const tn_job *job, const program *p, const tn_operand *out,
+                 const tn_operand *const *inputs);
 
 #endif

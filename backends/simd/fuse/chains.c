@@ -36,12 +36,8 @@ static bool repays_claiming(const tn_expression *e) {
            kind == TN_ELEMENTWISE_DEQUANTIZE;
 }
 
-/* A chain ends where it quantizes, so that a quantized sum meets its own micro-kernel. A division
- * of integers stays alone, so that its error names its operator. */
+/* A division of integers stays alone, so that its error names its operator. */
 static bool can_run(const tn_expression *e) {
-    for (int i = 0; i + 1 < e->instruction_count; i++) {
-        if (e->instructions[i].function.kind == TN_ELEMENTWISE_QUANTIZE) return false;
-    }
     program p;
     if (!program_compile(&p, e, NULL, e->dtypes[TN_FIRST_RESULT + e->instruction_count - 1]))
         return false;
@@ -52,9 +48,64 @@ static bool can_run(const tn_expression *e) {
     return p.constant_count + 2 * e->input_count <= MAX_CONSTANTS;
 }
 
-static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {
+/* A chain ends where it quantizes, so that a quantized sum meets its own micro-kernel. */
+static bool suits_chain(const tn_expression *e) {
+    for (int i = 0; i + 1 < e->instruction_count; i++) {
+        if (e->instructions[i].function.kind == TN_ELEMENTWISE_QUANTIZE) return false;
+    }
+    return can_run(e);
+}
+
+typedef struct byte_table {
+    program program;
+    uint8_t values[256];
+} byte_table;
+
+static tn_status run_table(tn_job *job) {
+    program_run(job, &((const byte_table *)job->prepared)->program, job->outputs[0], job->inputs);
+    return TN_OK;
+}
+
+static const tn_kernel table_lookup = {.size = sizeof(tn_kernel),
+                                       .op = "table_lookup",
+                                       .flags = ANY_LAYOUT,
+                                       .reshape = reshape_chain,
+                                       .run = run_table,
+                                       .release_prepared = tn_free};
+
+/* A chain from one tensor of bytes to another, such as a quantized activation, is worked out once
+ * for each byte. */
+static void claim_table(tn_scope *s, const tn_matcher *m, int last) {
     static const tn_chain_rules rules = {
         .size = sizeof rules, .accepts = can_run, .embeds_constants = true};
+    tn_fusion chain = {.size = sizeof chain};
+    tn_expression e = {.size = sizeof e};
+    if (!tn_match_node(m, last, "quantize") || !tn_match_chain(m, last, &rules, &chain, &e)) return;
+    const tn_value *result = tn_graph_value(m->graph, chain.result);
+    if (e.input_count != 1 || !is_byte(e.dtypes[0]) || !is_byte(result->dtype)) return;
+    byte_table *table = tn_alloc(s, 1, sizeof *table);
+    if (!table) return;
+    uint8_t bytes[256];
+    for (int i = 0; i < 256; i++) bytes[i] = (uint8_t)i;
+    tn_operand in = {.dtype = e.dtypes[0], .data = bytes, .shape = TN_DIMS(256), .strides = {1}};
+    tn_operand out = in;
+    out.dtype = result->dtype;
+    out.data = table->values;
+    expression_run(NULL, &e, &out, (const tn_operand *[]){&in});
+    table->program = (program){.input_count = 1,
+                               .temporary_count = 1,
+                               .step_count = 1,
+                               .inputs = 1,
+                               .result = FIRST_TEMPORARY_SLOT,
+                               .dtype = result->dtype,
+                               .cost = 1,
+                               .steps = {{STEP_LOOK_UP, FIRST_TEMPORARY_SLOT, .table = table->values}}};
+    tn_fusion_claim(&chain, m->offer, &table_lookup, NULL, table);
+}
+
+static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {
+    static const tn_chain_rules rules = {
+        .size = sizeof rules, .accepts = suits_chain, .embeds_constants = true};
     tn_fusion chain = {.size = sizeof chain};
     tn_expression e = {.size = sizeof e};
     if (!tn_match_chain(m, last, &rules, &chain, &e) || !repays_claiming(&e)) return;
@@ -67,6 +118,7 @@ static void claim_chain(tn_scope *s, const tn_matcher *m, int last) {
 tn_status claim_chains(tn_scope *s, tn_offer *offer) {
     const tn_matcher m = tn_matcher_of(offer);
     for (int node = tn_graph_node_count(m.graph) - 1; node >= 0 && !tn_scope_status(s); node--) {
+        claim_table(s, &m, node);
         claim_chain(s, &m, node);
     }
     return tn_scope_status(s);

@@ -1,5 +1,6 @@
 /* Finds quantized layers: matmul_integer, and float layers between dequantize and quantize. */
 #include "backends/simd/fuse/fusion.h"
+#include "backends/simd/quant/requantize.h"
 
 static bool is_single(const tn_value *value) { return tn_dims_product(&value->shape) == 1; }
 
@@ -97,6 +98,36 @@ static bool suits_words(const layer_fusion *f, const tn_value *weight) {
            weight->shape.size[1] % 4 == 0;
 }
 
+/* A quantize of bytes that alone reads a value, perhaps through a clamp. */
+typedef struct quantization {
+    int clamp, node;
+    float low, high;
+    quant_params params;
+} quantization;
+
+static bool match_quantization(const claimer *c, int value, quantization *q) {
+    *q = (quantization){-1, tn_match_sole_user(c->matcher.graph, value), .low = -INFINITY,
+                        .high = INFINITY};
+    tn_elementwise first;
+    if (tn_match_elementwise(&c->matcher, q->node, &first) &&
+        (first.kind == TN_ELEMENTWISE_CLAMP || first.kind == TN_ELEMENTWISE_RELU)) {
+        q->clamp = q->node;
+        q->node = tn_match_sole_user(c->matcher.graph, node_at(c, q->clamp)->outputs[0]);
+        q->low = (float)first.p;
+        q->high = (float)first.q;
+    }
+    return match_bytes(c, q->node, TN_ELEMENTWISE_QUANTIZE, &q->params);
+}
+
+static bool is_byte_depthwise(const layer_fusion *f, const tn_dims *weight) {
+    quantization q;
+    return f->kernel == &fused_convolution && weight->size[1] == 1 && f->channels > 1 &&
+           tn_node_attr(f->node, "groups")->as.integer == f->channels &&
+           tn_dims_product(weight) / f->channels / weight->size[weight->rank - 1] <=
+               MAX_BYTE_LINES &&
+           match_quantization(f->claimer, f->taken.result, &q);
+}
+
 /* Whether no input can take a filter's sum past an i32, which the layer on floats would not mind.
  * The weights are read only if the filters are so long that their number alone does not tell. */
 static bool sums_fit(const layer_fusion *f, const quantized_constant *weight,
@@ -137,11 +168,12 @@ void take_dequantized_operands(layer_fusion *f) {
     if (plain_bias && !plain_bias->constant && !bias_is_quantized) return;
     const int source = private_source(f, LAYER_INPUT);
     quant_params input = {1, 0, false};
-    const bool in_integers = suits_words(f, weight.codes) &&
+    const bool is_depthwise = is_byte_depthwise(f, &weight.codes->shape);
+    const bool in_integers = (is_depthwise || suits_words(f, weight.codes)) &&
                              match_bytes(f->claimer, source, TN_ELEMENTWISE_DEQUANTIZE, &input) &&
                              sums_fit(f, &weight, &input);
     if (!in_integers) input.scale = 1;
-    /* Other convolutions, such as depthwise ones, at least dequantize their weights only once. */
+    /* Other convolutions at least dequantize their weights only once. */
     if (!in_integers && f->kernel != &fused_convolution) return;
     if (!start_affine(f) ||
         !(in_integers ? read_weight_zeros(f, weight.zero) : widen_weights(f, &weight))) {
@@ -158,9 +190,10 @@ void take_dequantized_operands(layer_fusion *f) {
     tn_fusion_add(&f->taken, source);
     f->taken.inputs[LAYER_INPUT] = node_at(f->claimer, source)->inputs[0];
     f->layer->input_zero_point = (uint8_t)input.zero_point;
-    f->kernel = f->kernel == &fused_convolution ? &integer_convolution
-                : f->kernel == &fused_linear    ? &integer_linear
-                                                : &integer_matmul;
+    f->kernel = is_depthwise                      ? &integer_depthwise
+                : f->kernel == &fused_convolution ? &integer_convolution
+                : f->kernel == &fused_linear      ? &integer_linear
+                                                  : &integer_matmul;
 }
 
 /* The product of the two operands' scales, which a dynamically quantized model computes. */
@@ -201,6 +234,38 @@ bool take_integer_product(layer_fusion *f) {
     return start_affine(f);
 }
 
+/* The sum of the quantized result and other bytes, as in a residual block. */
+static void take_quantized_sum(layer_fusion *f) {
+    const claimer *c = f->claimer;
+    layer *l = f->layer;
+    const int own = fusion_next(f);
+    quant_params result, addend;
+    if (!match_bytes(c, own, TN_ELEMENTWISE_DEQUANTIZE, &result) ||
+        result.zero_point != l->out_quant.zero_point)
+        return;
+    const int value = node_at(c, own)->outputs[0],
+              node = tn_match_sole_user(c->matcher.graph, value);
+    const tn_node *sum = tn_match_node(&c->matcher, node, "add");
+    quantization q;
+    if (!sum || sum->attr_count || !match_quantization(c, sum->outputs[0], &q)) return;
+    const tn_value *other = value_at(c, tn_node_other_input(sum, value));
+    if (tn_match_sole_user(c->matcher.graph, other->index) != node || other->dtype != TN_F32 ||
+        value_at(c, value)->dtype != TN_F32 ||
+        !tn_dims_equal(&other->shape, &value_at(c, value)->shape) ||
+        !match_bytes(c, other->producer, TN_ELEMENTWISE_DEQUANTIZE, &addend) ||
+        q.params.is_signed != result.is_signed)
+        return;
+    addend.scale /= q.params.scale;
+    if (!isnormal(addend.scale * 256) || !isnormal(result.scale / q.params.scale * 256)) return;
+    l->sum = (quantized_sum){addend, result.scale / q.params.scale, q.low, q.high};
+    quantize_bounds(&q.params, &l->sum.low, &l->sum.high);
+    l->sum_zero_point = q.params.zero_point;
+    f->taken.inputs[LAYER_ADDEND] = node_at(c, other->producer)->inputs[0];
+    const int members[] = {own, other->producer, node, q.clamp};
+    for (int i = 0; i < 4; i++) tn_fusion_add(&f->taken, members[i]);
+    take(f, q.node);
+}
+
 void take_quantization(layer_fusion *f) {
     const int node = fusion_next(f);
     layer *l = f->layer;
@@ -208,5 +273,6 @@ void take_quantization(layer_fusion *f) {
         !activation_is_late(&l->epilogue) &&
         match_bytes(f->claimer, node, TN_ELEMENTWISE_QUANTIZE, &l->out_quant)) {
         take(f, node);
+        if (f->kernel != &integer_depthwise) take_quantized_sum(f);
     }
 }

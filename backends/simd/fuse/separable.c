@@ -84,7 +84,9 @@ static bool has_usual_weights(const layer_fusion *f) {
 
 /* Grows a layer on constant weights; without one, f->layer is NULL. */
 static void grow_plain(layer_fusion *f, const claimer *c, int node) {
-    if (fusion_grow(f, c, node) && !(f->folds && has_usual_weights(f))) fusion_abandon(f);
+    if (fusion_grow(f, c, node) &&
+        !(f->kernel == &fused_convolution && f->folds && has_usual_weights(f)))
+        fusion_abandon(f);
 }
 
 /* A pointwise stage packs its weights as they are, so they must not be quantized. */

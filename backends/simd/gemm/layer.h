@@ -16,6 +16,7 @@ enum {
     LAYER_RESIDUAL = TN_LAYER_RESIDUAL,
     LAYER_INPUT_ZERO, /* of an integer layer: one zero point, where that is not constant, */
     LAYER_FACTOR,     /* and likewise a scale for the sums, or one for each channel */
+    LAYER_ADDEND,     /* bytes to add to its quantized result */
     LAYER_INPUTS
 };
 
@@ -68,6 +69,8 @@ typedef struct layer {
     int64_t panel_count;
     uint8_t input_zero_point;
     quant_params out_quant;
+    quantized_sum sum; /* if it has an addend, */
+    int sum_zero_point; /* and then the output's */
 } layer;
 
 static inline bool scales_to_i16(const tn_scope *s) {
@@ -173,7 +176,8 @@ tn_status prepare_integer(tn_job *job);
 tn_status prepare_filters(tn_job *job);
 
 /* The kernels that claims use. */
-extern const tn_kernel integer_convolution, integer_matmul, integer_linear;
+enum { MAX_BYTE_LINES = 64 }; /* the taps of integer_depthwise along z and y */
+extern const tn_kernel integer_depthwise, integer_convolution, integer_matmul, integer_linear;
 extern const tn_kernel fused_convolution, fused_matmul, fused_linear, separable_convolution;
 extern const tn_kernel fused_transposed;
 

@@ -10,10 +10,11 @@
 #include <stdatomic.h>
 
 /* Of k and n; below these, converting A costs what the GEMM gains. */
-enum { MIN_SIZE = 32, MIN_WINOGRAD_SIZE = 48, MIN_BF16_SIZE = 64, MIN_PAIRED_SIZE = 96 };
+enum { MIN_SIZE = 32, MIN_WINOGRAD_SIZE = 48, MIN_BF16_SIZE = 64, MIN_PAIRED_K = 64 };
 
 enum {
-    MIN_PAIRED_WORDS = 1 << 15, /* of B */
+    MIN_PAIRED_N = 2 * PAIRED_NR,
+    MIN_PAIRED_WORDS = 3 << 13, /* of B */
     MAX_PAIRED_I16_K = 8192,    /* since a whole panel must then stay in the cache */
     MIN_PAIRED_ROWS = 2 * MR    /* fewer wait for the weights anyway */
 };
@@ -25,9 +26,8 @@ static bool pairs_pay(const tn_job *job, const weight_source *source, gemm_type 
         outputs = mul_sat(outputs, out->size[d] < 0 ? MIN_PAIRED_ROWS : out->size[d]);
     }
     const int64_t k = source->channels / elements_per_word(type), n = source->columns;
-    return simd.pairs && simd.isa.gemm[type] && !source->winograd_size &&
-           min(k, n) >= MIN_PAIRED_SIZE && mul_sat(k, n) >= MIN_PAIRED_WORDS &&
-           outputs / n >= MIN_PAIRED_ROWS;
+    return simd.pairs && simd.isa.gemm[type] && !source->winograd_size && k >= MIN_PAIRED_K &&
+           n >= MIN_PAIRED_N && mul_sat(k, n) >= MIN_PAIRED_WORDS && outputs / n >= MIN_PAIRED_ROWS;
 }
 
 gemm_type gemm_type_for_weights(const tn_job *job, const weight_source *source) {

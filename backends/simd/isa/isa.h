@@ -7,6 +7,7 @@
 #define TENON_SIMD_ISA_ISA_H
 
 #include "backends/simd/isa/block_ukernel.h"
+#include "backends/simd/isa/bytes.h"
 #include "backends/simd/isa/depthwise.h"
 #include "backends/simd/isa/elementwise.h"
 #include "backends/simd/isa/gemm_ukernel.h"
@@ -105,6 +106,13 @@ typedef struct quant_params {
 
 static inline int quant_min(const quant_params *params) { return params->is_signed ? -128 : 0; }
 
+/* The rest of a quantized residual block. Results, once rounded, become clamp(result * scale +
+ * dequantize(addend), low, high), and are rounded again. Scales are over the output's. */
+typedef struct quantized_sum {
+    quant_params addend;
+    float scale, low, high;
+} quantized_sum;
+
 /* Turns a tile of i32 accumulators into clamp(sums * scale + bias + residual, low, high). That goes
  * to `out` as f32 or, rounded to even and plus the zero point, to `bytes`. */
 typedef struct requantize_tile {
@@ -116,6 +124,9 @@ typedef struct requantize_tile {
     uint8_t *bytes;            /* [m, n], or NULL to write `out` */
     int64_t out_stride;        /* of the last three */
     float low, high;
+    bool is_signed;        /* `bytes` */
+    const uint8_t *addend; /* [m, n] as `bytes` is, or NULL */
+    const quantized_sum *sum;
 } requantize_tile;
 
 enum {
@@ -210,6 +221,10 @@ typedef struct isa {
     void (*quantize)(uint8_t *out, const float *x, int64_t count, const quant_params *params);
     void (*dequantize)(float *out, const uint8_t *bytes, int64_t count, const quant_params *params);
     void (*requantize)(const requantize_tile *r);
+    void (*depthwise_bytes)(const byte_window *w);
+
+    /* out = table[in], for a table of 256 bytes. */
+    void (*look_up_bytes)(uint8_t *out, const uint8_t *in, int64_t count, const uint8_t *table);
 
     /* quantize(dequantize(a) + dequantize(b)) with fewer roundings. `params` are those of out, a
      * and b. */

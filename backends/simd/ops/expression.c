@@ -116,19 +116,24 @@ static void choose_tiles(tiling *work) {
     work->tiles_across = divide_up(work->columns, work->tile_columns);
 }
 
-bool expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
+bool program_run(const tn_job *job, const program *p, const tn_operand *out,
                     const tn_operand *const *inputs) {
-    program p;
     tiling work;
-    tn_walk_broadcast(&work.stack, out, inputs, e->input_count);
+    tn_walk_broadcast(&work.stack, out, inputs, p->input_count);
     const int64_t total = work.stack.total;
-    if (total == 0 || !program_compile(&p, e, inputs, out->dtype)) return true;
-    work.program = &p;
+    if (total == 0) return true;
+    work.program = p;
     work.out = out->data;
-    for (int i = 0; i < e->input_count; i++) work.inputs[i] = inputs[i]->data;
+    for (int i = 0; i < p->input_count; i++) work.inputs[i] = inputs[i]->data;
     atomic_init(&work.divided_by_zero, false);
     choose_tiles(&work);
     const int64_t tiles = work.stack.total * work.tiles_down * work.tiles_across;
-    for_each_range(job, tiles, divide_up(total / tiles * p.cost, 4), run_tiles, &work);
+    for_each_range(job, tiles, divide_up(total / tiles * p->cost, 4), run_tiles, &work);
     return !atomic_load(&work.divided_by_zero);
+}
+
+bool expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
+                    const tn_operand *const *inputs) {
+    program p;
+    return numel(out) == 0 || !program_compile(&p, e, inputs, out->dtype) || program_run(job, &p, out, inputs);
 }

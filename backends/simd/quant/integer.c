@@ -16,6 +16,7 @@ typedef struct integer_plan {
     requantization requantization;
     uint32_t *compensation; /* [filters] */
     float *scales, *biases; /* [filters] */
+    uint8_t *addend_copy;   /* in the result's layout, unless the addend has that */
 } integer_plan;
 
 /* Sets the geometry and the input's view, and gives the result's shape. A matmul [m, k] is treated
@@ -62,6 +63,15 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
         requantization_of(&plan->target, job->outputs[0]->dtype, &l->out_quant, filters);
     plan->requantization.scale = plan->scales;
     plan->requantization.bias = plan->biases;
+    const tn_operand *addend = layer_input(job, LAYER_ADDEND), *result = &plan->target.operand;
+    plan->addend_copy = NULL;
+    if (addend) {
+        const bool copies = !tn_dims_equal(&shape, &addend->shape) || !same_layout(&shape, result->strides, addend->strides);
+        if (copies) plan->addend_copy = scratch_take(memory, divide_up(numel(result), 4));
+        plan->requantization.addend = copies ? plan->addend_copy : addend->data;
+        plan->requantization.sum = l->sum;
+        plan->requantization.zero_point = l->sum_zero_point;
+    }
     if (l->winograd_size) {
         plan->winograd = (winograd){.tile_size = l->winograd_size,
                                     .type = l->type,
@@ -92,7 +102,10 @@ static tn_status reshape_integer(tn_job *job) {
     integer_plan plan;
     scratch memory = {0};
     if (convolves(job)) tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
-    if (numel(job->outputs[0]) > 0) lay_out(&plan, job, &memory);
+    if (numel(job->outputs[0]) == 0) return TN_OK;
+    lay_out(&plan, job, &memory);
+    if (layer_input(job, LAYER_ADDEND) && !tn_dims_equal(&plan.target.operand.shape, &job->outputs[0]->shape))
+        return TN_ERROR_UNSUPPORTED; /* the addend broadcasts the result */
     return scratch_request(job, &memory);
 }
 
@@ -124,6 +137,12 @@ static tn_status run_integer(tn_job *job) {
     plan.image.zero_point = input_zero_point ^ plan.image.flip;
     compute_channel_terms(&plan, job, plan.requantization.out_stride);
     image_fill(&plan.image, job, &plan.geometry, &plan.input);
+    if (plan.addend_copy) {
+        const tn_operand *addend = job->inputs[LAYER_ADDEND], *result = &plan.target.operand;
+        int64_t strides[TN_MAX_RANK];
+        tn_broadcast_strides(strides, addend, result->shape.rank);
+        copy_strided(job, &result->shape, 1, plan.addend_copy, result->strides, addend->data, strides);
+    }
     if (l->winograd_size)
         winograd_run(job, &plan.winograd);
     else

@@ -12,20 +12,24 @@ typedef struct requantization {
     const float *scale, *bias; /* [channels]; for bytes, already divided by the output's scale */
     int zero_point;
     float low, high;
+    const uint8_t *addend; /* laid out as the output, for `sum`; or NULL */
+    quantized_sum sum;
 } requantization;
 
-/* Leaves `scale` and `bias` to the caller. For bytes, the activation's bounds are divided by the
- * output's scale and clamped to the quantized range. */
+/* An activation's bounds, over the scale and within the quantized range less its zero point. */
+static inline void quantize_bounds(const quant_params *params, float *low, float *high) {
+    const float least = (float)(quant_min(params) - params->zero_point), greatest = least + 255;
+    *low = fminf(fmaxf(*low / params->scale, least), greatest);
+    *high = fminf(fmaxf(*high / params->scale, least), greatest);
+}
+
+/* Leaves `scale` and `bias` to the caller. */
 static inline requantization requantization_of(const target *t, tn_dtype dtype,
                                                const quant_params *params, int64_t channels) {
     requantization q = {dtype, t->operand.data, early_residual(&t->epilogue, 0), channels,
                         .zero_point = params->zero_point};
     epilogue_bounds(&t->epilogue, &q.low, &q.high);
-    if (is_byte(dtype)) {
-        const float low = (float)(quant_min(params) - params->zero_point), high = low + 255;
-        q.low = fminf(fmaxf(q.low / params->scale, low), high);
-        q.high = fminf(fmaxf(q.high / params->scale, low), high);
-    }
+    if (is_byte(dtype)) quantize_bounds(params, &q.low, &q.high);
     return q;
 }
 
@@ -49,7 +53,8 @@ static inline void requantize(const requantization *q, const float *sums, int m,
                            .bytes = q->dtype == TN_F32 ? NULL : (uint8_t *)q->out + offset,
                            .out_stride = q->out_stride,
                            .low = q->low,
-                           .high = q->high});
+                           .high = q->high,
+.is_signed = q->dtype == TN_I8, .addend = q->addend ? q->addend + offset : NULL, .sum = &q->sum});
 }
 
 #endif

@@ -95,6 +95,23 @@ INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x) {
     _mm_storel_epi64((void *)bytes, _mm_packus_epi16(halves, halves));
 }
 
+INLINE vec vec_narrow_four(const ivec x[4]) {
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
+                                              _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
+    return (vec)_mm256_permutevar8x32_epi32(bytes, (__m256i)(ivec){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
+/* Sixteen bytes of the table at a time. An index past those saturates to one that gives zero. */
+INLINE vec vec_look_up(const vec *table, vec indices) {
+    __m256i found = _mm256_setzero_si256(), rest = (__m256i)indices;
+    UNROLL for (int i = 0; i < 16; i++) {
+        const __m256i part = _mm256_broadcastsi128_si256(_mm_load_si128((const __m128i *)table + i));
+        found |= _mm256_shuffle_epi8(part, _mm256_adds_epu8(rest, _mm256_set1_epi8(0x70)));
+        rest = _mm256_sub_epi8(rest, _mm256_set1_epi8(16));
+    }
+    return (vec)found;
+}
+
 INLINE vec vec_load_f16(const void *address) { return _mm256_cvtph_ps(_mm_loadu_si128(address)); }
 
 INLINE void vec_store_f16(void *address, vec x) {

@@ -69,6 +69,30 @@ INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x) {
     _mm_storeu_si128((void *)bytes, _mm512_cvtepi32_epi8((__m512i)x));
 }
 
+INLINE vec vec_narrow_four(const ivec x[4]) {
+    const ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]),
+                                              _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]));
+    return (vec)_mm512_permutexvar_epi32((__m512i)order, bytes);
+}
+
+/* The 16 bits of a table that hold the byte whose index is the low byte of each 16, that one low. */
+INLINE __m512i look_up_halves(const vec *table, __m512i indices) {
+    const __m512i pairs = _mm512_srli_epi16(indices, 1);
+    const __m512i both = _mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask(indices, _mm512_set1_epi16(128)),
+        _mm512_permutex2var_epi16((__m512i)table[0], pairs, (__m512i)table[1]),
+        _mm512_permutex2var_epi16((__m512i)table[2], pairs, (__m512i)table[3]));
+    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(indices, _mm512_set1_epi16(1)), both,
+                                  8);
+}
+
+INLINE vec vec_look_up(const vec *table, vec indices) {
+    const __m512i high = look_up_halves(table, _mm512_srli_epi16((__m512i)indices, 8));
+    return (vec)_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, look_up_halves(table, (__m512i)indices),
+                                       _mm512_slli_epi16(high, 8));
+}
+
 INLINE vec vec_load_f16(const void *address) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(address));
 }

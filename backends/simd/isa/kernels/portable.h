@@ -87,6 +87,21 @@ INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x) {
     UNROLL for (int i = 0; i < LANES; i++) bytes[i] = (uint8_t)x[i];
 }
 
+INLINE vec vec_narrow_four(const ivec x[4]) {
+    uint8_t bytes[VECTOR_BYTES];
+    UNROLL for (int i = 0; i < VECTOR_BYTES; i++) bytes[i] = (uint8_t)x[i / LANES][i % LANES];
+    vec all;
+    memcpy(&all, bytes, sizeof all);
+    return all;
+}
+
+INLINE vec vec_look_up(const vec *table, vec indices) {
+    typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
+    bytes found = (bytes)indices;
+    for (int i = 0; i < VECTOR_BYTES; i++) found[i] = ((const uint8_t *)table)[found[i]];
+    return (vec)found;
+}
+
 INLINE vec vec_permute(vec x, ivec from) {
     return (vec){x[from[0]], x[from[1]], x[from[2]], x[from[3]]};
 }

@@ -53,14 +53,26 @@ static void quantized_add(uint8_t *out, const uint8_t *a, const uint8_t *b, int6
     });
 }
 
-INLINE void requantize_columns(const requantize_tile *r, int64_t at, int lanes, bool to_bytes) {
-    const vec scale = vec_load_n(r->scale + at, lanes), bias = vec_load_n(r->bias + at, lanes);
+/* One vector of a row, before its last rounding. */
+INLINE vec requantized(const requantize_tile *r, const quantized_sum *sum, int row, int64_t at,
+                       int lanes, vec scale, vec bias, bool to_bytes) {
+    const int64_t offset = row * r->out_stride + at;
+    vec value = __builtin_convertvector((ivec)vec_load_n(r->sums + row * NC + at, lanes), vec);
+    value = vec_fma(value, scale, bias);
+    if (!to_bytes && r->residual) value += vec_load_n(r->residual + offset, lanes);
+    value = vec_clamp(value, vec_splat(r->low), vec_splat(r->high));
+    if (!to_bytes || !r->addend) return value;
+    const vec addend = load_quantized(r->addend + offset, &sum->addend, lanes) * sum->addend.scale;
+    value = vec_fma(vec_round(value), vec_splat(sum->scale), addend);
+    return vec_clamp(value, vec_splat(sum->low), vec_splat(sum->high));
+}
+
+INLINE void requantize_columns(const requantize_tile *r, const quantized_sum *sum, int64_t first,
+                               int lanes, bool to_bytes) {
+    const vec scale = vec_load_n(r->scale + first, lanes), bias = vec_load_n(r->bias + first, lanes);
     for (int row = 0; row < r->m; row++) {
-        const int64_t offset = row * r->out_stride + at;
-        vec value = __builtin_convertvector((ivec)vec_load_n(r->sums + row * NC + at, lanes), vec);
-        value = vec_fma(value, scale, bias);
-        if (!to_bytes && r->residual) value += vec_load_n(r->residual + offset, lanes);
-        value = vec_clamp(value, vec_splat(r->low), vec_splat(r->high));
+        const int64_t offset = row * r->out_stride + first;
+        const vec value = requantized(r, sum, row, first, lanes, scale, bias, to_bytes);
         if (to_bytes)
             store_quantized(r->bytes + offset, value, r->zero_point, lanes);
         else
@@ -68,12 +80,36 @@ INLINE void requantize_columns(const requantize_tile *r, int64_t at, int lanes, 
     }
 }
 
+/* Four vectors of each row become one of bytes. `flip` makes signed ones unsigned meanwhile. */
+INLINE void requantize_fours(const requantize_tile *r, const quantized_sum *sum, int64_t first) {
+    const uint32_t flip = r->is_signed ? 128 : 0;
+    const uvec shift = (uvec)vec_splat(ROUNDING_MAGIC) - ((uint32_t)r->zero_point + flip);
+    vec scale[4], bias[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        scale[i] = vec_load(r->scale + first + i * LANES);
+        bias[i] = vec_load(r->bias + first + i * LANES);
+    }
+    for (int row = 0; row < r->m; row++) {
+        ivec integers[4];
+        UNROLL for (int i = 0; i < 4; i++) {
+            const vec value = requantized(r, sum, row, first + i * LANES, LANES, scale[i], bias[i], true);
+            integers[i] = (ivec)((uvec)(value + ROUNDING_MAGIC) - shift);
+        }
+        const uvec bytes = (uvec)vec_narrow_four(integers) ^ flip * 0x01010101;
+        vec_store(r->bytes + row * r->out_stride + first, (vec)bytes);
+    }
+}
+
 static void requantize(const requantize_tile *shared) {
     const requantize_tile r = *shared; /* a copy cannot be aliased by the stores */
-    if (r.bytes)
-        EACH_VECTOR(r.n, requantize_columns(&r, at, lanes, true));
-    else
-        EACH_VECTOR(r.n, requantize_columns(&r, at, lanes, false));
+    const quantized_sum sum = r.addend ? *r.sum : (quantized_sum){0};
+    if (!r.bytes) {
+        EACH_VECTOR(r.n, requantize_columns(&r, &sum, at, lanes, false));
+        return;
+    }
+    int64_t done = 0;
+    for (; LANES >= 8 && done + 4 * LANES <= r.n; done += 4 * LANES) requantize_fours(&r, &sum, done);
+    EACH_VECTOR(r.n - done, requantize_columns(&r, &sum, done + at, lanes, true));
 }
 
 /* The nearest bf16, in each word's low half. */

@@ -3,6 +3,7 @@
 #ifndef TENON_SIMD_ISA_KERNELS_TABLE_H
 #define TENON_SIMD_ISA_KERNELS_TABLE_H
 
+#include "backends/simd/isa/kernels/bytes.h"
 #include "backends/simd/isa/kernels/depthwise.h"
 #include "backends/simd/isa/kernels/gemm.h"
 #include "backends/simd/isa/kernels/move.h"
@@ -34,7 +35,7 @@
     .sum_squares = sum_squares, .minmax = minmax, .mask_scores = mask_scores,                      \
     .scale_finite = scale_finite, .exp_sum = exp_sum, .normalize = normalize,                      \
     .quantize = quantize, .dequantize = dequantize, .requantize = requantize, .to_bf16 = to_bf16,  \
-    .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
+    .depthwise_bytes = depthwise_bytes, .look_up_bytes = look_up_bytes, .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
     .bool_to_mask = bool_to_mask, .weight_gradient = weight_gradient, TRAINING_KERNELS
 
 #endif

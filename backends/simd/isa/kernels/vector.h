@@ -91,6 +91,12 @@ INLINE u64vec vec_multiply_halves(u64vec x, uint32_t factor);
 INLINE ivec vec_widen_bytes(const uint8_t *bytes);
 INLINE void vec_narrow_bytes(uint8_t *bytes, ivec x);
 
+/* Four vectors of numbers from 0 to 255, as one of bytes. */
+INLINE vec vec_narrow_four(const ivec x[4]);
+
+/* Each byte of `indices` is replaced by that byte of a table of 256. */
+INLINE vec vec_look_up(const vec *table, vec indices);
+
 /* LANES f16s, and back, rounded to even. */
 INLINE vec vec_load_f16(const void *address);
 INLINE void vec_store_f16(void *address, vec x);
