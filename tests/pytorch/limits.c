@@ -130,6 +130,10 @@ static const bad_file exports[] = {
     {"a node with an unknown argument",
      CONFIG RELU(SELF("x") ",{\"name\":\"leak\",\"kind\":1,\"arg\":{\"as_int\":1}}"), "", 0,
      TN_ERROR_UNSUPPORTED, "'leak'"},
+    {"a node with a note on its source",
+     CONFIG RELU("{\"metadata\": {\"a\": \"\\\"}\\\\\", \"b\": \"{\"},"
+                 "\"name\":\"self\",\"kind\":1,\"arg\":" TENSOR("x") "}"),
+     "", 0, TN_OK, ""},
     {"JSON nested 100,000 deep", CONFIG "%s", "[", 100000, TN_ERROR_FORMAT,
      "maximum parsing depth"},
     {"another major version", CONFIG "{\"schema_version\":{\"major\":9}}", "", 0,

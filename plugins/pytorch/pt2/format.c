@@ -44,10 +44,49 @@ static void read_text(pt2 *file, const char *model, document *d) {
     d->text = d->length ? tn_data_ptr(text) : "";
 }
 
+/* After an opening brace: the closing one if the object has only strings, else `at` itself. */
+static const char *end_of_strings(const char *at, const char *end) {
+    bool is_in_string = false;
+    for (const char *c = at; c < end; c++) {
+        if (*c == '"')
+            is_in_string = !is_in_string;
+        else if (is_in_string)
+            c += *c == '\\' && c + 1 < end;
+        else if (*c != ':' && *c != ',' && *c != ' ')
+            return *c == '}' ? c : at;
+    }
+    return at;
+}
+
+typedef struct feed {
+    const char *start, *at, *end;
+} feed;
+
+/* Gives Jansson the text up to the next object, and leaves out what is in a "metadata": a node's
+ * place in the Python source, which is never read and is half of the file. */
+static size_t feed_without_sources(void *buffer, size_t room, void *context) {
+    static const char key[] = "\"metadata\": {";
+    const size_t key_length = sizeof key - 1;
+    feed *f = context;
+    size_t count = (size_t)(f->end - f->at) < room ? (size_t)(f->end - f->at) : room;
+    const char *brace = memchr(f->at, '{', count);
+    if (brace) count = (size_t)(brace - f->at) + 1;
+    memcpy(buffer, f->at, count);
+    f->at += count;
+    if (brace && (size_t)(f->at - f->start) >= key_length &&
+        memcmp(f->at - key_length, key, key_length) == 0)
+        f->at = end_of_strings(f->at, f->end);
+    return count;
+}
+
+/* An error's position must count the whole text. */
 static void parse(void *documents, int64_t index, int worker) {
     (void)worker;
     document *d = (document *)documents + index;
-    if (d->text) d->root = json_loadb(d->text, d->length, 0, &d->error);
+    if (!d->text) return;
+    feed text = {d->text, d->text, d->text + d->length};
+    d->root = json_load_callback(feed_without_sources, &text, 0, NULL);
+    if (!d->root) d->root = json_loadb(d->text, d->length, 0, &d->error);
 }
 
 /* Parsing takes about as long as the weights' checksums, so the two share the threads. */
