@@ -73,6 +73,47 @@ static const tn_kernel table_lookup = {.size = sizeof(tn_kernel),
                                        .run = run_table,
                                        .release_prepared = tn_free};
 
+/* Sets `tail` to the instructions from `first` on, if they read nothing before them but constants
+ * and the operand `source`, which becomes their input. */
+static bool take_tail(tn_expression *tail, const tn_expression *e, int first, int source) {
+    *tail = *e;
+    tail->input_count = 1;
+    tail->instruction_count = 0;
+    tail->dtypes[TN_FIRST_INPUT] = e->dtypes[source];
+    for (int i = first; i < e->instruction_count; i++) {
+        tn_instruction own = e->instructions[i];
+        for (int32_t *operand = own.operands; operand < own.operands + 3; operand++) {
+            const bool is_constant = *operand >= TN_FIRST_CONSTANT && *operand < TN_FIRST_RESULT;
+            if (*operand == source)
+                *operand = TN_FIRST_INPUT;
+            else if (*operand >= TN_FIRST_RESULT + first)
+                *operand -= first;
+            else if (*operand != TN_NO_OPERAND && !is_constant)
+                return false;
+        }
+        tn_expression_apply(tail, e->dtypes[TN_FIRST_RESULT + i], own.function, own.operands[0],
+                            own.operands[1], own.operands[2]);
+    }
+    return true;
+}
+
+/* Cuts the chain down to its longest end that depends on one tensor of bytes. */
+static bool keep_byte_tail(const tn_graph *graph, tn_fusion *chain, tn_expression *e) {
+    const tn_expression whole = *e;
+    if (whole.input_count == 1 && is_byte(whole.dtypes[TN_FIRST_INPUT])) return true;
+    for (int first = 1; first < whole.instruction_count; first++) {
+        const int source = TN_FIRST_RESULT + first - 1;
+        if (!is_byte(whole.dtypes[source]) || !take_tail(e, &whole, first, source)) continue;
+        chain->inputs[0] = tn_graph_node(graph, chain->nodes[first - 1])->outputs[0];
+        chain->input_count = 1;
+        chain->node_count -= first;
+        memmove(chain->nodes, chain->nodes + first,
+                (size_t)chain->node_count * sizeof *chain->nodes);
+        return true;
+    }
+    return false;
+}
+
 /* A chain from one tensor of bytes to another, such as a quantized activation, is worked out once
  * for each byte. */
 static void claim_table(tn_scope *s, const tn_matcher *m, int last) {
@@ -82,7 +123,7 @@ static void claim_table(tn_scope *s, const tn_matcher *m, int last) {
     tn_expression e = {.size = sizeof e};
     if (!tn_match_node(m, last, "quantize") || !tn_match_chain(m, last, &rules, &chain, &e)) return;
     const tn_value *result = tn_graph_value(m->graph, chain.result);
-    if (e.input_count != 1 || !is_byte(e.dtypes[0]) || !is_byte(result->dtype)) return;
+    if (!is_byte(result->dtype) || !keep_byte_tail(m->graph, &chain, &e)) return;
     byte_table *table = tn_alloc(s, 1, sizeof *table);
     if (!table) return;
     uint8_t bytes[256];
@@ -92,14 +133,15 @@ static void claim_table(tn_scope *s, const tn_matcher *m, int last) {
     out.dtype = result->dtype;
     out.data = table->values;
     expression_run(NULL, &e, &out, (const tn_operand *[]){&in});
-    table->program = (program){.input_count = 1,
-                               .temporary_count = 1,
-                               .step_count = 1,
-                               .inputs = 1,
-                               .result = FIRST_TEMPORARY_SLOT,
-                               .dtype = result->dtype,
-                               .cost = 1,
-                               .steps = {{STEP_LOOK_UP, FIRST_TEMPORARY_SLOT, .table = table->values}}};
+    table->program =
+        (program){.input_count = 1,
+                  .temporary_count = 1,
+                  .step_count = 1,
+                  .inputs = 1,
+                  .result = FIRST_TEMPORARY_SLOT,
+                  .dtype = result->dtype,
+                  .cost = 1,
+                  .steps = {{STEP_LOOK_UP, FIRST_TEMPORARY_SLOT, .table = table->values}}};
     tn_fusion_claim(&chain, m->offer, &table_lookup, NULL, table);
 }
 
