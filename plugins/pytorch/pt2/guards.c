@@ -264,8 +264,10 @@ void pt2_check_guards(pt2 *file, const aten_value *arguments) {
         tn_tensor *holds = read_expression(&p, OR);
         if (*(p.at += strspn(p.at, " \n"))) refuse(&p, "the text", p.at);
         excerpt shown = excerpt_of(guard, strlen(guard));
-        char message[sizeof shown + 64];
-        snprintf(message, sizeof message, "the program was exported only for inputs with %s",
+        char message[sizeof shown + 128];
+        snprintf(message, sizeof message,
+                 "the program was exported only for inputs with %s (the option check_guards=0 "
+                 "leaves such tests out)",
                  shown.text);
         if (is_ok(&p)) aten_check(importer, holds, message);
         tn_fail_context(p.s, "guard \"%s\", which the option check_guards=0 leaves out",
