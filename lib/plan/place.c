@@ -72,6 +72,19 @@ static bool gives_nothing(const call *c) {
 
 /* Fills in the step's kind and kernel. Gives the decomposition, if the node should be replaced by
  * that now. */
+/* Gives the call handles of its own for its constants, so that `accepts` can tell them. */
+static bool mark_constants(tn_scope *s, call *c) {
+    for (int i = 0; i < c->job.input_count; i++) {
+        tn_tensor *t = c->inputs[i];
+        if (!t->storage || t->operand.flags & TN_OPERAND_NUMBER) continue;
+        t = tensor_view(s, t, &t->operand.shape, t->operand.strides, t->offset);
+        if (!t) return false;
+        t->operand.flags |= TN_OPERAND_CONSTANT;
+        call_set_input(c, i, t);
+    }
+    return true;
+}
+
 static tn_decomposition *choose(const plan_builder *builder, step *own) {
     tn_scope *s = builder->scope;
     const tn_graph *graph = builder->plan->graph;
@@ -81,6 +94,7 @@ static tn_decomposition *choose(const plan_builder *builder, step *own) {
     if (!node_takes_kernels(graph, own->node) || !node_describe(&c, s, graph, own->node, NULL))
         return NULL;
     c.device = own->device;
+    if (!mark_constants(s, &c)) return NULL;
     choice chosen = dispatch(&c);
     if (chosen.kind == DISPATCH_DECOMPOSE)
         return !gives_nothing(&c) && (!chosen.needs_shapes || call_is_fully_known(&c))

@@ -9,8 +9,9 @@
 enum { QUERY, KEY, VALUE, MASK, KEEP, INPUT_COUNT };
 enum {
     QUERY_BLOCK = 4 * MR,
-    MIN_TILES = 3,  /* of a part, each of which packs the keys and values again */
-    FEW_QUERIES = 3 /* do not repay packing */
+    VALUE_BLOCK = 96, /* rows, which stay in L1 for a block of queries */
+    MIN_TILES = 3,    /* of a part, each of which packs the keys and values again */
+    FEW_QUERIES = 3   /* do not repay packing */
 };
 
 /* What becomes of a query whose softmax is NaN. */
@@ -30,6 +31,7 @@ typedef struct attention {
     float scale;
     nan_rule nan_rule;
     bool causal, packs_keys, packs_values;
+    bool streams;          /* a head is too large to stay in L2, so it is prefetched in blocks */
     int64_t blocks, parts; /* of each head's queries; a task has one part, of as many blocks */
     int64_t score_stride, query_words, key_words, value_words, worker_words;
     float *buffers;
@@ -95,6 +97,7 @@ static void lay_out(attention *a, const tn_job *job, scratch *memory) {
     a->score_stride = round_up(a->keys, MAX_LANES) | MAX_LANES;
     a->key_words = a->packs_keys ? packed_words(a->key_dim, a->keys) : 0;
     a->value_words = a->packs_values ? packed_words(a->keys, a->value_dim) : 0;
+    a->streams = a->packs_values && (a->key_words + a->value_words) * 4 > simd.l2_bytes / 2;
     a->query_words = round_up(mul_sat(QUERY_BLOCK, a->key_dim), MAX_LANES);
     a->worker_words =
         a->key_words + a->value_words + a->query_words + mul_sat(QUERY_BLOCK + 2, a->score_stride);
@@ -154,7 +157,8 @@ static void compute_scores(const attention *a, const head *h, int64_t first, int
         t.n = (int)panel_width(keys, column);
         t.b = h->packed_keys + column * a->key_dim;
         t.ldb = panel_width(a->keys, column);
-        gemm_macrokernel(&t, GEMM_F32, rows, a->key_dim, NULL, 0);
+        const float *next = a->streams ? t.b + NC * a->key_dim : NULL;
+        gemm_macrokernel(&t, GEMM_F32, rows, a->key_dim, next, NC * a->key_dim);
     }
 }
 
@@ -172,11 +176,17 @@ static float mask_scores(const attention *a, head *h, int64_t query, float *row,
 static void multiply_values(const attention *a, const head *h, const float *weights, int64_t rows,
                             int64_t keys, float *out) {
     for (int64_t column = 0; column < a->value_dim; column += NC) {
-        gemm_tile t = plain_tile(weights, keys, out + column, stride_at(a->out, -2));
+        gemm_tile t = plain_tile(weights, 0, out + column, stride_at(a->out, -2));
         t.n = (int)min(NC, a->value_dim - column);
         t.b = a->packs_values ? h->packed_values + column * a->keys : h->value + column;
         t.ldb = a->packs_values ? panel_width(a->value_dim, column) : a->row_stride[VALUE];
-        gemm_macrokernel(&t, GEMM_F32, rows, a->score_stride, NULL, 0);
+        t.ld_init = t.ldc;
+        for (int64_t done = 0; done < keys; done += t.k, t.b += t.k * t.ldb, t.init = t.c) {
+            t.a[0] = weights + done;
+            t.k = a->streams ? min(VALUE_BLOCK, keys - done) : keys;
+            const float *next = a->streams && done + t.k < keys ? t.b + t.k * t.ldb : NULL;
+            gemm_macrokernel(&t, GEMM_F32, rows, a->score_stride, next, t.k * t.ldb);
+        }
     }
 }
 

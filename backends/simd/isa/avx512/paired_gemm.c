@@ -73,29 +73,33 @@ INLINE void register_tile(const gemm_tile *t, int first, bool pairs, gemm_type t
                      vec_dot_add(type, vec_splat(a[r][k]), vec_load(b + v * LANES), acc[r][v]));
     }
 
-    const vec low = vec_splat(t->low), high = vec_splat(t->high);
-    const float *init = t->init ? t->init + first * t->ld_init : none;
-    const float *residual = t->residual ? t->residual + first * t->ld_residual : none;
-    const int64_t ld_init = t->init ? t->ld_init : 0, ldc = t->ldc;
-    const int64_t ld_residual = t->residual ? t->ld_residual : 0;
-    float *c = t->c + first * ldc;
     vec scales[MAX_VECTORS];
     int lanes[MAX_VECTORS];
     UNROLL for (int v = 0; v < vectors; v++) {
         lanes[v] = t->n > v * LANES ? lanes_of(t->n - v * LANES) : 0;
         scales[v] = vec_load(t->b_scales + v * LANES);
     }
-    UNROLL for (int r = 0; r < m; r++, init += ld_init, residual += ld_residual, c += ldc) {
+    const float *init = t->init ? t->init + first * t->ld_init : none;
+    const int64_t ld_init = t->init ? t->ld_init : 0;
+    UNROLL for (int r = 0; r < m; r++, init += ld_init) {
         const vec scale = vec_splat(t->a[first + r][t->scale_offset + ROW_SCALE]);
         UNROLL for (int v = 0; v < vectors; v++) {
-            vec sum = type == GEMM_PAIRED_F32
-                          ? vec_ldexp(acc[r][v], scale + scales[v])
-                          : __builtin_convertvector((ivec)acc[r][v], vec) * scale * scales[v];
-            sum += vec_load_part(init + v * LANES, lanes[v]);
-            sum += vec_load_part(residual + v * LANES, lanes[v]);
-            vec_store_part(c + v * LANES, vec_clamp(sum, low, high), lanes[v]);
+            const vec start = vec_load_part(init + v * LANES, lanes[v]);
+            acc[r][v] = type == GEMM_PAIRED_F32
+                            ? vec_ldexp(acc[r][v], scale + scales[v]) + start
+                            : vec_fma(__builtin_convertvector((ivec)acc[r][v], vec) * scale,
+                                      scales[v], start);
         }
     }
+    if (t->residual) {
+        const float *residual = t->residual + first * t->ld_residual;
+        EACH_ACC(acc[r][v] += vec_load_part(residual + r * t->ld_residual + v * LANES, lanes[v]));
+    }
+    if (t->low != -INFINITY) EACH_ACC(acc[r][v] = vec_max(vec_splat(t->low), acc[r][v]));
+    if (t->high != INFINITY) EACH_ACC(acc[r][v] = vec_min(vec_splat(t->high), acc[r][v]));
+    const int64_t ldc = t->ldc;
+    float *const c = t->c + first * ldc;
+    EACH_ACC(vec_store_part(c + r * ldc + v * LANES, acc[r][v], lanes[v]));
 }
 
 typedef void rows_kernel(const gemm_tile *t, int first, bool pairs);

@@ -84,7 +84,7 @@ static float mask_scores(float *x, const float *keep, const float *mask, int64_t
         vec value = vec_load_n(x + at, lanes);
         if (keep) value = (vec)((ivec)value & (vec_load_n(keep + at, lanes) != 0));
         if (mask) value += vec_load_n(mask + at, lanes);
-        vec_store_n(x + at, value, lanes);
+        if (keep || mask) vec_store_n(x + at, value, lanes);
         largest =
             vec_max(lanes == LANES ? value : vec_load_n_or(x + at, lanes, -INFINITY), largest);
     });
