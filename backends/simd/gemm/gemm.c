@@ -146,7 +146,16 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
                    .low = -INFINITY,
                    .high = INFINITY};
     if (kb->is_last) epilogue_bounds(&p->epilogue, &t.low, &t.high);
-    _Alignas(64) float i32_sums[MR * NC];
+    /* An activation is much quicker on one run of a whole tile than on each short row. */
+    const bool gathers =
+        finishes && !p->requantization && t.n < p->ldc && activation_is_late(&p->epilogue.steps);
+    bound_epilogue rest = p->epilogue;
+    if (gathers) {
+        rest.steps.activation.kind = TN_ELEMENTWISE_IDENTITY;
+        t.ldc = round_up(t.n, MAX_LANES);
+    }
+    _Alignas(64) float sums[MR * NC];
+    if (gathers && t.n < t.ldc) memset(sums, 0, sizeof sums);
     const outlier_list *outliers = NULL;
     if (p->requantization) {
         outliers = p->outliers + block->batch * divide_up(p->n, NC) + column / NC;
@@ -166,7 +175,7 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
             skip_padded_rows(&t, p, block->first_row + row, kb->first_segment);
             if (!t.segments && !kb->is_first && !kb->is_last) continue;
         }
-        t.c = p->requantization ? i32_sums : p->c + offset;
+        t.c = p->requantization || gathers ? sums : p->c + offset;
         const float *residual = kb->is_last ? early_residual(&p->epilogue, offset) : NULL;
         if (kb->is_first) {
             t.init = block->bias ? block->bias + column : NULL;
@@ -175,17 +184,22 @@ static void gemm_block(const c_block *block, int64_t column, const k_block *kb) 
             /* The total so far is added after this block's products, so it goes in as `residual`.
              */
             t.init = residual;
-            t.residual = t.c;
+            t.residual = p->c + offset;
         }
         simd.isa.gemm[p->type](&t);
         if (p->requantization) {
             const int64_t channel = t.init - p->bias; /* counted over all groups */
             add_outliers(outliers, &t);
-            requantize(p->requantization, i32_sums, t.m, t.n, offset, channel);
+            requantize(p->requantization, sums, t.m, t.n, offset, channel);
         }
         t.prefetch += (uintptr_t)(t.prefetch_step * t.segments * t.k);
-        for (int r = 0; finishes && r < t.m; r++) {
-            epilogue_finish(&p->epilogue, p->c, offset + r * p->ldc, t.n);
+        if (gathers) {
+            apply(&p->epilogue.steps.activation, sums, sums, sums, t.m * t.ldc);
+            simd.isa.copy_rows(p->c + offset, p->ldc, sums, t.ldc, t.m, t.n, t.n);
+        }
+        const int run = t.n == p->ldc ? t.m : 1; /* rows without a gap */
+        for (int r = 0; finishes && r < t.m; r += run) {
+            epilogue_finish(&rest, p->c, offset + r * p->ldc, (int64_t)run * t.n);
         }
     }
 }
@@ -269,10 +283,9 @@ static void gemm_task(void *context, int64_t index, int worker) {
         gemv_block(&block);
         return;
     }
-    for (int64_t r = 0; p->given_k && r < block.m; r++) {
-        float *row = p->converted_a + (worker * p->task_rows + r) * converted_row_words(p);
-        gemm_convert_row(p, row, block.a[r]);
-        block.a[r] = row;
+    if (p->given_k) {
+        float *own = p->converted_a + worker * p->task_rows * converted_row_words(p);
+        gemm_convert_rows(p, own, block.a, block.m);
     }
     /* A packed panel is read through all of k before the next. A B in place is read along its
      * rows, across all the task's columns. */

@@ -196,7 +196,8 @@ static inline int64_t converted_row_words(const gemm_problem *p) {
 void gemm_lay_out(gemm_problem *p, int threads, scratch *memory);
 void gemm_run(const tn_job *job, const gemm_problem *p);
 
-void gemm_convert_row(const gemm_problem *p, float *out, const float *row);
+/* Converts rows of A into `out`, and points `rows` there. */
+void gemm_convert_rows(const gemm_problem *p, float *out, const float **rows, int64_t count);
 
 /* Converts all of A, and sets `converted` to the same problem on that copy. */
 void gemm_convert_a(gemm_problem *converted, const tn_job *job, const gemm_problem *p);

@@ -53,28 +53,40 @@ void scale_rows(float *out, int64_t out_stride, const float *x, int64_t stride, 
     }
 }
 
-void gemm_convert_row(const gemm_problem *p, float *out, const float *row) {
-    if (p->type == GEMM_BF16)
-        simd.isa.to_bf16((void *)out, row, p->given_k);
-    else if (p->type == GEMM_PAIRED_F32)
-        simd.isa.paired->scale_row(out, row, p->k, p->b + factors_offset(p->k, p->n));
-    else
-        scale_rows(out, 0, row, 0, 1, p->given_k, p->type);
+void gemm_convert_rows(const gemm_problem *p, float *out, const float **rows, int64_t count) {
+    const int64_t words = converted_row_words(p);
+    for (int64_t r = 0; r < count; r++, out += words) {
+        if (p->type == GEMM_BF16)
+            simd.isa.to_bf16((void *)out, rows[r], p->given_k);
+        else if (p->type == GEMM_PAIRED_F32)
+            simd.isa.paired->scale_row(out, rows[r], p->k, p->b + factors_offset(p->k, p->n));
+        else
+            simd.isa.scale_rows(out, 0, rows[r], 0, 1, p->given_k, p->type);
+        rows[r] = out;
+    }
+    /* Afterwards, so as not to wait for each row's stores. */
+    for (int64_t r = 0; p->type == GEMM_PAIRED_I16 && r < count; r++) {
+        simd.isa.paired->row_term((float *)rows[r], p->k);
+    }
 }
 
-static void convert_rows(const void *context, int64_t first, int64_t end) {
+static void convert_range(const void *context, int64_t first, int64_t end) {
     const gemm_problem *p = context;
+    const float *rows[2 * MR];
     tn_cursor row;
     tn_walk_seek(&p->rows, &row, first);
-    for (int64_t r = first; r < end; r++, tn_walk_next(&p->rows, &row)) {
-        gemm_convert_row(p, p->converted_a + r * converted_row_words(p),
-                         p->a + row.offset[MATRIX_A]);
+    for (int64_t count; first < end; first += count) {
+        count = min(2 * MR, end - first);
+        for (int64_t r = 0; r < count; r++, tn_walk_next(&p->rows, &row)) {
+            rows[r] = p->a + row.offset[MATRIX_A];
+        }
+        gemm_convert_rows(p, p->converted_a + first * converted_row_words(p), rows, count);
     }
 }
 
 void gemm_convert_a(gemm_problem *converted, const tn_job *job, const gemm_problem *p) {
     const int64_t words = converted_row_words(p);
-    for_each_range(job, p->rows.total, p->given_k, convert_rows, p);
+    for_each_range(job, p->rows.total, p->given_k, convert_range, p);
     *converted = *p;
     converted->a = p->converted_a;
     converted->given_k = 0;

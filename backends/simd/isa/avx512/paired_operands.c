@@ -138,9 +138,10 @@ INLINE vec sum_pairs(gemm_type type, const float *row, int64_t k) {
 }
 
 static void row_term(float *row, int64_t k) {
-    const uvec sums = (uvec)sum_pairs(GEMM_PAIRED_I16, row, k);
-    uint32_t term = 0;
-    UNROLL for (int i = 0; i < LANES; i++) term -= sums[i];
+    const ivec lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    uvec sums = (uvec)sum_pairs(GEMM_PAIRED_I16, row, k);
+    UNROLL for (int i = 0; i < 4; i++) sums += (uvec)vec_permute((vec)sums, lane ^ 1 << i);
+    const uint32_t term = -sums[0];
     memcpy(row + k + ROW_TERM, &term, sizeof term);
 }
 
