@@ -44,7 +44,7 @@ include packaging/Makefile.am
 
 # Code whose speed hardly shows is compiled for size, unless CFLAGS ask for another level than -O2.
 small_folders = plugins/onnx lib/api/files lib/api/layers lib/api/print lib/ops/detection \
-    lib/ops/sequence lib/ops/signal lib/ops/statistics lib/plan/compiler
+    lib/ops/sequence lib/ops/signal lib/ops/statistics lib/passes lib/plan/compiler
 if HAVE_AVX2
 small_folders += backends/simd/isa/generic
 endif

@@ -128,12 +128,22 @@ INLINE void gemm_columns(const gemm_tile *t, tile_kernel *const kernels[NR_VECTO
     }
 }
 
+/* The rarer types save the code of their tiles of three vectors. */
+INLINE bool has_all_widths(gemm_type type) {
+    return type == GEMM_F32 || type == GEMM_U8S8_VNNI || LANES < 16;
+}
+
 /* Each register tile is a function of its own. In one large function the compiler keeps some of the
  * rows' pointers in memory, which costs the narrow tiles a fifth. */
 #define TILE_KERNEL(name, type, m, vectors)                                                        \
     __attribute__((unused)) static void name##_##m##_##vectors(const gemm_tile *t, int column,     \
                                                                int last_lanes) {                   \
-        register_tile(t, column, last_lanes, type, m, vectors);                                    \
+        if ((vectors) == 3 && !has_all_widths(type)) {                                             \
+            name##_tiles[(m)-1][2](t, column, LANES);                                              \
+            name##_tiles[(m)-1][1](t, column + 2 * LANES, last_lanes);                             \
+        } else {                                                                                   \
+            register_tile(t, column, last_lanes, type, m, vectors);                                \
+        }                                                                                          \
     }
 #define WHOLE_KERNEL(name, type, m)                                                                \
     static void name##_##m(const gemm_tile *t, int column, int last_lanes) {                       \
