@@ -7,7 +7,6 @@
 enum {
     MAX_BATCHES = 65535, /* the depth of a grid */
     FIRST_WITH_BF16 = 8, /* compute capabilities */
-    FIRST_WITH_LARGE_WORKSPACE = 9,
     FUSED_ALIGNMENT = 16,
     BEST_ALIGNMENT = 256
 };
@@ -73,6 +72,8 @@ static cublas_gemm describe_gemm(const gpu_gemm *g) {
                          .b = matrix_of(&g->a, g->k, g->m),
                          .c = matrix_of(&g->c, g->n, g->m),
                          .bias = data_of(g->bias),
+                         .workspace = data_of(g->workspace),
+                         .workspace_bytes = g->workspace_bytes,
                          .type = data_type(g->dtype),
                          .scale_type = is_double ? CUDA_R_64F : CUDA_R_32F,
                          .compute = compute_type(g->dtype),
@@ -82,19 +83,13 @@ static cublas_gemm describe_gemm(const gpu_gemm *g) {
 }
 
 /* A handle cannot be created during a capture, so the capture fails until an ordinary run has made
- * one. Workspaces have the sizes that NVIDIA recommends. */
+ * one. */
 static cublasStatus_t prepare(cuda_device *d, cuda_stream *state, cublas_gemm *p) {
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
     if (state->kind == STREAM_CAPTURE && !d->cublaslt) return CUBLAS_STATUS_NOT_INITIALIZED;
     if (!d->cublas && (status = cuda.cublasCreate_v2(&d->cublas))) d->cublas = NULL;
     if (!status && !d->cublaslt && (status = cuda.cublasLtCreate(&d->cublaslt))) d->cublaslt = NULL;
     p->stream = state->handle;
-    p->workspace_bytes = d->capability.major >= FIRST_WITH_LARGE_WORKSPACE ? 32 << 20 : 4 << 20;
-    if (!status && !state->workspace && cuda.cuMemAlloc_v2(&state->workspace, p->workspace_bytes)) {
-        state->workspace = 0;
-        status = CUBLAS_STATUS_ALLOC_FAILED;
-    }
-    p->workspace = pointer_to(state->workspace);
     return status;
 }
 

@@ -48,7 +48,7 @@ typedef struct cuda_device {
     tn_mutex streams_lock;
     struct cuda_stream *streams;
 
-    /* A GEMM may be several kernels that share a workspace, so one is queued at a time. */
+    /* The handles carry a stream and a workspace, so one GEMM is queued at a time. */
     tn_mutex gemm_lock;
     cublasHandle_t cublas;
     cublasLtHandle_t cublaslt;
@@ -146,8 +146,7 @@ typedef struct cuda_stream {
     stream_kind kind;
     CUevent last_work; /* of a borrowed one: follows all that we have queued on it */
     staging uploads, downloads;
-    CUdeviceptr workspace; /* for cuBLAS, from its first use; under the device's gemm_lock */
-    CUdeviceptr faults;    /* while it is captured: the record of its kernels' faults */
+    CUdeviceptr faults; /* while it is captured: the record of its kernels' faults */
 } cuda_stream;
 
 /* The device's context must be current for these, and a stream idle when it is closed. */

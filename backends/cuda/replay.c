@@ -7,7 +7,7 @@
 
 typedef struct graph {
     CUgraphExec executable;
-    CUdeviceptr workspace, faults; /* taken over from the stream that it was captured in */
+    CUdeviceptr faults; /* taken over from the stream that it was captured in */
 } graph;
 
 static CUresult make_green_context(cuda_device *d) {
@@ -83,9 +83,8 @@ tn_status cuda_replay_end(tn_scope *s, int device, void *stream, void **replay) 
     if (g) code = cuda.cuGraphInstantiateWithFlags(&g->executable, captured, 0);
     if (g && !code) {
         cuda_stream *state = cuda_find_stream(device, stream);
-        g->workspace = state->workspace;
         g->faults = state->faults;
-        state->workspace = state->faults = 0;
+        state->faults = 0;
         *replay = g;
     } else {
         tn_free(g);
@@ -113,7 +112,6 @@ void cuda_replay_free(int device, void *replay) {
     graph *g = replay;
     if (!cuda_enter(device)) {
         cuda.cuGraphExecDestroy(g->executable);
-        if (g->workspace) cuda.cuMemFree_v2(g->workspace);
         if (g->faults) cuda.cuMemFree_v2(g->faults);
         cuda_leave();
     }

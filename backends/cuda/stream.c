@@ -55,7 +55,6 @@ void cuda_close_stream(int device, CUstream stream) {
     if (state->last_work) cuda.cuEventDestroy_v2(state->last_work);
     free_staging(&state->uploads);
     free_staging(&state->downloads);
-    if (state->workspace) cuda.cuMemFree_v2(state->workspace);
     if (state->faults) cuda.cuMemFree_v2(state->faults);
     tn_free(state);
 }

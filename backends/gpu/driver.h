@@ -68,8 +68,10 @@ typedef struct gpu_gemm {
     gpu_memory bias;   /* contiguous, or absent */
     bool bias_per_row; /* m values, and not n */
     gpu_activation activation;
-    bool must_fuse;   /* decline rather than leave the bias out */
-    bool accumulates; /* add to what C holds, before rounding */
+    bool must_fuse;       /* decline rather than leave the bias out */
+    bool accumulates;     /* add to what C holds, before rounding */
+    gpu_memory workspace; /* for cuBLAS: of the job's scratch, and aligned to 256 bytes */
+    size_t workspace_bytes;
 } gpu_gemm;
 
 typedef struct gpu_driver_table {

@@ -14,13 +14,15 @@ tn_status run_generate(tn_job *job) {
                             .kind = job_kind(job),
                             .dtype = y->dtype,
                             .bits = significand_bits(y->dtype)};
+    const tn_operand *replayed_key = NULL;
     if (a.kind != GENERATE_COUNTING) {
+        if (job->inputs[0]->buffer) replayed_key = job->inputs[0];
         const int64_t *key = job->inputs[0]->data;
         a.seed = (uint64_t)key[0];
         a.position = (uint64_t)key[1];
     }
     gpu_work work = {PROGRAM_GENERATE, variant_of(y->dtype), divide_up(a.count, GROUP_SIZE),
-                     .buffers = {memory_of(y)}};
+                     .buffers = {memory_of(y), memory_of(replayed_key)}};
     gpu_check_sizes(job);
     return gpu_run(job, &work, &a, sizeof a);
 }

@@ -7,7 +7,8 @@
 enum {
     TILES_PER_UNIT = 4, /* enough to keep a compute unit busy while some wait at a barrier */
     MIN_K_PER_SPLIT = 4 * TILE_K,
-    MAX_SPLITS = 64
+    MAX_SPLITS = 64,
+    WORKSPACE_ALIGNMENT = 256
 };
 
 _Static_assert(RESIDUAL_FIRST == (int)TN_RESIDUAL_FIRST && RESIDUAL_LAST == (int)TN_RESIDUAL_LAST,
@@ -77,16 +78,25 @@ static size_t staged_bytes(const tn_job *job, const layer *l, int input) {
     tn_dims shape = wanted_shape(job, l, input);
     int64_t count = tn_dims_product(&shape);
     if (!x || (x->flags & TN_OPERAND_CONTIGUOUS && count_of(x) == count)) return 0;
-    return (size_t)divide_up(count * (int64_t)bytes_of(job->dtype), 64) * 64;
+    return (size_t)divide_up(count * (int64_t)bytes_of(job->dtype), WORKSPACE_ALIGNMENT) *
+           WORKSPACE_ALIGNMENT;
+}
+
+/* Room for cuBLAS to split k sixteen ways, up to the size that NVIDIA recommends. */
+static size_t workspace_bytes(const tn_job *job, const layer *l) {
+    int capability = gpu_traits_of(job->device)->capability;
+    int64_t wanted = max((int64_t)l->tiling.count * 16 * (int64_t)sizeof(float), 128 << 10);
+    if (!capability || !tn_dtype_in(job->dtype, TN_DTYPES_FLOAT)) return 0;
+    return (size_t)min(wanted, capability >= 90 ? 32 << 20 : 4 << 20);
 }
 
 tn_status layer_reshape(tn_job *job, const layer *l) {
     if (gpu_check_sizes(job) != TN_OK) return tn_scope_status(job->scope);
     if (l->tiling.count != count_of(job->outputs[0])) return TN_ERROR_UNSUPPORTED;
     job->scratch_bytes = staged_bytes(job, l, LAYER_BIAS) + staged_bytes(job, l, LAYER_RESIDUAL);
-    if (l->tiling.splits > 1)
-        job->scratch_bytes +=
-            (size_t)l->tiling.splits * (size_t)l->tiling.count * bytes_of(number_dtype(job->dtype));
+    size_t sums = l->tiling.splits > 1 ? (size_t)l->tiling.splits * (size_t)l->tiling.count : 0;
+    job->scratch_bytes += (size_t)max((int64_t)(sums * bytes_of(number_dtype(job->dtype))),
+                                      (int64_t)workspace_bytes(job, l));
     return TN_OK;
 }
 
@@ -104,10 +114,12 @@ tn_status layer_start(const tn_job *job, layer *l) {
     size_t used = 0;
     gpu_memory bias = stage(job, l, LAYER_BIAS, &used);
     gpu_memory residual = stage(job, l, LAYER_RESIDUAL, &used);
-    l->work = (gpu_work){
-        .variant = variant_of(job->dtype),
-        .buffers = {memory_of(job->outputs[0]), memory_of(job->inputs[LAYER_INPUT]),
-                    memory_of(job->inputs[LAYER_WEIGHT]), bias, residual, scratch_at(job, used)}};
+    l->work =
+        (gpu_work){.variant = variant_of(job->dtype),
+                   .buffers = {memory_of(job->outputs[0]), memory_of(job->inputs[LAYER_INPUT]),
+                               memory_of(job->inputs[LAYER_WEIGHT]), bias, residual}};
+    l->spare = scratch_at(job, used);
+    if (l->tiling.splits > 1) l->work.buffers[5] = l->spare;
     return tn_scope_status(job->scope);
 }
 
@@ -164,6 +176,8 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     gemm.dtype = job->dtype;
     gemm.c = (gpu_matrix){l->work.buffers[0], false, gemm.n, gemm.m * gemm.n};
     gemm.bias = l->work.buffers[3];
+    gemm.workspace = l->spare;
+    gemm.workspace_bytes = workspace_bytes(job, l);
     gemm.activation = is_relu ? GPU_RELU : GPU_IDENTITY;
 
     gemm.must_fuse = rest.has_bias && bytes_of(job->dtype) == 2;

@@ -22,8 +22,9 @@ int activation_of(const tn_elementwise *f);
 typedef struct layer {
     int64_t channels, plane;
     gpu_tiling tiling;
-    int64_t tiles; /* of the whole batch, for one split of k */
-    gpu_work work; /* its variant and buffers, once started */
+    int64_t tiles;    /* of the whole batch, for one split of k */
+    gpu_work work;    /* its variant and buffers, once started */
+    gpu_memory spare; /* scratch, for partial sums or for the vendor's library */
 } layer;
 
 /* `batch` GEMMs of [m, k] and [k, n]. If there are too few tiles for the device, k is split. */

@@ -28,6 +28,7 @@ bool accepts_dtypes(const tn_job *job) {
     STRIDED(name, set, "", TN_ELEMENTWISE_##function, .run = run_elementwise)
 #define REDUCTION(name, set, op)                                                                   \
     STRIDED(name, set, "dims keepdim", op, .reshape = reshape_reduction, .run = run_reduction)
+#define RANDOM(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_REPLAYS_KEY, .run = run_generate)
 #define WINDOW "kernel stride dilation ceil_mode"
 
 const tn_kernel *const gpu_kernels[] = {
@@ -126,9 +127,9 @@ const tn_kernel *const gpu_kernels[] = {
             "scale nan_to_zero", PLAIN, .reshape = reshape_attention, .run = run_attention),
 
     KERNEL("arange", TN_DTYPE_BIT(TN_I64), "", GENERATE_COUNTING, .run = run_generate),
-    KERNEL("rand", FLOATS, "dtype", GENERATE_UNIFORM, .run = run_generate),
-    KERNEL("randn", FLOATS, "dtype", GENERATE_NORMAL, .run = run_generate),
-    KERNEL("randint", ALL, "low high dtype", GENERATE_INTEGERS, .run = run_generate),
+    RANDOM("rand", FLOATS, "dtype", GENERATE_UNIFORM),
+    RANDOM("randn", FLOATS, "dtype", GENERATE_NORMAL),
+    RANDOM("randint", ALL, "low high dtype", GENERATE_INTEGERS),
     NULL,
 };
 

@@ -99,6 +99,7 @@ void tn_scope_free(tn_scope *s) {
     tn_scope_reset(s);
     if (s->parent) leave_parent(s);
     if (s->owns_recorder) object_release(s->recorder);
+    scope_vacate_stream(s);
     object_release(s->settings.stream);
     tn_free(s->owned.at);
     tn_free(s);

@@ -44,6 +44,7 @@ typedef struct activity {
     struct arena *arena;                   /* where new storage comes from */
     struct stream_capture *stream_capture; /* while a device records a run, to replay it */
     struct fault_watch *watch;             /* while a device's backend queues kernels */
+    const struct stream_work *work;        /* during its callbacks, whose stream must not change */
     struct run_listener *listener;         /* while a plan binds a step */
     bool in_plan;       /* layouts are nobody's concern, and tensors move to where they are used */
     bool adapting;      /* a copy that the core needs for itself, whatever the fallback setting */
@@ -77,8 +78,9 @@ struct tn_scope {
     bool owns_recorder;
     uint64_t recording; /* the outermost recording's number, or 0 */
 
-    fork_safe_lock lock; /* for the list of children, and for them to read the error */
-    void *faults;        /* a retained object, if it has queued kernels that may meet one */
+    fork_safe_lock lock;      /* for the list of children, and for them to read the error */
+    void *faults;             /* a retained object, if it has queued kernels that may meet one */
+    _Atomic(void *) *tenancy; /* where the stream that it used last notes who has it */
     tn_scope *parent, *first_child, *previous, *next;
     generator own_generator;
     char *long_message; /* if it does not fit below */
@@ -91,6 +93,10 @@ extern tn_scope scope_without_memory;
 /* Whether work should stop. The tasks of the scope's present call may ask too. */
 static inline bool scope_is_cancelled(const tn_scope *s) {
     return atomic_load_explicit(&s->cancelled, memory_order_relaxed) && !s->activity.finishing;
+}
+
+static inline void scope_vacate_stream(tn_scope *s) {
+    if (s->tenancy) atomic_compare_exchange_strong(s->tenancy, &(void *){s}, NULL);
 }
 
 /* Whether a call may go ahead. */

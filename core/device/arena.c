@@ -53,7 +53,8 @@ static size_t free_empty_slabs(arena *a) {
         }
         *link = empty->next;
         bytes += empty->bytes;
-        device_free(a->device, empty->buffer, empty->bytes);
+        device_free(a->device, empty->buffer, empty->bytes, &a->use);
+        a->freed++;
         tn_free(empty);
     }
     return bytes;
@@ -76,10 +77,10 @@ bool arena_take(tn_scope *s, arena *a, size_t bytes, arena_piece *piece) {
     slab *fresh = tn_alloc(s, 1, sizeof *fresh);
     if (!fresh) return false;
     fresh->owner = a;
-    fresh->buffer = device_allocate(s, a->device, fresh->bytes = size);
+    fresh->buffer = device_allocate(s, a->device, fresh->bytes = size, &a->use);
     if (!fresh->buffer && size > bytes && s->status == TN_ERROR_MEMORY) {
         scope_forget_error(s);
-        fresh->buffer = device_allocate(s, a->device, fresh->bytes = bytes);
+        fresh->buffer = device_allocate(s, a->device, fresh->bytes = bytes, &a->use);
     }
     if (!fresh->buffer) {
         tn_free(fresh);
@@ -106,7 +107,7 @@ void arena_make_way(arena *a, size_t bytes) {
 
 size_t arena_end_run(arena *a) {
     size_t peak = a->peak;
-    if (!a->pinned) a->peak = 0;
+    a->peak = 0;
     return peak;
 }
 

@@ -8,7 +8,9 @@
 typedef struct arena {
     device *device;
     struct slab *slabs;
-    bool pinned;        /* a replay points into the slabs, so empty ones stay */
+    buffer_use use;     /* of all the slabs */
+    bool pinned;        /* a replay is being recorded, so empty slabs stay */
+    uint64_t freed;     /* how many have gone: a replay is good only while that is the same */
     size_t taken, peak; /* bytes: now, and the most during this run */
 } arena;
 
@@ -26,7 +28,7 @@ void arena_give_back(struct slab *to, size_t offset);
 /* Before asking for one piece in place of many: frees the empty slabs, unless one can hold it. */
 void arena_make_way(arena *a, size_t bytes);
 
-/* Gives the most bytes that the run had at once. A replay has what its recording had. */
+/* Gives the most bytes that the run had at once. */
 size_t arena_end_run(arena *a);
 
 /* Every piece must have been given back. */

@@ -62,7 +62,7 @@ tn_status device_empty_cache(tn_scope *s, device *d) {
     return !d->owner || device_is_inherited(d) ? s->status : return_freed_before(s, d, INT64_MAX);
 }
 
-void device_free(device *d, void *buffer, size_t bytes) {
+void device_free(device *d, void *buffer, size_t bytes, const buffer_use *use) {
     if (device_is_inherited(d)) return;
     bytes = size_class(d, bytes);
     d->bytes_in_use -= bytes;
@@ -71,7 +71,7 @@ void device_free(device *d, void *buffer, size_t bytes) {
         return;
     }
     os_mutex_lock(&d->lock);
-    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, os_clock_ns()});
+    bool cached = LIST_ADD(NULL, d->cache, (cached_buffer){buffer, bytes, os_clock_ns(), *use});
     if (cached) d->bytes_cached += bytes;
     os_mutex_unlock(&d->lock);
     if (cached) return;
@@ -79,20 +79,23 @@ void device_free(device *d, void *buffer, size_t bytes) {
     return_to_driver(d, buffer);
 }
 
-/* The buffer of this size that was freed last, or NULL. */
-static void *take_cached(device *d, size_t bytes, bool *is_crowded, int64_t *oldest_ns) {
-    void *buffer = NULL;
+/* The buffer of this size that was freed last, if any. Given a stream, it passes over those that
+ * are busy elsewhere. */
+static cached_buffer take_cached(device *d, size_t bytes, const work_stream *own, bool *is_crowded,
+                                 int64_t *oldest_ns) {
+    cached_buffer taken = {0};
     os_mutex_lock(&d->lock);
-    for (size_t i = d->cache.count; i-- > 0 && !buffer;) {
-        if (d->cache.at[i].bytes != bytes) continue;
-        buffer = d->cache.at[i].buffer;
+    for (size_t i = d->cache.count; i-- > 0 && !taken.buffer;) {
+        if (d->cache.at[i].bytes != bytes || (own && use_is_elsewhere(d, &d->cache.at[i].use, own)))
+            continue;
+        taken = d->cache.at[i];
         memmove(&d->cache.at[i], &d->cache.at[i + 1], (--d->cache.count - i) * sizeof *d->cache.at);
         d->bytes_cached -= bytes;
     }
-    *is_crowded = d->cache.count > MOST_CACHED;
+    *is_crowded |= d->cache.count > MOST_CACHED;
     *oldest_ns = d->cache.count ? d->cache.at[0].freed_ns : INT64_MAX;
     os_mutex_unlock(&d->lock);
-    return buffer;
+    return taken;
 }
 
 static void *ask_driver(tn_scope *s, device *d, size_t bytes) {
@@ -106,21 +109,36 @@ static void *ask_driver(tn_scope *s, device *d, size_t bytes) {
     return NULL;
 }
 
+/* The scope's stream follows the buffer's last users, and then counts as having written it. */
+static void *reuse(tn_scope *s, device *d, cached_buffer *old, buffer_use *use) {
+    stream_work handover = {.context = (buffer_use *[]){&old->use, use}, .count = 2};
+    if (!device_overlaps(d)) return old->buffer;
+    if (work_begin(s, d, &handover) == TN_OK) {
+        work_end(d, &handover);
+        return old->buffer;
+    }
+    d->bytes_in_use += old->bytes;
+    device_free(d, old->buffer, old->bytes, &old->use);
+    return NULL;
+}
+
 /* `bytes` are already counted as in use. */
-static void *find_buffer(tn_scope *s, device *d, size_t bytes) {
-    bool is_crowded;
+static void *find_buffer(tn_scope *s, device *d, size_t bytes, buffer_use *use) {
+    stream_work none = {0};
+    if (work_begin(s, d, &none) != TN_OK) return NULL;
+    uint64_t limit = memory_limit(s, d->info.memory_bytes);
+    if (d->info.memory_bytes && d->info.memory_bytes < limit) limit = d->info.memory_bytes;
+    bool is_crowded = d->bytes_in_use + d->bytes_cached > limit ||
+                      d->bytes_cached > CACHE_FACTOR * d->peak_bytes + CACHE_ALLOWANCE;
     int64_t oldest_ns, now = os_clock_ns();
-    void *buffer = take_cached(d, bytes, &is_crowded, &oldest_ns);
+    cached_buffer old = take_cached(d, bytes, none.stream, &is_crowded, &oldest_ns);
+    if (!old.buffer && is_crowded) old = take_cached(d, bytes, NULL, &is_crowded, &oldest_ns);
     /* This waits for the device, so it takes all that are half as old too. */
     if (oldest_ns < now - CACHE_TIMEOUT_NS)
         return_freed_before(&scope_without_memory, d, now - CACHE_TIMEOUT_NS / 2);
-    if (buffer) return buffer;
-    uint64_t limit = memory_limit(s, d->info.memory_bytes);
-    if (d->info.memory_bytes && d->info.memory_bytes < limit) limit = d->info.memory_bytes;
-    is_crowded |= d->bytes_in_use + d->bytes_cached > limit ||
-                  d->bytes_cached > CACHE_FACTOR * d->peak_bytes + CACHE_ALLOWANCE;
+    if (old.buffer) return reuse(s, d, &old, use);
     if (!is_crowded) {
-        buffer = ask_driver(s, d, bytes);
+        void *buffer = ask_driver(s, d, bytes);
         if (buffer || !d->bytes_cached || s->status != TN_ERROR_MEMORY) return buffer;
         scope_forget_error(s);
     }
@@ -158,8 +176,8 @@ static bool release_idle_buffers(device *d) {
     return d->bytes_in_use < before;
 }
 
-static void *obtain(tn_scope *s, device *d, size_t bytes) {
-    if (d->owner) return find_buffer(s, d, bytes);
+static void *obtain(tn_scope *s, device *d, size_t bytes, buffer_use *use) {
+    if (d->owner) return find_buffer(s, d, bytes, use);
     /* Linux grants memory that it lacks and then kills the process, so room is made early. */
     uint64_t limit = memory_limit(s, d->info.memory_bytes), most = d->info.memory_bytes / 4 * 3;
     if (most && bytes >= LEAST_PRESSING && d->bytes_in_use > most) release_idle_buffers(d);
@@ -169,14 +187,13 @@ static void *obtain(tn_scope *s, device *d, size_t bytes) {
     return host_allocate(s, bytes);
 }
 
-void *device_allocate(tn_scope *s, device *d, size_t bytes) {
-    void *handle;
+void *device_allocate(tn_scope *s, device *d, size_t bytes, buffer_use *use) {
     bytes = size_class(d, bytes);
-    if (device_stream(s, d, &handle) != TN_OK || !device_count_use(s, d, bytes)) return NULL;
-    void *buffer = obtain(s, d, bytes);
+    if (device_refuse_inherited(s, d) != TN_OK || !device_count_use(s, d, bytes)) return NULL;
+    void *buffer = obtain(s, d, bytes, use);
     if (!buffer && s->status == TN_ERROR_MEMORY && release_idle_buffers(d)) {
         scope_forget_error(s);
-        buffer = obtain(s, d, bytes);
+        buffer = obtain(s, d, bytes, use);
     }
     if (buffer)
         device_note_peak(d);

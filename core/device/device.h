@@ -4,26 +4,19 @@
 
 #include "core/device/faults.h"
 #include "core/device/loader.h"
+#include "core/device/order.h"
 
 typedef struct cached_buffer {
     void *buffer;
     size_t bytes;
     int64_t freed_ns;
+    buffer_use use;
 } cached_buffer;
 
 /* A cached buffer that nothing has wanted for so long goes back at the next allocation. */
 #define CACHE_TIMEOUT_NS INT64_C(5000000000)
 
-typedef struct work_stream {
-    struct work_stream *next;
-    void *handle; /* the backend's */
-    int loans, waiters;
-    os_condition no_waiters; /* of a lent one: its last waiter has gone */
-    bool is_shared;          /* the program may queue work of its own on it */
-    uint64_t last_work;      /* by the device's clock: when it last got work */
-    uint64_t caught_up;      /* and up to when it follows the others' */
-    uint64_t done;           /* and up to when its work is known to be done */
-} work_stream;
+enum { EXPOSED_RANGES = 64 };
 
 /* Devices last as long as the process. */
 typedef struct device {
@@ -38,7 +31,8 @@ typedef struct device {
     os_mutex lock;                    /* for what follows */
     work_stream own_stream, *streams; /* all that are in use; its own is from its first need on */
     uint64_t clock;
-    LIST(cached_buffer) cache; /* freed, though queued work may still use them */
+    buffer_use exposed[EXPOSED_RANGES]; /* the last uses of the program's memory, by address */
+    LIST(cached_buffer) cache;          /* freed, though queued work may still use them */
     char name[64], description[160];
 } device;
 
@@ -65,13 +59,18 @@ device *device_find(tn_scope *s, word name);
 /* The device that DLPack knows by this type and index, or NULL. */
 device *device_of_dlpack(tn_scope *s, int type, int index);
 
-/* The stream that the scope's work goes to. Whoever queues work on it then
- * calls device_note_work. */
-tn_status device_stream(tn_scope *s, device *d, void **handle);
-void device_note_work(tn_scope *s, device *d);
+static inline bool device_overlaps(const device *d) {
+    return d->owner && d->owner->table.flags & TN_BACKEND_OVERLAPS;
+}
+
+void device_lock(device *d);
+void device_unlock(device *d);
+
+/* With the lock held: the stream for the scope's next work. NULL if the scope has failed for it. */
+work_stream *device_choose_stream(tn_scope *s, device *d);
 
 /* Before freeing memory that the program knows of: it may have queued work of its own on that. */
-void device_mark_shared_streams_busy(device *d);
+void device_mark_shared_streams_busy(device *d, buffer_use *use);
 
 /* Waits for the work queued so far. Its faults are left to faults_report. */
 tn_status device_wait(tn_scope *s, device *d);
@@ -79,8 +78,12 @@ tn_status device_wait(tn_scope *s, device *d);
 /* The same where there is no scope to take an error. */
 void device_wait_quietly(device *d);
 
-/* A buffer of `bytes` (not 0) within the scope's memory limit. On the CPU it is an address. */
-void *device_allocate(tn_scope *s, device *d, size_t bytes);
+/* The same for at least the work that uses some memory; NULL stands for all. */
+tn_status device_wait_for(tn_scope *s, device *d, const buffer_use *use);
+
+/* A buffer of `bytes` (not 0) within the scope's memory limit. On the CPU it is an address.
+ * `use` comes to stand for whatever queued work still uses it. */
+void *device_allocate(tn_scope *s, device *d, size_t bytes, buffer_use *use);
 
 /* For memory that comes from elsewhere: adds it to `bytes_in_use` if the scope's limit allows, and
  * once it has been had, to the peak. */
@@ -88,7 +91,7 @@ bool device_count_use(tn_scope *s, device *d, size_t bytes);
 void device_note_peak(device *d);
 
 /* Work that is queued may go on using it. */
-void device_free(device *d, void *buffer, size_t bytes);
+void device_free(device *d, void *buffer, size_t bytes, const buffer_use *use);
 
 /* Gives the freed buffers back to the driver, or to the system. */
 tn_status device_empty_cache(tn_scope *s, device *d);
@@ -98,15 +101,16 @@ void *host_allocate(tn_scope *s, size_t bytes);
 void host_free(void *buffer, size_t bytes);
 void host_cache_empty(void);
 
-/* Both have finished with the host's memory when they return. Not for the CPU. */
-tn_status device_upload(tn_scope *s, device *d, void *buffer, size_t offset, const void *host,
-                        size_t bytes);
-tn_status device_download(tn_scope *s, device *d, void *buffer, size_t offset, void *host,
-                          size_t bytes);
+/* Both have finished with the host's memory when they return. Not for the CPU. `use` is that of the
+ * buffer. Without one, the bytes are none of the program's data, and the copy is not counted. */
+tn_status device_upload(tn_scope *s, device *d, buffer_use *use, void *buffer, size_t offset,
+                        const void *host, size_t bytes);
+tn_status device_download(tn_scope *s, device *d, buffer_use *use, void *buffer, size_t offset,
+                          void *host, size_t bytes);
 
 /* Has finished when it returns. False if the bytes must go by way of the host. */
-bool device_copy_from_peer(tn_scope *s, device *d, const tn_operand *to, device *peer,
-                           const tn_operand *from, size_t bytes);
+bool device_copy_from_peer(tn_scope *s, device *d, buffer_use *use, const tn_operand *to,
+                           device *peer, const tn_operand *from, size_t bytes);
 
 /* Before whatever a replay would not repeat: if one is being recorded, fails the scope. */
 tn_status device_refuse_replay(tn_scope *s, const char *what);

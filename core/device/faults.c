@@ -1,5 +1,6 @@
 /* Handing out fault records, following who depends on them, and reading them. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/device/device.h"
 
@@ -28,8 +29,8 @@ static const char *message_of(tn_fault fault) {
  * only the open one has unread records. */
 typedef struct epoch {
     object object;
-    int used, read; /* so many records have their kernels queued, and so many are in `faults` */
-    uint64_t faulty[WORDS], unreported[WORDS];
+    int used; /* so many records have their kernels queued */
+    uint64_t unread[WORDS], faulty[WORDS], unreported[WORDS];
     tn_fault faults[RECORDS];
 } epoch;
 
@@ -37,7 +38,7 @@ typedef struct epoch {
 typedef struct record_set {
     object object;
     epoch *epoch;
-    int end; /* past its last record */
+    uint64_t streams, queued; /* where its kernels went, and when the last one did */
     uint64_t records[WORDS];
 } record_set;
 
@@ -54,12 +55,13 @@ static void free_set(void *self) {
     tn_free(self);
 }
 
-static record_set *new_set(epoch *e, int end) {
+static record_set *new_set(epoch *e, uint64_t streams, uint64_t queued) {
     record_set *fresh = tn_alloc(NULL, 1, sizeof *fresh);
     if (!fresh) return NULL;
     object_init(&fresh->object, free_set);
     fresh->epoch = object_retain(e);
-    fresh->end = end;
+    fresh->streams = streams;
+    fresh->queued = queued;
     return fresh;
 }
 
@@ -77,7 +79,9 @@ static int first_record(const record_set *set, const uint64_t *among) {
     return -1;
 }
 
-static bool is_unread(const record_set *set) { return set && set->end > set->epoch->read; }
+static bool is_unread(const record_set *set) {
+    return set && first_record(set, set->epoch->unread) >= 0;
+}
 
 static void replace(fault_taint *place, record_set *set) {
     object_release(atomic_exchange(place, set));
@@ -104,19 +108,23 @@ static bool add(fault_taint *to, fault_taint *from, bool is_own) {
         if (!old || is_unread(old)) replace(to, object_retain(added));
         return true;
     }
-    record_set *both = new_set(old->epoch, old->end > added->end ? old->end : added->end);
+    record_set *both = new_set(old->epoch, old->streams | added->streams,
+                               old->queued > added->queued ? old->queued : added->queued);
     if (!both) return false;
     for (int i = 0; i < WORDS; i++) both->records[i] = old->records[i] | added->records[i];
     replace(to, both);
     return true;
 }
 
-static void keep_faults(epoch *e, const tn_fault *faults, int end) {
-    for (; e->read < end; e->read++) {
-        if (faults[e->read].kind == TN_FAULT_NONE) continue;
-        e->faults[e->read] = faults[e->read];
-        e->faulty[e->read / 64] |= UINT64_C(1) << e->read % 64;
-        e->unreported[e->read / 64] |= UINT64_C(1) << e->read % 64;
+/* Those that another thread has read meanwhile are passed over: it may have cleared them since. */
+static void keep_faults(const record_set *set, const tn_fault *faults) {
+    epoch *e = set->epoch;
+    for (int i; (i = first_record(set, e->unread)) >= 0;) {
+        e->unread[i / 64] &= ~(UINT64_C(1) << i % 64);
+        if (faults[i].kind == TN_FAULT_NONE) continue;
+        e->faults[i] = faults[i];
+        e->faulty[i / 64] |= UINT64_C(1) << i % 64;
+        e->unreported[i / 64] |= UINT64_C(1) << i % 64;
     }
 }
 
@@ -156,47 +164,34 @@ tn_status faults_prepare(tn_scope *s, device *d) {
     return backend_result(s, d->owner, status);
 }
 
-/* Records are none of the program's data, so their copies are not counted. */
-static tn_status download_records(tn_scope *s, device *d, tn_fault *faults, int first, int end) {
-    void *stream;
-    if (device_stream(s, d, &stream) != TN_OK) return s->status;
-    backend_enter(d->owner);
-    tn_status status = d->owner->device_ops.download(s, d->index, stream, d->faults.buffer,
-                                                     (size_t)first * sizeof *faults, faults + first,
-                                                     (size_t)(end - first) * sizeof *faults);
-    backend_leave(d->owner);
-    backend_result(s, d->owner, status);
-    return device_wait(s, d);
-}
-
-/* Reads every record in use. If another thread closes the epoch meanwhile, it has read them all
- * before it clears them, and what is found here is passed over. */
-static tn_status read_records(tn_scope *s, device *d) {
+/* It waits for the set's own kernels, and for no other request's. */
+static tn_status read_records(tn_scope *s, device *d, const record_set *set) {
     tn_fault faults[RECORDS];
     os_mutex_lock(&d->faults.lock);
-    epoch *e = object_retain(d->faults.open);
-    int first = e ? e->read : 0, end = e ? e->used : 0;
+    int first = first_record(set, set->epoch->unread), end = set->epoch->used;
     os_mutex_unlock(&d->faults.lock);
-    if (first < end && download_records(s, d, faults, first, end) == TN_OK) {
+    if (first >= 0 &&
+        device_wait_for(s, d, &(buffer_use){.streams = set->streams, .used = set->queued}) ==
+            TN_OK &&
+        device_download(s, d, NULL, d->faults.buffer, (size_t)first * sizeof *faults,
+                        faults + first, (size_t)(end - first) * sizeof *faults) == TN_OK) {
         os_mutex_lock(&d->faults.lock);
-        keep_faults(e, faults, end);
+        keep_faults(set, faults);
         os_mutex_unlock(&d->faults.lock);
     }
-    object_release(e);
     return s->status;
 }
 
-/* The caller is the one that is launching. */
+/* The caller is the one that is launching. The records are clear before any stream gets one. */
 static tn_status open_epoch(tn_scope *s, device *d) {
-    void *stream;
-    if (read_records(s, d) != TN_OK || device_stream(s, d, &stream) != TN_OK) return s->status;
+    record_set all = {.epoch = d->faults.open, .streams = UINT64_MAX, .queued = UINT64_MAX};
+    memset(all.records, 0xff, sizeof all.records);
+    if (all.epoch && read_records(s, d, &all) != TN_OK) return s->status;
     epoch *fresh = tn_alloc(s, 1, sizeof *fresh);
     if (!fresh) return s->status;
     object_init(&fresh->object, tn_free);
-    backend_result(s, d->owner,
-                   d->owner->device_ops.upload(s, d->index, stream, d->faults.buffer, 0,
-                                               fresh->faults, sizeof fresh->faults));
-    device_note_work(s, d);
+    device_upload(s, d, NULL, d->faults.buffer, 0, fresh->faults, sizeof fresh->faults);
+    if (device_overlaps(d)) device_wait(s, d);
     os_mutex_lock(&d->faults.lock);
     object_release(s->status == TN_OK ? d->faults.open : fresh);
     if (s->status == TN_OK) d->faults.open = fresh;
@@ -261,14 +256,15 @@ tn_status tn_fault_record(tn_scope *s, void **buffer, size_t *offset) {
     return TN_OK;
 }
 
-void faults_end_watch(tn_scope *s, fault_watch *watch) {
+void faults_end_watch(tn_scope *s, fault_watch *watch, const stream_work *work) {
     s->activity.watch = NULL;
     if (!watch->has_record) return;
     device *d = watch->device;
-    record_set *own = new_set(d->faults.open, watch->record + 1);
+    record_set *own = new_set(d->faults.open, work->stream->bit, work->queued);
     if (own) own->records[watch->record / 64] = UINT64_C(1) << watch->record % 64;
     os_mutex_lock(&d->faults.lock);
     d->faults.open->used++;
+    d->faults.open->unread[watch->record / 64] |= UINT64_C(1) << watch->record % 64;
     watch->taint = own;
     bool added = own && add(&scope_taint_of(s, d)->taint, &watch->taint, true);
     os_mutex_unlock(&d->faults.lock);
@@ -284,7 +280,7 @@ static void report(tn_scope *s, device *d, fault_taint *place, bool is_own) {
     os_mutex_unlock(&d->faults.lock);
 
     tn_fault fault = {.kind = TN_FAULT_NONE};
-    if (!must_read || read_records(s, d) == TN_OK) {
+    if (!must_read || read_records(s, d, set) == TN_OK) {
         os_mutex_lock(&d->faults.lock);
         fault = take_fault(set, is_own);
         if (is_own) replace(place, NULL);

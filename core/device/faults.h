@@ -8,9 +8,7 @@
 #ifndef TENON_CORE_DEVICE_FAULTS_H
 #define TENON_CORE_DEVICE_FAULTS_H
 
-#include "core/base/scope.h"
-
-struct device;
+#include "core/device/order.h"
 
 /* A retained set of one device's records, or NULL. Only the functions here look into it. */
 typedef _Atomic(struct record_set *) fault_taint;
@@ -34,9 +32,9 @@ typedef struct fault_watch {
 /* With the device's lock held, once it has a stream. */
 tn_status faults_prepare(tn_scope *s, struct device *d);
 
-/* After a callback with `watch` in the scope's activity, and after device_note_work, but within the
+/* After a callback with `watch` in the scope's activity, and after work_end, but within the
  * backend's lock. */
-void faults_end_watch(tn_scope *s, fault_watch *watch);
+void faults_end_watch(tn_scope *s, fault_watch *watch, const stream_work *work);
 
 /* An index that no tensor has, and whose fault is reported with this message instead; or 0 if there
  * are too many. The message must last. */

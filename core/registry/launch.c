@@ -9,14 +9,24 @@ static bool is_on_device(const call *c, const tn_tensor *t) {
     return t->storage && t->storage->device == c->device;
 }
 
+/* Of a call's inputs, then its outputs, then its scratch. */
+static buffer_use *operand_use(const void *context, int index) {
+    const call *c = context;
+    int output = index - c->job.input_count;
+    const tn_tensor *t = output < 0                     ? c->inputs[index]
+                         : output < c->job.output_count ? c->outputs[output]
+                                                        : tensor_of_operand(c->job.scratch);
+    return is_on_device(c, t) ? t->storage->use : NULL;
+}
+
 /* A kernel's outputs are tainted by its own fault record, and by all that taints its inputs. */
-static tn_status run_on_device(call *c, const site *at) {
+static tn_status run_on_device(call *c, const site *at, stream_work *work) {
     tn_scope *s = c->job.scope;
     fault_watch watch = {.device = c->device};
     s->activity.watch = &watch;
     tn_status status = at->kernel->run(&c->job);
-    device_note_work(s, c->device);
-    faults_end_watch(s, &watch);
+    work_end(c->device, work);
+    faults_end_watch(s, &watch, work);
     for (int i = 0; i < c->job.input_count; i++)
         if (is_on_device(c, c->inputs[i]))
             taint_add(s, c->device, &watch.taint, &c->inputs[i]->storage->taint);
@@ -31,20 +41,32 @@ tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job 
     job->data = at->kernel->data;
     job->device = c->device->index;
     job->threads = tn_scope_threads(job->scope);
-    if (c->device->owner && device_stream(job->scope, c->device, &job->stream) != TN_OK)
-        return job->scope->status;
     bool queues = c->device->owner && callback == at->kernel->run;
     stream_capture *capture = job->scope->activity.stream_capture;
-    if (queues && capture) job->stream = capture->stream;
+    stream_work work = {.context = c, .use_at = operand_use};
+    if (c->device->owner) {
+        work.count = work.reads = capture ? 0 : job->input_count;
+        if (queues && !capture) work.count += job->output_count + tn_operand_present(job->scratch);
+        work.is_barrier = !(at->backend->table.flags & TN_BACKEND_OVERLAPS);
+        if (capture) capture->is_barrier |= work.is_barrier;
+        if (work_begin(job->scope, c->device, &work) != TN_OK) return job->scope->status;
+        job->stream = queues && capture ? capture->stream : work.handle;
+    }
     job->heeds_fault = queues && capture && c->targets && job->scope->activity.finishing;
     call_expose_inputs(c);
     run_listener *listener = job->scope->activity.listener;
     job->scope->activity.listener = NULL;
+    const stream_work *outer = job->scope->activity.work;
+    job->scope->activity.work = &work;
     backend_enter(at->backend);
-    tn_status status = queues && !capture ? run_on_device(c, at) : callback(job);
+    tn_status status = queues && !capture ? run_on_device(c, at, &work) : callback(job);
     backend_leave(at->backend);
     job->scope->activity.listener = listener;
-    if (c->device->owner && !queues) device_note_work(job->scope, c->device);
+    job->scope->activity.work = outer;
+    /* Any stream may go on to use the state that was made, and the device memory that it holds. */
+    work.is_barrier |=
+        callback == at->kernel->prepare ? job->prepared != NULL : job->shaped != NULL;
+    if (c->device->owner && !queues) work_end(c->device, &work);
     /* The kernel may have stopped short. */
     if (!scope_ok(job->scope)) return job->scope->status;
     bool declined = status == TN_ERROR_UNSUPPORTED && callback == at->kernel->reshape;

@@ -29,7 +29,8 @@ static tn_tensor *copy_of_array(tn_scope *s, device *d, const void *data, tn_dty
     if (count && !data)
         tn_fail(s, TN_ERROR_ARGUMENT, "the data is NULL");
     else if (count && d->owner)
-        device_upload(s, d, t->operand.buffer, t->operand.offset, data, dtype_bytes(dtype, count));
+        device_upload(s, d, t->storage->use, t->operand.buffer, t->operand.offset, data,
+                      dtype_bytes(dtype, count));
     else if (count)
         tn_convert(t->operand.data, dtype, data, dtype, count);
     return s->status == TN_OK ? t : tn_drop_since(s, mark, NULL);
@@ -119,6 +120,10 @@ static tn_tensor *borrow(tn_scope *s, const foreign_memory *from, tn_dtype dtype
     memory->device = from->device;
     memory->offset = from->offset;
     memory->read_only = options->read_only;
+    if (device_overlaps(from->device) && storage_expose(s, memory, false) != TN_OK) {
+        object_release(memory);
+        return NULL;
+    }
     memory->deleter = options->deleter;
     memory->context = options->context;
     tensor_attach(t, memory, 0);

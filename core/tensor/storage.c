@@ -16,16 +16,16 @@ enum { INLINE_BYTES = 512 };
 static void destroy(void *self) {
     storage *old = self;
     object_release(old->taint);
-    if (old->lent || old->deleter) device_mark_shared_streams_busy(old->device);
-    if (old->kind == STORAGE_OWNED) device_free(old->device, old->buffer, old->bytes);
-    if (old->kind == STORAGE_ARENA) arena_give_back(old->context, old->offset);
+    if (old->lent || old->deleter) device_mark_shared_streams_busy(old->device, old->use);
+    if (old->kind == STORAGE_OWNED) device_free(old->device, old->buffer, old->bytes, old->use);
+    if (old->kind == STORAGE_ARENA && old->context) arena_give_back(old->context, old->offset);
     if (old->kind == STORAGE_READ) {
         weights_forget(old);
         cpu_device.bytes_in_use -= old->bytes;
     }
     if (old->kind == STORAGE_MAPPED || old->kind == STORAGE_READ) os_unmap(old->buffer, old->bytes);
     if (old->kind == STORAGE_PART) object_release(old->context);
-    if (old->deleter) device_wait_quietly(old->device);
+    if (old->deleter) device_wait_for(&scope_without_memory, old->device, old->use);
     if (old->deleter) old->deleter(old->context);
     tn_free(old);
 }
@@ -35,6 +35,7 @@ static storage *make(tn_scope *s, device *d, size_t bytes, size_t extra) {
     if (!fresh) return NULL;
     *fresh =
         (storage){.device = d, .bytes = bytes, .recording = s->recording, .kind = STORAGE_INLINE};
+    fresh->use = &fresh->own_use;
     object_init(&fresh->object, destroy);
     return fresh;
 }
@@ -56,8 +57,9 @@ storage *storage_new(tn_scope *s, device *d, size_t bytes) {
         fresh->buffer = piece.buffer;
         fresh->offset = piece.offset;
         fresh->context = piece.slab;
+        fresh->use = &a->use;
     } else if ((!d->owner || device_refuse_replay(s, "memory outside its arena") == TN_OK) &&
-               s->status == TN_OK && (fresh->buffer = device_allocate(s, d, bytes))) {
+               s->status == TN_OK && (fresh->buffer = device_allocate(s, d, bytes, fresh->use))) {
         fresh->kind = STORAGE_OWNED;
     } else {
         tn_free(fresh);
@@ -72,6 +74,17 @@ storage *storage_wrap(tn_scope *s, storage_kind kind, void *memory, size_t bytes
     fresh->kind = kind;
     fresh->buffer = memory;
     return fresh;
+}
+
+tn_status storage_expose(tn_scope *s, storage *memory, bool may_be_written) {
+    device *d = memory->device;
+    if (device_overlaps(d) && !device_is_inherited(d) && memory->kind != STORAGE_ARENA) {
+        device_lock(d);
+        memory->use->start = (uintptr_t)memory->buffer + memory->offset;
+        memory->use->end = memory->use->start + memory->bytes;
+        device_unlock(d);
+    }
+    return work_touch(s, d, memory->use, may_be_written);
 }
 
 storage *storage_for_file(tn_scope *s, size_t bytes) {

@@ -28,6 +28,7 @@ typedef struct storage {
     atomic_bool is_pinned;        /* these two are for weights.h */
     struct file_weights *weights; /* NULL but for a model's file */
     fault_taint taint;            /* the fault records of the kernels that its bytes depend on */
+    buffer_use own_use, *use;     /* on a device; the second is the first, or its arena's */
     void (*deleter)(void *context);
     void *context; /* the deleter's, the arena's slab, or the storage that this is part of */
 } storage;
@@ -50,6 +51,9 @@ static inline void *storage_lend(storage *from, void *pointer) {
     atomic_store_explicit(&from->lent, true, memory_order_relaxed);
     return pointer;
 }
+
+/* For device memory that the program comes to know of. */
+tn_status storage_expose(tn_scope *s, storage *memory, bool may_be_written);
 
 /* The storage that holds the bytes: `part` itself, unless it is part of another. */
 static inline storage *storage_root(storage *part) {

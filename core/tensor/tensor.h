@@ -43,6 +43,10 @@ struct tn_tensor {
 
 extern tn_tensor tensor_none;
 
+static inline const tn_tensor *tensor_of_operand(const tn_operand *operand) {
+    return (const tn_tensor *)((const char *)operand - offsetof(tn_tensor, operand));
+}
+
 /* A description with an unknown rank. */
 tn_tensor *tensor_new(tn_scope *s, tn_dtype dtype);
 
@@ -166,6 +170,7 @@ tn_tensor *tensor_pack_on_host(tn_scope *s, const tn_tensor *t, tn_dtype dtype);
 typedef struct stream_capture {
     void *stream;              /* the one that kernels get */
     LIST(tn_tensor *) uploads; /* retained */
+    bool is_barrier;           /* one of the kernels is */
 } stream_capture;
 
 /* After a write to a tensor on a device: it depends on `sources`, which may be NULL, and on what it

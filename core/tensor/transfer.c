@@ -87,11 +87,13 @@ tn_status tensor_report_faults(tn_scope *s, const tn_tensor *t) {
 
 static void copy_between_devices(tn_scope *s, tn_tensor *to, const tn_tensor *from, size_t bytes) {
     device *d = tensor_device(to);
-    if (device_copy_from_peer(s, d, &to->operand, tensor_device(from), &from->operand, bytes))
+    if (device_copy_from_peer(s, d, to->storage->use, &to->operand, tensor_device(from),
+                              &from->operand, bytes))
         return;
     tn_tensor *relay = tensor_copy_span(s, from, &cpu_device);
     if (relay)
-        device_upload(s, d, to->operand.buffer, to->operand.offset, relay->operand.data, bytes);
+        device_upload(s, d, to->storage->use, to->operand.buffer, to->operand.offset,
+                      relay->operand.data, bytes);
     tn_drop(s, relay);
 }
 
@@ -109,9 +111,10 @@ tn_tensor *tensor_copy_span(tn_scope *s, const tn_tensor *t, device *d) {
     if (d->owner && tensor_device(t)->owner)
         copy_between_devices(s, copy, t, bytes);
     else if (d->owner)
-        device_upload(s, d, to->buffer, to->offset, from->data, bytes);
+        device_upload(s, d, copy->storage->use, to->buffer, to->offset, from->data, bytes);
     else if (tensor_device(t)->owner)
-        device_download(s, tensor_device(t), from->buffer, from->offset, to->data, bytes);
+        device_download(s, tensor_device(t), t->storage->use, from->buffer, from->offset, to->data,
+                        bytes);
     else if (bytes)
         memcpy(to->data, from->data, bytes);
     if (tensor_device(t)->owner) tensor_report_faults(s, t);
@@ -153,7 +156,7 @@ tn_status tensor_write(tn_scope *s, tn_tensor *to, const tn_tensor *from) {
     }
     if (!staged) return s->status;
     tensor_inherit_taint(s, to, NULL);
-    return device_upload(s, d, o->buffer, o->offset, staged->operand.data,
+    return device_upload(s, d, to->storage->use, o->buffer, o->offset, staged->operand.data,
                          dtype_bytes(o->dtype, tensor_span(to)));
 }
 
@@ -169,7 +172,8 @@ tn_status tn_to_host(tn_scope *s, tn_tensor *t, void *buffer, size_t bytes, tn_d
                        tn_dims_text(&t->operand.shape).text, tn_dtype_name(dtype), needed, bytes);
     if (needed && !scope_needs(s, buffer, "to_host", "the buffer")) return s->status;
     if (tensor_device(t)->owner && tensor_is_contiguous(t) && dtype == t->operand.dtype) {
-        device_download(s, tensor_device(t), t->operand.buffer, t->operand.offset, buffer, needed);
+        device_download(s, tensor_device(t), t->storage->use, t->operand.buffer, t->operand.offset,
+                        buffer, needed);
         return tensor_report_faults(s, t);
     }
     uint64_t mark = tn_mark(s);
@@ -214,11 +218,10 @@ void *tn_device_buffer(tn_scope *s, tn_tensor *t, size_t *offset) {
         return NULL;
     trace_note(s, TRACE_LEND, t);
     listener_note_read(s, t);
-    void *handle;
     if (!tensor_device(t)->owner)
         tn_fail(s, TN_ERROR_DEVICE, "the tensor is on cpu; use tn_data_ptr");
-    else /* The scope's stream comes to follow whichever has written the tensor. */
-        device_stream(s, tensor_device(t), &handle);
+    else
+        storage_expose(s, t->storage, true);
     *offset = t->operand.offset;
     if (tn_fail_context(s, "device_buffer") != TN_OK) return NULL;
     return storage_lend(t->storage, t->operand.buffer);

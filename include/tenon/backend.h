@@ -20,7 +20,14 @@ enum {
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
     /* Converts host inputs to job->dtype as it reads them, so an eager call may skip the copies
      * that type promotion would make. Its `reshape` never declines. */
-    TN_KERNEL_CASTS = 4
+    TN_KERNEL_CASTS = 4,
+    /* Its first input is the key of a random tensor. While a replay is recorded, that operand has a
+     * `buffer` too, where each run of the replay finds its own key. Without this flag, a plan that
+     * draws numbers is not replayed. */
+    TN_KERNEL_REPLAYS_KEY = 8,
+    /* For a claim whose first two outputs are its first two inputs with some elements changed: an
+     * output may be given the memory of its input. */
+    TN_KERNEL_UPDATES_PAIR = 16
 #endif
 };
 
@@ -257,7 +264,13 @@ enum {
     TN_BACKEND_SERIALISED = 1,  /* the core makes one call to it at a time */
     TN_BACKEND_LAST_RESORT = 2, /* unless named, it comes after every other and decompositions */
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
-    TN_BACKEND_NOTES_FAULTS = 4 /* its devices have streams, and kernels that use tn_fault_record */
+    /* Its devices have streams, and kernels that use tn_fault_record. */
+    TN_BACKEND_NOTES_FAULTS = 4,
+    /* Its kernels write no device memory but their outputs and scratch, so the core orders them
+     * only where they share tensors. If it brings the devices, those have `stream_order` and
+     * `buffers_are_addresses`, and the core makes several streams. Without this flag, work runs in
+     * the order of the calls, whichever streams carry it. */
+    TN_BACKEND_OVERLAPS = 8
 #endif
 };
 

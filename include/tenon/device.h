@@ -41,11 +41,13 @@ TN_API tn_status tn_synchronize(tn_scope *s);
 
 /* Queues the work of `s` and its later children on the program's own stream for the scope's present
  * device: a CUstream, a cl_command_queue. It must last until those scopes are freed; freeing the
- * last waits for it. A device's work runs in the order of the calls, whichever streams carry it.
- * While the program captures the stream, work in those scopes fails; other scopes go on. */
+ * last waits for it. Calls that share a tensor run in order, whichever streams carry them; others
+ * may overlap. While the program captures the stream, work in those scopes fails; other scopes go
+ * on. */
 TN_API tn_status tn_scope_set_stream(tn_scope *s, void *stream);
 
-/* The stream that the scope's work goes to, for the program to queue its own between the calls. */
+/* The stream that the scope's work goes to, for the program to queue its own between the calls.
+ * Unless it is the program's, it then carries the work of all scopes that have been lent none. */
 TN_API tn_status tn_scope_stream(tn_scope *s, void **stream);
 
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)

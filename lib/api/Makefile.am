@@ -24,6 +24,7 @@ libtenon_la_SOURCES += lib/api/print/print.c
 libtenon_la_SOURCES += lib/api/print/print.h
 libtenon_la_SOURCES += lib/api/print/summary.c
 libtenon_la_SOURCES += lib/api/print/text.c
+libtenon_la_SOURCES += lib/api/streams.c
 libtenon_la_SOURCES += lib/api/train/gradients.c
 libtenon_la_SOURCES += lib/api/train/loader.c
 libtenon_la_SOURCES += lib/api/train/optimizer.c

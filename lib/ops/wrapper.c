@@ -189,6 +189,7 @@ tn_tensor *expand_like(tn_scope *s, tn_tensor *t, tn_tensor *x) {
 tn_scope *scope_on(tn_scope *s, const char *name) {
     if (!name || !scope_ok(s) || s->recorder) return s;
     tn_scope *there = tn_scope_new(s);
+    if (there != &scope_without_memory) there->tenancy = s->tenancy;
     tn_scope_set_device(there, name);
     return there;
 }

@@ -125,7 +125,6 @@ typedef struct plan_binding {
 
 /* Appends all that a binding assumes of a tensor. False if there is no memory. */
 bool signature_add_layout(signature *words, const tn_tensor *t);
-bool signatures_equal(const signature *a, const signature *b);
 
 /* Runs every step in the ordinary way, and fills `b`. False if the run failed, or memory ran short
  * for `b` alone. */

@@ -107,29 +107,37 @@ static bool has_room(const binding_cache *cache, const tn_plan *plan, size_t mor
     return cache->count < MOST_BINDINGS && more <= binding_budget(plan);
 }
 
-/* Counts a run with this key. Two keys with one hash only have one of them bound early. */
-static bool is_time_to_bind(binding_cache *cache, const tn_plan *plan, const signature *key) {
+/* Two keys with one hash only have one of them served early. */
+bool key_has_recurred(key_sightings *seen, const signature *key, bool fits) {
     uint64_t hash = 0;
     for (size_t i = 0; i < key->count; i++)
         hash = (hash ^ (uint64_t)key->at[i]) * UINT64_C(0x100000001b3);
-    bool fits = has_room(cache, plan, cache->count ? cache->recent[0]->bytes : 0);
-    int needed = fits ? SIGHTINGS_TO_BIND : SIGHTINGS_TO_DISPLACE << cache->wasted;
-    for (struct sighted_key *seen = cache->sighted; seen < cache->sighted + MOST_BINDINGS; seen++) {
-        if (!seen->count || seen->hash != hash) continue;
-        if (++seen->count < needed) return false;
-        seen->count = 0;
+    int needed = fits ? SIGHTINGS_TO_BIND : SIGHTINGS_TO_DISPLACE << seen->wasted;
+    for (struct sighted_key *old = seen->ring; old < seen->ring + MOST_BINDINGS; old++) {
+        if (!old->count || old->hash != hash) continue;
+        if (++old->count < needed) return false;
+        old->count = 0;
         return true;
     }
-    cache->sighted[cache->sightings++ % MOST_BINDINGS] = (struct sighted_key){hash, 1};
+    seen->ring[seen->count++ % MOST_BINDINGS] = (struct sighted_key){hash, 1};
     return false;
+}
+
+void key_note_displaced(key_sightings *seen, uint64_t runs) {
+    if (runs >= RUNS_TO_REPAY)
+        seen->wasted = 0;
+    else if (seen->wasted < MOST_DOUBLINGS)
+        seen->wasted++;
+}
+
+static bool is_time_to_bind(binding_cache *cache, const tn_plan *plan, const signature *key) {
+    bool fits = has_room(cache, plan, cache->count ? cache->recent[0]->bytes : 0);
+    return key_has_recurred(&cache->sightings, key, fits);
 }
 
 static void displace_last(binding_cache *cache) {
     plan_binding *last = cache->recent[--cache->count];
-    if (last->runs >= RUNS_TO_REPAY)
-        cache->wasted = 0;
-    else if (cache->wasted < MOST_DOUBLINGS)
-        cache->wasted++;
+    key_note_displaced(&cache->sightings, last->runs);
     binding_free(last);
 }
 

@@ -8,16 +8,29 @@ enum { MOST_BINDINGS = 16 };
 
 struct workspace;
 
+/* Keys that have nothing made for them yet. Starts zeroed. */
+typedef struct key_sightings {
+    struct sighted_key {
+        uint64_t hash;
+        int count;
+    } ring[MOST_BINDINGS];
+    unsigned count;
+    int wasted; /* how many in a row were displaced before they had repaid their making */
+} key_sightings;
+
+/* Counts a run with this key, and says whether it is time to make something for it. */
+bool key_has_recurred(key_sightings *seen, const signature *key, bool fits);
+
+/* What was made for some key has had to go, after so many runs. */
+void key_note_displaced(key_sightings *seen, uint64_t runs);
+
+bool signatures_equal(const signature *a, const signature *b);
+
 /* Starts zeroed. */
 typedef struct binding_cache {
     struct plan_binding *recent[MOST_BINDINGS]; /* the last one used first */
     int count;
-    struct sighted_key {
-        uint64_t hash;
-        int count;
-    } sighted[MOST_BINDINGS]; /* a ring, of keys that are not bound */
-    unsigned sightings;
-    int wasted; /* how many in a row were displaced before they had repaid their making */
+    key_sightings sightings;
     signature scratch;
     bool *varies; /* for each value: its layout has changed while the inputs' did not */
 

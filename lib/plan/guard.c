@@ -34,7 +34,8 @@ static void fill(tn_scope *s, storage *memory) {
     void *poison = memory_new(s, memory->bytes + 1);
     if (!poison) return;
     guard_spoil(poison, memory->bytes);
-    device_upload(s, memory->device, memory->buffer, memory->offset, poison, memory->bytes);
+    device_upload(s, memory->device, memory->use, memory->buffer, memory->offset, poison,
+                  memory->bytes);
     tn_free(poison);
 }
 
@@ -56,7 +57,8 @@ static const uint8_t *fetch(tn_scope *s, const tn_tensor *t, int64_t first, size
     uint8_t *copy = scope_ok(s) ? tn_scope_alloc(s, bytes, 1) : NULL;
     if (copy && o->data) memcpy(copy, (char *)o->data + first, bytes);
     if (copy && o->buffer)
-        device_download(s, tensor_device(t), o->buffer, o->offset + (size_t)first, copy, bytes);
+        device_download(s, tensor_device(t), t->storage->use, o->buffer, o->offset + (size_t)first,
+                        copy, bytes);
     return scope_ok(s) ? copy : NULL;
 }
 

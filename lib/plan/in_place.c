@@ -48,10 +48,11 @@ bool may_overwrite_variables(const run_targets *all, tn_tensor *const *values, c
     return true;
 }
 
-bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const step *own) {
-    const tn_tensor *input = values[own->inputs[0]];
+bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const step *own,
+                         int index) {
+    const tn_tensor *input = values[own->inputs[index]];
     bool dies = false;
-    for (int i = 0; i < own->release_count; i++) dies |= own->releases[i] == own->inputs[0];
+    for (int i = 0; i < own->release_count; i++) dies |= own->releases[i] == own->inputs[index];
     if (!dies || !input || !tensor_is_contiguous(input) || input->storage->read_only) return false;
     const storage *memory = input->storage;
     bool is_allocated = memory->kind == STORAGE_ARENA || memory->kind == STORAGE_OWNED ||

@@ -39,7 +39,8 @@ struct step;
 bool may_overwrite_variables(const run_targets *all, tn_tensor *const *values,
                              const struct step *own);
 
-/* Whether this step may change its first input, and give that as its output. */
-bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const struct step *own);
+/* Whether this step may change one of its inputs, and give that as an output. */
+bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const struct step *own,
+                         int index);
 
 #endif

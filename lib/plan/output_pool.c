@@ -50,7 +50,8 @@ static bool is_reusable(const output_pool *pool, const storage *memory) {
 static void free_large_buffer(storage *memory) {
     if (memory->kind != STORAGE_OWNED || (!memory->device->owner && memory->bytes < LARGEST_KEPT))
         return;
-    device_free(memory->device, memory->buffer, memory->bytes);
+    device_free(memory->device, memory->buffer, memory->bytes, memory->use);
+    memory->own_use = (buffer_use){0};
     memory->kind = STORAGE_INLINE;
     memory->buffer = NULL;
 }
@@ -88,7 +89,7 @@ static bool renew(tn_scope *s, storage *memory) {
     memory->recording = s->recording;
     memory->read_only = false;
     if (memory->buffer || !memory->bytes) return true;
-    memory->buffer = device_allocate(s, memory->device, memory->bytes);
+    memory->buffer = device_allocate(s, memory->device, memory->bytes, memory->use);
     if (memory->buffer) memory->kind = STORAGE_OWNED;
     return memory->buffer != NULL;
 }

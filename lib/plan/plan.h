@@ -91,6 +91,12 @@ static inline size_t plan_value_count(const tn_plan *plan) {
     return plan->graph->values.count + plan->graph->outputs.count;
 }
 
+static inline bool is_random_key(const tn_graph *graph, int index) {
+    int producer = index < 0 ? -1 : graph->values.at[index].info.producer;
+    const tn_op *op = producer < 0 ? NULL : graph->nodes.at[producer].op;
+    return op && op->def.flags & TN_OP_IMPURE && op == tn_op_find("random_key");
+}
+
 /* A plan that is being made. Its steps are not yet in order. */
 typedef struct plan_builder {
     tn_scope *scope;
@@ -127,6 +133,9 @@ void plan_drop_steps(tn_plan *plan);
 /* A constant as a kernel with these flags reads it on `d`, which is not the CPU. Other plans share
  * the copy, and it lasts as long as any of them. */
 tn_tensor *plan_upload(tn_scope *s, tn_plan *plan, tn_tensor *constant, device *d, uint32_t flags);
+
+/* Gives up one of the plan's claims on such a copy. */
+void plan_end_upload(tn_plan *plan, const storage *copy);
 
 /* Makes the plan an owner of the object, and gives it back. */
 void *plan_hold(tn_scope *s, tn_plan *plan, void *self);
@@ -181,7 +190,11 @@ void plan_run_steps(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *
 bool plan_replay(tn_scope *s, tn_plan *plan, workspace *w, tn_tensor *const *inputs,
                  tn_tensor **outputs);
 
-void plan_forget_replay(const tn_plan *plan, workspace *w);
+void plan_forget_replays(const tn_plan *plan, workspace *w);
+
+/* What a random_key step gives: now, and while a replay is recorded. */
+tn_tensor *step_draw_key(tn_scope *s, step *own, tn_tensor *sizes);
+tn_tensor *plan_record_key(tn_scope *s, step *own, tn_tensor *sizes);
 
 /* A graph_runner: runs a subplan within the run of its parent. */
 tn_status plan_run_nested(tn_scope *s, void *context, tn_tensor *const *inputs,

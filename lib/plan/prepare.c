@@ -62,6 +62,7 @@ static void give_up_memory(tn_scope *s, tn_plan *plan, tn_tensor *constant) {
     if (plan->settings->guards && plan_hold(s, plan, constant->storage))
         guard_spoil_constant(s, constant);
     if (constant->operand.data) evict(s, constant);
+    if (constant->operand.buffer) plan_end_upload(plan, constant->storage);
     tensor_give_up_memory(constant);
 }
 

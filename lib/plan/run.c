@@ -173,8 +173,12 @@ static void run_now(tn_scope *s, tn_plan *plan, tn_tensor *const *given_inputs, 
     s->activity.arena = NULL;
     s->activity.label = NULL;
     s->activity.step = -1;
-    for (int i = 0; outputs && i < count && scope_ok(s); i++)
-        outputs[i] = targets[i] ? &tensor_none : detach(s, plan->device, results[i]);
+    for (int i = 0; outputs && i < count && scope_ok(s); i++) {
+        /* A captured function gives each key that it draws, and only the host has a use for one. */
+        bool is_key = plan->device->owner && is_random_key(graph, graph->outputs.at[i].index);
+        outputs[i] =
+            targets[i] ? &tensor_none : detach(s, is_key ? &cpu_device : plan->device, results[i]);
+    }
     write_outputs(s, graph, results, targets);
     s->activity = before;
     s->settings.fast = fast;

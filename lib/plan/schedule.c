@@ -133,7 +133,8 @@ static void find_scatters(tn_plan *plan) {
         step *own = &plan->steps.at[i];
         own->scatters =
             (own->info.kind == TN_STEP_CORE && own->node->op == scatter) ||
-            (own->info.kind == TN_STEP_KERNEL && own->node->op->def.flags & TN_OP_UPDATES_INPUT);
+            (own->info.kind == TN_STEP_KERNEL && own->node->op->def.flags & TN_OP_UPDATES_INPUT) ||
+            (own->info.kind == TN_STEP_CLAIM && own->site.kernel->flags & TN_KERNEL_UPDATES_PAIR);
         plan->writes_in_place |= own->scatters;
     }
 }

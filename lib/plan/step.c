@@ -38,12 +38,14 @@ static void set_placement(call *c, const step *own) {
 }
 
 /* A seeded node neither moves the stream of the scope that runs it, nor depends on that. */
-static void execute_seeded(call *c, generator *own) {
-    settings *of_scope = &c->job.scope->settings;
-    generator *usual = of_scope->generator;
-    of_scope->generator = own;
-    call_execute(c);
-    of_scope->generator = usual;
+tn_tensor *step_draw_key(tn_scope *s, step *own, tn_tensor *sizes) {
+    const tn_node *node = own->node;
+    generator *usual = s->settings.generator;
+    if (tn_attr_find(node->attrs, node->attr_count, "seed"))
+        s->settings.generator = &own->generator;
+    tn_tensor *key = tn_apply(s, "random_key", &sizes, 1, node->attrs, node->attr_count);
+    s->settings.generator = usual;
+    return key;
 }
 
 static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
@@ -66,14 +68,16 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
             plan_report_faults(s, own->device);
         if (s->status != TN_OK) return;
         for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
-        if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own) &&
+        if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own, 0) &&
             (!own->site.kernel || kernel_may_write(&c, &w->values[own->inputs[0]])))
             c.targets = &w->values[own->inputs[0]];
         if (plan->shares_memory && own->info.kind != TN_STEP_CORE && !c.targets)
             imports = plan_share_inputs(&c);
-        if (node->op->def.flags & TN_OP_IMPURE &&
-            tn_attr_find(node->attrs, node->attr_count, "seed")) {
-            execute_seeded(&c, &plan->steps.at[index].generator);
+        bool is_impure = node->op->def.flags & TN_OP_IMPURE;
+        if (is_impure && s->activity.stream_capture) {
+            c.outputs[0] = plan_record_key(s, &plan->steps.at[index], c.inputs[0]);
+        } else if (is_impure && tn_attr_find(node->attrs, node->attr_count, "seed")) {
+            c.outputs[0] = step_draw_key(s, &plan->steps.at[index], c.inputs[0]);
         } else if (!own->site.kernel) {
             call_execute(&c);
         } else if (!try_kernel(&c, own, &w->steps[index]) && s->status == TN_OK) {
@@ -139,6 +143,17 @@ static bool find_claim_shapes(call *c, tn_plan *plan, workspace *w, int index) {
     return s->status == TN_OK;
 }
 
+/* For TN_KERNEL_UPDATES_PAIR. A binding could not tell whether later runs may do the same. */
+static void update_in_place(call *c, const workspace *w, const step *own, int index) {
+    c->job.scope->activity.listener = NULL;
+    if (!may_overwrite_input(&w->targets, w->values, own, index) ||
+        tensor_device(c->inputs[index]) != own->device)
+        return;
+    for (int i = 0; i < own->input_count; i++)
+        if (i != index && tensors_overlap(c->inputs[index], c->inputs[i])) return;
+    call_set_output(c, index, c->inputs[index]);
+}
+
 static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     const step *own = &plan->steps.at[index];
     call c;
@@ -149,6 +164,7 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     }
     set_placement(&c, own);
     if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
+    for (int i = 0; own->scatters && i < 2; i++) update_in_place(&c, w, own, i);
     const bool imports = plan->shares_memory && plan_share_inputs(&c);
     const bool ran = try_kernel(&c, own, &w->steps[index]);
     if (imports) device_wait(s, own->device);

@@ -73,3 +73,14 @@ tn_tensor *plan_upload(tn_scope *s, tn_plan *plan, tn_tensor *constant, device *
     if (!own->upload) own->upload = add_upload(s, constant, d, flags);
     return own->upload ? own->upload->copy : NULL;
 }
+
+void plan_end_upload(tn_plan *plan, const storage *copy) {
+    for (size_t i = plan->held.count; i-- > 0;) {
+        lease *own = plan->held.at[i];
+        if (own->object.destroy != end_lease || !own->upload || own->upload->copy->storage != copy)
+            continue;
+        plan->held.at[i] = plan->held.at[--plan->held.count];
+        object_release(own);
+        return;
+    }
+}

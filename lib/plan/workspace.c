@@ -14,7 +14,7 @@ enum {
 };
 
 static void workspace_free(const tn_plan *plan, workspace *w) {
-    plan_forget_replay(plan, w);
+    plan_forget_replays(plan, w);
     bindings_free(&w->bindings);
     for (size_t i = 0; w->steps && i < plan->steps.count; i++) {
         reshape_cache_free(&w->steps[i].reshape_cache, &plan->steps.at[i].site,
@@ -64,7 +64,7 @@ static void release_idle(idle_holder *holder, device *d, idle_part part) {
     }
     for (workspace *next; list; list = next) {
         next = list->next;
-        plan_forget_replay(plan, list);
+        plan_forget_replays(plan, list);
         bindings_release_buffers(&list->bindings);
         arena_free(&list->arena);
         list->sized_for = 0;
@@ -87,12 +87,27 @@ void workspaces_free(tn_plan *plan) {
     free_list(plan, plan->workspaces.idle);
 }
 
-workspace *workspace_take(tn_scope *s, tn_plan *plan) {
+/* A run returns its workspace as soon as its work is queued. A run on another stream would have to
+ * wait for that work, so it leaves the workspace alone, unless the two share variables anyway. */
+static workspace *take_idle(tn_scope *s, tn_plan *plan) {
     workspace_pool *pool = &plan->workspaces;
+    device *d = plan->device;
+    stream_work none = {0};
+    if (device_overlaps(d) && !plan->graph->updated.count) work_begin(s, d, &none);
     lock_take(&pool->lock);
-    workspace *w = pool->idle;
-    if (w) pool->idle = w->next;
+    workspace **link = &pool->idle;
+    if (none.stream) os_mutex_lock(&d->lock);
+    while (none.stream && *link && use_is_elsewhere(d, &(*link)->arena.use, none.stream))
+        link = &(*link)->next;
+    if (none.stream) os_mutex_unlock(&d->lock);
+    workspace *w = *link;
+    if (w) *link = w->next;
     lock_release(&pool->lock);
+    return w;
+}
+
+workspace *workspace_take(tn_scope *s, tn_plan *plan) {
+    workspace *w = take_idle(s, plan);
     if (w || !(w = tn_alloc(s, 1, sizeof *w))) return w;
     w->arena.device = plan->device;
     w->values = tn_alloc(s, plan_value_count(plan), sizeof *w->values);

@@ -23,7 +23,7 @@ typedef struct workspace {
         signature claim_inputs; /* for which `claim_shapes` holds */
         tn_dims *claim_shapes;
     } * steps;
-    struct device_replay *replay; /* where the device can: the last run's inputs and recording */
+    struct replay_cache *replays; /* where the device can */
     size_t sized_for;             /* the most bytes that a run has had from the arena at once */
     uint64_t last_needed;         /* the last run, by number, that had anything like so many */
 } workspace;

@@ -2,12 +2,14 @@
 if HAVE_CUDA
 check_LTLIBRARIES += tests/cuda/libemulator.la tests/cuda/emulator.la
 check_PROGRAMS += tests/cuda/devices tests/cuda/replay tests/cuda/rules
+check_PROGRAMS += tests/cuda/overlap
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 check_PROGRAMS += tests/cuda/warps
 endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_overlap_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_replay_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
@@ -20,6 +22,7 @@ cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
 cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/options.sh
+cuda_scripts += tests/cuda/overlap.sh
 cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
@@ -47,6 +50,7 @@ tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/memory.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/modules.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/nvrtc.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/ptx.h
+tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/races.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/state.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.c
 tests_cuda_libemulator_la_SOURCES += tests/cuda/emulator/streams.h

@@ -80,8 +80,9 @@ static void test_shapes(tn_scope *s) {
                COUNTED(products) == before.products &&
                COUNTED(launches) - before.launches <= 2 * RUNS,
            "beside which it only copies inputs and outputs");
-    tap_ok(replays(s, one, 300, RUNS - 1) && replays(s, one, 5, RUNS - 1),
-           "other shapes get a graph of their own");
+    tap_ok(replays(s, one, 300, RUNS - 1) && replays(s, one, 5, RUNS) &&
+               COUNTED(graphs) == before.graphs + 1,
+           "other shapes get a graph of their own, and the first one stays");
     tn_device_trim(s, "cuda:0");
     tap_ok(replays(s, one, 5, RUNS - 1), "trimming frees the graph, and later runs make another");
 
@@ -89,7 +90,57 @@ static void test_shapes(tn_scope *s) {
     tn_scope_set_observer(s, observe, &calls);
     tap_ok(replays(s, one, 5, 0) && calls > RUNS, "an observer sees each kernel instead");
     tn_scope_set_observer(s, NULL, NULL);
-    conclude(s, replays(s, one, 5, RUNS - 1), "and the graph comes back after it");
+    conclude(s, replays(s, one, 5, RUNS), "and the graph comes back after it");
+}
+
+static uint64_t bytes_in_use(tn_scope *s) {
+    tn_device_usage usage = {.size = sizeof usage};
+    tn_device_get_usage(s, "cuda:0", &usage);
+    return usage.bytes_in_use;
+}
+
+static void run_rows(tn_scope *s, subject one, int64_t rows) {
+    uint64_t mark = tn_mark(s);
+    run_one(s, one.plan, tn_zeros(s, TN_F32, TN_DIMS(rows, 8)));
+    tn_drop_since(s, mark, NULL);
+}
+
+static void test_changing_shapes(tn_scope *s) {
+    enum { SHAPES = 12, ROWS = 6000 };
+    subject one = subject_of(s, layers);
+    uint64_t start = bytes_in_use(s);
+    for (int i = 0; i < 2; i++) run_rows(s, one, ROWS);
+    uint64_t alone = bytes_in_use(s) - start;
+    for (int i = 0; i < 2 * SHAPES; i++) run_rows(s, one, ROWS / 2 + i % SHAPES);
+    emulator_counts before = EMULATED(emulator_count)();
+    for (int i = 0; i < SHAPES; i++) run_rows(s, one, ROWS / 2 + i);
+    tap_ok(COUNTED(graph_launches) == before.graph_launches + SHAPES &&
+               COUNTED(graphs) == before.graphs,
+           "a dozen shapes that come in turns are all replayed");
+    tap_ok(bytes_in_use(s) - start < 2 * alone, "and their graphs share one workspace");
+    tap_ok(replays(s, one, ROWS / 2, RUNS) && agrees(s, one, 4 * ROWS) && agrees(s, one, ROWS / 2),
+           "which may be replaced by a larger one");
+
+    one = subject_of(s, layers);
+    before = EMULATED(emulator_count)();
+    for (int i = 0; i < 400; i++) run_rows(s, one, 1 + i / 2);
+    conclude(s, COUNTED(graphs) - before.graphs <= 16,
+             "of 200 shapes that come twice each, few are captured");
+}
+
+/* The driver's own figure stands for everything that the plans hold. */
+static void test_memory_limit(tn_scope *s) {
+    enum { PLANS = 32 };
+    tn_device_trim(s, "cuda:0");
+    long before = COUNTED(device_bytes), graphs = COUNTED(graphs);
+    uint64_t counted = bytes_in_use(s);
+    for (int i = 0; i < PLANS; i++) agrees(s, subject_of(s, layers), 5);
+    tn_device_usage usage = {.size = sizeof usage};
+    tn_device_get_usage(s, "cuda:0", &usage);
+    long held = COUNTED(device_bytes) - before;
+    tap_ok(COUNTED(graphs) == graphs + PLANS && held < 32 << 20, "32 small plans take little");
+    conclude(s, (uint64_t)held <= usage.bytes_in_use + usage.bytes_cached - counted,
+             "and all of it counts towards the limit");
 }
 
 static void test_kinds(tn_scope *s) {
@@ -117,13 +168,32 @@ static void test_state(tn_scope *s) {
     tap_tensor(s, y, TN_DIMS(2), VALUES(-26, -826), 0,
                "a variable is read and written by each run");
     conclude(s, COUNTED(graph_launches) - before == RUNS - 1, "of its graph");
+}
 
-    r = tn_record(s);
-    tn_tensor *x = tn_input(r, "x", TN_F32, TN_DIMS(8), 0), *draws[RUNS];
-    plan = tn_plan_new(s, graph_of(s, r, tn_add(r, x, tn_randn(r, TN_F32, TN_DIMS(8)))), NULL);
-    for (int i = 0; i < RUNS; i++) draws[i] = run_one(s, plan, tn_zeros(s, TN_F32, TN_DIMS(8)));
-    conclude(s, !tn_equal(cpu, on_cpu(s, draws[RUNS - 1]), on_cpu(s, draws[RUNS - 2])),
-             "random numbers are fresh in each run");
+static tn_tensor *noisy(tn_scope *r, tn_tensor *x) {
+    tn_tensor *sizes = tn_shape_tensor(r, x);
+    tn_attr seed = tn_attr_ints("seed", (int64_t[]){5}, 1);
+    tn_tensor *key = tn_apply(r, "random_key", &sizes, 1, &seed, 1);
+    tn_tensor *seeded = tn_apply(r, "rand", (tn_tensor *[]){key, sizes}, 2, NULL, 0);
+    return tn_add(r, tn_dropout(r, seeded, 0.5, true), tn_randn(r, TN_F32, TN_DIMS(8)));
+}
+
+static void test_random_numbers(tn_scope *s) {
+    subject one = subject_of(s, noisy);
+    tn_tensor *x = tn_zeros(cpu, TN_F32, TN_DIMS(3, 8));
+    long before = COUNTED(graph_launches);
+    bool same = true;
+    tn_manual_seed(s, 11);
+    tn_manual_seed(cpu, 11);
+    for (int i = 0; i < RUNS; i++)
+        same &= tn_allclose(cpu, on_cpu(s, run_one(s, one.plan, x)), run_one(cpu, one.expected, x),
+                            1e-5, 1e-5, false);
+    tap_ok(same && COUNTED(graph_launches) - before == RUNS - 1,
+           "each run of a graph draws the random numbers that the CPU draws");
+    conclude(
+        s,
+        tn_equal(cpu, on_cpu(s, tn_rand(s, TN_F32, TN_DIMS(4))), tn_rand(cpu, TN_F32, TN_DIMS(4))),
+        "and leaves the scope's stream where the CPU does");
 }
 
 typedef struct training {
@@ -135,6 +205,7 @@ static tn_status train_step(tn_scope *s, void *context, tn_tensor *const *inputs
                             tn_tensor **outputs) {
     const training *t = context;
     tn_tensor *y = tn_tanh(s, tn_linear(s, inputs[0], t->weight, TN_NONE));
+    y = tn_dropout(s, y, 0.25, true);
     outputs[0] = tn_mse_loss(s, y, inputs[0], "mean");
     tn_backward(s, outputs[0]);
     return tn_optimizer_step(s, t->optimizer);
@@ -147,6 +218,7 @@ static tn_tensor *trained(tn_scope *s, tn_tensor *start, tn_tensor *data) {
     tn_map *parameters = tn_map_new(s);
     tn_map_set(s, parameters, "weight", t.weight);
     t.optimizer = tn_optimizer_new(s, "adam", parameters, NULL, 0);
+    tn_manual_seed(s, 3);
     tn_function *step = tn_capture(s, train_step, &t, 1, 1);
     for (int i = 0; i < 2 * RUNS; i++) {
         tn_tensor *x = tn_to(s, tn_select(s, data, 0, i), TN_F32, device), *loss;
@@ -160,7 +232,7 @@ static void test_training(tn_scope *s) {
     tn_tensor *start = weights(TN_DIMS(8, 8)), *data = weights(TN_DIMS(2 * RUNS, 5, 8));
     long before = COUNTED(graph_launches);
     tap_ok(tn_allclose(cpu, trained(s, start, data), trained(cpu, start, data), 1e-3, 1e-4, false),
-           "a captured training step updates its weights as on the CPU");
+           "a captured training step with dropout updates its weights as on the CPU");
     conclude(s, COUNTED(graph_launches) - before >= RUNS, "and runs as a graph");
 }
 
@@ -262,7 +334,10 @@ int main(void) {
     test_shapes(s);
     long bytes = bytes_held(s);
     test_kinds(s);
+    test_changing_shapes(s);
+    test_memory_limit(s);
     test_state(s);
+    test_random_numbers(s);
     test_training(s);
     test_fault(s);
     for (int i = 0; i < 12; i++) test_bad_batch(s, i % 2 ? "adam" : "sgd", i / 2);

@@ -144,6 +144,35 @@ static void test_order(void) {
     tap_ok(element(stream, 2) == 99, "an upload reads pinned memory late");
 }
 
+/* `stream` writes the buffer and `other` reads it. The reader is run first, or last. */
+static void write_and_read(float value, bool is_ordered, bool reads_first) {
+    CUevent written;
+    pinned[0] = value;
+    cuEventCreate(&written, CU_EVENT_DISABLE_TIMING);
+    cuMemcpyHtoDAsync_v2(buffer, pinned, sizeof *pinned, stream);
+    cuEventRecord(written, stream);
+    if (is_ordered) cuStreamWaitEvent(other, written, 0);
+    cuMemcpyDtoHAsync_v2(pinned + 1, buffer, sizeof *pinned, other);
+    cuStreamSynchronize(reads_first ? other : stream);
+    cuStreamSynchronize(reads_first ? stream : other);
+    cuEventDestroy_v2(written);
+}
+
+static void test_races(void) {
+    emulator_watch_races(true);
+    write_and_read(101, true, true);
+    tap_text(emulator_broken_rule(), "", "an event orders two streams");
+    write_and_read(102, false, true);
+    breaks(0, 0, "a race", "without one, reading what is yet to be written is a race");
+    write_and_read(103, false, false);
+    breaks(pinned[1] != 103, 0, "a race", "even where the result happens to be right");
+    launch(poke, 1, 1, buffer, 0);
+    element(other, 0);
+    cuStreamSynchronize(stream);
+    breaks(0, 0, "a race", "a kernel's writes count too");
+    emulator_watch_races(false);
+}
+
 static void test_graphs(void) {
     CUgraph graph;
     CUgraphExec executable;
@@ -368,6 +397,7 @@ int main(void) {
     tap_int(signal_from(read_device_memory), SIGSEGV, "the host cannot read device memory");
     test_kernels();
     test_order();
+    test_races();
     test_graphs();
     test_other_threads();
     test_captured_events();

@@ -236,7 +236,7 @@ typedef struct attention_arguments {
     gpu_walk walk;
 } attention_arguments;
 
-/* generate: the output. */
+/* generate: the output; and in a replay the key, which stands for `seed` and `position`. */
 enum { GENERATE_UNIFORM, GENERATE_NORMAL, GENERATE_INTEGERS, GENERATE_COUNTING };
 typedef struct generate_arguments {
     uint64_t seed, position, low, range;

@@ -36,7 +36,8 @@ FUNCTION number normal(words w) {
 KERNEL(generate, generate_arguments) {
     uint32_t n = ITEM_ID;
     if (n >= a.count) return;
-    words w = philox(a.seed, a.position + n);
+    GLOBAL uint64_t *key = AS(uint64_t, BUFFER(1));
+    words w = buffer1 ? philox(key[0], key[1] + n) : philox(a.seed, a.position + n);
     number value = n;
     if (a.kind == GENERATE_INTEGERS) value = (number)(int64_t)(a.low + w.first % a.range);
 #if VARIANT != VARIANT_INTEGER

@@ -52,6 +52,11 @@ static exported *export_tensor(tn_scope *s, tn_tensor *t, bool is_legacy) {
     else if (is_legacy && tn_is_read_only(t))
         tn_fail(s, TN_ERROR_ARGUMENT,
                 "to_dlpack: the legacy form cannot mark a tensor read-only; use tn_clone");
+    if (scope_ok(s) && device_overlaps(d) && storage_expose(s, t->storage, false) == TN_OK) {
+        device_lock(d);
+        t->storage->use->watchers = UINT64_MAX; /* the consumer names no stream */
+        device_unlock(d);
+    }
     if (!scope_ok(s) || device_wait(s, d) != TN_OK) return NULL;
     exported *e = tensor_report_faults(s, t) == TN_OK ? tn_alloc(s, 1, sizeof *e) : NULL;
     if (!e) return NULL;

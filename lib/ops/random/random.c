@@ -16,6 +16,8 @@ static tn_status evaluate_key(tn_scope *s, const tn_job *job, tn_tensor *const *
                               tn_tensor **outputs) {
     (void)inputs;
     tn_dims shape;
+    if (s->activity.stream_capture) /* a replay draws anew only for the nodes of its plan */
+        return tn_fail(s, TN_ERROR_UNSUPPORTED, "it draws random numbers within a step");
     if (rule_host_shape(job, 0, &shape) != TN_OK) return tn_scope_status(s);
     int64_t count = tn_dims_product(&shape);
     uint64_t seed, position;

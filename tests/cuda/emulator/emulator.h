@@ -24,6 +24,9 @@ void emulator_tolerate(void);
 /* The rule that was broken last since the previous call, or "". */
 const char *emulator_broken_rule(void);
 
+/* From now on, or no more, a race between streams breaks a rule. */
+void emulator_watch_races(bool watches);
+
 typedef struct emulator_counts {
     long launches, graphs, graph_launches, products, fused_products, pinned_copies, pageable_copies,
         peer_copies, device_bytes, contexts_current;
@@ -105,10 +108,20 @@ void count_work(const char *name, long groups, size_t bytes);
 size_t bytes_handed(const CUdeviceptr *addresses, unsigned count);
 bool only_counts(void);
 
+/* For races.c: the work that is running uses this allocation. */
+void races_note_use(CUdeviceptr address, const char *backing, size_t bytes);
+
+/* For each stream that races.c has numbered, how much of its work comes before. */
+enum { WATCHED_STREAMS = 40 };
+typedef struct vector_clock {
+    long at[WATCHED_STREAMS];
+} vector_clock;
+
 /* Queued work is done only when something waits for it. It is one block from `take`. */
 typedef struct work {
     struct work *next;
     CUresult (*run)(CUcontext context, struct work *self);
+    vector_clock clock;
 } work;
 
 /* Takes the work over, whatever happens. */

@@ -36,6 +36,7 @@ static allocation *find(CUdeviceptr address, size_t bytes) {
 
 void *reach(CUcontext context, CUdeviceptr address, size_t bytes) {
     allocation *a = find(address, bytes);
+    if (a && a->context) races_note_use(a->address, a->backing, a->bytes);
     return a && a->context == context ? a->backing + (address - a->address) : NULL;
 }
 

@@ -13,6 +13,7 @@ typedef struct marker {
 struct CUevent_object {
     object head;
     marker last;
+    vector_clock clock;
     CUgraph capture; /* if it was last recorded in one, which is then that of `last.stream` */
 };
 
@@ -37,7 +38,7 @@ static CUresult run_until(marker end) {
         work *w = s->pending.first;
         s->pending.first = w->next;
         s->done++;
-        if (!context->error) context->error = w->run(context, w);
+        if (!context->error) context->error = races_run(s, w);
         free(w);
     }
     return context->error;
@@ -67,7 +68,9 @@ CUresult enqueue(CUstream stream, work *w) {
         return code;
     }
     append(stream->capture ? &stream->capture->nodes : &stream->pending, w);
-    if (!stream->capture) stream->queued++;
+    if (stream->capture) return CUDA_SUCCESS;
+    stream->queued++;
+    races_note_queued(stream, w);
     return CUDA_SUCCESS;
 }
 
@@ -85,6 +88,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
     LOCKED;
     TRY(resolve_live(&stream, "waiting for the stream"));
     TRY(check_unsafe_call("waiting for a stream"));
+    races_note_wait(&stream->clock);
     return run_until((marker){stream, stream->queued});
 }
 
@@ -106,7 +110,10 @@ CUresult cuCtxSynchronize(void) {
         if (s->head.context == context && s->capture && !s->green)
             return spoil(s, "waiting for the whole device");
     for (CUstream s = live_streams; s; s = s->next)
-        if (s->head.context == context) TRY(run_until((marker){s, s->queued}));
+        if (s->head.context == context) {
+            races_note_wait(&s->clock);
+            TRY(run_until((marker){s, s->queued}));
+        }
     return CUDA_SUCCESS;
 }
 
@@ -159,6 +166,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     REQUIRE(event->head.context == stream->head.context, CUDA_ERROR_INVALID_HANDLE,
             "the event and the stream are of different contexts");
     event->last = (marker){stream, stream->queued};
+    event->clock = stream->clock;
     event->capture = stream->capture;
     return CUDA_SUCCESS;
 }
@@ -177,6 +185,7 @@ CUresult cuEventSynchronize(CUevent event) {
     LOCKED;
     TRY(check_awaited(event));
     TRY(check_unsafe_call("waiting for an event"));
+    races_note_wait(&event->clock);
     return run_until(event->last);
 }
 
@@ -195,6 +204,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     TRY(check_awaited(event));
     TRY(resolve_live(&stream, "waiting for work outside the graph"));
     REQUIRE(!flags, CUDA_ERROR_INVALID_VALUE, "a wait's flags are not emulated");
+    clock_merge(&stream->clock, &event->clock);
     waiting *w = take(sizeof *w);
     *w = (waiting){{.run = run_waiting}, event->last};
     return enqueue(stream, &w->work);

@@ -26,6 +26,8 @@ struct CUstream_object {
     CUstream next; /* among the live ones */
     queue pending;
     long queued, done;
+    int number; /* in a vector_clock, or 0 */
+    vector_clock clock;
     CUgraph capture;
     CUgreenCtx green; /* NULL for one of the primary context */
 };
@@ -42,5 +44,16 @@ CUresult resolve_live(CUstream *stream, const char *what);
 
 /* Breaks the rule that `what` is not done during the stream's capture. */
 CUresult spoil(CUstream capturing, const char *what);
+
+/* races.c */
+
+void clock_merge(vector_clock *to, const vector_clock *from);
+void races_note_queued(CUstream stream, work *w);
+
+/* The host has waited for that. */
+void races_note_wait(const vector_clock *awaited);
+
+/* Runs the stream's next work. */
+CUresult races_run(CUstream stream, work *w);
 
 #endif
