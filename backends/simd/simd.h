@@ -29,6 +29,7 @@ extern settings simd;
     X(transposed)                                                                                  \
     X(convolution)                                                                                 \
     X(pooling)                                                                                     \
+    X(byte_pooling)                                                                                \
     X(pooling_gradient)                                                                            \
     X(separable_pooling)                                                                           \
     X(advanced_index)                                                                              \

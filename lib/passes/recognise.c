@@ -59,8 +59,30 @@ static tn_tensor *match_transposed_weight(replay *r, int result) {
     return tn_apply(r->scope, "dequantize", inputs, 3, &dim, 1);
 }
 
+/* Quantisers leave a weight that is shared by name dequantised, and quantise it again for each
+ * reader. Folding keeps every dequantize, so this computes both. */
+static bool requantize_constant(replay *r, const tn_node *node) {
+    const tn_node *source = tn_match_producer(r->graph, node->inputs[0], "dequantize");
+    const tn_node *both[] = {source, node};
+    tn_tensor *result = NULL;
+    for (int step = 0; source && step < 2; step++) {
+        const tn_node *own = both[step];
+        tn_tensor **operands = replay_operands(r, own);
+        if (!operands) return false;
+        if (result) operands[0] = result;
+        for (int i = 0; i < own->input_count; i++)
+            if (operands[i]->recording) return false;
+        if (!compute_ahead(r->scope, own->op, operands, own->input_count, own->attrs,
+                           own->attr_count, &result, 1))
+            return false;
+    }
+    if (result) replay_set(r, node->outputs[0], result);
+    return result != NULL;
+}
+
 static bool recognise_node(replay *r, int index) {
     const tn_node *node = &r->graph->nodes.at[index];
+    if (node->op == tn_op_find("quantize") && requantize_constant(r, node)) return true;
     dequantize_apart(r, index);
     if (node->output_count != 1) return false;
     int result = node->outputs[0];

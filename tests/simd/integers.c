@@ -135,6 +135,12 @@ static tn_tensor *moved_bytes(tn_scope *s, tn_tensor *x, const void *data) {
     return quantise(s, tn_apply(s, "cat", both, 2, SETTINGS(tn_attr_int("dim", 1))), 0x1p-8, dtype);
 }
 
+static tn_tensor *requantised_weights(tn_scope *s, tn_tensor *x, const void *data) {
+    const variant *v = data;
+    tn_tensor *weight = coded_weights(s, v, TN_DIMS(v->channels, v->filters), 1);
+    return CALL("matmul", quantise(s, x, 0x1p-7, v->input), quantise(s, weight, 0x1p-7, TN_I8));
+}
+
 /* Pointwise, depthwise and pointwise again, with only the weights quantized. */
 static tn_tensor *separable_block(tn_scope *s, tn_tensor *x, const void *data) {
     variant pointwise = *(const variant *)data;
@@ -225,6 +231,8 @@ int main(void) {
             &(comparison){moved_bytes, &dtype, TN_DIMS(2, 45, 9, 17), false, 1, 7, exact},
             "activations are tables, and slices, pools and joins stay on bytes");
     }
+    compare_network(&(comparison){requantised_weights, dense, TN_DIMS(9, 50), false, 1, 2, exact},
+                    "weights that are quantised twice are computed ahead");
     const variant depthwise = {"", TN_U8, TN_I8, false, 24, 24, 3, 1, 24, 0, false};
     compare_network(
         &(comparison){separable_block, &depthwise, TN_DIMS(1, 24, 40, 36), true, 1, 0, 0},

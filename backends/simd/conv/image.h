@@ -16,6 +16,9 @@ typedef struct geometry {
 /* From input 0, the attributes and `pads`, which may be NULL. `out` is as without ceil_mode. */
 void geometry_read(geometry *g, const tn_job *job, const int64_t *kernel, const tn_operand *pads);
 
+/* The same for a pool, whose `out` is its output's. */
+void pool_geometry_read(geometry *g, const tn_job *job);
+
 bool geometry_is_padded(const geometry *g);
 
 /* [batch, channels, out...], in the operator's own rank. */

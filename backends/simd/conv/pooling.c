@@ -11,12 +11,15 @@ typedef struct pooling_plan {
     depthwise_op depthwise;
 } pooling_plan;
 
+void pool_geometry_read(geometry *g, const tn_job *job) {
+    geometry_read(g, job, tn_job_dims(job, "kernel").size, layer_input(job, 1));
+    for (int d = 1; d <= g->rank; d++) g->out[3 - d] = size_at(job->outputs[0], -d);
+}
+
 static void lay_out(pooling_plan *plan, const tn_job *job, scratch *memory) {
     geometry *g = &plan->geometry;
     const tn_operand *out = job->outputs[0];
-    geometry_read(g, job, tn_job_dims(job, "kernel").size,
-                  tn_operand_present(job->inputs[1]) ? job->inputs[1] : NULL);
-    for (int d = 1; d <= g->rank; d++) g->out[3 - d] = size_at(out, -d); /* with ceil_mode */
+    pool_geometry_read(g, job);
     image_lay_out(&plan->image, g, job->inputs[0], GEMM_F32, false, memory);
     target_lay_out(&plan->target, job, &out->shape, channels_last(g->rank), false, memory);
     plan->depthwise = (depthwise_op){.kind = *(const window_kind *)job->data,

@@ -1,4 +1,4 @@
-/* Kernels that stay on quantized bytes: depthwise convolution, as in isa/bytes.h, and tables. */
+/* Kernels that stay on quantized bytes: windows, as in isa/bytes.h, and tables. */
 #ifndef TENON_SIMD_ISA_KERNELS_BYTES_H
 #define TENON_SIMD_ISA_KERNELS_BYTES_H
 
@@ -37,16 +37,24 @@ INLINE vec requantize_block(const byte_window *w, const vec acc[4], const float 
     return (vec)bytes;
 }
 
-INLINE void filter_bytes(const byte_window *shared, gemm_type type) {
+INLINE vec larger_bytes(vec a, vec b) {
+    typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
+    const bytes is_less = (bytes)((bytes)a < (bytes)b);
+    return (vec)((is_less & (bytes)b) | (~is_less & (bytes)a));
+}
+
+INLINE void filter_bytes(const byte_window *shared, gemm_type type, bool pools) {
     const byte_window w = *shared; /* a copy cannot be aliased by the stores */
     uint8_t padding[VECTOR_BYTES];
     memset(padding, w.padding, sizeof padding);
-    const float *terms = w.weights + w.lines * w.taps * 4 * LANES;
+    const uvec flip = (uvec){0} + w.flip * 0x01010101U;
+    const float *terms = pools ? NULL : w.weights + w.lines * w.taps * 4 * LANES;
     const int64_t pixel_step = w.stride * w.in_step;
     for (int64_t pixel = 0; pixel < w.pixels; pixel += BYTE_PIXELS) {
         vec acc[BYTE_PIXELS][4], weights[4];
         UNROLL for (int i = 0; i < 4 * BYTE_PIXELS; i++) {
-            acc[i / 4][i % 4] = vec_load(terms + (4 * BLOCK_START + i % 4) * LANES);
+            acc[i / 4][i % 4] =
+                pools ? vec_zero() : vec_load(terms + (4 * BLOCK_START + i % 4) * LANES);
         }
         const float *weight = w.weights;
         for (int64_t line = 0; line < w.lines; line++) {
@@ -54,27 +62,36 @@ INLINE void filter_bytes(const byte_window *shared, gemm_type type) {
             const uint64_t end = row ? (uint64_t)(w.length * w.in_step) : 0;
             int64_t at = (w.first + pixel * w.stride) * w.in_step + w.channel;
             for (int64_t tap = 0; tap < w.taps; tap++, at += w.dilation * w.in_step) {
-                UNROLL for (int j = 0; j < 4; j++, weight += LANES) weights[j] = vec_load(weight);
+                UNROLL for (int j = 0; j < 4; j++) weights[j] =
+                    pools ? vec_zero() : vec_load(weight + j * LANES);
+                if (!pools) weight += 4 * LANES;
                 UNROLL for (int p = 0; p < BYTE_PIXELS; p++) {
                     const uint64_t offset = (uint64_t)(at + p * pixel_step);
-                    add_byte_tap(acc[p], load_block(offset < end ? row + offset : padding, w.channels),
-                                 weights, type);
+                    const uint8_t *in = offset < end ? row + offset : padding;
+                    const vec x = (vec)((uvec)load_block(in, w.channels) ^ flip);
+                    if (pools)
+                        acc[p][0] = larger_bytes(acc[p][0], x);
+                    else
+                        add_byte_tap(acc[p], x, weights, type);
                 }
             }
         }
         UNROLL for (int p = 0; p < BYTE_PIXELS; p++) {
             if (pixel + p >= w.pixels) break;
             store_block(w.out + (pixel + p) * w.out_step + w.channel,
-                        requantize_block(&w, acc[p], terms), w.channels);
+                        pools ? (vec)((uvec)acc[p][0] ^ flip) : requantize_block(&w, acc[p], terms),
+                        w.channels);
         }
     }
 }
 
 static void depthwise_bytes(const byte_window *w) {
-    if (LANES >= 8 && w->type == GEMM_U8S8_VNNI)
-        filter_bytes(w, GEMM_U8S8_VNNI);
+    if (!w->weights)
+        filter_bytes(w, GEMM_I16, true);
+    else if (LANES >= 8 && w->type == GEMM_U8S8_VNNI)
+        filter_bytes(w, GEMM_U8S8_VNNI, false);
     else
-        filter_bytes(w, GEMM_I16);
+        filter_bytes(w, GEMM_I16, false);
 }
 
 static void look_up_bytes(uint8_t *out, const uint8_t *in, int64_t count, const uint8_t *table) {
