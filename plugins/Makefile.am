@@ -69,6 +69,7 @@ modules_text_la_SOURCES += plugins/text/cells.c
 modules_text_la_SOURCES += plugins/text/columns.c
 modules_text_la_SOURCES += plugins/text/decimal.c
 modules_text_la_SOURCES += plugins/text/delimiter.c
+modules_text_la_SOURCES += plugins/text/gaps.c
 modules_text_la_SOURCES += plugins/text/lines.c
 modules_text_la_SOURCES += plugins/text/marks.c
 modules_text_la_SOURCES += plugins/text/number.c

@@ -81,7 +81,7 @@ typedef struct header {
 static void consider(const table *t, span text, size_t number, const choice *choices, size_t count,
                      header *best) {
     extent own = extent_of(text, t->delimiter);
-    if (own.cells < t->typical_end || own.end > t->width) return;
+    if (own.end == 0 || own.cells < t->typical_end || own.end > t->width) return;
     size_t names = 0, position;
     for (size_t i = 0; i < count; i++)
         names += choices[i].is_name && find_name(text, t->delimiter, choices[i].text, &position);

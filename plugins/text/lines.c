@@ -101,6 +101,8 @@ tn_status table_split_lines(tn_scope *s, const char *text, table *t) {
             t->lines[most - ++t->aside_count] = next;
         } else if (!is_empty_row(next.text)) {
             t->lines[t->count++] = next;
+        } else if (next.text.length > 0) {
+            t->lines[most - ++t->aside_count] = next;
         }
         number += count_line_ends(at, line_end) + 1;
         at = line_end + 1;

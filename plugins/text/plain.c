@@ -87,13 +87,21 @@ const char *read_plain_number(const char *at, const char *end, char mark, tn_dty
     return at;
 }
 
-bool read_plain_row(const table *t, span text, size_t width, tn_dtype dtype, uint8_t *to) {
+plainness read_plain_row(const table *t, span text, size_t width, tn_dtype dtype, uint8_t *to) {
+    if (dtype != TN_F32 && dtype != TN_F64) return NOT_PLAIN;
     const char *at = text.start, *end = at + text.length;
+    const char delimiter = t->delimiter, mark = t->decimal == delimiter ? '\0' : t->decimal;
     const size_t bytes = dtype == TN_F32 ? sizeof(float) : sizeof(double);
+    plainness found = PLAIN;
     for (size_t column = 0; at && column < width; column++, to += bytes) {
-        if (column > 0 && (at == end || *at++ != t->delimiter)) return false;
+        if (column > 0 && (at == end || *at++ != delimiter)) return NOT_PLAIN;
         while (at < end && *at == ' ') at++;
-        at = read_plain_number(at, end, t->decimal == t->delimiter ? '\0' : t->decimal, dtype, to);
+        if (delimiter != ' ' && (at == end || *at == delimiter)) {
+            store_nan(dtype, to);
+            found = PLAIN_WITH_GAPS;
+        } else {
+            at = read_plain_number(at, end, mark, dtype, to);
+        }
     }
-    return at == end;
+    return at == end ? found : NOT_PLAIN;
 }

@@ -37,6 +37,13 @@ static tn_status read_marks(tn_scope *s, const tn_attr *options, int count, tabl
     return TN_OK;
 }
 
+static void read_empty_rows(tn_scope *s, const char *choice, table *t) {
+    if (!choice) return;
+    t->empty_rows = strcmp(choice, "nan") == 0 ? EMPTY_ROWS_NAN : EMPTY_ROWS_SKIP;
+    if (t->empty_rows == EMPTY_ROWS_SKIP && strcmp(choice, "skip") != 0)
+        tn_fail(s, TN_ERROR_ARGUMENT, "empty_rows is '%s', and must be skip or nan", choice);
+}
+
 /* Switches this thread to the C locale, and gives what leave_c_locale needs; NULL after failing. */
 static locale_t enter_c_locale(tn_scope *s) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
@@ -67,6 +74,7 @@ static tn_map *load(tn_scope *s, const tn_source *source) {
     int64_t skipped = INT_OPTION(source, "skip_rows", 0);
     const char *dot = source->path ? strrchr(source->path, '.') : NULL;
     table t = {.skip_rows = (size_t)skipped,
+               .trusts_top = tn_attr_find(source->options, source->option_count, "skip_rows"),
                .skip_footer = INT_OPTION(source, "skip_footer", -1),
                .chosen = STRING_OPTION(source, "columns", NULL),
                .expected = delimiter_of_extension(dot ? dot + 1 : "")};
@@ -74,6 +82,7 @@ static tn_map *load(tn_scope *s, const tn_source *source) {
         tn_fail(s, TN_ERROR_DTYPE, "text cannot be read as %s", tn_dtype_name(dtype));
     if (skipped < 0 || INT_OPTION(source, "skip_footer", 0) < 0)
         tn_fail(s, TN_ERROR_ARGUMENT, "skip_rows and skip_footer must not be negative");
+    read_empty_rows(s, STRING_OPTION(source, "empty_rows", NULL), &t);
     read_marks(s, source->options, source->option_count, &t);
 
     locale_t previous = enter_c_locale(s);
@@ -102,10 +111,11 @@ static tn_status save(tn_scope *s, const tn_sink *sink, const tn_map *tensors) {
 }
 
 static const tn_attr options[] = {
-    {.name = "dtype", .kind = TN_ATTR_INT},        {.name = "shape", .kind = TN_ATTR_INTS},
-    {.name = "delimiter", .kind = TN_ATTR_STRING}, {.name = "decimal", .kind = TN_ATTR_STRING},
-    {.name = "skip_rows", .kind = TN_ATTR_INT},    {.name = "columns", .kind = TN_ATTR_STRING},
-    {.name = "encoding", .kind = TN_ATTR_STRING},  {.name = "skip_footer", .kind = TN_ATTR_INT},
+    {.name = "dtype", .kind = TN_ATTR_INT},         {.name = "shape", .kind = TN_ATTR_INTS},
+    {.name = "delimiter", .kind = TN_ATTR_STRING},  {.name = "decimal", .kind = TN_ATTR_STRING},
+    {.name = "skip_rows", .kind = TN_ATTR_INT},     {.name = "columns", .kind = TN_ATTR_STRING},
+    {.name = "encoding", .kind = TN_ATTR_STRING},   {.name = "skip_footer", .kind = TN_ATTR_INT},
+    {.name = "empty_rows", .kind = TN_ATTR_STRING},
 };
 
 static const tn_format text = {

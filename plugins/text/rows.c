@@ -75,8 +75,8 @@ static bool could_be_a_value(span text, bool has_header) {
 }
 
 /* "#7,1.5" and "%12;%15" may be rows. A space after the sign makes a sure comment. */
-static bool comment_is_row(const table *t, span text) {
-    span rest = trimmed(text.start, text.start + text.length);
+static bool comment_is_row(const table *t, const line *l) {
+    span text = l->text, rest = trimmed(text.start, text.start + text.length);
     size_t signs = strspn(rest.start, "#%");
     if (signs == 0 || signs == rest.length || rest.start[signs] == ' ') return false;
     if (!has_table_width(t, text)) return false;
@@ -84,19 +84,19 @@ static bool comment_is_row(const table *t, span text) {
     return t->delimiter == ' ' ? found.value_first : found.values > 0;
 }
 
-/* Merges them into `lines` from the end. */
-static void restore_commented_rows(table *t) {
+/* Merges those lines of `aside` that are rows into `lines`, from the end. */
+static void restore_rows(table *t, bool (*is_wanted)(const table *t, const line *l)) {
     size_t restored = 0;
     for (size_t i = 0; i < t->aside_count; i++)
-        restored += t->aside[i].number > t->skip_rows && comment_is_row(t, t->aside[i].text);
+        restored += t->aside[i].number > t->skip_rows && is_wanted(t, &t->aside[i]);
     size_t from = t->count, to = t->count + restored;
     t->count = to;
     for (size_t i = t->aside_count; to > from;) {
-        const line *comment = &t->aside[--i];
-        if (!comment_is_row(t, comment->text)) continue;
-        while (from > 0 && t->lines[from - 1].number > comment->number)
+        const line *row = &t->aside[--i];
+        if (!is_wanted(t, row)) continue;
+        while (from > 0 && t->lines[from - 1].number > row->number)
             t->lines[--to] = t->lines[--from];
-        t->lines[--to] = *comment;
+        t->lines[--to] = *row;
     }
 }
 
@@ -137,7 +137,7 @@ static void refuse_totals(tn_scope *s, const table *t) {
 }
 
 tn_status table_find_rows(tn_scope *s, table *t) {
-    restore_commented_rows(t);
+    restore_rows(t, comment_is_row);
     size_t header = t->chosen ? table_choose_columns(s, t) : 0, first = 0;
     if (tn_scope_status(s) != TN_OK) return tn_scope_status(s);
     for (; first < t->count; first++) {
@@ -155,5 +155,6 @@ tn_status table_find_rows(tn_scope *s, table *t) {
         include_rows_of_words(s, t, header);
     else if (t->width == 1 && first > 0 && could_be_a_value(t->lines[first - 1].text, first > 1))
         t->first_row--;
+    if (t->empty_rows == EMPTY_ROWS_NAN) restore_rows(t, is_row_of_gaps);
     return tn_scope_status(s);
 }

@@ -3,6 +3,7 @@
 #ifndef TENON_PLUGINS_TEXT_H
 #define TENON_PLUGINS_TEXT_H
 
+#include <math.h>
 #include <string.h>
 
 #include "plugins/common/common.h"
@@ -31,6 +32,8 @@ typedef struct line {
 typedef struct table {
     /* From the options and the file's name. */
     size_t skip_rows;
+    bool trusts_top; /* skip_rows is given, if only as 0 */
+    enum { EMPTY_ROWS_UNSAID, EMPTY_ROWS_SKIP, EMPTY_ROWS_NAN } empty_rows;
     int64_t skip_footer; /* -1 if it is not given */
     const char *chosen;  /* the option `columns`, or NULL */
     char expected;       /* the delimiter that .csv or .tsv stands for; else 0 */
@@ -39,7 +42,7 @@ typedef struct table {
 
     line *lines; /* those with something on them; there is room for those of `aside` too */
     size_t count;
-    line *aside; /* comments and skipped lines */
+    line *aside; /* comments, skipped lines, and rows of nothing but delimiters */
     size_t aside_count;
 
     line typical;       /* a line that surely is a row */
@@ -49,6 +52,13 @@ typedef struct table {
     size_t *columns;    /* the chosen cells of a row, from 0; NULL without `chosen` */
     size_t column_count;
 } table;
+
+/* The cells that a line fills: empty ones before and after them may be only margins. */
+typedef struct extent {
+    size_t begin;
+    size_t end;
+    size_t cells;
+} extent;
 
 /* Replaces typographic spaces, signs and digits by ASCII, and any line end by '\n'. Typographic
  * quotes and delimiters are replaced too unless `has_prose`, when they belong to the cells. */
@@ -69,6 +79,10 @@ tn_status table_find_rows(tn_scope *s, table *t);
 tn_status table_find_decimal(tn_scope *s, table *t);
 
 tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype);
+
+/* For a table whose empty cells were read as NaN: fails where they could mean something else. */
+tn_status table_check_gaps(tn_scope *s, const table *t, extent columns);
+
 tn_status table_write(tn_scope *s, FILE *file, tn_tensor *t, char delimiter, char decimal);
 
 /* For table_find_rows: fills `columns`. Gives the number of the line whose names were used, or 0.
@@ -90,13 +104,10 @@ static inline size_t count_cells(span text, char delimiter) {
     return split_cells(text, delimiter, NULL, 0);
 }
 
-/* The cells that a line fills: empty ones before and after them may be only margins. */
-typedef struct extent {
-    size_t begin;
-    size_t end;
-    size_t cells;
-} extent;
 extent extent_of(span text, char delimiter);
+
+/* Whether the line is empty in each of the table's cells, and lies below its header. */
+bool is_row_of_gaps(const table *t, const line *l);
 
 /* The quote that closes the one at `open`, past any doubled ones; NULL if none is before `end`. */
 const char *closing_quote(const char *open, const char *end);
@@ -116,8 +127,14 @@ bool read_number(span cell, char decimal, plain_number *out);
  * Stores it and gives its end, or gives NULL for read_number to decide. */
 const char *read_plain_number(const char *at, const char *end, char mark, tn_dtype dtype, void *to);
 
-/* Whether the row is `width` such numbers and nothing else. It may write to `to` either way. */
-bool read_plain_row(const table *t, span text, size_t width, tn_dtype dtype, uint8_t *to);
+/* Reads a row that is `width` such numbers or empty cells, and nothing else. It may write to `to`
+ * before it finds that the row is NOT_PLAIN. */
+typedef enum plainness { NOT_PLAIN, PLAIN, PLAIN_WITH_GAPS } plainness;
+plainness read_plain_row(const table *t, span text, size_t width, tn_dtype dtype, uint8_t *to);
+
+static inline void store_nan(tn_dtype dtype, void *to) {
+    tn_convert(to, dtype, &(const double){NAN}, TN_F64, 1);
+}
 
 /* Whether it is one with either mark. */
 bool is_number(span cell);

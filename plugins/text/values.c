@@ -14,7 +14,8 @@ static extent table_extent(const table *t) {
     if (i > 0 && extent_of(t->lines[i - 1].text, t->delimiter).cells == first.cells) i--;
     for (; i < t->count && (all.begin > 0 || all.end < first.cells); i++) {
         extent row = extent_of(t->lines[i].text, t->delimiter);
-        if (row.begin < all.begin) all.begin = row.begin;
+        if (row.end == 0) continue;
+        if (row.begin < all.begin || all.end == 0) all.begin = row.begin;
         if (row.end > all.end && row.end <= first.cells) all.end = row.end;
     }
     if (all.end == 0) all.end = 1;
@@ -93,9 +94,8 @@ static tn_status explain(tn_scope *s, const table *t, const line *row, size_t co
         column = 0;
     }
     if (cell.length == 0)
-        tn_fail(s, TN_ERROR_FORMAT, "the cell is empty; write nan for a missing value%s%s",
-                t->delimiter == '\t' ? ", or give delimiter=space if tabs only align" : "",
-                advise(t, row, column).text);
+        tn_fail(s, TN_ERROR_FORMAT, "the cell is empty, and %s has no NaN to stand for it%s",
+                tn_dtype_name(dtype), advise(t, row, column).text);
     else if (read_number(cell, t->decimal, NULL))
         tn_fail(s, TN_ERROR_FORMAT, "'%s' does not fit in %s", SHOWN(cell), tn_dtype_name(dtype));
     else if (is_number(cell))
@@ -108,14 +108,25 @@ static tn_status explain(tn_scope *s, const table *t, const line *row, size_t co
     return tn_fail_context(s, "line %zu, column %zu", row->number, column + 1);
 }
 
+/* Where the next element goes. */
+typedef struct filling {
+    tn_dtype dtype;
+    uint8_t *to;
+    bool has_gaps;
+} filling;
+
 static tn_status read_cell(tn_scope *s, const table *t, const line *row, size_t column, span cell,
-                           tn_dtype dtype, uint8_t **to) {
+                           filling *f) {
     plain_number number;
     const char *end = cell.start + cell.length;
-    if (read_plain_number(cell.start, end, t->decimal, dtype, *to) != end &&
-        (!read_number(cell, t->decimal, &number) || !store(number.text, dtype, *to)))
-        return explain(s, t, row, column, cell, dtype);
-    *to += tn_dtype_bits(dtype) / 8;
+    if (cell.length == 0 && tn_dtype_in(f->dtype, TN_DTYPES_FLOAT)) {
+        store_nan(f->dtype, f->to);
+        f->has_gaps = true;
+    } else if (read_plain_number(cell.start, end, t->decimal, f->dtype, f->to) != end &&
+               (!read_number(cell, t->decimal, &number) || !store(number.text, f->dtype, f->to))) {
+        return explain(s, t, row, column, cell, f->dtype);
+    }
+    f->to += tn_dtype_bits(f->dtype) / 8;
     return TN_OK;
 }
 
@@ -126,14 +137,14 @@ static tn_status refuse_length(tn_scope *s, const line *row, size_t count, const
 }
 
 static tn_status read_row(tn_scope *s, const table *t, const line *row, extent columns,
-                          tn_dtype dtype, uint8_t **to) {
+                          filling *f) {
     size_t filled = columns.begin;
     span cell;
     cell_reader reader = {row->text, t->delimiter, false};
     for (size_t column = 0; next_cell(&reader, &cell); column++) {
         if (column < columns.begin) continue;
-        if (cell.length) filled = column + 1;
-        if (column < columns.end && read_cell(s, t, row, column, cell, dtype, to) != TN_OK)
+        if (cell.length || column < columns.end) filled = column + 1;
+        if (column < columns.end && read_cell(s, t, row, column, cell, f) != TN_OK)
             return tn_scope_status(s);
     }
     if (filled == columns.end) return TN_OK;
@@ -143,11 +154,11 @@ static tn_status read_row(tn_scope *s, const table *t, const line *row, extent c
 
 /* A row of another length may have its cells shifted, by a delimiter in text without quotes. */
 static tn_status read_chosen(tn_scope *s, const table *t, const line *row, span *cells,
-                             tn_dtype dtype, uint8_t **to) {
+                             filling *f) {
     size_t count = split_cells(row->text, t->delimiter, cells, t->width);
     if (count != t->width) return refuse_length(s, row, count, &t->typical, t->width);
     for (const size_t *column = t->columns; column < t->columns + t->column_count; column++)
-        if (read_cell(s, t, row, *column, cells[*column], dtype, to) != TN_OK) break;
+        if (read_cell(s, t, row, *column, cells[*column], f) != TN_OK) break;
     return tn_scope_status(s);
 }
 
@@ -157,7 +168,7 @@ typedef struct plain_pass {
     const table *t;
     tn_tensor *result;
     size_t height, width, task_rows;
-    bool *is_read; /* [height] */
+    uint8_t *found; /* [height], each a plainness */
 } plain_pass;
 
 static uint8_t *row_of(const plain_pass *pass, size_t row) {
@@ -171,8 +182,8 @@ static void read_plain_rows(void *context, int64_t index, int worker) {
     const line *rows = pass->t->lines + pass->t->first_row;
     const size_t first = (size_t)index * pass->task_rows;
     for (size_t i = first; i < pass->height && i < first + pass->task_rows; i++)
-        pass->is_read[i] = read_plain_row(pass->t, rows[i].text, pass->width,
-                                          tn_dtype_of(pass->result), row_of(pass, i));
+        pass->found[i] = read_plain_row(pass->t, rows[i].text, pass->width,
+                                        tn_dtype_of(pass->result), row_of(pass, i));
 }
 
 tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
@@ -183,28 +194,30 @@ tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
     const line *rows = t->lines + t->first_row;
     size_t height = 1;
     while (t->first_row + height < t->count &&
-           rows[height - 1].text.length >= columns.end - columns.begin)
+           rows[height - 1].text.length + 1 >= columns.end - columns.begin)
         height++;
     tn_dims shape = TN_DIMS((int64_t)height, (int64_t)width);
     if (width == 1) shape.rank = 1;
     span *cells = tn_scope_alloc(s, t->width + 1, sizeof *cells);
     tn_tensor *result = tn_empty_host(s, dtype, shape);
     plain_pass pass = {
-        t, result, height, width, TASK_CELLS / width + 1, tn_scope_alloc(s, height, sizeof(bool))};
-    if (!pass.is_read) return NULL;
+        t, result, height, width, TASK_CELLS / width + 1, tn_scope_alloc(s, height, 1)};
+    if (!pass.found) return NULL;
 
     /* The threads take the rows that are plain. The rest follow in order, so the first fault is
      * the one that is reported. */
     if (!t->columns && columns.begin == 0)
         tn_parallel(s, (int64_t)((height - 1) / pass.task_rows + 1), read_plain_rows, &pass);
+    filling f = {.dtype = dtype};
     for (size_t i = 0; i < height; i++) {
-        if (pass.is_read[i]) continue;
-        uint8_t *to = row_of(&pass, i);
-        if (t->columns ? read_chosen(s, t, &rows[i], cells, dtype, &to)
-                       : read_row(s, t, &rows[i], columns, dtype, &to))
+        f.has_gaps |= pass.found[i] == PLAIN_WITH_GAPS;
+        if (pass.found[i] != NOT_PLAIN) continue;
+        f.to = row_of(&pass, i);
+        if (t->columns ? read_chosen(s, t, &rows[i], cells, &f)
+                       : read_row(s, t, &rows[i], columns, &f))
             return NULL;
     }
-    return result;
+    return f.has_gaps && table_check_gaps(s, t, columns) != TN_OK ? NULL : result;
 }
 
 /* The fewest digits, from those that the dtype always holds, that read back as the same element. */

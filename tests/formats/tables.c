@@ -192,8 +192,7 @@ static void check_columns(tn_scope *s) {
 
     static const char *const refused[][4] = {
         {"a first row of words", "name,kg\nAnn,unknown\nBo,3\n", "1:", "line 2, column 2"},
-        {"an empty first row", "name,kg\nAnn,\nBo,3\n", "kg", "line 2, column 2"},
-        {"one without a header", "Ann,\nBo,3\n", "1:", "line 1, column 2"},
+        {"an empty first row without a header", "Ann,\nBo,3\n", "1:", "line 1 is ambiguous"},
         {"a shifted row", "a,1,2\nb,3,4\nLee, A,5,6\n", "-1", "line 3 has 4 values"},
         {"a row of totals", "a,1\nb,2\nTotal,3\n", "1:", "skip_footer=1"},
         {"a doubtful comma", "Ann 1,5\nBo 2,5\n", "-1", "line 1 is ambiguous"},
@@ -206,7 +205,7 @@ static void check_columns(tn_scope *s) {
         char option[64];
         snprintf(option, sizeof option, "columns=%s", refused[i][2]);
         load(s, "a.txt", refused[i][1], option);
-        tap_failed(s, i < 6 ? TN_ERROR_FORMAT : TN_ERROR_ARGUMENT, refused[i][3],
+        tap_failed(s, i < 5 ? TN_ERROR_FORMAT : TN_ERROR_ARGUMENT, refused[i][3],
                    "with columns, %s is an error", refused[i][0]);
     }
 }
@@ -240,19 +239,16 @@ static void check_refusals(tn_scope *s) {
     static const char *const cases[][4] = {
         {"a short row", "a.csv", "1,2,3\n\n4,5\n", "line 3 has 2 values, but line 1 has 3"},
         {"a long row", "a.txt", "1 2\n3 4 5\n", "line 2 has 3 values, but line 1 has 2"},
-        {"an empty cell", "a.csv", "1,2,3\n4,,6\n", "line 2, column 2: the cell is empty"},
-        {"an empty first cell", "a.csv", ",2,3\n4,5,6\n", "line 1, column 1: the cell is empty"},
-        {"an empty last cell", "a.csv", "1,2,\n4,5,6\n", "line 1, column 3: the cell is empty"},
-        {"an empty named column", "a.csv", "x,y,z\n1,2,\n", "line 2, column 3: the cell is empty"},
-        {"empty cells between tabs", "a.tsv", "1\t\t3\n4\t5\t\n",
-         "line 1, column 2: the cell is empty"},
-        {"an empty cell of one column", "a.csv", "1\n\"\"\n3\n",
-         "line 2, column 1: the cell is empty"},
+        {"a short row beside gaps", "a.csv", "1.5,,3\n4,5\n", "line 2 has 2 values, but line 1"},
+        {"a header above an index", "a.csv", ",0,1\n0,5,6\n", "line 1 is ambiguous: it may be a h"},
+        {"a title of a year", "a.csv", "2024,,\n4,5,6\n", "line 1 is ambiguous: it may be a title"},
+        {"a column without a name", "a.csv", "1,,3\n4,,6\n", "column 2 is ambiguous"},
+        {"doubled tabs", "a.txt", "1\t\t3\n4\t\t6\n", "delimiter=space if tabs only align"},
+        {"an empty row beside gaps", "a.csv", "x,y\n1,\n,\n3,4\n", "line 3 is ambiguous"},
         {"a word", "a.csv", "1,2,3\n4,five,6\n", "line 2, column 2: 'five' is not a number"},
         {"a slip in the first row", "a.csv", "1,2,3x\n4,5,6\n", "line 1, column 3: '3x'"},
         {"a gap in the first row", "a.csv", "x\nNA\n2\n", "line 2, column 1: 'NA'"},
         {"a remark in the first row", "a.csv", "x\nabout 1\n2\n", "line 2, column 1: 'about'"},
-        {"an empty first row", "a.csv", "x\n\"\"\n2\n", "line 2, column 1: the cell is empty"},
         {"a header of years", "a.csv", "id,2023,2024\n1,2,3\n", "give the option skip_rows=1"},
         {"a failed formula", "a.csv", "1,2\n#DIV/0!,4\n", "line 2, column 1: '#DIV/0!'"},
         {"a column of words", "a.csv", "x,y,z\n1,2,cat\n3,4,dog\n", "line 2, column 3: 'cat'"},
@@ -285,6 +281,41 @@ static void check_refusals(tn_scope *s) {
         load(s, cases[i][1], cases[i][2], NULL);
         tap_failed(s, TN_ERROR_FORMAT, cases[i][3], "%s is an error that says where", cases[i][0]);
     }
+}
+
+/* The values are those of pandas.read_csv, which leaves out no row of delimiters. */
+static void check_gaps(tn_scope *s) {
+    static const struct {
+        const char *what, *text, *option;
+        double values[6];
+    } cases[] = {
+        {"an inner cell", "1,2,3\n4,,6\n", NULL, {1, 2, 3, 4, NAN, 6}},
+        {"cells at the edges", "x,y,z\n,2,3\n4,5,\n", NULL, {NAN, 2, 3, 4, 5, NAN}},
+        {"the first row's last cell", "1,2,\n4,5,6\n", NULL, {1, 2, NAN, 4, 5, 6}},
+        {"a named column", "x,y,z\n1,2,\n4,5,\n", NULL, {1, 2, NAN, 4, 5, NAN}},
+        {"all but the index", ",a,b\n0,,\n1,5,6\n", NULL, {0, NAN, NAN, 1, 5, 6}},
+        {"cells between tabs", "1\t\t3\n4\t5\t\n", NULL, {1, NAN, 3, 4, 5, NAN}},
+        {"cells beside decimal commas", "1,5;;3\n;5;6\n", NULL, {1.5, NAN, 3, NAN, 5, 6}},
+        {"quoted cells", "1,\"\",3\n4,5, \n", NULL, {1, NAN, 3, 4, 5, NAN}},
+        {"cells of f16", "1,,3\n4,5,6\n", "dtype=f16", {1, NAN, 3, 4, 5, 6}},
+        {"chosen cells", "n,x,y,z\nAnn,,,\nBo,4,5,6\n", "columns=1:", {NAN, NAN, NAN, 4, 5, 6}},
+        {"a corner that is kept", ",2,3\n4,5,6\n", "skip_rows=0", {NAN, 2, 3, 4, 5, 6}},
+        {"a kept first row", "x,y,z\n,,\n4,5,6\n", "empty_rows=nan", {NAN, NAN, NAN, 4, 5, 6}},
+        {"a kept last row", "1,2,3\n\n,,\n", "empty_rows=nan", {1, 2, 3, NAN, NAN, NAN}},
+        {"cells beside skipped rows", "1,,3\n,,\n4,5,6\n", "empty_rows=skip", {1, NAN, 3, 4, 5, 6}},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        tap_tensor(s, load(s, "a.csv", cases[i].text, cases[i].option), TN_DIMS(2, 3),
+                   cases[i].values, 0, "NaN stands for %s", cases[i].what);
+    tap_tensor(s, load(s, "a.csv", "x\n\"\"\n2\n\"\"\n", NULL), TN_DIMS(3), VALUES(NAN, 2, NAN), 0,
+               "and for a pair of quotes in a single column");
+    load(s, "a.csv", "1,2,3\n4,,6\n", "dtype=i32");
+    tap_failed(s, TN_ERROR_FORMAT, "line 2, column 2: the cell is empty, and i32 has no NaN",
+               "integers cannot be missing");
+    load(s, "a.csv", "name,x\nAnn,1.5\nSource: a survey,\n", "columns=x");
+    tap_failed(s, TN_ERROR_FORMAT, "skip_footer=1", "a note at the foot is not taken for a row");
+    load(s, "a.csv", "1\n", "empty_rows=keep");
+    tap_failed(s, TN_ERROR_ARGUMENT, "skip or nan", "empty_rows names its choices");
 }
 
 static void check_dtypes(tn_scope *s) {
@@ -323,6 +354,7 @@ int main(void) {
     check_columns(s);
     check_settled_ambiguities(s);
     check_refusals(s);
+    check_gaps(s);
     check_dtypes(s);
     check_written(s, "b.txt", ".", "0.1 -2.0\n16777216.0 nan\n");
     check_written(s, "b.csv", ",", "0,1;-2,0\n16777216,0;nan\n");
