@@ -86,6 +86,7 @@ static tn_tensor *as_own_output(call *c, int output, tn_tensor *t) {
     bool is_new = !t->storage->read_only && !(t->operand.flags & TN_OPERAND_NUMBER);
     for (int i = 0; i < c->job.input_count; i++) is_new &= !tn_shares_storage(t, c->inputs[i]);
     for (int i = 0; i < output; i++) is_new &= !tn_shares_storage(t, c->outputs[i]);
+    if (is_new && c->job.op->def.flags & TN_OP_KEEPS_ORDER) return t;
     int32_t order[TN_MAX_RANK];
     if (!(c->job.op->def.flags & TN_OP_ELEMENTWISE) || !elementwise_order(c, order))
         return is_new && tensor_is_contiguous(t) ? t : tape_copy(s, copy_contiguous(s, t), t);

@@ -39,7 +39,10 @@ enum {
      * input, and it then checks everything before it writes. */
     TN_OP_UPDATES_INPUT = 8192,
     /* Its gradient may be given TN_NONE, not zeros, for an output to which nothing came. */
-    TN_OP_OMITS_ZERO_GRADIENTS = 16384
+    TN_OP_OMITS_ZERO_GRADIENTS = 16384,
+    /* Its output keeps the order in memory that its decomposition gave it, and need not be
+     * contiguous. */
+    TN_OP_KEEPS_ORDER = 32768
 };
 
 /* A rule checks a job, with tn_fail on its scope, and describes the outputs. */

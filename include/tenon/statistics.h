@@ -52,7 +52,8 @@ TN_API tn_tensor *tn_cummax(tn_scope *s, tn_tensor *x, int dim, tn_tensor **indi
 TN_API tn_tensor *tn_cummin(tn_scope *s, tn_tensor *x, int dim, tn_tensor **indices);
 
 /* x[i + 1] - x[i] along `dim`, taken `n` times, after `prepend` and `append` (either may be
- * TN_NONE) are joined to `x`. Bools give whether they differ. Fails on rank 0 or a negative `n`. */
+ * TN_NONE) are joined to `x`. Bools give whether they differ. The result has the order in memory of
+ * `x`, as that of tn_sub would. Fails on rank 0 or a negative `n`. */
 TN_API tn_tensor *tn_diff(tn_scope *s, tn_tensor *x, int64_t n, int dim, tn_tensor *prepend,
                           tn_tensor *append);
 

@@ -297,7 +297,7 @@ static bool is_row_major(const tn_tensor *t) {
 
 static bool gives_contiguous(const call *c) {
     const tn_op_def *def = &c->job.op->def;
-    if (!(def->flags & TN_OP_ELEMENTWISE)) return true;
+    if (!(def->flags & (TN_OP_ELEMENTWISE | TN_OP_KEEPS_ORDER))) return true;
     for (int i = 0; i < c->job.input_count; i++)
         if (!is_row_major(c->inputs[i])) return false;
     return true;
@@ -308,6 +308,7 @@ static void follow_operands(const call *c, tn_tensor *output) {
     int32_t order[TN_MAX_RANK];
     for (int i = 0; i < c->job.input_count; i++)
         if (c->inputs[i] != &tensor_none && !has_layout(c->inputs[i])) return;
+    if (!(c->job.op->def.flags & TN_OP_ELEMENTWISE)) return;
     record_new_memory(c->job.scope, output);
     if (output->has_layout && elementwise_order(c, order)) tensor_set_dense_strides(output, order);
 }

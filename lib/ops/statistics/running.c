@@ -73,7 +73,7 @@ const tn_op_def *const running_ops[] = {
              .summary = "input[i + 1] - input[i] along dim, n times over; of bools, whether they "
                         "differ.",
              .inputs = "input", ATTRIBUTES(INT_ATTR("n", 1), INT_ATTR("dim", -1)),
-             .flags = TN_OP_PREFER_DECOMPOSITION, .shapes = diff_shapes,
+             .flags = TN_OP_PREFER_DECOMPOSITION | TN_OP_KEEPS_ORDER, .shapes = diff_shapes,
              .decompose = decompose_diff, .cases = "[N]; [5,N] dim=0 n=2; [2,3] n=0",
              WITHIN(2, "a rounding for each difference"), .gradient_name = "SubBackward0"),
     NULL,
