@@ -118,12 +118,13 @@ tn_status tn_call(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int in
     }
     uint64_t mark = s->serial;
     call c;
-    const route *plain =
-        !attr_count && output_count == 1 ? fast_path_route(s, op, inputs, input_count) : NULL;
-    if (plain && fast_path_take(&c, s, op, plain, inputs)) return call_finish(&c, mark, outputs, 1);
+    plain_call plain = {0};
+    if (!attr_count && output_count == 1) plain = fast_path_key(s, op, inputs, input_count);
+    if (plain.cpu_route && fast_path_take(&c, s, op, plain, inputs))
+        return call_finish(&c, mark, outputs, 1);
     if (call_begin(&c, s, op, inputs, input_count, attrs, attr_count, output_count) &&
         call_resolve(&c) && call_check(&c)) {
-        if (plain) fast_path_learn(&c, plain, inputs);
+        if (plain.cpu_route) fast_path_learn(&c, plain, inputs);
         if (scope_ok(s) && call_route(&c) && op->def.view) note_view(&c, inputs[0]);
     }
     return call_finish(&c, mark, outputs, output_count);

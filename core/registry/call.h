@@ -182,13 +182,17 @@ void launch_ready(call *c, const site *at);
 /* The same with the job's scratch already made, or NULL. */
 void launch_with_scratch(call *c, const site *at, tn_tensor *scratch);
 
-/* The CPU's route, if a call with these inputs, one output and no attributes is plain enough for a
- * fast path. fast_path_take then makes the whole call, unless it gives false; fast_path_learn is
- * shown one that has been checked instead. */
-const route *fast_path_route(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count);
-bool fast_path_take(call *c, tn_scope *s, const tn_op *op, const route *cpu_route,
+typedef struct plain_call {
+    const route *cpu_route; /* NULL if the call is not plain enough for a fast path */
+    uint32_t kinds;         /* each input's dtype, and how much that counts in promotion */
+} plain_call;
+
+/* For one output and no attributes. fast_path_take makes the whole call, unless it gives false;
+ * fast_path_learn is shown one that has been checked instead. */
+plain_call fast_path_key(tn_scope *s, const tn_op *op, tn_tensor *const *inputs, int count);
+bool fast_path_take(call *c, tn_scope *s, const tn_op *op, plain_call key,
                     tn_tensor *const *inputs);
-void fast_path_learn(call *c, const route *cpu_route, tn_tensor *const *inputs);
+void fast_path_learn(call *c, plain_call key, tn_tensor *const *inputs);
 
 /* Calls one of the kernel's callbacks with the job filled in for it. */
 tn_status launch_callback(call *c, const site *at, tn_status (*callback)(tn_job *job));

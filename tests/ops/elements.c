@@ -114,9 +114,45 @@ static void in_place(tn_scope *s) {
                "scatter_ reads its index and source before it writes over them");
 }
 
+/* From its second time on, a small elementwise call takes a shorter way through the core. */
+static void repeated_calls(tn_scope *s) {
+    tn_tensor *bytes = tn_arange(s, 100, 104, 1, TN_U8), *row = tn_arange(s, 0, 2, 1, TN_F32);
+    tn_tensor *square = tn_view(s, tn_arange(s, 1, 5, 1, TN_F32), TN_DIMS(2, 2));
+    const struct {
+        const char *what;
+        tn_tensor *a, *b;
+        tn_dtype dtype;
+        double products[4];
+    } cases[] = {
+        {"an integer number", bytes, tn_int(s, 3), TN_U8, {44, 47, 50, 53}},
+        {"a real number", bytes, tn_float(s, 0.5), TN_F32, {50, 50.5, 51, 51.5}},
+        {"an f64 of rank 0", bytes, tn_scalar(s, 0.5, TN_F64), TN_F64, {50, 50.5, 51, 51.5}},
+        {"a number on the left", tn_int(s, -2), square, TN_F32, {-2, -4, -6, -8}},
+        {"a weaker f64", square, tn_scalar(s, 2, TN_F64), TN_F32, {2, 4, 6, 8}},
+        {"an f64 vector", square, tn_full(s, 2, TN_F64, TN_DIMS(1)), TN_F64, {2, 4, 6, 8}},
+        {"a row", square, row, TN_F32, {0, 2, 0, 4}},
+        {"a column", square, tn_unsqueeze(s, row, 1), TN_F32, {0, 0, 3, 4}},
+        {"a row by a column",
+         tn_unsqueeze(s, row, 0),
+         tn_unsqueeze(s, row, 1),
+         TN_F32,
+         {0, 0, 0, 1}},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        tn_mul(s, cases[i].a, cases[i].b);
+        tn_tensor *again = tn_mul(s, cases[i].a, cases[i].b);
+        tap_tensor(s, tn_dtype_of(again) == cases[i].dtype ? again : NULL,
+                   cases[i].a == bytes ? TN_DIMS(4) : TN_DIMS(2, 2), cases[i].products, 0,
+                   "a repeated product with %s has its dtype and values", cases[i].what);
+    }
+    tn_mul(s, square, tn_ones(s, TN_F32, TN_DIMS(3)));
+    tap_failed(s, TN_ERROR_SHAPE, "mul", "and shapes that do not broadcast are still refused");
+}
+
 int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     typed_access(s);
+    repeated_calls(s);
     converting_access(s);
     limits(s);
     in_place(s);
