@@ -68,6 +68,7 @@ COMPUTE_BOUND += (
     "cdist",
 )
 WORST_ALLOWED = 0.8
+LONG_PAUSE_SECONDS = 0.03
 
 
 def element_count(op: Operator, size: str, dtype: str) -> int:
@@ -183,8 +184,8 @@ def run(bench: Bench, rows: list[Row], seconds: float) -> tuple[list[Row], dict[
             break
         try:
             bench.measure(row)
-            if row.ratio < WORST_ALLOWED:  # a second turn, in case it was noise
-                bench.measure(row)
+            if row.ratio < WORST_ALLOWED:  # in case it was noise, or the peer's threads still spun
+                bench.measure(row, LONG_PAUSE_SECONDS)
             timed.append(row)
         except Refused as refusal:
             refusals[f"{row.op.name} {row.dtype} {row.peer}"] = str(refusal)

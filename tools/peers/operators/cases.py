@@ -363,8 +363,9 @@ def cases_of(op: Operator, s: Shapes) -> list[str]:
 
 
 def takes_layout(op: Operator, case: str, layout: str) -> bool:
-    """A broadcast batch has no variance to normalise by."""
-    if op.name == "batch_norm_training" and layout == "broadcast":
+    """A broadcast batch has no variance to normalise by, and equal rows leave Q open."""
+    is_degenerate = op.name == "batch_norm_training" or (op.name == "qr" and ":" not in case)
+    if is_degenerate and layout == "broadcast":
         return False
     return "[" in input_words(case)[0]
 

@@ -25,6 +25,8 @@ BANDWIDTH_SHARE = 0.8
 OUTPUTS_COMPARED = {"topk": 1, "kthvalue": 1, "mode": 1, "unique": 1, "nms": 0, "adam_step": 0}
 SPECTRUM = {"eigh": 0, "svd": 1}  # the output that is compared, since vectors have either sign
 RANDOM = ("rand", "randn", "randint")
+BINNED = ("roi_pool",)  # rounding picks its pixels, so f64 gives another result, not a nearer one
+ACCUMULATED = ("prod", "cumprod", "cumsum")
 
 
 @dataclass
@@ -89,10 +91,19 @@ def error_of(got: Tensor, expected: Tensor, op: Operator, floor: float) -> float
     return ((a - b).abs().nan_to_num(math.inf).masked_fill(same, 0) / scale).max().item()
 
 
+def repeats_of(op: Operator, sides: Sides) -> int:
+    """How often a running total takes in one same value. Those roundings add up, and do not cancel."""
+    if op.name not in ACCUMULATED:
+        return 0
+    x, dims = sides.inputs[0], sides.attributes.get("dims") or [sides.attributes["dim"]]
+    return math.prod(x.shape[d] for d in dims if x.stride(d) == 0)
+
+
 def fault_of(
-    op: Operator, ours: list[Tensor], theirs: list[Tensor], terms: int, exact: Callable[[], Any]
+    op: Operator, ours: list[Tensor], theirs: list[Tensor], sides: Sides, exact: Callable[[], Any]
 ) -> str:
-    """Floats that differ are judged by `exact`, the call in f64, since the peer may be at fault."""
+    """Floats that differ are judged by `exact`, a wider call, since the peer may be at fault."""
+    terms = next(tensor for tensor in sides.inputs if tensor is not None).numel()
     count = OUTPUTS_COMPARED.get(op.name, len(theirs))
     for i, (a, b) in enumerate(zip(ours[:count], theirs, strict=False)):
         if a.shape != b.shape or a.dtype != b.dtype:
@@ -108,7 +119,7 @@ def fault_of(
             if (sample_of(a) - sample_of(b)).abs().max() > rounding:
                 return f"output {i} differs"
         else:
-            epsilons = 8 if a.itemsize == 2 else 2 * op.tolerance + 4
+            epsilons = 8 if a.itemsize == 2 else 2 * op.tolerance + 4 + repeats_of(op, sides) / 2
             allowed, floor = epsilons * torch.finfo(a.dtype).eps, math.sqrt(terms / a.numel())
             if error_of(a, b, op, floor) <= max(allowed, F64_ERROR):
                 continue
@@ -175,7 +186,7 @@ class Bench:
         make = self.eager if row.peer == PYTORCH else self.planned
         return Sides(inputs, attributes, *make(row, inputs, attributes))
 
-    def measure(self, row: Row) -> None:
+    def measure(self, row: Row, pause: float = SPIN_SECONDS) -> None:
         """Lowers the row's times to those of one more turn, or raises Refused."""
         sides = self.prepare(row)
         op, inputs, attributes, call = row.op, sides.inputs, sides.attributes, sides.ours
@@ -189,7 +200,7 @@ class Bench:
             raise Refused(f"{row.peer}: {str(error).splitlines()[0]}") from error
         ours = self.tenon.results(call)
         if row.size != "small":
-            time.sleep(SPIN_SECONDS)
+            time.sleep(pause)
         row.ours = min(row.ours, least_seconds(partial(self.tenon.seconds, call)))
         row.theirs = min(row.theirs, their_seconds)
         row.kernels = call.kernels.decode().strip()
@@ -197,11 +208,12 @@ class Bench:
         def exact() -> Any:
             if not pytorch.has_call(op):
                 return theirs
-            wide = [t.double() if t is not None and t.is_floating_point() else t for t in inputs]
+            dtype = torch.float32 if op.name in BINNED and row.dtype != "f64" else torch.float64
+            wide = [t.to(dtype) if t is not None and t.is_floating_point() else t for t in inputs]
             return pytorch.call_of(op, wide, attributes)()
 
         given = [tensor for tensor in inputs if tensor is not None]
-        row.fault = fault_of(op, ours, theirs, given[0].numel(), exact)
+        row.fault = fault_of(op, ours, theirs, sides, exact)
         read, written = sum(map(stored_bytes, given)), sum(map(stored_bytes, ours))
         row.bytes_moved = read + written
         if row.size == "large":
