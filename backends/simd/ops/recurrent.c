@@ -84,9 +84,20 @@ static const void *data_of(const tn_job *job, int input) {
 
 void recurrence_lay_out(recurrence *r, int threads, scratch *memory) {
     const int64_t words = mul_sat(r->gates, packed_words(r->hidden_size, r->hidden_size));
-    r->is_parallel = mul_sat(words, r->batch) >= MIN_PARALLEL_MACS;
-    r->row_blocks = even_parts(divide_up(r->hidden_size, NC), divide_up(r->batch, BLOCK_ROWS),
-                               r->batch / MR, r->is_parallel ? threads : 1);
+    const int64_t macs = mul_sat(words, r->batch), blocks = divide_up(r->batch, BLOCK_ROWS);
+
+    /* Each thread reads all the weights in each step, for its own sequences alone. */
+    const int64_t rows = r->batch / threads;
+    const bool repays_reading = (rows >= 2 * MR && words <= simd.l2_bytes / 2) ||
+                                (rows >= MR / 2 && words <= simd.l2_bytes / 8);
+    if (repays_reading && mul_sat(macs, r->steps) >= 2 * MIN_PARALLEL_MACS) {
+        r->sharing = SHARING_SEQUENCES;
+        r->row_blocks = round_up(blocks, threads);
+    } else {
+        r->sharing = macs >= MIN_PARALLEL_MACS ? SHARING_STEPS : ON_ONE_THREAD;
+        r->row_blocks = even_parts(divide_up(r->hidden_size, NC), blocks, r->batch / MR,
+                                   r->sharing == SHARING_STEPS ? threads : 1);
+    }
     for (int i = 0; i < 2; i++)
         r->states[i] = scratch_take(memory, mul_sat(r->batch, r->hidden_size));
 }
@@ -132,15 +143,15 @@ static tn_status reshape_recurrent(tn_job *job) {
     return scratch_request(job, &memory);
 }
 
-/* Finishes a step for `count` hidden units from `unit` of one sequence. `fed` holds the recurrent
+/* Finishes a step for a block's units of one sequence. `fed` holds the recurrent
  * term of each gate. */
-static void apply_gates(const recurrence *r, int64_t row, int64_t unit, int64_t count,
-                        const float *fed) {
+static void apply_gates(const recurrence *r, const step_block *b, int64_t row, const float *fed) {
+    const int64_t unit = b->unit, count = b->count, time = time_of(r, b->step);
     const int64_t size = r->hidden_size, at = row * size + unit;
-    const int64_t start = (r->time * r->batch + row) * size; /* of the row, among all steps */
-    const float *before = r->states[0] + at;
-    float *after = r->states[1] + at, *out = r->out + start + unit;
-    if (r->lengths && r->time >= r->lengths[row]) {
+    const int64_t start = (time * r->batch + row) * size; /* of the row, among all steps */
+    const float *before = r->states[b->step % 2] + at;
+    float *after = r->states[1 - b->step % 2] + at, *out = r->out + start + unit;
+    if (r->lengths && time >= r->lengths[row]) {
         memcpy(after, before, (size_t)count * sizeof *after);
         memset(out, 0, (size_t)count * sizeof *out);
         return;
@@ -171,59 +182,105 @@ static bool unlift_sums(float *sums, int64_t rows, int64_t stride, int64_t count
     return true;
 }
 
-step_block recurrence_block(const recurrence *r, int64_t index) {
-    const int64_t unit = index / r->row_blocks * NC, part = index % r->row_blocks;
-    const int64_t first = part_start(r->batch, r->row_blocks, part);
-    return (step_block){first, part_start(r->batch, r->row_blocks, part + 1) - first, unit,
-                        min(NC, r->hidden_size - unit)};
+void prefetch_block(const float *first, int64_t stride, const step_block *block) {
+    for (int64_t r = 0; first && r < block->rows; r++) {
+        for (int64_t at = 0; at < block->count; at += MAX_LANES)
+            __builtin_prefetch(first + r * stride + at, 0, 2);
+    }
+    __asm__ volatile(""); /* or gcc drops the calls, as having no effect */
 }
 
-static void step_task(void *context, int64_t index, int worker) {
-    (void)worker;
+/* What the gates will read and write is fetched while the products are made, a part with each. */
+static void prefetch_gate(const recurrence *r, const step_block *b, int gate) {
+    const int64_t size = r->hidden_size, start = (time_of(r, b->step) * r->batch + b->first) * size;
+    const int blocks = sum_blocks_of(r);
+    prefetch_block(r->projected + start * r->gates + gate * size + b->unit, r->gates * size, b);
+    if (r->sums) prefetch_block(r->sums + start * blocks + gate * size + b->unit, blocks * size, b);
+    if (gate == 0) prefetch_block(r->out + start + b->unit, size, b);
+    if (gate == 1 && r->cells) prefetch_block(r->cells + start + b->unit, size, b);
+}
+
+static void step_forwards(const void *context, const step_block *b) {
     const recurrence *r = context;
-    const step_block block = recurrence_block(r, index);
-    const int64_t first = block.first, rows = block.rows, unit = block.unit, count = block.count;
-    const int64_t gate_words = packed_words(r->hidden_size, r->hidden_size);
+    const int64_t size = r->hidden_size, rows = b->rows, unit = b->unit;
+    const int64_t gate_words = packed_words(size, size);
     _Alignas(64) float sums[BLOCK_ROWS][LSTM][NC];
     for (int gate = 0; gate < r->gates; gate++) {
-        gemm_tile t = plain_tile(r->states[0] + first * r->hidden_size, r->hidden_size,
-                                 sums[0][gate], LSTM * NC);
-        t.n = (int)count;
-        const float *bias = r->bias ? r->bias + gate * r->hidden_size + unit : NULL;
+        gemm_tile t =
+            plain_tile(r->states[b->step % 2] + b->first * size, size, sums[0][gate], LSTM * NC);
+        t.n = (int)b->count;
+        const float *bias = r->bias ? r->bias + gate * size + unit : NULL;
+        prefetch_gate(r, b, gate);
         if (r->lifted) {
-            tile_set_packed_b(&t, r->lifted + gate * gate_words, r->hidden_size, r->hidden_size,
-                              unit, 0);
-            gemm_macrokernel(&t, GEMM_F32, rows, r->hidden_size, NULL, 0);
-            if (unlift_sums(t.c, rows, t.ldc, count, bias)) continue;
+            tile_set_packed_b(&t, r->lifted + gate * gate_words, size, size, unit, 0);
+            gemm_macrokernel(&t, GEMM_F32, rows, size, NULL, 0);
+            if (unlift_sums(t.c, rows, t.ldc, b->count, bias)) continue;
         }
         t.init = bias;
-        tile_set_packed_b(&t, r->weights + gate * gate_words, r->hidden_size, r->hidden_size, unit,
-                          0);
-        const float *b_next = gate + 1 < r->gates && rows > MR ? t.b + gate_words : NULL;
-        gemm_macrokernel(&t, GEMM_F32, rows, r->hidden_size, b_next, r->hidden_size * t.ldb);
+        tile_set_packed_b(&t, r->weights + gate * gate_words, size, size, unit, 0);
+        const float *b_next =
+            gate + 1 < r->gates ? t.b + gate_words : r->weights + b->next_unit * size;
+        gemm_macrokernel(&t, GEMM_F32, rows, size, rows > MR ? b_next : NULL, size * t.ldb);
     }
-    for (int64_t i = 0; i < rows; i++) apply_gates(r, first + i, unit, count, sums[i][0]);
+    for (int64_t i = 0; i < rows; i++) apply_gates(r, b, b->first + i, sums[i][0]);
 }
 
-void recurrence_step(const tn_job *job, const recurrence *r, tn_task *task, void *context) {
-    const int64_t tasks = divide_up(r->hidden_size, NC) * r->row_blocks;
-    if (r->is_parallel) {
-        run_tasks(job, tasks, task, context);
-        return;
+typedef struct stepping {
+    const tn_job *job;
+    const recurrence *r;
+    block_visitor *visit;
+    const void *context;
+    int64_t steps, step, panels;
+} stepping;
+
+static void visit_block(const stepping *work, int64_t step, int64_t part, int64_t panel,
+                        int64_t next_panel) {
+    const recurrence *r = work->r;
+    const int64_t first = part_start(r->batch, r->row_blocks, part), unit = panel * NC;
+    work->visit(work->context,
+                &(step_block){step, first, part_start(r->batch, r->row_blocks, part + 1) - first,
+                              unit, min(NC, r->hidden_size - unit), next_panel * NC});
+}
+
+static void block_task(void *context, int64_t index, int worker) {
+    (void)worker;
+    const stepping *work = context;
+    const int64_t panel = index / work->r->row_blocks;
+    visit_block(work, work->step, index % work->r->row_blocks, panel, panel);
+}
+
+/* The panels go up and down in turn, so a step starts on the weights that are still in the cache.
+ */
+static void sequences_task(void *context, int64_t part, int worker) {
+    (void)worker;
+    const stepping *work = context;
+    const int64_t last = work->panels - 1;
+    for (int64_t step = 0; step < work->steps && !tn_job_cancelled(work->job); step++) {
+        for (int64_t i = 0; i <= last; i++) {
+            const int64_t next = min(i + 1, last);
+            visit_block(work, step, part, step % 2 ? last - i : i, step % 2 ? last - next : next);
+        }
     }
-    const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
-    for (int64_t i = 0; i < tasks; i++) task(context, i, 0);
-    if (simd.flushes) cpu_restore_mode(mode);
+}
+
+void for_each_step(const tn_job *job, const recurrence *r, int64_t steps, block_visitor *visit,
+                   const void *context) {
+    stepping work = {job, r, visit, context, steps, 0, divide_up(r->hidden_size, NC)};
+    if (r->sharing == SHARING_STEPS) {
+        for (; work.step < steps && !tn_job_cancelled(job); work.step++)
+            run_tasks(job, work.panels * r->row_blocks, block_task, &work);
+    } else if (r->sharing == SHARING_SEQUENCES) {
+        run_tasks(job, r->row_blocks, sequences_task, &work);
+    } else {
+        const uint64_t mode = simd.flushes ? cpu_flush_subnormals() : 0;
+        for (int64_t part = 0; part < r->row_blocks; part++) sequences_task(&work, part, 0);
+        if (simd.flushes) cpu_restore_mode(mode);
+    }
 }
 
 void recurrence_run(const tn_job *job, recurrence *r) {
-    for (int64_t step = 0; step < r->steps && !tn_job_cancelled(job); step++) {
-        r->time = r->reverse ? r->steps - 1 - step : step;
-        recurrence_step(job, r, step_task, r);
-        float *latest = r->states[1];
-        r->states[1] = r->states[0];
-        r->states[0] = latest;
-    }
+    for_each_step(job, r, r->steps, step_forwards, r);
+    r->states[0] = r->states[r->steps % 2];
 }
 
 static void start_state(float *state, const float *initial, size_t bytes) {

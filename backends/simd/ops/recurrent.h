@@ -1,7 +1,8 @@
 /* What the kernels of recurrent layers share: the steps, forwards.
  *
- * In each step a task has the same run of hidden units in every gate, so its part of the recurrent
- * weights stays in one core's cache. */
+ * Where there are sequences enough, a task takes some through all the steps, and no thread waits
+ * for another. Otherwise the threads share each step, and a task has the same run of hidden units
+ * in every gate, so that its part of the recurrent weights stays in one core's cache. */
 #ifndef TENON_SIMD_OPS_RECURRENT_H
 #define TENON_SIMD_OPS_RECURRENT_H
 
@@ -17,20 +18,20 @@ typedef struct recurrence {
     const float *lifted;         /* those weights times LIFT, or NULL */
     const int64_t *lengths;      /* or NULL */
     const float *projected;      /* [steps, batch, gates, hidden_size] */
-    float *states[2];    /* the hidden state before and after the step, each [batch, hidden_size] */
+    float *states[2];    /* the hidden state before even and odd steps, each [batch, hidden_size] */
     float *cell;         /* [batch, hidden_size] */
     float *out;          /* [steps, batch, hidden_size] */
     float *cells, *sums; /* of every step, as recurrent_steps gives them; or NULL */
-    int64_t time;
 
     /* Set by recurrence_lay_out. */
-    bool is_parallel;
+    enum { ON_ONE_THREAD, SHARING_STEPS, SHARING_SEQUENCES } sharing;
     int64_t row_blocks;
 } recurrence;
 
-/* A task's sequences, and its hidden units in each. */
+/* Some sequences, and some hidden units of each, in one step. */
 typedef struct step_block {
-    int64_t first, rows, unit, count;
+    int64_t step, first, rows, unit, count;
+    int64_t next_unit; /* that this thread will likely take next */
 } step_block;
 
 /* Takes the memory of `states`. */
@@ -42,9 +43,18 @@ weight_source recurrence_weights(const recurrence *r, const float *data);
 /* From the states in states[0] and `cell`, where the last ones end up too. */
 void recurrence_run(const tn_job *job, recurrence *r);
 
-/* Calls `task` once for each block of one step. */
-void recurrence_step(const tn_job *job, const recurrence *r, tn_task *task, void *context);
-step_block recurrence_block(const recurrence *r, int64_t index);
+/* Visits each block of so many steps, after all of its sequences' blocks in the step before. */
+typedef void block_visitor(const void *context, const step_block *block);
+void for_each_step(const tn_job *job, const recurrence *r, int64_t steps, block_visitor *visit,
+                   const void *context);
+
+static inline int64_t time_of(const recurrence *r, int64_t step) {
+    return r->reverse ? r->steps - 1 - step : step;
+}
+
+/* Asks for a block's part of rows that lie `stride` apart. They are too short, and too far apart,
+ * for the processor to see them coming. */
+void prefetch_block(const float *first, int64_t stride, const step_block *block);
 
 /* The blocks of hidden_size in one sequence's sums. */
 static inline int sum_blocks_of(const recurrence *r) { return r->gates == RNN ? 1 : LSTM; }

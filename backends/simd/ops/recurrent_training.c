@@ -9,8 +9,6 @@ typedef struct training_plan {
     recurrence r;
     weight_source source;
     float *packed;
-    const float *later; /* backwards: the gradient of the next step's sums, or NULL */
-    int64_t step;       /* and this one's place in the forward order, or -1 before the first */
 } training_plan;
 
 static bool is_backward(const tn_job *job) { return job->input_count > HIDDEN_BIAS + 1; }
@@ -73,25 +71,28 @@ static tn_status run_forward(tn_job *job) {
     return TN_OK;
 }
 
-static int64_t time_of(const recurrence *r, int64_t step) {
-    return r->reverse ? r->steps - 1 - step : step;
-}
-
 /* fed[rows, NC] = the gradient of the later step's sums, times the hidden weight. */
 static void feed_back(const training_plan *p, const step_block *b, float *fed) {
     const recurrence *r = &p->r;
     const int64_t size = r->hidden_size, lda = sum_blocks_of(r) * size;
-    const int64_t offsets[] = {0, size, (r->gates == GRU ? 3 : 2) * size, 3 * size};
-    if (!p->later) {
+    const int64_t offsets[] = {0, size, 3 * size}; /* of the sums that a GRU feeds back to */
+    if (b->step == 0) {
         memset(fed, 0, (size_t)b->rows * NC * sizeof *fed);
         return;
     }
-    gemm_tile t = plain_tile(p->later + b->first * lda, size, fed, NC);
+    const int64_t later = time_of(r, r->steps - b->step) * r->batch + b->first;
+    const int64_t k = r->gates * size;
+    gemm_tile t = plain_tile((const float *)p->job->outputs[0]->data + later * lda, k, fed, NC);
     t.n = (int)b->count;
-    t.a_offsets = offsets;
-    t.segments = r->gates;
-    tile_set_packed_b(&t, r->weights, r->gates * size, size, b->unit, 0);
-    gemm_macrokernel(&t, GEMM_F32, b->rows, lda, NULL, 0);
+    if (r->gates == GRU) {
+        t.a_offsets = offsets;
+        t.segments = GRU;
+        t.k = size;
+    }
+    tile_set_packed_b(&t, r->weights, k, size, b->unit, 0);
+    const bool moves_on = b->next_unit != b->unit && r->gates != GRU;
+    gemm_macrokernel(&t, GEMM_F32, b->rows, lda, moves_on ? r->weights + b->next_unit * k : NULL,
+                     k * t.ldb);
 }
 
 /* Before the first step, what was fed back and carried are the gradients of the first states. */
@@ -106,29 +107,37 @@ static void finish_states(const training_plan *p, const float *fed, int64_t at, 
         memset(of_cell, 0, (size_t)count * sizeof *of_cell);
 }
 
-static void backward_task(void *context, int64_t index, int worker) {
-    (void)worker;
+/* Blocks count their steps from the last. One more, past the first, gives the first states. */
+static void step_backwards(const void *context, const step_block *block) {
     const training_plan *p = context;
     const tn_job *job = p->job;
     const recurrence *r = &p->r;
-    const step_block b = recurrence_block(r, index);
-    const int64_t size = r->hidden_size, state = r->batch * size;
+    const step_block b = *block;
+    const int64_t size = r->hidden_size, state = r->batch * size, at = b.first * size + b.unit;
+    const int64_t step = r->steps - 1 - b.step;
     _Alignas(64) float fed[BLOCK_ROWS][NC];
-    feed_back(p, &b, fed[0]);
-    const int64_t at = b.first * size + b.unit;
-    if (p->step < 0) {
+    if (step < 0) {
+        feed_back(p, &b, fed[0]);
         for (int64_t i = 0; i < b.rows; i++) finish_states(p, fed[i], at + i * size, b.count);
         return;
     }
-    const int64_t now = time_of(r, p->step) * state + at,
-                  then = time_of(r, p->step - 1) * state + at;
+    const int64_t now = time_of(r, step) * state + at, then = time_of(r, step - 1) * state + at;
     const int passing = r->gates == LSTM ? CELLS : HIDDENS,
               first = r->gates == LSTM ? CELL : HIDDEN;
-    const float *before = p->step ? data_at(job, passing, then) : data_at(job, first, at);
+    const float *before = step ? data_at(job, passing, then) : data_at(job, first, at);
     float *after = data_at(job, passing, now);
     const float *of_hidden = data_at(job, OF_HIDDENS, now), *of_cell = data_at(job, OF_CELLS, now);
+    const int blocks = sum_blocks_of(r);
+    for (int i = 0; i < blocks; i++) {
+        const int64_t sums = (now - b.unit) * blocks + i * size + b.unit;
+        prefetch_block(data_at(job, SUMS, sums), blocks * size, &b);
+        prefetch_block((const float *)job->outputs[0]->data + sums, blocks * size, &b);
+    }
+    prefetch_block(before, size, &b);
+    prefetch_block(of_hidden, size, &b);
+    feed_back(p, &b, fed[0]);
     for (int64_t i = 0, row = 0; i < b.rows; i++, row += size) {
-        const int64_t sums = (now - b.unit + row) * sum_blocks_of(r) + b.unit;
+        const int64_t sums = (now - b.unit + row) * blocks + b.unit;
         simd.isa.recurrent_backward(
             &(recurrent_units){.gates = r->gates,
                                .relu = r->relu,
@@ -153,12 +162,8 @@ static tn_status run_backward(tn_job *job) {
     lay_out(&p, job, &memory);
     pack_weights(job, p.packed, &p.source);
     const recurrence *r = &p.r;
-    const int64_t step_words = r->batch * sum_blocks_of(r) * r->hidden_size;
     memset(r->cell, 0, state_bytes(r));
-    for (p.step = r->steps - 1; p.step >= -1 && !tn_job_cancelled(job); p.step--) {
-        recurrence_step(job, r, backward_task, &p);
-        if (p.step >= 0) p.later = (float *)job->outputs[0]->data + time_of(r, p.step) * step_words;
-    }
+    for_each_step(job, r, r->steps + 1, step_backwards, &p);
     return TN_OK;
 }
 
