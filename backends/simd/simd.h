@@ -119,6 +119,13 @@ static inline int64_t numel(const tn_operand *operand) {
     return count;
 }
 
+static inline bool has_one_value(const tn_operand *x) {
+    for (int d = 0; d < x->shape.rank; d++) {
+        if (x->shape.size[d] != 1 && (x->strides[d] != 0 || x->shape.size[d] == 0)) return false;
+    }
+    return true;
+}
+
 static inline bool is_byte(tn_dtype dtype) { return dtype == TN_U8 || dtype == TN_I8; }
 
 /* The size or stride of a dimension counted from the end, which is -1. */

@@ -32,6 +32,10 @@ void order_output_like(tn_job *job, const int64_t *strides);
 void copy_strided(const tn_job *job, const tn_dims *shape, int bytes, void *out,
                   const int64_t *out_strides, const void *in, const int64_t *in_strides);
 
+/* On this thread, copies a matrix between any strides. `shift` is the elements' size_shift. */
+void copy_tile(void *out, int64_t out_row_stride, int64_t out_column_stride, const void *in,
+               int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns, int shift);
+
 /* On this thread, copies a matrix of 32-bit words with any strides into rows. `width` is as for the
  * micro-kernel copy_rows. */
 void copy_matrix(float *out, int64_t out_stride, const float *in, int64_t row_stride,

@@ -118,10 +118,21 @@ static tn_dims broadcasting_to(tn_dims shape) {
 }
 
 static bool elementwise(tn_scope *s, tn_dims shape) {
-    static const char *const ops[] = {
-        "add",   "sub",       "mul",          "maximum",      "lt",          "ge",
-        "eq",    "remainder", "floor_divide", "trunc_divide", "bitwise_xor", "bitwise_right_shift",
-        "clamp", "where"};
+    static const char *const ops[] = {"add",
+                                      "sub",
+                                      "mul",
+                                      "maximum",
+                                      "lt",
+                                      "ge",
+                                      "eq",
+                                      "remainder",
+                                      "floor_divide",
+                                      "trunc_divide",
+                                      "bitwise_xor",
+                                      "bitwise_right_shift",
+                                      "bitwise_left_shift",
+                                      "clamp",
+                                      "where"};
     call c = {PICK(ops), .input_count = 2};
     const bool selects = strcmp(c.op, "where") == 0,
                divides = strstr(c.op, "divide") || strstr(c.op, "remainder");
@@ -161,7 +172,8 @@ static void put_nan(tn_scope *s, tn_tensor *x) {
 }
 
 static bool reductions(tn_scope *s, tn_dims shape) {
-    static const char *const ops[] = {"sum", "sum", "amax", "amin", "mean", "var", "logsumexp"};
+    static const char *const ops[] = {"sum",  "sum", "amax",      "amin",
+                                      "mean", "var", "logsumexp", "nansum"};
     const tn_dims dims = some_dims(shape.rank);
     tn_tensor *x = random_tensor(s, below(2) ? PICK(floats) : any_dtype(), shape, -1, 9);
     put_nan(s, x);
@@ -172,6 +184,36 @@ static bool reductions(tn_scope *s, tn_dims shape) {
                    {tn_attr_ints("dims", dims.size, dims.rank), tn_attr_int("keepdim", below(2))},
                    2,
                    .epsilons = 8});
+}
+
+/* Sums over a short inner dimension and a long outer one, with one between that is kept. */
+static bool groups_of_channels(tn_scope *s, tn_dims shape) {
+    static const char *const ops[] = {"sum", "amax", "var"};
+    const int64_t span = 1 + below(below(2) ? 8 : 130), groups = 1 + below(below(2) ? 4 : 40);
+    shape = TN_DIMS(1 + below(2), 64 + tn_dims_product(&shape) / span / groups, groups, span);
+    tn_tensor *x = random_tensor(s, below(2) ? PICK(floats) : any_dtype(), shape, -1, 9);
+    put_nan(s, x);
+    const call c = {PICK(ops), {x}, 1, {tn_attr_ints("dims", (int64_t[]){1, 3}, 2)}, 1, 8};
+    if (!agrees(s, &c)) return false;
+    tn_tensor *images = tn_transpose(s, tn_flatten(s, tn_to(s, x, TN_F32, NULL), 2, 3), 1, 2);
+    tn_tensor *weight = random_tensor(s, TN_F32, TN_DIMS(groups * span), 0.5, 2);
+    return agrees(
+        s, &(call){
+               "group_norm", {images, weight, weight}, 3, {tn_attr_int("groups", groups)}, 1, 256});
+}
+
+static bool softmax_gradients(tn_scope *s, tn_dims shape) {
+    const tn_dtype dtype = PICK(floats);
+    const int dim = below(2) ? shape.rank - 1 : (int)below(shape.rank);
+    const int64_t logarithmic = below(2);
+    tn_tensor *y =
+        (logarithmic ? tn_log_softmax : tn_softmax)(s, random_tensor(s, dtype, shape, -2, 2), dim);
+    return agrees(s, &(call){"softmax_backward",
+                             {random_tensor(s, dtype, shape, -1, 1), y},
+                             2,
+                             {tn_attr_int("dim", dim), tn_attr_int("log", logarithmic)},
+                             2,
+                             256});
 }
 
 static bool along_a_dim(tn_scope *s, tn_dims shape) {
@@ -259,6 +301,8 @@ int main(void) {
     check(s, casts, 600, "every cast gives reference's values, out of range too");
     check(s, reductions, 300, "reductions take any dimensions");
     check(s, along_a_dim, 300, "so do positions, scans and softmax");
+    check(s, groups_of_channels, 40, "a short innermost dimension is folded with a long one");
+    check(s, softmax_gradients, 80, "softmax's gradient takes any layout");
     check(s, norms, 100, "and the norms");
     exact_results(s);
     tn_scope_free(s);

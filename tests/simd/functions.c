@@ -52,6 +52,7 @@ static wide exact(map_kind kind, wide a, wide b) {
     case MAP_neg: return -a;
     case MAP_cube: return a * a * a;
     case MAP_abs: return fabsl(a);
+    case MAP_nan_to_zero: return isnan(a) ? 0 : a;
     case MAP_sign: return (a > 0) - (a < 0);
     case MAP_pow: return powl(a, b);
     case MAP_eq: return a == b;

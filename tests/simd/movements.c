@@ -173,10 +173,12 @@ static void use_indices(tn_scope *s, trial *t) {
 static void put_in_order(tn_scope *s, trial *t) {
     const int rank = (int)between(1, 3), dim = (int)between(0, rank - 1);
     const tn_dims shape = any_shape(rank, ONE_OF(int64_t, 300, 5000, 40000));
-    t->op = ONE_OF(char *, "sort", "topk", "unique");
+    t->op = ONE_OF(char *, "sort", "topk", "unique", "sort", "topk", "median", "mode");
     t->output_count = strcmp(t->op, "unique") == 0 ? 4 : 2;
-    add_input(t, values_to_sort(s, any_dtype(), shape));
+    tn_tensor *x = values_to_sort(s, any_dtype(), shape);
+    add_input(t, between(0, 4) ? x : tn_expand(s, tn_narrow(s, x, 0, 0, 1), shape));
     add_int(t, "dim", dim);
+    if (*t->op == 'm') return;
     add_int(t, *t->op == 's' ? "descending" : *t->op == 't' ? "largest" : "sorted", between(0, 1));
     if (*t->op == 't')
         add_input(t, tn_int(s, 1 + between(0, shape.size[dim] - 1) / ONE_OF(int64_t, 1, 9, 99)));
@@ -233,6 +235,20 @@ static void pool(tn_scope *s, trial *t) {
     if (is_gradient)
         add_gradient(s, t, is_mean ? "avg_pool_backward" : "max_pool_backward", !is_mean);
     if (is_gradient && is_mean) t->inputs[1] = tn_ints(s, shape.size, shape.rank);
+}
+
+static void halve(tn_scope *s, trial *t) {
+    tn_dims shape = any_shape(4, ONE_OF(int64_t, 2000, 30000));
+    for (int i = 0; i < 2; i++) {
+        shape.size[2 + i] += shape.size[2 + i] == 1;
+        t->lists[0][i] = 2;
+    }
+    t->op = "max_pool";
+    add_input(t, values_to_sort(s, ONE_OF(tn_dtype, TN_F32, TN_F64, TN_F16, TN_BF16), shape));
+    add_input(t, TN_NONE);
+    add_list(t, "kernel", 0, 2);
+    add_list(t, "stride", 0, 2);
+    add_gradient(s, t, "max_pool_backward", 1);
 }
 
 static void sample_grid(tn_scope *s, trial *t) {
@@ -352,9 +368,10 @@ int main(int argc, char **argv) {
         const char *name;
     } kinds[] = {{rearrange, 150, "flips, pads, repeats, joins and triangles"},
                  {use_indices, 60, "lookups, scatters and nonzero"},
-                 {put_in_order, 90, "sort, topk and unique"},
+                 {put_in_order, 120, "sort, topk, unique, median and mode"},
                  {resize, 70, "resizing and its gradient"},
                  {pool, 70, "pools and their gradients"},
+                 {halve, 20, "the gradients of pools that halve"},
                  {sample_grid, 30, "grid sampling and its gradients"},
                  {detect, 30, "the operators of detection"}};
     const long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 1;

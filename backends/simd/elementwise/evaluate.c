@@ -5,14 +5,6 @@
 
 enum { SPARE_BYTES = 64 }; /* for the micro-kernels that gather */
 
-void copy_tile(void *out, int64_t out_row_stride, int64_t out_column_stride, const void *in,
-               int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns,
-               int shift) {
-    copy_strided(NULL, &(const tn_dims){2, {rows, columns}}, 1 << shift, out,
-                 (const int64_t[]){out_row_stride, out_column_stride}, in,
-                 (const int64_t[]){row_stride, column_stride});
-}
-
 int64_t tile_capacity(const program *p, int64_t bytes) {
     const int buffers =
         __builtin_popcount(p->inputs | p->filled << FIRST_CONSTANT_SLOT) + p->temporary_count;
@@ -56,15 +48,17 @@ static char *gather(evaluator *ev, const tile *t, int input) {
     ev->gathered[input].rows = t->rows;
     ev->gathered[input].columns = t->columns;
     const typed_kernels *kernels = simd.isa.typed;
-    if (column_stride == 1 || t->columns == 1)
-        kernels->pack_rows(buffer, first, row_stride << shift, t->rows, t->columns << shift);
+    const bool is_one_row = row_stride == t->columns * column_stride;
+    const int64_t rows = is_one_row ? 1 : t->rows;
+    const int64_t columns = is_one_row ? t->rows * t->columns : t->columns;
+    if (column_stride == 1)
+        kernels->pack_rows(buffer, first, row_stride << shift, rows, columns << shift);
     else if (column_stride == 0)
-        kernels->spread[shift](buffer, first, row_stride, t->rows, t->columns);
-    else if (column_stride == 2 && (row_stride != 1 || t->rows == 1))
-        kernels->thin[shift](buffer, first, row_stride, t->rows, t->columns);
+        kernels->spread[shift](buffer, first, row_stride, rows, columns);
+    else if (column_stride == 2 && (rows == 1 || (row_stride != 1 && columns > MAX_LANES)))
+        kernels->thin[shift](buffer, first, row_stride, rows, columns);
     else
-        copy_tile(buffer, t->columns, 1, first, row_stride, column_stride, t->rows, t->columns,
-                  shift);
+        copy_tile(buffer, columns, 1, first, row_stride, column_stride, rows, columns, shift);
     return buffer;
 }
 

@@ -42,8 +42,4 @@ void evaluator_start(evaluator *ev, const program *p, const void *const *inputs,
  * until the next call. `out` may be an input. */
 const void *evaluate(evaluator *ev, const tile *t, void *out);
 
-/* On this thread, copies a matrix between any strides. `shift` is the elements' size_shift. */
-void copy_tile(void *out, int64_t out_row_stride, int64_t out_column_stride, const void *in,
-               int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns, int shift);
-
 #endif

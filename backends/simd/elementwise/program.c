@@ -72,6 +72,7 @@ const uint8_t function_maps[MAX_FUNCTIONS] = {
     [TN_ELEMENTWISE_TANH] = MAP_tanh,
     [TN_ELEMENTWISE_TRUNC] = MAP_trunc,
     [FUNCTION_MATCHES] = MAP_matches,
+    [FUNCTION_NAN_TO_ZERO] = MAP_nan_to_zero,
 };
 
 /* Until slots are shared out, step i writes slot FIRST_TEMPORARY_SLOT + i. */
@@ -260,6 +261,8 @@ static value lower(program *p, const tn_elementwise *f, tn_dtype dtype, value a,
     if (f->kind == TN_ELEMENTWISE_SELU)
         return map(p, MAP_affine, map(p, MAP_elu, a, absent, f->p, 1), absent, f->q, -0.0);
     if (kind == MAP_add || kind == MAP_sub || kind == MAP_mul) return arithmetic(p, kind, a, b);
+    if (kind == MAP_reciprocal && is_half(a.dtype))
+        return binary(p, MAP_div, constant(p, a.dtype, 1), a);
     if (kind == MAP_pow) return power(p, a, b);
     p->overflowed |= kind == MAP_copy;
     return map(p, kind, a, b, f->p, f->q);
@@ -314,13 +317,6 @@ static void share_slots(program *p) {
         p->overflowed |= p->temporary_count > MAX_TEMPORARIES;
         taken &= ~own;
     }
-}
-
-static bool has_one_value(const tn_operand *x) {
-    for (int d = 0; d < x->shape.rank; d++) {
-        if (x->shape.size[d] != 1 && (x->strides[d] != 0 || x->shape.size[d] == 0)) return false;
-    }
-    return true;
 }
 
 bool program_compile(program *p, const tn_expression *e, const tn_operand *const *inputs,

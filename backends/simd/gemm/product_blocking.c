@@ -75,7 +75,8 @@ bool product_beats_gemm(const product *p) {
 }
 
 static product_method choose_method(const product *p) {
-    const bool has_columns = p->b.row_stride < p->b.column_stride || p->n == 1;
+    const bool has_columns = p->b.row_stride < p->b.column_stride || p->n == 1 ||
+                             (p->b.row_stride == 1 && p->b.column_stride == 0);
     if (has_columns && p->k >= MAX_LANES && min(p->m, p->n) <= FEW_ROWS) return PRODUCT_BY_DOTS;
     const bool is_large = p->m > FEW_ROWS && min(p->n, p->k) >= 2 * MAX_LANES;
     return p->a.dtype == TN_BF16 && simd.isa.gemm[GEMM_BF16] && is_large ? PRODUCT_BY_BF16_PAIRS

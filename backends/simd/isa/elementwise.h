@@ -52,6 +52,7 @@
     X(sqrt)                                                                                        \
     X(rsqrt)                                                                                       \
     X(reciprocal)                                                                                  \
+    X(nan_to_zero)                                                                                 \
     X(sign)                                                                                        \
     X(floor)                                                                                       \
     X(ceil)                                                                                        \
@@ -142,6 +143,7 @@ typedef struct line_pass {
     int64_t in_stride, out_stride, rows, columns;
     const void *centres, *scales, *shifts; /* [rows]; NULL changes nothing */
     const void *weight, *bias;             /* [columns]; likewise */
+    int64_t weight_stride, bias_stride;    /* 0, unless each row has its own */
     void *totals, *ties;                   /* [rows], which are added to */
 } line_pass;
 
@@ -155,9 +157,16 @@ typedef struct real_kernels {
     void (*channel_sums)(const channel_block *b);
     void (*channel_affine)(const channel_block *b);
     void (*norm_gradient)(const norm_gradient_rows *n);
+
+    /* The gradient of a max pool of 2 x 2 with a stride of 2, for `rows` rows of `width` windows.
+     * The rows of `x` and of `of_x` lie their strides apart, and those of `g` have no gaps. `of_x`
+     * may be `x`. */
+    void (*unpool)(void *of_x, int64_t of_x_stride, const void *x, int64_t x_stride, const void *g,
+                   int64_t rows, int64_t width);
+
     fold_kernel *fold_rows[FOLD_KINDS], *fold_columns[FOLD_KINDS];
 
-    /* totals += the sum of (in - centres)^2. */
+    /* totals += the sum of (in - centres)^2 or, with a weight, of (in - centres) * weight. */
     line_kernel *sum_squares;
 
     /* out = exp(in - centres) * 2^EXPONENTIAL_LIFT, where nothing exceeds its centre, and totals +=
@@ -184,15 +193,23 @@ typedef struct typed_kernels {
                       int64_t count);
 
     /* Likewise: fills each row of out[rows, columns] with in[row * stride]. It writes whole
-     * vectors, so `out` needs 64 bytes to spare. */
+     * vectors, so `out`, which is aligned to its element, needs 64 bytes to spare. */
     void (*spread[4])(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
 
     /* Likewise: out[rows, columns] = every second element of rows that lie `stride` apart. */
     void (*thin[4])(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
 
+    /* Likewise: out[i] = last[-i], for a `count` that fills 64 bytes. */
+    void (*reverse[4])(void *out, const void *last, int64_t count);
+
     /* Likewise, in bytes: out[rows, columns] = rows that lie `stride` apart. These two may read
      * what lies between the elements. */
     void (*pack_rows)(void *out, const void *in, int64_t stride, int64_t rows, int64_t columns);
+
+    /* Adds each row of f32 x[rows, columns] in turn to the totals, which it rounds into that row of
+     * `out`. `out` may be `x`, and `totals` has room for whole vectors of f32. */
+    void (*running_sums)(float *out, int64_t out_stride, const float *x, int64_t stride,
+                         double *totals, int64_t rows, int64_t columns);
 
     /* The word `a` of the operator random_key, for this seed, from this value of its counter on. */
     void (*random_words)(uint64_t *out, int64_t count, uint64_t seed, uint64_t counter);

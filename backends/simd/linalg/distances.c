@@ -1,4 +1,5 @@
 /* cdist, from the differences themselves so that near points lose no digits, and cross. */
+#include "backends/simd/elementwise/convert.h"
 #include "backends/simd/ops/rows.h"
 
 #include <string.h>
@@ -119,14 +120,16 @@ typedef struct crossing {
             const type x[] = {a[0], a[c.within[A]], a[2 * c.within[A]]};                           \
             const type y[] = {b[0], b[c.within[B]], b[2 * c.within[B]]};                           \
             type *out = (type *)c.data[OUT] + at[OUT] + i * step[OUT];                             \
-            out[0] = x[1] * y[2] - x[2] * y[1];                                                    \
-            out[c.within[OUT]] = x[2] * y[0] - x[0] * y[2];                                        \
-            out[2 * c.within[OUT]] = x[0] * y[1] - x[1] * y[0];                                    \
+            out[0] = (type)(1U * x[1] * y[2] - 1U * x[2] * y[1]);                                  \
+            out[c.within[OUT]] = (type)(1U * x[2] * y[0] - 1U * x[0] * y[2]);                      \
+            out[2 * c.within[OUT]] = (type)(1U * x[0] * y[1] - 1U * x[1] * y[0]);                  \
         }                                                                                          \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 CROSS(cross_f32, float)
 CROSS(cross_f64, double)
+CROSS(cross_8, uint8_t)
+CROSS(cross_16, uint16_t)
 CROSS(cross_32, uint32_t)
 CROSS(cross_64, uint64_t)
 
@@ -145,11 +148,9 @@ static tn_status run_cross(tn_job *job) {
     tn_walk walk;
     tn_walk_init(&walk, shape.rank, shape.size, OPERANDS,
                  (const int64_t *[]){strides[OUT], strides[A], strides[B]});
-    const bool is_wide = tn_dtype_bits(job->dtype) == 64;
-    for_each_run(job, &walk, 8,
-                 tn_dtype_in(job->dtype, TN_DTYPES_FLOAT) ? (is_wide ? cross_f64 : cross_f32)
-                                                          : (is_wide ? cross_64 : cross_32),
-                 &c);
+    static tn_run_visitor *const of_size[][4] = {{cross_8, cross_16, cross_32, cross_64},
+                                                 {NULL, NULL, cross_f32, cross_f64}};
+    for_each_run(job, &walk, 8, of_size[is_real(job->dtype)][size_shift(job->dtype)], &c);
     return TN_OK;
 }
 
@@ -158,7 +159,7 @@ static tn_status run_cross(tn_job *job) {
 const tn_kernel *const distance_kernels[] = {
     KERNEL(.op = "cdist", .dtypes = REALS, .attributes = "p", .flags = TN_KERNEL_STRIDED,
            .accepts = accepts_cdist, .reshape = reshape_cdist, .run = run_cdist),
-    KERNEL(.op = "cross", .dtypes = REALS | TN_DTYPE_BIT(TN_I32) | TN_DTYPE_BIT(TN_I64),
-           .attributes = "dim", .flags = TN_KERNEL_STRIDED, .run = run_cross),
+    KERNEL(.op = "cross", .dtypes = REALS | TN_DTYPES_INTEGER, .attributes = "dim",
+           .flags = TN_KERNEL_STRIDED, .run = run_cross),
     NULL,
 };

@@ -113,8 +113,17 @@ gather_sized(const gather_work *work, char *out, int64_t out_step, const char *i
              const char *indices, int64_t index_step, int64_t count, int bytes) {
     const uint64_t size = (uint64_t)work->size, wrap = (uint64_t)work->wrap;
     const uint64_t stride = (uint64_t)(work->stride * bytes);
+    int64_t i = 0;
+    if (out_step == bytes && in_step == 0 && index_step == 8 && stride == (uint64_t)bytes) {
+#pragma GCC unroll 4
+        for (; i < count; i++) {
+            const uint64_t index = (uint64_t)read_index(indices, i);
+            if (index >= size) break;
+            memcpy(out + i * bytes, in + index * (uint64_t)bytes, (size_t)bytes);
+        }
+    }
 #pragma GCC unroll 2
-    for (int64_t i = 0; i < count; i++) {
+    for (; i < count; i++) {
         uint64_t index = (uint64_t)read_index(indices + i * index_step, 0);
         if (__builtin_expect(index >= size, false)) {
             index += wrap;

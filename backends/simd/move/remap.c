@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 enum {
-    LINE = 64,              /* bytes of fill that are kept ready */
-    MAX_SLICE_BYTES = 8192, /* a longer run is a row, which threads can share */
-    LONG_RUN_BYTES = 256,   /* from here on, nothing beats memcpy */
-    MIN_SHUFFLED_ROWS = 24  /* to repay compiling a shuffle */
+    LINE = 64,                    /* bytes of fill that are kept ready */
+    MAX_SLICE_BYTES = 8192,       /* a longer run is a row, which threads can share */
+    LONG_RUN_BYTES = 256,         /* from here on, nothing beats memcpy */
+    MIN_SHUFFLED_ROWS = 24,       /* to repay compiling a shuffle */
+    MIN_SHUFFLED_TRANSPOSE = 4096 /* elements, likewise */
 };
 
 void remap_start(remap *r, void *out, const void *in, int bytes) {
@@ -112,7 +113,7 @@ static inline __attribute__((always_inline)) void move_pieces(slices s, int piec
         }
         return;
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int64_t i = 0; i < s.count; i++) {
         const char *from = s.in + i * s.in_step;
         memcpy(s.out + i * s.out_step, from, (size_t)piece);
@@ -139,19 +140,49 @@ static void move_small_slices(const slices *s) {
     }
 }
 
-static void move_columns(const row_work *work, char *out, const char *in, int64_t count) {
-    enum { BLOCK = 256 };
+static void move_any_slices(const slices *s) {
+    if (s->bytes <= LINE) {
+        move_small_slices(s);
+        return;
+    }
+    for (int64_t i = 0; i < s->count; i++) {
+        const int64_t index = s->table ? read_index(s->table, i) : i;
+        if (index == FILL || s->in == s->fill)
+            fill_bytes(s->out + i * s->out_step, s->bytes, s->fill);
+        else
+            memcpy(s->out + i * s->out_step, s->in + index * s->in_step, (size_t)s->bytes);
+    }
+}
+
+/* How many columns from `column` on are one run of bytes on both sides. */
+static int64_t joined_columns(const row_work *work, int64_t column) {
+    const axis_map *columns = work->columns;
+    const bool is_dense =
+        columns->in_stride == work->slice_bytes && columns->out_stride == work->slice_bytes;
+    const bool starts_run = columns->table && column == columns->first;
+    return is_dense && starts_run ? max(1, columns->end - columns->first) : 1;
+}
+
+/* Goes down one column after another, in blocks of rows that stay in the cache. */
+static void move_columns(const row_work *work, char *out, const char *in, const int64_t *table,
+                         int64_t count) {
     const axis_map *row = &work->row, *columns = work->columns;
-    slices s = {.out_step = row->out_stride, .bytes = work->slice_bytes};
-    for (int64_t at = 0; at < count; at += BLOCK) {
-        s.count = min(BLOCK, count - at);
-        for (int64_t c = 0; c < columns->size; c++) {
+    const int64_t block =
+        min(256, divide_up(MAX_SLICE_BYTES, columns->size * work->slice_bytes) + 15);
+    slices s = {.fill = work->fill, .out_step = row->out_stride};
+    for (int64_t at = 0; at < count; at += block) {
+        s.count = min(block, count - at);
+        for (int64_t c = 0, width; c < columns->size; c += width) {
             const int64_t source = source_index(columns, c);
+            width = joined_columns(work, c);
+            s.bytes = width * work->slice_bytes;
             s.out = out + at * row->out_stride + c * columns->out_stride;
-            s.in = source == FILL ? work->fill
-                                  : in + at * row->in_stride + source * columns->in_stride;
+            s.in = source == FILL
+                       ? work->fill
+                       : in + (table ? 0 : at) * row->in_stride + source * columns->in_stride;
             s.in_step = source == FILL ? 0 : row->in_stride;
-            move_small_slices(&s);
+            s.table = table ? table + at : NULL;
+            move_any_slices(&s);
         }
     }
 }
@@ -176,7 +207,7 @@ static void move_slices(const row_work *work, char *out, const char *in, const v
     const int64_t bytes = work->slice_bytes;
     const bool is_dense = !table && out_step == bytes;
     if (work->columns) {
-        move_columns(work, out, in, count);
+        move_columns(work, out, in, table, count);
     } else if (work->program) {
         shuffle_slices(work, out, in, table, count);
     } else if (is_dense && in_step == bytes) {
@@ -185,16 +216,11 @@ static void move_slices(const row_work *work, char *out, const char *in, const v
         char line[LINE];
         replicate(line, in, (int)bytes);
         fill_bytes(out, count * bytes, line);
-    } else if (bytes <= LINE) {
-        move_small_slices(&(slices){out, in, work->fill, table, out_step, in_step, count, bytes});
+    } else if (is_dense && in_step == -bytes && bytes == work->remap->bytes &&
+               count * bytes >= LINE) {
+        simd.isa.typed->reverse[__builtin_ctzll((uint64_t)bytes)](out, in, count);
     } else {
-        for (int64_t i = 0; i < count; i++, out += out_step) {
-            const int64_t index = table ? read_index(table, i) : i;
-            if (index == FILL)
-                fill_bytes(out, bytes, work->fill);
-            else
-                memcpy(out, in + index * in_step, (size_t)bytes);
-        }
+        move_any_slices(&(slices){out, in, work->fill, table, out_step, in_step, count, bytes});
     }
 }
 
@@ -218,7 +244,8 @@ static void move_row(const row_work *work, char *out, const char *in, int64_t fr
 }
 
 static void fill_row(const row_work *work, char *out, int64_t from, int64_t to) {
-    const int64_t step = work->row.out_stride, bytes = work->slice_bytes;
+    const int64_t step = work->row.out_stride;
+    const int64_t bytes = work->slice_bytes * (work->columns ? work->columns->size : 1);
     if (step == bytes) fill_bytes(out + from * step, (to - from) * bytes, work->fill);
     for (int64_t i = from; step != bytes && i < to; i++)
         fill_bytes(out + i * step, bytes, work->fill);
@@ -278,6 +305,8 @@ static bool run_shuffled(const tn_job *job, row_work work) {
     if (!simd.isa.indexed->shuffle_rows || r->axes[dim].out_stride != step_bytes) return false;
     while (dim > 0 && step_bytes * r->axes[dim].size < LINE &&
            r->axes[dim - 1].out_stride == step_bytes * r->axes[dim].size) {
+        /* With a table, all of the outer axis would have to be compiled. */
+        if (r->axes[dim - 1].table && r->bytes < 4 && step_bytes * r->axes[dim].size >= 16) break;
         step_bytes *= r->axes[dim--].size;
     }
     const axis_map *axis = &r->axes[dim];
@@ -336,14 +365,19 @@ static void read_forwards(remap *r, axis_map *axis) {
     axis->out_stride = -axis->out_stride;
 }
 
-/* Starting a row costs as much as moving a dozen slices. */
+/* Starting a row, or each part of a padded one, costs as much as moving a dozen slices. */
 static void turn_short_rows(row_work *work) {
     const remap *r = work->remap;
+    const axis_map *row = &work->row;
     const int dim = work->outer_rank;
-    bool turns = dim > 0 && work->row.size <= 12 && work->slice_bytes <= LINE && !r->is_all_fill &&
-                 r->axes[dim - 1].size > work->row.size &&
-                 (work->row.table || work->row.in_stride != work->slice_bytes);
-    for (int d = 0; d < dim; d++) turns &= !r->axes[d].table;
+    const bool is_dense = row->out_stride == work->slice_bytes;
+    const bool has_run = row->table && is_dense && row->in_stride == work->slice_bytes &&
+                         row->size * work->slice_bytes <= MAX_SHUFFLE_BYTES;
+    const int64_t pieces = row->size - (has_run ? max(0, row->end - row->first - 1) : 0);
+    bool turns = dim > 0 && pieces <= 12 && work->slice_bytes <= LINE && !r->is_all_fill &&
+                 r->axes[dim - 1].size > pieces &&
+                 (row->table || row->in_stride != work->slice_bytes);
+    for (int d = 0; d < dim; d++) turns &= is_dense || !r->axes[d].table;
     if (!turns) return;
     work->columns = &r->axes[dim];
     choose_row(work, dim);
@@ -362,12 +396,14 @@ void remap_run(const tn_job *job, remap *r) {
 
     const axis_map *row = &work.row;
     const int64_t consecutive = row->table ? row->end - row->first : row->size;
-    const bool is_one_run = (row->in_stride == work.slice_bytes || (!row->in_stride && !is_run)) &&
+    const bool has_kernel = !is_run && (row->in_stride == 0 || row->in_stride == -r->bytes);
+    const bool is_one_run = (row->in_stride == work.slice_bytes || has_kernel) &&
                             consecutive * work.slice_bytes >= LONG_RUN_BYTES;
     if (r->rank > 0 && work.slice_bytes < 16 && !is_one_run && !r->is_all_fill) {
         const int crossed = crossed_axis(r);
         const bool is_thin = crossed < 0 || min(r->axes[crossed].size, last->size) <= MAX_WINDOWS;
-        if (is_thin && run_shuffled(job, work)) return;
+        const bool is_small = crossed >= 0 && size_outside(r, r->rank) < MIN_SHUFFLED_TRANSPOSE;
+        if (is_thin && !is_small && run_shuffled(job, work)) return;
         if (crossed >= 0) {
             read_forwards(r, &r->axes[crossed]);
             transpose_by_tiles(job, r, crossed);
@@ -389,4 +425,32 @@ void copy_strided(const tn_job *job, const tn_dims *shape, int bytes, void *out,
                                  .in_stride = in_strides[d]});
     }
     remap_run(job, &r);
+}
+
+/* A tile is too small to repay compiling a shuffle, unless its elements are bytes. */
+void copy_tile(void *out, int64_t out_row_stride, int64_t out_column_stride, const void *in,
+               int64_t row_stride, int64_t column_stride, int64_t rows, int64_t columns,
+               int shift) {
+    const int bytes = 1 << shift;
+    const bool is_small = shift > 0 || rows * columns < MIN_SHUFFLED_TRANSPOSE;
+    const bool is_tall = rows > columns;
+    if (is_small && out_column_stride == 1 && row_stride == 1) {
+        transpose_matrix(out, out_row_stride, in, column_stride, columns, rows, bytes);
+    } else if (is_small && out_row_stride == 1 && column_stride == 1) {
+        transpose_matrix(out, out_column_stride, in, row_stride, rows, columns, bytes);
+    } else if (is_small && (column_stride != 1 || out_column_stride != 1)) {
+        slices s = {.out_step = (is_tall ? out_row_stride : out_column_stride) * bytes,
+                    .in_step = (is_tall ? row_stride : column_stride) * bytes,
+                    .count = max(rows, columns),
+                    .bytes = bytes};
+        for (int64_t line = 0; line < min(rows, columns); line++) {
+            s.out = (char *)out + line * (is_tall ? out_column_stride : out_row_stride) * bytes;
+            s.in = (const char *)in + line * (is_tall ? column_stride : row_stride) * bytes;
+            move_small_slices(&s);
+        }
+    } else {
+        copy_strided(NULL, &(const tn_dims){2, {rows, columns}}, bytes, out,
+                     (const int64_t[]){out_row_stride, out_column_stride}, in,
+                     (const int64_t[]){row_stride, column_stride});
+    }
 }

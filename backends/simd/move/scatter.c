@@ -51,10 +51,10 @@ static double f64_of(uint64_t bits) {
     COMBINER(set_##bits, uint##bits##_t, true, ((void)a, b))                                       \
     COMBINER(sum_##bits, uint##bits##_t, true, a + b)                                              \
     COMBINER(product_##bits, uint##bits##_t, false, ((uint64_t)a * b))                             \
-    COMBINER(largest_u##bits, uint##bits##_t, false, EITHER(b > a))                                \
-    COMBINER(smallest_u##bits, uint##bits##_t, false, EITHER(b < a))                               \
-    COMBINER(largest_i##bits, int##bits##_t, false, EITHER(b > a))                                 \
-    COMBINER(smallest_i##bits, int##bits##_t, false, EITHER(b < a))
+    COMBINER(largest_u##bits, uint##bits##_t, false, b > a ? b : a)                                \
+    COMBINER(smallest_u##bits, uint##bits##_t, false, b < a ? b : a)                               \
+    COMBINER(largest_i##bits, int##bits##_t, false, b > a ? b : a)                                 \
+    COMBINER(smallest_i##bits, int##bits##_t, false, b < a ? b : a)
 
 #define REAL_ARITHMETIC(name, type, has_rows, load, store)                                         \
     COMBINER(sum_##name, type, has_rows, store(load(a) + load(b)))                                 \
@@ -124,17 +124,11 @@ static void combine_row(const scatter_work *work, char *out, const char *source,
     }
 }
 
-/* Any index outside [0, size) leaves a sign bit. The fixed length lets compilers vectorize. */
+/* As an unsigned number, a negative index is above any size. */
 static bool are_below(const int64_t *indices, int64_t count, int64_t size) {
-    const uint64_t last = (uint64_t)size - 1;
-    uint64_t signs[4] = {0};
-    int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
-        for (int k = 0; k < 4; k++)
-            signs[k] |= (uint64_t)indices[i + k] | (last - (uint64_t)indices[i + k]);
-    }
-    for (; i < count; i++) signs[0] |= (uint64_t)indices[i] | (last - (uint64_t)indices[i]);
-    return (signs[0] | signs[1] | signs[2] | signs[3]) >> 63 == 0;
+    uint64_t largest = 0;
+    simd.isa.typed->fold_rows[TN_U64][FOLD_MAX](&largest, indices, 0, 1, count);
+    return largest < (uint64_t)size;
 }
 
 static void scatter_run(const void *context, const int64_t *offsets, const int64_t *steps,

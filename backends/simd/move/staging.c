@@ -32,9 +32,9 @@ tn_operand remap_input(const tn_job *job, scratch *memory) {
     const tn_operand *in = job->inputs[0], *out = job->outputs[0];
     int last = in->shape.rank - 1;
     while (last > 0 && in->shape.size[last] == 1) last--;
-    const bool crosses = last > 0 && in->strides[last] > MAX_WINDOWS &&
-                         out->flags & TN_OPERAND_CONTIGUOUS && numel(in) >= GRAIN &&
-                         numel(in) <= 4 * numel(out);
+    const bool crosses =
+        last > 0 && in->strides[last] > (element_bytes(in) == 1 ? 1 : MAX_WINDOWS) &&
+        out->flags & TN_OPERAND_CONTIGUOUS && numel(in) >= GRAIN && numel(in) <= 4 * numel(out);
     return crosses ? staged_operand(in, NULL, memory) : *in;
 }
 

@@ -50,7 +50,7 @@ INLINE void transpose_thin(char *out, int64_t out_step, const char *in, int64_t 
     for (int64_t line = 0; line < lines; line++) {
         char *to = out + line * (is_tall ? out_step : bytes);
         const char *from = in + line * (is_tall ? bytes : in_step);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (int64_t i = 0; i < length; i++)
             memcpy(to + i * to_step, from + i * from_step, (size_t)bytes);
     }

@@ -144,7 +144,7 @@ MOVERS(8)
 MOVERS(16)
 MOVERS(32)
 MOVERS(64)
-MOVER(add_bool, uint8_t, *element = *element || *value)
+MOVER(add_bool, uint8_t, *element = (*element | *value) != 0)
 MOVER(add_f32, float, *element += *value)
 MOVER(add_f64, double, *element += *value)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -18,6 +18,17 @@ static tn_status run_expression(const tn_job *job, const tn_elementwise *f, doub
     return tn_fail(job->scope, TN_ERROR_ARGUMENT, "an integer is divided by zero");
 }
 
+enum { SPREAD_BYTES = 8192 };
+
+/* The operand's `count` elements side by side: where they lie, or in `buffer` if they are all one.
+ * Otherwise NULL. */
+static inline const void *side_by_side(const tn_operand *x, int64_t count, void *buffer) {
+    if (x->flags & TN_OPERAND_CONTIGUOUS) return x->data;
+    if (count << size_shift(x->dtype) > SPREAD_BYTES || !has_one_value(x)) return NULL;
+    simd.isa.typed->spread[size_shift(x->dtype)](buffer, x->data, 0, 1, count);
+    return buffer;
+}
+
 /* A small call that is one micro-kernel goes straight to it. */
 static inline tn_status run_function(const tn_job *job, const tn_elementwise *f) {
     const tn_operand *a = job->inputs[0], *b = job->inputs[job->input_count - 1];
@@ -25,10 +36,13 @@ static inline tn_status run_function(const tn_job *job, const tn_elementwise *f)
     const map_kind kind = function_maps[f->kind];
     const int64_t count = numel(out);
     map_kernel *kernel = kind == MAP_copy || kind == MAP_pow ? NULL : map_for(job->dtype, kind);
-    if (!kernel || !(a->flags & b->flags & TN_OPERAND_CONTIGUOUS) || a->dtype != job->dtype ||
+    if (!kernel || !((a->flags | b->flags) & TN_OPERAND_CONTIGUOUS) || a->dtype != job->dtype ||
         b->dtype != job->dtype || count > (kind < MAP_fmod ? GRAIN : GRAIN / 4))
         return run_expression(job, f, 1);
-    kernel(out->data, a->data, b->data, count, f->p, f->q);
+    _Alignas(64) char buffer[SPREAD_BYTES + 64];
+    const void *first = side_by_side(a, count, buffer), *second = side_by_side(b, count, buffer);
+    if (!first || !second) return run_expression(job, f, 1);
+    kernel(out->data, first, second, count, f->p, f->q);
     return TN_OK;
 }
 

@@ -16,6 +16,7 @@ static inline quant_params quant_params_of(const tn_elementwise *f, tn_dtype dty
  * at the end for this backend's own. */
 enum { MAX_FUNCTIONS = 256 };
 #define FUNCTION_MATCHES ((tn_elementwise_kind)(TN_ELEMENTWISE_WHERE + 50))
+#define FUNCTION_NAN_TO_ZERO ((tn_elementwise_kind)(TN_ELEMENTWISE_WHERE + 51))
 extern const uint8_t function_maps[MAX_FUNCTIONS];
 
 /* Whether a function is one map from f32 to f32. */

@@ -4,6 +4,8 @@
 /* SCALE is the weight over the deviation, where that is smaller than the input. */
 enum { INPUT, OUTPUT, WEIGHT, BIAS, MEAN, VARIANCE, SCALE };
 
+enum { LONG_PLANE = 128 }; /* elements that are worth a micro-kernel's call */
+
 static const tn_operand *input_or_null(const tn_job *job, int index) {
     return index < job->input_count ? job->inputs[index] : NULL;
 }
@@ -22,7 +24,7 @@ static void add_staged(slab *s, const tn_operand *given) {
 /* The variant is whether the mean is subtracted. */
 static void lay_out_trailing(slab *s) {
     const tn_job *job = s->job;
-    slab_start(s, job->inputs[0],
+    slab_start(s, slab_input(s, 0, 1),
                UINT32_MAX << (job->inputs[0]->shape.rank - tn_job_int(job, "dims")));
     slab_add(s, job->outputs[0]);
     add_staged(s, job->inputs[1]);
@@ -99,7 +101,7 @@ static void apply_scale(const slab *s) {
     tn_walk walk;
     tn_walk_broadcast(&walk, operands[0], operands + 1, 4);
     const int64_t *inner = walk.stride[walk.rank - 1];
-    if (walk.size[walk.rank - 1] >= 128 && inner[0] == 1 && inner[1] == 1 &&
+    if (walk.size[walk.rank - 1] >= LONG_PLANE && inner[0] == 1 && inner[1] == 1 &&
         !(inner[2] | inner[3] | inner[4])) {
         for_each_run(s->sharing, &walk, 1, scale_run, operands);
         return;
@@ -137,7 +139,12 @@ static void normalize(const slab *s) {
 
 static void measure_and_normalize(const slab *s) {
     const tn_operand *o = s->operands;
-    if (o[MEAN].dtype) reduce_operand(s, FOLD_SUM, &o[INPUT], (double)s->length, &o[MEAN]);
+    const bool repeats_means = o[MEAN].dtype && numel(&o[MEAN]) > numel(&o[VARIANCE]);
+    if (o[MEAN].dtype) {
+        reduce_operand(s, FOLD_SUM, &o[INPUT], (double)s->length,
+                       &o[repeats_means ? VARIANCE : MEAN]);
+    }
+    if (repeats_means) cast_operand(s->sharing, &o[MEAN], &o[VARIANCE]);
     reduce_squares(s, &o[MEAN], (double)s->length, &o[VARIANCE]);
     normalize(s);
 }
@@ -165,7 +172,7 @@ static void add_per_channel(slab *s, const tn_operand *vector) {
 static void lay_out_batch_norm(slab *s) {
     enum { GIVEN_MEAN = 1, GIVEN_VARIANCE, GIVEN_WEIGHT, GIVEN_BIAS };
     static const int order[] = {GIVEN_WEIGHT, GIVEN_BIAS, GIVEN_MEAN, GIVEN_VARIANCE};
-    slab_start(s, s->job->inputs[0], ~2U);
+    slab_start(s, slab_input(s, 0, LONG_PLANE), ~2U);
     slab_add(s, s->job->outputs[0]);
     for (int i = 0; i < 4; i++) add_per_channel(s, s->job->inputs[order[i]]);
     slab_add_statistic(s, widened(s->job->dtype));
@@ -191,13 +198,18 @@ static tn_operand grouped(const tn_job *job, const tn_operand *x, int dim) {
 
 static void lay_out_groups(slab *s) {
     const tn_job *job = s->job;
-    const tn_operand views[] = {grouped(job, job->inputs[0], 1), grouped(job, job->outputs[0], 1),
-                                grouped(job, job->inputs[1], 0), grouped(job, job->inputs[2], 0)};
+    const tn_operand views[] = {grouped(job, slab_input(s, 0, LONG_PLANE), 1),
+                                grouped(job, job->outputs[0], 1), grouped(job, job->inputs[1], 0),
+                                grouped(job, job->inputs[2], 0)};
     slab_start(s, &views[INPUT], ~3U);
     for (int i = OUTPUT; i <= BIAS; i++) slab_add(s, &views[i]);
-    for (int i = MEAN; i <= VARIANCE; i++) slab_add_statistic(s, widened(job->dtype));
-    s->reduced = ~7U; /* each channel has a scale */
-    slab_add_statistic(s, widened(job->dtype));
+
+    /* Each channel has a scale. Where channels are innermost, each has a copy of its mean too, so
+     * that a pixel is one run in all operands. */
+    for (int i = MEAN; i <= SCALE; i++) {
+        s->reduced = i == SCALE || (i == MEAN && views[INPUT].strides[2] == 1) ? ~7U : ~3U;
+        slab_add_statistic(s, widened(job->dtype));
+    }
     s->reduced = ~3U;
 }
 

@@ -95,22 +95,16 @@ static void run_norm(const slab *s) {
     formula_run(s->sharing, &f, &s->operands[RESULT]);
 }
 
-static int load_is_number(formula *f, const slab *s, int *x) {
-    *x = load_input(f, s);
-    return formula_binary(f, TN_ELEMENTWISE_EQ, *x, *x);
-}
-
 /* The variant is whether it is a mean. */
 static void skipping_passes(const slab *s) {
     const tn_operand *total = &s->operands[FIRST], *count = &s->operands[SECOND];
     formula f;
-    int x;
-    const int is_number = load_is_number(&f, s, &x);
-    formula_where(&f, is_number, x, formula_number(&f, x, 0));
+    formula_unary(&f, FUNCTION_NAN_TO_ZERO, load_input(&f, s));
     reduce(s, FOLD_SUM, &f, 1, slab_variant(s) ? total : &s->operands[RESULT]);
     if (!slab_variant(s)) return;
 
-    formula_cast(&f, load_is_number(&f, s, &x), count->dtype);
+    const int x = load_input(&f, s);
+    formula_cast(&f, formula_binary(&f, TN_ELEMENTWISE_EQ, x, x), count->dtype);
     reduce(s, FOLD_SUM, &f, 1, count);
     formula_start(&f);
     formula_with(&f, TN_ELEMENTWISE_DIV, formula_load(&f, total), count);

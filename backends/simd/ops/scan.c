@@ -4,9 +4,11 @@
  * items are few and long, each is split into pieces, which start from the totals of those before.
  */
 #include "backends/simd/elementwise/evaluate.h"
+#include "backends/simd/elementwise/formula.h"
 #include "backends/simd/ops/rows.h"
 
 enum { TILE_ELEMENTS = 1024, MIN_COLUMNS = 16, ENOUGH_TASKS = 16, PIECE_ELEMENTS = 1 << 16 };
+enum { SHORT_LINE = 16 }; /* the processor overlaps such lines by itself */
 enum { OUT, IN };
 
 typedef union number {
@@ -16,8 +18,9 @@ typedef union number {
 
 typedef struct scan {
     const tn_job *job;
-    program program; /* widens the input */
-    bool multiplies, by_rows;
+    const tn_operand *in; /* the input, or the output once the input has been copied there */
+    program program;      /* widens the input */
+    bool multiplies, by_rows, sums_in_one_pass;
     tn_walk stack;
     int64_t lanes, length, lane_strides[TN_WALK_OPERANDS], run_strides[2];
     int64_t width, blocks, stretch, pieces;
@@ -50,10 +53,13 @@ typedef struct lines {
 /* Four lines go together, which hides each one's latency. The last is repeated to make up four. */
 #define DEFINE_SCAN(name, TYPE, field, OPERATOR)                                                   \
     static void name(number *y, const number *x, lines l, number *totals) {                        \
-        if (l.count == 1) {                                                                        \
-            TYPE total = totals->field;                                                            \
-            for (int64_t i = 0; i < l.length; i++) y[i].field = total = total OPERATOR x[i].field; \
-            totals->field = total;                                                                 \
+        if (l.count == 1 || (l.spacing == 1 && l.length <= SHORT_LINE)) {                          \
+            for (int64_t line = 0; line < l.count; line++, x += l.apart, y += l.apart) {           \
+                TYPE total = totals[line].field;                                                   \
+                for (int64_t i = 0; i < l.length; i++)                                             \
+                    y[i].field = total = total OPERATOR x[i].field;                                \
+                totals[line].field = total;                                                        \
+            }                                                                                      \
             return;                                                                                \
         }                                                                                          \
         for (int64_t first = 0; first < l.count; first += 4) {                                     \
@@ -62,8 +68,8 @@ typedef struct lines {
             FOUR_TIMES starts[k] = min(first + k, l.count - 1) * l.apart;                          \
             FOUR_TIMES running[k] = totals[min(first + k, l.count - 1)].field;                     \
             for (int64_t at = 0; at < l.length * l.spacing; at += l.spacing) {                     \
-                FOUR_TIMES y[starts[k] + at].field = running[k] =                                  \
-                    running[k] OPERATOR x[starts[k] + at].field;                                   \
+                FOUR_TIMES running[k] = running[k] OPERATOR x[starts[k] + at].field;               \
+                FOUR_TIMES y[starts[k] + at].field = running[k];                                   \
             }                                                                                      \
             FOUR_TIMES totals[min(first + k, l.count - 1)].field = running[k];                     \
         }                                                                                          \
@@ -79,7 +85,7 @@ static map_kernel *combiner(const scan *s) {
     return map_for(s->program.dtype, s->multiplies ? MAP_mul : MAP_add);
 }
 
-/* `y` is not `x`. */
+/* `y` may be `x`. */
 static void scan_tile(const scan *s, number *y, const number *x, const tile *t, number *totals) {
     const int64_t rows = t->rows, columns = t->columns;
     const lines l =
@@ -147,7 +153,12 @@ static void scan_piece(const scan *s, evaluator *ev, int64_t index, number *tota
                                                            lanes, length);
             continue;
         }
-        if (stores)
+        if (stores && s->sums_in_one_pass)
+            simd.isa.typed->running_sums((float *)s->job->outputs[0]->data + offsets[OUT],
+                                         s->run_strides[OUT],
+                                         (const float *)s->in->data + offsets[IN],
+                                         s->run_strides[IN], &totals->real, length, lanes);
+        else if (stores)
             store_tile(s, evaluate(ev, &t, NULL), &t, totals, offsets[OUT]);
         else
             scan_tile(s, x, evaluate(ev, &t, NULL), &t, totals);
@@ -156,16 +167,15 @@ static void scan_piece(const scan *s, evaluator *ev, int64_t index, number *tota
 
 static void scan_pieces(const scan *s, int64_t first, int64_t end, bool stores) {
     evaluator ev;
-    evaluator_start(&ev, &s->program, (const void *[]){s->job->inputs[0]->data},
-                    s->width * s->stretch);
-    _Alignas(64) number totals[TILE_ELEMENTS + 8];
+    evaluator_start(&ev, &s->program, (const void *[]){s->in->data}, s->width * s->stretch);
+    _Alignas(64) number totals[TILE_ELEMENTS + MAX_LANES];
     for (; first < end; first++) {
         const size_t bytes = (size_t)s->width * sizeof *totals;
         const bool continues = stores && first % s->pieces > 0;
         if (continues)
             memcpy(totals, s->starts + (first - 1) * s->width, bytes);
         else
-            fill_identity(s, totals, s->width);
+            fill_identity(s, totals, round_up(s->width, MAX_LANES));
         scan_piece(s, &ev, first, totals, stores);
         if (!stores) memcpy(s->starts + first * s->width, totals, bytes);
     }
@@ -178,8 +188,19 @@ static void scan_range(const void *context, int64_t first, int64_t end) {
     scan_pieces(context, first, end, true);
 }
 
+/* Whether the input is contiguous across the output's long rows. Tiles of a scan are too flat to
+ * transpose well. */
+static bool is_transposed(const tn_operand *in, const tn_operand *out) {
+    if (in->flags & out->flags & TN_OPERAND_CONTIGUOUS) return false;
+    tn_walk walk;
+    tn_walk_broadcast(&walk, out, &in, 1);
+    const int last = walk.rank - 1;
+    return walk.stride[last][IN] > 2 && walk.size[last] >= MIN_COLUMNS;
+}
+
 static void lay_out(scan *s, const tn_job *job, scratch *memory) {
-    const tn_operand *in = job->inputs[0], *out = job->outputs[0];
+    const tn_operand *out = job->outputs[0];
+    const tn_operand *in = s->in = is_transposed(job->inputs[0], out) ? out : job->inputs[0];
     const int rank = in->shape.rank, dim = dim_attribute(job, rank);
     tn_dims others = in->shape;
     others.size[dim] = 1;
@@ -203,6 +224,8 @@ static void lay_out(scan *s, const tn_job *job, scratch *memory) {
                          : 1;
     }
     s->blocks = divide_up(s->lanes, s->width);
+    s->sums_in_one_pass = !s->by_rows && !s->multiplies && s->width >= MIN_COLUMNS &&
+                          s->lane_strides[IN] == 1 && in->dtype == TN_F32 && out->dtype == TN_F32;
 
     /* A product of floats keeps its order, which decides where it overflows. */
     const int64_t items = s->stack.total * s->blocks;
@@ -210,6 +233,7 @@ static void lay_out(scan *s, const tn_job *job, scratch *memory) {
     s->pieces =
         splits ? max(1, min(ENOUGH_TASKS, min(s->length, s->length * s->width / PIECE_ELEMENTS)))
                : 1;
+    if (s->pieces < 4) s->pieces = 1; /* the pass that finds the totals would cost what it gains */
     s->starts = s->pieces > 1 ? scratch_take(memory, 2 * s->pieces * s->width) : NULL;
 }
 
@@ -225,9 +249,10 @@ static tn_status run_scan(tn_job *job) {
     scan s;
     scratch memory = scratch_of(job);
     lay_out(&s, job, &memory);
+    if (s.in != job->inputs[0]) cast_operand(job, s.in, job->inputs[0]);
     tn_expression e;
     tn_expression_init(&e);
-    tn_expression_input(&e, job->inputs[0]->dtype);
+    tn_expression_input(&e, s.in->dtype);
     program_compile(&s.program, &e, NULL, is_floating(job->dtype) ? TN_F64 : TN_I64);
 
     const int64_t tasks = s.stack.total * s.blocks * s.pieces,

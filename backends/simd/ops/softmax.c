@@ -5,7 +5,7 @@
 enum { INPUT, OUTPUT, PEAK, TOTAL, REST };
 
 static void lay_out_softmax(slab *s) {
-    slab_start(s, s->job->inputs[0], named_dim(s->job));
+    slab_start(s, slab_input(s, 0, 1), named_dim(s->job));
     slab_add(s, s->job->outputs[0]);
     if (has_whole_lines(s)) return;
     for (int i = PEAK; i <= REST; i++) slab_add_statistic(s, widened(s->job->dtype));
@@ -116,8 +116,42 @@ enum { GRADIENT = OUTPUT + 1, SUM };
 static void lay_out_backward(slab *s) {
     slab_start(s, s->job->inputs[1], named_dim(s->job));
     slab_add(s, s->job->outputs[0]);
-    slab_add(s, s->job->inputs[0]);
-    slab_add_statistic(s, widened(s->job->dtype));
+    slab_add(s, slab_input(s, 0, 1));
+    if (!has_whole_line_pairs(s)) slab_add_statistic(s, widened(s->job->dtype));
+}
+
+static void backward_lines(const line_block *b, const void *context) {
+    (void)context;
+    line_block gradients = *b;
+    line_pass *g = &gradients.pass, y = b->pass;
+    g->in = b->paired;
+    g->in_stride = b->paired_stride;
+    per_line sums;
+    if (!tn_job_int(b->slab->job, "log")) {
+        fill_per_line(b, &sums, 0);
+        g->weight = y.in;
+        g->weight_stride = y.in_stride;
+        g->totals = &sums;
+        b->kernels->sum_squares(g);
+        g->centres = &sums;
+        b->kernels->scale(g);
+        return;
+    }
+    _Alignas(64) double powers[STRETCH];
+    fold_lines(&gradients, FOLD_SUM, &sums);
+    map_per_line(b, MAP_neg, &sums, 0, 0);
+    const bool is_dense = y.in_stride == y.columns;
+    for (int64_t r = 0; r < (is_dense ? 1 : y.rows); r++) {
+        b->kernels->map[MAP_exp](element_at(powers, b->dtype, r * y.columns),
+                                 element_at(y.in, b->dtype, r * y.in_stride), NULL,
+                                 is_dense ? y.rows * y.columns : y.columns, 0, 0);
+    }
+    y.in = powers;
+    y.in_stride = y.columns;
+    y.scales = &sums;
+    y.bias = g->in;
+    y.bias_stride = g->in_stride;
+    b->kernels->scale(&y);
 }
 
 /* y (g - sum(g y)) or, of the logarithm, g - exp(y) sum(g). */
@@ -143,7 +177,12 @@ static void backward_passes(const slab *s) {
     formula_run(s->sharing, &f, &o[OUTPUT]);
 }
 
-static void run_backward(const slab *s) { for_each_slab(s, 4, backward_passes); }
+static void run_backward(const slab *s) {
+    if (s->operand_count == SUM)
+        for_each_line_pair(s, 2, backward_lines);
+    else
+        for_each_slab(s, 4, backward_passes);
+}
 
 const tn_kernel *const softmax_kernels[] = {
     SLAB_KERNEL("softmax_backward", TN_DTYPES_FLOAT, "dim log", lay_out_backward, run_backward, 0),

@@ -99,8 +99,10 @@ static void write_quantize(formula *f, const tn_operand *o) {
     formula_cast(f, y, TN_I32);
 }
 
+/* Only f64 holds any difference of two i32s. */
 static void write_dequantize(formula *f, const tn_operand *o) {
-    const tn_dtype dtype = o[INPUT].dtype == TN_I32 ? TN_F64 : widened(o[OUTPUT].dtype);
+    const bool is_wide = o[INPUT].dtype == TN_I32 && tn_operand_present(&o[ZERO_POINT]);
+    const tn_dtype dtype = is_wide ? TN_F64 : widened(o[OUTPUT].dtype);
     const int x =
         formula_with(f, TN_ELEMENTWISE_SUB, formula_load_as(f, &o[INPUT], dtype), &o[ZERO_POINT]);
     formula_with(f, TN_ELEMENTWISE_MUL, x, &o[SCALE]);
@@ -130,7 +132,17 @@ static tn_operand in_blocks(const tn_job *job, int index, int64_t first, int64_t
     return split;
 }
 
-static void convert(const tn_job *job, const tn_operand *o) {
+/* ONNX gives an i32 no other zero point. */
+static bool is_zero_i32(const tn_operand *x) {
+    if (x->dtype != TN_I32 || !(x->flags & TN_OPERAND_CONTIGUOUS)) return false;
+    uint32_t largest = 0;
+    simd.isa.typed->fold_rows[TN_U32][FOLD_MAX](&largest, x->data, 0, 1, numel(x));
+    return largest == 0;
+}
+
+static void convert(const tn_job *job, tn_operand *o) {
+    if (o[INPUT].dtype == TN_I32 && is_zero_i32(job->inputs[2]))
+        o[ZERO_POINT].flags = TN_OPERAND_ABSENT;
     if (convert_runs(job, o)) return;
     formula f;
     formula_start(&f);

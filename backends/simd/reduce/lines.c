@@ -3,19 +3,19 @@
 
 enum {
     BLOCK_BYTES = 16384,
-    STRETCH = 4096,
     MAX_WIDENED = 8192,  /* the longest line of halves */
     MAX_ALONE = 1 << 15, /* the longest that is not worth sharing between threads, */
     ENOUGH_LINES = 8,    /* unless there are so many, */
     MAX_LENGTH = 1 << 19 /* and they fit the cache */
 };
 
-enum { OUT, IN, LINE };
+enum { OUT, IN, LINE, PAIRED };
 
 typedef struct line_work {
     const slab *slab;
     void (*visit)(const line_block *b, const void *context);
     const void *context;
+    const tn_operand *paired; /* or NULL */
     tn_walk stack;
     int64_t rows, row_strides[TN_WALK_OPERANDS], block_rows, blocks;
 } line_work;
@@ -59,12 +59,18 @@ static void convert_lines(void *out, tn_dtype out_dtype, int64_t out_stride, con
 }
 
 static void visit_widened(const line_work *work, line_block b, tn_dtype dtype) {
-    _Alignas(64) float wide[MAX_WIDENED];
+    _Alignas(64) float wide[MAX_WIDENED], paired[MAX_WIDENED];
     const line_pass given = b.pass;
     b.pass.in = b.pass.out = wide;
     b.pass.in_stride = b.pass.out_stride = given.columns;
     convert_lines(wide, TN_F32, given.columns, given.in, dtype, given.in_stride, given.rows,
                   given.columns);
+    if (work->paired) {
+        convert_lines(paired, TN_F32, given.columns, b.paired, dtype, b.paired_stride, given.rows,
+                      given.columns);
+        b.paired = paired;
+        b.paired_stride = given.columns;
+    }
     work->visit(&b, work->context);
     convert_lines(given.out, dtype, given.out_stride, wide, TN_F32, given.columns, given.rows,
                   given.columns);
@@ -79,7 +85,8 @@ static void visit_blocks(const void *context, int64_t first, int64_t end) {
                     real_kernels_for(dtype),
                     {.in_stride = work->row_strides[IN],
                      .out_stride = work->row_strides[OUT],
-                     .columns = s->length}};
+                     .columns = s->length},
+                    .paired_stride = work->row_strides[PAIRED]};
     tn_cursor at;
     tn_walk_seek(&work->stack, &at, first / work->blocks);
     for (int64_t row = first % work->blocks * work->block_rows; first < end; first++) {
@@ -87,6 +94,9 @@ static void visit_blocks(const void *context, int64_t first, int64_t end) {
         b.pass.in = element_at(s->operands[0].data, dtype, at.offset[IN] + row * b.pass.in_stride);
         b.pass.out =
             element_at(s->operands[1].data, dtype, at.offset[OUT] + row * b.pass.out_stride);
+        if (work->paired)
+            b.paired =
+                element_at(work->paired->data, dtype, at.offset[PAIRED] + row * b.paired_stride);
         if (is_half(dtype))
             visit_widened(work, b, dtype);
         else
@@ -99,31 +109,40 @@ static void visit_blocks(const void *context, int64_t first, int64_t end) {
 }
 
 /* Takes the innermost dimension out of the stack, and gives whether it is the whole line. */
-static bool stack_lines(tn_walk *stack, const slab *s) {
+static bool stack_lines(tn_walk *stack, const slab *s, const tn_operand *paired) {
     const tn_operand *in = &s->operands[0], *out = &s->operands[1];
     int64_t along_line[TN_MAX_RANK], strides[TN_WALK_OPERANDS];
     for (int d = 0; d < in->shape.rank; d++)
         along_line[d] = s->reduced >> d & 1 ? out->strides[d] : 0;
-    tn_walk_init(stack, in->shape.rank, in->shape.size, 3,
-                 (const int64_t *[]){out->strides, in->strides, along_line});
+    tn_walk_init(stack, in->shape.rank, in->shape.size, 4,
+                 (const int64_t *[]){out->strides, in->strides, along_line,
+                                     (paired ? paired : in)->strides});
     return take_dim(stack, stack->rank - 1, strides) == s->length && strides[IN] == 1 &&
-           strides[LINE] == 1;
+           strides[LINE] == 1 && strides[PAIRED] == 1;
 }
 
 bool has_whole_lines(const slab *s) {
     tn_walk stack;
-    if (!stack_lines(&stack, s)) return false;
+    if (!stack_lines(&stack, s, NULL)) return false;
     if (2 * s->length < simd.isa.lanes && stack.total > MAX_LINES) return false; /* idle lanes */
     if (is_half(s->operands[0].dtype)) return s->length <= MAX_WIDENED;
     return s->length <= (stack.total < ENOUGH_LINES ? MAX_ALONE : MAX_LENGTH);
 }
 
-void for_each_line_block(const slab *s, int64_t cost,
-                         void (*visit)(const line_block *b, const void *context),
-                         const void *context) {
+bool has_whole_line_pairs(const slab *s) {
+    tn_walk stack;
+    return stack_lines(&stack, s, &s->operands[2]) &&
+           s->operands[2].dtype == s->operands[0].dtype && s->length >= MAX_LANES &&
+           s->length <= STRETCH;
+}
+
+static void share_lines(const slab *s, const tn_operand *paired, int64_t cost,
+                        void (*visit)(const line_block *b, const void *context),
+                        const void *context) {
     const tn_operand *in = &s->operands[0];
     line_work work;
-    stack_lines(&work.stack, s);
+    stack_lines(&work.stack, s, paired);
+    work.paired = paired;
     const int64_t length = s->length, lines = work.stack.total;
     work.slab = s;
     work.visit = visit;
@@ -135,4 +154,15 @@ void for_each_line_block(const slab *s, int64_t cost,
     work.blocks = divide_up(work.rows, work.block_rows);
     const int64_t blocks = work.stack.total * work.blocks;
     for_each_range(s->sharing, blocks, lines * length / blocks * cost, visit_blocks, &work);
+}
+
+void for_each_line_block(const slab *s, int64_t cost,
+                         void (*visit)(const line_block *b, const void *context),
+                         const void *context) {
+    share_lines(s, NULL, cost, visit, context);
+}
+
+void for_each_line_pair(const slab *s, int64_t cost,
+                        void (*visit)(const line_block *b, const void *context)) {
+    share_lines(s, &s->operands[2], cost, visit, NULL);
 }

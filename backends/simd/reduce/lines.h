@@ -5,7 +5,7 @@
 
 #include "backends/simd/reduce/slab.h"
 
-enum { MAX_LINES = 64 };
+enum { MAX_LINES = 64, STRETCH = 4096 };
 
 /* One number for each line of a block, in its dtype. */
 typedef struct per_line {
@@ -18,6 +18,8 @@ typedef struct line_block {
     tn_dtype dtype;
     const real_kernels *kernels;
     line_pass pass;
+    const void *paired; /* the same lines of the third operand, for for_each_line_pair */
+    int64_t paired_stride;
 } line_block;
 
 /* Whether the lines are contiguous in both, and short or many enough to share out whole. */
@@ -27,6 +29,11 @@ bool has_whole_lines(const slab *s);
 void for_each_line_block(const slab *s, int64_t cost,
                          void (*visit)(const line_block *b, const void *context),
                          const void *context);
+
+/* The same two for a slab whose third operand is a second input, with lines of at most STRETCH. */
+bool has_whole_line_pairs(const slab *s);
+void for_each_line_pair(const slab *s, int64_t cost,
+                        void (*visit)(const line_block *b, const void *context));
 
 /* The numbers that are worked on for a block's lines, which spares the maps their tails. */
 static inline int64_t whole_vectors(const line_block *b) {

@@ -14,6 +14,8 @@ enum {
     DIRECT_ROWS = 8,   /* of a tile that is folded by columns where it lies */
     NARROW = 64,       /* up to so many lanes, */
     SIDE_BY_SIDE = 16, /* so many rows are folded as one */
+    SHORT_RUN = 8,     /* up to this length, rows are transposed, to be folded by columns */
+    MAX_SPAN = 128,
     CASCADE_LEVELS = 4,
     CASCADE_RADIX = 16,
     ENOUGH_TASKS = 32,
@@ -40,6 +42,7 @@ typedef struct reduction {
     int64_t width, blocks;      /* the lanes of an item, and the items along the lanes */
     int64_t stretch, stretches; /* likewise a tile's part of the run */
     int64_t copies;             /* of each lane's total, for rows that are folded side by side */
+    int64_t span;               /* adjacent lanes that make one output */
     int64_t pieces;
 } reduction;
 
@@ -56,16 +59,24 @@ static void fold_columns(const reduction *r, void *totals, const void *x, int64_
             real_kernels_for(r->dtype)->fold_columns[r->kind](totals, x, stride, rows, columns);
         return;
     }
-    for (int64_t i = 0; i < rows; i++)
-        r->combine(totals, totals, element_at(x, r->dtype, i * stride), columns, 0, 0);
+    /* Whole vectors spare the maps their tails, and reach no further than the next row does. */
+    const int64_t lanes = simd.isa.lanes * 4 >> size_shift(r->dtype);
+    const int64_t whole = (columns + lanes - 1) & -lanes;
+    for (int64_t i = 0; i < rows; i++) {
+        r->combine(totals, totals, element_at(x, r->dtype, i * stride),
+                   i + 1 < rows && whole <= stride + columns ? whole : columns, 0, 0);
+    }
+}
+
+static fold_kernel *row_fold(const reduction *r) {
+    return is_real(r->dtype) ? real_kernels_for(r->dtype)->fold_rows[r->kind]
+                             : simd.isa.typed->fold_rows[r->dtype][r->kind];
 }
 
 static void fold_tile(const reduction *r, void *totals, const void *x, int64_t stride,
                       const tile *t) {
     if (r->by_rows) {
-        fold_kernel *const *folds = is_real(r->dtype) ? real_kernels_for(r->dtype)->fold_rows
-                                                      : simd.isa.typed->fold_rows[r->dtype];
-        folds[r->kind](totals, x, stride, t->rows, t->columns);
+        row_fold(r)(totals, x, stride, t->rows, t->columns);
         return;
     }
     const int64_t whole = t->rows / r->copies, rest = t->rows - whole * r->copies;
@@ -88,11 +99,26 @@ static int64_t find_in_row(const uint8_t *row, int64_t count, bool last) {
     return place;
 }
 
+/* For a tile with the whole run in its few rows, so that each column has a true bool. */
+static void find_in_columns(int64_t *places, const uint8_t *hits, const tile *t, bool last) {
+    _Alignas(64) uint8_t found[TOTALS_BYTES / 8 + 64], number[TOTALS_BYTES / 8 + 64];
+    for (int64_t i = 0; i < t->rows; i++) {
+        const uint8_t row = (uint8_t)(last ? i : t->rows - 1 - i);
+        simd.isa.typed->spread[0](i ? number : found, &row, 0, 1, t->columns);
+        if (i) simd.isa.typed->select[0](found, hits + row * t->columns, number, found, t->columns);
+    }
+    convert_elements(places, TN_I64, found, TN_U8, t->columns);
+}
+
 /* Notes the places of a tile's true bools, whose run starts at `start`. Gives how many lanes have
  * got their first. */
 static int64_t find_in_tile(const reduction *r, int64_t *places, const uint8_t *hits, const tile *t,
                             int64_t start) {
     const bool last = r->kind == FOLD_LAST;
+    if (!r->by_rows && t->rows == r->run && t->rows <= SHORT_RUN) {
+        find_in_columns(places, hits, t, last);
+        return t->columns;
+    }
     int64_t found = 0;
     for (int64_t lane = 0; r->by_rows && lane < t->rows; lane++) {
         const int64_t place = find_in_row(hits + lane * t->columns, t->columns, last);
@@ -181,7 +207,9 @@ static int64_t locate(const reduction *r, int64_t item, tn_cursor *at) {
     const int64_t outer = r->blocks == 1 ? item : item / r->blocks,
                   lane = (item - outer * r->blocks) * r->width;
     tn_walk_seek(&r->kept, at, outer);
-    for (int i = 0; i < r->kept.operand_count; i++) at->offset[i] += lane * r->lane_strides[i];
+    const int last = r->kept.operand_count - 1;
+    for (int i = 0; i < last; i++) at->offset[i] += lane * r->lane_strides[i];
+    at->offset[last] += (r->span > 1 ? lane / r->span : lane) * r->lane_strides[last];
     return min(r->width, r->lanes - lane);
 }
 
@@ -191,6 +219,12 @@ static void store(const reduction *r, void *totals, void *spare, const tn_cursor
     const int last = r->kept.operand_count - 1;
     const tn_dtype dtype = r->out->dtype;
     void *out = element_at(r->out->data, dtype, at->offset[last]);
+    if (r->span > 1) {
+        lanes /= r->span;
+        fill(r, spare, lanes);
+        row_fold(r)(spare, totals, r->span, lanes, r->span);
+        memcpy(totals, spare, (size_t)lanes << size_shift(r->dtype));
+    }
     if (r->divisor != 1) {
         uint64_t divisor;
         tn_convert(&divisor, r->dtype, &r->divisor, TN_F64, 1);
@@ -275,6 +309,27 @@ static int64_t take_line(tn_walk *walk, int64_t *strides, bool longest) {
     return take_dim(walk, dim, strides);
 }
 
+/* Where the innermost of several reduced dimensions is short, as within a group of channels or
+ * between gaps, its elements become lanes, and are folded last. The kept dimension outside it joins
+ * them if it continues them in every input. */
+static bool take_span(reduction *r) {
+    const int inner = r->reduced.rank - 1, outer = r->kept.rank - 1;
+    const int out = r->kept.operand_count - 1;
+    const int64_t span = r->reduced.size[inner];
+    if (!r->by_rows || span > MAX_SPAN || r->reduced.total < 4 * SIDE_BY_SIDE * span) return false;
+    r->lanes = r->span = take_dim(&r->reduced, inner, r->lane_strides);
+    r->run = take_line(&r->reduced, r->run_strides, false);
+    r->by_rows = false;
+    bool continues = true;
+    for (int i = 0; i < out; i++)
+        continues &= r->kept.stride[outer][i] == span * r->lane_strides[i];
+    if (!continues) return true;
+    r->lanes *= r->kept.size[outer];
+    r->lane_strides[out] = r->kept.stride[outer][out];
+    tn_walk_remove(&r->kept, outer);
+    return true;
+}
+
 static void split_walk(reduction *r, const tn_walk *all) {
     const int out = all->operand_count - 1;
     r->by_rows = false;
@@ -288,12 +343,16 @@ static void split_walk(reduction *r, const tn_walk *all) {
         }
     }
 
+    r->span = 1;
+    if (take_span(r)) return;
+
     /* A tile of a few elements is not worth its calls, so a longer dimension is gathered. */
     const int64_t inner = r->kept.size[r->kept.rank - 1] * r->reduced.size[r->reduced.rank - 1];
     const bool is_tiny = inner < 64, has_short_lines = r->reduced.total < 64;
     r->lanes = take_line(&r->kept, r->lane_strides, is_tiny && has_short_lines);
     r->run = take_line(&r->reduced, r->run_strides, is_tiny && !has_short_lines);
     if (is_tiny) r->by_rows = r->lanes * r->run == inner ? r->by_rows : !has_short_lines;
+    if (r->run <= SHORT_RUN && r->lanes >= NARROW) r->by_rows = false;
 }
 
 /* `size` in parts of at most `limit`, which are about equal, and whole vectors where they can be.
@@ -319,10 +378,14 @@ static void choose_tiles(reduction *r) {
             r->lanes <= NARROW && r->run >= 4 * SIDE_BY_SIDE && !finds_places(r->kind);
         if (is_narrow && r->run_strides[0] != r->lanes) r->is_direct = false;
         const int64_t capacity = r->is_direct ? most_lanes : tile_capacity(p, TILE_BYTES);
-        r->width = even_part(r->lanes, min(most_lanes, capacity));
+        const bool takes_run = !r->is_direct && r->run <= SHORT_RUN &&
+                               (r->lane_strides[0] != 1 || finds_places(r->kind));
+        const int64_t room = takes_run ? capacity / r->run : capacity;
+        r->width = even_part(r->lanes, min(most_lanes, room < 64 ? room : room & -64));
+        r->width = max(r->width - r->width % r->span, r->span);
         while (is_narrow && r->width * r->copies * 2 <= min(capacity, SIDE_BY_SIDE * NARROW / 2))
             r->copies *= 2;
-        const bool is_short = r->width << p->widest_shift <= TILE_BYTES / 8;
+        const bool is_short = takes_run || r->width << p->widest_shift <= TILE_BYTES / 4;
         const int64_t rows = r->is_direct ? DIRECT_ROWS
                              : is_short   ? min(CHAIN, capacity / r->width / r->copies)
                                           : 1;

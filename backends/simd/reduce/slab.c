@@ -1,6 +1,8 @@
 /* Laying out a slab's operands, and cutting it into slabs that fit the cache. */
 #include "backends/simd/reduce/slab.h"
 
+#include "backends/simd/move/staging.h"
+
 enum {
     SLAB_ELEMENTS = 1 << 15,
     MAX_SLAB_ELEMENTS = 1 << 21, /* larger ones would leave even the last cache */
@@ -12,6 +14,7 @@ tn_status reshape_slab_kernel(tn_job *job) {
     slab s;
     s.job = job;
     s.memory = (scratch){0};
+    s.staged = NULL;
     if (job->outputs[0]->dtype == job->inputs[0]->dtype &&
         tn_dims_equal(&job->outputs[0]->shape, &job->inputs[0]->shape))
         order_output_like(job, job->inputs[0]->strides);
@@ -24,7 +27,9 @@ tn_status run_slab_kernel(tn_job *job) {
     slab s;
     s.job = job;
     s.memory = scratch_of(job);
+    s.staged = NULL;
     kernel->lay_out(&s);
+    if (s.staged) stage_operand(job, job->outputs[0], s.staged);
     kernel->run(&s);
     return TN_OK;
 }
@@ -49,6 +54,17 @@ static tn_operand *next_operand(slab *s, void *data, tn_dtype dtype) {
     own->flags = dtype ? 0 : TN_OPERAND_ABSENT;
     own->shape.rank = dtype ? s->operands[0].shape.rank : 0;
     return own;
+}
+
+const tn_operand *slab_input(slab *s, int input, int64_t least_run) {
+    const tn_operand *x = s->job->inputs[input], *out = s->job->outputs[0];
+    if (x->dtype != out->dtype || x->flags & out->flags & TN_OPERAND_CONTIGUOUS) return x;
+    tn_walk walk;
+    tn_walk_broadcast(&walk, out, &x, 1);
+    const int last = walk.rank - 1;
+    if (walk.stride[last][1] <= 1 && (last == 0 || walk.size[last] >= least_run)) return x;
+    s->staged = x;
+    return out;
 }
 
 void slab_start(slab *s, const tn_operand *x, uint32_t reduced) {

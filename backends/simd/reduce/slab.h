@@ -12,10 +12,11 @@ enum { SLAB_OPERANDS = 7 };
 /* All operands have the rank of the first, and broadcast to it. An absent one has no dtype. */
 typedef struct slab {
     const tn_job *job;
-    const tn_job *sharing; /* the job, or NULL if a pass must stay on this thread */
-    uint32_t reduced;      /* a bit for each dimension */
-    int64_t length;        /* the elements of a line: the product of those dimensions */
-    void *partials;        /* for a reduction that threads share */
+    const tn_job *sharing;    /* the job, or NULL if a pass must stay on this thread */
+    uint32_t reduced;         /* a bit for each dimension */
+    int64_t length;           /* the elements of a line: the product of those dimensions */
+    void *partials;           /* for a reduction that threads share */
+    const tn_operand *staged; /* NULL, or the input that is first copied to the output */
     scratch memory;
     int operand_count;
     tn_operand operands[SLAB_OPERANDS];
@@ -43,6 +44,11 @@ static inline int slab_variant(const slab *s) {
 /* Bits for the dimensions in the attribute "dims", or for all if it is empty; and for "dim". */
 uint32_t listed_dims(const tn_job *job);
 uint32_t named_dim(const tn_job *job);
+
+/* An input of the output's shape, for a kernel that can work in place. If it has no contiguous runs
+ * of `least_run` elements that the output has too, this gives the output, to which it is then
+ * copied once and not gathered in every pass. */
+const tn_operand *slab_input(slab *s, int input, int64_t least_run);
 
 /* Makes `x` the first operand. */
 void slab_start(slab *s, const tn_operand *x, uint32_t reduced);

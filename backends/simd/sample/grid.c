@@ -1,5 +1,5 @@
 /* grid_sample and its gradients. Pictures are channels-last here, so that a point's taps are found
- * once and each is a run of memory. */
+ * once and each is a run of memory. Only a lookup of the nearest pixels leaves them in planes. */
 #include "backends/simd/move/remap.h"
 
 enum { INPUT, GRID, GRADIENT };
@@ -10,6 +10,7 @@ typedef enum grid_pass { FORWARD, TO_INPUT, TO_GRID } grid_pass;
 typedef struct grid_work {
     const tn_job *job;
     grid_pass pass;
+    bool looks_up;
     tn_operand image, grid, gradient; /* for TO_INPUT, the image is the one being summed */
     grid_axis axes[MAX_AXES];         /* the innermost first, as in the grid */
     int rank, bytes, place_bytes;     /* the last is the width of coordinates and weights */
@@ -78,7 +79,13 @@ static void lay_out(grid_work *work, const tn_job *job, scratch *memory) {
         work->gradient = with_innermost(job->inputs[GRADIENT], 1, memory);
     }
     read_axes(work, job);
-    work->image = with_innermost(work->pass == TO_INPUT ? job->outputs[0] : in, 1, memory);
+    const bool is_cached =
+        work->channels <= 4 || numel(in) / max(in->shape.size[0], 1) * work->bytes <= simd.l2_bytes;
+    work->looks_up = work->pass == FORWARD && work->taps == 1 && is_cached && work->pixels > 0 &&
+                     job->outputs[0]->flags & TN_OPERAND_CONTIGUOUS;
+    work->image = work->looks_up
+                      ? in_order(in, NULL, memory)
+                      : with_innermost(work->pass == TO_INPUT ? job->outputs[0] : in, 1, memory);
     work->grid = with_innermost(grid, grid->shape.rank - 1, memory);
     work->blocks = divide_up(work->points, GRID_BLOCK);
     const int64_t batch = in->shape.size[0];
@@ -147,6 +154,28 @@ static char *pixel_of(const grid_work *work, const tn_operand *x, int64_t pixel)
     return (char *)x->data + pixel * work->channels * work->bytes;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` declares */
+#define LOOK_UP(type)                                                                              \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        const int32_t pixel = pixels[i], outside = pixel >> 31;                                    \
+        ((type *)out)[i] = ((const type *)in)[pixel & ~outside] & ~outside;                        \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static void look_up_planes(const grid_work *work, const int32_t *pixels, int64_t image,
+                           int64_t point, int64_t count) {
+    const tn_dtype dtype = work->image.dtype;
+    for (int64_t plane = image * work->channels; plane < (image + 1) * work->channels; plane++) {
+        const void *in = element_at(work->image.data, dtype, plane * work->pixels);
+        void *out = element_at(work->job->outputs[0]->data, dtype, plane * work->points + point);
+        if (work->bytes == 4) {
+            LOOK_UP(int32_t)
+        } else {
+            LOOK_UP(int64_t)
+        }
+    }
+}
+
 static void sample_block(const grid_work *work, const workspace *own, int64_t image,
                          int64_t block) {
     const sampling_kernels *kernels = &simd.isa.indexed->reals[work->bytes == 8];
@@ -156,6 +185,10 @@ static void sample_block(const grid_work *work, const workspace *own, int64_t im
     find_axis_taps(work, own, first, count);
     for (int a = 0; a < (work->pass == TO_GRID ? work->rank : 1); a++) {
         sampling s = join_axes(work, own, count, work->pass == TO_GRID ? a : -1);
+        if (work->looks_up) {
+            look_up_planes(work, s.pixels, image, point, count);
+            return;
+        }
         const bool is_direct = work->pass == FORWARD && (out->strides[1] == 1 || s.channels == 1);
         s.in = pixel_of(work, &work->image, image * work->pixels);
         s.out = is_direct ? pixel_of(work, out, first) : own->samples;

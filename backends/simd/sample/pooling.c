@@ -170,9 +170,78 @@ static void unpool_planes(const void *context, int64_t first, int64_t end) {
     }
 }
 
+enum { WIDENED_WINDOWS = 1024 };
+
+static bool is_halving(const pool_axis *a) {
+    return a->kernel == 2 && a->stride == 2 && a->dilation == 1 && a->begin == 0 && a->end == 0 &&
+           a->out == a->in / 2;
+}
+
+static bool halves_planes(const tn_job *job, const pool *p) {
+    const tn_operand *in = job->inputs[0];
+    return in->shape.rank == 4 && is_halving(&p->axes[0]) && is_halving(&p->axes[1]) &&
+           (is_real(job->dtype) || size_at(in, -1) <= 2 * WIDENED_WINDOWS);
+}
+
+typedef struct halving {
+    tn_operand x, gradient;
+    const tn_operand *out;
+} halving;
+
+/* In blocks of rows that are widened in the cache. */
+static void unhalve_halves(const halving *h, char *out, const char *x, const char *gradient) {
+    const tn_dtype dtype = h->x.dtype;
+    const int64_t rows = h->x.shape.size[2] / 2, columns = h->x.shape.size[3], width = columns / 2;
+    const int64_t block = 2 * WIDENED_WINDOWS / columns;
+    _Alignas(64) float wide[4 * WIDENED_WINDOWS], given[WIDENED_WINDOWS];
+    for (int64_t row = 0; row < rows; row += block) {
+        const int64_t count = min(block, rows - row), elements = 2 * count * columns;
+        convert_elements(wide, TN_F32, x + 4 * row * columns, dtype, elements);
+        convert_elements(given, TN_F32, gradient + 2 * row * width, dtype, count * width);
+        simd.isa.f32->unpool(wide, columns, wide, columns, given, count, width);
+        for (int64_t at = 2 * width; columns % 2 && at < elements; at += columns) wide[at] = 0;
+        convert_elements(out + 4 * row * columns, dtype, wide, TN_F32, elements);
+    }
+}
+
+/* An odd last row or column is in no window. */
+static void unhalve_planes(const void *context, int64_t first, int64_t end) {
+    const halving *h = context;
+    const tn_dtype dtype = h->x.dtype;
+    const int64_t *size = h->x.shape.size, *strides = h->x.strides, plane = size[2] * size[3];
+    const int64_t rows = size[2] / 2, width = size[3] / 2;
+    for (; first < end; first++) {
+        const int64_t start = first / size[1] * strides[0] + first % size[1] * strides[1];
+        const void *x = element_at(h->x.data, dtype, start);
+        const void *gradient = element_at(h->gradient.data, dtype, first * rows * width);
+        void *out = element_at(h->out->data, dtype, first * plane);
+        if (4 * rows * width < plane) memset(out, 0, (size_t)plane << size_shift(dtype));
+        if (is_half(dtype))
+            unhalve_halves(h, out, x, gradient);
+        else
+            real_kernels_for(dtype)->unpool(out, size[3], x, strides[2], gradient, rows, width);
+    }
+}
+
+static void route_halved(const tn_job *job, bool runs, scratch *memory) {
+    const tn_operand *in = job->inputs[0];
+    const bool will_do =
+        in->strides[3] == 1 && (is_real(in->dtype) || in->strides[2] == size_at(in, -1));
+    const halving h = {will_do ? *in : staged_operand(in, NULL, memory),
+                       in_order(job->inputs[1], NULL, memory), job->outputs[0]};
+    if (!runs) return;
+    stage_operand(job, &h.x, in);
+    stage_operand(job, &h.gradient, job->inputs[1]);
+    for_each_range(job, size_between(in, 0, 2), size_between(in, 2, 4), unhalve_planes, &h);
+}
+
 /* Finds the places of the maxima again, and adds each gradient at its own. */
-static void route_gradient(const tn_job *job, const pool *p, scratch *memory) {
+static void route_gradient(const tn_job *job, const pool *p, bool runs, scratch *memory) {
     const tn_operand *in = job->inputs[0], *gradient = job->inputs[1];
+    if (halves_planes(job, p)) {
+        route_halved(job, runs, memory);
+        return;
+    }
     unpooling u = {.gradient = in_order(gradient, NULL, memory),
                    .pooled = size_between(gradient, 2, in->shape.rank),
                    .plane = size_between(in, 2, in->shape.rank)};
@@ -181,7 +250,7 @@ static void route_gradient(const tn_job *job, const pool *p, scratch *memory) {
     u.places.dtype = job->dtype == TN_F32 ? TN_I32 : TN_I64;
     tn_operand maxima = staged_operand(gradient, NULL, memory);
     separable_apply(job, &p->filter, in, (tn_operand *[]){&maxima, &u.places}, memory);
-    if (!memory->base) return;
+    if (!runs) return;
     stage_operand(job, &u.gradient, gradient);
     for_each_range(job, size_between(in, 0, 2), u.plane / 2 + 2 * u.pooled, unpool_planes, &u);
     stage_operand(job, job->outputs[0], &u.sums);
@@ -190,8 +259,10 @@ static void route_gradient(const tn_job *job, const pool *p, scratch *memory) {
 static tn_status reshape_max_gradient(tn_job *job) {
     pool p;
     scratch memory = {0};
-    if (!describe(&p, job)) return TN_ERROR_UNSUPPORTED;
-    if (numel(job->inputs[0]) > 0 && numel(job->inputs[1]) > 0) route_gradient(job, &p, &memory);
+    if (!describe(&p, job) || (is_half(job->dtype) && !halves_planes(job, &p)))
+        return TN_ERROR_UNSUPPORTED;
+    if (numel(job->inputs[0]) > 0 && numel(job->inputs[1]) > 0)
+        route_gradient(job, &p, false, &memory);
     return scratch_request(job, &memory);
 }
 
@@ -199,8 +270,8 @@ static tn_status run_max_gradient(tn_job *job) {
     pool p;
     scratch memory = scratch_of(job);
     describe(&p, job);
-    if (memory.base)
-        route_gradient(job, &p, &memory);
+    if (numel(job->inputs[1]) > 0)
+        route_gradient(job, &p, true, &memory);
     else
         fill_operand(job, job->outputs[0], 0);
     return TN_OK;
@@ -216,7 +287,7 @@ const tn_kernel *const separable_pooling_kernels[] = {
     POOL("max_pool_with_indices", MAXIMUM_AND_PLACE, TN_DTYPES_NUMBER, ""),
     POOL("avg_pool", MEAN, TN_DTYPES_FLOAT, " count_include_pad"),
     POOL("avg_pool_backward", MEAN_GRADIENT, TN_DTYPES_FLOAT, " count_include_pad"),
-    KERNEL(.op = "max_pool_backward", .dtypes = F32 | TN_DTYPE_BIT(TN_F64),
+    KERNEL(.op = "max_pool_backward", .dtypes = TN_DTYPES_FLOAT,
            .attributes = "kernel stride dilation ceil_mode", .flags = TN_KERNEL_STRIDED,
            .data = &(const pool_kind){MAXIMUM_GRADIENT}, .reshape = reshape_max_gradient,
            .run = run_max_gradient),

@@ -63,7 +63,7 @@ static void filter_across(const stage_work *work, const workspace *own, int64_t 
     const int64_t total = planes * own->source_count;
     int64_t offsets[MAX_LINES], source = 0;
     for (int64_t done = 0, count; done < total && !tn_job_cancelled(work->job); done += count) {
-        count = min(work->lines, total - done);
+        count = min(stage->across ? work->lines : MAX_LINES, total - done);
         for (int64_t i = 0; i < count; i++) {
             const int64_t row = plane * stage->height + own->down.origin + own->sources[source];
             offsets[i] = (row * stage->width + own->across.origin) * stage->inner;

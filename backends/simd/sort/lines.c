@@ -89,15 +89,14 @@ static int64_t start_of(const line_work *work, int64_t part) {
 static void find_range(void *context, int64_t part, int worker) {
     (void)worker;
     line_work *work = context;
-    const uint64_t toggle = work->sorter->order.sign ^ work->sorter->order.flip;
-    uint64_t low = UINT64_MAX, high = 0;
-    for (int64_t i = start_of(work, part), end = start_of(work, part + 1); i < end; i++) {
-        const uint64_t key = (uint64_t)read_index(work->line, i) ^ toggle;
-        low = key < low ? key : low;
-        high = key > high ? key : high;
-    }
-    work->low[part] = low;
-    work->high[part] = high;
+    const key_order *order = &work->sorter->order;
+    fold_kernel *const *folds = simd.isa.typed->fold_rows[order->sign ? TN_I64 : TN_U64];
+    const int64_t first = start_of(work, part), count = start_of(work, part + 1) - first;
+    uint64_t least = ~order->sign, most = order->sign;
+    folds[FOLD_MIN](&least, work->line + 8 * first, 0, 1, count);
+    folds[FOLD_MAX](&most, work->line + 8 * first, 0, 1, count);
+    work->low[part] = wide_key(order->flip ? most : least, order, false);
+    work->high[part] = wide_key(order->flip ? least : most, order, false);
 }
 
 /* 64-bit floats are cut to their upper half, and integers to what their range needs. */

@@ -1,4 +1,5 @@
 /* sort and topk. Lines that do not lie side by side in memory are transposed there and back. */
+#include "backends/simd/move/repeats.h"
 #include "backends/simd/sort/sorter.h"
 
 enum { IN, VALUES, INDICES, OPERANDS };
@@ -116,18 +117,19 @@ static void sort_task(void *context, int64_t index, int worker) {
 static tn_status reshape_sort(tn_job *job) {
     sort_work work;
     scratch memory = {0};
-    lay_out(&work, job, &memory);
+    distinct_job distinct;
+    lay_out(&work, without_repeats(&distinct, job), &memory);
     return work.length > UINT32_MAX ? TN_ERROR_UNSUPPORTED : scratch_request(job, &memory);
 }
 
-static tn_status run_sort(tn_job *job) {
+static void sort_all(const tn_job *job) {
     sort_work work;
     scratch memory = scratch_of(job);
     lay_out(&work, job, &memory);
     const int dim = dim_attribute(job, job->inputs[0]->shape.rank);
     if (work.length > 1 && job->inputs[0]->strides[dim] == 0) {
         keep_order(&work, dim);
-        return TN_OK;
+        return;
     }
     stage_operand(job, &work.operands[IN], job->inputs[0]);
     if (work.tasks)
@@ -136,6 +138,12 @@ static tn_status run_sort(tn_job *job) {
         sort_lines(&work, work.sorter, 0, work.lines.total);
     for (int i = VALUES; i < OPERANDS; i++)
         stage_operand(job, job->outputs[i - VALUES], &work.operands[i]);
+}
+
+static tn_status run_sort(tn_job *job) {
+    distinct_job distinct;
+    sort_all(without_repeats(&distinct, job));
+    repeat_outputs(&distinct, job);
     return TN_OK;
 }
 

@@ -137,10 +137,8 @@ static bool can_count(counting *c, unique_work *work) {
     if (work->width != 1 || s->order.infinity || work->count < 2 * KEY_BLOCK) return false;
     uint32_t *keys = (uint32_t *)s->items, low = UINT32_MAX, high = 0;
     make_line_keys(s, keys, work->in.data, work->count);
-    for (int64_t i = 0; i < work->count; i++) {
-        low = keys[i] < low ? keys[i] : low;
-        high = keys[i] > high ? keys[i] : high;
-    }
+    simd.isa.typed->fold_rows[TN_U32][FOLD_MIN](&low, keys, 0, 1, work->count);
+    simd.isa.typed->fold_rows[TN_U32][FOLD_MAX](&high, keys, 0, 1, work->count);
     *c = (counting){keys, low, (int64_t)high - low + 1, (tally *)s->spare, NULL};
     return s->order.shift == 0 && c->range <= work->count;
 }

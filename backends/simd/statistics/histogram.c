@@ -1,4 +1,5 @@
 /* histc, bincount and searchsorted. */
+#include "backends/simd/elementwise/convert.h"
 #include "backends/simd/ops/rows.h"
 
 #include <inttypes.h>
@@ -76,22 +77,7 @@ static int64_t part_count(const census *work, int64_t bins, int threads) {
 HISTC(histc_f32, float)
 HISTC(histc_f64, double)
 
-/* Signed elements are read as unsigned ones, where a negative one is larger than any other. */
 #define BINCOUNT(name, type)                                                                       \
-    static void name##_top(void *context, int64_t part, int worker) {                              \
-        census *work = context;                                                                    \
-        const type *x = work->job->inputs[0]->data;                                                \
-        type top[2 * WAYS] = {0};                                                                  \
-        EACH_BLOCK(work, part, {                                                                   \
-            for (int i = 0; count < BLOCK && i < count; i++)                                       \
-                top[0] = x[at + i] > top[0] ? x[at + i] : top[0];                                  \
-            for (int i = 0; count == BLOCK && i < BLOCK; i += 2 * WAYS)                            \
-                for (int k = 0; k < 2 * WAYS; k++)                                                 \
-                    top[k] = x[at + i + k] > top[k] ? x[at + i + k] : top[k];                      \
-        });                                                                                        \
-        for (int k = 0; k < 2 * WAYS; k++)                                                         \
-            if (top[k] > work->top[part]) work->top[part] = top[k];                                \
-    }                                                                                              \
     static void name##_count(void *context, int64_t part, int worker) {                            \
         const census *work = context;                                                              \
         const type *x = work->job->inputs[0]->data;                                                \
@@ -157,15 +143,26 @@ static tn_status run_histc(tn_job *job) {
     return take_census(&work, is_f32 ? histc_f32_count : histc_f64_count, false);
 }
 
+/* Signed elements are read as unsigned ones, where a negative one is larger than any other. */
+static void find_top(void *context, int64_t part, int worker) {
+    (void)worker;
+    census *work = context;
+    const tn_dtype dtype = (tn_dtype)(TN_U8 + size_shift(work->job->dtype));
+    const int64_t first = part_start(work->count, work->parts, part);
+    uint64_t top = 0;
+    simd.isa.typed->fold_rows[dtype][FOLD_MAX](
+        &top, element_at(work->job->inputs[0]->data, dtype, first), 0, 1,
+        part_start(work->count, work->parts, part + 1) - first);
+    tn_convert(&work->top[part], TN_U64, &top, dtype, 1);
+}
+
 static tn_status run_bincount(tn_job *job) {
-    static tn_task *const tasks[][2] = {{bincount_8_top, bincount_8_count},
-                                        {bincount_16_top, bincount_16_count},
-                                        {bincount_32_top, bincount_32_count},
-                                        {bincount_64_top, bincount_64_count}};
-    const int bits = tn_dtype_bits(job->dtype), width = __builtin_ctz((unsigned)bits / 8);
+    static tn_task *const tasks[] = {bincount_8_count, bincount_16_count, bincount_32_count,
+                                     bincount_64_count};
+    const int bits = tn_dtype_bits(job->dtype);
     census work = {.job = job, .count = numel(job->inputs[0])};
     work.parts = part_count(&work, 0, job->threads);
-    run_tasks(job, work.parts, tasks[width][0], &work);
+    if (work.count > 0) run_tasks(job, work.parts, find_top, &work);
     uint64_t top = 0;
     for (int i = 0; i < work.parts; i++) top = work.top[i] > top ? work.top[i] : top;
     if (tn_dtype_in(job->dtype, TN_DTYPES_SIGNED) && top >> (bits - 1))
@@ -175,7 +172,7 @@ static tn_status run_bincount(tn_job *job) {
     work.bins = max(tn_job_int(job, "minlength"), work.count ? (int64_t)top + 1 : 0);
     if (tn_job_cancelled(job) || tn_job_allocate(job, 0, TN_DIMS(work.bins)) || work.bins == 0)
         return tn_scope_status(job->scope);
-    return take_census(&work, tasks[width][1], tn_operand_present(job->inputs[1]));
+    return take_census(&work, tasks[size_shift(job->dtype)], tn_operand_present(job->inputs[1]));
 }
 
 /* `row` values share each sequence of `length`. */
@@ -185,30 +182,39 @@ typedef struct search {
     bool right;
 } search;
 
-/* WAYS searches go in step and without branches, so that their loads overlap. */
+/* WAYS searches go in step and without branches, so that their loads overlap. The last few values
+ * of a row are padded to as many. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` declares */
+#define EACH_WAY _Pragma("GCC unroll 8") for (int k = 0; k < WAYS; k++)
 #define SEARCH(name, type)                                                                         \
+    static void name##_ways(int64_t *out, const type *v, const type *sequence, const search *w) {  \
+        const type *at[WAYS];                                                                      \
+        EACH_WAY at[k] = sequence;                                                                 \
+        for (int64_t left = w->length + 1; left > 1; left -= left / 2) {                           \
+            const int64_t half = left / 2;                                                         \
+            if (w->right)                                                                          \
+                EACH_WAY at[k] += half & -(int64_t)(at[k][half - 1] <= v[k]);                      \
+            else                                                                                   \
+                EACH_WAY at[k] += half & -(int64_t)(at[k][half - 1] < v[k]);                       \
+        }                                                                                          \
+        EACH_WAY out[k] = isnan((double)v[k]) ? w->length : at[k] - sequence;                      \
+    }                                                                                              \
     static void name(const void *context, int64_t first, int64_t end) {                            \
         const search w = *(const search *)context;                                                 \
         const type *values = w.job->inputs[1]->data;                                               \
         int64_t *out = w.job->outputs[0]->data;                                                    \
-        for (int64_t row = first / w.row; first < end; row += first == (row + 1) * w.row) {        \
-            const int64_t count = min(WAYS, min(end, (row + 1) * w.row) - first);                  \
+        for (int64_t row = first / w.row; first < end; row++) {                                    \
+            const int64_t stop = min(end, (row + 1) * w.row);                                      \
             const type *sequence = (const type *)w.job->inputs[0]->data + row * w.length;          \
-            type v[WAYS];                                                                          \
-            int64_t at[WAYS] = {0};                                                                \
-            for (int k = 0; k < WAYS; k++) v[k] = values[first + (k < count ? k : 0)];             \
-            for (int64_t left = w.length + 1; left > 1; left -= left / 2) {                        \
-                const int64_t half = left / 2;                                                     \
-                const type *probe = sequence + half - 1;                                           \
-                if (w.right)                                                                       \
-                    _Pragma("GCC unroll 8") for (int k = 0; k < WAYS; k++) at[k] +=                \
-                        half & -(int64_t)(probe[at[k]] <= v[k]);                                   \
-                else                                                                               \
-                    _Pragma("GCC unroll 8") for (int k = 0; k < WAYS; k++) at[k] +=                \
-                        half & -(int64_t)(probe[at[k]] < v[k]);                                    \
-            }                                                                                      \
-            for (int k = 0; k < count; k++) out[first++] = isnan((double)v[k]) ? w.length : at[k]; \
+            for (; first + WAYS <= stop; first += WAYS)                                            \
+                name##_ways(out + first, values + first, sequence, &w);                            \
+            if (first == stop) continue;                                                           \
+            type padded[WAYS] = {0};                                                               \
+            int64_t found[WAYS];                                                                   \
+            memcpy(padded, values + first, (size_t)(stop - first) * sizeof *padded);               \
+            name##_ways(found, padded, sequence, &w);                                              \
+            memcpy(out + first, found, (size_t)(stop - first) * sizeof *found);                    \
+            first = stop;                                                                          \
         }                                                                                          \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */

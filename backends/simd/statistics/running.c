@@ -16,17 +16,19 @@ typedef struct running {
     static inline bool name##_wins(type x, type best, bool largest) {                              \
         return (largest ? x >= best : x <= best) | (bool)isunordered((double)x, 0.0);              \
     }                                                                                              \
-    static void name(const void *context, int64_t first, int64_t end) {                            \
-        const running w = *(const running *)context;                                               \
+    static inline __attribute__((always_inline)) void name##_narrow(running w, int64_t first,      \
+                                                                    int64_t end, bool largest) {   \
         const type *x = w.job->inputs[0]->data;                                                    \
         type *y = w.job->outputs[0]->data;                                                         \
         int64_t *indices = w.job->outputs[1]->data;                                                \
-        for (int64_t item = first; w.inner < WIDE && item < end; item++)                           \
+        for (int64_t item = first; item < end; item++)                                             \
             for (int64_t column = 0; column < w.inner; column++) {                                 \
                 int64_t at = item * w.length * w.inner + column;                                   \
                 type best = x[at];                                                                 \
                 for (int64_t i = 0, index = 0; i < w.length; i++, at += w.inner) {                 \
-                    if (__builtin_expect(name##_wins(x[at], best, w.largest), false)) {            \
+                    const type low = largest ? x[at] : best, high = largest ? best : x[at];        \
+                    if (__builtin_expect(!(low < high), false) &&                                  \
+                        name##_wins(x[at], best, largest)) {                                       \
                         best = x[at];                                                              \
                         index = i;                                                                 \
                     }                                                                              \
@@ -34,6 +36,14 @@ typedef struct running {
                     indices[at] = index;                                                           \
                 }                                                                                  \
             }                                                                                      \
+    }                                                                                              \
+    static void name(const void *context, int64_t first, int64_t end) {                            \
+        const running w = *(const running *)context;                                               \
+        const type *x = w.job->inputs[0]->data;                                                    \
+        type *y = w.job->outputs[0]->data;                                                         \
+        int64_t *indices = w.job->outputs[1]->data;                                                \
+        if (w.inner < WIDE && w.largest) name##_narrow(w, first, end, true);                       \
+        if (w.inner < WIDE && !w.largest) name##_narrow(w, first, end, false);                     \
         for (int64_t item = first; w.inner >= WIDE && item < end; item++) {                        \
             const int64_t column = item % w.tiles * LINE_TILE,                                     \
                           width = min(LINE_TILE, w.inner - column);                                \

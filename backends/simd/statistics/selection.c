@@ -1,4 +1,5 @@
 /* kthvalue, median and mode, by partitioning keys that order as the elements do. */
+#include "backends/simd/move/repeats.h"
 #include "backends/simd/ops/rows.h"
 
 #include <string.h>
@@ -15,12 +16,22 @@ static inline uint64_t real_key(double x) {
     return x != x ? NAN_KEY : key;
 }
 
+static inline uint64_t half_key(uint16_t bits, int infinity) {
+    const int magnitude = bits & 0x7fff;
+    return magnitude > infinity ? NAN_KEY : signed_key(bits >> 15 ? -magnitude : magnitude);
+}
+
+static inline uint64_t f16_key(uint16_t bits) { return half_key(bits, 0x7c00); }
+static inline uint64_t bf16_key(uint16_t bits) { return half_key(bits, 0x7f80); }
+
 static void load_keys(uint64_t *keys, const void *x, int64_t stride, int64_t count,
                       tn_dtype dtype) {
 #define LOAD(type, key)                                                                            \
     for (int64_t i = 0; i < count; i++) keys[i] = key(((const type *)x)[i * stride]);              \
     break
     switch (dtype) {
+    case TN_F16: LOAD(uint16_t, f16_key);
+    case TN_BF16: LOAD(uint16_t, bf16_key);
     case TN_F32: LOAD(float, real_key);
     case TN_F64: LOAD(double, real_key);
     case TN_I8: LOAD(int8_t, signed_key);
@@ -140,10 +151,27 @@ static vote count_votes(const tn_job *job, uint64_t *keys, int64_t count, vote b
     return best;
 }
 
+/* A key has all its votes where it stands last. */
+static int64_t index_of_mode_of_few(const uint64_t *keys, int64_t count, bool has_nans) {
+    int64_t found = 0, most = 0;
+    uint64_t best = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t votes = 1;
+        for (int64_t j = 0; j < i; j++) votes += keys[j] == keys[i];
+        const bool is_number = !has_nans | (keys[i] != NAN_KEY);
+        const int64_t wins = -(is_number & ((votes > most) | ((votes == most) & (keys[i] < best))));
+        found ^= (found ^ i) & wins;
+        most ^= (most ^ votes) & wins;
+        best ^= (best ^ keys[i]) & (uint64_t)wins;
+    }
+    return found;
+}
+
 /* No two NaNs are equal, so one wins only where there is nothing else: then the first does. */
 static int64_t index_of_mode(const tn_job *job, const uint64_t *keys, uint64_t *spare,
                              int64_t count) {
     const bool has_nans = tn_dtype_in(job->dtype, TN_DTYPES_FLOAT);
+    if (count <= FEW / 2) return index_of_mode_of_few(keys, count, has_nans);
     int64_t numbers = 0;
     for (int64_t i = 0; i < count; i++) {
         spare[numbers] = keys[i];
@@ -180,7 +208,8 @@ static selection describe(const tn_job *job) {
 }
 
 static tn_status reshape_selection(tn_job *job) {
-    const selection work = describe(job);
+    distinct_job distinct;
+    const selection work = describe(without_repeats(&distinct, job));
     if (work.length == 0) return TN_ERROR_UNSUPPORTED;
     job->scratch_bytes = (size_t)mul_sat(round_up(work.length, 8),
                                          16 * (work.tasks > 1 ? job->threads : INT64_C(1)));
@@ -198,12 +227,12 @@ static int64_t wanted_rank(const selection *work, const uint64_t *keys) {
 
 /* A size that the compiler knows takes no call. */
 static inline void copy_element(void *to, const void *from, int64_t bytes) {
-    if (bytes == 4)
-        memcpy(to, from, 4);
-    else if (bytes == 8)
-        memcpy(to, from, 8);
-    else
-        memcpy(to, from, (size_t)bytes);
+    switch (bytes) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    default: memcpy(to, from, 8);
+    }
 }
 
 static void select_lines(void *context, int64_t task, int worker) {
@@ -231,15 +260,17 @@ static void select_lines(void *context, int64_t task, int worker) {
 }
 
 static tn_status run_selection(tn_job *job) {
-    selection work = describe(job);
+    distinct_job distinct;
+    selection work = describe(without_repeats(&distinct, job));
     work.keys = job->scratch->data;
     run_tasks(job, work.tasks, select_lines, &work);
+    repeat_outputs(&distinct, job);
     return TN_OK;
 }
 
 #define SELECTION                                                                                  \
-    .dtypes = TN_DTYPES_COMPUTE & ~(TN_DTYPE_BIT(TN_F16) | TN_DTYPE_BIT(TN_BF16)),                 \
-    .flags = TN_KERNEL_STRIDED, .reshape = reshape_selection, .run = run_selection
+    .dtypes = TN_DTYPES_COMPUTE, .flags = TN_KERNEL_STRIDED, .reshape = reshape_selection,         \
+    .run = run_selection
 
 const tn_kernel *const order_statistic_kernels[] = {
     KERNEL(.op = "kthvalue", .attributes = "dim keepdim k", SELECTION),

@@ -136,13 +136,17 @@ static tn_status cross_shapes(tn_job *job) {
 static tn_status decompose_cross(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                  tn_tensor **outputs) {
     const int dim = rule_dim(job);
-    tn_tensor *a = compose_widen(s, inputs[0]), *b = compose_widen(s, inputs[1]), *parts[3];
+    tn_tensor *first = compose_widen(s, inputs[0]), *second = compose_widen(s, inputs[1]);
+    tn_tensor *a[3], *b[3], *parts[3];
+    for (int i = 0; i < 3; i++) {
+        a[i] = tn_narrow(s, first, dim, i, 1);
+        b[i] = tn_narrow(s, second, dim, i, 1);
+    }
     for (int i = 0; i < 3; i++) {
         const int j = (i + 1) % 3, k = (i + 2) % 3;
-        parts[i] = tn_sub(s, tn_mul(s, tn_select(s, a, dim, j), tn_select(s, b, dim, k)),
-                          tn_mul(s, tn_select(s, a, dim, k), tn_select(s, b, dim, j)));
+        parts[i] = tn_sub(s, tn_mul(s, a[j], b[k]), tn_mul(s, a[k], b[j]));
     }
-    return compose_finish(s, job, tn_stack(s, parts, 3, dim), outputs);
+    return compose_finish(s, job, tn_cat(s, parts, 3, dim), outputs);
 }
 
 static tn_status cross_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {

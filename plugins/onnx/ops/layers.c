@@ -52,9 +52,9 @@ static tn_tensor *log_softmax(tn_scope *s, tn_tensor *x, int axis) {
 }
 
 static tn_tensor *hardmax(tn_scope *s, tn_tensor *x, int axis) {
-    tn_tensor *counts = tn_cumsum(s, tn_ones_like(s, x, TN_I64, NULL), axis);
-    tn_tensor *chosen = tn_add(s, tn_argmax(s, x, axis, true), tn_int(s, 1));
-    return cast_to(s, tn_eq(s, counts, chosen), tn_dtype_of(x));
+    tn_tensor *chosen = tn_argmax(s, x, axis, true);
+    return tn_scatter(s, tn_zeros_like(s, x, TN_DTYPE_DEFAULT, NULL), axis, chosen,
+                      tn_scalar(s, 1, tn_dtype_of(x)));
 }
 
 /* Before opset 13 these work over all the dimensions from the axis on, taken together. */

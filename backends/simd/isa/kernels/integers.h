@@ -76,7 +76,20 @@
         vec_store(out + at, (vec)value);                                                           \
     })
 
-/* Narrower integers are shifted and raised in 32 bits. */
+/* No CPU shifts each byte by a count of its own, so this goes by the bits of the count. */
+#define DEFINE_BYTE_SHIFT(name, OPERATOR)                                                          \
+    DEFINE_STEPS(name, uint8_t, uint8_t, 2, {                                                      \
+        typedef uint8_t lanes __attribute__((vector_size(VECTOR_BYTES)));                          \
+        const lanes amount = (lanes)vec_load(second + at);                                         \
+        lanes value = (lanes)vec_load(first + at) & (lanes)((amount & 0xf8) == 0);                 \
+        UNROLL for (int bit = 0; bit < 3; bit++) {                                                 \
+            const lanes stays = (lanes)((amount & (uint8_t)(1 << bit)) == 0);                      \
+            value = (value & stays) | (value OPERATOR(1 << bit) & ~stays);                         \
+        }                                                                                          \
+        vec_store(out + at, (vec)value);                                                           \
+    })
+
+/* Other narrow integers are shifted, and all are raised, in 32 bits. */
 #define DEFINE_WIDE(bits, U, I)                                                                    \
     DEFINE_LOOP(left_shift_##bits, U, U, 2, (a << (b & (bits - 1))) & -(U)(b < bits))              \
     DEFINE_LOOP(right_shift_U##bits, U, U, 2, (a >> (b & (bits - 1))) & -(U)(b < bits))            \
@@ -90,6 +103,8 @@ DEFINE_WIDTH(8)
 DEFINE_WIDTH(16)
 DEFINE_WIDTH(32)
 DEFINE_WIDTH(64)
+DEFINE_BYTE_SHIFT(left_shift_8, <<)
+DEFINE_BYTE_SHIFT(right_shift_U8, >>)
 DEFINE_WIDE(32, uint32_t, int32_t)
 DEFINE_WIDE(64, uint64_t, int64_t)
 DEFINE_ROW_FOLD(sum_rows_64, uint64_t, false, a + b)

@@ -16,19 +16,23 @@ static void sum_squares_of_lines(const line_pass *shared) {
     const line_pass p = *shared; /* a copy cannot be aliased by the stores */
     for (int64_t r = 0; r < p.rows; r++) {
         const loose_real *x = line_in(&p, r);
+        const loose_real *weight =
+            p.weight ? (const loose_real *)p.weight + r * p.weight_stride : NULL;
         const real centre = of_line(p.centres, r, 0);
         const int64_t whole = p.columns & -(STREAMS * LANES), rest = p.columns - whole;
         vec sums[STREAMS] = {0};
         for (int64_t at = 0; at < whole; at += STREAMS * LANES) {
             UNROLL for (int i = 0; i < STREAMS; i++) {
                 const vec distance = vec_load(x + at + i * LANES) - centre;
-                sums[i] = vec_fma(distance, distance, sums[i]);
+                sums[i] = vec_fma(distance, weight ? vec_load(weight + at + i * LANES) : distance,
+                                  sums[i]);
             }
         }
         vec total = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         EACH_VECTOR(rest, {
             const vec distance = vec_load_n_or(x + whole + at, lanes, centre) - centre;
-            total = vec_fma(distance, distance, total);
+            total = vec_fma(distance, weight ? vec_load_n(weight + whole + at, lanes) : distance,
+                            total);
         });
         ((real *)p.totals)[r] += vec_reduce_add(total);
     }
@@ -73,6 +77,8 @@ static void scale_lines(const line_pass *shared) {
             if (bias) value += vec_load_n(bias + at, lanes);
             vec_store_n(out + at, value, lanes);
         });
+        if (weight) weight += p.weight_stride;
+        if (bias) bias += p.bias_stride;
     }
 }
 

@@ -9,6 +9,7 @@
 #include "backends/simd/isa/kernels/product.h"
 #include "backends/simd/isa/kernels/random.h"
 #include "backends/simd/isa/kernels/statistics.h"
+#include "backends/simd/isa/kernels/unpool.h"
 
 #define MAP_ENTRY(name) [MAP_##name] = map_##name,
 
@@ -24,6 +25,7 @@ const real_kernels BY_PRECISION(OF_LEVEL(f32), OF_LEVEL(f64)) = {
     .channel_sums = channel_sums,
     .channel_affine = channel_affine,
     .norm_gradient = norm_gradient,
+    .unpool = unpool,
     .uniform = uniform,
     .normal = normal,
 };

@@ -4,6 +4,11 @@
 
 #include "backends/simd/isa/kernels/loop.h"
 
+/* From 1 to VECTOR_BYTES. A store that straddles two cache lines costs as much as two. */
+INLINE int64_t to_next_vector(const void *address) {
+    return VECTOR_BYTES - (int64_t)((uintptr_t)address % VECTOR_BYTES);
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */
 
 #define DEFINE_MOVES(bits, T)                                                                      \
@@ -27,9 +32,22 @@
         typedef T lanes __attribute__((vector_size(VECTOR_BYTES)));                                \
         for (int64_t r = 0; r < rows; r++) {                                                       \
             const vec value = (vec)((lanes){0} + (T)((const loose *)in)[r * stride]);              \
-            for (int64_t at = 0; at < columns; at += VECTOR_BYTES / sizeof(T)) {                   \
-                vec_store((T *)out + r * columns + at, value);                                     \
+            char *row = (char *)((T *)out + r * columns);                                          \
+            vec_store(row, value);                                                                 \
+            for (int64_t at = to_next_vector(row); at < columns * (int64_t)sizeof(T);              \
+                 at += VECTOR_BYTES) {                                                             \
+                vec_store(row + at, value);                                                        \
             }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+    static void reverse_##bits(void *results, const void *last, int64_t count) {                   \
+        typedef T loose __attribute__((aligned(1), may_alias));                                    \
+        enum { STEP = VECTOR_BYTES / sizeof(T) };                                                  \
+        for (int64_t next = 0; next < count; next += STEP) {                                       \
+            const int64_t at = next < count - STEP ? next : count - STEP;                          \
+            const loose *in = (const loose *)last - at;                                            \
+            loose *out = (loose *)results + at;                                                    \
+            INDEPENDENT for (int i = 0; i < STEP; i++) out[i] = in[-i];                            \
         }                                                                                          \
     }                                                                                              \
     static void thin_##bits(void *results, const void *in, int64_t stride, int64_t rows,           \
@@ -65,7 +83,8 @@ static void pack_rows(void *results, const void *in, int64_t stride, int64_t row
     if (columns >= VECTOR_BYTES) {
         const int64_t last = columns - VECTOR_BYTES;
         for (; rows > 0; rows--, row += stride, out += columns) {
-            for (int64_t at = 0; at < last; at += VECTOR_BYTES)
+            vec_store(out, vec_load(row));
+            for (int64_t at = to_next_vector(out); at < last; at += VECTOR_BYTES)
                 vec_store(out + at, vec_load(row + at));
             vec_store(out + last, vec_load(row + last));
         }
