@@ -34,8 +34,9 @@ static bool pack_blocks(const tn_job *job, int64_t channels, int64_t taps) {
     const int64_t size = block_channels(), blocks = divide_up(channels, size);
     const tn_operand *given = job->inputs[LAYER_WEIGHT];
     tn_walk filter;
-    tn_walk_init(&filter, given->shape.rank - 2, given->shape.size + 2, 1,
-                 (const int64_t *[]){given->strides + 2});
+    tn_walk_start(&filter, 1);
+    for (int d = 2; d < given->shape.rank; d++)
+        tn_walk_append(&filter, given->shape.size[d], &given->strides[d]);
     memset(l->weights, 0, (size_t)l->words * sizeof *l->weights);
     for (int64_t i = 0; i < blocks * min(size, channels); i++) {
         const int64_t within = i % size, channel = block_start(channels, i / size) + within;
