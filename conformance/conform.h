@@ -19,24 +19,41 @@ typedef struct conform_options {
     char options[1024]; /* as in TENON_OPTIONS */
     char only[1024];    /* "" for everything */
     char under[1024];   /* a program that runs the workers, such as an emulator; or "" */
+    char model[4096];   /* to check instead of the suites, or "" */
+    char output[4096];  /* the folder for a failing case, or "" */
+    int graphs;         /* for each share of a family */
+    uint32_t seed;
     int threads;
     tn_precision precision;
     int timeout; /* in seconds, for one case */
-    bool bench, complete;
+    bool bench, complete, quick, bail;
 } conform_options;
 
 /* The argument after "conform" that makes the program a worker. */
 #define WORKER_FLAG "--worker"
 
-/* Both give the program's exit status. */
-int conform_supervise(const conform_options *options);
-int conform_work(void);
+enum { USUAL_GRAPHS = 24 };
+
+/* How a worker comes by the model of --model, its inputs, and the options for its plan. */
+typedef struct model_source {
+    tn_graph *(*load)(tn_scope *s, void *context, tn_plan_options *options, tn_tensor ***inputs);
+    void *context;
+} model_source;
+
+/* Both give the program's exit status. `arguments`, which end with NULL, are passed on to workers.
+ */
+int conform_supervise(const conform_options *options, const char *const *arguments);
+int conform_work(const model_source *loader);
 
 /* The worker's descriptors. Its standard output is the standard error, so that a driver's chatter
  * cannot spoil the TAP. */
 enum { TAP_DESCRIPTOR = 3, SHARED_DESCRIPTOR = 4 };
 
-enum { DTYPE_LIMIT = 64 };
+enum {
+    DTYPE_LIMIT = 64,
+    DEATHS_PER_SUITE = 3, /* after which the rest of it is given up, since hangs are slow */
+    MOST_CACHED = 48
+};
 
 /* What has been seen of one suite. */
 typedef struct tally {
@@ -64,6 +81,15 @@ typedef struct progress {
 
     int tests, failed_tests, cases, failed_cases;
     int native, decomposed, declined; /* operators */
+    coverage coverage;
+
+    /* The cases that were compiled into the folder `cache`, for one more worker to load. */
+    char cache[4096];
+    struct cached_case {
+        int suite, dtype, trial;
+    } cached[MOST_CACHED];
+    int cached_count, loaded_count;
+    bool is_loading;
 } progress;
 
 /* subject.c */
@@ -71,14 +97,31 @@ typedef struct progress {
 /* Loads and starts the backend. Failure is that of `s`, which owns the subject's scopes. */
 tn_status subject_open(tn_scope *s, const conform_options *options, subject *backend);
 
+/* model.c */
+
+void check_model(FILE *tap, progress *p, const subject *backend, const model_source *loader);
+
+/* case_file.c */
+
+/* Saves the graph in a new folder, with what the reference, which `s` runs on, gives for `feeds`.
+ * Says how to repeat it, or why it could not be saved. */
+void save_case(tn_scope *s, tn_graph *graph, const tn_map *feeds, const conform_options *options,
+               report *to);
+
+/* coverage.c */
+
+/* Prints what the backend claimed and, after a whole run, what was never exercised. */
+void print_coverage(FILE *tap, progress *p, const subject *backend);
+
 /* tap.c */
 
 /* Prints one result, and `notes` as comments. `notes` may be NULL. */
 void print_result(FILE *tap, progress *p, bool passed, const char *text, const char *notes);
 void print_notes(FILE *tap, const char *notes);
 
-/* Adds the command that runs only `selection`. */
-void say_how_to_repeat(report *to, const conform_options *options, const char *selection);
+/* Adds the command that runs only `selection`, with the flag --only or --model. */
+void say_how_to_repeat(report *to, const conform_options *options, const char *flag,
+                       const char *selection);
 
 /* Prints the result of a suite from the tally. */
 void print_suite(FILE *tap, progress *p, const suite *u);

@@ -163,14 +163,40 @@ static void check_threads(const subject *backend, tn_scope *s) {
     }
 }
 
+/* Each side must see the other's writes, in the same memory and at any offset. One that declines
+ * every import has nothing to show. */
+static void check_sharing(const subject *backend, tn_scope *s) {
+    enum { BYTES = 3 << 12 };
+    for (int64_t start = 0; start <= 4096 && tn_scope_status(s) == TN_OK; start = start * 63 + 64) {
+        for (int imports = 0; imports < 2; imports++) {
+            tn_tensor *whole = imports ? host_bytes(s, BYTES, 0) : device_bytes(s, BYTES, 0);
+            tn_tensor *part = tn_slice(s, whole, 0, start, BYTES, 1);
+            tn_tensor *view = tn_share(s, part, imports ? backend->device : "cpu");
+            if (tn_scope_status(s) == TN_ERROR_UNSUPPORTED) {
+                tn_scope_clear_error(s);
+                continue;
+            }
+            expect_bytes(s, view, 0, BYTES - start, 0, start);
+            tn_copy_(s, view, host_bytes(s, BYTES - start, 1));
+            tn_synchronize(s);
+            expect_bytes(s, whole, 0, start, 0, 0);
+            expect_bytes(s, whole, start, BYTES, 1, 0);
+            tn_fail_context(s, imports ? "import_host" : "host_address");
+        }
+    }
+}
+
 const contract contracts[] = {
-    {"device.copies", "what is uploaded comes back", check_round_trip},
-    {"device.offsets", "a copy at an offset touches its own bytes only", check_offsets},
-    {"device.uploads", "an upload has read the host's memory when it returns", check_host_reuse},
-    {"device.order", "copies run in the order of their stream", check_order},
-    {"device.buffers", "live buffers do not overlap", check_separate_buffers},
-    {"device.memory", "running out of memory is an error that does no harm", check_exhaustion},
-    {"device.release", "freed memory can be allocated again", check_release},
-    {"device.threads", "several threads allocate, copy and share at once", check_threads},
-    {NULL, NULL, NULL},
+    {"device.copies", "what is uploaded comes back", check_round_trip, false},
+    {"device.offsets", "a copy at an offset touches its own bytes only", check_offsets, false},
+    {"device.uploads", "an upload has read the host's memory when it returns", check_host_reuse,
+     false},
+    {"device.order", "copies run in the order of their stream", check_order, false},
+    {"device.buffers", "live buffers do not overlap", check_separate_buffers, false},
+    {"device.memory", "running out of memory is an error that does no harm", check_exhaustion,
+     false},
+    {"device.release", "freed memory can be allocated again", check_release, false},
+    {"device.threads", "several threads allocate, copy and share at once", check_threads, false},
+    {"device.sharing", "shared and imported memory is one memory", check_sharing, true},
+    {NULL, NULL, NULL, false},
 };

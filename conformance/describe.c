@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SHOWN_ELEMENTS = 12 };
+enum { SHOWN_ELEMENTS = 12, SHOWN_LITERALS = 8, SHOWN_ARGUMENTS = 6 };
 
 static const char *const layout_names[LAYOUT_COUNT] = {
     "contiguous",  "at an offset", "transposed", "channels last", "with gaps after its rows",
@@ -67,13 +67,22 @@ static void describe_attribute(const tn_attr *attr, report *to) {
 
 static void describe_argument(const argument *a, int64_t n, tn_dtype dtype, report *to) {
     tn_dims shape = shape_with(a, n);
+    if (a->given && tn_numel(a->given) > 0 && (a->host || (!a->variable && shape.rank == 0))) {
+        for (int64_t i = 0; i < tn_numel(a->given) && i < SHOWN_LITERALS; i++) {
+            say(to, i ? "," : shape.rank ? " {" : " (");
+            describe_element(a->given, i, to);
+        }
+        say(to, shape.rank ? "}" : ")");
+        return;
+    }
     if (!a->reals) {
         say(to, " %s%s", tn_dtype_name(a->dtype ? a->dtype : dtype), tn_dims_text(&shape).text);
         return;
     }
     say(to, shape.rank ? " {" : " (");
-    for (int64_t i = 0; i < tn_dims_product(&shape); i++)
+    for (int64_t i = 0; i < tn_dims_product(&shape) && i < SHOWN_LITERALS; i++)
         say(to, "%s%g", i ? "," : "", a->reals[i]);
+    if (tn_dims_product(&shape) > SHOWN_LITERALS) say(to, ",...");
     say(to, shape.rank ? "}" : ")");
 }
 
@@ -100,9 +109,9 @@ void describe_trial(const subject *backend, const trial *t, tn_dtype dtype, repo
     say(to, ", %s\n", route_names[t->route]);
     experiment_begin(&e, backend, t, dtype, 0, to);
     if (!tn_dtype_in(dtype, TN_DTYPES_FLOAT)) experiment_consult(&e); /* which may draw anew */
-    for (int i = 0; i < t->recipe->argument_count; i++) {
+    for (int i = 0, shown = 0; i < t->recipe->argument_count; i++) {
         int64_t count = tn_numel(e.arguments[i]);
-        if (t->recipe->arguments[i].reals) continue;
+        if (t->recipe->arguments[i].reals || shown++ >= SHOWN_ARGUMENTS) continue;
         say(to, "input %d, %s:", i, layout_names[layout_of(t, i)]);
         for (int64_t k = 0; k < count && k < SHOWN_ELEMENTS; k++) {
             say(to, " ");

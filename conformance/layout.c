@@ -103,7 +103,8 @@ static void exchange(tn_tensor *view, tn_tensor *dense, bool into_view) {
 }
 
 static tn_tensor *upload(const experiment *e, tn_tensor *t) {
-    return t ? tn_from_data(e->tested, tn_data_ptr(t), tn_dtype_of(t), tn_shape(t)) : NULL;
+    tn_scope *s = e->trial->from_host ? e->oracle : e->tested;
+    return t ? tn_from_data(s, tn_data_ptr(t), tn_dtype_of(t), tn_shape(t)) : NULL;
 }
 
 placed place_input(const experiment *e, tn_tensor *values, layout l, bool constant) {

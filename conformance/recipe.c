@@ -23,12 +23,14 @@ bool input_word(const tn_op *op, int input, char *word, size_t capacity) {
     return false;
 }
 
-tn_dims shape_with(const argument *a, int64_t n) {
+tn_dims shape_with_both(const argument *a, int64_t n, int64_t m) {
     tn_dims shape = a->shape;
     for (int d = 0; d < shape.rank; d++)
-        if (shape.size[d] == SWEPT) shape.size[d] = n;
+        if (shape.size[d] < 0) shape.size[d] = shape.size[d] == SWEPT ? n : m;
     return shape;
 }
+
+tn_dims shape_with(const argument *a, int64_t n) { return shape_with_both(a, n, USUAL_M); }
 
 int swept_count(const argument *a) {
     int count = 0;
@@ -42,7 +44,7 @@ typedef struct numbers {
     int64_t *integers;
 } numbers;
 
-/* Comma-separated numbers, dtype names and, if `sizes`, N. Cuts `text` up. */
+/* Comma-separated numbers, dtype names and, if `sizes`, N and M. Cuts `text` up. */
 static bool parse_numbers(tn_scope *s, char *text, bool sizes, numbers *list) {
     size_t room = strlen(text) + 1;
     *list = (numbers){0, tn_scope_alloc(s, room, sizeof(double)),
@@ -52,8 +54,8 @@ static bool parse_numbers(tn_scope *s, char *text, bool sizes, numbers *list) {
         char *end;
         double real = strtod(item, &end);
         int64_t integer = strtoll(item, NULL, 10);
-        if (sizes && strcmp(item, "N") == 0)
-            real = (double)(integer = SWEPT);
+        if (sizes && (strcmp(item, "N") == 0 || strcmp(item, "M") == 0))
+            real = (double)(integer = *item == 'N' ? SWEPT : SWAPPED);
         else if (!sizes && tn_dtype_from_name(item) != TN_DTYPE_DEFAULT)
             real = (double)(integer = tn_dtype_from_name(item));
         else if (*end || (sizes && (integer < 0 || (double)integer != real)))
@@ -79,7 +81,7 @@ static bool parse_range(char *text, argument *a) {
     return !*low_end && !*high_end && a->low <= a->high;
 }
 
-static bool parse_argument(tn_scope *s, char *word, argument *a) {
+bool parse_argument(tn_scope *s, char *word, argument *a) {
     if (*word == '~') a->variable = true, word++;
     if (*word == '!') a->held = true, word++;
     char *open = word + strcspn(word, "[{("), bracket = *open;
@@ -131,7 +133,7 @@ static bool parse_attribute(tn_scope *s, char *name, step *call) {
 
 static bool parse_input(tn_scope *s, char *word, recipe *r, step *call) {
     char declared[64];
-    if (call->input_count == MAX_ARGUMENTS ||
+    if (call->input_count == MAX_OPERANDS ||
         !input_word(call->op, call->input_count, declared, sizeof declared))
         return false;
     source *input = &call->inputs[call->input_count++];
@@ -159,7 +161,7 @@ static bool parse_dtypes(char *text, tn_dtypes *set) {
     return *set != 0;
 }
 
-static tn_status parse_step(tn_scope *s, const tn_op *op, char *text, recipe *r) {
+tn_status parse_step(tn_scope *s, const tn_op *op, char *text, recipe *r) {
     if (r->step_count == MAX_STEPS) return tn_fail(s, TN_ERROR_ARGUMENT, "too many steps");
     step *call = &r->steps[r->step_count];
     call->op = op;

@@ -4,10 +4,14 @@
 
 #include <tenon/plugin.h>
 
-enum { MAX_ARGUMENTS = 20, MAX_STEPS = 12, MAX_ATTRIBUTES = 16, MAX_OUTPUTS = 16 };
+enum { MAX_ARGUMENTS = 96, MAX_STEPS = 32, MAX_OUTPUTS = 16 }; /* of a recipe */
+enum { MAX_OPERANDS = 20, MAX_ATTRIBUTES = 16 };               /* of a step */
 
-/* In an argument's shape, the size written N. */
+/* In an argument's shape, the sizes written N and M. M is USUAL_M, but for the runs of a plan in
+ * which the two change places. */
 #define SWEPT (-2)
+#define SWAPPED (-4)
+enum { USUAL_M = 4 };
 
 /* A tensor that the kit makes. */
 typedef struct argument {
@@ -21,6 +25,7 @@ typedef struct argument {
     double low, high;
     const double *reals; /* a literal's values, both ways; NULL for drawn data */
     const int64_t *integers;
+    tn_tensor *given; /* or a contiguous host tensor, from a model */
 } argument;
 
 typedef enum source_kind { FROM_NOWHERE, FROM_ARGUMENT, FROM_STEP } source_kind;
@@ -33,7 +38,7 @@ typedef struct source {
 typedef struct step {
     const tn_op *op;
     int input_count, attr_count, output_count;
-    source inputs[MAX_ARGUMENTS];
+    source inputs[MAX_OPERANDS];
     tn_attr attrs[MAX_ATTRIBUTES];
 } step;
 
@@ -52,12 +57,18 @@ typedef struct recipe {
  * the text is malformed, which fails the scope. */
 recipe *parse_recipes(tn_scope *s, const tn_op *op, const char *text);
 
+/* Adds one step, or reads one argument. Both cut the text up, and the step goes on pointing into
+ * it. Without an `op`, the text starts with its name. */
+tn_status parse_step(tn_scope *s, const tn_op *op, char *text, recipe *r);
+bool parse_argument(tn_scope *s, char *word, argument *a);
+
 /* The word of an operator's `inputs` that describes an input, marks included; false if
  * none does. */
 bool input_word(const tn_op *op, int input, char *word, size_t capacity);
 
 /* An argument's shape with `n` for N. */
 tn_dims shape_with(const argument *a, int64_t n);
+tn_dims shape_with_both(const argument *a, int64_t n, int64_t m);
 
 /* How often N occurs in an argument. */
 int swept_count(const argument *a);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "conformance/maker.h"
+
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 #define PATTERN_PREFIX "fuse."
 
@@ -13,6 +15,37 @@ static const int64_t swept_sizes[] = {1, 3, 8, 15, 16, 17, 33, 67};
 bool has_kernels(const tn_op *op) {
     const tn_op_def *def = tn_op_definition(op);
     return !def->view && !(def->flags & TN_OP_EVALUATED);
+}
+
+static bool has_family(const tn_op *op) {
+    for (const family *f = families; f->name; f++)
+        if (strcmp(f->name, tn_op_name(op)) == 0) return true;
+    return false;
+}
+
+/* Counts `index` down through the generated suites, and gives true on reaching one. */
+static bool find_generated(int *index, suite *found) {
+    for (int quantised = 0; quantised < 2; quantised++)
+        for (const family *f = families; f->name; f++) {
+            if ((quantised && !f->quantised) || (*index)-- > 0) continue;
+            *found = (suite){.is_generated = true,
+                             .is_quantised = quantised,
+                             .family = f,
+                             .head = tn_op_find(f->name)};
+            snprintf(found->name, sizeof found->name, "%s.%s", quantised ? "qdq" : "graph",
+                     f->name);
+            return true;
+        }
+    const tn_op *op;
+    for (int i = 0; (op = tn_op_at(i)); i++) {
+        if (!has_kernels(op) || tn_op_definition(op)->flags & TN_OP_IMPURE || has_family(op) ||
+            (*index)-- > 0)
+            continue;
+        *found = (suite){.is_generated = true, .head = op};
+        snprintf(found->name, sizeof found->name, "graph.%s", tn_op_name(op));
+        return true;
+    }
+    return false;
 }
 
 bool suite_at(int index, suite *found) {
@@ -27,6 +60,7 @@ bool suite_at(int index, suite *found) {
         snprintf(found->name, sizeof found->name, PATTERN_PREFIX "%s", pattern->name);
         return true;
     }
+    if (find_generated(&index, found)) return true;
     for (int i = 0; (found->op = tn_op_at(i)); i++) {
         if (tn_op_definition(found->op)->flags & TN_OP_STOPS_GRADIENT || index-- > 0) continue;
         snprintf(found->name, sizeof found->name, "gradient.%s", tn_op_name(found->op));
@@ -57,7 +91,7 @@ bool trial_takes(const trial *t, tn_dtype dtype) {
     /* Where the dtype under test changes nothing, one will do. */
     bool matters = false;
     for (int i = 0; i < r->argument_count; i++) matters |= !r->arguments[i].dtype;
-    if (!matters || t->tier == TIER_CONCURRENT)
+    if (!matters || t->tier == TIER_ORDEALS)
         set = tn_dtype_in(TN_F32, set) ? TN_DTYPE_BIT(TN_F32) : set & (~set + 1);
 
     tn_dtype first = r->argument_count && r->arguments[0].dtype ? r->arguments[0].dtype : dtype;
@@ -74,6 +108,7 @@ static void add_trial(tn_scope *s, suite *u, trial t) {
         u->trials = more;
         u->capacity = 2 * u->capacity + 64;
     }
+    if (t.route == ROUTE_CONSTANTS || t.route == ROUTE_UNKNOWN) t.ordeals |= ORDEAL_AGAIN;
     u->trials[u->count++] = t;
 }
 #define ADD(...) add_trial(s, u, (trial){.recipe = r, __VA_ARGS__})
@@ -119,7 +154,7 @@ static void add_layouts(tn_scope *s, suite *u, const recipe *r) {
 
 static void add_plans(tn_scope *s, suite *u, const recipe *r) {
     if (!has_data(r)) return;
-    ADD(.n = 17, .route = ROUTE_CONSTANTS);
+    ADD(.n = 17, .route = ROUTE_CONSTANTS, .ordeals = ORDEAL_GUARDS);
     ADD(.n = 9, .tier = TIER_VARIED, .route = ROUTE_PLAN, .layout = LAYOUT_TRANSPOSED);
     ADD(.n = 18, .tier = TIER_VARIED, .route = ROUTE_UNKNOWN, .layout = LAYOUT_OFFSET);
     if (r->argument_count > 1)
@@ -135,10 +170,15 @@ static void add_edge_values(tn_scope *s, suite *u, const recipe *r, route way) {
 
 /* The trials that take long, which the first recipe with an N stands for. */
 static void add_heavy(tn_scope *s, suite *u, const recipe *r) {
-    ADD(.n = size_for(r, 1 << 17), .tier = TIER_LARGE);
+    ADD(.n = size_for(r, 1 << 17), .tier = TIER_LARGE, .ordeals = ORDEAL_BACKLOG);
     if (!has_data(r)) return;
     ADD(.n = 35, .tier = TIER_VARIED, .route = ROUTE_OVERWRITE);
-    ADD(.n = size_for(r, 1 << 12), .tier = TIER_CONCURRENT, .route = ROUTE_CONSTANTS);
+    ADD(.n = size_for(r, 1 << 12), .tier = TIER_ORDEALS, .route = ROUTE_CONSTANTS,
+        .ordeals = ORDEAL_THREADS | ORDEAL_GUARDS);
+    ADD(.n = 18, .tier = TIER_ORDEALS, .route = ROUTE_UNKNOWN,
+        .ordeals = ORDEALS_OF_STATE | ORDEAL_LEAKS);
+    ADD(.n = 18, .tier = TIER_ORDEALS, .route = ROUTE_CALL,
+        .ordeals = ORDEALS_OF_STATE | ORDEAL_LEAKS);
 }
 
 /* `model` with other shapes for its drawn arguments; the last shape serves all that remain. */
@@ -193,9 +233,9 @@ static void add_elementwise(tn_scope *s, suite *u, const recipe *model, bool fir
 }
 
 /* A call of an elementwise operator with nothing but its required inputs. */
-static const recipe *plainest_call(tn_scope *s, const tn_op *op) {
-    char text[MAX_ARGUMENTS * 16] = "", word[64];
-    for (int i = 0; i < MAX_ARGUMENTS && input_word(op, i, word, sizeof word); i++) {
+static recipe *plainest_call(tn_scope *s, const tn_op *op) {
+    char text[MAX_OPERANDS * 16] = "", word[64];
+    for (int i = 0; i < MAX_OPERANDS && input_word(op, i, word, sizeof word); i++) {
         if (strchr(word, '#') && !strchr(word, '?')) return NULL;
         const char *input = strchr(word, '?') ? "-" : "[N]";
         size_t used = strlen(text);
@@ -204,6 +244,14 @@ static const recipe *plainest_call(tn_scope *s, const tn_op *op) {
         if (strchr(word, '*') && i > 0) break;
     }
     return parse_recipes(s, op, text);
+}
+
+const recipe *cases_of(tn_scope *s, const tn_op *op) {
+    const tn_op_def *def = tn_op_definition(op);
+    recipe *plainest = def->flags & TN_OP_ELEMENTWISE ? plainest_call(s, op) : NULL;
+    recipe *declared = parse_recipes(s, op, def->cases);
+    if (plainest) plainest->next = declared;
+    return plainest ? plainest : declared;
 }
 
 static void add_operator(tn_scope *s, suite *u) {
@@ -271,7 +319,9 @@ static void add_pattern(tn_scope *s, suite *u) {
     const recipe *r = u->declared;
     if (!r) return;
     ADD(.n = size_for(r, 1 << 14), .tier = TIER_LARGE, .route = ROUTE_CONSTANTS);
-    ADD(.n = 35, .tier = TIER_CONCURRENT, .route = ROUTE_CONSTANTS);
+    ADD(.n = 35, .tier = TIER_ORDEALS, .route = ROUTE_CONSTANTS, .ordeals = ORDEAL_THREADS);
+    ADD(.n = 9, .tier = TIER_ORDEALS, .route = ROUTE_UNKNOWN,
+        .ordeals = ORDEALS_OF_STATE | ORDEAL_LEAKS);
 }
 
 /* Earlier tiers first, since they decide whether later ones run. Before all come the plans, which
@@ -283,7 +333,7 @@ static int turn_of(const trial *t) {
 }
 static void sort_by_tier(tn_scope *s, suite *u) {
     suite sorted = {0};
-    for (int turn = -1; turn <= TIER_CONCURRENT; turn++)
+    for (int turn = -1; turn <= TIER_ORDEALS; turn++)
         for (int i = 0; i < u->count; i++)
             if (turn_of(&u->trials[i]) == turn) add_trial(s, &sorted, u->trials[i]);
     u->trials = sorted.trials;
@@ -296,7 +346,7 @@ tn_status suite_fill(tn_scope *s, suite *u) {
         add_gradient(s, u);
     else if (u->op)
         add_operator(s, u);
-    else
+    else if (!u->is_generated)
         add_pattern(s, u);
     sort_by_tier(s, u);
     return tn_scope_status(s);

@@ -1,5 +1,5 @@
-/* Suites: the trials of an operator, a fusion pattern or a gradient, in an order that never
- * changes. */
+/* Suites: the trials of an operator, a fusion pattern, a family of graphs or a gradient, in an
+ * order that never changes. */
 #ifndef TENON_CONFORMANCE_SUITE_H
 #define TENON_CONFORMANCE_SUITE_H
 
@@ -45,11 +45,26 @@ typedef enum route {
 } route;
 
 typedef enum tier {
-    TIER_BASIC,     /* always run */
-    TIER_VARIED,    /* run if the backend took a basic trial of the same dtype */
-    TIER_LARGE,     /* big enough for threads; run where the backend has a kernel */
-    TIER_CONCURRENT /* run by several threads at once, likewise */
+    TIER_BASIC,  /* always run */
+    TIER_VARIED, /* run if the backend took a basic trial of the same dtype */
+    TIER_LARGE,  /* big enough for threads; run where the backend has a kernel */
+    TIER_ORDEALS /* put through the slow ordeals, likewise and in one dtype */
 } tier;
+
+/* What a trial that was right is put through next. */
+typedef enum ordeal {
+    ORDEAL_AGAIN = 1,
+    ORDEAL_GUARDS = 2,
+    ORDEAL_SHAPES = 4,
+    ORDEAL_BUFFERS = 8,
+    ORDEAL_RIVALS = 16,
+    ORDEAL_QUEUE = 32,
+    ORDEAL_THREADS = 64,
+    ORDEAL_LEAKS = 128,
+    ORDEAL_CACHE = 256,
+    ORDEAL_BACKLOG = 512,
+    ORDEALS_OF_STATE = ORDEAL_AGAIN | ORDEAL_SHAPES | ORDEAL_BUFFERS | ORDEAL_RIVALS | ORDEAL_QUEUE
+} ordeal;
 
 typedef struct trial {
     const recipe *recipe;
@@ -60,23 +75,38 @@ typedef struct trial {
     layout layout;
     bool mixed;       /* each further argument takes the next layout */
     uint32_t exposed; /* a bit for each step whose result is an output, besides the last */
+    unsigned ordeals;
+    uint32_t seed;
+    bool is_generated; /* not written out as an operator's case or a pattern */
+    bool from_host; /* a plan's inputs stay there, for the core to upload or the device to import */
 } trial;
 
 typedef struct suite {
     char name[96];
-    const tn_op *op; /* NULL for a pattern */
+    const tn_op *op; /* NULL for a pattern or a family */
     bool of_gradient;
+    bool is_generated, is_quantised; /* its trials are made up one at a time, by `family` */
+    const struct family *family;     /* or NULL, for the cases of `head` */
+    const tn_op *head;               /* the operator that its graphs are about, if any */
     const recipe *declared;
     int count, capacity;
     trial *trials;
 } suite;
 
-/* Names suite `index`: the operators that have kernels, the patterns, then the gradients. False
- * past the end. */
+/* Names suite `index`: the operators that have kernels, the patterns, the families, then the
+ * gradients. False past the end. */
 bool suite_at(int index, suite *found);
 
 /* Generates its trials, which `s` owns. Fails if the operator's cases are malformed. */
 tn_status suite_fill(tn_scope *s, suite *u);
+
+/* The operator's cases, after the plainest call if it is elementwise. */
+const recipe *cases_of(tn_scope *s, const tn_op *op);
+
+/* Whether the backend may leave some of its calls to others. */
+static inline bool trial_is_graph(const trial *t) {
+    return t->is_generated || t->recipe->step_count > 1;
+}
 
 /* Whether the trial is run with this dtype under test. */
 bool trial_takes(const trial *t, tn_dtype dtype);

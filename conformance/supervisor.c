@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -12,9 +14,24 @@
 
 enum { POLLS_PER_SECOND = 10 };
 
-static int start_worker(char *under, int shared, const sigset_t *mask, pid_t *worker) {
-    char program[4096] = "";
-    char *words[] = {under, program, "conform", WORKER_FLAG, NULL}, **arguments = words + !under[0];
+/* Has glibc fill memory as it is allocated and freed, so that a use of either shows in the results,
+ * and keep no freed blocks that would look like a leak. The user's own settings come later and win.
+ */
+static void tune_allocator(void) {
+    char text[4096];
+    const char *own = getenv("GLIBC_TUNABLES");
+    snprintf(text, sizeof text, "glibc.malloc.perturb=1:glibc.malloc.tcache_count=0%s%s",
+             own ? ":" : "", own ? own : "");
+    setenv("GLIBC_TUNABLES", text, 1);
+}
+
+/* `command` starts with room for the emulator and the program. */
+static int start_worker(char *under, char **command, int shared, const sigset_t *mask,
+                        pid_t *worker) {
+    static char program[4096];
+    char **arguments = command + !under[0];
+    command[0] = under;
+    command[1] = program;
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) return errno;
 
     posix_spawn_file_actions_t actions;
@@ -56,7 +73,7 @@ static void watch(progress *p, pid_t worker, const sigset_t *child_signal) {
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPIPE) p->finished = true;
 }
 
-static int run_workers(progress *p, int shared) {
+static int run_workers(progress *p, char **command, int shared) {
     sigset_t child_signal, before;
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&child_signal);
@@ -66,27 +83,56 @@ static int run_workers(progress *p, int shared) {
         pid_t worker = 0;
         p->started = false;
         fflush(stdout);
-        int error = start_worker(p->options.under, shared, &before, &worker);
+        int error = start_worker(p->options.under, command, shared, &before, &worker);
         if (error) return error;
         watch(p, worker, &child_signal);
     } while (p->started && !p->finished);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static int run_both_rounds(progress *p, const char *const *arguments, int shared) {
+    size_t count = 0;
+    while (arguments[count]) count++;
+    char **command = calloc(count + 5, sizeof *command);
+    if (!command) return ENOMEM;
+    command[2] = "conform";
+    command[3] = WORKER_FLAG;
+    memcpy(command + 4, arguments, count * sizeof *command);
+    tune_allocator();
+    int error = run_workers(p, command, shared);
+    if (!error && p->cached_count && !p->death[0] && !(p->options.bail && p->failed_tests)) {
+        p->is_loading = true;
+        p->finished = false;
+        error = run_workers(p, command, shared);
+    }
+    if (p->cache[0]) nftw(p->cache, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    free(command);
+    return error;
 }
 
 static void conclude(progress *p) {
     if (p->death[0])
         print_result(stdout, p, false,
                      p->finished ? "the backend shuts down" : "the backend starts", p->death);
-    else if (p->started && p->cases == 0)
+    else if (p->started && p->cases == 0 && !p->failed_tests)
         print_result(stdout, p, false, "the backend runs at least one case",
-                     p->tests ? "it declined them all" : "--only matches nothing");
-    if (p->tests > 1 || p->cases > 0)
+                     p->options.model[0]
+                         ? "it takes no part of the model; tenon run --explain may say why"
+                     : p->tests ? "it declined them all"
+                                : "--only matches nothing");
+    if (!p->options.model[0] && (p->tests > 1 || p->cases > 0))
         printf("# operators: %d native, %d decomposed, %d declined; cases: %d run, %d failed\n",
                p->native, p->decomposed, p->declined, p->cases, p->failed_cases);
     printf("1..%d\n", p->tests);
 }
 
-int conform_supervise(const conform_options *options) {
+int conform_supervise(const conform_options *options, const char *const *arguments) {
     /* Above the worker's own descriptors, so that setting those up cannot close it. */
     int file = memfd_create("tenon-conform", MFD_CLOEXEC);
     int shared = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, SHARED_DESCRIPTOR + 1);
@@ -96,7 +142,7 @@ int conform_supervise(const conform_options *options) {
     int error = errno;
     if (p != MAP_FAILED) {
         p->options = *options;
-        error = run_workers(p, shared);
+        error = run_both_rounds(p, arguments, shared);
     }
     if (p == MAP_FAILED || error) {
         fprintf(stderr, "tenon: cannot start a worker process: %s\n", strerror(error));

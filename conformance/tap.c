@@ -1,4 +1,5 @@
-/* Prints the kit's results as TAP: one line for each operator, pattern, gradient and promise. */
+/* Prints the kit's results as TAP: one line for each operator, pattern, family, gradient and
+ * promise. */
 #include "conformance/conform.h"
 
 #include <stdlib.h>
@@ -28,7 +29,8 @@ static void say_word(report *to, const char *before, const char *value, const ch
     say(to, "%s%s", quote, after);
 }
 
-void say_how_to_repeat(report *to, const conform_options *options, const char *selection) {
+void say_how_to_repeat(report *to, const conform_options *options, const char *flag,
+                       const char *selection) {
     say(to, "repeat: ");
     say_word(to, "TENON_OPTIONS=", getenv("TENON_OPTIONS"), " ");
     say_word(to, "TENON_THREADS=", getenv("TENON_THREADS"), " ");
@@ -38,8 +40,11 @@ void say_how_to_repeat(report *to, const conform_options *options, const char *s
     say_word(to, " --device ", options->device, "");
     say_word(to, " --option ", options->options, "");
     if (options->threads) say(to, " --threads %d", options->threads);
-    if (options->precision == TN_PRECISION_FAST) say(to, " --precision fast");
-    say_word(to, " --only ", selection, "\n");
+    if (options->precision)
+        say(to, " --precision %s", options->precision == TN_PRECISION_FAST ? "fast" : "exact");
+    if (options->seed) say(to, " --seed %u", options->seed);
+    say(to, " %s", flag);
+    say_word(to, " ", selection, "\n");
 }
 
 static void say_dtypes(report *line, const char *word, tn_dtypes set) {
@@ -104,6 +109,8 @@ void print_suite(FILE *tap, progress *p, const suite *u) {
     tn_dtypes declined = t->dtypes[OUTCOME_DECLINED] & ~(native | decomposed | failed);
     int ran = t->counts[OUTCOME_NATIVE] + t->counts[OUTCOME_DECOMPOSED] + t->counts[OUTCOME_FAILED];
     bool passed = !failed;
+    /* There is a family for each operator, and most of them are nothing to a backend. */
+    if (u->is_generated && !ran && (!u->family || !p->options.graphs)) return;
     if (p->options.complete) {
         size_t said = t->findings.length;
         check_completeness(t, u, ran > 0, strcmp(p->options.backend, "reference") == 0);
@@ -120,7 +127,7 @@ void print_suite(FILE *tap, progress *p, const suite *u) {
         say(&line, " (%d case%s", ran, ran == 1 ? "" : "s");
         if (failed) say(&line, ", %d failed", t->counts[OUTCOME_FAILED]);
         say(&line, ")");
-    } else if (declined || (!u->op && t->counts[OUTCOME_TRIVIAL])) {
+    } else if (declined || u->is_generated || (!u->op && t->counts[OUTCOME_TRIVIAL])) {
         say(&line, " declined%s", passed ? " # SKIP" : "");
     } else {
         say(&line, " untested%s %s", passed ? " # SKIP" : ",",

@@ -27,6 +27,7 @@ nobase_dist_pkgdata_DATA += examples/backend/template.c
 nobase_dist_pkgdata_DATA += examples/fashion/input.npy
 nobase_dist_pkgdata_DATA += examples/fashion/model-int8.onnx
 nobase_dist_pkgdata_DATA += examples/fashion/model.onnx
+nobase_dist_pkgdata_DATA += examples/fusion/fusion.c
 nobase_dist_pkgdata_DATA += examples/npu/npu.c
 nobase_dist_pkgdata_DATA += examples/operator/model/model.onnx
 nobase_dist_pkgdata_DATA += examples/operator/model/test_data_set_0/input_0.pb

@@ -44,7 +44,7 @@ bool offer_value_leaves(const tn_offer *offer, const tn_value *v);
 bool offer_is_convex(tn_offer *offer, const tn_claim *claim);
 
 /* Makes a step of a valid claim, and gives it until the next is made. NULL on failure. */
-step *offer_add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *kernel);
+step *offer_add_step(tn_offer *offer, const tn_claim *claim, const tn_kernel *given);
 
 /* Gathers the backend's selections into partitions, and makes a step of each. */
 void offer_claim_partitions(tn_offer *offer);

@@ -18,6 +18,7 @@ build_plugin() {
 # has tested in full sets SAMPLE_DTYPES, and gets only two dtypes.
 # shellcheck disable=SC2034 # for the tests that source this
 if [ -n "${SAMPLE_DTYPES:-}" ]; then extent=(--only 'device.*,*/f32,*/i64'); else extent=(--complete); fi
+extent+=(--quick --graphs 0)
 
 # conforms NAME ARGUMENT...: `tenon conform` passes. Leaves its output in $scratch/tap.
 conforms() {

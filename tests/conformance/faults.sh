@@ -17,7 +17,7 @@ catches() {
         "expected /$pattern/ in:"$'\n'"$(cat "$scratch/tap" "$scratch/stderr")"
 }
 
-conforms "without a fault, the backend passes" "$faulty"
+conforms "without a fault, the backend passes" "$faulty" --quick
 says "its kernels are native" '^ok .* add: native i32 f32, declined .*f64'
 says "what it lacks is declined, and not run by another backend" '^ok .* exp: declined # SKIP'
 says "its claim is seen" '^ok .* fuse.elementwise: claimed f32'

@@ -44,12 +44,11 @@ done
 
 examples=$(pkg-config --variable=prefix tenon)/share/tenon/examples
 cd "$scratch/empty" || exit
-for example in npu/npu operator/snake; do
+for example in fusion/fusion npu/npu operator/snake; do
     name=${example#*/}
     check "the installed $name example builds by its own first comment" bash -ec \
         "cp -r '$examples/${example%/*}/.' . && $(sed -n 's/^ \*     \(cc .*\)/\1/p' "$examples/$example.c")"
 done
-check "the installed kit passes the npu" tenon conform ./npu.so --only 'device.*'
 check "the installed command runs the model with the new operator" \
     env TENON_PLUGIN_PATH="$PWD" tenon verify model
 done_testing

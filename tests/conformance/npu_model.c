@@ -27,7 +27,7 @@ static tn_tensor *weight(tn_scope *s, tn_dims shape, int dim) {
     tn_tensor *scales = tn_empty_host(s, TN_F32, TN_DIMS(shape.size[dim]));
     for (int64_t c = 0; c < tn_numel(scales); c++)
         ((float *)tn_data_ptr(scales))[c] = (float)(18.3 + 0.71 * (double)(c % 5)) / 1000 /
-                                            sqrtf((float)(tn_numel(codes) / shape.size[dim]));
+                                            sqrtf((float)tn_numel(codes) / (float)shape.size[dim]);
     const tn_attr along = tn_attr_int("dim", dim);
     return tn_apply(s, "dequantize", (tn_tensor *[]){codes, scales}, 2, &along, 1);
 }

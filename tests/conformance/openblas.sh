@@ -8,7 +8,7 @@ if ! have_plugin openblas; then
     exit 0
 fi
 
-conforms "openblas conforms" openblas
+conforms "openblas conforms" openblas --quick
 for operator in matmul linear convolution solve cholesky qr eigh svd; do
     says "it runs $operator itself" "^ok .* $operator: native f32 f64"
 done

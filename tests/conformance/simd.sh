@@ -16,7 +16,7 @@ for isa in generic avx2 avx512; do
         skip "simd conforms with $isa" "this CPU has no $missing"
         continue
     fi
-    conforms "simd conforms with $isa" simd
+    conforms "simd conforms with $isa" simd --quick --seed "${#flags[@]}"
     says "with $isa it runs convolutions itself" '^ok .* convolution: native .*f32'
 done
 done_testing

@@ -12,7 +12,7 @@ if [[ $CFLAGS == *-fsanitize* ]]; then
     conforms "a sample conforms" cuda --only 'device.*,linear/f32,add/f32,fuse.matmul_bias/f32'
     says "it runs linear itself" "^ok .* linear: native f32"
 else
-    conforms "cuda conforms" cuda
+    conforms "cuda conforms" cuda --quick --graphs 0
     for operator in matmul linear convolution softmax; do
         says "it runs $operator itself" "^ok .* $operator: native.* f16 bf16 f32 f64"
     done

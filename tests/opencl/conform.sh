@@ -6,7 +6,7 @@
 # The sanitizers see only the host's side, which one dtype covers.
 only=()
 [[ ${CFLAGS:-} != *-fsanitize* ]] || only=(--only 'device.*,*/f32')
-conforms "opencl conforms" opencl --timeout 300 "${only[@]}"
+conforms "opencl conforms" opencl --quick --graphs 0 --timeout 300 "${only[@]}"
 for operator in add copy sum softmax layer_norm gather scatter sort topk max_pool matmul convolution \
     scaled_dot_product_attention randn; do
     says "it runs $operator itself" "^ok .* $operator: native.* f32"
