@@ -145,7 +145,7 @@ static void row_term(float *row, int64_t k) {
     memcpy(row + k + ROW_TERM, &term, sizeof term);
 }
 
-/* For a row whose squares leave the range of an f32. */
+/* For a row that is not finite, or whose largest elements have no weight. */
 static void scale_extreme_row(float *out, const float *x, int64_t k, const float *factors) {
     double largest = 0;
     for (int64_t i = 0; i < k; i++) {
@@ -160,26 +160,16 @@ static void scale_extreme_row(float *out, const float *x, int64_t k, const float
     out[k + ROW_TERM] = NAN;
 }
 
-static void scale_row(float *out, const float *x, int64_t k, const float *factors) {
+/* Gives false if the row's squares leave the range of an f32. `out` may be `x`. */
+static bool scale_usual_row(float *out, const float *x, int64_t k, const float *factors) {
     vec square_sums = vec_zero(), size_sums = vec_zero();
-    uvec bits = {0};
     EACH_VECTOR(k, {
-        const vec given = vec_load_n(x + at, lanes);
-        const vec value = given * vec_load_n(factors + at, lanes);
+        const vec value = vec_load_n(x + at, lanes) * vec_load_n(factors + at, lanes);
         square_sums = vec_fma(value, value, square_sums);
         size_sums += vec_abs(value);
-        bits |= (uvec)given;
     });
     const float squares = vec_reduce_add(square_sums), sizes = vec_reduce_add(size_sums);
-    if (!(squares > 0x1p-60f && squares < 0x1p60f)) {
-        if (!vec_all_at_most(vec_abs((vec)bits), vec_zero())) {
-            scale_extreme_row(out, x, k, factors);
-            return;
-        }
-        memset(out, 0, (size_t)(k + ROW_TRAILER) * sizeof *out);
-        out[k + ROW_SCALE] = EXPONENT_OF_ZERO;
-        return;
-    }
+    if (!(squares > 0x1p-60f && squares < 0x1p60f)) return false;
     /* Weights have a mean magnitude of 1, and so a mean square of about 1.6. */
     const vec exponent = vec_floor(_mm512_getexp_ps(vec_splat(squares * 1.25f / (float)k)) / 2);
     EACH_VECTOR(k, {
@@ -189,6 +179,25 @@ static void scale_row(float *out, const float *x, int64_t k, const float *factor
     const bool is_spread = sizes * sizes >= MIN_SPREAD * MIN_SPREAD * squares;
     out[k + ROW_SCALE] = exponent[0];
     out[k + ROW_TERM] = is_spread ? -vec_reduce_add(sum_pairs(GEMM_PAIRED_F32, out, k)) : NAN;
+    return true;
+}
+
+static void scale_row(float *out, const float *x, int64_t k, const float *factors) {
+    if (scale_usual_row(out, x, k, factors)) return;
+    __m512i bits = {0}; /* which order magnitudes, and put NaN last */
+    EACH_VECTOR(k, bits = _mm512_max_epu32(bits, (__m512i)vec_abs(vec_load_n(x + at, lanes))));
+    const uint32_t largest = _mm512_reduce_max_epu32(bits);
+    if (largest == 0) {
+        memset(out, 0, (size_t)(k + ROW_TRAILER) * sizeof *out);
+        out[k + ROW_SCALE] = EXPONENT_OF_ZERO;
+        return;
+    }
+    const vec exponent = vec_splat((float)(largest >> FRACTION_BITS) - EXPONENT_BIAS);
+    EACH_VECTOR(k, vec_store_n(out + at, vec_ldexp(vec_load_n(x + at, lanes), -exponent), lanes));
+    if (scale_usual_row(out, out, k, factors))
+        out[k + ROW_SCALE] += exponent[0];
+    else
+        scale_extreme_row(out, x, k, factors);
 }
 
 const paired_kernels avx512_paired = {find_factors, scale_columns, scale_row, column_terms,
