@@ -133,6 +133,7 @@ TUNED = {
     "convnext": seeded(vision("convnext_tiny"), (1, 3, 224, 224), legacy=True),
     "swin": seeded(vision("swin_t"), (1, 3, 224, 224)),
     "resnet18-f16": derived("resnet18", PICTURE, halve),
+    "minilm-f16": derived("minilm", SENTENCES, halve),
 }
 HELD_OUT = {
     "detr": published("AutoModelForObjectDetection", "facebook/detr-resnet-50", FRAME, True),
@@ -147,7 +148,7 @@ HELD_OUT = {
     "densenet": seeded(vision("densenet121"), (1, 3, 224, 224), legacy=True),
     "shufflenet": seeded(vision("shufflenet_v2_x1_0"), (3, 3, 192, 256)),
     "batched-mlp": seeded(own("perceptron", 200, 128, 96, 10), (32, 200), legacy=True),
-    "minilm-f16": derived("minilm", SENTENCES, halve),
+    "convnext-f16": derived("convnext", PICTURE, halve),
 }
 INT8 = {
     "mobilenetv2-int8": derived("mobilenetv2-legacy", PICTURE, calibrated(PICTURE, "QDQ")),
