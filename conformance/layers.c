@@ -49,7 +49,9 @@ static tn_dims pick_picture(maker *m) {
     const bool sweeps_batch =
         m->bulk >= BULK_LARGE ? chance(m, 25) : m->n <= 3 || m->bulk == BULK_DEEP;
     if (m->bulk != BULK_DEEP || m->n <= 3)
-        shape.size[sweeps_batch ? 0 : pick_between(m, 2, shape.rank - 1)] = SWEPT;
+        shape.size[sweeps_batch ? 0
+                                : pick_between(m, chance(m, 35) ? shape.rank - 1 : 2,
+                                               shape.rank - 1)] = SWEPT;
     return with_second_size(m, shape, shape.rank > 3 ? pick_between(m, 2, shape.rank - 1) : 0);
 }
 

@@ -301,7 +301,7 @@ bool generate_trial(tn_scope *s, const subject *backend, const suite *u, int num
     m.state = scramble(m.state + scramble((uint64_t)number));
     *t = (trial){.is_generated = true, .seed = (uint32_t)pick_between(&m, 1, INT32_MAX)};
 
-    m.bulk = number % 32 == 13  ? BULK_LONG
+    m.bulk = number % 16 == 13  ? BULK_LONG
              : number % 8 == 5  ? BULK_LARGE
              : number % 16 == 7 ? BULK_DEEP
                                 : BULK_SMALL;

@@ -43,6 +43,7 @@ void say_how_to_repeat(report *to, const conform_options *options, const char *f
     if (options->precision)
         say(to, " --precision %s", options->precision == TN_PRECISION_FAST ? "fast" : "exact");
     if (options->seed) say(to, " --seed %u", options->seed);
+    if (options->graphs > USUAL_GRAPHS) say(to, " --graphs %d", options->graphs);
     say(to, " %s", flag);
     say_word(to, " ", selection, "\n");
 }

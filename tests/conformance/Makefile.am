@@ -48,6 +48,9 @@ conformance_scripts += tests/conformance/faults.sh
 conformance_scripts += tests/conformance/gradients.sh
 conformance_scripts += tests/conformance/guide.sh
 conformance_scripts += tests/conformance/loader.sh
+conformance_scripts += tests/conformance/model.sh
+conformance_scripts += tests/conformance/mutants.sh
+conformance_scripts += tests/conformance/narrow.sh
 conformance_scripts += tests/conformance/openblas.sh
 conformance_scripts += tests/conformance/reference.sh
 conformance_scripts += tests/conformance/simd.sh
@@ -56,6 +59,7 @@ check_PROGRAMS += $(conformance_programs) tests/conformance/catalog
 TESTS += $(conformance_programs) $(conformance_scripts)
 EXTRA_DIST += $(conformance_scripts)
 EXTRA_DIST += tests/conformance/conform.bash
+EXTRA_DIST += tests/conformance/mutants
 EXTRA_DIST += tests/conformance/plugins/loadable.c
 
 # The pages that follow from the registry and the headers. They need every backend to be built.

@@ -11,14 +11,9 @@ fashion=$SOURCE_DIR/examples/fashion
 model=$fashion/model-int8.onnx
 npu=(--plugin "$(module npu)" --backend npu)
 
-# variant NAME SED_SCRIPT [FLAG]: builds the example with a change.
-variant() {
-    sed "$2" "$SOURCE_DIR/examples/npu/npu.c" >"$scratch/$1.c"
-    build_plugin "$scratch/$1.c" "${@:3}" -Wno-unused
-}
-variant runtime '' -DNPU_RUNTIME_ONLY
-variant newer 's/\.version = "[^"]*"/.version = "99"/' -DNPU_RUNTIME_ONLY
-variant other_device 's/^    \.count = count_devices,/& .describe = name,/
+variant npu/npu runtime '' -DNPU_RUNTIME_ONLY
+variant npu/npu newer 's/\.version = "[^"]*"/.version = "99"/' -DNPU_RUNTIME_ONLY
+variant npu/npu other_device 's/^    \.count = count_devices,/& .describe = name,/
     s/^static int count_devices.*/& static void name(int d, char *t, size_t n, uint64_t *m) { strcpy(t, "B"); }/' \
     -DNPU_RUNTIME_ONLY
 

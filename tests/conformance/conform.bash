@@ -14,6 +14,12 @@ build_plugin() {
         "-L$BUILD_DIR/.libs" -ltenon -lm
 }
 
+# variant EXAMPLE NAME SED_SCRIPT [FLAG...]: builds a changed copy of an example as $scratch/NAME.so.
+variant() {
+    sed "$3" "$SOURCE_DIR/examples/$1.c" >"$scratch/$2.c"
+    build_plugin "$scratch/$2.c" -O1 -w "${@:4}"
+}
+
 # Flags for a slow backend whose code is the same in every dtype. A build that repeats what another
 # has tested in full sets SAMPLE_DTYPES, and gets only two dtypes.
 # shellcheck disable=SC2034 # for the tests that source this

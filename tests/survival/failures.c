@@ -46,6 +46,19 @@ static tn_tensor *run_model(tn_scope *s, const void *model) {
     return run_twice(s, tn_graph_load_memory(s, bytes->data, bytes->size, NULL, 0), grid(s));
 }
 
+/* Compiles, or finds in the cache what an earlier try has left there. */
+static tn_tensor *run_compiled(tn_scope *s, const void *model) {
+    const pb_bytes *bytes = model;
+    const tn_plan_options options = {sizeof options, .backend_options = "npu.skip=mean",
+                                     .cache = tap_scratch_path("programs"), .guards = true};
+    tn_tensor *input = grid(s), *output;
+    tn_scope_set_device(s, "npu");
+    tn_plan *plan =
+        tn_plan_new(s, tn_graph_load_memory(s, bytes->data, bytes->size, NULL, 0), &options);
+    tn_plan_run(s, plan, &input, 1, &output, 1);
+    return tn_share(s, output, "cpu");
+}
+
 static tn_tensor *save_model(tn_scope *s, const void *model) {
     const pb_bytes *bytes = model;
     const char *path = tap_scratch_path("saved.onnx");
@@ -220,6 +233,13 @@ int main(void) {
     survives(HAZARD_MEMORY, run_model, &domains, "so do grouped attention and a tree");
     survives(HAZARD_DEVICE, compute, "flaky", "so do eager calls");
     test_files();
+    pb_bytes quantised =
+        text_model(s, "opset 20; in x f32[?,12]; const k f32[]{0.5}; const z u8[]{9}; q = "
+                      "QuantizeLinear(x, k, z);"
+                      "a = DequantizeLinear(q, k, z); b = Add(a, a); r = QuantizeLinear(b, k, z);"
+                      "c = DequantizeLinear(r, k, z); y = Neg(c); out y");
+    tn_plugin_load(s, tap_build_path("tests/conformance/.libs/npu.so"));
+    survives(HAZARD_MEMORY, run_compiled, &quantised, "so do partitions, their cache and guards");
     tn_scope_free(s);
     return tap_done();
 }

@@ -25,6 +25,8 @@ static void list_backends(void) {
                backend->priority);
         if (backend->precision_bits != 24)
             printf(", f32 with %d significand bits", backend->precision_bits);
+        if (backend->table->storage_dtype || backend->table->accumulator_dtype)
+            printf(", f32 only under --precision fast");
         print_line(backend->problem ? ": did not start: " : ": ",
                    backend->problem ? backend->problem : backend->description);
         if (backend->warning) print_line("               warning: ", backend->warning);
