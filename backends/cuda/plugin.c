@@ -10,11 +10,20 @@ enum { TF32_BITS = 11, FIRST_WITH_TF32 = 8 };
 
 struct cuda_options cuda_options;
 
+/* CUDA 12.1 raised the limit on parameters from 4 KiB to nearly 32, from capability 7.0. */
+static int argument_bytes_of(const cuda_device *d) {
+    const bool takes_more = d->target.number >= 70 &&
+                            cuda_driver.version.major * 100 + cuda_driver.version.minor >= 1201 &&
+                            cuda_nvrtc.version.major * 100 + cuda_nvrtc.version.minor >= 1201;
+    return GPU_ARGUMENT_BYTES + (takes_more ? 32760 - 4096 : 0);
+}
+
 static void traits(int device, gpu_traits *found) {
     const cuda_device *d = &cuda_devices[device];
     *found = (gpu_traits){.has_f64 = true,
                           .compute_units = d->multiprocessors,
                           .capability = d->target.number,
+                          .argument_bytes = argument_bytes_of(d),
                           .local_bytes = d->shared_bytes};
     snprintf(found->identity, sizeof found->identity, "%s|%d.%d|%d|driver %d.%d|NVRTC %d.%d",
              d->name, d->capability.major, d->capability.minor, d->target.number,

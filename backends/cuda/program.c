@@ -60,10 +60,14 @@ tn_status cuda_find_kernel(tn_scope *s, int device, void *program,
 
 /* The driver copies the parameters, whose sizes it knows from the kernel. */
 tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch) {
-    void *parameters[GPU_BUFFERS + 2];
+    void *parameters[3 * GPU_BUFFERS + 2];
     for (int i = 0; i < GPU_BUFFERS; i++) parameters[i] = (void *)&launch->buffers[i];
     parameters[GPU_BUFFERS] = (void *)&launch->offsets;
     parameters[GPU_BUFFERS + 1] = (void *)launch->arguments;
+    for (int i = 0; i < launch->more_buffer_count; i++) {
+        parameters[GPU_BUFFERS + 2 + 2 * i] = (void *)&launch->more_buffers[i].buffer;
+        parameters[GPU_BUFFERS + 3 + 2 * i] = (void *)&launch->more_buffers[i].offset;
+    }
     cuda_stream *state = cuda_start_work(s, device, stream);
     if (!state) return tn_scope_status(s);
     return cuda_finish_work(s, device, state, "queueing a kernel",

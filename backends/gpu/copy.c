@@ -55,17 +55,16 @@ static tn_status move_piece(const tn_job *job, const region *piece, const map_co
 
 tn_status gpu_copy(const tn_job *job, const tn_operand *to, const tn_operand *from) {
     region whole;
-    region_init(&whole, to, &from, 1);
-    map_code code = map_copy_code(number_dtype(to->dtype));
+    region_init(&whole, &to, 1, &from, 1);
     if (to->dtype == from->dtype && bytes_of(to->dtype) > 0) {
-        code.dtype = whole.dtypes[0] = whole.dtypes[1] = moving_dtype(to->dtype);
+        whole.dtypes[0] = whole.dtypes[1] = moving_dtype(to->dtype);
+        const map_code code = map_copy_code(whole.dtypes[0], whole.dtypes[0]);
         return launch_in_pieces(job, &whole, move_piece, &code);
     }
-    /* `map` converts within a variant as it loads and stores, and takes more elements at a time. */
-    bool is_plain = tn_dtype_in(to->dtype, TN_DTYPES_COMPUTE) &&
-                    tn_dtype_in(from->dtype, TN_DTYPES_COMPUTE) &&
-                    (from->dtype == TN_BOOL || number_dtype(from->dtype) == code.dtype);
-    return launch_in_pieces(job, &whole, is_plain ? map_launch_piece : convert_piece, &code);
+    /* `map` knows the dtypes that are computed in. */
+    map_code code = map_copy_code(to->dtype, from->dtype);
+    code.use = USE_EAGER_CALL; /* a plan's casts are chains */
+    return launch_in_pieces(job, &whole, code.failed ? convert_piece : map_launch_piece, &code);
 }
 
 tn_status run_copy(tn_job *job) { return gpu_copy(job, job->outputs[0], job->inputs[0]); }

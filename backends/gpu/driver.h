@@ -16,8 +16,9 @@ typedef struct gpu_traits {
     bool has_f64;
     bool arguments_in_buffer; /* a kernel gets a pointer to its arguments, and not their value */
     int compute_units;
-    int capability;  /* CUDA's compute capability that kernels are compiled for: 90 for 9.0; or 0 */
-    int local_bytes; /* the most local memory that a group may have */
+    int capability; /* CUDA's compute capability that kernels are compiled for: 90 for 9.0; or 0 */
+    int argument_bytes; /* the most that a kernel may have; at least GPU_ARGUMENT_BYTES */
+    int local_bytes;    /* the most local memory that a group may have */
     char identity[256]; /* the device, the driver and the compiler: part of the disk cache's key */
 } gpu_traits;
 
@@ -37,7 +38,9 @@ typedef struct gpu_launch {
     void *buffers[GPU_BUFFERS];
     gpu_offsets offsets;
     const void *arguments;
-    size_t argument_bytes; /* at most GPU_ARGUMENT_BYTES */
+    size_t argument_bytes;
+    const gpu_memory *more_buffers; /* further parameters: each a buffer and its 64-bit offset */
+    int more_buffer_count;          /* at most GPU_BUFFERS */
 } gpu_launch;
 
 /* A program's kernel, and how it will be launched. */

@@ -16,6 +16,8 @@ typedef enum gpu_program {
 
 const gpu_traits *gpu_traits_of(int device);
 
+bool gpu_all_have_f64(void);
+
 /* False for a program that needs CUDA, or a later compute capability than the device's. */
 bool gpu_has_program(int device, gpu_program program);
 
@@ -41,6 +43,8 @@ typedef struct gpu_work {
     gpu_define defines[GPU_DEFINES];
     const void *key; /* what a generated program is written from; it is compared as bytes */
     size_t key_bytes;
+    const gpu_memory *more_buffers; /* for MORE_BUFFER; their count must follow from the key */
+    int more_buffer_count;
 } gpu_work;
 
 static inline int group_size_of(const gpu_work *work) {

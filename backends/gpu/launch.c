@@ -5,8 +5,7 @@
 
 #include "backends/gpu/gpu.h"
 
-_Static_assert(sizeof(map_arguments) <= GPU_ARGUMENT_BYTES &&
-                   sizeof(matmul_arguments) <= GPU_ARGUMENT_BYTES &&
+_Static_assert(sizeof(matmul_arguments) <= GPU_ARGUMENT_BYTES &&
                    sizeof(attention_arguments) <= GPU_ARGUMENT_BYTES &&
                    sizeof(line_arguments) <= GPU_ARGUMENT_BYTES,
                "the largest arguments fit");
@@ -30,7 +29,9 @@ tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments
                          .group_size = group_size_of(work),
                          .local_bytes = work->local_bytes,
                          .arguments = arguments,
-                         .argument_bytes = bytes};
+                         .argument_bytes = bytes,
+                         .more_buffers = work->more_buffers,
+                         .more_buffer_count = work->more_buffer_count};
     tn_status status = gpu_find_kernel(s, job->device, work, &launch.kernel);
     for (int i = 0; i < GPU_BUFFERS && status == TN_OK; i++) {
         gpu_memory memory = work->buffers[i];

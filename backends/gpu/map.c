@@ -1,108 +1,163 @@
-/* Launching the kernel `map`, in pieces where a tensor is too large for 32-bit offsets. */
+/* Launching elementwise code: choosing between the kernel for a few elements and a compiled one,
+ * and how wide the compiled one's accesses are. */
 #include "backends/gpu/map.h"
 
-#include <string.h>
+/* The fewest elements that are worth a compiled kernel. An eager call's are those that take the
+ * device longer than the call takes the host. In a replay there is no host to wait for. */
+static const int64_t fewest_to_compile[] = {
+    [USE_ORDINARY] = 1 << 13, [USE_EAGER_CALL] = 1 << 18, [USE_REPLAYED_CHAIN] = 1 << 10};
 
-void region_init(region *whole, const tn_operand *output, const tn_operand *const *inputs,
-                 int input_count) {
-    tn_walk_broadcast(&whole->walk, output, inputs, input_count);
-    for (int i = 0; i <= input_count; i++) {
-        const tn_operand *x = i ? inputs[i - 1] : output;
-        whole->dtypes[i] = x ? x->dtype : TN_DTYPE_DEFAULT;
-        whole->buffers[i] = memory_of(x);
-    }
+/* Groups for each compute unit, from which work-items take several packs to keep memory busy. */
+enum { GROUPS_TO_FILL = 32 };
+
+/* The bytes of arguments that end in a walk, for a kernel compiled with so high a WALK_RANK. */
+static size_t bytes_with_walk(size_t walk_offset, int rank) {
+    const size_t bytes =
+        walk_offset + sizeof(gpu_walk) - (WALK_RANK - (size_t)rank) * sizeof((gpu_walk){0}.dims[0]);
+    return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
-/* The dimension to cut if the walk is too large, else -1. */
-static int dim_to_cut(const tn_walk *walk) {
-    if (walk->total > GPU_MAX_ELEMENTS) {
-        int d = 0;
-        while (walk->size[d] == 1) d++;
-        return d;
-    }
-    for (int i = 0; i < walk->operand_count; i++) {
-        int64_t span = 0, widest = 0;
-        int cut = -1;
-        for (int d = 0; d < walk->rank; d++) {
-            const int64_t reach = (walk->size[d] - 1) * walk->stride[d][i];
-            span += reach;
-            if (reach <= widest) continue;
-            widest = reach;
-            cut = d;
-        }
-        if (span > GPU_MAX_ELEMENTS) return cut;
-    }
-    return -1;
+static bool is_small(const region *piece, const map_code *code) {
+    const map_listing *listing = &code->listing;
+    return piece->walk.total < fewest_to_compile[code->use] && piece->walk.rank <= SMALL_RANK &&
+           piece->operand_count <= SMALL_OPERANDS && listing->step_count <= SMALL_STEPS &&
+           listing->constant_count <= SMALL_CONSTANTS;
 }
 
-/* The indices [first, end) along dimension `d`. */
-static region slice_of(const region *whole, int d, int64_t first, int64_t end) {
-    region slice = *whole;
-    slice.walk.size[d] = end - first;
-    slice.walk.total = whole->walk.total / whole->walk.size[d] * (end - first);
-    for (int i = 0; i < whole->walk.operand_count; i++) {
-        const int64_t elements = first * whole->walk.stride[d][i];
-        slice.buffers[i].offset += (size_t)(elements * tn_dtype_bits(whole->dtypes[i]) / 8);
+static tn_status launch_small(const tn_job *job, const region *piece, const map_code *code) {
+    const map_listing *listing = &code->listing;
+    map_small_arguments a = {.count = (uint32_t)piece->walk.total,
+                             .heeds_fault = job->heeds_fault,
+                             .output_count = listing->output_count,
+                             .input_count = listing->input_count,
+                             .step_count = listing->step_count};
+    memcpy(a.results, listing->results, sizeof a.results);
+    memcpy(a.steps, listing->steps, sizeof a.steps);
+    map_encode_constants(code, a.constants);
+    walk_add_all(&a.walk, &piece->walk);
+    gpu_work work = {PROGRAM_MAP_SMALL, map_variant(code), divide_up(a.count, GROUP_SIZE),
+                     .may_fault = code->divides_integers || job->heeds_fault,
+                     .defines = {{"LONG_STEPS", code->has_long_steps}, {"WALK_RANK", SMALL_RANK}}};
+    for (int i = 0; i < piece->operand_count; i++) {
+        a.dtypes[i] = (uint8_t)piece->dtypes[i];
+        work.buffers[i] = piece->buffers[i];
     }
-    return slice;
+    return gpu_run(job, &work, &a,
+                   bytes_with_walk(offsetof(map_small_arguments, walk), SMALL_RANK));
 }
 
-tn_status launch_in_pieces(const tn_job *job, const region *whole, piece_launcher *launch,
-                           const map_code *code) {
-    const int d = dim_to_cut(&whole->walk);
-    if (d < 0) return launch(job, whole, code);
-
-    /* A long dimension is cut at a multiple of 8, where packed elements start a byte. */
-    const int64_t size = whole->walk.size[d], half = size >= 16 ? size / 16 * 8 : size / 2;
-    region piece = slice_of(whole, d, 0, half);
-    const tn_status status = launch_in_pieces(job, &piece, launch, code);
-    if (status != TN_OK) return status;
-    piece = slice_of(whole, d, half, size);
-    return launch_in_pieces(job, &piece, launch, code);
+/* How many different elements of an operand the walk meets. */
+static int64_t elements_of(const region *piece, int operand) {
+    int64_t count = 1;
+    for (int d = 0; d < piece->walk.rank; d++)
+        if (piece->walk.stride[d][piece->layouts[operand]]) count *= piece->walk.size[d];
+    return count;
 }
 
-/* Whether an operand's offset is the element's number. */
-static bool is_dense(const tn_walk *walk, int operand) {
-    int64_t inner = 1;
-    for (int d = walk->rank - 1; d >= 0; inner *= walk->size[d--])
-        if (walk->size[d] > 1 && walk->stride[d][operand] != inner) return false;
+static int access_of(const region *piece, int operand, int width) {
+    const tn_walk *walk = &piece->walk;
+    const int layout = piece->layouts[operand], last = walk->rank - 1;
+    if (walk->total > 1 && elements_of(piece, operand) == 1) return ACCESS_SCALAR;
+    const int64_t bytes = width * (int64_t)bytes_of(piece->dtypes[operand]);
+    const bool is_aligned =
+        gpu_is_aligned(piece->buffers[operand], (size_t)min(bytes, GPU_PACK_BYTES));
+    bool is_dense = true, rows_are_aligned = true;
+    for (int64_t d = last, inner = 1; d >= 0; inner *= walk->size[d--]) {
+        is_dense &= walk->size[d] == 1 || walk->stride[d][layout] == inner;
+        rows_are_aligned &= d == last || walk->stride[d][layout] % width == 0;
+    }
+    if (is_dense && is_aligned) return ACCESS_DENSE;
+    if (last > 0 && walk->size[last] % width) return ACCESS_SCATTERED;
+    if (width == 1 || (walk->stride[last][layout] == 1 && is_aligned && rows_are_aligned))
+        return ACCESS_RUN;
+    return walk->stride[last][layout] ? ACCESS_STRIDED : ACCESS_REPEATED;
+}
+
+static bool stores_whole_packs(const region *piece, int output_count, int width) {
+    for (int i = 0; i < output_count; i++) {
+        const int access = access_of(piece, i, width);
+        if (access != ACCESS_DENSE && access != ACCESS_RUN) return false;
+    }
     return true;
 }
 
-static bool divides_integers(const map_code *code) {
-    bool divides = false;
-    for (int i = 0; i < code->step_count; i++) {
-        const int op = code->steps[i].op;
-        divides |=
-            op == OP_FMOD || op == OP_REMAINDER || op == OP_FLOOR_DIVIDE || op == OP_TRUNC_DIVIDE;
+/* A pack fills 16 bytes of the widest operand that is as large as the outputs, if they allow. */
+map_form map_form_of(const tn_job *job, const region *piece, const map_code *code) {
+    int widest = GPU_PACK_BYTES;
+    for (int i = 0; i < piece->operand_count; i++)
+        if (elements_of(piece, i) == piece->walk.total)
+            widest = (int)min(widest, gpu_pack_of(piece->dtypes[i]));
+    int width = widest;
+    while (width > 1 && !stores_whole_packs(piece, code->listing.output_count, width)) width /= 2;
+
+    const int64_t groups = piece->walk.total / width / GROUP_SIZE;
+    const bool fills =
+        groups >= (int64_t)GROUPS_TO_FILL * gpu_traits_of(job->device)->compute_units;
+    map_form form = {.width = (uint8_t)width, .items = 1, .rank = 1, .listing = code->listing};
+    if (fills && width * (1 + code->has_long_steps) < 16) form.items = width < widest / 2 ? 4 : 2;
+    form.has_tail =
+        width > 1 && (piece->walk.rank == 1 || piece->walk.size[piece->walk.rank - 1] % width);
+    for (int i = 0; i < piece->operand_count; i++) {
+        form.accesses[i] = (uint8_t)access_of(piece, i, width);
+        if (form.accesses[i] == ACCESS_SCALAR || form.accesses[i] == ACCESS_DENSE) continue;
+        form.layouts[i] = piece->layouts[i];
+        form.rank = (uint8_t)piece->walk.rank;
     }
-    return divides && variant_of(code->dtype) == VARIANT_INTEGER;
+    return form;
+}
+
+/* For a few elements with too many steps or operands for map_small: a form that suits any strides.
+ */
+static map_form plain_form(const region *piece, const map_code *code) {
+    map_form form = {.width = 1,
+                     .items = 1,
+                     .rank = (uint8_t)max(piece->walk.rank, SMALL_RANK),
+                     .listing = code->listing};
+    memset(form.accesses, ACCESS_RUN, sizeof form.accesses);
+    memcpy(form.layouts, piece->layouts, (size_t)piece->operand_count);
+    return form;
+}
+
+int64_t map_groups(const map_form *form, int64_t count) {
+    return divide_up(count / form->width, (int64_t)GROUP_SIZE * form->items) +
+           (count % form->width != 0);
+}
+
+static tn_status launch_compiled(const tn_job *job, const region *piece, const map_code *code) {
+    enum { OWN_BUFFERS = GPU_BUFFERS - 1 }; /* the last is the fault's */
+    const bool is_few = piece->walk.total < fewest_to_compile[USE_REPLAYED_CHAIN];
+    const map_form form = is_few ? plain_form(piece, code) : map_form_of(job, piece, code);
+    map_arguments a = {.count = (uint32_t)piece->walk.total, .heeds_fault = job->heeds_fault};
+    map_encode_constants(code, a.constants);
+    walk_add_all(&a.walk, &piece->walk);
+    gpu_work work = {PROGRAM_MAP,
+                     map_variant(code),
+                     map_groups(&form, a.count),
+                     .may_fault = code->divides_integers || job->heeds_fault,
+                     .defines = {{"WALK_RANK", form.rank}},
+                     .key = &form,
+                     .key_bytes = sizeof form};
+    for (int i = 0; i < piece->operand_count && i < OWN_BUFFERS; i++)
+        work.buffers[i] = piece->buffers[i];
+    if (piece->operand_count > OWN_BUFFERS) {
+        work.more_buffers = piece->buffers + OWN_BUFFERS;
+        work.more_buffer_count = piece->operand_count - OWN_BUFFERS;
+    }
+    return gpu_run(job, &work, &a, bytes_with_walk(offsetof(map_arguments, walk), form.rank));
 }
 
 tn_status map_launch_piece(const tn_job *job, const region *piece, const map_code *code) {
-    map_arguments a = {.count = (uint32_t)piece->walk.total,
-                       .step_count = (uint32_t)code->step_count,
-                       .heeds_fault = job->heeds_fault,
-                       .dtypes[MAP_INPUTS + 1] = (uint8_t)code->dtype};
-    walk_add_all(&a.walk, &piece->walk);
-    memcpy(a.steps, code->steps, sizeof a.steps);
-    memcpy(a.constants, code->constants, sizeof a.constants);
-    gpu_work work = {PROGRAM_MAP, variant_of(code->dtype),
-                     divide_up(a.count, GROUP_SIZE * MAP_ITEMS),
-                     .may_fault = divides_integers(code) || job->heeds_fault};
-    for (int i = 0; i < piece->walk.operand_count; i++) {
-        a.dtypes[i] = (uint8_t)piece->dtypes[i];
-        a.dense |= (uint32_t)is_dense(&piece->walk, i) << i;
-        work.buffers[i] = piece->buffers[i];
-        if (work.variant == VARIANT_F32 && a.dtypes[i] && a.dtypes[i] != TN_F32)
-            work.variant = VARIANT_MIXED;
-    }
-    return gpu_run(job, &work, &a, sizeof a);
+    if (piece->walk.total == 0) return tn_scope_status(job->scope);
+    return (is_small(piece, code) ? launch_small : launch_compiled)(job, piece, code);
 }
 
-tn_status map_run(const tn_job *job, const map_code *code, const tn_operand *output,
-                  const tn_operand *const *inputs, int input_count) {
+tn_status map_run(const tn_job *job, const map_code *code, const tn_operand *const *outputs,
+                  const tn_operand *const *inputs) {
     region whole;
-    region_init(&whole, output, inputs, input_count);
+    if (code->failed || !region_init(&whole, outputs, code->listing.output_count, inputs,
+                                     code->listing.input_count))
+        return tn_fail(job->scope, TN_ERROR_UNSUPPORTED,
+                       "%s has no elementwise kernel for these functions and strides",
+                       gpu_driver.name);
     return launch_in_pieces(job, &whole, map_launch_piece, code);
 }

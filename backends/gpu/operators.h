@@ -6,7 +6,11 @@
 
 typedef tn_status job_callback(tn_job *job);
 
-job_callback run_elementwise, run_batch_norm, run_copy, run_cat;
+job_callback run_elementwise, run_elu, run_batch_norm, run_binary_cross_entropy, run_adam_step;
+job_callback run_complex_mul, run_cross;
+job_callback reshape_power_sum, run_power_sum;
+bool accepts_power_sum(const tn_job *job);
+job_callback run_copy, run_cat;
 job_callback run_index_select, run_gather, run_scatter;
 job_callback reshape_reduction, run_reduction, run_find_extreme, reshape_scan, run_scan;
 job_callback run_softmax, run_normalization;
@@ -16,6 +20,10 @@ job_callback reshape_convolution, run_convolution, run_pooling, run_spread;
 bool accepts_narrow_groups(const tn_job *job);
 job_callback reshape_attention, run_attention;
 job_callback run_generate;
+
+/* Asks for the output in the memory order of the first input of its shape, such as channels last.
+ */
+job_callback reshape_like_input;
 
 /* Whether the device has the job's dtypes. */
 bool accepts_dtypes(const tn_job *job);

@@ -42,6 +42,12 @@ tn_status gpu_start(tn_scope *s) {
 
 const gpu_traits *gpu_traits_of(int device) { return &devices[device].traits; }
 
+bool gpu_all_have_f64(void) {
+    for (int i = gpu_driver.devices->count() - 1; i >= 0; i--)
+        if (!devices[i].traits.has_f64) return false;
+    return true;
+}
+
 bool gpu_has_program(int device, gpu_program program) {
     return gpu_programs[program].capability <= devices[device].traits.capability;
 }

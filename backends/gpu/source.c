@@ -96,6 +96,7 @@ static void copy_lines(writer *w, const char *line) {
             include(w, path, strcspn(path, "\""));
             continue;
         }
+        if (starts_with(line, "#include <")) continue; /* for the host alone */
         if (w->traits->arguments_in_buffer && starts_with(line, "KERNEL("))
             gpu_print(&w->text, "#define a (*a)\n");
         append(&w->text, line, length);
@@ -156,6 +157,10 @@ char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
     if (traits->arguments_in_buffer) gpu_print(&w.text, "#define ARGUMENTS_IN_BUFFER\n");
     for (int i = 0; i < GPU_DEFINES && work->defines[i].name; i++)
         gpu_print(&w.text, "#define %s %d\n", work->defines[i].name, work->defines[i].value);
+    gpu_print(&w.text, "#define MORE_PARAMETERS");
+    for (int i = 0; i < work->more_buffer_count; i++)
+        gpu_print(&w.text, " , GLOBAL uint8_t *more%d, const uint64_t more_offset%d", i, i);
+    gpu_print(&w.text, "\n");
     define_dtypes(&w.text);
     const char *files[] = {gpu_driver.prelude, "launch.h", "arguments.h", "common.cl",
                            gpu_programs[work->program].file};

@@ -20,6 +20,10 @@ typedef void gpu_generator(gpu_text *text, const void *key);
  * the next call. */
 typedef const void *gpu_key_sampler(int index);
 
+/* map_source.c */
+gpu_generator map_write_source;
+gpu_key_sampler map_sample_form, map_sample_many;
+
 typedef struct gpu_program_entry {
     const char *name, *kernel;
     int variants;        /* a bit for each */

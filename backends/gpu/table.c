@@ -24,8 +24,11 @@ bool accepts_dtypes(const tn_job *job) {
         .data = &(const int){kind}, .accepts = accepts_dtypes, __VA_ARGS__                         \
     }
 #define STRIDED(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_STRIDED)
-#define MAP(name, set, function)                                                                   \
-    STRIDED(name, set, "", TN_ELEMENTWISE_##function, .run = run_elementwise)
+#define ELEMENTWISE(...)                                                                           \
+    KERNEL(__VA_ARGS__, .flags = TN_KERNEL_STRIDED | TN_KERNEL_CASTS | TN_KERNEL_HOST_SCALARS)
+#define MAP_WITH(name, set, names, function)                                                       \
+    ELEMENTWISE(name, set, names, TN_ELEMENTWISE_##function, .run = run_elementwise)
+#define MAP(name, set, function) MAP_WITH(name, set, "", function)
 #define REDUCTION(name, set, op)                                                                   \
     STRIDED(name, set, "dims keepdim", op, .reshape = reshape_reduction, .run = run_reduction)
 #define RANDOM(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_REPLAYS_KEY, .run = run_generate)
@@ -73,20 +76,42 @@ const tn_kernel *const gpu_kernels[] = {
     MAP("expm1", FLOATS, EXPM1),
     MAP("log", FLOATS, LOG),
     MAP("log1p", FLOATS, LOG1P),
+    MAP("log2", FLOATS, LOG2),
+    MAP("log10", FLOATS, LOG10),
     MAP("erf", FLOATS, ERF),
     MAP("tanh", FLOATS, TANH),
     MAP("sin", FLOATS, SIN),
     MAP("cos", FLOATS, COS),
+    MAP("tan", FLOATS, TAN),
+    MAP("asin", FLOATS, ASIN),
+    MAP("acos", FLOATS, ACOS),
+    MAP("atan", FLOATS, ATAN),
+    MAP("sinh", FLOATS, SINH),
+    MAP("cosh", FLOATS, COSH),
+    MAP("asinh", FLOATS, ASINH),
+    MAP("acosh", FLOATS, ACOSH),
+    MAP("atanh", FLOATS, ATANH),
     MAP("atan2", FLOATS, ATAN2),
     MAP("relu", NUMBERS, RELU),
+    MAP("relu_backward", FLOATS, RELU_BACKWARD),
+    MAP("mish", FLOATS, MISH),
     MAP("sigmoid", FLOATS, SIGMOID),
     MAP("silu", FLOATS, SILU),
     MAP("hardsigmoid", FLOATS, HARDSIGMOID),
     MAP("hardswish", FLOATS, HARDSWISH),
-    STRIDED("gelu", FLOATS, "approximate", TN_ELEMENTWISE_GELU, .run = run_elementwise),
-    STRIDED("leaky_relu", FLOATS, "negative_slope", TN_ELEMENTWISE_LEAKY_RELU,
-            .run = run_elementwise),
-    STRIDED("batch_norm", FLOATS, "eps", PLAIN, .run = run_batch_norm),
+    MAP_WITH("gelu", FLOATS, "approximate", GELU),
+    MAP_WITH("leaky_relu", FLOATS, "negative_slope", LEAKY_RELU),
+    MAP_WITH("softplus", FLOATS, "beta threshold", SOFTPLUS),
+    ELEMENTWISE("elu", FLOATS, "alpha scale input_scale", PLAIN, .run = run_elu),
+    STRIDED("binary_cross_entropy", FLOATS, "", PLAIN, .run = run_binary_cross_entropy),
+    ELEMENTWISE("adam_step", TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64),
+                "beta1 beta2 eps weight_decay", PLAIN, .run = run_adam_step),
+    STRIDED("batch_norm", FLOATS, "eps", PLAIN, .reshape = reshape_like_input,
+            .run = run_batch_norm),
+    &(const tn_kernel){sizeof(tn_kernel), "power_sum", FLOATS, "p", .run = run_power_sum,
+                       .accepts = accepts_power_sum, .reshape = reshape_power_sum},
+    STRIDED("complex_mul", FLOATS, "", PLAIN, .run = run_complex_mul),
+    STRIDED("cross", FLOATS, "dim", PLAIN, .run = run_cross),
 
     STRIDED("copy", ALL | TN_DTYPES_STORAGE, "dtype", PLAIN, .run = run_copy),
     STRIDED("cat", MOVED, "dim", PLAIN, .run = run_cat),

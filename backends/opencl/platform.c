@@ -86,6 +86,7 @@ static void describe(opencl_device *d) {
     ASK(d->id, CL_DEVICE_MAX_PARAMETER_SIZE, parameter_bytes);
     /* NVIDIA's compiler reads arguments where the launch put them, however they are indexed. */
     d->traits.arguments_in_buffer = vendor != NVIDIA || parameter_bytes < 4096;
+    d->traits.argument_bytes = GPU_ARGUMENT_BYTES;
     d->traits.local_bytes = local_bytes < INT32_MAX ? (int)local_bytes : INT32_MAX;
     d->rounds_division = (singles & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     d->traits.has_f64 = doubles != 0;

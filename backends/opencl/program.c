@@ -94,6 +94,12 @@ static cl_int set_arguments(opencl_device *d, const gpu_launch *launch) {
     cl_int code = cl.SetKernelArg(kernel, GPU_BUFFERS, sizeof launch->offsets, &launch->offsets);
     for (cl_uint i = 0; i < GPU_BUFFERS && !code; i++)
         code = cl.SetKernelArg(kernel, i, sizeof(cl_mem), &launch->buffers[i]);
+    for (int i = 0; i < launch->more_buffer_count && !code; i++) {
+        const cl_uint first = GPU_BUFFERS + 2 + 2 * (cl_uint)i;
+        const cl_ulong offset = launch->more_buffers[i].offset;
+        code = cl.SetKernelArg(kernel, first, sizeof(cl_mem), &launch->more_buffers[i].buffer);
+        if (!code) code = cl.SetKernelArg(kernel, first + 1, sizeof offset, &offset);
+    }
     if (code) return code;
     if (!d->traits.arguments_in_buffer)
         return cl.SetKernelArg(kernel, GPU_BUFFERS + 1, launch->argument_bytes, launch->arguments);

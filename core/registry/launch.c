@@ -325,7 +325,8 @@ static void adapt_inputs(call *c, uint32_t flags, bool elementwise, const int32_
     tn_scope *s = c->job.scope;
     for (int i = 0; i < c->job.input_count; i++) {
         tn_tensor *t = c->inputs[i];
-        if (!t->storage || call_is_host_input(c, i)) continue;
+        bool stays = flags & TN_KERNEL_HOST_SCALARS && t->operand.data && !t->operand.shape.rank;
+        if (!t->storage || stays || call_is_host_input(c, i)) continue;
         const tn_dims *shape = elementwise ? &c->job.outputs[0]->shape : &t->operand.shape;
         if (!order && t->storage->device == c->device && tensor_is_contiguous(t) &&
             tensor_is_aligned(t) && tn_dims_equal(&t->operand.shape, shape))
@@ -376,7 +377,7 @@ bool launch(call *c, const site *at) {
     if (reordered) reorder_outputs(c, &shape, order, true);
     activity *now = &job->scope->activity;
     bool was_finishing = now->finishing;
-    now->finishing |= c->targets && op_is_light(job->op) && !now->fills_new;
+    now->finishing |= c->targets && !c->claimed && op_is_light(job->op) && !now->fills_new;
     bool ran = run_with_state(c, at);
     now->finishing = was_finishing;
     if (reordered) reorder_outputs(c, &shape, order, false);

@@ -18,6 +18,9 @@ enum {
      * aligned to their element's size. */
     TN_KERNEL_UNALIGNED = 2,
 #if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* On a device, takes an input of rank 0 that is in host memory as it is, with `data` and no
+     * `buffer`, which spares an upload for each number in an eager call. */
+    TN_KERNEL_HOST_SCALARS = 256,
     /* Converts host inputs to job->dtype as it reads them, so an eager call may skip the copies
      * that type promotion would make. Its `reshape` never declines. */
     TN_KERNEL_CASTS = 4,
@@ -62,6 +65,12 @@ typedef struct tn_kernel {
     /* Each is called once for what was set, if not NULL, even when the setter then failed. */
     void (*release_prepared)(void *prepared);
     void (*release_shaped)(void *shaped);
+
+#if TN_TARGET_VERSION >= TN_MAKE_VERSION(1, 1)
+    /* For a claim: whether an output may be the very tensor that an input is. With it, a plan lets
+     * the kernel write variables' new values in place; see `heeds_fault` in tn_job. */
+    bool (*may_overwrite)(const tn_job *job, int output, int input);
+#endif
 } tn_kernel;
 
 /* In `prepare`: this constant input will not be read again, so its memory may go. Later callbacks

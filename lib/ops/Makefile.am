@@ -92,6 +92,7 @@ libtenon_la_SOURCES += lib/ops/training/adam.c
 libtenon_la_SOURCES += lib/ops/training/classification_loss.c
 libtenon_la_SOURCES += lib/ops/training/dropout.c
 libtenon_la_SOURCES += lib/ops/training/loss.c
+libtenon_la_SOURCES += lib/ops/training/power_sum.c
 libtenon_la_SOURCES += lib/ops/view/detach.c
 libtenon_la_SOURCES += lib/ops/view/permute.c
 libtenon_la_SOURCES += lib/ops/view/reshape.c

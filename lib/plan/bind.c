@@ -56,7 +56,7 @@ static void begin_step(binder *r, const step *own) {
         if (own->host_inputs && own->host_inputs[i]) r->listener.read(&r->listener, t);
     }
     for (int i = 0; own->variables && i < own->output_count; i++)
-        know_variable(r, own->variables[i]);
+        if (own->variables[i]) know_variable(r, own->variables[i]);
     r->scope->activity.listener = r->is_refused ? NULL : &r->listener;
 }
 

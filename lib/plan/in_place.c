@@ -48,6 +48,22 @@ bool may_overwrite_variables(const run_targets *all, tn_tensor *const *values, c
     return true;
 }
 
+bool claim_may_overwrite(const run_targets *all, tn_tensor *const *values, const step *own,
+                         const call *c, int output) {
+    const tn_tensor *variable = own->variables[output];
+    const tn_operand *result = c->job.outputs[output];
+    if (!variable || !tensor_is_contiguous(variable) || tensor_device(variable) != c->device ||
+        variable->operand.dtype != result->dtype ||
+        !tn_dims_equal(&variable->operand.shape, &result->shape))
+        return false;
+    for (int i = 0; i < own->input_count; i++)
+        if (tensors_overlap(variable, c->inputs[i]) &&
+            !(tensors_are_same_view(variable, c->inputs[i]) &&
+              own->site.kernel->may_overwrite(&c->job, output, i)))
+            return false;
+    return unseen_target(all, values, own, variable->storage) != NULL;
+}
+
 bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const step *own,
                          int index) {
     const tn_tensor *input = values[own->inputs[index]];

@@ -39,6 +39,10 @@ struct step;
 bool may_overwrite_variables(const run_targets *all, tn_tensor *const *values,
                              const struct step *own);
 
+/* The same for one output of a claim, whose call has its inputs and its outputs' shapes. */
+bool claim_may_overwrite(const run_targets *all, tn_tensor *const *values, const struct step *own,
+                         const call *c, int output);
+
 /* Whether this step may change one of its inputs, and give that as an output. */
 bool may_overwrite_input(const run_targets *all, tn_tensor *const *values, const struct step *own,
                          int index);

@@ -24,7 +24,7 @@ typedef struct step {
     int32_t *releases;               /* the values that no later step reads */
     tn_tensor **constants;           /* for each input: as the kernel wants it, or NULL */
     bool *host_inputs;               /* of a claim */
-    tn_tensor **variables; /* NULL, or for each output the variable whose new value it is */
+    tn_tensor **variables; /* NULL, or for each output the variable whose new value it is, if any */
     bool scatters;         /* its output is its first input with a part changed */
     device *device;
     site site;           /* its `kernel` is NULL if the step is dispatched on each run */

@@ -103,7 +103,8 @@ static bool find_host_inputs(tn_scope *s, tn_plan *plan) {
     return plan->stays_on_host != NULL;
 }
 
-/* Marks the kernels that give nothing but variables' new values, such as an optimiser's. */
+/* Marks the kernels that give nothing but variables' new values, such as an optimiser's, and the
+ * claims that can give any in place. */
 static bool find_updates(tn_scope *s, tn_plan *plan) {
     const tn_graph *graph = plan->graph;
     if (!graph->updated.count) return true;
@@ -113,12 +114,15 @@ static bool find_updates(tn_scope *s, tn_plan *plan) {
         variable_of[updates[i].index] = graph->captures.at[graph->updated.at[i]];
     for (size_t i = 0; i < plan->steps.count && scope_ok(s); i++) {
         step *own = &plan->steps.at[i];
-        bool only_updates = own->info.kind == TN_STEP_KERNEL &&
-                            own->node->op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_UPDATES_INPUT);
-        for (int j = 0; j < own->output_count; j++)
-            only_updates &= variable_of[own->outputs[j]] != NULL;
-        plan->writes_in_place |= only_updates;
-        if (only_updates)
+        int count = 0;
+        for (int j = 0; j < own->output_count; j++) count += variable_of[own->outputs[j]] != NULL;
+        const bool in_place =
+            own->info.kind == TN_STEP_CLAIM
+                ? count > 0 && own->site.kernel->may_overwrite
+                : count == own->output_count && own->info.kind == TN_STEP_KERNEL &&
+                      own->node->op->def.flags & (TN_OP_ELEMENTWISE | TN_OP_UPDATES_INPUT);
+        plan->writes_in_place |= in_place;
+        if (in_place)
             own->variables =
                 bump_alloc(s, &plan->memory, (size_t)own->output_count, sizeof *own->variables);
         for (int j = 0; own->variables && j < own->output_count; j++)

@@ -48,6 +48,16 @@ tn_tensor *step_draw_key(tn_scope *s, step *own, tn_tensor *sizes) {
     return key;
 }
 
+/* Before a step writes variables in place. An optimiser's step updates all of them or none. */
+static bool begin_updates(const call *c, const tn_plan *plan, int index) {
+    tn_scope *s = c->job.scope;
+    if ((size_t)index >= plan->light_from && !scope_begin_finishing(s))
+        plan_report_faults(s, c->device);
+    for (int i = 0; i < c->job.output_count && s->status == TN_OK; i++)
+        if (c->targets[i]->storage) c->targets[i]->storage->version++;
+    return s->status == TN_OK;
+}
+
 static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     const step *own = &plan->steps.at[index];
     bool imports = false;
@@ -63,11 +73,7 @@ static void run_node(tn_scope *s, tn_plan *plan, workspace *w, int index) {
         if (own->variables && op_is_light(node->op) && kernel_may_write(&c, own->variables) &&
             may_overwrite_variables(&w->targets, w->values, own))
             c.targets = own->variables;
-        /* So that an optimiser's step updates all of its variables or none. */
-        if (c.targets && (size_t)index >= plan->light_from && !scope_begin_finishing(s))
-            plan_report_faults(s, own->device);
-        if (s->status != TN_OK) return;
-        for (int i = 0; c.targets && i < own->output_count; i++) c.targets[i]->storage->version++;
+        if (c.targets && !begin_updates(&c, plan, index)) return;
         if (own->scatters && !c.targets && may_overwrite_input(&w->targets, w->values, own, 0) &&
             (!own->site.kernel || kernel_may_write(&c, &w->values[own->inputs[0]])))
             c.targets = &w->values[own->inputs[0]];
@@ -154,6 +160,22 @@ static void update_in_place(call *c, const workspace *w, const step *own, int in
     call_set_output(c, index, c->inputs[index]);
 }
 
+/* Gives a claim as its outputs those variables that it may overwrite. */
+static bool aim_at_variables(call *c, const tn_plan *plan, const workspace *w, int index) {
+    const step *own = &plan->steps.at[index];
+    tn_tensor **targets = tn_scope_alloc(c->job.scope, (size_t)own->output_count, sizeof *targets);
+    if (!targets) return false;
+    c->job.prepared = own->site.prepared;
+    for (int i = 0; i < own->output_count; i++) {
+        const bool in_place = claim_may_overwrite(&w->targets, w->values, own, c, i);
+        targets[i] = in_place ? own->variables[i] : c->outputs[i];
+        tensor_set_dense_strides(c->outputs[i], NULL);
+        if (in_place) c->targets = targets;
+    }
+    c->free_layout = false;
+    return !c->targets || begin_updates(c, plan, index);
+}
+
 static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     const step *own = &plan->steps.at[index];
     call c;
@@ -165,6 +187,7 @@ static void run_claim(tn_scope *s, tn_plan *plan, workspace *w, int index) {
     set_placement(&c, own);
     if (!scope_ok(s) || !find_claim_shapes(&c, plan, w, index)) return;
     for (int i = 0; own->scatters && i < 2; i++) update_in_place(&c, w, own, i);
+    if (own->variables && !aim_at_variables(&c, plan, w, index)) return;
     const bool imports = plan->shares_memory && plan_share_inputs(&c);
     const bool ran = try_kernel(&c, own, &w->steps[index]);
     if (imports) device_wait(s, own->device);

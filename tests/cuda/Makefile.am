@@ -16,6 +16,7 @@ tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
 tests_cuda_warps_LDADD = tests/cuda/libemulator.la $(LDADD)
 
 cuda_scripts =
+cuda_scripts += tests/cuda/chains.sh
 cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
@@ -27,6 +28,7 @@ cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
 cuda_scripts += tests/cuda/shortage.sh
+cuda_scripts += tests/cuda/training.sh
 cuda_scripts += tests/cuda/warps.sh
 TESTS += $(cuda_scripts)
 EXTRA_DIST += $(cuda_scripts) tests/cuda/apart.h tests/cuda/emulated.bash tests/cuda/emulated.h

@@ -4,7 +4,8 @@ check_LTLIBRARIES += tests/opencl/libsupport.la
 tests_opencl_libsupport_la_SOURCES = tests/opencl/support.c tests/opencl/support.h
 
 opencl_programs = tests/opencl/devices tests/opencl/kernels tests/opencl/memory tests/opencl/training
-opencl_programs += tests/opencl/meaning tests/opencl/requests
+opencl_programs += tests/opencl/chains tests/opencl/meaning tests/opencl/requests
+tests_opencl_chains_LDADD = $(opencl_libraries)
 tests_opencl_devices_LDADD = $(opencl_libraries)
 tests_opencl_kernels_LDADD = $(opencl_libraries)
 tests_opencl_meaning_LDADD = $(opencl_libraries)

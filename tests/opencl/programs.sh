@@ -34,7 +34,7 @@ exits "an option's bad value lists the good ones" 1 "it can be 0 or 1" \
 kernel_comes() {
     local output
     output=$(TENON_LOG=info example gradient 2>&1)
-    [[ $output == *"opencl:0 $2 map_f32"* && $output == *"tensor(3."* ]]
+    [[ $output == *"opencl:0 $2 map_small_mixed"* && $output == *"tensor(3."* ]]
     report $? "$1" "expected \"$2\" in:"$'\n'"$output"
 }
 export TENON_KERNEL_CACHE=$scratch/kernels

@@ -1,4 +1,6 @@
-/* A small network trains on the device alone as it does on `reference`, eagerly and captured. */
+/* A small network trains on the device alone as it does on `reference`, eagerly and captured.
+ *
+ *   training [DEVICE]   by default, opencl */
 #include <stdio.h>
 
 #include "tests/opencl/support.h"
@@ -9,23 +11,29 @@ enum { FILTERS, SCALE, DEPTHWISE, EMBEDDING, PROJECTION, HEAD, MEAN, VARIANCE, W
 typedef struct network {
     tn_tensor *weights[WEIGHTS];
     tn_optimizer *optimizer;
+    tn_map *parameters;
+    bool uses_adam; /* with clipping and loss scaling; else SGD with momentum */
 } network;
 
-static network network_new(tn_scope *s) {
+static network network_new(tn_scope *s, bool uses_adam) {
     const tn_dims shapes[] = {TN_DIMS(CHANNELS, 3, 3, 3),  TN_DIMS(CHANNELS),
                               TN_DIMS(CHANNELS, 1, 3, 3),  TN_DIMS(CLASSES, CHANNELS),
                               TN_DIMS(CHANNELS, CHANNELS), TN_DIMS(CLASSES, CHANNELS)};
     network n = {.weights = {[MEAN] = tn_zeros(s, TN_F32, TN_DIMS(CHANNELS)),
                              [VARIANCE] = tn_ones(s, TN_F32, TN_DIMS(CHANNELS))}};
-    tn_map *parameters = tn_map_new(s);
+    n.parameters = tn_map_new(s);
+    n.uses_adam = uses_adam;
     for (int i = 0; i < MEAN; i++) {
         char name[16];
         snprintf(name, sizeof name, "weight%d", i);
         n.weights[i] = tn_mul(s, sample(s, i, TN_F32, shapes[i]), tn_float(s, 0.3));
-        tn_map_set(s, parameters, name, tn_require_grad(s, n.weights[i]));
+        tn_map_set(s, n.parameters, name, tn_require_grad(s, n.weights[i]));
     }
     const tn_attr options[] = {tn_attr_float("lr", 0.05), tn_attr_float("momentum", 0.9)};
-    n.optimizer = tn_optimizer_new(s, "sgd", parameters, options, 2);
+    const tn_attr of_adam[] = {tn_attr_float("lr", 0.05), tn_attr_float("eps", 1e-3),
+                               tn_attr_float("loss_scale", 1024)};
+    n.optimizer = uses_adam ? tn_optimizer_new(s, "adamw", n.parameters, of_adam, 3)
+                            : tn_optimizer_new(s, "sgd", n.parameters, options, 2);
     return n;
 }
 
@@ -45,6 +53,7 @@ static tn_status step(tn_scope *s, void *context, tn_tensor *const *inputs, tn_t
     x = tn_linear(s, tn_mean(s, x, TN_DIMS(1), false), w[HEAD], TN_NONE);
     tn_tensor *loss = tn_cross_entropy(s, x, inputs[1], TN_NONE, -100, NULL);
     tn_optimizer_backward(s, n->optimizer, loss);
+    if (n->uses_adam) tn_clip_grad_norm(s, n->parameters, 0.5, 2);
     outputs[0] = tn_detach(s, loss);
     return tn_optimizer_step(s, n->optimizer);
 }
@@ -63,26 +72,25 @@ static tn_tensor *train(tn_scope *s, network *n, bool captured) {
     return tn_stack(s, losses, STEPS, 0);
 }
 
-int main(void) {
-    require_opencl();
+static void check(const char *device, bool uses_adam) {
     tn_scope *host = tn_scope_new(NULL);
     tn_scope_set_backends(host, "reference");
-    network expected = network_new(host);
+    network expected = network_new(host, uses_adam);
     tn_tensor *expected_losses = train(host, &expected, false);
     float losses[STEPS] = {0};
     tn_to_host(host, expected_losses, losses, sizeof losses, TN_F32);
-    tap_ok(losses[STEPS - 1] < losses[0] / 2, "the network learns on the CPU");
+    tap_ok(losses[STEPS - 1] < losses[0] / 2, "with %s, the network learns on the CPU",
+           uses_adam ? "AdamW, clipping and loss scaling" : "SGD");
 
     for (int captured = 0; captured < 2; captured++) {
         const char *mode = captured ? "captured" : "eager";
-        tn_scope *s = scope_on("opencl");
-        network n = network_new(s);
-        uint64_t downloads = usage_of("opencl").downloads;
+        tn_scope *s = scope_on(device);
+        network n = network_new(s, uses_adam);
+        uint64_t downloads = usage_of(device).downloads;
         tn_tensor *got = train(s, &n, captured);
         tap_succeeded(s, "%s steps need nothing of the CPU", mode);
         if (!captured)
-            tap_int((int64_t)(usage_of("opencl").downloads - downloads), 0,
-                    "and read nothing back");
+            tap_int((int64_t)(usage_of(device).downloads - downloads), 0, "and read nothing back");
         tap_ok(relative_error(s, got, expected_losses) < 1e-4, "%s: the losses agree", mode);
         bool agree = true;
         for (int i = 0; i < WEIGHTS; i++)
@@ -91,5 +99,11 @@ int main(void) {
         tn_scope_free(s);
     }
     tn_scope_free(host);
+}
+
+int main(int count, char **words) {
+    if (count == 1) require_opencl();
+    check(count > 1 ? words[1] : "opencl", false);
+    check(count > 1 ? words[1] : "opencl", true);
     return tap_done();
 }

@@ -4,6 +4,8 @@
 #ifndef TENON_GPU_KERNELS_ARGUMENTS_H
 #define TENON_GPU_KERNELS_ARGUMENTS_H
 
+#include <stdint.h>
+
 /* Leaves room to step a tile past the end without overflow. */
 #define GPU_MAX_ELEMENTS 0x7fff0000
 
@@ -22,7 +24,9 @@ typedef struct gpu_divisor {
 } gpu_divisor;
 
 /* Dimensions that several operands share, innermost first, with each operand's stride in them. */
+#ifndef WALK_RANK /* a kernel whose arguments end in a walk may have a shorter one */
 #define WALK_RANK 17
+#endif
 #define WALK_OPERANDS 7
 typedef struct gpu_walk {
     int32_t rank;
@@ -46,41 +50,8 @@ typedef struct gpu_fault {
     int64_t index;
 } gpu_fault;
 
-/* The first four are also the operators of reductions. */
-/* clang-format off */
-enum {
-    OP_ADD, OP_MUL, OP_MAXIMUM, OP_MINIMUM,
-    OP_LOAD, OP_SAVE, OP_TEST, OP_CHOOSE, OP_SUB, OP_NEG, OP_ABS, OP_RELU, OP_SIGN,
-    OP_EQ, OP_NE, OP_LT, OP_LE, OP_GT, OP_GE, OP_FMOD, OP_REMAINDER, OP_FLOOR_DIVIDE, OP_POW,
-    /* Floats only. */
-    OP_DIV, OP_RECIPROCAL, OP_SQRT, OP_RSQRT, OP_EXP, OP_SIGMOID, OP_SILU, OP_HARDSIGMOID,
-    OP_HARDSWISH, OP_LEAKY_RELU, OP_GELU, OP_GELU_TANH, OP_TANH, OP_ERF, OP_LOG, OP_LOG1P, OP_EXPM1,
-    OP_SIN, OP_COS, OP_ATAN2, OP_FLOOR, OP_CEIL, OP_TRUNC, OP_ROUND, OP_ISINF,
-    /* Integers only. */
-    OP_TRUNC_DIVIDE, OP_AND, OP_OR, OP_XOR, OP_SHIFT_LEFT, OP_SHIFT_RIGHT
-};
-/* clang-format on */
-
-/* map: buffer 0 is the output and 1 to 6 the inputs, as are the walk's operands. Each step combines
- * the result so far with a source: that result, an input, a saved result or a constant. */
-#define MAP_ITEMS 4
-#define MAP_INPUTS 6
-#define MAP_STEPS 24
-#define MAP_SAVED 3
-#define MAP_CONSTANTS 10
-enum { SOURCE_RESULT = 0, SOURCE_INPUT = 1, SOURCE_SAVED = 8, SOURCE_CONSTANT = 16 };
-typedef struct map_step {
-    uint8_t op, source, swapped;
-    uint8_t rounds; /* its result is that of an operator, and has the precision of the dtype */
-} map_step;
-typedef struct map_arguments {
-    uint64_t constants[MAP_CONSTANTS];
-    uint32_t count, step_count, heeds_fault;
-    uint32_t dense; /* a bit for each operand whose offset is the element's number */
-    uint8_t dtypes[MAP_INPUTS + 2]; /* of the operands, then the one that is computed in */
-    map_step steps[MAP_STEPS];
-    gpu_walk walk;
-} map_arguments;
+/* The operators of reductions. */
+enum { OP_ADD, OP_MUL, OP_MAXIMUM, OP_MINIMUM };
 
 /* convert and transpose: buffers and operands are the output and the input. For transpose,
  * dimension 0 is the output's innermost and dimension 1 the input's. */

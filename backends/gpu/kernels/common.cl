@@ -32,6 +32,7 @@ typedef uint16_t element;
 
 typedef GLOBAL uint8_t *memory;
 #define BUFFER(n) (buffer##n + offsets.bytes[n])
+#define MORE_BUFFER(n) (more##n + more_offset##n)
 #define AS(type, base) ((GLOBAL type *)(base))
 #define ITEM_ID ((uint32_t)GROUP_ID * GROUP_SIZE + LOCAL_ID)
 

@@ -1,4 +1,6 @@
 /* Copies between any two dtypes, as tn_convert makes them. The variant is F64 if either is. */
+#include "casts.cl"
+
 typedef struct minifloat {
     int fraction_bits, bias;
     uint32_t sign, largest, nan; /* bit patterns */
@@ -68,15 +70,6 @@ FUNCTION int64_t load_whole(memory base, int dtype, int at) {
 FUNCTION number load_real(memory base, int dtype, int at) {
     if (dtype == TN_F64) return load(base, dtype, at);
     return dtype < TN_F64 ? load_float(base, dtype, at) : decode(dtype, load_code(base, dtype, at));
-}
-
-/* NaN and what is out of range become the lowest i32 or i64, as on x86. */
-FUNCTION int64_t truncated(number value, int dtype) {
-    number two_to_63 = REAL(9223372036854775808.0);
-    if (dtype == TN_BOOL) return value != 0;
-    if (dtype == TN_U64 && value >= two_to_63) return value < 2 * two_to_63 ? (uint64_t)value : 0;
-    if (dtype <= TN_I32) return fabs(value) < REAL(2147483648.0) ? (int64_t)value : -0x7fffffff - 1;
-    return fabs(value) < two_to_63 ? (int64_t)value : (int64_t)((uint64_t)1 << 63);
 }
 
 /* A work-item writes whole bytes: one element, or all that are packed in one. */

@@ -16,10 +16,10 @@ typedef unsigned long uint64_t;
 #endif
 
 #define KERNEL(name, arguments)                                                                    \
-    extern "C" __global__ void __launch_bounds__(GROUP_SIZE)                                       \
-        name(uint8_t *buffer0, uint8_t *buffer1, uint8_t *buffer2, uint8_t *buffer3,               \
-             uint8_t *buffer4, uint8_t *buffer5, uint8_t *buffer6, uint8_t *buffer7,               \
-             const GRID_CONSTANT gpu_offsets offsets, const GRID_CONSTANT arguments a)
+    extern "C" __global__ void __launch_bounds__(GROUP_SIZE) name(                                 \
+        uint8_t *buffer0, uint8_t *buffer1, uint8_t *buffer2, uint8_t *buffer3, uint8_t *buffer4,  \
+        uint8_t *buffer5, uint8_t *buffer6, uint8_t *buffer7,                                      \
+        const GRID_CONSTANT gpu_offsets offsets, const GRID_CONSTANT arguments a MORE_PARAMETERS)
 #define FUNCTION static __device__ __forceinline__
 #define RARE_FUNCTION static __device__ __attribute__((noinline))
 #define GLOBAL
@@ -62,6 +62,26 @@ template <typename type> FUNCTION eight<type> operator+(eight<type> x, eight<typ
 #define BITS_FLOAT(bits) __uint_as_float(bits)
 #define DOUBLE_BITS(value) ((uint64_t)__double_as_longlong(value))
 #define BITS_DOUBLE(bits) __longlong_as_double((long long)(bits))
+
+/* A product that is rounded before anything is added to it. */
+FUNCTION float unfused_product(float x, float y) { return __fmul_rn(x, y); }
+FUNCTION double unfused_product(double x, double y) { return __dmul_rn(x, y); }
+#define UNFUSED_PRODUCT(x, y) unfused_product(x, y)
+
+/* Of floats, in one instruction each: within 2^-22, and without subnormals. */
+FUNCTION float quick_exp2(float x) {
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
+FUNCTION float quick_reciprocal(float x) {
+    float y;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+#define QUICK_EXP(x) quick_exp2(1.44269504f * (x))
+#define QUICK_RECIPROCAL(x) quick_reciprocal(x)
 
 /* Conversions of halves in hardware. Those to bf16, and of pairs, came with capability 8.0. */
 #define CONVERTS_F16

@@ -24,7 +24,7 @@
         __global uchar *buffer0, __global uchar *buffer1, __global uchar *buffer2,                 \
         __global uchar *buffer3, __global uchar *buffer4, __global uchar *buffer5,                 \
         __global uchar *buffer6, __global uchar *buffer7, const gpu_offsets offsets,               \
-        ARGUMENT const arguments a)
+        ARGUMENT const arguments a MORE_PARAMETERS)
 #define FUNCTION static inline __attribute__((always_inline))
 #define RARE_FUNCTION static __attribute__((noinline))
 #define GLOBAL __global
@@ -50,6 +50,11 @@
 #define LOAD_EIGHT(type, address) ((EIGHT(type))(FOURS(type, address)[0], FOURS(type, address)[1]))
 #define STORE_EIGHT(type, address, value)                                                          \
     (FOURS(type, address)[0] = (value).lo, FOURS(type, address)[1] = (value).hi)
+
+/* A kernel that needs this to hold turns FP_CONTRACT off. */
+#define UNFUSED_PRODUCT(x, y) ((x) * (y))
+#define QUICK_EXP(x) exp(x)
+#define QUICK_RECIPROCAL(x) (1 / (x))
 
 #define FLOAT_BITS(value) as_uint(value)
 #define BITS_FLOAT(bits) as_float(bits)

@@ -29,12 +29,28 @@ static leaves gather(tn_scope *s, const tn_map *parameters, bool fills) {
     return all;
 }
 
-/* The sum of |x|^p, or for an infinite p the largest |x|. */
-static tn_tensor *norm_part(tn_scope *s, tn_tensor *x, double p) {
-    x = compose_widen(s, x);
-    if (p == INFINITY) return tn_numel(x) ? tn_max(s, tn_abs(s, x)) : tn_float(s, 0);
-    x = p == 2 ? tn_mul(s, x, x) : tn_pow(s, tn_abs(s, x), tn_float(s, p));
-    return tn_sum(s, x, TN_DIMS(), false);
+/* Those of one dtype and device go into one call. */
+tn_tensor *power_sum_of(tn_scope *s, tn_tensor *const *tensors, int count, double p) {
+    tn_tensor **left = tn_scope_alloc(s, 2 * (size_t)count, sizeof *left), *total = NULL;
+    for (int left_count = count; left && left_count > 0 && scope_ok(s); tensors = left) {
+        tn_tensor **alike = left + count;
+        int alike_count = 0, others = 0;
+        for (int i = 0; i < left_count; i++) {
+            tn_tensor *t = tensors[i];
+            if (t == TN_NONE) continue;
+            if (!alike_count || (tn_dtype_of(t) == tn_dtype_of(*alike) &&
+                                 tensor_device(t) == tensor_device(*alike)))
+                alike[alike_count++] = t;
+            else
+                left[others++] = t;
+        }
+        left_count = others;
+        tn_tensor *part =
+            tn_apply(s, "power_sum", alike, alike_count, ATTRS(tn_attr_float("p", p)));
+        total =
+            total ? (p == INFINITY ? tn_maximum : tn_add)(s, total, beside(s, part, total)) : part;
+    }
+    return total;
 }
 
 tn_tensor *tn_clip_grad_norm(tn_scope *s, const tn_map *parameters, double max_norm, double p) {
@@ -44,12 +60,8 @@ tn_tensor *tn_clip_grad_norm(tn_scope *s, const tn_map *parameters, double max_n
         tn_fail(s, TN_ERROR_ARGUMENT,
                 "max_norm cannot be negative, and p must be positive; got %g and %g", max_norm, p);
     leaves all = gather(s, parameters, false);
-    tn_tensor *norm = all.count ? norm_part(s, all.gradients[0], p) : tn_scalar(s, 0, TN_F32);
-    for (int i = 1; i < all.count; i++) {
-        uint64_t mark = tn_mark(s);
-        tn_tensor *part = beside(s, norm_part(s, all.gradients[i], p), norm);
-        norm = tn_drop_since(s, mark, (p == INFINITY ? tn_maximum : tn_add)(s, norm, part));
-    }
+    tn_tensor *norm =
+        all.count ? power_sum_of(s, all.gradients, all.count, p) : tn_scalar(s, 0, TN_F32);
     if (p != INFINITY) norm = p == 2 ? tn_sqrt(s, norm) : tn_pow(s, norm, tn_float(s, 1 / p));
     tn_tensor *factor = tn_div(s, tn_float(s, max_norm), tn_add(s, norm, tn_float(s, 1e-6)));
     factor = tn_clamp(s, factor, TN_NONE, tn_float(s, 1));

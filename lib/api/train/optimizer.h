@@ -32,6 +32,9 @@ struct tn_optimizer {
  * function that makes such a call runs eagerly. */
 bool check_not_recording(tn_scope *s, const char *caller);
 
+/* The operator power_sum over tensors of any dtypes and devices. Not all may be TN_NONE. */
+tn_tensor *power_sum_of(tn_scope *s, tn_tensor *const *tensors, int count, double p);
+
 /* Round work that must not be taped. The second also drops what was made since the first, but for
  * `result`, and names the call in an error. */
 typedef struct pause_mark {

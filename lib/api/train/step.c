@@ -76,17 +76,10 @@ static void step_adam(tn_scope *s, const stepping *step) {
     }
 }
 
-/* Zero times anything finite is zero, and times anything else NaN. */
 static tn_tensor *all_finite(tn_scope *s, const stepping *step) {
     const tn_optimizer *o = step->optimizer;
-    tn_tensor *total = tn_float(s, 0);
-    for (int i = 0; i < o->count; i++) {
-        if (step->gradients[i] == TN_NONE) continue;
-        uint64_t mark = tn_mark(s);
-        tn_tensor *sum = tn_sum(s, times(s, step->gradients[i], 0), TN_DIMS(), false);
-        total = tn_drop_since(s, mark, tn_add(s, total, beside(s, sum, o->lr)));
-    }
-    return tn_eq(s, total, tn_int(s, 0));
+    tn_tensor *largest = power_sum_of(s, step->gradients, o->count, INFINITY);
+    return tn_lt(s, beside(s, largest, o->lr), tn_float(s, INFINITY));
 }
 
 static void adjust_scale(tn_scope *s, const tn_optimizer *o, tn_tensor *finite) {

@@ -3,7 +3,7 @@
 #ifndef TENON_TESTS_CUDA_BUILTINS_H
 #define TENON_TESTS_CUDA_BUILTINS_H
 
-enum { EMULATED_PARAMETERS = 16, EMULATED_DYNAMIC_BYTES = 256 << 10 };
+enum { EMULATED_PARAMETERS = 32, EMULATED_DYNAMIC_BYTES = 256 << 10 };
 
 typedef struct emulated_dim3 {
     unsigned x, y, z;
@@ -105,7 +105,8 @@ VECTOR(unsigned, uint)
 /* clang-format off */
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(round) UNARY(sqrt) UNARY(exp)
 UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log1p) UNARY(erf) UNARY(erfc) UNARY(sin)
-UNARY(cos) UNARY(tan) UNARY(tanh)
+UNARY(cos) UNARY(tan) UNARY(tanh) UNARY(log10) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh)
+UNARY(cosh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(pow) BINARY(fmod) BINARY(atan2) BINARY(copysign) BINARY(fmin) BINARY(fmax)
 #undef UNARY
 #undef BINARY
@@ -115,6 +116,14 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 static inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 static inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
+
+/* Products that are not fused with a sum. */
+template <class T> static inline T emulated_rounded(T x) {
+    volatile T kept = x;
+    return kept;
+}
+static inline float __fmul_rn(float x, float y) { return emulated_rounded(x * y); }
+static inline double __dmul_rn(double x, double y) { return emulated_rounded(x * y); }
 
 static inline int __popc(unsigned x) { return __builtin_popcount(x); }
 static inline int __ffs(int x) { return __builtin_ffs(x); }

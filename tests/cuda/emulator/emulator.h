@@ -96,6 +96,9 @@ int most_shared_bytes(CUcontext context);
 /* For what takes a little of a device's memory that is not counted. */
 bool has_room(CUcontext context, size_t bytes);
 
+/* The top 16 bits of a device's addresses. */
+enum { ADDRESS_PREFIX = 0xf0 };
+
 /* Where the host can reach these bytes of a context's memory, or NULL unless one live allocation
  * holds them all. */
 void *reach(CUcontext context, CUdeviceptr address, size_t bytes);

@@ -20,7 +20,7 @@ typedef struct allocation {
 } allocation;
 
 static allocation *allocations; /* the one that was used last comes first */
-static CUdeviceptr next_address = 0x00f0000000000000;
+static CUdeviceptr next_address = (CUdeviceptr)ADDRESS_PREFIX << 48;
 
 static size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 

@@ -84,6 +84,9 @@ static inline void ptx_cvt_f32_f16(float &to, unsigned short bits) {
 static inline void ptx_cvt_rn_f16_f32(unsigned short &to, float x) { to = emulated_f16(x); }
 
 static inline void ptx_ex2_approx_ftz_f32(float &to, float x) { to = x < -126 ? 0 : exp2(x); }
+static inline void ptx_rcp_approx_ftz_f32(float &to, float x) {
+    to = fabs(x) > 0x1p126f ? copysign(0.0f, x) : 1 / x;
+}
 
 #if __CUDA_ARCH__ >= 750
 /* A lane reads its row as it arrives, so a missing __syncwarp shows. */
