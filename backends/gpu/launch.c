@@ -6,7 +6,6 @@
 #include "backends/gpu/gpu.h"
 
 _Static_assert(sizeof(matmul_arguments) <= GPU_ARGUMENT_BYTES &&
-                   sizeof(attention_arguments) <= GPU_ARGUMENT_BYTES &&
                    sizeof(line_arguments) <= GPU_ARGUMENT_BYTES,
                "the largest arguments fit");
 _Static_assert(sizeof(gpu_fault) == sizeof(tn_fault) &&

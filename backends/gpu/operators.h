@@ -13,12 +13,14 @@ bool accepts_power_sum(const tn_job *job);
 job_callback run_copy, run_cat;
 job_callback run_index_select, run_gather, run_scatter;
 job_callback reshape_reduction, run_reduction, run_find_extreme, reshape_scan, run_scan;
-job_callback run_softmax, run_normalization;
+job_callback reshape_softmax, run_softmax, reshape_normalization, run_normalization;
+job_callback reshape_norm_gradient, run_norm_gradient;
 job_callback reshape_sort, run_sort;
 job_callback reshape_gemm, run_gemm;
 job_callback reshape_convolution, run_convolution, run_pooling, run_spread;
 bool accepts_narrow_groups(const tn_job *job);
-job_callback reshape_attention, run_attention;
+bool accepts_attention_backward(const tn_job *job);
+job_callback reshape_attention, run_attention, reshape_attention_backward, run_attention_backward;
 job_callback run_generate;
 
 /* Asks for the output in the memory order of the first input of its shape, such as channels last.

@@ -133,36 +133,3 @@ tn_status run_scan(tn_job *job) {
     return launch_lines(job, PROGRAM_SCAN, &a, memory_of(job->outputs[0]),
                         memory_of(job->inputs[0]));
 }
-
-/* Rows along the dimensions from `first` up to `end`. */
-static tn_status launch_rows(const tn_job *job, gpu_program program, int first, int end) {
-    const tn_operand *x = job->inputs[0], *weight = optional_input(job, 1);
-    const tn_operand *bias = optional_input(job, 2);
-    int64_t length = size_between(&x->shape, first, end), lines = count_of(x) / length;
-    int64_t inner = size_between(&x->shape, end, x->shape.rank);
-    row_arguments a = {.epsilon = number_bits(job->dtype, tn_job_float(job, "eps")),
-                       .lines = (uint32_t)lines,
-                       .length = (uint32_t)length,
-                       .inner = (uint32_t)inner,
-                       .dtype = job->dtype,
-                       .logarithm = job_kind(job) == LOGARITHMIC,
-                       .centred = job_kind(job) == CENTRED,
-                       .has_weight = weight != NULL,
-                       .has_bias = bias != NULL,
-                       .team = choose_team(inner, length, inner > 1)};
-    gpu_work work = {
-        program, variant_of(job->dtype), groups_for_teams(a.team, lines),
-        .buffers = {memory_of(job->outputs[0]), memory_of(x), memory_of(weight), memory_of(bias)}};
-    gpu_check_sizes(job);
-    return gpu_run(job, &work, &a, sizeof a);
-}
-
-tn_status run_softmax(tn_job *job) {
-    int dim = job_dim(job, job->inputs[0]);
-    return launch_rows(job, PROGRAM_SOFTMAX, dim, dim + (job->inputs[0]->shape.rank > 0));
-}
-
-tn_status run_normalization(tn_job *job) {
-    int rank = job->inputs[0]->shape.rank;
-    return launch_rows(job, PROGRAM_NORMALIZE, rank - (int)tn_job_int(job, "dims"), rank);
-}

@@ -173,12 +173,20 @@ char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
 
 enum { NAME_BYTES = 32 };
 
-/* Gives a work the defines of a program's sample `index`, or false if there is no such. */
+/* Gives a work the defines of a program's sample `index`, or false if there is no such. If
+ * the sample is for another variant, the work's becomes -1. */
 static bool read_defines(const char *samples, int index, char names[GPU_DEFINES][NAME_BYTES],
                          gpu_work *work) {
     if (!samples) return index == 0;
     for (; index > 0; index--, samples++)
         if (!(samples = strchr(samples, ','))) return false;
+    samples += strspn(samples, " ");
+    const size_t word = strcspn(samples, ":=");
+    if (samples[word] == ':') {
+        const char *own = variant_names[work->variant];
+        if (strlen(own) != word || strncmp(samples, own, word) != 0) work->variant = -1;
+        samples += word + 1;
+    }
     for (int i = 0; i < GPU_DEFINES && *(samples += strspn(samples, " ")) && *samples != ','; i++) {
         const int length = (int)strcspn(samples, "=");
         char *end;
@@ -207,7 +215,8 @@ char *gpu_program_source(tn_scope *s, int index, const gpu_traits *traits,
         for (int sample = 0;; sample++) {
             gpu_work work = {.program = program, .variant = variant};
             if (!read_sample(&gpu_programs[program], sample, names, &work)) break;
-            if (index-- == 0) return gpu_source_of(s, &work, traits, label);
+            if (work.variant == variant && index-- == 0)
+                return gpu_source_of(s, &work, traits, label);
         }
     }
     return NULL;

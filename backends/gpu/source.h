@@ -26,10 +26,12 @@ gpu_key_sampler map_sample_form, map_sample_many;
 
 typedef struct gpu_program_entry {
     const char *name, *kernel;
-    int variants;        /* a bit for each */
-    const char *file;    /* in kernels/ */
-    int capability;      /* if not 0, it needs CUDA and at least this compute capability */
-    const char *samples; /* sets of defines for checks that have no device: "A=1 B=2, A=2 B=2" */
+    int variants;     /* a bit for each */
+    const char *file; /* in kernels/ */
+    int capability;   /* if not 0, it needs CUDA and at least this compute capability */
+    /* Sets of defines for checks that have no device, each for all variants or for the one that it
+     * names: "A=1 B=2, F16: A=2 B=2". */
+    const char *samples;
     gpu_generator *generate;
     gpu_key_sampler *sample_key;
 } gpu_program_entry;

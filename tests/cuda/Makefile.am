@@ -17,6 +17,7 @@ tests_cuda_warps_LDADD = tests/cuda/libemulator.la $(LDADD)
 
 cuda_scripts =
 cuda_scripts += tests/cuda/chains.sh
+cuda_scripts += tests/cuda/attention.sh
 cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
@@ -71,7 +72,7 @@ CLEANFILES += tests/cuda/kernels/*/cuda/*
 
 # Built on request, since it needs a real NVRTC to run.
 EXTRA_PROGRAMS += tests/cuda/compile_kernels
-tests_cuda_compile_kernels_SOURCES = tests/cuda/compile_kernels.c
+tests_cuda_compile_kernels_SOURCES = tests/cuda/compile_kernels.c tests/cuda/instructions.def
 tests_cuda_compile_kernels_SOURCES += backends/cuda/compiler.c backends/cuda/libraries.c
 tests_cuda_compile_kernels_LDADD = backends/gpu/libgpu.la $(LDADD) $(DL_LIBS)
 CLEANFILES += tests/cuda/compile_kernels

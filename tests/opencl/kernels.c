@@ -164,6 +164,45 @@ CASE(attention) {
     return tn_scaled_dot_product_attention(s, query, key, value, DATA(19, 37), false, 0, false);
 }
 
+CASE(attention_to_cache) {
+    tn_tensor *query = DATA(2, 1, 8), *key = DATA(1, 400, 8), *value = DATA(1, 400, 8);
+    return tn_scaled_dot_product_attention(s, query, key, value, TN_NONE, false, 0, false);
+}
+
+CASE(causal_attention) {
+    tn_tensor *query = DATA(8, 2, 4), *key = DATA(8, 300, 4), *value = DATA(8, 300, 4);
+    return tn_scaled_dot_product_attention(s, query, key, value, TN_NONE, true, 0, false);
+}
+
+/* The first three outputs of an operator, in one vector. */
+static tn_tensor *gradients_of(tn_scope *s, const char *op, tn_tensor *const *inputs, int count,
+                               tn_attr attr, int output_count) {
+    tn_tensor *outputs[4];
+    tn_call(s, tn_op_find(op), inputs, count, &attr, 1, outputs, output_count);
+    for (int i = 0; i < 3; i++) outputs[i] = tn_flatten(s, outputs[i], 0, -1);
+    return tn_cat(s, outputs, 3, 0);
+}
+
+CASE(attention_gradients) {
+    tn_tensor *x[6] = {DATA(19, 9), NULL, NULL, TN_NONE};
+    x[1] = DATA(37, 9);
+    x[2] = DATA(37, 8);
+    x[4] = DATA(19, 8);
+    x[5] = DATA(19, 8);
+    return gradients_of(s, "attention_backward", x, 6, tn_attr_int("is_causal", 1), 4);
+}
+
+CASE(norm_gradients) {
+    tn_tensor *gradient = DATA(19, 35), *x = DATA(19, 35), *weight = DATA(35);
+    return gradients_of(s, "layer_norm_backward", (tn_tensor *[]){gradient, x, weight}, 3,
+                        tn_attr_int("centred", 1), 3);
+}
+
+CASE(softmax_gradient) {
+    tn_tensor *gradient = DATA(2, 4100), *result = DATA(2, 4100);
+    return tn_apply(s, "softmax_backward", (tn_tensor *[]){gradient, result}, 2, NULL, 0);
+}
+
 CASE(drawn) {
     tn_manual_seed(s, 7);
     return t->dtype == TN_I64 ? tn_randint(s, -5, 90, t->dtype, TN_DIMS(131))
@@ -213,6 +252,11 @@ static const struct {
     {"a transposed convolution in groups", transposed_convolution, FLOATS, EAGER},
     {"max_pool with indices", pooled, ALL, EAGER},
     {"masked attention", attention, SINGLES, EAGER},
+    {"attention to a cache, in splits", attention_to_cache, F32, EAGER},
+    {"causal attention that skips keys", causal_attention, F32, EAGER},
+    {"attention's gradients", attention_gradients, F32, EAGER},
+    {"layer_norm's gradients", norm_gradients, F32, EAGER},
+    {"softmax's gradient, in parts", softmax_gradient, F32, EAGER},
     {"random numbers", drawn, ALL, EAGER},
 };
 

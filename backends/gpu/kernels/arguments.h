@@ -75,15 +75,6 @@ typedef struct line_arguments {
     gpu_walk walk;
 } line_arguments;
 
-/* softmax and normalize: the output, the input, the weight and the bias. The first two are
- * [lines / inner, length, inner]. */
-typedef struct row_arguments {
-    uint64_t epsilon;
-    uint32_t lines, length, inner;
-    int32_t dtype, logarithm, centred, has_weight, has_bias;
-    gpu_team team;
-} row_arguments;
-
 /* gather and scatter: buffers and operands are the tensor that is walked, the one that is indexed,
  * whose stride in the indexed dimension is here and not in the walk, and the index. A work-item of
  * scatter takes `run` elements in turn. */
@@ -193,19 +184,6 @@ typedef struct spread_arguments {
     uint32_t count;
     int32_t dtype, inputs, has_weights, has_bias;
 } spread_arguments;
-
-/* attention: the output, query, key, value, mask and keep; the walk is over the batch of the last
- * five, whose strides along their last two dimensions are here. */
-#define ATTENTION_QUERIES 16
-#define ATTENTION_MAX_DIM 128
-/* What becomes of a query whose softmax is NaN. */
-enum { ATTENTION_NAN_STAYS, ATTENTION_NAN_WEIGHTS_ARE_ZERO, ATTENTION_ZEROS_IF_ALL_MASKED };
-typedef struct attention_arguments {
-    uint64_t scale;
-    int32_t queries, keys, key_dim, value_dim, dtype, mask_dtype, has_keep, is_causal, nan_rule;
-    int32_t strides[5][2];
-    gpu_walk walk;
-} attention_arguments;
 
 /* generate: the output; and in a replay the key, which stands for `seed` and `position`. */
 enum { GENERATE_UNIFORM, GENERATE_NORMAL, GENERATE_INTEGERS, GENERATE_COUNTING };

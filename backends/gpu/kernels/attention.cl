@@ -2,139 +2,97 @@
  *
  *     out[queries, value_dim] = softmax(scale * Q[queries, key_dim] K[keys, key_dim]^T + mask) V
  *
- * A work-group takes ATTENTION_QUERIES queries through the keys, KEYS at a time. The softmax is
- * online: the sums are rescaled whenever a query's running maximum rises. Each query has LANES
- * work-items; each of those scores RUN keys, and sums RUN of every KEYS columns of V. */
-#define KEYS 32
-#define LANES (GROUP_SIZE / ATTENTION_QUERIES)
-#define RUN (KEYS / LANES)
-#define KEY_LD (KEYS + 4)
-#define VALUE_LD (ATTENTION_MAX_DIM + 4)
-#define EACH_OF_RUN UNROLL for (int j = 0; j < RUN; j++)
-#define EACH_RUN UNROLL for (int r = 0; r < ATTENTION_MAX_DIM / KEYS; r++)
+ * A group keeps its queries, and streams the keys and values past them. If the keys are split, it
+ * leaves its sums for attention_merge: [batches, rows, splits, value_dim + 2], the last two being
+ * the maximum and the total. */
+#include "attention_tiles.cl"
 
-enum { QUERY, KEY, VALUE, MASK, KEEP };
-
-FUNCTION int offset_of(ARGUMENT const attention_arguments *a, int operand, int row, int column) {
-    return row * a->strides[operand][0] + column * a->strides[operand][1];
+/* Keys that are hidden from all of a block still count if they or their values are not finite. */
+FUNCTION int keys_needed(problem p, memory scratch, share own) {
+    int last_row = min_int(own.block * ROWS + ROWS, p->rows) - 1;
+    int seen = min_int(query_of(p, last_row) + 1, p->keys);
+    if (!p->flag_count) return p->keys;
+    return is_flagged(p, scratch, own.batch, seen / ATTENTION_SURVEY_KEYS, p->flag_count) ? p->keys
+                                                                                          : seen;
 }
 
-/* What the mask adds to a score. */
-FUNCTION number mask_term(ARGUMENT const attention_arguments *a, memory mask, int origin, int query,
-                          int key) {
-    if (!a->mask_dtype) return 0;
-    int at = origin + offset_of(a, MASK, query, key);
-    if (a->mask_dtype == TN_BOOL) return mask[at] ? 0 : -FLOAT_INFINITY;
-    return load(mask, a->dtype, at);
+FUNCTION void store_split(problem p, memory scratch, share own, const running_softmax *softmax,
+                          float sums[OWN_ROWS][OWN_FEATURES]) {
+    const int columns = p->operands[ATTENTION_OUTPUT].columns;
+    EACH_ROW {
+        int row = own.block * ROWS + own_row(i);
+        if (row >= p->rows) continue;
+        int64_t part = ((int64_t)own.batch * p->rows + row) * p->splits.size + own.split;
+        GLOBAL float *to = AS(float, scratch) + part * (columns + 2);
+        EACH_FEATURE if (own_feature(f) < columns) to[own_feature(f)] = sums[i][f];
+        if (leads_rows()) to[columns] = softmax->maxima[i];
+        if (leads_rows()) to[columns + 1] = softmax->totals[i];
+    }
 }
 
-/* The sum of 0 * x over every `key_step`th key from `first` and every `step`th of `columns` from
- * `column`: 0 if all of those are finite, else NaN. */
-FUNCTION number times_zero(ARGUMENT const attention_arguments *a, memory x, int operand, int origin,
-                           int first, int key_step, int column, int step, int columns) {
-    number sum = 0;
-    for (int key = first; key < a->keys; key += key_step)
-        for (int e = column; e < columns; e += step)
-            sum += 0 * load(x, a->dtype, origin + offset_of(a, operand, key, e));
-    return sum;
+FUNCTION void store_results(problem p, const matrices *m, tile queries, int first_row,
+                            const running_softmax *softmax, float sums[OWN_ROWS][OWN_FEATURES]) {
+    uint32_t unsettled = 0; /* a bit for each row */
+    EACH_ROW {
+        float normaliser = normaliser_of(p, softmax->totals[i]), zero = 0;
+        EACH_FEATURE {
+            sums[i][f] = normaliser == 0 ? 0 : sums[i][f] * normaliser;
+            zero += 0 * sums[i][f];
+        }
+        unsettled |= (uint32_t)(zero != 0 && first_row + own_row(i) < p->rows) << i;
+    }
+    store_sums(p, m, ATTENTION_OUTPUT, queries, first_row, p->rows, sums);
+    order_stores();
+    NO_UNROLL for (int n = 0; unsettled && n < OWN_ROWS * OWN_FEATURES; n++) {
+        int index = n / OWN_FEATURES, column = own_feature(n % OWN_FEATURES);
+        float maximum = 0, total = 0;
+        EACH_ROW {
+            maximum = i == index ? softmax->maxima[i] : maximum;
+            total = i == index ? softmax->totals[i] : total;
+        }
+        if (unsettled >> index & 1 && column < p->operands[ATTENTION_OUTPUT].columns)
+            settle(p, m, first_row + own_row(index), column, maximum, total, MASKED);
+    }
 }
 
 KERNEL(attention, attention_arguments) {
-    LOCAL_ARRAY number queries[ATTENTION_QUERIES][ATTENTION_MAX_DIM + 1];
-    LOCAL_ARRAY number tile[ATTENTION_MAX_DIM * KEY_LD]; /* the keys, transposed; then the values */
-    LOCAL_ARRAY number weights[ATTENTION_QUERIES][KEYS + 1];
-    LOCAL_ARRAY number maxima[ATTENTION_QUERIES][LANES];
-    uint32_t blocks = (a.queries - 1) / ATTENTION_QUERIES + 1, batch = (uint32_t)GROUP_ID / blocks;
-    int first_query = (uint32_t)GROUP_ID % blocks * ATTENTION_QUERIES;
-    int row = LOCAL_ID / LANES, lane = LOCAL_ID % LANES, query = first_query + row;
-    int end = a.is_causal ? min_int(a.keys, first_query + ATTENTION_QUERIES) : a.keys;
-    int padded_dim = (a.value_dim + KEYS - 1) / KEYS * KEYS;
+    TILE_MEMORY(shared, 1);
+    problem p = &a;
+    const share own = share_of(p, GROUP_ID, true);
+    const int first_row = own.block * ROWS;
+    matrices m = FIRST_MATRICES;
+    move_to_batch(p, &m, own.batch);
 
-    int origin = locate(&a.walk, QUERY, batch), key_origin = locate(&a.walk, KEY, batch);
-    int value_origin = locate(&a.walk, VALUE, batch), mask_origin = locate(&a.walk, MASK, batch);
-    int keep_origin = locate(&a.walk, KEEP, batch);
-    for (int e = lane; e < a.key_dim; e += LANES) {
-        int at = origin + offset_of(&a, QUERY, query, e);
-        queries[row][e] = query < a.queries ? load(BUFFER(1), a.dtype, at) * NUMBER_OF(a.scale) : 0;
-    }
+    tile queries = shared + KEPT_AT;
+    fetch(p, &m, ATTENTION_QUERY, queries, ROWS, first_row, p->rows);
+    stream keys = {ATTENTION_KEY, ATTENTION_VALUE, own.split * p->keys_per_split, 0, p->keys};
+    keys.end = keys.begin + min_int(p->keys_per_split, p->keys - keys.begin);
+    start_stream(p, &m, &keys, shared);
+    keys.end = min_int(keys.end, keys_needed(p, BUFFER(7), own));
 
-    /* A key that is masked for the whole group still counts if it or its value is not finite. */
-    maxima[row][lane] = times_zero(&a, BUFFER(2), KEY, key_origin, end + row, ATTENTION_QUERIES,
-                                   lane, LANES, a.key_dim) +
-                        times_zero(&a, BUFFER(3), VALUE, value_origin, end + row, ATTENTION_QUERIES,
-                                   lane, LANES, a.value_dim);
-    BARRIER();
-    for (int i = 0; i < GROUP_SIZE && end < a.keys; i++)
-        if (maxima[i / LANES][i % LANES] != 0) end = a.keys;
-
-    number running_max = -FLOAT_INFINITY, total = 0;
-    number acc[ATTENTION_MAX_DIM / KEYS][RUN], scores[RUN];
-    EACH_RUN EACH_OF_RUN acc[r][j] = 0;
-    number prescale = 1 / ((number)a.keys + 1); /* keeps the sums below the largest value */
-    int first = 0;
+    float sums[OWN_ROWS][OWN_FEATURES];
+    running_softmax softmax;
+    EACH_ROW EACH_FEATURE sums[i][f] = 0;
+    start_softmax(&softmax);
+    int at = keys.begin;
     do {
-        for (int k = row; k < KEYS; k += ATTENTION_QUERIES)
-            for (int e = lane; e < a.key_dim; e += LANES)
-                tile[e * KEY_LD + k] =
-                    first + k < end
-                        ? load(BUFFER(2), a.dtype, key_origin + offset_of(&a, KEY, first + k, e))
-                        : 0;
-        BARRIER();
+        float scores[OWN_ROWS][OWN_COLUMNS], factors[OWN_ROWS];
+        mask_pairs pairs;
+        read_mask_pairs(p, &m, first_row, at, &pairs);
+        tile step = await_step(p, &m, &keys, shared, at);
+        if (!has_work(p->rows - first_row)) continue;
+        multiply_tiles(scores, queries, step);
+        make_scores(p, &m, scores, first_row, at, &pairs, false);
+        advance_softmax(p, &softmax, scores, shared, factors);
+        EACH_ROW EACH_FEATURE sums[i][f] *= factors[i];
+        accumulate(sums, scores, step + STEP * PITCH, shared);
+    } while ((at += STEP) < keys.end);
+    await_tiles();
 
-        EACH_OF_RUN scores[j] = 0;
-        for (int e = 0, key_dim = query < a.queries ? a.key_dim : 0; e < key_dim; e++)
-            EACH_OF_RUN scores[j] += queries[row][e] * tile[e * KEY_LD + lane * RUN + j];
-        number new_max = running_max;
-        EACH_OF_RUN {
-            int key = first + lane * RUN + j;
-            if (query < a.queries && key < a.keys) {
-                int at = keep_origin + offset_of(&a, KEEP, query, key);
-                if (a.has_keep && load(BUFFER(5), a.dtype, at) == 0) scores[j] = 0;
-                scores[j] += mask_term(&a, BUFFER(4), mask_origin, query, key);
-                if (a.is_causal && key > query) scores[j] -= FLOAT_INFINITY;
-            } else {
-                scores[j] = -FLOAT_INFINITY;
-            }
-            new_max = scores[j] > new_max ? scores[j] : new_max;
-        }
-        maxima[row][lane] = new_max;
-        BARRIER();
-
-        UNROLL for (int i = 0; i < LANES; i++) {
-            new_max = maxima[row][i] > new_max ? maxima[row][i] : new_max;
-        }
-        number shift = new_max == -FLOAT_INFINITY ? 0 : new_max;
-        number rescale = exp(running_max - shift);
-        running_max = new_max;
-        EACH_OF_RUN weights[row][lane * RUN + j] = exp(scores[j] - shift) * prescale;
-        for (int k = row; k < KEYS; k += ATTENTION_QUERIES)
-            for (int e = lane; e < padded_dim; e += LANES)
-                tile[k * VALUE_LD + e] =
-                    first + k < end && e < a.value_dim
-                        ? load(BUFFER(3), a.dtype,
-                               value_origin + offset_of(&a, VALUE, first + k, e))
-                        : 0;
-        BARRIER();
-
-        total *= rescale;
-        UNROLL for (int k = 0; k < KEYS; k++) total += weights[row][k];
-        EACH_RUN {
-            int keys = query < a.queries && r * KEYS < padded_dim ? KEYS : 0;
-            EACH_OF_RUN acc[r][j] *= rescale;
-            for (int k = 0; k < keys; k++)
-                EACH_OF_RUN acc[r][j] +=
-                    weights[row][k] * tile[k * VALUE_LD + r * KEYS + lane * RUN + j];
-        }
-        BARRIER();
-    } while ((first += KEYS) < end);
-
-    EACH_RUN EACH_OF_RUN {
-        int column = r * KEYS + lane * RUN + j;
-        if (query >= a.queries || column >= a.value_dim) continue;
-        number result = acc[r][j] / total;
-        if (a.keys == 0 || (total == 0 && a.nan_rule == ATTENTION_ZEROS_IF_ALL_MASKED)) result = 0;
-        if (!(total > 0) && a.nan_rule == ATTENTION_NAN_WEIGHTS_ARE_ZERO)
-            result = times_zero(&a, BUFFER(3), VALUE, value_origin, 0, 1, column, 1, column + 1);
-        store(BUFFER(0), a.dtype, (batch * a.queries + query) * a.value_dim + column, result);
-    }
+    reduce_rows(softmax.totals, OP_ADD, shared);
+#if SPLIT
+    store_split(p, BUFFER(7), own, &softmax, sums);
+#else
+    store_results(p, &m, queries, first_row, &softmax, sums);
+#endif
 }

@@ -28,6 +28,8 @@ typedef unsigned long uint64_t;
 #define LOCAL_ARRAY __shared__ __attribute__((aligned(16)))
 #define DYNAMIC_LOCAL(name) extern __shared__ __attribute__((aligned(16))) uint8_t name[]
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_FOUR _Pragma("unroll 4")
+#define NO_UNROLL _Pragma("unroll 1")
 
 #define LOCAL_ID ((int)threadIdx.x)
 #define GROUP_ID ((int64_t)blockIdx.x)

@@ -31,6 +31,8 @@
 #define LOCAL __local
 #define LOCAL_ARRAY __local __attribute__((aligned(32)))
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_FOUR _Pragma("unroll 4")
+#define NO_UNROLL _Pragma("unroll 1")
 
 #define LOCAL_ID ((int)get_local_id(0))
 #define GROUP_ID ((long)get_group_id(0))

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { QUERY, KEY, VALUE, MASK, KEEP };
+enum { QUERY, KEY, VALUE, MASK, KEEP, RESULT = KEEP, GRADIENT };
 
 static tn_status attention_types(tn_job *job) {
     tn_dtype key = job->inputs[KEY]->dtype, value = job->inputs[VALUE]->dtype;
@@ -73,13 +73,46 @@ static tn_status masked_attention_shapes(tn_job *job) {
     return result_shape(job, &scores);
 }
 
-/* [..., L, S], in f32 at least. */
-static tn_tensor *scaled_scores(tn_scope *s, const tn_job *job, tn_tensor *const *inputs) {
+static tn_status backward_types(tn_job *job) {
+    tn_job_cast(job, RESULT, job->dtype);
+    tn_job_cast(job, GRADIENT, job->dtype);
+    return attention_types(job);
+}
+
+static tn_status backward_shapes(tn_job *job) {
+    if (attention_shapes(job) != TN_OK) return tn_scope_status(job->scope);
+    const tn_dims result = job->outputs[0]->shape;
+    job->outputs[MASK]->shape = TN_DIMS(0);
+    for (int i = QUERY; i <= VALUE; i++) {
+        const tn_dims *own = &job->inputs[i]->shape;
+        tn_dims *shape = &job->outputs[i]->shape;
+        *shape = result;
+        for (int back = 1; back <= 2; back++)
+            shape->size[result.rank - back] = own->size[own->rank - back];
+    }
+    if (tn_job_int(job, "of_mask")) {
+        job->outputs[MASK]->shape = result;
+        job->outputs[MASK]->shape.size[result.rank - 1] =
+            job->outputs[KEY]->shape.size[result.rank - 2];
+    }
+    rule_expect_shape(job, RESULT, "the result", result);
+    return rule_expect_shape(job, GRADIENT, "the gradient", result);
+}
+
+/* `x`, a query or a key, times the scale; in f32 at least. */
+static tn_tensor *scaled(tn_scope *s, const tn_job *job, tn_tensor *x) {
     double scale = tn_job_float(job, "scale");
-    if (isnan(scale)) scale = 1 / sqrt((double)tn_size(inputs[QUERY], -1));
-    tn_tensor *query = compose_with_number(s, "mul", compose_widen(s, inputs[QUERY]), scale);
-    tn_tensor *key = tn_transpose(s, compose_widen(s, inputs[KEY]), -2, -1);
-    return compose_binary(s, "matmul", query, key);
+    if (isnan(scale)) scale = 1 / sqrt((double)tn_size(x, -1));
+    return compose_with_number(s, "mul", compose_widen(s, x), scale);
+}
+
+static tn_tensor *transposed(tn_scope *s, tn_tensor *x) {
+    return tn_transpose(s, compose_widen(s, x), -2, -1);
+}
+
+/* [..., L, S] */
+static tn_tensor *scaled_scores(tn_scope *s, const tn_job *job, tn_tensor *const *inputs) {
+    return tn_matmul(s, scaled(s, job, inputs[QUERY]), transposed(s, inputs[KEY]));
 }
 
 static tn_tensor *add_mask(tn_scope *s, tn_tensor *scores, tn_tensor *mask) {
@@ -89,8 +122,10 @@ static tn_tensor *add_mask(tn_scope *s, tn_tensor *scores, tn_tensor *mask) {
     return compose_binary(s, "add", scores, mask);
 }
 
-static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                                     tn_tensor **outputs) {
+/* The softmax, and the rows that a mask hides wholly, or NULL. Such a row's weights would be NaN,
+ * and would spoil every gradient, so they are those of equal scores. */
+static tn_tensor *weights_of(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                             tn_tensor **sees_nothing) {
     int64_t queries = tn_size(inputs[QUERY], -2), keys = tn_size(inputs[KEY], -2);
     tn_tensor *scores = scaled_scores(s, job, inputs);
     if (tn_job_int(job, "is_causal")) {
@@ -98,17 +133,48 @@ static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *
         scores =
             add_mask(s, scores, compose_binary(s, "le", compose_counting(s, 0, 1, keys), rows));
     }
+    *sees_nothing = NULL;
     if (inputs[MASK] != TN_NONE) scores = add_mask(s, scores, inputs[MASK]);
-    tn_tensor *sees_nothing = NULL;
-    if (inputs[MASK] != TN_NONE && keys > 0)
-        sees_nothing = compose_with_number(
+    if (inputs[MASK] != TN_NONE && keys > 0) {
+        *sees_nothing = compose_with_number(
             s, "eq", compose_reduce(s, "amax", scores, TN_DIMS(-1), true), -INFINITY);
-    /* Such a row's weights would be NaN, and would spoil every gradient. */
-    if (sees_nothing && (is_taped(s, scores) || is_taped(s, inputs[VALUE])))
-        scores = except_where(s, sees_nothing, scores);
-    tn_tensor *y = tn_matmul(s, tn_softmax(s, scores, -1), compose_widen(s, inputs[VALUE]));
+        scores = except_where(s, *sees_nothing, scores);
+    }
+    return tn_softmax(s, scores, -1);
+}
+
+static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                     tn_tensor **outputs) {
+    tn_tensor *sees_nothing, *weights = weights_of(s, job, inputs, &sees_nothing);
+    tn_tensor *y = tn_matmul(s, weights, compose_widen(s, inputs[VALUE]));
     if (sees_nothing) y = except_where(s, sees_nothing, y);
     return compose_finish(s, job, y, outputs);
+}
+
+static tn_status backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                    tn_tensor **outputs) {
+    tn_tensor *sees_nothing, *weights = weights_of(s, job, inputs, &sees_nothing);
+    tn_tensor *g = compose_widen(s, inputs[GRADIENT]);
+    if (sees_nothing) g = except_where(s, sees_nothing, g);
+    tn_tensor *dots = tn_sum(s, tn_mul(s, g, inputs[RESULT]), TN_DIMS(-1), true);
+    tn_tensor *of_scores =
+        tn_mul(s, weights, tn_sub(s, tn_matmul(s, g, transposed(s, inputs[VALUE])), dots));
+    outputs[QUERY] = tn_matmul(s, of_scores, scaled(s, job, inputs[KEY]));
+    outputs[KEY] = tn_matmul(s, transposed(s, of_scores), scaled(s, job, inputs[QUERY]));
+    outputs[VALUE] = tn_matmul(s, transposed(s, weights), g);
+    outputs[MASK] = tn_job_int(job, "of_mask") ? of_scores : tn_zeros(s, job->dtype, TN_DIMS(0));
+    for (int i = QUERY; i <= MASK; i++) compose_finish(s, job, outputs[i], &outputs[i]);
+    return tn_scope_status(s);
+}
+
+static tn_status attention_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *const *x = d->inputs;
+    tn_attr attrs[] = {*tn_job_attr(job, "scale"), *tn_job_attr(job, "is_causal"),
+                       tn_attr_int("of_mask", d->needed[MASK])};
+    return tn_call(
+        s, tn_op_find("attention_backward"),
+        INPUTS(x[QUERY], x[KEY], x[VALUE], x[MASK], d->outputs[0], d->output_gradients[0]), attrs,
+        3, d->input_gradients, 4);
 }
 
 static tn_status masked_attention_decompose(tn_scope *s, const tn_job *job,
@@ -172,6 +238,7 @@ const tn_op_def *const attention_ops[] = {
              .inputs = "query key value mask?",
              ATTRIBUTES(FLOAT_ATTR("scale", NAN), INT_ATTR("is_causal", 0)), OF_ATTENTION,
              .types = attention_types, .shapes = attention_shapes, .decompose = attention_decompose,
+             .gradient = attention_gradient, .saves = "query key value mask result",
              .cases = "[2,3,4]:-1..1 [2,N,4]:-1..1 [2,N,5]:-1..1;"
                       "[N,8]:-1..1 [6,8]:-1..1 [6,8]:-1..1 is_causal=1;"
                       "[3,N]:-1..1 [4,N]:-1..1 [4,N]:-1..1;"
@@ -180,6 +247,18 @@ const tn_op_def *const attention_ops[] = {
                       "[5,4]:-1..1 [7,4]:-1..1 [7,2]:-1..1 bool[2,5,7] is_causal=1;"
                       "[2,0,4] [2,3,4] [2,3,4]; [2,4]:-1..1 [0,4] [0,3];"
                       "[2,40,4] [2,40,4] [2,40,3] is_causal=1"),
+    OPERATOR(.name = "attention_backward",
+             .summary =
+                 "The gradients of scaled_dot_product_attention's query, key, value and mask, each "
+                 "with the result's batch dimensions. The last is empty unless of_mask is 1.",
+             .inputs = "query key value mask? result gradient", .output_count = 4,
+             ATTRIBUTES(FLOAT_ATTR("scale", NAN), INT_ATTR("is_causal", 0), INT_ATTR("of_mask", 0)),
+             OF_ATTENTION, .types = backward_types, .shapes = backward_shapes,
+             .decompose = backward_decompose,
+             .cases =
+                 "[2,3,4]:-1..1 [N,4]:-1..1 [N,5]:-1..1 - [2,3,5]:-1..1 [2,3,5]:-1..1 is_causal=1;"
+                 "[N,8]:-1..1 [2,8]:-1..1 [2,8]:-1..1 bool[N,2] [N,8]:-1..1 [N,8]:-1..1 scale=0.3;"
+                 "[3,4]:-1..1 [5,4]:-1..1 [5,2]:-1..1 [5] [3,2]:-1..1 [3,2]:-1..1 of_mask=1"),
     OPERATOR(.name = "masked_scaled_dot_product_attention",
              .summary = "softmax(where(keep != 0, query key^T * scale, 0) + mask) value, which is "
                         "what plans make of attention that a model spells out. The shapes and the "
