@@ -47,6 +47,7 @@ pkginclude_HEADERS += include/tenon/match.h
 pkginclude_HEADERS += include/tenon/expression.h
 pkginclude_HEADERS += include/tenon/epilogue.h
 pkginclude_HEADERS += include/tenon/qdq.h
+pkginclude_HEADERS += include/tenon/rewrite.h
 pkginclude_HEADERS += include/tenon/compiler.h
 pkginclude_HEADERS += include/tenon/tenon.hpp
 

@@ -16,7 +16,7 @@ extern struct cuda_functions { CUDA_FUNCTIONS(MEMBER) } cuda;
 
 /* Set when the backend starts. */
 extern struct cuda_options {
-    bool tf32, fuse_relu, graphs;
+    bool tf32, fast_f16, fuse_relu, graphs;
     bool graphs_anyway; /* even where a capture is not safe */
 } cuda_options;
 

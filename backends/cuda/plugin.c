@@ -6,7 +6,7 @@
 
 #include "backends/cuda/cuda.h"
 
-enum { TF32_BITS = 11, FIRST_WITH_TF32 = 8 };
+enum { BF16_BITS = 8, TF32_BITS = 11, FIRST_WITH_TF32 = 8 };
 
 struct cuda_options cuda_options;
 
@@ -25,6 +25,8 @@ static void traits(int device, gpu_traits *found) {
                           .capability = d->target.number,
                           .argument_bytes = argument_bytes_of(d),
                           .local_bytes = d->shared_bytes};
+    if (cuda_options.fast_f16 || d->capability.major >= FIRST_WITH_TF32)
+        found->fast_dtype = cuda_options.fast_f16 ? TN_F16 : TN_BF16;
     snprintf(found->identity, sizeof found->identity, "%s|%d.%d|%d|driver %d.%d|NVRTC %d.%d",
              d->name, d->capability.major, d->capability.minor, d->target.number,
              cuda_driver.version.major, cuda_driver.version.minor, cuda_nvrtc.version.major,
@@ -96,6 +98,7 @@ static const char *find_warning(bool wants_cublas) {
 static tn_status start(tn_scope *s, tn_startup *startup) {
     bool wants_cublas = is_on(s, startup, "cublas", true);
     cuda_options = (struct cuda_options){.tf32 = is_on(s, startup, "tf32", false),
+                                         .fast_f16 = is_on(s, startup, "fast_f16", false),
                                          .fuse_relu = is_on(s, startup, "fuse_relu", false),
                                          .graphs = is_on(s, startup, "graphs", true),
                                          .graphs_anyway = is_on(s, startup, "graphs", false)};
@@ -119,10 +122,12 @@ static const tn_backend backend = {
     .devices = &cuda_device_ops,
     .priority = 60,
     .flags = TN_BACKEND_NOTES_FAULTS | TN_BACKEND_OVERLAPS,
-    .options = "cublas fuse_relu graphs tf32 toolkit",
+    .options = "cublas fast_f16 fuse_relu graphs tf32 toolkit",
     .kernels = gpu_kernels,
     .start = start,
     .claim = gpu_claim,
+    .rewrite = gpu_rewrite,
+    .fast_precision_bits = BF16_BITS,
 };
 
 static const tn_plugin plugin = {

@@ -48,7 +48,9 @@ static bool plan_attention(const tn_job *job, attention *x) {
         return false;
 
     const bool is_spelt_out = job->input_count > KEEP;
-    if (is_spelt_out && a->keys)
+    if (tn_job_int(job, "hidden_to_zero"))
+        a->nan_rule = ATTENTION_ZEROS_IF_ALL_MASKED;
+    else if (is_spelt_out && a->keys)
         a->nan_rule =
             tn_job_int(job, "nan_to_zero") ? ATTENTION_NAN_WEIGHTS_ARE_ZERO : ATTENTION_NAN_STAYS;
     if (job->dtype != TN_F16)

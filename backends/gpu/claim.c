@@ -3,6 +3,7 @@
 
 #include "backends/gpu/layer.h"
 #include "backends/gpu/map.h"
+#include "backends/gpu/rewrite.h"
 #include "backends/gpu/rows.h"
 
 /* Whether every device can fuse in this dtype. */
@@ -55,6 +56,7 @@ static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
 tn_status gpu_claim(tn_scope *s, tn_offer *offer) {
     const tn_matcher m = tn_matcher_of(offer);
     const int last = tn_graph_node_count(m.graph) - 1;
+    for (int node = last; node >= 0; node--) claim_rotation(&m, node);
     for (int node = last; node >= 0; node--) claim_norm(&m, node);
     for (int node = last; node >= 0 && tn_scope_status(s) == TN_OK; node--)
         claim_layer(s, &m, node);

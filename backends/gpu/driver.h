@@ -17,9 +17,10 @@ typedef struct gpu_traits {
     bool arguments_in_buffer; /* a kernel gets a pointer to its arguments, and not their value */
     int compute_units;
     int capability; /* CUDA's compute capability that kernels are compiled for: 90 for 9.0; or 0 */
-    int argument_bytes; /* the most that a kernel may have; at least GPU_ARGUMENT_BYTES */
-    int local_bytes;    /* the most local memory that a group may have */
-    char identity[256]; /* the device, the driver and the compiler: part of the disk cache's key */
+    int argument_bytes;  /* the most that a kernel may have; at least GPU_ARGUMENT_BYTES */
+    int local_bytes;     /* the most local memory that a group may have */
+    tn_dtype fast_dtype; /* that TN_PRECISION_FAST narrows a plan to, or 0 */
+    char identity[256];  /* the device, the driver and the compiler: part of the disk cache's key */
 } gpu_traits;
 
 /* A place in device memory. The buffer of an absent one is NULL. */
@@ -115,9 +116,10 @@ typedef struct gpu_driver_table {
 /* Defined by the plugin. */
 extern const gpu_driver_table gpu_driver;
 
-/* The plugin's tn_backend takes these as `kernels` and `claim`. */
+/* The plugin's tn_backend takes these as `kernels`, `claim` and `rewrite`. */
 extern const tn_kernel *const gpu_kernels[];
 tn_status gpu_claim(tn_scope *s, tn_offer *offer);
+tn_graph *gpu_rewrite(tn_scope *s, tn_graph *graph, int device);
 
 /* The last step of the backend's `start`, once its devices can be counted. */
 tn_status gpu_start(tn_scope *s);

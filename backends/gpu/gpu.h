@@ -58,7 +58,8 @@ tn_status gpu_find_kernel(tn_scope *s, int device, const gpu_work *work, void **
 /* Queues a kernel on the job's stream, unless the scope has failed. */
 tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments, size_t bytes);
 
-/* Fails if an operand is too large for the kernels' 32-bit offsets. */
+/* Whether an operand is too large for the kernels' 32-bit offsets; and failing if a job's is. */
+bool gpu_is_too_large(const tn_operand *x);
 tn_status gpu_check_sizes(const tn_job *job);
 
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }

@@ -47,7 +47,7 @@ tn_status gpu_forward_fault(tn_scope *s, int device, void *stream, void *record)
     return gpu_run(&job, &work, &(int32_t){0}, sizeof(int32_t));
 }
 
-static bool is_too_large(const tn_operand *x) {
+bool gpu_is_too_large(const tn_operand *x) {
     int64_t last = 0;
     for (int d = 0; d < x->shape.rank; d++) last += (x->shape.size[d] - 1) * x->strides[d];
     return count_of(x) > 0 && max(count_of(x), last) > GPU_MAX_ELEMENTS;
@@ -57,7 +57,7 @@ tn_status gpu_check_sizes(const tn_job *job) {
     for (int i = 0; i < job->input_count + job->output_count; i++) {
         const tn_operand *x =
             i < job->input_count ? job->inputs[i] : job->outputs[i - job->input_count];
-        if (tn_operand_present(x) && is_too_large(x))
+        if (tn_operand_present(x) && gpu_is_too_large(x))
             return tn_fail(job->scope, TN_ERROR_UNSUPPORTED,
                            "%s is too large: on %s this operator takes tensors that span up to %d "
                            "elements; split the work",

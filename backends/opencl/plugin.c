@@ -87,6 +87,7 @@ static const tn_backend backend = {
     .kernels = gpu_kernels,
     .start = start,
     .claim = gpu_claim,
+    .rewrite = gpu_rewrite,
 };
 
 static const tn_plugin plugin = {

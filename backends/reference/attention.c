@@ -81,7 +81,7 @@ static void attention(const tn_job *job, const double *const *in, double *const 
 }
 
 static void masked_attention(const tn_job *job, const double *const *in, double *const *out) {
-    attend(job, in, out[0], false);
+    attend(job, in, out[0], tn_job_int(job, "hidden_to_zero"));
 }
 
 static void add_scaled(double *to, double factor, const double *x, int64_t count) {
@@ -123,5 +123,6 @@ const tn_kernel *const attention_kernels[] = {
     REAL_KERNEL(attention, .op = "scaled_dot_product_attention", .dtypes = TN_DTYPES_FLOAT,
                 .attributes = "scale is_causal"),
     REAL_KERNEL(masked_attention, .op = "masked_scaled_dot_product_attention",
-                .dtypes = TN_DTYPES_FLOAT, .attributes = "scale nan_to_zero"),
+                .dtypes = TN_DTYPES_FLOAT,
+                .attributes = "scale nan_to_zero is_causal hidden_to_zero"),
     NULL};

@@ -314,6 +314,10 @@ typedef struct tn_backend {
 
     const char *plan_options;           /* more names like `options`, which one plan may set too */
     const struct tn_compiler *compiler; /* see compiler.h */
+
+    /* Optional: its own passes (rewrite.h), where it comes first on a plan's device and no pass is
+     * skipped and no node pinned. Gives `graph`, or one for the same results that `s` owns. */
+    tn_graph *(*rewrite)(tn_scope *s, tn_graph *graph, int device);
 #endif
 } tn_backend;
 

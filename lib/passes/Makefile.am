@@ -12,3 +12,4 @@ libtenon_la_SOURCES += lib/passes/passes.h
 libtenon_la_SOURCES += lib/passes/prune.c
 libtenon_la_SOURCES += lib/passes/quantized_moves.c
 libtenon_la_SOURCES += lib/passes/recognise.c
+libtenon_la_SOURCES += lib/passes/rewrite.c

@@ -15,7 +15,22 @@ typedef struct scores {
     } masks[MOST_MASKS];     /* the last one applied comes first */
 } scores;
 
+static tn_dtype dtype_at(const tn_graph *graph, int index) {
+    return graph_tensor(graph, index)->operand.dtype;
+}
+
+/* Models in halves often take the softmax in f32. Gives the value before such a cast, to f32 or
+ * from it, if nothing else reads that; else the value itself. */
+static int uncast(const tn_graph *graph, int index, bool widens) {
+    const tn_node *copy = tn_match_producer(graph, index, "copy");
+    if (!copy || tn_match_sole_user(graph, index) < 0) return index;
+    tn_dtype wide = dtype_at(graph, widens ? index : copy->inputs[0]);
+    tn_dtype half = dtype_at(graph, widens ? copy->inputs[0] : index);
+    return wide == TN_F32 && (half == TN_F16 || half == TN_BF16) ? copy->inputs[0] : index;
+}
+
 static bool find_scores(const tn_graph *graph, int index, int depth, scores *found) {
+    index = uncast(graph, index, true);
     if (tn_match_sole_user(graph, index) < 0) return false;
     found->scale = 1;
     found->mask_count = depth;
@@ -58,6 +73,10 @@ static tn_tensor *choose(replay *r, const tn_node *node, int side, tn_tensor *ke
                      : tn_apply(r->scope, "where", INPUTS(condition, hidden, kept), NO_ATTRS);
 }
 
+static tn_tensor *as_dtype(replay *r, int index, tn_dtype dtype) {
+    return tn_to(r->scope, replay_get(r, index), dtype, NULL);
+}
+
 /* Any chain of masks amounts to where(keep, scores, 0) + mask. The mask is what the chain makes of
  * scores that are all 0, and `keep` is 0 wherever some `where` has replaced the score. */
 static void record_masks(replay *r, const scores *found, tn_dtype dtype, tn_tensor **mask,
@@ -68,11 +87,12 @@ static void record_masks(replay *r, const scores *found, tn_dtype dtype, tn_tens
         const tn_node *node = found->masks[i].node;
         int side = found->masks[i].side;
         if (node->input_count == 2) {
-            tn_tensor *term = replay_get(r, node->inputs[1 - side]);
+            tn_tensor *term = as_dtype(r, node->inputs[1 - side], dtype);
             *mask = *mask == TN_NONE ? term : tn_apply(s, "add", INPUTS(*mask, term), NO_ATTRS);
             continue;
         }
-        tn_tensor *zero = tn_scalar(s, 0, dtype), *fill = replay_get(r, node->inputs[3 - side]);
+        tn_tensor *zero = tn_scalar(s, 0, dtype),
+                  *fill = as_dtype(r, node->inputs[3 - side], dtype);
         *mask = choose(r, node, side, *mask == TN_NONE ? zero : *mask, fill);
         *keep = choose(r, node, side, *keep == TN_NONE ? tn_scalar(s, 1, dtype) : *keep, zero);
     }
@@ -88,22 +108,30 @@ tn_tensor *match_attention(replay *r, int result) {
     const tn_node *blend = tn_match_producer(graph, result, "matmul");
     if (!blend || !multiplies_matrices(graph, blend)) return NULL;
     bool nan_to_zero;
-    const tn_node *softmax = find_softmax(graph, blend->inputs[0], &nan_to_zero);
+    const int weights = uncast(graph, uncast(graph, blend->inputs[0], false), true);
+    const tn_node *softmax = find_softmax(graph, weights, &nan_to_zero);
     scores found;
     if (!softmax || !find_scores(graph, softmax->inputs[0], 0, &found) ||
         !multiplies_matrices(graph, found.product))
         return NULL;
     int query = without_factors(graph, found.product->inputs[0], &found.scale);
     int key = without_factors(graph, found.product->inputs[1], &found.scale);
-    if (!isnormal((float)found.scale)) return NULL;
+    /* Operands may be widened to the result's dtype, but not narrowed. */
+    const tn_dtype dtype = dtype_at(graph, result);
+    const int last = found.mask_count ? found.masks[0].node->outputs[0] : query;
+    if (!isnormal((float)found.scale) ||
+        (dtype != TN_F32 && (dtype_at(graph, query) != dtype || dtype_at(graph, last) != dtype)))
+        return NULL;
 
-    tn_tensor *inputs[] = {replay_get(r, query), tn_transpose(r->scope, replay_get(r, key), -2, -1),
+    tn_scope *s = r->scope;
+    tn_tensor *inputs[] = {as_dtype(r, query, dtype),
+                           tn_transpose(s, as_dtype(r, key, dtype), -2, -1),
                            replay_get(r, blend->inputs[1]), TN_NONE, TN_NONE};
     tn_attr attrs[] = {tn_attr_float("scale", found.scale), tn_attr_int("nan_to_zero", 1)};
     /* The two operators agree where there is no mask, and more backends have PyTorch's. */
     if (!found.mask_count && !nan_to_zero)
-        return tn_apply(r->scope, "scaled_dot_product_attention", inputs, 3, attrs, 1);
-    record_masks(r, &found, graph_tensor(graph, result)->operand.dtype, &inputs[3], &inputs[4]);
-    return tn_apply(r->scope, "masked_scaled_dot_product_attention", inputs, 5, attrs,
+        return tn_apply(s, "scaled_dot_product_attention", inputs, 3, attrs, 1);
+    record_masks(r, &found, dtype, &inputs[3], &inputs[4]);
+    return tn_apply(s, "masked_scaled_dot_product_attention", inputs, 5, attrs,
                     nan_to_zero ? 2 : 1);
 }

@@ -13,7 +13,7 @@ bool number_input(const tn_graph *graph, const tn_node *node, int input, double 
     return tn_match_number(graph, node->inputs[input], other_rank, number);
 }
 
-int without_factors(const tn_graph *graph, int index, double *factor) {
+static int without_plain_factors(const tn_graph *graph, int index, double *factor) {
     for (;;) {
         const tn_node *product = tn_match_producer(graph, index, "mul"),
                       *quotient = tn_match_producer(graph, index, "div");
@@ -26,6 +26,22 @@ int without_factors(const tn_graph *graph, int index, double *factor) {
         if (side < 0 || !isnormal(number)) return index;
         *factor *= product ? number : 1 / number;
         index = node->inputs[1 - side];
+    }
+}
+
+/* PyTorch multiplies halves by a number in f32, between two casts. */
+int without_factors(const tn_graph *graph, int index, double *factor) {
+    for (;;) {
+        index = without_plain_factors(graph, index, factor);
+        const tn_node *back = tn_match_producer(graph, index, "copy");
+        double own = 1;
+        if (!back || graph_tensor(graph, back->inputs[0])->operand.dtype != TN_F32) return index;
+        const tn_node *up =
+            tn_match_producer(graph, without_plain_factors(graph, back->inputs[0], &own), "copy");
+        const tn_dtype dtype = graph_tensor(graph, index)->operand.dtype;
+        if (!up || graph_tensor(graph, up->inputs[0])->operand.dtype != dtype) return index;
+        *factor *= own;
+        index = up->inputs[0];
     }
 }
 

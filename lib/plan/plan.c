@@ -55,6 +55,19 @@ void *plan_hold(tn_scope *s, tn_plan *plan, void *self) {
     return self && LIST_ADD(s, plan->held, self) ? object_retain(self) : NULL;
 }
 
+static tn_graph *rewrite_for_device(tn_scope *s, const tn_plan *plan, tn_graph *graph) {
+    const route *way = graph ? scope_route(s, plan->device) : NULL;
+    backend *b = way && way->count ? way->backends[0] : NULL;
+    const unsigned passes = (1U << PASS_REUSE) - 1;
+    if (!b || !b->table.rewrite || plan->skipped & passes || plan->pins || !backend_start(b))
+        return graph;
+    backend_enter(b);
+    graph = b->table.rewrite(s, graph, plan->device->index);
+    backend_leave(b);
+    if (!graph) backend_result(s, b, TN_ERROR_PLUGIN);
+    return tn_fail_context(s, "backend %s", b->table.name) == TN_OK ? graph : NULL;
+}
+
 /* Each pass's input is dropped at once, and with it the constants that only it needed. */
 static tn_graph *optimise(tn_scope *s, const tn_plan *plan, tn_graph *graph,
                           const tn_plan_options *options) {
@@ -64,7 +77,8 @@ static tn_graph *optimise(tn_scope *s, const tn_plan *plan, tn_graph *graph,
     if (plan_runs_pass(plan, PASS_FOLD)) graph = tn_drop_since(s, mark, graph_fold(s, graph));
     if (plan_runs_pass(plan, PASS_RECOGNISE))
         graph = tn_drop_since(s, mark, graph_recognise(s, graph));
-    return prunes ? tn_drop_since(s, mark, graph_prune(s, graph)) : graph;
+    if (prunes) graph = tn_drop_since(s, mark, graph_prune(s, graph));
+    return tn_drop_since(s, mark, rewrite_for_device(s, plan, graph));
 }
 
 tn_plan *plan_build(tn_scope *s, tn_graph *graph, const tn_plan_options *options, unsigned skipped,

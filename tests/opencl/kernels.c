@@ -174,6 +174,12 @@ CASE(causal_attention) {
     return tn_scaled_dot_product_attention(s, query, key, value, TN_NONE, true, 0, false);
 }
 
+CASE(rotated) {
+    tn_tensor *x = DATA(2, 5, 16), *cos = DATA(5, 16), *sin = DATA(5, 16);
+    tn_tensor *halves[] = {tn_neg(s, tn_narrow(s, x, -1, 8, 8)), tn_narrow(s, x, -1, 0, 8)};
+    return tn_add(s, tn_mul(s, x, cos), tn_mul(s, tn_cat(s, halves, 2, -1), sin));
+}
+
 /* The first three outputs of an operator, in one vector. */
 static tn_tensor *gradients_of(tn_scope *s, const char *op, tn_tensor *const *inputs, int count,
                                tn_attr attr, int output_count) {
@@ -254,6 +260,7 @@ static const struct {
     {"masked attention", attention, SINGLES, EAGER},
     {"attention to a cache, in splits", attention_to_cache, F32, EAGER},
     {"causal attention that skips keys", causal_attention, F32, EAGER},
+    {"the rotary embedding as exports spell it", rotated, F32, PLANNED},
     {"attention's gradients", attention_gradients, F32, EAGER},
     {"layer_norm's gradients", norm_gradients, F32, EAGER},
     {"softmax's gradient, in parts", softmax_gradient, F32, EAGER},

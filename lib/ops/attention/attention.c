@@ -122,20 +122,20 @@ static tn_tensor *add_mask(tn_scope *s, tn_tensor *scores, tn_tensor *mask) {
     return compose_binary(s, "add", scores, mask);
 }
 
-/* The softmax, and the rows that a mask hides wholly, or NULL. Such a row's weights would be NaN,
- * and would spoil every gradient, so they are those of equal scores. */
+/* The softmax. If `sees_nothing` is given, it gets the rows that are wholly hidden. Their weights
+ * would be NaN, and would spoil every gradient, so they are those of equal scores. */
 static tn_tensor *weights_of(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
-                             tn_tensor **sees_nothing) {
+                             tn_tensor *keep, tn_tensor **sees_nothing) {
     int64_t queries = tn_size(inputs[QUERY], -2), keys = tn_size(inputs[KEY], -2);
     tn_tensor *scores = scaled_scores(s, job, inputs);
+    if (keep != TN_NONE) scores = except_where(s, compose_with_number(s, "eq", keep, 0), scores);
     if (tn_job_int(job, "is_causal")) {
         tn_tensor *rows = tn_unsqueeze(s, compose_counting(s, 0, 1, queries), 1);
         scores =
             add_mask(s, scores, compose_binary(s, "le", compose_counting(s, 0, 1, keys), rows));
     }
-    *sees_nothing = NULL;
     if (inputs[MASK] != TN_NONE) scores = add_mask(s, scores, inputs[MASK]);
-    if (inputs[MASK] != TN_NONE && keys > 0) {
+    if (sees_nothing && keys > 0) {
         *sees_nothing = compose_with_number(
             s, "eq", compose_reduce(s, "amax", scores, TN_DIMS(-1), true), -INFINITY);
         scores = except_where(s, *sees_nothing, scores);
@@ -143,9 +143,16 @@ static tn_tensor *weights_of(tn_scope *s, const tn_job *job, tn_tensor *const *i
     return tn_softmax(s, scores, -1);
 }
 
+/* For both operators. */
 static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                      tn_tensor **outputs) {
-    tn_tensor *sees_nothing, *weights = weights_of(s, job, inputs, &sees_nothing);
+    const bool has_keep = job->input_count > KEEP;
+    const bool gives_zeros = has_keep ? tn_job_int(job, "hidden_to_zero") : inputs[MASK] != TN_NONE;
+    tn_tensor *sees_nothing = NULL;
+    tn_tensor *weights = weights_of(s, job, inputs, has_keep ? inputs[KEEP] : TN_NONE,
+                                    gives_zeros ? &sees_nothing : NULL);
+    if (tn_job_int(job, "nan_to_zero"))
+        weights = except_where(s, compose_unary(s, "isnan", weights), weights);
     tn_tensor *y = tn_matmul(s, weights, compose_widen(s, inputs[VALUE]));
     if (sees_nothing) y = except_where(s, sees_nothing, y);
     return compose_finish(s, job, y, outputs);
@@ -153,7 +160,9 @@ static tn_status attention_decompose(tn_scope *s, const tn_job *job, tn_tensor *
 
 static tn_status backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                     tn_tensor **outputs) {
-    tn_tensor *sees_nothing, *weights = weights_of(s, job, inputs, &sees_nothing);
+    tn_tensor *sees_nothing = NULL;
+    tn_tensor *weights =
+        weights_of(s, job, inputs, TN_NONE, inputs[MASK] != TN_NONE ? &sees_nothing : NULL);
     tn_tensor *g = compose_widen(s, inputs[GRADIENT]);
     if (sees_nothing) g = except_where(s, sees_nothing, g);
     tn_tensor *dots = tn_sum(s, tn_mul(s, g, inputs[RESULT]), TN_DIMS(-1), true);
@@ -175,18 +184,6 @@ static tn_status attention_gradient(tn_scope *s, const tn_job *job, const tn_der
         s, tn_op_find("attention_backward"),
         INPUTS(x[QUERY], x[KEY], x[VALUE], x[MASK], d->outputs[0], d->output_gradients[0]), attrs,
         3, d->input_gradients, 4);
-}
-
-static tn_status masked_attention_decompose(tn_scope *s, const tn_job *job,
-                                            tn_tensor *const *inputs, tn_tensor **outputs) {
-    tn_tensor *scores = scaled_scores(s, job, inputs);
-    if (inputs[KEEP] != TN_NONE)
-        scores = except_where(s, compose_with_number(s, "eq", inputs[KEEP], 0), scores);
-    if (inputs[MASK] != TN_NONE) scores = compose_binary(s, "add", scores, inputs[MASK]);
-    tn_tensor *weights = tn_softmax(s, scores, -1);
-    if (tn_job_int(job, "nan_to_zero"))
-        weights = except_where(s, compose_unary(s, "isnan", weights), weights);
-    return compose_finish(s, job, tn_matmul(s, weights, compose_widen(s, inputs[VALUE])), outputs);
 }
 
 /* Repeats each head of `x` until there are as many as the query has. */
@@ -260,18 +257,22 @@ const tn_op_def *const attention_ops[] = {
                  "[N,8]:-1..1 [2,8]:-1..1 [2,8]:-1..1 bool[N,2] [N,8]:-1..1 [N,8]:-1..1 scale=0.3;"
                  "[3,4]:-1..1 [5,4]:-1..1 [5,2]:-1..1 [5] [3,2]:-1..1 [3,2]:-1..1 of_mask=1"),
     OPERATOR(.name = "masked_scaled_dot_product_attention",
-             .summary = "softmax(where(keep != 0, query key^T * scale, 0) + mask) value, which is "
-                        "what plans make of attention that a model spells out. The shapes and the "
-                        "scale are as for scaled_dot_product_attention, but mask and keep "
-                        "broadcast freely with the scores. A query with every key hidden gives "
-                        "NaN, as softmax does. nan_to_zero makes weights of NaN 0.",
+             .summary =
+                 "softmax(where(keep != 0, query key^T * scale, 0) + mask) value, which is "
+                 "what plans make of attention that a model spells out. The shapes, the "
+                 "scale and is_causal are as for scaled_dot_product_attention, but mask and keep "
+                 "broadcast freely with the scores. A query with every key hidden gives "
+                 "NaN, as softmax does, or zeros with hidden_to_zero. nan_to_zero makes weights of "
+                 "NaN 0.",
              .inputs = "query key value mask? keep?",
-             ATTRIBUTES(FLOAT_ATTR("scale", NAN), INT_ATTR("nan_to_zero", 0)), OF_ATTENTION,
-             .shapes = masked_attention_shapes, .decompose = masked_attention_decompose,
+             ATTRIBUTES(FLOAT_ATTR("scale", NAN), INT_ATTR("nan_to_zero", 0),
+                        INT_ATTR("is_causal", 0), INT_ATTR("hidden_to_zero", 0)),
+             OF_ATTENTION, .shapes = masked_attention_shapes, .decompose = attention_decompose,
              .cases = "[2,3,4] [2,N,4] [2,N,5] [3,N] nan_to_zero=1;"
                       "[2,3,17,16]:-1..1 [2,3,19,16]:-1..1 [2,3,19,16] [2,1,1,19] scale=0.3;"
                       "@f32 [2,N,4] [2,5,4] [5,3] [N,5] f32{1,0,1,1,0};"
                       "@f32 [3,4] [4,4] [4,3] - f32{0,1,0,1} nan_to_zero=1;"
+                      "[5,4] [7,4] [7,2] is_causal=1 hidden_to_zero=1;"
                       "[1,4] [5,4] [5,2] [2,3,5]; [3,4] [1,4] [5,2] [5];"
                       "[2,0,4] [2,3,4] [2,3,4] [3]; [2,4]:-1..1 [0,4] [0,3] [0]"),
     NULL};
