@@ -1,4 +1,5 @@
 /* Captures, what they forbid meanwhile, green contexts, and the graphs that come of it all. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/cuda/emulator/streams.h"
@@ -149,14 +150,26 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     REQUIRE(object_is(graph, "graph") && !flags, CUDA_ERROR_INVALID_VALUE, "that is no graph");
     *executable = object_new(sizeof **executable, "executable graph", graph->head.context);
     (*executable)->graph = graph;
+    graph->borrowers++;
     counts.graphs++;
     return CUDA_SUCCESS;
+}
+
+static void release_nodes(CUgraph graph) {
+    if (graph->head.kind || graph->borrowers > 0) return;
+    for (work *w; (w = graph->nodes.first); free(w)) graph->nodes.first = w->next;
+}
+
+static void give_back(CUgraph graph) {
+    graph->borrowers--;
+    release_nodes(graph);
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
     LOCKED;
     REQUIRE(object_is(graph, "graph"), CUDA_ERROR_INVALID_VALUE, "that is no graph");
     graph->head.kind = NULL;
+    release_nodes(graph);
     return CUDA_SUCCESS;
 }
 
@@ -170,6 +183,7 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
     LOCKED;
     TRY(check_executable(executable));
     executable->head.kind = NULL;
+    give_back(executable->graph);
     return CUDA_SUCCESS;
 }
 
@@ -179,8 +193,9 @@ typedef struct graph_launch {
 } graph_launch;
 
 static CUresult run_graph(CUcontext context, work *self) {
-    for (work *w = ((graph_launch *)self)->graph->nodes.first; w; w = w->next)
-        TRY(w->run(context, w));
+    CUgraph graph = ((graph_launch *)self)->graph;
+    for (work *w = graph->nodes.first; w; w = w->next) TRY(w->run(context, w));
+    give_back(graph);
     return CUDA_SUCCESS;
 }
 
@@ -190,6 +205,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     TRY(resolve_live(&stream, "launching a graph"));
     graph_launch *w = take(sizeof *w);
     *w = (graph_launch){{.run = run_graph}, executable->graph};
+    executable->graph->borrowers++;
     counts.graph_launches++;
     return enqueue(stream, &w->work);
 }

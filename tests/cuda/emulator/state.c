@@ -1,6 +1,7 @@
 /* The emulator's own means: its lock, settings, objects and broken rules. */
 #include <pthread.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,7 +64,13 @@ void *take(size_t bytes) {
 
 void *object_new(size_t bytes, const char *kind, CUcontext context) {
     LOCKED;
-    object *fresh = take(bytes);
+    /* Off the heap while there is room, or a count of leaks would take them for the plugin's. */
+    static max_align_t reserve[(16 << 20) / sizeof(max_align_t)];
+    static size_t used;
+    const size_t count = (bytes - 1) / sizeof *reserve + 1;
+    const bool fits = used + count <= sizeof reserve / sizeof *reserve;
+    object *fresh = fits ? (object *)&reserve[used] : take(bytes);
+    used += fits ? count : 0;
     *fresh = (object){objects, kind, context};
     return objects = fresh;
 }

@@ -12,9 +12,10 @@ typedef struct queue {
     work *first, *last;
 } queue;
 
-/* It keeps its work for good, since a launch may outlive every handle. */
+/* It keeps its work while anything borrows it, since a launch may outlive every handle. */
 struct CUgraph_object {
     object head;
+    int borrowers; /* executable graphs and queued launches, which need its nodes */
     queue nodes;
     bool is_spoilt;
     CUstreamCaptureMode mode; /* in which it was captured, */
