@@ -14,8 +14,9 @@ typedef struct backend {
     tn_backend table;
     tn_device_ops device_ops; /* table.devices points here, or is NULL */
     tn_compiler compiler;     /* likewise */
-    const char *plugin_version, *version;
-    tn_attr *options; /* the process's, once it has started */
+    const tn_plugin_info *plugin;
+    const char *version; /* of its driver */
+    tn_attr *options;    /* the process's, once it has started */
     int option_count;
     tn_kernel *kernels;
     int kernel_count;

@@ -90,7 +90,7 @@ static void accept_backend(tn_scope *s, plugin *p, backend *b) {
             tn_fail(s, TN_ERROR_PLUGIN, "a compiler needs the functions load, run and claim");
     }
     accept_arithmetic(s, table);
-    b->plugin_version = p->info.version;
+    b->plugin = &p->info;
     b->kernels = copy_list(s, p, table->kernels, "kernel", END_OF(tn_kernel, op), sizeof(tn_kernel),
                            sizeof(tn_kernel), &b->kernel_count);
     for (int i = 0; i < b->kernel_count; i++) {

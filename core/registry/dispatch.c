@@ -15,8 +15,11 @@ static bool declares_dtypes(const tn_job *job, tn_dtypes dtypes) {
 
 /* `copy` is how the core itself moves elements, so it is exact on every backend. */
 static bool would_narrow(const tn_job *job, const backend *b) {
-    return backend_is_narrow(b) && !job->scope->settings.fast &&
-           (job->dtype == TN_F32 || job->dtype == TN_F64) && job->op != tn_op_find("copy");
+    if (!backend_is_narrow(b) || job->scope->settings.fast) return false;
+    tn_dtypes used = TN_DTYPE_BIT(job->dtype);
+    for (int i = 0; i < job->output_count; i++) used |= TN_DTYPE_BIT(job->outputs[i]->dtype);
+    return (tn_dtype_in(TN_F32, used) || tn_dtype_in(TN_F64, used)) &&
+           job->op != tn_op_find("copy");
 }
 
 static bool takes(call *c, const binding *candidate) {

@@ -42,13 +42,18 @@ exits "nor does another device" 1 "no program" classifies "$scratch/other_device
 exits "nor other options" 1 "no program" classifies "$scratch/runtime.so" --option npu.skip=mean
 
 unset TENON_KERNEL_CACHE
-XDG_CACHE_HOME=$scratch/home check "by default a run keeps its program" classifies "$(module npu)"
-XDG_CACHE_HOME=$scratch/home check "for the next" classifies "$scratch/runtime.so"
-kept=$scratch/home/tenon/kernels/npu
+export XDG_CACHE_HOME=$scratch/home
+kept=$XDG_CACHE_HOME/tenon/kernels/npu
+cp "$(module npu)" "$scratch/npu.so"
+check "by default a run keeps its program" classifies "$scratch/npu.so"
+first=$(stat -c %i "$kept"/*)
+classifies "$scratch/npu.so" >/dev/null
+check "for the next" test "$(stat -c %i "$kept"/*)" = "$first"
 check "where only its owner can read it" test "$(stat -c %a "$kept")" = 700
 truncate -s 5G "$kept/old.program" && touch -d 2001-01-01 "$kept/old.program"
-XDG_CACHE_HOME=$scratch/home classifies "$(module npu)" --precision fast >/dev/null
-check "and the oldest make room there" test ! -e "$kept/old.program" -a "$(find "$kept" -type f | wc -l)" = 2
+touch -d 2002-02-02 "$scratch/npu.so" && classifies "$scratch/npu.so" >/dev/null
+check "the oldest make room there" test ! -e "$kept/old.program"
+check "and a rebuilt plugin compiles again" test "$(find "$kept" -type f | wc -l)" = 2
 
 export TENON_KERNEL_CACHE=off
 exits "compile needs a folder" 2 "-o DIR" tenon compile "$model" "${npu[@]}"

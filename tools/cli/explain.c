@@ -31,24 +31,27 @@ static void print_step_details(FILE *file, const tn_plan *plan, const tn_step_in
     fputs(step->kind == TN_STEP_FALLBACK ? "  FALLS BACK to the CPU\n" : "\n", file);
 }
 
-static void print_refusals(FILE *file, const tn_plan *plan, const tn_step_info *step) {
+static int print_refusals(FILE *file, const tn_plan *plan, const tn_step_info *step) {
+    int count = 0;
     for (int i = 0; i < step->node_count; i++) {
         const char *reason = tn_plan_declined(plan, step->nodes[i]);
         if (!reason) continue;
         fprintf(file, "%7s%s was declined by ", "", tn_op_name(node_of(plan, step, i)->op));
         cli_write_plain(file, reason);
         fputc('\n', file);
+        count++;
     }
+    return count;
 }
 
 void model_explain(FILE *file, const tn_plan *plan) {
-    int kinds[TN_STEP_FALLBACK + 1] = {0}, count = 0;
+    int kinds[TN_STEP_FALLBACK + 1] = {0}, count = 0, declined = 0;
     fprintf(file, "%5s  %-8s %-13s %-20s %s\n", "step", "device", "backend", "kernel",
             "output, nodes");
     for (const tn_step_info *step; (step = tn_plan_step(plan, count)); count++) {
         fprintf(file, "%5d  %-8s %-13s %-20s ", count, step->device, runner_of(step), step->name);
         print_step_details(file, plan, step);
-        print_refusals(file, plan, step);
+        declined += print_refusals(file, plan, step);
         kinds[step->kind]++;
     }
     fprintf(
@@ -58,6 +61,7 @@ void model_explain(FILE *file, const tn_plan *plan) {
         tn_graph_node_count(tn_plan_graph(plan)), count, kinds[TN_STEP_KERNEL],
         kinds[TN_STEP_CLAIM], kinds[TN_STEP_CORE], kinds[TN_STEP_DISPATCHED],
         kinds[TN_STEP_FALLBACK]);
+    if (declined) fprintf(file, "%d nodes were declined, and run elsewhere\n", declined);
 }
 
 enum {

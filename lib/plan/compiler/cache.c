@@ -129,12 +129,17 @@ static bool find_place(const partition *p, digest key, place *at) {
 
 digest cache_key(tn_scope *s, const partition *p, const tn_graph *graph) {
     const backend *b = p->backend;
-    const char *const texts[] = {CACHE_FORMAT, b->table.name,   b->plugin_version,
+    const char *const texts[] = {CACHE_FORMAT, b->table.name,   b->plugin->version,
                                  b->version,   p->device->kind, p->device->info.description};
     digest key = {{0}};
     place at;
     if (!find_place(p, key, &at)) return key;
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) absorb_text(&key, texts[i]);
+    /* Where nobody chose to keep programs, a rebuilt plugin must not run the last build's. */
+    os_file_status file;
+    if (at.is_default && os_path_get_status(b->plugin->path, &file))
+        absorb(&key, (int64_t[]){(int64_t)file.bytes, file.modified_s, file.modified_ns},
+               3 * sizeof(int64_t));
     absorb_word(&key, s->settings.fast);
     absorb_options(s, &key, b, b->table.options);
     absorb_options(s, &key, b, b->table.plan_options);
