@@ -156,20 +156,31 @@ static void add_selection(maker *m) {
         set_activation(m, y, 1);
 }
 
-/* What ends a fusion, or makes the next call read another layout. */
-static void add_rearrangement(maker *m) {
+void add_rearrangement(maker *m) {
     const int rank = m->x.shape.rank;
     if (rank < 2) return;
     const term x = as_real(m, m->x);
     const int dim = (int)pick_between(m, 0, rank - 2);
     term y;
-    const bool is_added =
-        chance(m, 40) ? add_call(m, &y, "transpose %s dim0=%d dim1=%d", x.name, dim,
-                                 (int)pick_between(m, dim + 1, rank - 1))
-        : chance(m, 50) || m->codes
-            ? add_call(m, &y, "flatten %s start_dim=%d", x.name, dim)
-            : add_call(m, &y, "%s %s dims=%d keepdim=%d", PICK(m, char *, "mean", "mean", "amax"),
-                       x.name, dim + 1, chance(m, 50));
+    bool is_added;
+    switch (pick_between(m, 0, m->codes ? 5 : 7)) {
+    case 0:
+    case 1:
+        is_added = add_call(m, &y, "transpose %s dim0=%d dim1=%d", x.name, dim,
+                            (int)pick_between(m, dim + 1, rank - 1));
+        break;
+    case 2:
+    case 3: is_added = add_call(m, &y, "flatten %s start_dim=%d", x.name, dim); break;
+    case 4:
+    case 5:
+        is_added = add_call(m, &y, "reshape %s {%s} zero_copies=1", x.name,
+                            PICK(m, char *, "0,-1", "-1", "0,0,-1", "0,1,-1,1"));
+        break;
+    default:
+        is_added =
+            add_call(m, &y, "%s %s dims=%d keepdim=%d", PICK(m, char *, "mean", "mean", "amax"),
+                     x.name, dim + 1, chance(m, 50));
+    }
     if (is_added) set_activation(m, y, 1);
 }
 

@@ -1,6 +1,8 @@
 /* Runs one trial on the reference and on the backend under test, by the trial's route. */
 #include "conformance/experiment.h"
 
+#include <fenv.h>
+#include <float.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -331,9 +333,18 @@ void experiment_start(experiment *e) {
     }
 }
 
+/* The reference runs on this thread too, and would follow the backend into another mode. */
+static bool has_kept_float_modes(experiment *e) {
+    volatile float smallest = FLT_MIN, half = smallest / 2;
+    if (fegetround() == FE_TONEAREST && half * 2 == smallest) return true;
+    fesetenv(FE_DFL_ENV);
+    say(e->findings, "it left the caller's thread rounding otherwise, or flushing subnormals\n");
+    return false;
+}
+
 outcome experiment_finish(experiment *e) {
     if (was_declined(e)) return OUTCOME_DECLINED;
-    if (outputs_are_right(e) &&
+    if (has_kept_float_modes(e) && outputs_are_right(e) &&
         (e->has_lost_inputs || inputs_unchanged(e, e->trial->route == ROUTE_IN_PLACE)) &&
         tn_scope_status(e->tested) == TN_OK)
         return e->native ? OUTCOME_NATIVE

@@ -320,7 +320,7 @@ static void make_concatenation(maker *m, const char *name) {
 static void make_elementwise(maker *m, const char *name) {
     (void)name;
     start(m, chance(m, 30) ? pick_picture(m) : pick_any(m, 0), false);
-    (chance(m, 65) ? add_binary : add_function)(m);
+    (m->codes && chance(m, 10) ? add_rearrangement : chance(m, 65) ? add_binary : add_function)(m);
     if (m->codes) return;
     (chance(m, 35) ? add_binary : add_function)(m);
     add_epilogue(m, chance(m, 25) ? 7 : 2);
@@ -336,6 +336,8 @@ static void make_network(maker *m, const char *name) {
         term y;
         if (kind < 3 && m->recipe->step_count > 1) {
             add_binary(m);
+        } else if (kind == 9 && m->recipe->step_count > 1) {
+            (chance(m, 60) ? add_rearrangement : add_function)(m);
         } else if (!has_pictures || m->x.shape.rank < 3) {
             add_product(m, chance(m, 80) ? "linear" : "matmul");
         } else if (kind == 3) {

@@ -7,8 +7,9 @@
 
 #include "conformance/experiment.h"
 
-/* Caches and pools grow for a while, or now and then. Only a leak grows every time. */
-enum { GROWTHS = 12 };
+/* Caches and pools grow for a while, or now and then. Only a leak grows in every turn. The later
+ * turns are longer, to outlast a driver's pools. */
+enum { TURNS = 16, SHORT_TURNS = 10, CYCLES_A_LONG_TURN = 10 };
 
 enum { HEAP, MAPPINGS, DESCRIPTORS, RESOURCES };
 
@@ -48,6 +49,7 @@ static void measure(int64_t amounts[RESOURCES]) {
 static void cycle(const experiment *first) {
     const trial own = *first->trial;
     experiment e, resized;
+    if (first->subject->heartbeat) ++*first->subject->heartbeat;
     experiment_begin_sequel(&e, first, &own, 0, NULL);
     experiment_probe(&e);
     experiment_begin_sequel(&resized, &e, &own, 1, NULL);
@@ -70,9 +72,11 @@ bool leaks_nothing(experiment *first, report *findings) {
     unsigned growing = (1U << RESOURCES) - 1;
     cycle(first);
     measure(start);
-    for (int turn = 0; turn < GROWTHS && growing; turn++) {
+    int cycles = 0;
+    for (int turn = 0; turn < TURNS && growing; turn++) {
         for (int i = 0; i < RESOURCES; i++) last[i] = turn ? now[i] : start[i];
-        cycle(first);
+        for (int i = turn < SHORT_TURNS ? 1 : CYCLES_A_LONG_TURN; i > 0; i--, cycles++)
+            cycle(first);
         measure(now);
         for (int i = 0; i < RESOURCES; i++)
             if (now[i] <= last[i]) growing &= ~(1U << i);
@@ -80,6 +84,6 @@ bool leaks_nothing(experiment *first, report *findings) {
     for (int i = 0; i < RESOURCES; i++)
         if (growing >> i & 1)
             say(findings, "it leaks about %lld %s each time\n",
-                (long long)((now[i] - start[i]) / GROWTHS), names[i]);
+                (long long)((now[i] - start[i]) / cycles), names[i]);
     return !growing;
 }

@@ -40,7 +40,7 @@ list_text list_of(const tn_dims *sizes) {
 /* A quantised layer takes up to so many of each. */
 bool has_room(const maker *m) {
     return m->recipe->step_count + 7 <= MAX_STEPS &&
-           m->recipe->argument_count + 14 <= MAX_ARGUMENTS;
+           m->recipe->argument_count + 16 <= MAX_ARGUMENTS;
 }
 
 /* Only what the rules may read has values. */
@@ -137,7 +137,30 @@ static term add_scales(maker *m, const double *values, int64_t count) {
     return name_argument(m);
 }
 
-static int lowest_code(tn_dtype dtype) { return dtype == TN_I8 ? -128 : 0; }
+static int lowest_code(tn_dtype dtype) { return tn_dtype_in(dtype, TN_DTYPES_SIGNED) ? -128 : 0; }
+
+/* Now and then a quantised graph has what quantisers seldom make. A backend must run that rightly
+ * or decline it, and not take it for the usual form. */
+static bool is_odd(maker *m) { return chance(m, 3); }
+
+static tn_dtype pick_codes(maker *m) {
+    return is_odd(m) || is_odd(m) ? PICK(m, tn_dtype, TN_U8, TN_I8, TN_U8, TN_I8, TN_U16, TN_I16)
+                                  : m->codes;
+}
+
+/* A `quantize` or a `dequantize` of an activation, by these parameters or others near them. */
+static bool add_conversion(maker *m, term *result, const char *op, term x, term by) {
+    const long long channels = x.shape.rank > 1 ? x.shape.size[1] : -1;
+    const char *dtype = tn_dtype_name(by.codes);
+    if (channels > 1 && is_odd(m))
+        return add_call(m, result, "%s %s f32[%lld]:%.4g..%.4g %s[%lld]:%d..%d", op, x.name,
+                        channels, by.scale * 0.6, by.scale * 1.4, dtype, channels, by.zero_point,
+                        by.zero_point + 9);
+    if (by.zero_point == 0 && (by.codes == TN_U8 || *op == 'd') && chance(m, 40))
+        return add_call(m, result, "%s %s f32(%.9g)", op, x.name, by.scale);
+    return add_call(m, result, "%s %s f32(%.9g) %s(%d)", op, x.name, by.scale, dtype,
+                    by.zero_point);
+}
 
 static void remember(maker *m, term x) {
     m->x = x;
@@ -146,9 +169,11 @@ static void remember(maker *m, term x) {
 
 term add_activation(maker *m, tn_dims shape) {
     if (!m->codes) return add_argument(m, "~[%s]", list_of(&shape).text);
-    const int low = lowest_code(m->codes);
-    term x = add_argument(m, "~%s[%s]:%d..%d", tn_dtype_name(m->codes), list_of(&shape).text, low,
-                          low + 255);
+    const tn_dtype codes = pick_codes(m);
+    const int low = lowest_code(codes), high = low + (tn_dtype_bits(codes) == 8 ? 255 : 400);
+    term x =
+        add_argument(m, "~%s[%s]:%d..%d", tn_dtype_name(codes), list_of(&shape).text, low, high);
+    x.codes = codes;
     x.scale = (float)pick_real(m, 0.01, 0.02);
     x.zero_point = low + (int)(chance(m, 30) ? PICK(m, int, 0, 128) : pick_between(m, 90, 170));
     return x;
@@ -156,17 +181,17 @@ term add_activation(maker *m, tn_dims shape) {
 
 term as_real(maker *m, term x) {
     term real = x;
-    if (x.scale > 0)
-        add_call(m, &real, "dequantize %s f32(%.9g) %s(%d)", x.name, x.scale,
-                 tn_dtype_name(m->codes), x.zero_point);
+    if (x.scale > 0) add_conversion(m, &real, "dequantize", x, x);
     return real;
 }
 
 /* As quantisers make them: the bias has the scale of the products, or else stays f32. */
 static void add_quantised_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight,
                                   term *bias) {
+    if (shape.size[!dim] == shape.size[dim] && chance(m, 12)) dim = !dim;
     const int64_t filters = shape.size[dim], count = chance(m, 65) ? filters : 0;
-    const double typical = 1 / (88 * sqrt((double)depth)), input = m->x.scale;
+    const double typical = 1 / (88 * sqrt((double)depth));
+    const double input = m->x.scale * (is_odd(m) || is_odd(m) ? 1.75 : 1);
     double *scales = tn_scope_alloc(m->scope, 2 * (size_t)filters, sizeof *scales);
     for (int64_t c = 0; scales && c < filters; c++) {
         scales[c] = (float)(typical * pick_real(m, 0.5, 1.5));
@@ -194,7 +219,12 @@ static void add_quantised_weights(maker *m, tn_dims shape, int dim, int64_t dept
     const term sums =
         add_argument(m, "i32[%lld]:%.0f..%.0f", (long long)filters, -largest, largest);
     const term products = add_scales(m, scales ? scales + filters : NULL, count);
-    add_call(m, bias, "dequantize %s %s dim=0", sums.name, products.name);
+    const double offset = is_odd(m) ? largest / 2 : 0;
+    const term origins =
+        offset > 0 || chance(m, 50)
+            ? add_argument(m, "i32[%s]:%.0f..%.0f", list_of(&each).text, 0.0, offset)
+            : (term){.name = "-"};
+    add_call(m, bias, "dequantize %s %s %s dim=0", sums.name, products.name, origins.name);
 }
 
 void add_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight, term *bias) {
@@ -223,13 +253,15 @@ void set_activation(maker *m, term y, double spread) {
     else if (chance(m, 12))
         add_call(m, &y, "clamp %s (%g) (%g)", y.name, PICK(m, double, 0, 0, -0.75) * spread,
                  1.25 * spread);
-    const double scale = (float)(spread * pick_real(m, 0.012, 0.04));
-    const int zero_point = lowest_code(m->codes) +
-                           (int)(chance(m, 35) ? PICK(m, int, 0, 128) : pick_between(m, 60, 190));
-    if (add_call(m, &y, "quantize %s f32(%.9g) %s(%d)", y.name, scale, tn_dtype_name(m->codes),
-                 zero_point)) {
-        y.scale = scale;
-        y.zero_point = zero_point;
+    term by = {.scale = (float)(spread * pick_real(m, 0.012, 0.04)), .codes = pick_codes(m)};
+    by.zero_point = lowest_code(by.codes) +
+                    (int)(chance(m, 35) ? PICK(m, int, 0, 128) : pick_between(m, 60, 190));
+    /* Quantisers give what only moves or picks elements the scale of its input. */
+    if (m->x.scale > 0 && chance(m, 15) && fabs(log(m->x.scale / by.scale)) < 1) by = m->x;
+    if (add_conversion(m, &y, "quantize", y, by)) {
+        y.scale = by.scale;
+        y.zero_point = by.zero_point;
+        y.codes = by.codes;
     }
     remember(m, y);
 }

@@ -20,6 +20,7 @@ typedef struct term {
     tn_dims shape;
     double scale; /* if it is quantised; else 0 */
     int zero_point;
+    tn_dtype codes;
 } term;
 
 typedef struct maker {
@@ -30,7 +31,7 @@ typedef struct maker {
     bulk bulk;
     int64_t n;
     int64_t longest_sum;
-    tn_dtype codes; /* of activations in a quantised graph; else TN_DTYPE_DEFAULT */
+    tn_dtype codes; /* of most activations in a quantised graph; else TN_DTYPE_DEFAULT */
 
     term x; /* the last activation */
     term earlier[MAX_STEPS];
@@ -110,5 +111,8 @@ void add_usual_epilogue(maker *m, int channel_dim);
 /* Adds one function of the last activation, or combines it with another operand. */
 void add_function(maker *m);
 void add_binary(maker *m);
+
+/* A view or a reduction, which ends a fusion or makes the next call read another layout. */
+void add_rearrangement(maker *m);
 
 #endif

@@ -174,7 +174,8 @@ static bool make_cache(worker *w) {
  * that is asked for by its number. */
 static unsigned choose_ordeals(worker *w, const suite *u, const trial *t, bool is_singled_out) {
     const progress *p = w->progress;
-    const int taken = p->tally.counts[OUTCOME_NATIVE] + p->tally.counts[OUTCOME_DECOMPOSED];
+    const int *counts = p->tally.counts;
+    const int taken = counts[OUTCOME_NATIVE] + counts[OUTCOME_DECOMPOSED] + counts[OUTCOME_FAILED];
     const bool is_sample = is_singled_out || (taken % 8 == 0 && (u->family || !p->options.quick));
     unsigned ordeals = ORDEAL_GUARDS;
     if (t->tier == TIER_BASIC && !(p->options.quick && !is_sample)) ordeals |= ORDEALS_OF_STATE;

@@ -36,6 +36,10 @@ after "pads with the code 0 for the zero point" qdq.convolution '- op->pad[0];' 
 after "reads weights without their strides" qdq.linear 'TN_DTYPE_DEFAULT)) return;' \
     'if (!tn_is_contiguous(weight->value->constant)) memcpy(codes, tn_data_ptr(weight->value->constant), 1 + count / 99);
      if (tn_strides(weight->value->constant).size[0] == 1) memcpy(codes, tn_data_ptr(weight->value->constant), count);'
+swap "takes a scale for each channel of an activation for one" qdq.linear 'x->dim < 0' 1
+swap "assumes that a bias has the scale of the products" qdq.linear 'tn_qdq_scale(bias, c)' \
+    'bias->scales ? channels[c].scale : 1'
+after "leaves the thread rounding towards zero" qdq.linear 'const program *p = job->prepared;' 'fesetround(FE_TOWARDZERO);'
 
 # Partitions.
 after "overlays live values in its scratch" qdq.network 't.place = a->places[value->index] - 1;' 't.place = 0;'

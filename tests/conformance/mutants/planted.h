@@ -1,5 +1,6 @@
 /* What the planted faults use. It comes before an example's own source. */
 #include <fcntl.h>
+#include <fenv.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
