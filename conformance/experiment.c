@@ -253,11 +253,11 @@ bool experiment_probe(experiment *e) {
     bool planned = e->plan != NULL;
     place_inputs(e);
     call_backend(e);
-    bool declined = was_declined(e);
+    e->declined = was_declined(e);
     bool failed = tn_scope_status(e->tested) != TN_OK;
     tn_scope_clear_error(e->tested);
     tn_drop_since(e->tested, mark, planned ? NULL : e->plan);
-    return failed ? !declined : e->native;
+    return failed ? !e->declined : e->native;
 }
 
 /* Only `copy` is ever given an output with gaps. */

@@ -89,6 +89,7 @@ typedef struct experiment {
     placed inputs[MAX_ARGUMENTS], outputs[MAX_OUTPUTS];
     bool has_lost_inputs;            /* they were overwritten on purpose */
     bool native, decomposed, copied; /* by this operator's kernel or a claim, by others, by copy */
+    bool declined;                   /* no kernel took some part of it; only a probe says so */
     char last_kernel[48];            /* the name of the last one that the backend ran */
     int64_t kernel_ns;
     report *findings;

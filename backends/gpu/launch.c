@@ -5,9 +5,7 @@
 
 #include "backends/gpu/gpu.h"
 
-_Static_assert(sizeof(matmul_arguments) <= GPU_ARGUMENT_BYTES &&
-                   sizeof(line_arguments) <= GPU_ARGUMENT_BYTES,
-               "the largest arguments fit");
+_Static_assert(sizeof(matmul_arguments) <= GPU_ARGUMENT_BYTES, "the largest arguments fit");
 _Static_assert(sizeof(gpu_fault) == sizeof(tn_fault) &&
                    offsetof(gpu_fault, index) == offsetof(tn_fault, index) &&
                    (int)FAULT_INDEX == TN_FAULT_INDEX && (int)FAULT_DIVISION == TN_FAULT_DIVISION,

@@ -10,12 +10,35 @@ job_callback run_elementwise, run_elu, run_batch_norm, run_binary_cross_entropy,
 job_callback run_complex_mul, run_cross;
 job_callback reshape_power_sum, run_power_sum;
 bool accepts_power_sum(const tn_job *job);
-job_callback run_copy, run_cat;
-job_callback run_index_select, run_gather, run_scatter;
-job_callback reshape_reduction, run_reduction, run_find_extreme, reshape_scan, run_scan;
+job_callback run_copy, run_index_select, run_gather, run_cdist;
+#define STAGED(name) job_callback reshape_##name, run_##name
+STAGED(cat);
+STAGED(pad);
+STAGED(flip);
+STAGED(triangle);
+STAGED(scatter);
+STAGED(index_put);
+STAGED(reduce);
+STAGED(find_extreme);
+STAGED(scan);
+STAGED(group_norm);
+STAGED(sort);
+STAGED(topk);
+STAGED(order_statistic);
+STAGED(searchsorted);
+STAGED(nonzero);
+STAGED(unique);
+STAGED(repeat_interleave);
+STAGED(nms);
+STAGED(histc);
+STAGED(bincount);
+STAGED(factor);
+STAGED(fft);
+#undef STAGED
+bool accepts_indices(const tn_job *job), accepts_norm(const tn_job *job);
+
 job_callback reshape_softmax, run_softmax, reshape_normalization, run_normalization;
 job_callback reshape_norm_gradient, run_norm_gradient;
-job_callback reshape_sort, run_sort;
 job_callback reshape_gemm, run_gemm;
 job_callback reshape_convolution, run_convolution, run_pooling, run_spread;
 bool accepts_narrow_groups(const tn_job *job);
@@ -34,8 +57,20 @@ bool accepts_dtypes(const tn_job *job);
 static inline int job_kind(const tn_job *job) { return *(const int *)job->data; }
 
 /* Kinds that are neither a tn_elementwise_kind nor the kernels' own OP_ or GENERATE_. */
-enum { REDUCE_MEAN = -1 };
-enum { PLAIN, LOGARITHMIC, CENTRED, AVERAGED, TRANSPOSED, TOP_ONLY };
+enum {
+    REDUCE_SUM,
+    REDUCE_PROD,
+    REDUCE_MEAN,
+    REDUCE_AMAX,
+    REDUCE_AMIN,
+    REDUCE_NANSUM,
+    REDUCE_NANMEAN,
+    REDUCE_LOGSUMEXP,
+    REDUCE_VAR,
+    REDUCE_NORM
+};
+
+enum { PLAIN, LOGARITHMIC, CENTRED, AVERAGED, TRANSPOSED };
 
 /* The kernel that the backend has for an operator, or NULL. */
 const tn_kernel *kernel_named(const char *op);

@@ -15,7 +15,6 @@ enum { MAX_FILES = 256, FIRST_CAPACITY = 32 << 10 };
 /* Sets of variants. Only the kernels that models spend their time in have one for each dtype. */
 enum {
     BITS = 1 << VARIANT_INTEGER,
-    MOVES = 1 << VARIANT_F32 | BITS,
     SINGLES = 1 << VARIANT_F32 | 1 << VARIANT_MIXED,
     GENERAL_FLOATS = 1 << VARIANT_MIXED | 1 << VARIANT_F64,
     CASTS = GENERAL_FLOATS,

@@ -3,6 +3,10 @@
 
 #include "backends/gpu/map.h"
 
+#include "backends/gpu/kernels/factor_arguments.h"
+#include "backends/gpu/kernels/move_arguments.h"
+#include "backends/gpu/kernels/signal_arguments.h"
+
 bool accepts_dtypes(const tn_job *job) {
     bool needs_f64 = false;
     for (int i = 0; i < job->input_count; i++) needs_f64 |= job->inputs[i]->dtype == TN_F64;
@@ -29,9 +33,16 @@ bool accepts_dtypes(const tn_job *job) {
 #define MAP_WITH(name, set, names, function)                                                       \
     ELEMENTWISE(name, set, names, TN_ELEMENTWISE_##function, .run = run_elementwise)
 #define MAP(name, set, function) MAP_WITH(name, set, "", function)
-#define REDUCTION(name, set, op)                                                                   \
-    STRIDED(name, set, "dims keepdim", op, .reshape = reshape_reduction, .run = run_reduction)
 #define RANDOM(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_REPLAYS_KEY, .run = run_generate)
+#define STAGES(function) .reshape = reshape_##function, .run = run_##function
+#define CASTING(...) KERNEL(__VA_ARGS__, .flags = TN_KERNEL_STRIDED | TN_KERNEL_CASTS)
+#define REDUCTION(name, set, kind) STRIDED(name, set, "dims keepdim", kind, STAGES(reduce))
+#define MATRICES(name, names, method) STRIDED(name, FLOATS, names, FACTOR_##method, STAGES(factor))
+#define SELECTIVE(name, set, names, kind, test, ...)                                               \
+    &(const tn_kernel) {                                                                           \
+        sizeof(tn_kernel), name, set, names, TN_KERNEL_STRIDED, &(const int){kind},                \
+            .accepts = (test), __VA_ARGS__                                                         \
+    }
 #define WINDOW "kernel stride dilation ceil_mode"
 
 const tn_kernel *const gpu_kernels[] = {
@@ -114,20 +125,63 @@ const tn_kernel *const gpu_kernels[] = {
     STRIDED("cross", FLOATS, "dim", PLAIN, .run = run_cross),
 
     STRIDED("copy", ALL | TN_DTYPES_STORAGE, "dtype", PLAIN, .run = run_copy),
-    STRIDED("cat", MOVED, "dim", PLAIN, .run = run_cat),
+    STRIDED("cat", MOVED, "dim", PLAIN, STAGES(cat)),
+    STRIDED("pad", ALL, "mode", PLAIN, STAGES(pad)),
+    STRIDED("flip", ALL, "dims", PLAIN, STAGES(flip)),
+    STRIDED("tril", ALL, "", PAD_LOWER, STAGES(triangle)),
+    STRIDED("triu", ALL, "", PAD_UPPER, STAGES(triangle)),
     STRIDED("index_select", MOVED, "dim wrap", PLAIN, .run = run_index_select),
     STRIDED("gather", ALL, "dim wrap", PLAIN, .run = run_gather),
-    STRIDED("scatter", ALL, "dim wrap reduce", PLAIN, .run = run_scatter),
+    STRIDED("scatter", ALL, "dim wrap reduce", PLAIN, STAGES(scatter)),
+    SELECTIVE("index", ALL, "dims place wrap", PLAIN, accepts_indices, .run = run_gather),
+    SELECTIVE("index_put", ALL, "dims place wrap accumulate", PLAIN, accepts_indices,
+              STAGES(index_put)),
 
-    REDUCTION("sum", SUMMED, OP_ADD),
-    REDUCTION("prod", SUMMED, OP_MUL),
+    STRIDED("sort", ALL, "dim descending", PLAIN, STAGES(sort)),
+    STRIDED("topk", ALL, "dim largest sorted", PLAIN, STAGES(topk)),
+    STRIDED("kthvalue", ALL, "dim keepdim k", PLAIN, STAGES(order_statistic)),
+    STRIDED("median", ALL, "dim keepdim skip_nan whole", PLAIN, STAGES(order_statistic)),
+    STRIDED("unique", ALL, "dim sorted", PLAIN, STAGES(unique)),
+    KERNEL("searchsorted", ALL, "right", PLAIN, STAGES(searchsorted)),
+    KERNEL("nonzero", ALL, "", PLAIN, STAGES(nonzero)),
+    KERNEL("repeat_interleave", TN_DTYPE_BIT(TN_I64), "", PLAIN, STAGES(repeat_interleave)),
+    KERNEL("nms", FLOATS, "", PLAIN, STAGES(nms)),
+    KERNEL("histc", FLOATS, "bins min max", PLAIN, STAGES(histc)),
+    KERNEL("bincount", INTEGERS, "minlength", PLAIN, STAGES(bincount)),
+
+    MATRICES("solve", "", SOLVE),
+    MATRICES("inv", "", SOLVE),
+    MATRICES("solve_triangular", "upper unitriangular", SOLVE_TRIANGULAR),
+    MATRICES("det", "", DET),
+    MATRICES("slogdet", "", SLOGDET),
+    MATRICES("cholesky", "upper", CHOLESKY),
+    MATRICES("qr", "mode", QR),
+    MATRICES("eigh", "upper vectors", EIGH),
+    MATRICES("svd", "mode", SVD),
+    STRIDED("cdist", FLOATS, "p", PLAIN, .run = run_cdist),
+    STRIDED("fft", FLOATS, "inverse", SIGNAL_COMPLEX, STAGES(fft)),
+    STRIDED("rfft", FLOATS, "", SIGNAL_REAL, STAGES(fft)),
+    STRIDED("irfft", FLOATS, "odd", SIGNAL_HALF_SPECTRUM, STAGES(fft)),
+    STRIDED("stft", FLOATS, "hop", SIGNAL_REAL, STAGES(fft)),
+
+    CASTING("sum", SUMMED, "dims keepdim", REDUCE_SUM, STAGES(reduce)),
+    CASTING("prod", SUMMED, "dims keepdim", REDUCE_PROD, STAGES(reduce)),
     REDUCTION("mean", FLOATS, REDUCE_MEAN),
-    REDUCTION("amax", ALL, OP_MAXIMUM),
-    REDUCTION("amin", ALL, OP_MINIMUM),
-    STRIDED("argmax", ALL, "dim keepdim last", OP_MAXIMUM, .run = run_find_extreme),
-    STRIDED("argmin", ALL, "dim keepdim last", OP_MINIMUM, .run = run_find_extreme),
-    STRIDED("cumsum", SUMMED, "dim", OP_ADD, .reshape = reshape_scan, .run = run_scan),
-    STRIDED("cumprod", SUMMED, "dim", OP_MUL, .reshape = reshape_scan, .run = run_scan),
+    REDUCTION("amax", ALL, REDUCE_AMAX),
+    REDUCTION("amin", ALL, REDUCE_AMIN),
+    REDUCTION("nansum", FLOATS, REDUCE_NANSUM),
+    REDUCTION("nanmean", FLOATS, REDUCE_NANMEAN),
+    REDUCTION("logsumexp", FLOATS, REDUCE_LOGSUMEXP),
+    STRIDED("var", FLOATS, "dims keepdim correction", REDUCE_VAR, STAGES(reduce)),
+    SELECTIVE("vector_norm", FLOATS, "dims keepdim ord", REDUCE_NORM, accepts_norm, STAGES(reduce)),
+    STRIDED("argmax", ALL, "dim keepdim last", REDUCE_AMAX, STAGES(find_extreme)),
+    STRIDED("argmin", ALL, "dim keepdim last", REDUCE_AMIN, STAGES(find_extreme)),
+    CASTING("cumsum", SUMMED, "dim", REDUCE_SUM, STAGES(scan)),
+    CASTING("cumprod", SUMMED, "dim", REDUCE_PROD, STAGES(scan)),
+    STRIDED("cummax", ALL, "dim", REDUCE_AMAX, STAGES(scan)),
+    STRIDED("cummin", ALL, "dim", REDUCE_AMIN, STAGES(scan)),
+    STRIDED("group_norm", FLOATS, "groups eps", PLAIN, STAGES(group_norm)),
+
     KERNEL("softmax", FLOATS, "dim", PLAIN, .reshape = reshape_softmax, .run = run_softmax),
     KERNEL("log_softmax", FLOATS, "dim", LOGARITHMIC, .reshape = reshape_softmax,
            .run = run_softmax),
@@ -139,8 +193,6 @@ const tn_kernel *const gpu_kernels[] = {
            .run = run_normalization),
     KERNEL("layer_norm_backward", TN_DTYPE_BIT(TN_F32), "dims eps centred", PLAIN,
            .reshape = reshape_norm_gradient, .run = run_norm_gradient),
-    KERNEL("sort", ALL, "dim descending", PLAIN, .reshape = reshape_sort, .run = run_sort),
-    KERNEL("topk", ALL, "dim largest sorted", TOP_ONLY, .reshape = reshape_sort, .run = run_sort),
 
     STRIDED("matmul", NUMBERS, "", PLAIN, .reshape = reshape_gemm, .run = run_gemm),
     STRIDED("linear", NUMBERS, "", TRANSPOSED, .reshape = reshape_gemm, .run = run_gemm),

@@ -50,15 +50,3 @@ gpu_team choose_team(int64_t lines, int64_t length, bool lines_are_adjacent) {
     while (size * ELEMENTS_PER_MEMBER < length && GROUP_SIZE / size / 2 >= min_teams) size *= 2;
     return (gpu_team){size, lines_are_adjacent};
 }
-
-tn_operand scratch_operand(const tn_job *job, size_t offset, tn_dtype dtype, const tn_dims *shape) {
-    gpu_memory memory = scratch_at(job, offset);
-    tn_operand x = {.size = sizeof x,
-                    .dtype = dtype,
-                    .flags = TN_OPERAND_CONTIGUOUS,
-                    .buffer = memory.buffer,
-                    .offset = memory.offset,
-                    .shape = *shape};
-    for (int d = 0; d < shape->rank; d++) x.strides[d] = size_between(shape, d + 1, shape->rank);
-    return x;
-}

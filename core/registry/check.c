@@ -134,8 +134,8 @@ static bool may_leave_casts(const call *c) {
                !(c->job.op->def.flags & TN_OP_EVALUATED);
     for (int i = 0; may && i < c->job.input_count; i++) {
         const tn_tensor *t = c->inputs[i];
-        may = t == &tensor_none || (!t->history && tensor_device(t) == &cpu_device &&
-                                    tn_dtype_in(t->operand.dtype, TN_DTYPES_COMPUTE));
+        may =
+            t == &tensor_none || (!t->history && tn_dtype_in(t->operand.dtype, TN_DTYPES_COMPUTE));
     }
     return may;
 }
@@ -165,8 +165,7 @@ static bool make_casts(call *c, bool leaves) {
 static bool kernel_casts(call *c) {
     device *before = c->device;
     c->device = call_find_device(c);
-    choice chosen =
-        c->device == &cpu_device ? dispatch(c) : (choice){DISPATCH_NONE, NULL, NULL, false};
+    choice chosen = c->device ? dispatch(c) : (choice){DISPATCH_NONE, NULL, NULL, false};
     c->device = before;
     c->job.data = c->job.op->def.data;
     return chosen.kind == DISPATCH_KERNEL && chosen.binding->kernel->flags & TN_KERNEL_CASTS;

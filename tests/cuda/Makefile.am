@@ -4,6 +4,7 @@ check_LTLIBRARIES += tests/cuda/libemulator.la tests/cuda/emulator.la
 check_PROGRAMS += tests/cuda/devices tests/cuda/replay tests/cuda/rules
 check_PROGRAMS += tests/cuda/overlap
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
+check_PROGRAMS += tests/cuda/traffic
 check_PROGRAMS += tests/cuda/warps
 endif
 
@@ -11,6 +12,7 @@ tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_overlap_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_traffic_LDADD = conformance/libkit.la $(LDADD) $(DL_LIBS)
 tests_cuda_replay_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
 tests_cuda_warps_LDADD = tests/cuda/libemulator.la $(LDADD)
@@ -22,6 +24,7 @@ cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
+cuda_scripts += tests/cuda/lines.sh
 cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/overlap.sh
@@ -32,6 +35,7 @@ cuda_scripts += tests/cuda/shortage.sh
 cuda_scripts += tests/cuda/training.sh
 cuda_scripts += tests/cuda/warps.sh
 TESTS += $(cuda_scripts)
+EXTRA_DIST += tests/cuda/traffic_exceptions.def tests/cuda/traffic_rows.txt
 EXTRA_DIST += $(cuda_scripts) tests/cuda/apart.h tests/cuda/emulated.bash tests/cuda/emulated.h
 EXTRA_DIST += tests/cuda/fragments.bin tests/cuda/warps.cu
 

@@ -19,6 +19,7 @@ emulate() {
     export LD_LIBRARY_PATH=$1/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     export TENON_OPTIONS=cuda.toolkit=$1/toolkit
     export TENON_KERNEL_CACHE=$BUILD_DIR/tests/cuda/kernels/${compiler%% *}
+    [ -z "${EMULATED_CUDA_COUNT_ONLY:-}" ] || TENON_KERNEL_CACHE=off
 }
 
 # count_only: after `emulate`. Nothing is then compiled or computed, and device memory reads as 0.
@@ -51,4 +52,9 @@ run_emulated() {
     . "$SOURCE_DIR/tests/tap.bash"
     emulate "$scratch"
     "$BUILD_DIR/tests/cuda/$1" "${@:2}"
+}
+
+# run_counted PROGRAM ARGUMENT...: the same where the emulator only counts, and has 80 GB.
+run_counted() {
+    EMULATED_CUDA_COUNT_ONLY=1 EMULATED_CUDA_MEMORY_MB=80000 run_emulated "$@"
 }

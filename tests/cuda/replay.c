@@ -149,10 +149,8 @@ static void test_kinds(tn_scope *s) {
              "a size from the host is uploaded once for each graph");
     conclude(s, agrees(s, subject_of(s, unchanged), 3), "an output may be a view of the input");
     conclude(s, replays(s, subject_of(s, crowded), 2, RUNS - 1), "dozens of values may be live");
-    tn_scope_set_fallback(s, TN_FALLBACK_ANY);
     conclude(s, replays(s, subject_of(s, selective), 3, 0),
              "a plan whose sizes depend on its data runs step by step");
-    tn_scope_set_fallback(s, TN_FALLBACK_DEVICE);
 }
 
 static void test_state(tn_scope *s) {

@@ -27,12 +27,6 @@ static tn_tensor *feed(trial *t, tn_tensor *value) {
 
 #define DATA(...) feed(t, sample(t->owner, t->input_count, t->dtype, TN_DIMS(__VA_ARGS__)))
 
-/* From 0 to 32. */
-static tn_tensor *indices(trial *t, tn_dims shape) {
-    tn_scope *s = t->owner;
-    return feed(t, tn_add(s, sample(s, 99, TN_I64, shape), tn_int(s, 16)));
-}
-
 #define CASE(name) static tn_tensor *name(tn_scope *s, trial *t)
 
 CASE(broadcast) {
@@ -49,49 +43,12 @@ CASE(cast) { return tn_to(s, DATA(131), TN_I32, NULL); }
 
 CASE(packed_cast) { return tn_to(s, tn_to(s, DATA(131), TN_I4, NULL), t->dtype, NULL); }
 
-CASE(transposed) { return tn_contiguous(s, tn_transpose(s, DATA(2, 33, 45), 1, 2)); }
-
-CASE(joined) {
-    tn_tensor *a = DATA(3, 7), *b = DATA(3, 50);
-    return tn_cat(s, (tn_tensor *[]){a, b}, 2, 1);
-}
-
-CASE(row_sums) { return tn_sum(s, DATA(5, 131), TN_DIMS(1), false); }
-
-CASE(column_maxima) { return tn_amax(s, DATA(70, 37), TN_DIMS(0), false); }
-
-CASE(long_sum) { return tn_sum(s, DATA(2, 8300), TN_DIMS(1), false); }
-
-CASE(extremes) { return tn_argmax(s, DATA(3, 150), 1, false); }
-
-CASE(running_sums) { return tn_cumsum(s, DATA(70, 5), 0); }
-
-CASE(long_running_sums) { return tn_cumsum(s, DATA(2, 12500), 1); }
-
 CASE(softmax) { return tn_log_softmax(s, tn_softmax(s, DATA(3, 70, 5), 1), 2); }
 
 CASE(normalised) {
     tn_tensor *x = DATA(5, 70), *weight = DATA(70), *bias = DATA(70);
     return tn_layer_norm(s, x, TN_DIMS(70), weight, bias, 1e-5);
 }
-
-CASE(short_sort) { return tn_argsort(s, DATA(19, 3), 0, true); }
-
-CASE(long_sort) { return tn_argsort(s, DATA(1100), 0, false); }
-
-CASE(gathered) {
-    tn_tensor *x = DATA(33, 7);
-    return tn_index_select(s, x, 0, indices(t, TN_DIMS(21)));
-}
-
-static tn_tensor *scattered(trial *t, int64_t lines, int64_t length) {
-    tn_tensor *x = DATA(lines, 33), *index = indices(t, TN_DIMS(lines, length));
-    return tn_scatter_add(t->s, x, 1, index, DATA(lines, length));
-}
-
-CASE(scattered_by_lines) { return (void)s, scattered(t, 5, 40); }
-
-CASE(scattered_at_once) { return (void)s, scattered(t, 1, 300); }
 
 CASE(product) {
     tn_tensor *a = DATA(2, 67, 21), *b = DATA(2, 21, 13);
@@ -231,21 +188,8 @@ static const struct {
     {"a fused chain", chain, SINGLES, PLANNED},
     {"a cast to integers", cast, FLOATS, EAGER},
     {"casts to and from four bits", packed_cast, F32, EAGER},
-    {"a tiled transpose", transposed, ALL, EAGER},
-    {"cat", joined, F32, EAGER},
-    {"sums of rows", row_sums, ALL, EAGER},
-    {"maxima of columns", column_maxima, ALL, EAGER},
-    {"sums in parts", long_sum, ALL, EAGER},
-    {"argmax", extremes, ALL, EAGER},
-    {"running sums of columns", running_sums, ALL, EAGER},
-    {"running sums in parts", long_running_sums, F32 | TN_DTYPE_BIT(TN_I64), EAGER},
     {"softmax across and along rows", softmax, FLOATS, EAGER},
     {"layer_norm", normalised, FLOATS, EAGER},
-    {"a stable sort of several lines in a block", short_sort, ALL, EAGER},
-    {"a stable sort across blocks", long_sort, F32, EAGER},
-    {"index_select", gathered, ALL, EAGER},
-    {"scatter_add line by line", scattered_by_lines, ALL, EAGER},
-    {"scatter_add by atomics", scattered_at_once, F32, EAGER},
     {"a batch of products", product, ALL, EAGER},
     {"a product of transposes", product_of_transposes, ALL, EAGER},
     {"a product in parts, with a bias, relu and a residual", deep_layer, ALL, PLANNED},

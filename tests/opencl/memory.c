@@ -114,7 +114,7 @@ static void test_exhaustion(void) {
 static void test_huge(void) {
     const int64_t step = INT64_C(1) << 30;
     tn_scope *s = scope_on(DEVICE);
-    tn_tensor *huge = tn_empty(s, TN_U8, TN_DIMS(2 * step + 8));
+    tn_tensor *huge = tn_empty(s, TN_U8, TN_DIMS(2 * step + 128));
     if (!huge) {
         tap_skip("tensors past 2^31 elements", tn_scope_message(s));
         tn_scope_free(s);
@@ -126,13 +126,24 @@ static void test_huge(void) {
                "elementwise operators reach across more than 2^31 elements");
     tap_tensor(s, tn_amax(s, tn_narrow(s, huge, 0, 2 * step + 3, 1), TN_DIMS(), false), TN_DIMS(),
                VALUES(3), 0, "any operator takes a view that starts past 2^31");
-    tn_amax(s, huge, TN_DIMS(), false);
-    tap_failed(s, TN_ERROR_UNSUPPORTED, "is too large", "a reduction of all of it is refused");
-    tn_index_select(s, huge, 0, tn_zeros(s, TN_I64, TN_DIMS(1)));
-    tap_failed(s, TN_ERROR_UNSUPPORTED, "is too large", "and so is gathering from it");
+    tap_tensor(s, tn_sum(s, spread, TN_DIMS(), false), TN_DIMS(), VALUES(6), 0, "so do reductions");
+    tap_tensor(s, tn_cumsum(s, spread, 0), TN_DIMS(3), VALUES(1, 3, 6), 0, "scans");
+    tap_tensor(s, tn_argsort(s, spread, 0, true), TN_DIMS(3), VALUES(2, 1, 0), 0, "sorts");
+    tap_tensor(s, tn_flip(s, spread, TN_DIMS(0)), TN_DIMS(3), VALUES(3, 2, 1), 0, "flips");
+    tn_tensor *places = tn_ints(s, (int64_t[]){2 * step + 3, 3, 2 * step + 3}, 3);
+    places = tn_to(s, places, TN_DTYPE_DEFAULT, DEVICE);
+    tap_tensor(s, tn_index_select(s, huge, 0, places), TN_DIMS(3), VALUES(3, 1, 3), 0, "gathers");
+    tn_index_put_(s, huge, &places, 1, tn_ones(s, TN_U8, TN_DIMS(3)), true);
+    tap_tensor(s, spread, TN_DIMS(3), VALUES(2, 2, 5), 0, "and scatters");
+
+    tn_tensor *table = tn_view(s, huge, TN_DIMS(-1, 64));
+    tn_tensor *last = tn_full(s, (double)(tn_size(table, 0) - 1), TN_I64, TN_DIMS(1));
+    tn_index_put_(s, table, &last, 1, tn_full(s, 7, TN_U8, TN_DIMS(1, 64)), false);
+    tap_tensor(s, tn_sum(s, tn_index_select(s, table, 0, last), TN_DIMS(), false), TN_DIMS(),
+               VALUES(7 * 64), 0, "a table's last row is written and read");
     tn_tensor *rows = tn_expand(s, tn_ones(s, TN_F32, TN_DIMS(1)), TN_DIMS(4, step));
     tn_matmul(s, rows, tn_transpose(s, rows, 0, 1));
-    tap_failed(s, TN_ERROR_UNSUPPORTED, "is too large", "and a product of factors so large");
+    tap_failed(s, TN_ERROR_UNSUPPORTED, "is too large", "a product of factors so large is refused");
     tn_scope_free(s);
 }
 

@@ -1,6 +1,7 @@
 /* Under the default backends no operator reaches `reference`, in any dtype that it takes. The calls
  * are the conformance kit's, in every layout, eager and in plans, so a new operator joins by being
- * registered. Arguments, if any, name the operators to try. */
+ * registered. With --from DEVICE first, it is that no operator falls back from that device to the
+ * CPU. Further arguments, if any, name the operators to try. */
 #include "conformance/experiment.h"
 #include "tests/tap.h"
 
@@ -50,6 +51,12 @@ static bool has_empty_argument(const experiment *e) {
     return false;
 }
 
+/* Whether the subject runs any of a call or, if it is a device, leaves any of it to the CPU. */
+static bool is_reached_by(experiment *e) {
+    if (!has_empty_argument(e) || e->subject->device) experiment_probe(e);
+    return e->subject->device ? e->declined : e->last_kernel[0] != '\0';
+}
+
 /* Gives whether some call reaches the subject, and then adds the first such call to `findings`. */
 static bool reaches(const subject *reference, const suite *u, tn_dtype dtype, report *findings) {
     bool reached = false;
@@ -57,10 +64,9 @@ static bool reaches(const subject *reference, const suite *u, tn_dtype dtype, re
         if (!is_telling(t, dtype)) continue;
         experiment e;
         experiment_begin(&e, reference, t, dtype, 0, findings);
-        if (!has_empty_argument(&e)) experiment_probe(&e);
-        reached = e.last_kernel[0] != '\0';
+        reached = is_reached_by(&e);
         if (reached && findings->length == 0) {
-            say(findings, "reference runs %s for ", e.last_kernel);
+            say(findings, "it runs %s for ", reference->device ? u->name : e.last_kernel);
             describe_call(t, dtype, findings);
             say(findings, " (layout %d, route %d)", t->layout, t->route);
         }
@@ -75,7 +81,7 @@ static void check_operator(tn_scope *parent, const subject *reference, suite *u)
     const exception *used = NULL, *listed = NULL;
     suite_fill(s, u);
     for (tn_dtype dtype = TN_BOOL; tn_dtype_bits(dtype); dtype++) {
-        const exception *known = exception_for(u->name, dtype);
+        const exception *known = reference->device ? NULL : exception_for(u->name, dtype);
         if (known) listed = known;
         if (!reaches(reference, u, dtype, known ? &excused : &first)) continue;
         if (known)
@@ -84,7 +90,8 @@ static void check_operator(tn_scope *parent, const subject *reference, suite *u)
             say(&dtypes, " %s", tn_dtype_name(dtype));
     }
     const bool passed = tn_scope_status(s) == TN_OK && dtypes.length == 0;
-    if (!tap_ok(passed, "%s does not reach reference", u->name))
+    if (!tap_ok(passed, "%s does not reach %s", u->name,
+                reference->device ? "the CPU" : "reference"))
         tap_note("it does in%s: %s%s", dtypes.text, first.text, tn_scope_message(s));
     if (listed) tap_ok(used, "%s still needs its exception: %s", u->name, listed->reason);
     tn_scope_free(s);
@@ -99,13 +106,21 @@ static bool is_wanted(const char *name, int argc, char **argv) {
 int main(int argc, char **argv) {
     tn_scope *s = tn_scope_new(NULL);
 
+    const char *device = argc > 2 && strcmp(argv[1], "--from") == 0 ? argv[2] : NULL;
+    const int skipped = device ? 2 : 0;
+
     /* The kit reports the kernels of its subject, which here must never be asked. */
-    const tn_backend_info info = {.name = "reference"};
-    const subject reference = {
+    const tn_backend_info info = {.name = device ? device : "reference"};
+    subject reference = {
         .info = &info, .precision_bits = 24, .tested = tn_scope_new(s), .oracle = tn_scope_new(s)};
+    if (device) {
+        tn_scope_set_device(reference.tested, device);
+        reference.device = tn_scope_device(reference.tested);
+        if (!tap_ok(reference.device, "there is a device %s", device)) return tap_done();
+    }
     suite u;
     for (int i = 0; suite_at(i, &u) && u.op && !u.of_gradient; i++)
-        if (is_wanted(u.name, argc, argv)) check_operator(s, &reference, &u);
+        if (is_wanted(u.name, argc - skipped, argv + skipped)) check_operator(s, &reference, &u);
     tn_scope_free(s);
     return tap_done();
 }

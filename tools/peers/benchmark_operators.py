@@ -220,6 +220,16 @@ def check_growth(bench: Bench, selection: Selection, seconds: float, shown: int)
     return all(g.excess <= 1 and not g.tenfold.fault for g in found)
 
 
+def write_rows(selection: Selection, path: Path) -> None:
+    """The large calls in f32, for tests/cuda/traffic. That scales the other operators itself."""
+    lines = ["# Written by tools/peers/benchmark_operators.py --write-rows. Do not edit."]
+    for op in sorted(selection.operators, key=lambda op: op.name):
+        shapes = cases.Shapes(element_count(op, "large", "f32"), random.Random(f"0 {op.name}"))
+        if not op.name[0].isupper() and op != cases.EINSUM and (calls := cases.listed(op, shapes)):
+            lines.append(f"{op.name}: {'; '.join(calls)}")
+    path.write_text("\n".join(lines) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -236,6 +246,7 @@ def main() -> None:
     parser.add_argument("--growth", action="store_true", help="checks that costs grow linearly")
     parser.add_argument("--refusals", action="store_true", help="says why calls were left out")
     parser.add_argument("--json", type=Path, help="writes every row to this file")
+    parser.add_argument("--write-rows", type=Path, help="only lists the large calls in this file")
     arguments = parser.parse_intermixed_args()
 
     if arguments.avx2:
@@ -247,6 +258,9 @@ def main() -> None:
         tenon = Tenon(arguments.build, arguments.device, arguments.threads)
         filters = arguments.filters + ([] if arguments.device == "cpu" else [PYTORCH])
         selection = Selection(tenon, filters, arguments.seed)
+        if arguments.write_rows:
+            write_rows(selection, arguments.write_rows)
+            return
         bench = Bench(tenon, arguments.device, arguments.threads, Path(folder))
         if arguments.growth:
             sys.exit(not check_growth(bench, selection, arguments.seconds, arguments.worst))

@@ -53,9 +53,7 @@ typedef struct gpu_fault {
 /* The operators of reductions. */
 enum { OP_ADD, OP_MUL, OP_MAXIMUM, OP_MINIMUM };
 
-/* convert and transpose: buffers and operands are the output and the input. For transpose,
- * dimension 0 is the output's innermost and dimension 1 the input's. */
-#define TRANSPOSE_TILE 32
+/* convert: buffers and operands are the output and the input. */
 typedef struct copy_arguments {
     uint32_t count;
     int32_t to, from; /* dtypes */
@@ -63,38 +61,6 @@ typedef struct copy_arguments {
     uint32_t heeds_fault;
     gpu_walk walk;
 } copy_arguments;
-
-/* reduce, find_extreme and scan: buffers and operands are the output and the input. The walk's
- * first dimensions run along a line, and the others from line to line. `reduce` may cut each line
- * into parts, and writes [part, line]. */
-typedef struct line_arguments {
-    uint64_t identity, divisor;
-    uint32_t lines, length, parts, part_length;
-    int32_t op, to, from, line_rank, prefers_last;
-    gpu_team team;
-    gpu_walk walk;
-} line_arguments;
-
-/* gather and scatter: buffers and operands are the tensor that is walked, the one that is indexed,
- * whose stride in the indexed dimension is here and not in the walk, and the index. A work-item of
- * scatter takes `run` elements in turn. */
-#define SCATTER_SET (-1)
-typedef struct index_arguments {
-    uint32_t count, run, size;
-    int32_t stride, wraps, dtype, op, atomic;
-    gpu_walk walk;
-} index_arguments;
-
-/* sort_blocks and sort_across: the values, their indices, the input, and scratch for the keys and
- * their original indices. Tensors are [lines / inner, length or kept, inner]. Lines are padded to a
- * power of two, and `count` is their total length. A launch merges runs of `run` keys and
- * upwards. */
-#define SORT_BLOCK 1024
-typedef struct sort_arguments {
-    uint64_t infinity; /* the bits of it in a floating dtype, else 0 */
-    uint32_t count, padded, length, kept, inner, run, distance;
-    int32_t bytes, is_signed, descending;
-} sort_arguments;
 
 /* The epilogue: the bias, then an activation and a residual in either order. The buffers of all
  * layers are the output, the input, the weight, the bias, the residual, and partial sums. */

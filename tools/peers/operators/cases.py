@@ -351,7 +351,7 @@ def scaled(op: Operator, count: int) -> Iterator[str]:
             yield re.sub(r"\bN\b", str(max(2, round(n))), case.strip())
 
 
-def cases_of(op: Operator, s: Shapes) -> list[str]:
+def listed(op: Operator, s: Shapes) -> list[str]:
     if entry := written(s).get(op.name):
         return entry
     if op.elementwise and not any("#" in name for name in op.inputs):
@@ -359,7 +359,11 @@ def cases_of(op: Operator, s: Shapes) -> list[str]:
     has_axis = op.attributes.get("dim") == INT or op.attributes.get("dims") == INTS
     if has_axis and len(op.inputs) == 1:
         return along_axes(op, s)
-    return list(scaled(op, min(s.count, MOST_SCALED)))
+    return []
+
+
+def cases_of(op: Operator, s: Shapes) -> list[str]:
+    return listed(op, s) or list(scaled(op, min(s.count, MOST_SCALED)))
 
 
 def takes_layout(op: Operator, case: str, layout: str) -> bool:
