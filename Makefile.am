@@ -45,10 +45,13 @@ include packaging/Makefile.am
 # Code whose speed hardly shows is compiled for size, unless CFLAGS ask for another level than -O2.
 small_folders = plugins/onnx lib/api/files lib/api/layers lib/api/print lib/ops/detection \
     lib/ops/sequence lib/ops/signal lib/ops/statistics lib/passes lib/plan/compiler
+small_folders += lib/graph lib/ops/convolution lib/ops/quantization lib/ops/recurrent \
+    lib/ops/sampling backends/simd/fuse
 if HAVE_AVX2
 small_folders += backends/simd/isa/generic
 endif
 small_objects = $(small_folders:=/%.lo) lib/api/train/%-loader.lo lib/api/train/%-scheduler.lo
+small_objects += $(addprefix lib/ops/linalg/%-,einsum.lo factorization.lo least_squares.lo norm.lo)
 small_objects += lib/plan/%-guard.lo lib/plan/%-settings.lo lib/plan/%-share.lo backends/common/%-qdq.lo
 $(small_objects): CFLAGS := $(CFLAGS:-O2=-Os)
 
