@@ -103,6 +103,59 @@ tn_status run_binary_cross_entropy(tn_job *job) {
     return run_formula(job, &f, &loss);
 }
 
+/* A plan does better with the decomposition, which joins the chains on either side. Its operands
+ * are the ones that have no memory yet. */
+bool accepts_quantization(const tn_job *job) {
+    const bool quantises = job_kind(job) == TN_ELEMENTWISE_QUANTIZE;
+    const tn_dtype stored = quantises ? job->outputs[0]->dtype : job->dtype;
+    return job->inputs[0]->buffer && tn_dtype_in(stored, TN_DTYPES_INTEGER) && accepts_dtypes(job);
+}
+
+/* A scale or a zero point, which is one number or lies along `dim`, as it broadcasts. */
+static int parameter_of(formula *f, const tn_job *job, int input, tn_operand *view,
+                        tn_dtype dtype) {
+    if (!optional_input(job, input)) return NO_VALUE;
+    *view = *job->inputs[input];
+    const tn_operand *x = job->inputs[0];
+    view->shape.rank = count_of(view) == 1 ? 0 : x->shape.rank - job_dim(job, x);
+    for (int d = 1; d < view->shape.rank; d++) view->shape.size[d] = 1;
+    return value_of(f, view, dtype);
+}
+
+tn_status run_quantize(tn_job *job) {
+    const tn_dtype wide = number_dtype(job->dtype), stored = job->outputs[0]->dtype;
+    formula f = {.code.use = USE_EAGER_CALL};
+    map_code *code = &f.code;
+    tn_operand views[2];
+    const int x = value_of(&f, job->inputs[0], job->dtype);
+    const int scale = parameter_of(&f, job, 1, &views[0], job->dtype);
+    const int zero_point = parameter_of(&f, job, 2, &views[1], wide);
+    int y = map_cast(code, wide, map_binary(code, TN_ELEMENTWISE_DIV, x, scale));
+    const int is_nan = map_apply(code, TN_BOOL, (tn_elementwise){.kind = TN_ELEMENTWISE_ISNAN}, y,
+                                 NO_VALUE, NO_VALUE);
+    y = map_unary(code, TN_ELEMENTWISE_ROUND, y);
+    y = map_apply(code, wide, (tn_elementwise){.kind = TN_ELEMENTWISE_WHERE}, is_nan,
+                  map_constant(code, wide, 0), y);
+    if (zero_point != NO_VALUE) y = map_binary(code, TN_ELEMENTWISE_ADD, y, zero_point);
+    const tn_elementwise saturation = {TN_ELEMENTWISE_CLAMP,
+                                       (double)(int64_t)limit_bits(stored, false),
+                                       (double)limit_bits(stored, true)};
+    y = map_apply(code, wide, saturation, y, NO_VALUE, NO_VALUE);
+    return run_formula(job, &f, &y);
+}
+
+tn_status run_dequantize(tn_job *job) {
+    const tn_dtype wide = number_dtype(job->outputs[0]->dtype);
+    formula f = {.code.use = USE_EAGER_CALL};
+    tn_operand views[2];
+    int y = value_of(&f, job->inputs[0], wide);
+    const int scale = parameter_of(&f, job, 1, &views[0], wide);
+    const int zero_point = parameter_of(&f, job, 2, &views[1], wide);
+    if (zero_point != NO_VALUE) y = map_binary(&f.code, TN_ELEMENTWISE_SUB, y, zero_point);
+    y = map_binary(&f.code, TN_ELEMENTWISE_MUL, y, scale);
+    return run_formula(job, &f, &y);
+}
+
 map_adam_options map_adam_options_of(const tn_job *call) {
     return (map_adam_options){tn_job_float(call, "beta1"), tn_job_float(call, "beta2"),
                               tn_job_float(call, "eps"), tn_job_float(call, "weight_decay")};

@@ -10,10 +10,12 @@ tn_status run_generate(tn_job *job) {
     uint64_t low = (uint64_t)tn_job_int(job, "low");
     generate_arguments a = {.low = low,
                             .range = (uint64_t)tn_job_int(job, "high") - low,
-                            .count = (uint32_t)count_of(y),
+                            .count = (uint64_t)count_of(y),
                             .kind = job_kind(job),
                             .dtype = y->dtype,
+                            .bytes = (int32_t)bytes_of(y->dtype),
                             .bits = significand_bits(y->dtype)};
+    a.reciprocal = a.range ? UINT64_MAX / a.range : 0;
     const tn_operand *replayed_key = NULL;
     if (a.kind != GENERATE_COUNTING) {
         if (job->inputs[0]->buffer) replayed_key = job->inputs[0];
@@ -21,8 +23,8 @@ tn_status run_generate(tn_job *job) {
         a.seed = (uint64_t)key[0];
         a.position = (uint64_t)key[1];
     }
-    gpu_work work = {PROGRAM_GENERATE, variant_of(y->dtype), divide_up(a.count, GROUP_SIZE),
+    gpu_work work = {PROGRAM_GENERATE, variant_of(y->dtype),
+                     divide_up(count_of(y), (int64_t)GROUP_SIZE * GENERATE_ITEMS),
                      .buffers = {memory_of(y), memory_of(replayed_key)}};
-    gpu_check_sizes(job);
     return gpu_run(job, &work, &a, sizeof a);
 }

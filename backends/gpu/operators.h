@@ -7,6 +7,8 @@
 typedef tn_status job_callback(tn_job *job);
 
 job_callback run_elementwise, run_elu, run_batch_norm, run_binary_cross_entropy, run_adam_step;
+job_callback run_quantize, run_dequantize;
+bool accepts_quantization(const tn_job *job);
 job_callback run_complex_mul, run_cross;
 job_callback reshape_power_sum, run_power_sum;
 bool accepts_power_sum(const tn_job *job);

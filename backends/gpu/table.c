@@ -121,6 +121,10 @@ const tn_kernel *const gpu_kernels[] = {
             .run = run_batch_norm),
     &(const tn_kernel){sizeof(tn_kernel), "power_sum", FLOATS, "p", .run = run_power_sum,
                        .accepts = accepts_power_sum, .reshape = reshape_power_sum},
+    SELECTIVE("quantize", NUMBERS, "dim dtype saturate", TN_ELEMENTWISE_QUANTIZE,
+              accepts_quantization, .run = run_quantize),
+    SELECTIVE("dequantize", NUMBERS, "dim", TN_ELEMENTWISE_DEQUANTIZE, accepts_quantization,
+              .run = run_dequantize),
     STRIDED("complex_mul", FLOATS, "", PLAIN, .run = run_complex_mul),
     STRIDED("cross", FLOATS, "dim", PLAIN, .run = run_cross),
 

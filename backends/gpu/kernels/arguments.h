@@ -153,10 +153,11 @@ typedef struct spread_arguments {
 
 /* generate: the output; and in a replay the key, which stands for `seed` and `position`. */
 enum { GENERATE_UNIFORM, GENERATE_NORMAL, GENERATE_INTEGERS, GENERATE_COUNTING };
+#define GENERATE_ITEMS 8
 typedef struct generate_arguments {
-    uint64_t seed, position, low, range;
-    uint32_t count;
-    int32_t kind, dtype, bits;
+    uint64_t seed, position, count, low, range;
+    uint64_t reciprocal; /* (2^64 - 1) / range */
+    int32_t kind, dtype, bytes, bits;
 } generate_arguments;
 
 #endif

@@ -20,9 +20,18 @@ FUNCTION words philox(uint64_t seed, uint64_t counter) {
     return w;
 }
 
+/* word % range, by a product. Its quotient is at most one too low. */
+FUNCTION uint64_t rest_of(uint64_t word, uint64_t range, uint64_t reciprocal) {
+    uint64_t rest = word - MULTIPLY_HIGH(word, reciprocal) * range;
+    return rest >= range ? rest - range : rest;
+}
+
 #if VARIANT != VARIANT_INTEGER
+/* The word's top bits, as a fraction of 1. */
 FUNCTION number fraction(uint64_t word, int bits) {
-    return (number)(word >> (64 - bits)) / (number)((uint64_t)1 << bits);
+    uint64_t top = word >> (64 - bits);
+    return (bits <= 32 ? (number)(uint32_t)top : (number)top) *
+           (number)BITS_FLOAT((uint32_t)(127 - bits) << 23);
 }
 
 /* Box and Muller's method. 1 - u is taken in integers, where a float would lose its small end. */
@@ -33,16 +42,22 @@ FUNCTION number normal(words w) {
 }
 #endif
 
-KERNEL(generate, generate_arguments) {
-    uint32_t n = ITEM_ID;
-    if (n >= a.count) return;
-    GLOBAL uint64_t *key = AS(uint64_t, BUFFER(1));
-    words w = buffer1 ? philox(key[0], key[1] + n) : philox(a.seed, a.position + n);
-    number value = n;
-    if (a.kind == GENERATE_INTEGERS) value = (number)(int64_t)(a.low + w.first % a.range);
+FUNCTION number drawn(ARGUMENT const generate_arguments *a, words w) {
 #if VARIANT != VARIANT_INTEGER
-    if (a.kind == GENERATE_UNIFORM) value = fraction(w.first, a.bits);
-    if (a.kind == GENERATE_NORMAL) value = normal(w);
+    if (a->kind == GENERATE_UNIFORM) return fraction(w.first, a->bits);
+    if (a->kind == GENERATE_NORMAL) return normal(w);
 #endif
-    store(BUFFER(0), a.dtype, n, value);
+    return (number)(int64_t)(a->low + rest_of(w.first, a->range, a->reciprocal));
+}
+
+KERNEL(generate, generate_arguments) {
+    uint64_t first = (uint64_t)GROUP_ID * (GROUP_SIZE * GENERATE_ITEMS), left = a.count - first;
+    int count = left < GROUP_SIZE * GENERATE_ITEMS ? (int)left : GROUP_SIZE * GENERATE_ITEMS;
+    GLOBAL uint64_t *key = AS(uint64_t, BUFFER(1));
+    uint64_t seed = buffer1 ? key[0] : a.seed, position = (buffer1 ? key[1] : a.position) + first;
+    memory output = BUFFER(0) + first * a.bytes;
+    for (int i = LOCAL_ID; i < count; i += GROUP_SIZE)
+        store(output, a.dtype, i,
+              a.kind == GENERATE_COUNTING ? (number)(first + i)
+                                          : drawn(&a, philox(seed, position + i)));
 }
