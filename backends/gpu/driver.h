@@ -15,6 +15,7 @@
 typedef struct gpu_traits {
     bool has_f64;
     bool arguments_in_buffer; /* a kernel gets a pointer to its arguments, and not their value */
+    bool divides_groups;      /* only for writing the source of a kernel that is_divisible */
     int compute_units;
     int capability; /* CUDA's compute capability that kernels are compiled for: 90 for 9.0; or 0 */
     int argument_bytes;  /* the most that a kernel may have; at least GPU_ARGUMENT_BYTES */
@@ -49,6 +50,7 @@ typedef struct gpu_kernel_request {
     const char *name;
     int group_size;
     bool has_dynamic_local;
+    bool is_divisible; /* it was compiled so that a group may run as several smaller ones */
 } gpu_kernel_request;
 
 /* Row-major: element (row, column) lies at row * ld + column or, if transposed, at column * ld +
@@ -95,7 +97,8 @@ typedef struct gpu_driver_table {
     /* A program from such a binary, whose checksum has been verified; false if it is refused. */
     bool (*load)(int device, const void *binary, size_t binary_bytes, void **program);
 
-    /* Called once for each kernel of a program that is used. */
+    /* Called once for each program that is used. If the device has a lower limit for this kernel's
+     * groups than they need, it gives TN_ERROR_UNSUPPORTED without failing the scope. */
     tn_status (*find_kernel)(tn_scope *s, int device, void *program,
                              const gpu_kernel_request *request, void **kernel);
 

@@ -75,16 +75,28 @@ static tn_status load_or_compile(tn_scope *s, int device, const char *label, con
     return status;
 }
 
-static void *build(tn_scope *s, int device, const gpu_work *work) {
+static tn_status build_as(tn_scope *s, int device, const gpu_work *work, bool is_divisible,
+                          void **kernel) {
+    gpu_traits traits = devices[device].traits;
+    traits.divides_groups = is_divisible;
     char label[GPU_LABEL_BYTES];
-    char *source = gpu_source_of(s, work, &devices[device].traits, label);
+    char *source = gpu_source_of(s, work, &traits, label);
     const gpu_kernel_request request = {gpu_programs[work->program].kernel, group_size_of(work),
-                                        work->local_bytes > 0};
-    void *built = NULL, *kernel = NULL;
-    bool found = source && load_or_compile(s, device, label, source, &built) == TN_OK &&
-                 gpu_driver.find_kernel(s, device, built, &request, &kernel) == TN_OK;
+                                        work->local_bytes > 0, is_divisible};
+    void *built = NULL;
+    tn_status status =
+        source ? load_or_compile(s, device, label, source, &built) : tn_scope_status(s);
+    if (status == TN_OK) status = gpu_driver.find_kernel(s, device, built, &request, kernel);
     tn_free(source);
-    return found ? kernel : NULL;
+    return status;
+}
+
+static void *build(tn_scope *s, int device, const gpu_work *work) {
+    void *kernel = NULL;
+    tn_status status = build_as(s, device, work, false, &kernel);
+    if (status == TN_ERROR_UNSUPPORTED && tn_scope_status(s) == TN_OK)
+        status = build_as(s, device, work, true, &kernel);
+    return status == TN_OK ? kernel : NULL;
 }
 
 static size_t bucket_of(const gpu_work *work, int variant) {

@@ -30,6 +30,7 @@
     X(GetCommandQueueInfo)                                                                         \
     X(GetDeviceIDs)                                                                                \
     X(GetDeviceInfo)                                                                               \
+    X(GetKernelWorkGroupInfo)                                                                      \
     X(GetMemObjectInfo)                                                                            \
     X(GetPlatformIDs)                                                                              \
     X(GetPlatformInfo)                                                                             \

@@ -5,6 +5,11 @@
 
 enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_MARKER = 2048 };
 
+typedef struct sized_kernel {
+    cl_kernel kernel;
+    size_t local_size; /* what it is launched with: a launch's group size, or a fraction of it */
+} sized_kernel;
+
 /* Without warnings, which some drivers would print. */
 static cl_int build(int device, cl_program program) {
     const opencl_device *d = &opencl_devices[device];
@@ -67,9 +72,25 @@ bool opencl_load(int device, const void *binary, size_t binary_bytes, void **pro
 tn_status opencl_find_kernel(tn_scope *s, int device, void *program,
                              const gpu_kernel_request *request, void **kernel) {
     cl_int code = CL_SUCCESS;
-    *kernel = cl.CreateKernel(program, request->name, &code);
+    sized_kernel found = {cl.CreateKernel(program, request->name, &code),
+                          (size_t)request->group_size};
     cl.ReleaseProgram(program);
-    return opencl_check(s, device, "clCreateKernel", code);
+    if (code) return opencl_check(s, device, "clCreateKernel", code);
+    size_t limit = 0;
+    code = cl.GetKernelWorkGroupInfo(found.kernel, opencl_devices[device].id,
+                                     CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+    while (request->is_divisible && found.local_size > 1 &&
+           (found.local_size > limit || (size_t)request->group_size % found.local_size))
+        found.local_size--;
+    tn_status status = opencl_check(s, device, "clGetKernelWorkGroupInfo", code);
+    if (status == TN_OK && !request->is_divisible && found.local_size > limit)
+        status = TN_ERROR_UNSUPPORTED;
+    if (status == TN_OK && !(*kernel = tn_alloc(s, 1, sizeof found))) status = TN_ERROR_MEMORY;
+    if (status == TN_OK)
+        *(sized_kernel *)*kernel = found;
+    else
+        cl.ReleaseKernel(found.kernel);
+    return status;
 }
 
 /* A driver may hold work back until it is flushed, and may let a queue grow until memory runs out.
@@ -90,7 +111,7 @@ static cl_int throttle(opencl_device *d, cl_command_queue queue) {
 }
 
 static cl_int set_arguments(opencl_device *d, const gpu_launch *launch) {
-    cl_kernel kernel = launch->kernel;
+    cl_kernel kernel = ((const sized_kernel *)launch->kernel)->kernel;
     cl_int code = cl.SetKernelArg(kernel, GPU_BUFFERS, sizeof launch->offsets, &launch->offsets);
     for (cl_uint i = 0; i < GPU_BUFFERS && !code; i++)
         code = cl.SetKernelArg(kernel, i, sizeof(cl_mem), &launch->buffers[i]);
@@ -110,12 +131,12 @@ static cl_int set_arguments(opencl_device *d, const gpu_launch *launch) {
 
 tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch) {
     opencl_device *d = &opencl_devices[device];
-    const size_t local_size = (size_t)launch->group_size;
-    const size_t global_size = (size_t)launch->groups * local_size;
+    const sized_kernel *own = launch->kernel;
+    const size_t global_size = (size_t)launch->groups * (size_t)launch->group_size;
     tn_mutex_lock(&d->launching);
     cl_int code = set_arguments(d, launch);
     if (!code)
-        code = cl.EnqueueNDRangeKernel(stream, launch->kernel, 1, NULL, &global_size, &local_size,
+        code = cl.EnqueueNDRangeKernel(stream, own->kernel, 1, NULL, &global_size, &own->local_size,
                                        0, NULL, NULL);
     tn_mutex_unlock(&d->launching);
     if (!code) code = throttle(d, stream);

@@ -19,8 +19,11 @@ tests_opencl_requests_LDADD = $(opencl_libraries)
 tests_opencl_training_LDADD = $(opencl_libraries)
 
 if HAVE_OPENCL
-opencl_programs += tests/opencl/queues
+opencl_programs += tests/opencl/group_limit tests/opencl/queues
 endif
+tests_opencl_group_limit_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS)
+tests_opencl_group_limit_LDFLAGS = -export-dynamic
+tests_opencl_group_limit_LDADD = $(opencl_libraries) $(DL_LIBS)
 tests_opencl_queues_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS)
 tests_opencl_queues_LDADD = $(opencl_libraries) -lOpenCL
 
@@ -34,3 +37,9 @@ opencl_scripts = tests/opencl/conform.sh tests/opencl/gradients.sh tests/opencl/
 opencl_scripts += tests/opencl/graphs.sh
 TESTS += $(opencl_scripts) $(opencl_programs)
 EXTRA_DIST += $(opencl_scripts) tests/opencl/opencl.bash tests/host_snapshot.h
+
+# Built on request, for .ci/amd-kernels.
+EXTRA_PROGRAMS += tests/opencl/write_kernels
+tests_opencl_write_kernels_LDADD = backends/gpu/libgpu.la $(LDADD)
+CLEANFILES += tests/opencl/write_kernels
+EXTRA_DIST += tests/opencl/amd_builtins.cl

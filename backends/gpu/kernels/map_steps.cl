@@ -57,7 +57,9 @@ FUNCTION map_value whole_as(int from, int to, int64_t x) {
     return real_as(to, from == TN_U64 ? (number)(uint64_t)x : (number)x);
 }
 
+/* In 32 bits where that will do. Mesa 22.3 also loses the sign of an int that is widened for it. */
 FUNCTION bool is_below(int dtype, int64_t x, int64_t y) {
+    if (dtype <= TN_I32) return (int32_t)x < (int32_t)y;
     return dtype == TN_U64 ? (uint64_t)x < (uint64_t)y : x < y;
 }
 

@@ -19,8 +19,21 @@
 #define ARGUMENT
 #endif
 
+/* Where the device allows a kernel only smaller groups, several of those make up one of ours. */
+#ifdef DIVIDED_GROUPS
+#define REQUIRED_SIZE
+#define LOCAL_ID ((int)(get_global_id(0) % GROUP_SIZE))
+#define GROUP_ID ((long)(get_global_id(0) / GROUP_SIZE))
+#define GROUP_COUNT ((long)(get_global_size(0) / GROUP_SIZE))
+#else
+#define REQUIRED_SIZE __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#define LOCAL_ID ((int)get_local_id(0))
+#define GROUP_ID ((long)get_group_id(0))
+#define GROUP_COUNT ((long)get_num_groups(0))
+#endif
+
 #define KERNEL(name, arguments)                                                                    \
-    __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void name(                    \
+    __kernel REQUIRED_SIZE void name(                                                              \
         __global uchar *buffer0, __global uchar *buffer1, __global uchar *buffer2,                 \
         __global uchar *buffer3, __global uchar *buffer4, __global uchar *buffer5,                 \
         __global uchar *buffer6, __global uchar *buffer7, const gpu_offsets offsets,               \
@@ -34,9 +47,6 @@
 #define UNROLL_BY_FOUR _Pragma("unroll 4")
 #define NO_UNROLL _Pragma("unroll 1")
 
-#define LOCAL_ID ((int)get_local_id(0))
-#define GROUP_ID ((long)get_group_id(0))
-#define GROUP_COUNT ((long)get_num_groups(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define COMPARE_AND_SWAP(address, expected, value) atomic_cmpxchg(address, expected, value)
 #define ATOMIC_ADD(address, value) atomic_add(address, value)
