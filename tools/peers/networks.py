@@ -77,7 +77,7 @@ class Detector(nn.Module):
         flat = [head(level).flatten(2) for head, level in zip(self.heads, levels, strict=True)]
         sides, classes = torch.cat(flat, 2).split([64, 80], 1)
         odds = sides.unflatten(1, (4, 16)).softmax(2)
-        boxes = (odds * torch.arange(16.0)[:, None]).sum(2)
+        boxes = (odds * torch.arange(16, dtype=x.dtype, device=x.device)[:, None]).sum(2)
         return torch.cat([boxes, classes.sigmoid()], 1)
 
 

@@ -1,10 +1,13 @@
 """The models of models.c, in PyTorch."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-TOKENS, WIDTH, HEADS, BLOCKS, LSTM_WIDTH, POSITIONS = 256, 128, 4, 2, 256, 64
+TOKENS, WIDTH, HEAD_SIZE, LSTM_WIDTH = 256, 128, 32, 256
 
 
 def mlp() -> nn.Module:
@@ -41,28 +44,35 @@ def resnet() -> nn.Module:
     return nn.Sequential(normalized_convolution(3, 32, 3), nn.ReLU(True), *blocks, *head)
 
 
+def resnet18() -> nn.Module:
+    layers = [normalized_convolution(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
+    for inputs, outputs in (64, 64), (64, 128), (128, 256), (256, 512):
+        layers += [Residual(inputs, outputs), Residual(outputs, outputs)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
+
+
 class Block(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
-        self.mix = nn.Linear(WIDTH, WIDTH)
-        layers = [nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)]
-        self.feed_forward = nn.Sequential(nn.LayerNorm(WIDTH), *layers)
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.mix, self.drop = nn.Linear(width, width), nn.Dropout(dropout)
+        layers = [nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)]
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), *layers)
 
     def forward(self, x: Tensor) -> Tensor:
-        parts = self.project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
+        parts = self.project(x).unflatten(2, (3, -1, HEAD_SIZE)).permute(2, 0, 3, 1, 4).unbind()
         y = functional.scaled_dot_product_attention(*parts, is_causal=True)
-        x = x + self.mix(y.transpose(1, 2).flatten(2))
-        return x + self.feed_forward(x)
+        x = x + self.drop(self.mix(y.transpose(1, 2).flatten(2)))
+        return x + self.drop(self.feed_forward(x))
 
 
 class Transformer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int, depth: int, positions: int, dropout: float) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(TOKENS, WIDTH)
-        self.positions = nn.Parameter(torch.randn(POSITIONS, WIDTH))
-        blocks = [Block() for _ in range(BLOCKS)]
-        self.layers = nn.Sequential(*blocks, nn.LayerNorm(WIDTH), nn.Linear(WIDTH, TOKENS))
+        self.embedding = nn.Embedding(TOKENS, width)
+        self.positions = nn.Parameter(torch.randn(positions, width))
+        blocks = [Block(width, dropout) for _ in range(depth)]
+        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, TOKENS))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(self.embedding(x) + self.positions).flatten(0, 1)
@@ -79,12 +89,14 @@ class Lstm(nn.Module):
         return self.head(self.lstm(self.embedding(x))[0]).flatten(0, 1)
 
 
-MODELS = {
+MODELS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "mlp": (mlp, (128, 1, 28, 28)),
     "cnn": (cnn, (128, 1, 28, 28)),
     "resnet": (resnet, (32, 3, 32, 32)),
-    "transformer": (Transformer, (16, POSITIONS)),
+    "transformer": (partial(Transformer, WIDTH, 2, 64, 0.0), (16, 64)),
     "lstm": (Lstm, (32, 32)),
+    "resnet18": (resnet18, (32, 3, 224, 224)),
+    "transformer6": (partial(Transformer, 384, 6, 128, 0.1), (32, 128)),
 }
 
 

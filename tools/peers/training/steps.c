@@ -1,8 +1,11 @@
-/* tenon's side of benchmark_training.py.
+/* tenon's side of benchmark_training.py, and of the training steps that tools/check-cuda times.
  *
  *   steps MODEL eager|captured time STEPS      the median step in ms, and how many weights learn
  *   steps MODEL eager|captured memory STEPS    resident KiB after a tenth of the steps, and all
- *   steps MODEL eager|captured profile STEPS   each kernel of a step, with its mean time in us */
+ *   steps MODEL eager|captured profile STEPS   each kernel of a step, with its mean time in us
+ *
+ * A step uses Adam in f32. Any of these words may follow: adamw; bf16, for autocast; clipped, to a
+ * norm of 1; scaled, for loss scaling. */
 #include "tools/peers/training/models.h"
 
 #include <stdio.h>
@@ -17,6 +20,7 @@ enum { BATCHES = 16, WARM_UP = 5, MOST_KERNELS = 4096 };
 typedef struct trainer {
     const model *model;
     parameters parameters;
+    bool decays, autocasts, clips, scales;
     tn_optimizer *optimizer;
     tn_function *captured; /* NULL for eager steps */
     tn_tensor *batches[BATCHES][2];
@@ -25,9 +29,15 @@ typedef struct trainer {
 static tn_status train(tn_scope *s, void *context, tn_tensor *const *batch, tn_tensor **loss) {
     trainer *t = context;
     t->parameters.next = 0;
+    if (t->autocasts) tn_scope_set_autocast(s, TN_BF16);
     tn_tensor *scores = t->model->scores(s, &t->parameters, batch[0]);
     *loss = tn_cross_entropy(s, scores, batch[1], TN_NONE, -100, NULL);
-    tn_backward(s, *loss);
+    if (t->autocasts) tn_scope_set_autocast(s, TN_DTYPE_DEFAULT);
+    if (t->scales)
+        tn_optimizer_backward(s, t->optimizer, *loss);
+    else
+        tn_backward(s, *loss);
+    if (t->clips) tn_clip_grad_norm(s, t->parameters.map, 1, 2);
     return tn_optimizer_step(s, t->optimizer);
 }
 
@@ -44,7 +54,8 @@ static void set_up(tn_scope *s, trainer *t, bool captures) {
     tn_scope *first_pass = tn_scope_new(s);
     m->scores(first_pass, &t->parameters, t->batches[0][0]);
     tn_scope_free(first_pass);
-    t->optimizer = tn_optimizer_new(s, "adam", t->parameters.map, NULL, 0);
+    const tn_attr scale = tn_attr_float("loss_scale", t->scales ? 1024 : 0);
+    t->optimizer = tn_optimizer_new(s, t->decays ? "adamw" : "adam", t->parameters.map, &scale, 1);
     t->captured = captures ? tn_capture(s, train, t, 2, 1) : NULL;
 }
 
@@ -136,14 +147,24 @@ static void report_profile(tn_scope *s, trainer *t, int steps) {
     printf("%10.1f  outside kernels\n%10.1f  in all\n", outside, total);
 }
 
+static bool has_word(int argc, char **argv, const char *word) {
+    for (int i = 5; i < argc; i++)
+        if (strcmp(argv[i], word) == 0) return true;
+    return false;
+}
+
 int main(int argc, char **argv) {
-    const int steps = argc == 5 ? (int)strtol(argv[4], NULL, 10) : 0;
-    if (steps < 1 || !model_named(argv[1])) {
-        fputs("usage: steps MODEL eager|captured time|memory|profile STEPS\n", stderr);
+    const int steps = argc >= 5 ? (int)strtol(argv[4], NULL, 10) : 0;
+    trainer t = {.model = steps > 0 ? model_named(argv[1]) : NULL,
+                 .decays = has_word(argc, argv, "adamw"),
+                 .autocasts = has_word(argc, argv, "bf16"),
+                 .clips = has_word(argc, argv, "clipped"),
+                 .scales = has_word(argc, argv, "scaled")};
+    if (!t.model || argc != 5 + t.decays + t.autocasts + t.clips + t.scales) {
+        fputs("usage: steps MODEL eager|captured time|memory|profile STEPS [WORD...]\n", stderr);
         return 2;
     }
     tn_scope *s = tn_scope_new(NULL);
-    trainer t = {.model = model_named(argv[1])};
     set_up(s, &t, strcmp(argv[2], "captured") == 0);
     for (int i = 0; i < WARM_UP; i++) step(s, &t, i);
     if (strcmp(argv[3], "time") == 0) report_time(s, &t, steps);
