@@ -7,7 +7,12 @@
 
 #include "core/os/linux/cgroup.h"
 
-int64_t os_process_id(void) { return getpid(); }
+static pid_t own_id; /* each call on a device asks several times, and getpid is a system call */
+static void note_id(void) { own_id = getpid(); }
+__attribute__((constructor)) static void watch_forks(void) {
+    if (os_after_fork(note_id)) note_id();
+}
+int64_t os_process_id(void) { return own_id ? own_id : getpid(); }
 
 bool os_after_fork(void (*handler)(void)) { return pthread_atfork(NULL, NULL, handler) == 0; }
 
