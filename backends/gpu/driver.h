@@ -50,7 +50,8 @@ typedef struct gpu_kernel_request {
     const char *name;
     int group_size;
     bool has_dynamic_local;
-    bool is_divisible; /* it was compiled so that a group may run as several smaller ones */
+    bool may_divide;   /* it has no barriers, so that a group could run as several smaller ones */
+    bool is_divisible; /* and it was compiled for that */
 } gpu_kernel_request;
 
 /* Row-major: element (row, column) lies at row * ld + column or, if transposed, at column * ld +
@@ -97,8 +98,8 @@ typedef struct gpu_driver_table {
     /* A program from such a binary, whose checksum has been verified; false if it is refused. */
     bool (*load)(int device, const void *binary, size_t binary_bytes, void **program);
 
-    /* Called once for each program that is used. If the device has a lower limit for this kernel's
-     * groups than they need, it gives TN_ERROR_UNSUPPORTED without failing the scope. */
+    /* Called once for each program that is used. To have it compiled as divisible, where it
+     * may_divide, it gives TN_ERROR_UNSUPPORTED without failing the scope. */
     tn_status (*find_kernel)(tn_scope *s, int device, void *program,
                              const gpu_kernel_request *request, void **kernel);
 

@@ -54,8 +54,8 @@ void map_write_source(gpu_text *text, const void *key) {
     gpu_print(text, "\n");
 }
 
-/* The samples: a sum of bytes, a comparison, an activation and a bias, and a gated activation on
- * rows of a wider matrix. */
+/* The samples: a sum of bytes, a bound for odd rows, an activation and a bias, and a gated
+ * activation on rows of a wider matrix. */
 const void *map_sample_form(int index) {
     static const struct sample {
         tn_dtype from, to;
@@ -63,7 +63,7 @@ const void *map_sample_form(int index) {
         uint8_t access;                    /* of y */
     } samples[] = {
         {TN_U8, TN_U8, TN_ELEMENTWISE_IDENTITY, TN_ELEMENTWISE_ADD, ACCESS_DENSE},
-        {TN_F32, TN_BOOL, TN_ELEMENTWISE_ABS, TN_ELEMENTWISE_LT, ACCESS_SCATTERED},
+        {TN_F32, TN_F32, TN_ELEMENTWISE_ABS, TN_ELEMENTWISE_MAXIMUM, ACCESS_SCATTERED},
         {TN_F16, TN_F16, TN_ELEMENTWISE_GELU, TN_ELEMENTWISE_ADD, ACCESS_REPEATED},
         {TN_BF16, TN_BF16, TN_ELEMENTWISE_SILU, TN_ELEMENTWISE_MUL, ACCESS_RUN},
     };

@@ -24,6 +24,7 @@ typedef struct known_kernel {
 typedef struct device_state {
     gpu_traits traits;
     tn_mutex compiling;
+    bool limits_groups; /* under `compiling` */
     _Atomic(known_kernel *) buckets[1 << BUCKET_BITS];
 } device_state;
 
@@ -75,28 +76,30 @@ static tn_status load_or_compile(tn_scope *s, int device, const char *label, con
     return status;
 }
 
-static tn_status build_as(tn_scope *s, int device, const gpu_work *work, bool is_divisible,
-                          void **kernel) {
+static void *build_as(tn_scope *s, int device, const gpu_work *work,
+                      const gpu_kernel_request *request) {
     gpu_traits traits = devices[device].traits;
-    traits.divides_groups = is_divisible;
+    traits.divides_groups = request->is_divisible;
     char label[GPU_LABEL_BYTES];
     char *source = gpu_source_of(s, work, &traits, label);
-    const gpu_kernel_request request = {gpu_programs[work->program].kernel, group_size_of(work),
-                                        work->local_bytes > 0, is_divisible};
-    void *built = NULL;
-    tn_status status =
-        source ? load_or_compile(s, device, label, source, &built) : tn_scope_status(s);
-    if (status == TN_OK) status = gpu_driver.find_kernel(s, device, built, &request, kernel);
+    void *built = NULL, *kernel = NULL;
+    const bool found = source && load_or_compile(s, device, label, source, &built) == TN_OK &&
+                       gpu_driver.find_kernel(s, device, built, request, &kernel) == TN_OK;
     tn_free(source);
-    return status;
+    return found ? kernel : NULL;
 }
 
+/* Once a device has had a lower limit for a kernel than its groups need, the kernels that can do
+ * with smaller groups are compiled so from the start. */
 static void *build(tn_scope *s, int device, const gpu_work *work) {
-    void *kernel = NULL;
-    tn_status status = build_as(s, device, work, false, &kernel);
-    if (status == TN_ERROR_UNSUPPORTED && tn_scope_status(s) == TN_OK)
-        status = build_as(s, device, work, true, &kernel);
-    return status == TN_OK ? kernel : NULL;
+    bool *limits_groups = &devices[device].limits_groups;
+    const bool may_divide = !gpu_has_barriers(s, work);
+    gpu_kernel_request request = {gpu_programs[work->program].kernel, group_size_of(work),
+                                  work->local_bytes > 0, may_divide, may_divide && *limits_groups};
+    void *kernel = build_as(s, device, work, &request);
+    if (kernel || tn_scope_status(s) != TN_OK) return kernel;
+    request.is_divisible = *limits_groups = true;
+    return build_as(s, device, work, &request);
 }
 
 static size_t bucket_of(const gpu_work *work, int variant) {

@@ -146,8 +146,13 @@ static void write_label(const gpu_work *work, int variant, char label[GPU_LABEL_
         if (*c >= 'A' && *c <= 'Z') *c += 'a' - 'A';
 }
 
-static bool has_barriers(const char *source) {
-    return strstr(source, "BARRIER(") || strstr(source, "team_reduce(");
+bool gpu_has_barriers(tn_scope *s, const gpu_work *work) {
+    writer w = {.text.scope = s, .work = work, .traits = &(gpu_traits){0}};
+    include(&w, gpu_programs[work->program].file, strlen(gpu_programs[work->program].file));
+    const char *text = w.text.bytes;
+    const bool found = !text || strstr(text, "BARRIER(") || strstr(text, "team_reduce(");
+    tn_free(w.text.bytes);
+    return found;
 }
 
 char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
@@ -166,17 +171,10 @@ char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
     gpu_print(&w.text, "\n");
     define_dtypes(&w.text);
     if (traits->divides_groups) gpu_print(&w.text, "#define DIVIDED_GROUPS\n");
-    const char *shared[] = {gpu_driver.prelude, "launch.h", "arguments.h", "common.cl"};
-    for (size_t i = 0; i < sizeof shared / sizeof *shared; i++)
-        include(&w, shared[i], strlen(shared[i]));
-    const size_t own_start = w.text.length;
-    include(&w, gpu_programs[work->program].file, strlen(gpu_programs[work->program].file));
-    if (traits->divides_groups && tn_scope_status(s) == TN_OK &&
-        has_barriers(w.text.bytes + own_start))
-        tn_fail(s, TN_ERROR_UNSUPPORTED,
-                "the kernel %s needs groups of %d work-items, and the device allows it fewer; pin "
-                "this operator to the CPU",
-                label, group_size_of(work));
+    const char *files[] = {gpu_driver.prelude, "launch.h", "arguments.h", "common.cl",
+                           gpu_programs[work->program].file};
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++)
+        include(&w, files[i], strlen(files[i]));
     if (tn_scope_status(s) == TN_OK) return w.text.bytes;
     tn_free(w.text.bytes);
     return NULL;

@@ -41,6 +41,9 @@ extern const gpu_program_entry gpu_programs[PROGRAM_COUNT];
 /* The variant in which a program does the work of `variant`. */
 int gpu_variant_for(gpu_program program, int variant);
 
+/* Whether the work-items of a group may wait for each other. */
+bool gpu_has_barriers(tn_scope *s, const gpu_work *work);
+
 /* The whole source of a work's kernel, from tn_alloc, and its label. */
 char *gpu_source_of(tn_scope *s, const gpu_work *work, const gpu_traits *traits,
                     char label[GPU_LABEL_BYTES]);

@@ -7,6 +7,8 @@ enum { LAUNCHES_PER_FLUSH = 16, LAUNCHES_PER_MARKER = 2048 };
 
 typedef struct sized_kernel {
     cl_kernel kernel;
+    const char *name;
+    size_t limit;      /* the device's, for the groups of this kernel */
     size_t local_size; /* what it is launched with: a launch's group size, or a fraction of it */
 } sized_kernel;
 
@@ -72,18 +74,19 @@ bool opencl_load(int device, const void *binary, size_t binary_bytes, void **pro
 tn_status opencl_find_kernel(tn_scope *s, int device, void *program,
                              const gpu_kernel_request *request, void **kernel) {
     cl_int code = CL_SUCCESS;
-    sized_kernel found = {cl.CreateKernel(program, request->name, &code),
-                          (size_t)request->group_size};
+    sized_kernel found = {.kernel = cl.CreateKernel(program, request->name, &code),
+                          .name = request->name,
+                          .local_size = (size_t)request->group_size};
     cl.ReleaseProgram(program);
     if (code) return opencl_check(s, device, "clCreateKernel", code);
-    size_t limit = 0;
     code = cl.GetKernelWorkGroupInfo(found.kernel, opencl_devices[device].id,
-                                     CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
-    while (request->is_divisible && found.local_size > 1 &&
-           (found.local_size > limit || (size_t)request->group_size % found.local_size))
-        found.local_size--;
+                                     CL_KERNEL_WORK_GROUP_SIZE, sizeof found.limit, &found.limit,
+                                     NULL);
+    while (request->is_divisible && found.local_size > found.limit && found.local_size % 2 == 0)
+        found.local_size /= 2;
     tn_status status = opencl_check(s, device, "clGetKernelWorkGroupInfo", code);
-    if (status == TN_OK && !request->is_divisible && found.local_size > limit)
+    if (status == TN_OK && found.local_size > found.limit && request->may_divide &&
+        !request->is_divisible)
         status = TN_ERROR_UNSUPPORTED;
     if (status == TN_OK && !(*kernel = tn_alloc(s, 1, sizeof found))) status = TN_ERROR_MEMORY;
     if (status == TN_OK)
@@ -139,6 +142,12 @@ tn_status opencl_launch(tn_scope *s, int device, void *stream, const gpu_launch 
         code = cl.EnqueueNDRangeKernel(stream, own->kernel, 1, NULL, &global_size, &own->local_size,
                                        0, NULL, NULL);
     tn_mutex_unlock(&d->launching);
+    /* A kernel with barriers is tried all the same: rusticl states less than it can run. */
+    if (code && own->local_size > own->limit)
+        return tn_fail(s, TN_ERROR_UNSUPPORTED,
+                       "the kernel %s needs groups of %zu work-items, and opencl:%d allows it %zu; "
+                       "pin this operator to the CPU (OpenCL error %d)",
+                       own->name, own->local_size, device, own->limit, code);
     if (!code) code = throttle(d, stream);
     return opencl_check(s, device, "queueing a kernel", code);
 }

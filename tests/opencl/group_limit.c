@@ -48,7 +48,7 @@ int main(void) {
            "a kernel without barriers runs in groups within its own limit");
     tn_softmax(s, x, 1);
     if (!tap_ok(tn_scope_status(s) == TN_ERROR_UNSUPPORTED && launches == 1 &&
-                    strstr(tn_scope_message(s), "the device allows it fewer"),
+                    strstr(tn_scope_message(s), "allows it 48"),
                 "one with barriers is refused, by an error that says why"))
         tap_note("%s", tn_scope_message(s));
     tn_scope_free(host);
