@@ -3,7 +3,7 @@
  * The data is cut into blocks that stay in the cache. Each gives partial sums for its channels, and
  * those are added in order and in f64. Shapes alone decide the blocks. */
 #include "backends/simd/elementwise/convert.h"
-#include "backends/simd/strided.h"
+#include "backends/simd/ops/rows.h"
 
 enum { GRADIENT, INPUT, WEIGHT, MEAN, VARIANCE };
 enum { BLOCK = 8192, MIN_ROWS = 32, MAX_CHANNELS = 1024, MAX_ROW_PARTS = 64 };
@@ -314,6 +314,111 @@ static tn_status run_layer(tn_job *job) {
     return TN_OK;
 }
 
+/* Room for one of either dtype. */
+typedef union number {
+    double f64;
+    float f32;
+} number;
+
+typedef struct group_plan {
+    const tn_job *job;
+    int64_t channels, each, plane; /* `each` is a group's channels */
+    double eps;
+    double *sums; /* [batch * channels, 2]: of g, and of g times the normalised input */
+} group_plan;
+
+/* channel_sums over `count` elements from `start` on, in blocks that are added in f64. */
+static void sum_run(const tn_job *job, int64_t start, int64_t count, bool has_g, const void *centre,
+                    double totals[2]) {
+    number found[2];
+    totals[0] = totals[1] = 0;
+    for (int64_t at = start; at < start + count; at += BLOCK) {
+        real_kernels_for(job->dtype)
+            ->channel_sums(&(channel_block){
+                .rows = 1,
+                .width = min(BLOCK, start + count - at),
+                .planar = true,
+                .x = element_at(job->inputs[INPUT]->data, job->dtype, at),
+                .g = has_g ? element_at(job->inputs[GRADIENT]->data, job->dtype, at) : NULL,
+                .centre = centre,
+                .sums = &found[0],
+                .products = &found[1]});
+        for (int i = 0; i < 2; i++) totals[i] += get(job, &found[i], 0);
+    }
+}
+
+/* A correction must not turn an infinity into NaN. */
+static double finite_or_zero(double x) { return isfinite(x) ? x : 0; }
+
+/* The centre is the mean as the dtype holds it, and `offset` what it lacks. */
+static void differentiate_group(const group_plan *p, int64_t first) {
+    const tn_job *job = p->job;
+    const int64_t length = p->each * p->plane;
+    const double count = (double)length;
+    number centre[1] = {{0}};
+    double totals[2], of_h = 0, of_products = 0;
+    sum_run(job, first * p->plane, length, false, centre, totals);
+    put(job, centre, 0, totals[0] / count);
+    sum_run(job, first * p->plane, length, false, centre, totals);
+    const double offset = totals[0] / count, spread = totals[1] / count - offset * offset;
+    const double gain = 1 / sqrt((spread < 0 ? 0 : spread) + p->eps);
+    for (int64_t c = first; c < first + p->each; c++) {
+        double *sums = p->sums + 2 * c;
+        sum_run(job, c * p->plane, p->plane, true, centre, sums);
+        sums[1] = (sums[1] - finite_or_zero(offset * sums[0])) * gain;
+        const double weight = parameter(job, WEIGHT, c % p->channels, 1);
+        of_h += weight * sums[0] / count;
+        of_products += weight * sums[1] / count;
+    }
+    number scale[1], shift[1], g_scale[1];
+    put(job, scale, 0, -gain * gain * of_products);
+    put(job, shift, 0, gain * (finite_or_zero(gain * of_products * offset) - of_h));
+    for (int64_t c = first; c < first + p->each; c++) {
+        put(job, g_scale, 0, gain * parameter(job, WEIGHT, c % p->channels, 1));
+        real_kernels_for(job->dtype)
+            ->channel_affine(&(channel_block){
+                1, p->plane, p->plane, true,
+                .x = element_at(job->inputs[INPUT]->data, job->dtype, c * p->plane),
+                .g = element_at(job->inputs[GRADIENT]->data, job->dtype, c * p->plane),
+                .out = element_at(job->outputs[0]->data, job->dtype, c * p->plane),
+                .centre = centre, .scale = scale, .shift = shift, .g_scale = g_scale});
+    }
+}
+
+static void differentiate_groups(const void *context, int64_t first, int64_t end) {
+    const group_plan *p = context;
+    for (; first < end; first++) differentiate_group(p, first * p->each);
+}
+
+/* The decomposition is quicker on planes shorter than a vector. */
+static tn_status reshape_groups(tn_job *job) {
+    const tn_operand *x = job->inputs[INPUT];
+    if (numel(x) == 0 || size_between(x, 2, x->shape.rank) < MAX_LANES) return TN_ERROR_UNSUPPORTED;
+    job->scratch_bytes = 2 * (size_t)size_between(x, 0, 2) * sizeof(double);
+    return TN_OK;
+}
+
+static tn_status run_groups(tn_job *job) {
+    const tn_operand *x = job->inputs[INPUT];
+    const int64_t channels = x->shape.size[1], groups = tn_job_int(job, "groups");
+    const group_plan p = {job,
+                          channels,
+                          groups ? channels / groups : 1,
+                          size_between(x, 2, x->shape.rank),
+                          tn_job_float(job, "eps"),
+                          job->scratch->data};
+    const int64_t planes = size_between(x, 0, 2);
+    for_each_range(job, planes / p.each, 3 * p.each * p.plane, differentiate_groups, &p);
+    if (tn_job_cancelled(job)) return TN_OK;
+    for (int64_t i = channels; i < planes; i += channels)
+        simd.isa.f64->map[MAP_add](p.sums, p.sums, p.sums + 2 * i, 2 * channels, 0, 0);
+    for (int64_t c = 0; c < channels; c++) {
+        put(job, job->outputs[1]->data, c, p.sums[2 * c + 1]);
+        put(job, job->outputs[2]->data, c, p.sums[2 * c]);
+    }
+    return TN_OK;
+}
+
 #define BATCH_FIELDS                                                                               \
     .dtypes = F32 | TN_DTYPE_BIT(TN_F64), .attributes = "eps", .flags = TN_KERNEL_STRIDED,         \
     .reshape = reshape_batch, .run = run_batch
@@ -323,5 +428,7 @@ const tn_kernel *const norm_training_kernels[] = {
     KERNEL(.op = "batch_norm_backward", BATCH_FIELDS),
     KERNEL(.op = "layer_norm_backward", .dtypes = F32 | TN_DTYPE_BIT(TN_F64),
            .attributes = "dims eps centred", .reshape = reshape_layer, .run = run_layer),
+    KERNEL(.op = "group_norm_backward", .dtypes = F32 | TN_DTYPE_BIT(TN_F64),
+           .attributes = "groups eps", .reshape = reshape_groups, .run = run_groups),
     NULL,
 };

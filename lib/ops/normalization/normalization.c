@@ -89,40 +89,58 @@ static tn_status batch_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor 
         s, job, compose_affine(s, centred, gain, compose_per_channel(s, inputs[4], rank)), outputs);
 }
 
-static tn_status group_norm_shapes(tn_job *job) {
+tn_status expect_groups(tn_job *job) {
     if (rule_expect_rank(job, 0, 2, TN_MAX_RANK - 1, "an input [N, C, ...]"))
         return tn_scope_status(job->scope);
     int64_t channels = job->inputs[0]->shape.size[1], groups = tn_job_int(job, "groups");
-    if (groups < 0 || (groups > 0 && channels != TN_UNKNOWN && channels % groups != 0))
-        return tn_fail(job->scope, TN_ERROR_SHAPE,
-                       "%" PRId64 " channels do not divide into %" PRId64 " groups", channels,
-                       groups);
+    if (groups >= 0 && (groups == 0 || channels == TN_UNKNOWN || channels % groups == 0))
+        return TN_OK;
+    return tn_fail(job->scope, TN_ERROR_SHAPE,
+                   "%" PRId64 " channels do not divide into %" PRId64 " groups", channels, groups);
+}
+
+static tn_status group_norm_shapes(tn_job *job) {
+    if (expect_groups(job) != TN_OK) return tn_scope_status(job->scope);
+    const int64_t channels = job->inputs[0]->shape.size[1];
     rule_expect_shape(job, 1, "the weight", TN_DIMS(channels));
     rule_expect_shape(job, 2, "the bias", TN_DIMS(channels));
     rule_same_shape(job);
     return tn_scope_status(job->scope);
 }
 
-/* A layer_norm of [N, groups, the channels of each, the rest]. */
+tn_tensor *in_groups(tn_scope *s, const tn_job *job, tn_tensor *x) {
+    tn_tensor *y = tn_flatten(s, tn_unsqueeze(s, x, -1), 2, -1);
+    const int64_t groups = tn_job_int(job, "groups");
+    if (groups == 0) return tn_unsqueeze(s, y, 2);
+    tn_tensor *each = tn_size(x, 1) == TN_UNKNOWN
+                          ? tn_trunc_divide(s, compose_sizes(s, x, 1, 2), tn_int(s, groups))
+                          : compose_ints(s, TN_DIMS(tn_size(x, 1) / groups));
+    tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1), compose_ints(s, TN_DIMS(groups)), each,
+                          compose_sizes(s, y, 2, 3)};
+    return compose_binary(s, "reshape", y, tn_cat(s, sizes, 4, 0));
+}
+
+tn_tensor *standardized_groups(tn_scope *s, const tn_job *job, tn_tensor *x) {
+    tn_tensor *y =
+        tn_apply(s, "layer_norm", INPUTS(in_groups(s, job, x)),
+                 ATTRS(tn_attr_int("dims", 2), tn_attr_float("eps", tn_job_float(job, "eps"))));
+    return compose_binary(s, "reshape", y, compose_sizes(s, x, 0, tn_ndim(x)));
+}
+
 static tn_status group_norm_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                       tn_tensor **outputs) {
-    tn_tensor *x = inputs[0], *y = tn_flatten(s, tn_unsqueeze(s, compose_widen(s, x), -1), 2, -1);
-    int64_t groups = tn_job_int(job, "groups");
-    if (groups > 0) {
-        tn_tensor *each = tn_size(x, 1) == TN_UNKNOWN
-                              ? tn_trunc_divide(s, compose_sizes(s, x, 1, 2), tn_int(s, groups))
-                              : compose_ints(s, TN_DIMS(tn_size(x, 1) / groups));
-        tn_tensor *sizes[] = {compose_sizes(s, y, 0, 1), compose_ints(s, TN_DIMS(groups)), each,
-                              compose_sizes(s, y, 2, 3)};
-        y = compose_binary(s, "reshape", y, tn_cat(s, sizes, 4, 0));
-    }
-    y = tn_apply(
-        s, "layer_norm", INPUTS(y),
-        ATTRS(tn_attr_int("dims", groups ? 2 : 1), tn_attr_float("eps", tn_job_float(job, "eps"))));
-    y = compose_binary(s, "reshape", y, compose_sizes(s, x, 0, tn_ndim(x)));
-    y = compose_affine(s, y, compose_per_channel(s, inputs[1], tn_ndim(x)),
-                       compose_per_channel(s, inputs[2], tn_ndim(x)));
+    const int rank = tn_ndim(inputs[0]);
+    tn_tensor *y = standardized_groups(s, job, compose_widen(s, inputs[0]));
+    y = compose_affine(s, y, compose_per_channel(s, inputs[1], rank),
+                       compose_per_channel(s, inputs[2], rank));
     return compose_finish(s, job, y, outputs);
+}
+
+static tn_status group_norm_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
+    tn_tensor *x = compose_widen(s, d->inputs[0]), *g = compose_widen(s, d->output_gradients[0]);
+    tn_tensor *weight = d->needed[0] ? compose_widen(s, d->inputs[1]) : TN_NONE;
+    return tn_call(s, tn_op_find("group_norm_backward"), INPUTS(g, x, weight), job->attrs,
+                   job->attr_count, d->input_gradients, 3);
 }
 
 /* Of layer_norm, which has a bias and centres, and of rms_norm. */
@@ -194,7 +212,8 @@ const tn_op_def *const normalization_ops[] = {
                  "[2,6,N]:-2..2 [6]:-2..2 [6]:-2..2 groups=2 eps=0.1; [2,N,3,3]:-2..2 - [N]:-2..2 "
                  "groups=0 eps=0.1; [N,12]:-2..2 [12]:-2..2 groups=3 eps=0.1; [0,4,3]",
              .tolerance = 64, .tolerance_reason = STATISTICS_REASON, .flags = TN_OP_AUTOCAST_WIDE,
-             .any_size_inputs = 7, .gradient_name = "NativeGroupNormBackward0"),
+             .any_size_inputs = 7, .gradient = group_norm_gradient, .saves = "input input:weight",
+             .gradient_name = "NativeGroupNormBackward0"),
     OPERATOR(.name = "batch_norm",
              .summary = "(x - mean) / sqrt(var + eps) * weight + bias for input [N, C, ...], with "
                         "the given statistics; every parameter is [C].",

@@ -85,6 +85,25 @@ static tn_status batch_backward_decompose(tn_scope *s, const tn_job *job, tn_ten
     return tn_scope_status(s);
 }
 
+static tn_status group_backward_shapes(tn_job *job) {
+    return expect_groups(job) == TN_OK ? batch_backward_shapes(job) : tn_scope_status(job->scope);
+}
+
+static tn_status group_backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
+                                          tn_tensor **outputs) {
+    tn_tensor *g = inputs[GRADIENT], *x = inputs[INPUT], *results[3];
+    const int rank = tn_ndim(x);
+    tn_tensor *h = compose_affine(s, g, compose_per_channel(s, inputs[WEIGHT], rank), TN_NONE);
+    tn_call(
+        s, tn_op_find("layer_norm_backward"), INPUTS(in_groups(s, job, h), in_groups(s, job, x)),
+        ATTRS(tn_attr_int("dims", 2), tn_attr_float("eps", tn_job_float(job, "eps"))), results, 3);
+    outputs[0] = compose_binary(s, "reshape", results[0], compose_sizes(s, x, 0, rank));
+    outputs[1] =
+        tn_sum(s, tn_mul(s, g, standardized_groups(s, job, x)), all_but_channels(x), false);
+    outputs[2] = tn_sum(s, g, all_but_channels(x), false);
+    return tn_scope_status(s);
+}
+
 /* Only a second derivative sends gradients to the statistics. */
 static tn_status batch_gradient(tn_scope *s, const tn_job *job, const tn_derivation *d) {
     tn_tensor *x = d->inputs[0], *mean = d->outputs[1], *const *given = d->output_gradients;
@@ -119,6 +138,15 @@ const tn_op_def *const normalization_training_ops[] = {
              .cases =
                  "[N,7] [N,7]:-2..2 [7]:-2..2; [3,N] [3,N]:-2..2 [N]:-2..2 eps=0.1;"
                  "[2,3,5] [2,3,5]:-2..2 - dims=2 centred=0; [2,19] [2,19]:10..12; [0,4] [0,4]"),
+    OPERATOR(.name = "group_norm_backward",
+             .summary =
+                 "The gradients of group_norm's input, weight and bias, from that of its result.",
+             .inputs = "gradient input weight?", OF_TRAINING,
+             ATTRIBUTES(INT_ATTR("groups", 1), FLOAT_ATTR("eps", 1e-5)),
+             .flags = TN_OP_PREFER_DECOMPOSITION, .shapes = group_backward_shapes,
+             .decompose = group_backward_decompose, .any_size_inputs = 7,
+             .cases = "[2,6,N] [2,6,N]:-2..2 [6]:-2..2 groups=2 eps=0.1;"
+                      "[2,N,4,5] [2,N,4,5]:10..12 - groups=0; [0,4,3] [0,4,3]"),
     OPERATOR(.name = "batch_norm_training",
              .summary = "batch_norm with the mean and the biased variance of the input itself, "
                         "which it also gives.",

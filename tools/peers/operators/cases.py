@@ -295,6 +295,9 @@ def written(s: Shapes) -> dict[str, list[str]]:
             f"{s.matrix} {s.matrix} ![{c}] ![{c}] ![{c}]:0.5..2",
         ],
         "group_norm": [f"{images} {channels} {channels} groups={n}" for n in (4, s.channels)],
+        "group_norm_backward": [
+            f"{images} {images} {channels} groups={n}" for n in (4, s.channels)
+        ],
         "softmax_backward": [f"{cube} {cube}:0..0.1 dim={d}" for d in range(3)],
         "layer_norm_backward": [f"{cube} {cube} ![{c}]"],
         "overlap_add": [f"{images} kernel=2,2 stride={step},{step}" for step in (1, 2)],

@@ -152,6 +152,13 @@ def layer_norm_backward(g: Tensor, x: Tensor, w: Tensor) -> Call:
     return partial(aten.native_layer_norm_backward, g, x, w.shape, *saved, w, w, [True] * 3)
 
 
+def group_norm_backward(g: Tensor, x: Tensor, w: Tensor, groups: int) -> Call:
+    sizes = (*x.shape[:2], x[0, 0].numel(), groups)
+    saved = aten.native_group_norm(x, w, w, *sizes, 1e-5)[1:]
+    backward = aten.native_group_norm_backward
+    return lambda: backward(g.contiguous(), x, *saved, w, *sizes, [True] * 3)
+
+
 def overlap_add(x: Tensor, kernel: list[int], stride: list[int]) -> Call:
     sizes = [(n - 1) * step + k for n, step, k in zip(x.shape[2:], stride, kernel, strict=True)]
     return lambda: functional.fold(x.flatten(2), sizes, kernel, stride=stride)
@@ -225,6 +232,7 @@ ENTRIES: dict[str, Callable[..., Call]] = {
     "index": lambda x, *indices, dims: lambda: x[indices],
     "index_put": index_put,
     "group_norm": lambda x, w, b, groups: partial(functional.group_norm, x, groups, w, b),
+    "group_norm_backward": group_norm_backward,
     "index_select": lambda x, index, dim=0: partial(torch.index_select, x, dim, index),
     "interpolate": interpolate,
     "layer_norm": lambda x, w, b: partial(functional.layer_norm, x, w.shape, w, b),
