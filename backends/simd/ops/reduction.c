@@ -88,7 +88,10 @@ static void run_norm(const slab *s) {
         if (has_root) formula_with_number(&f, TN_ELEMENTWISE_POW, size, order);
     }
     const fold_kind kind = !isinf(order) ? FOLD_SUM : order > 0 ? FOLD_MAX : FOLD_MIN;
-    reduce(s, kind, &f, 1, &s->operands[has_root ? FIRST : RESULT]);
+    if (order == 2 && s->operands[INPUT].dtype == s->job->dtype)
+        reduce_squares(s, &(const tn_operand){.flags = TN_OPERAND_ABSENT}, 1, &s->operands[FIRST]);
+    else
+        reduce(s, kind, &f, 1, &s->operands[has_root ? FIRST : RESULT]);
     if (!has_root) return;
     formula_start(&f);
     formula_with_number(&f, TN_ELEMENTWISE_POW, formula_load(&f, &s->operands[FIRST]), 1 / order);

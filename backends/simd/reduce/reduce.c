@@ -39,6 +39,7 @@ typedef struct reduction {
     int64_t lanes, run, lane_strides[TN_WALK_OPERANDS], run_strides[TN_WALK_OPERANDS];
     bool by_rows;               /* each row of a tile is a lane */
     bool is_direct;             /* the values are the input's, and are folded where they lie */
+    bool squares;               /* as for reduce_squares, which one micro-kernel can do directly */
     int64_t width, blocks;      /* the lanes of an item, and the items along the lanes */
     int64_t stretch, stretches; /* likewise a tile's part of the run */
     int64_t copies;             /* of each lane's total, for rows that are folded side by side */
@@ -83,6 +84,17 @@ static void fold_tile(const reduction *r, void *totals, const void *x, int64_t s
     fold_columns(r, totals, x, stride * r->copies, whole, t->columns * r->copies);
     fold_columns(r, totals, element_at(x, r->dtype, whole * r->copies * stride), 0, rest > 0,
                  rest * t->columns);
+}
+
+static void sum_squares(const reduction *r, void *totals, const tile *t) {
+    const bool has_centres = r->program->input_count > 1;
+    real_kernels_for(r->dtype)->sum_squares(&(line_pass){
+        .in = element_at(r->inputs[0], r->dtype, t->offsets[0]),
+        .in_stride = t->row_strides[0],
+        .rows = t->rows,
+        .columns = t->columns,
+        .centres = has_centres ? element_at(r->inputs[1], r->dtype, t->offsets[1]) : NULL,
+        .totals = totals});
 }
 
 /* The place of the first or last true bool, or -1. */
@@ -176,7 +188,9 @@ static void fold_tiles(const reduction *r, evaluator *ev, cascade *c, const int6
         const int64_t length = min(r->stretch, r->run - start);
         const tile t = r->by_rows ? (tile){lanes, length, offsets, r->lane_strides, r->run_strides}
                                   : (tile){length, lanes, offsets, r->run_strides, r->lane_strides};
-        if (r->is_direct)
+        if (r->squares)
+            sum_squares(r, totals, &t);
+        else if (r->is_direct)
             fold_tile(r, totals, element_at(r->inputs[0], r->dtype, offsets[0]), t.row_strides[0],
                       &t);
         else if (finds_places(r->kind))
@@ -364,8 +378,10 @@ static int64_t even_part(int64_t size, int64_t limit) {
 
 static void choose_tiles(reduction *r) {
     const program *p = r->program;
-    r->is_direct = p->step_count == 0 && p->result == 0 && !finds_places(r->kind) &&
-                   (r->by_rows ? r->run_strides : r->lane_strides)[0] == 1;
+    r->squares &= r->by_rows && r->run_strides[0] == 1 &&
+                  (p->input_count == 1 || r->lanes == 1 || r->lane_strides[1] == 1);
+    r->is_direct = r->squares || (p->step_count == 0 && p->result == 0 && !finds_places(r->kind) &&
+                                  (r->by_rows ? r->run_strides : r->lane_strides)[0] == 1);
     const int64_t most_lanes = TOTALS_BYTES >> max(size_shift(r->dtype), size_shift(r->out->dtype));
     const int64_t chain = CHAIN * STREAMS * simd.isa.lanes * 4 >> size_shift(r->dtype);
     r->copies = 1;
@@ -414,8 +430,8 @@ static void fill_identity(const reduction *r) {
     formula_run(r->slab->sharing, &f, r->out);
 }
 
-void reduce(const slab *s, fold_kind kind, const formula *f, double divisor,
-            const tn_operand *out) {
+static void reduce_as(const slab *s, fold_kind kind, const formula *f, double divisor,
+                      const tn_operand *out, bool squares) {
     const tn_expression *e = &f->expression;
     const tn_operand *others[TN_WALK_OPERANDS];
     for (int i = 1; i < e->input_count; i++) others[i - 1] = f->inputs[i];
@@ -435,6 +451,7 @@ void reduce(const slab *s, fold_kind kind, const formula *f, double divisor,
     r.program = &p;
     r.out = out;
     r.divisor = divisor;
+    r.squares = squares;
     choose_fold(&r);
     if (all.total == 0) {
         fill_identity(&r);
@@ -447,6 +464,11 @@ void reduce(const slab *s, fold_kind kind, const formula *f, double divisor,
     const int64_t items = r.kept.total * r.blocks, tasks = items * r.pieces;
     for_each_range(s->sharing, tasks, divide_up(all.total / tasks * p.cost, 8), fold_pieces, &r);
     if (r.pieces > 1) for_each_range(s->sharing, items, r.pieces * r.width, join_pieces, &r);
+}
+
+void reduce(const slab *s, fold_kind kind, const formula *f, double divisor,
+            const tn_operand *out) {
+    reduce_as(s, kind, f, divisor, out, false);
 }
 
 void reduce_operand(const slab *s, fold_kind kind, const tn_operand *x, double divisor,
@@ -464,5 +486,7 @@ void reduce_squares(const slab *s, const tn_operand *centre, double divisor,
     const int distance =
         formula_with(&f, TN_ELEMENTWISE_SUB, formula_load(&f, &s->operands[0]), centre);
     formula_unary(&f, TN_ELEMENTWISE_SQUARE, distance);
-    reduce(s, FOLD_SUM, &f, divisor, out);
+    const tn_dtype dtype = s->operands[0].dtype;
+    reduce_as(s, FOLD_SUM, &f, divisor, out,
+              is_real(dtype) && (!tn_operand_present(centre) || centre->dtype == dtype));
 }
