@@ -104,8 +104,12 @@ static void lay_out(matmul_plan *plan, const tn_job *job, scratch *memory) {
     plan->dense_a = plan->a;
     plan->copies_a = p->k > 1 && stride_at(&plan->a, -1) != 1;
     if (plan->copies_a) {
-        dense_strides(plan->dense_a.strides, &plan->dense_a.shape, NULL);
-        plan->dense_a.data = scratch_take(memory, numel(&plan->dense_a));
+        /* An extra cache line keeps the rows out of each other's cache sets. */
+        tn_dims padded = plan->a.shape;
+        padded.size[padded.rank - 1] += p->k % 256 ? 0 : MAX_LANES;
+        dense_strides(plan->dense_a.strides, &padded, NULL);
+        plan->dense_a.data =
+            scratch_take(memory, mul_sat(padded.size[0], plan->dense_a.strides[0]));
     }
     p->type = l ? l->type : GEMM_F32;
     p->requantization = NULL;
