@@ -166,14 +166,14 @@ enum { TASK_CELLS = 4096 };
 
 typedef struct plain_pass {
     const table *t;
-    tn_tensor *result;
+    tn_dtype dtype;
+    uint8_t *elements;
     size_t height, width, task_rows;
     uint8_t *found; /* [height], each a plainness */
 } plain_pass;
 
 static uint8_t *row_of(const plain_pass *pass, size_t row) {
-    const size_t bytes = (size_t)tn_dtype_bits(tn_dtype_of(pass->result)) / 8;
-    return (uint8_t *)tn_data_ptr(pass->result) + row * pass->width * bytes;
+    return pass->elements + row * pass->width * ((size_t)tn_dtype_bits(pass->dtype) / 8);
 }
 
 static void read_plain_rows(void *context, int64_t index, int worker) {
@@ -182,8 +182,8 @@ static void read_plain_rows(void *context, int64_t index, int worker) {
     const line *rows = pass->t->lines + pass->t->first_row;
     const size_t first = (size_t)index * pass->task_rows;
     for (size_t i = first; i < pass->height && i < first + pass->task_rows; i++)
-        pass->found[i] = read_plain_row(pass->t, rows[i].text, pass->width,
-                                        tn_dtype_of(pass->result), row_of(pass, i));
+        pass->found[i] =
+            read_plain_row(pass->t, rows[i].text, pass->width, pass->dtype, row_of(pass, i));
 }
 
 tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
@@ -200,8 +200,13 @@ tn_tensor *table_to_tensor(tn_scope *s, const table *t, tn_dtype dtype) {
     if (width == 1) shape.rank = 1;
     span *cells = tn_scope_alloc(s, t->width + 1, sizeof *cells);
     tn_tensor *result = tn_empty_host(s, dtype, shape);
-    plain_pass pass = {
-        t, result, height, width, TASK_CELLS / width + 1, tn_scope_alloc(s, height, 1)};
+    plain_pass pass = {t,
+                       dtype,
+                       tn_data_ptr(result),
+                       height,
+                       width,
+                       TASK_CELLS / width + 1,
+                       tn_scope_alloc(s, height, 1)};
     if (!pass.found) return NULL;
 
     /* The threads take the rows that are plain. The rest follow in order, so the first fault is

@@ -125,7 +125,9 @@ static void compare_pieces(tn_scope *s, os_file file, tn_tensor *content) {
     if (scope_ok(s)) report(s, pass.problem);
 }
 
-static tn_tensor *read_large(tn_scope *s, os_file file, size_t bytes) {
+/* A model's file has pages of its own, which go as its weights are packed. Any other is read into
+ * a tensor's memory, which a loop over files finds ready each time. */
+static tn_tensor *read_large(tn_scope *s, os_file file, size_t bytes, bool is_model) {
     uint64_t memory_bytes = cpu_device.info.memory_bytes;
     if (memory_bytes && bytes > memory_bytes) {
         tn_fail(s, TN_ERROR_MEMORY,
@@ -134,10 +136,11 @@ static tn_tensor *read_large(tn_scope *s, os_file file, size_t bytes) {
                 bytes, memory_bytes);
         return NULL;
     }
-    tn_tensor *content = bytes_of(s, storage_for_file(s, bytes));
+    tn_tensor *content = is_model ? bytes_of(s, storage_for_file(s, bytes))
+                                  : tn_empty_host(s, TN_U8, TN_DIMS((int64_t)bytes));
     if (!content) return NULL;
     read_pieces(s, file, content);
-    storage_filled(content->storage);
+    if (is_model) storage_filled(content->storage);
     return content;
 }
 
@@ -214,7 +217,7 @@ tn_tensor *file_content(tn_scope *s, os_file file, const char *path, const os_fi
         content = bytes_of_mapping(s, os_map_file(file, size, read_only), size);
     if (access == FILE_ENDS) content = read_ends(s, file, size);
     if (!content && scope_ok(s)) {
-        content = size >= SMALLEST_LARGE ? read_large(s, file, size)
+        content = size >= SMALLEST_LARGE ? read_large(s, file, size, read_only)
                                          : read_stream(s, file, (int64_t)size);
         /* The system's own files are not stored, and have sizes and times that mean nothing. */
         if (content && (status->is_stored || size >= SMALLEST_LARGE) && size)

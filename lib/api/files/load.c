@@ -61,7 +61,7 @@ static tn_tensor *place(tn_scope *s, tn_tensor *t) {
 /* One tensor of many does not keep the rest of its file in memory. */
 static tn_tensor *cut_out(tn_scope *s, tn_tensor *t) {
     const storage *file = t && t->storage ? storage_root(t->storage) : NULL;
-    bool is_minor = file && file->kind == STORAGE_READ &&
+    bool is_minor = file && (file->kind == STORAGE_READ || file->kind == STORAGE_OWNED) &&
                     dtype_bytes(t->operand.dtype, tensor_span(t)) < file->bytes / 2;
     return is_minor ? tensor_copy_span(s, t, &cpu_device) : t;
 }

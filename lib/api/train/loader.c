@@ -1,4 +1,6 @@
 /* Batches of the rows of some tensors, in order or shuffled. */
+#include <string.h>
+
 #include "lib/api/train/optimizer.h"
 
 struct tn_loader {
@@ -65,10 +67,14 @@ static bool take_batch(tn_scope *s, tn_loader *l, tn_tensor **batch) {
     }
     if (position == 0 && l->shuffle) tn_copy_(s, l->order, tn_randperm(s, l->rows, TN_I64));
     /* A copy, since the tape may hold it when the next epoch rewrites the order. */
-    tn_tensor *rows = tn_clone(s, tn_narrow(s, l->order, 0, position, size));
+    tn_tensor *rows = tn_empty_host(s, TN_I64, TN_DIMS(size));
+    if (!rows) return false;
+    memcpy(tn_data_ptr(rows), (int64_t *)tn_data_ptr(l->order) + position,
+           (size_t)size * sizeof(int64_t));
     for (int i = 0; i < l->count; i++)
         batch[i] = tn_index_select(s, l->tensors[i], 0, beside(s, rows, l->tensors[i]));
-    return tn_fill_(s, l->position, (double)(position + size)) != NULL;
+    if (scope_ok(s)) *(int64_t *)tn_data_ptr(l->position) = position + size;
+    return true;
 }
 
 bool tn_loader_next(tn_scope *s, tn_loader *l, tn_tensor **batch, int count) {
