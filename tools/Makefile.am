@@ -71,6 +71,7 @@ EXTRA_DIST += tools/peers/benchmark.py tools/peers/benchmark_worker.py tools/pee
 EXTRA_DIST += tools/peers/check_text.py tools/peers/check_generation.py tools/peers/text
 EXTRA_DIST += tools/peers/benchmark_tokenizers.py
 EXTRA_DIST += tools/peers/benchmark_files.py
+EXTRA_DIST += tools/peers/benchmark_layers.py
 EXTRA_DIST += tools/peers/benchmark_opencl.py
 EXTRA_DIST += tools/peers/fit_functions.py tools/peers/compare_sleef.c
 EXTRA_DIST += tools/peers/benchmark_operators.py tools/peers/operators/__init__.py

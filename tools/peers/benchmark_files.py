@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times reading and writing files beside NumPy, safetensors, pandas and Pillow.
+"""Times reading and writing files beside NumPy, safetensors, pandas, Pillow and soundfile.
 
     tools/peers/benchmark_files.py [--build DIR] [--folder DIR] [EXTENSION...]
 
@@ -22,12 +22,14 @@ from typing import Any
 import numpy as np
 import pandas
 import safetensors.numpy
+import soundfile
 import torch
 from benchmark import HERE, print_table
-from operators.library import Tenon
+from operators.library import INT, STRING, Attr, Tenon, attr_of
+from operators.measure import in_turns
 from PIL import Image
 
-ROUNDS = 4
+SAMPLE_RATE = 44_100
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Case:
     array: Any
     write: Callable[[Path, Any], Any]
     read: Callable[[Path], Any]
+    options: tuple[Attr, ...] = ()  # tenon's, for writing
+    tolerance: float = 0  # for a lossy format
 
 
 def photograph(height: int, width: int) -> Any:
@@ -47,6 +51,28 @@ def photograph(height: int, width: int) -> Any:
         coarse = Image.fromarray(generator.integers(0, 85, (cells, cells, 3), np.uint8))
         total += np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC))
     return total.clip(0, 255).astype(np.uint8)
+
+
+def sounds() -> Iterator[Case]:
+    """A chord with some noise, in the 16 bits that most files have."""
+    for seconds in (1, 30):
+        times = np.arange(seconds * SAMPLE_RATE) / SAMPLE_RATE
+        chord = np.sin(2 * np.pi * np.array([[220], [277]]) * times) / 2
+        noise = np.random.default_rng(0).normal(0, 0.002, chord.shape)
+        array = (((chord + noise) * 32768).round() / 32768).astype(np.float32)
+        for extension in ("wav", "flac", "mp3"):
+            lossy = extension == "mp3"
+            options = [attr_of("sample_rate", INT, SAMPLE_RATE)]
+            options += [] if lossy else [attr_of("encoding", STRING, "pcm16")]
+            yield Case(
+                f"stereo, {seconds} s",
+                extension,
+                array,
+                lambda path, array: soundfile.write(path, array.T, SAMPLE_RATE),
+                lambda path: soundfile.read(path, dtype="float32")[0].T,
+                tuple(options),
+                0.05 if lossy else 0,
+            )
 
 
 def cases() -> Iterator[Case]:
@@ -61,10 +87,13 @@ def cases() -> Iterator[Case]:
             lambda path, array: safetensors.numpy.save_file({"x": array}, path),
             lambda path: next(iter(safetensors.numpy.load_file(path).values())),
         )
+    wide = (20_000, 12)
+    rounded = generator.normal(0, 50, wide).round(3)
     tables = {
         "f64, 50 x 8": generator.normal(size=(50, 8)),
-        "f64, 20,000 x 12": generator.normal(size=(20_000, 12)),
-        "three decimals, 20,000 x 12": generator.normal(0, 50, (20_000, 12)).round(3),
+        "f64, 20,000 x 12": generator.normal(size=wide),
+        "three decimals, 20,000 x 12": rounded,
+        "with gaps, 20,000 x 12": np.where(generator.random(wide) < 0.1, np.nan, rounded),
         "integers, 500 x 785": generator.integers(0, 256, (500, 785)),
     }
     for label, table in tables.items():
@@ -84,22 +113,14 @@ def cases() -> Iterator[Case]:
                 lambda path, array: Image.fromarray(array).save(path, quality=90),
                 lambda path: np.asarray(Image.open(path)),
             )
+    yield from sounds()
 
 
-def in_turns(*calls: Callable[[], Any]) -> list[float]:
-    least = [np.inf] * len(calls)
-    for _ in range(ROUNDS):
-        for side, call in enumerate(calls):
-            deadline = time.perf_counter() + 0.01
-            while (start := time.perf_counter()) < deadline:
-                call()
-                least[side] = min(least[side], time.perf_counter() - start)
-    return least
-
-
-def agrees(a: Any, b: Any) -> bool:
+def agrees(a: Any, b: Any, tolerance: float) -> bool:
     """pandas may read the last digit of a number wrongly."""
-    return a.shape == b.shape and bool(np.allclose(a, b, rtol=1e-12, atol=0))
+    return a.shape == b.shape and bool(
+        np.allclose(a, b, rtol=1e-12, atol=tolerance, equal_nan=True)
+    )
 
 
 def measure(tenon: Tenon, case: Case, folder: Path) -> tuple[list[list[float]], float, bool]:
@@ -107,6 +128,7 @@ def measure(tenon: Tenon, case: Case, folder: Path) -> tuple[list[list[float]], 
     own, peers = (folder / f"{name}.{case.extension}" for name in ("ours", "theirs"))
     tensor = torch.from_numpy(case.array)
     shared = tenon.share(tensor)
+    options = (Attr * len(case.options))(*case.options)
 
     def load() -> Any:
         return tenon.make("tn_load", tenon.scope, bytes(peers))
@@ -117,15 +139,15 @@ def measure(tenon: Tenon, case: Case, folder: Path) -> tuple[list[list[float]], 
             os.fsync(file.fileno())
 
     written, plainly, durably = in_turns(
-        lambda: tenon.c.tn_save(tenon.scope, bytes(own), shared),
+        lambda: tenon.c.tn_save_with(tenon.scope, bytes(own), shared, options, len(options)),
         lambda: case.write(peers, case.array),
         write_durably,
     )
     os.utime(peers, (0, time.time() - 60))  # a file that may still be being written is read twice
     reading = in_turns(lambda: tenon.c.tn_drop(tenon.scope, load()), lambda: case.read(peers))
     tenon.check()
-    right = agrees(tenon.fetch(load().value).numpy(), case.read(peers))
-    right &= agrees(case.read(own), case.read(peers))
+    right = agrees(tenon.fetch(load().value).numpy(), case.read(peers), case.tolerance)
+    right &= agrees(case.read(own), case.read(peers), case.tolerance)
     tenon.reset()
     return (
         [reading, [written, plainly], [written, durably]],

@@ -16,6 +16,7 @@ from .library import Operator, Refused, Tenon, TimedCall
 
 PYTORCH, ONNX_RUNTIME = "pytorch", "onnxruntime"
 SAMPLE_SECONDS, ROW_SECONDS, SLOW_SECONDS = 2e-4, 4e-3, 0.05
+ROUNDS, TURN_SECONDS = 4, 0.01
 SPIN_SECONDS = 0.006  # for which an idle OpenMP thread keeps its core
 COMPARED_ELEMENTS = 200_000
 F64_ERROR = 1e-12  # nothing wider tells which side is the nearer
@@ -69,6 +70,21 @@ def least_seconds(sample: Callable[[int], float]) -> float:
     return least
 
 
+def in_turns(*calls: Callable[[], Any]) -> list[float]:
+    """The least time of each, with a pause between them for threads that still spin."""
+    least = [math.inf] * len(calls)
+    for _ in range(ROUNDS):
+        for side, call in enumerate(calls):
+            time.sleep(SPIN_SECONDS)
+            deadline, count = time.perf_counter() + TURN_SECONDS, 0
+            while (start := time.perf_counter()) < deadline or (
+                count < 2 and least[side] < SLOW_SECONDS
+            ):
+                call()
+                least[side], count = min(least[side], time.perf_counter() - start), count + 1
+    return least
+
+
 def tensors_of(result: Any) -> list[Tensor]:
     results = result if isinstance(result, (tuple, list)) else [] if result is None else [result]
     tensors = [torch.as_tensor(tensor).cpu() for tensor in results]
@@ -92,7 +108,7 @@ def error_of(got: Tensor, expected: Tensor, op: Operator, floor: float) -> float
 
 
 def repeats_of(op: Operator, sides: Sides) -> int:
-    """How often a running total takes in one same value. Those roundings add up, and do not cancel."""
+    """How often a total takes in one same value, whose roundings add up and do not cancel."""
     if op.name not in ACCUMULATED:
         return 0
     x, dims = sides.inputs[0], sides.attributes.get("dims") or [sides.attributes["dim"]]
