@@ -4,6 +4,7 @@ libtenon_la_SOURCES += lib/passes/lower.c
 libtenon_la_SOURCES += lib/passes/match.h
 libtenon_la_SOURCES += lib/passes/match_activation.c
 libtenon_la_SOURCES += lib/passes/match_attention.c
+libtenon_la_SOURCES += lib/passes/match_gradient.c
 libtenon_la_SOURCES += lib/passes/match_layout.c
 libtenon_la_SOURCES += lib/passes/match_blocks.c
 libtenon_la_SOURCES += lib/passes/match_normalization.c

@@ -12,6 +12,7 @@
 
 tn_tensor *match_attention(replay *r, int result);
 tn_tensor *match_selection(replay *r, int result);
+tn_tensor *match_pooled_relu_backward(replay *r, int result);
 tn_tensor *match_group_norm(replay *r, int result);
 tn_tensor *match_normalization(replay *r, int result);
 tn_tensor *match_softmax(replay *r, int result);

@@ -110,6 +110,7 @@ static bool recognise_node(replay *r, int index) {
     if (!replacement) replacement = match_gated_activation(r, result);
     if (!replacement) replacement = match_group_norm(r, result);
     if (!replacement) replacement = match_selection(r, result);
+    if (!replacement) replacement = match_pooled_relu_backward(r, result);
     if (!replacement) replacement = match_block_product(r, result);
     if (!replacement) replacement = match_transposed_weight(r, result);
     if (replacement) replay_set(r, result, replacement);

@@ -2,6 +2,7 @@
  * and gives what its own nodes give. */
 #include <float.h>
 #include <math.h>
+#include <tenon/match.h>
 
 #include "tests/core/plans.h"
 
@@ -105,6 +106,35 @@ static tn_tensor *selection_like(tn_scope *s, tn_tensor *x, int dim) {
     return tn_apply(s, "index_select", (tn_tensor *[]){x, tn_scalar(s, -2, TN_I64)}, 2, attrs, 2);
 }
 
+/* Windows overlap. The second masks by another tensor, and the third has pooled other windows. */
+static tn_tensor *pooled_gradient_like(tn_scope *s, tn_tensor *x, int spelling) {
+    const int64_t sizes[] = {2, 3};
+    const tn_attr window[] = {tn_attr_ints("kernel", sizes, 1),
+                              tn_attr_ints("stride", sizes + 1, 1)};
+    const tn_attr wide[] = {tn_attr_ints("kernel", sizes + 1, 1), tn_attr_ints("stride", sizes, 1)};
+    tn_tensor *y = tn_relu(s, PLUS(x, -1));
+    tn_tensor *g = tn_cos(s, tn_apply(s, "max_pool", &y, 1, spelling == 2 ? window : wide, 2));
+    g = tn_apply(s, "max_pool_backward", (tn_tensor *[]){y, g}, 2, wide, 2);
+    return tn_apply(s, "relu_backward", (tn_tensor *[]){g, spelling == 1 ? x : y}, 2, NULL, 0);
+}
+
+static void test_pooled_gradients(tn_scope *s) {
+    for (int spelling = 0; spelling < 3; spelling++) {
+        tn_scope *r = tn_record(s);
+        tn_tensor *x = tn_input(r, "x", TN_F32, TN_DIMS(2, TN_UNKNOWN, WIDTH), 0);
+        tn_plan *plan = tn_plan_new(s, graph_of(s, r, pooled_gradient_like(r, x, spelling)), NULL);
+        const tn_graph *graph = tn_plan_graph(plan);
+        const bool is_early =
+            tn_match_producer(graph, tn_graph_output(graph, 0)->index, "max_pool_backward");
+        tap_int(is_early, spelling == 0, "a ReLU's gradient is masked by its own pool alone (%d)",
+                spelling);
+        x = TIMES(weights(s, TN_DIMS(2, 5, WIDTH)), 2);
+        tap_ok(
+            tn_allclose(s, run_one(s, plan, x), pooled_gradient_like(s, x, spelling), 0, 0, false),
+            "and gives what its own nodes give");
+    }
+}
+
 int main(void) {
     static const char attention[] = "scaled_dot_product_attention";
     static const char masked[] = "masked_scaled_dot_product_attention";
@@ -167,6 +197,7 @@ int main(void) {
         if (tn_scope_status(s) != TN_OK) tap_note("%s", tn_scope_message(s));
         tn_scope_reset(s);
     }
+    test_pooled_gradients(s);
     tn_scope_free(s);
     return tap_done();
 }
