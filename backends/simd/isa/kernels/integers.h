@@ -7,7 +7,7 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types */
 
 /* Folds of rows, in which the expression combines a and b. If an element may count
- * twice, the last vector `overlaps` the one before. */
+ * twice, the last vector `overlaps` the one before, and vectors go in twos to halve the chain. */
 #define DEFINE_ROW_FOLD(name, T, overlaps, expression)                                             \
     INLINE T name##_of(T a, T b) { return (T)(expression); }                                       \
     static void name(void *totals, const void *x, int64_t stride, int64_t rows, int64_t columns) { \
@@ -18,15 +18,17 @@
             T total = ((T *)totals)[r], parts[STEP];                                               \
             int64_t at = 0;                                                                        \
             if (columns >= STEP) {                                                                 \
-                for (int i = 0; i < STEP; i++) parts[i] = row[i];                                  \
-                for (at = STEP; at + STEP <= columns; at += STEP) {                                \
-                    for (int i = 0; i < STEP; i++) parts[i] = name##_of(parts[i], row[at + i]);    \
-                }                                                                                  \
-                if (overlaps) {                                                                    \
+                const int64_t last = columns - STEP;                                               \
+                for (int i = 0; i < STEP; i++)                                                     \
+                    parts[i] = overlaps ? name##_of(row[i], row[last + i]) : row[i];               \
+                for (at = STEP; at + (overlaps) <= last; at += overlaps ? 2 * STEP : STEP) {       \
+                    const loose *one = row + at,                                                   \
+                                *other = row + (at + STEP < last ? at + STEP : last);              \
                     for (int i = 0; i < STEP; i++)                                                 \
-                        parts[i] = name##_of(parts[i], row[columns - STEP + i]);                   \
-                    at = columns;                                                                  \
+                        parts[i] =                                                                 \
+                            name##_of(parts[i], overlaps ? name##_of(one[i], other[i]) : one[i]);  \
                 }                                                                                  \
+                if (overlaps) at = columns;                                                        \
                 for (int i = 0; i < STEP; i++) total = name##_of(total, parts[i]);                 \
             }                                                                                      \
             for (; at < columns; at++) total = name##_of(total, row[at]);                          \
