@@ -40,7 +40,8 @@ class Case:
     @property
     def label(self) -> str:
         sizes = [a for a in self.arguments if isinstance(a, (int, float, list)) and a is not True]
-        settings = ", ".join(str(a) for a in sizes[:3] if a is not False)
+        shown = (a for a in sizes[:3] if a is not False and a != NO_PADDING_IDX)
+        settings = ", ".join(map(str, shown))
         return f"{self.constructor}({settings}) on {list(self.x.shape)}"
 
 
@@ -75,9 +76,9 @@ def convolutions() -> Iterator[Case]:
         peer = getattr(nn, f"Conv{rank}d")(channels, channels, 3, 1, 1, 1, groups)
         arguments = (channels, channels, [3], [1], [1], [1], groups, True)
         yield Case(f"conv{rank}d", arguments, peer, torch.randn(shape))
-    arguments = (64, 32, [4], [2], [1], [0], 1, True, [1])
+    doubling = (64, 32, [4], [2], [1], [0], 1, True, [1])
     peer = nn.ConvTranspose2d(64, 32, 4, 2, 1)
-    yield Case("conv_transpose2d", arguments, peer, torch.randn(8, 64, 16, 16))
+    yield Case("conv_transpose2d", doubling, peer, torch.randn(8, 64, 16, 16))
 
 
 def cases() -> Iterator[Case]:

@@ -226,6 +226,8 @@ class Bench:
                 return theirs
             dtype = torch.float32 if op.name in BINNED and row.dtype != "f64" else torch.float64
             wide = [t.to(dtype) if t is not None and t.is_floating_point() else t for t in inputs]
+            if op.name == "vector_norm" and "ord" not in attributes:  # PyTorch's has no cascade
+                return wide[0].square().sum(attributes.get("dims")).sqrt()
             return pytorch.call_of(op, wide, attributes)()
 
         given = [tensor for tensor in inputs if tensor is not None]
