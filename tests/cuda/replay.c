@@ -31,6 +31,11 @@ static tn_tensor *crowded(tn_scope *r, tn_tensor *x) {
     return tn_cat(r, parts, COUNT, 0);
 }
 
+static tn_tensor *inverted(tn_scope *r, tn_tensor *x) {
+    tn_tensor *gram = tn_matmul(r, tn_transpose(r, x, 0, 1), x);
+    return tn_inv(r, tn_add(r, gram, tn_mul(r, tn_eye(r, 8, 8, TN_F32), tn_int(r, 50))));
+}
+
 static tn_tensor *selective(tn_scope *r, tn_tensor *x) {
     return tn_to(r, tn_nonzero(r, tn_relu(r, x)), TN_F32, NULL);
 }
@@ -151,6 +156,8 @@ static void test_kinds(tn_scope *s) {
     conclude(s, replays(s, subject_of(s, crowded), 2, RUNS - 1), "dozens of values may be live");
     conclude(s, replays(s, subject_of(s, selective), 3, 0),
              "a plan whose sizes depend on its data runs step by step");
+    conclude(s, replays(s, subject_of(s, inverted), 3, 0),
+             "so does one that has to learn whether a matrix was singular");
 }
 
 static void test_state(tn_scope *s) {

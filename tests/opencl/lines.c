@@ -152,6 +152,48 @@ static void check(tn_scope *s, const subject *device, size_t index, effort how) 
         tap_note("%s%s", findings.text, tn_scope_message(s));
 }
 
+/* The gradient of a table of 9 rows, whose `count` lookups all name row 4 or are spread. */
+static tn_tensor *table_gradient(tn_scope *s, tn_tensor *of_rows, bool are_equal) {
+    const int64_t count = tn_size(of_rows, 0);
+    tn_tensor *table = tn_require_grad(s, tn_zeros(s, TN_F32, TN_DIMS(9, 5)));
+    tn_tensor *rows = tn_remainder(s, tn_arange(s, 0, (double)count, 1, TN_I64), tn_int(s, 9));
+    if (are_equal) rows = tn_full(s, 4, TN_I64, TN_DIMS(count));
+    tn_backward(s, tn_sum(s, tn_mul(s, tn_index_select(s, table, 0, rows), of_rows), TN_DIMS(), false));
+    return tn_grad(s, table);
+}
+
+static void test_embedding_gradient(tn_scope *s) {
+    tn_tensor *ones = tn_ones(s, TN_F32, TN_DIMS(14000, 5));
+    tap_tensor(s, tn_amax(s, table_gradient(s, ones, true), TN_DIMS(1), false), TN_DIMS(9),
+               VALUES(0, 0, 0, 0, 14000, 0, 0, 0, 0), 0, "equal indices add up in an embedding's gradient");
+    tn_tensor *uneven = tn_sin(s, tn_cumsum(s, ones, 0));
+    tap_ok(tn_equal(s, table_gradient(s, uneven, false), table_gradient(s, uneven, false)),
+           "which has the same bits in every run");
+}
+
+static void test_errors(tn_scope *s) {
+    tn_tensor *eye = tn_eye(s, 2, 2, TN_F32), *ones = tn_ones(s, TN_F32, TN_DIMS(2, 2));
+    tn_tensor *batch = tn_stack(s, (tn_tensor *[]){eye, eye, ones, ones}, 4, 0);
+    tn_inv(s, batch);
+    tap_failed(s, TN_ERROR_ARGUMENT, "item [2] is singular", "inv names the first singular matrix");
+    tn_cholesky(s, batch, false);
+    tap_failed(s, TN_ERROR_ARGUMENT, "item [2] is not positive definite", "and cholesky");
+    tn_svdvals(s, tn_div(s, ones, batch));
+    tap_failed(s, TN_ERROR_ARGUMENT, "item [0] has a NaN or an infinity", "and svd");
+
+    tn_tensor *counts = tn_arange(s, 3, -3, -1, TN_I64);
+    tn_bincount(s, counts, TN_NONE, 0);
+    tap_failed(s, TN_ERROR_ARGUMENT, "there is no bin -", "bincount refuses a negative element");
+    tn_repeat_interleave(s, counts, counts, 0);
+    tap_failed(s, TN_ERROR_ARGUMENT, "cannot repeat -", "and repeat_interleave a negative count");
+
+    tn_tensor *x = tn_zeros(s, TN_F32, TN_DIMS(3));
+    tn_index_put_(s, x, &counts, 1, tn_ones(s, TN_F32, TN_DIMS()), false);
+    tn_synchronize(s);
+    tap_failed(s, TN_ERROR_INDEX, "3", "an update in place reports an index out of range");
+    tap_tensor(s, x, TN_DIMS(3), VALUES(0, 0, 0), 0, "and writes nothing");
+}
+
 int main(int argc, char **argv) {
     const bool has_option = argc > 1 && argv[1][0] == '-';
     const effort how = !has_option ? USUAL : strcmp(argv[1], "--once") == 0 ? ONCE : THOROUGH;
@@ -167,6 +209,8 @@ int main(int argc, char **argv) {
     tn_scope_set_backends(device.oracle, "reference");
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         if (strstr(cases[i].name, word) || strstr(cases[i].calls, word)) check(s, &device, i, how);
+    if (!*word) test_embedding_gradient(device.tested);
+    if (!*word) test_errors(device.tested);
     tn_scope_free(device.tested);
     tn_scope_free(s);
     return tap_done();

@@ -238,6 +238,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", default="cpu", help="or cuda, beside PyTorch alone")
+    parser.add_argument("--peer-device", help="PyTorch's, if it is not the same")
     parser.add_argument("--avx2", action="store_true", help="hides AVX-512 and VNNI from all")
     parser.add_argument("--seconds", type=float, default=220, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="of the shapes and the order")
@@ -261,7 +262,7 @@ def main() -> None:
         if arguments.write_rows:
             write_rows(selection, arguments.write_rows)
             return
-        bench = Bench(tenon, arguments.device, arguments.threads, Path(folder))
+        bench = Bench(tenon, arguments.peer_device or arguments.device, arguments.threads, Path(folder))
         if arguments.growth:
             sys.exit(not check_growth(bench, selection, arguments.seconds, arguments.worst))
         rows = selection.rows()

@@ -91,8 +91,9 @@ KERNEL(reduce, reduce_arguments) {
     state states[CHUNK];
     UNROLL for (int i = 0; i < CHUNK; i++) states[i] = empty_state(a.rule.op);
     if (a.stage == REDUCE_FROM_STATES) {
-        for (int64_t i = m.lane; i < end; i += m.size)
+        UNROLL_BY_FOUR for (int i = m.lane; i < (int)end; i += m.size) {
             states[0] = merge(a.rule.op, states[0], AS(state, BUFFER(2))[line * a.steps + i]);
+        }
     } else {
 #if KEEPS == KEEPS_EXTREME
         UNROLL for (int i = 0; i < CHUNK; i++) states[i].index = a.across ? 0 : (position)-1;

@@ -123,6 +123,7 @@ class Tenon:
         self.c.tn_scope_message.restype = c_char_p
         self.c.tn_op_definition.restype = POINTER(Definition)
         self.c.time_calls.restype = c_double
+        self.device = device
         self.scope = self.make("tn_scope_new", None)
         self.c.tn_scope_set_threads(self.scope, threads)
         self.c.tn_scope_set_device(self.scope, device.encode())
@@ -158,15 +159,19 @@ class Tenon:
                 d.tolerance,
             )
 
-    def share(self, tensor: torch.Tensor | None) -> c_void_p:
-        """A view of the same memory, so that neither side has the better pages."""
+    def share(self, tensor: torch.Tensor | None, on_host: bool = False) -> c_void_p:
+        """A view of the same memory, so that neither side has the better pages; or a copy, where
+        PyTorch is on the CPU and tenon is not."""
         if tensor is None:
             return self.make("tn_none")
         options = BlobOptions(ctypes.sizeof(BlobOptions), (c_int64 * 16)(*tensor.stride()))
         address = c_void_p(tensor.data_ptr())
         rest = (CODES[tensor.dtype], dims_of(tensor.shape), ctypes.byref(options))
         if tensor.device.type == "cpu":
-            return self.make("tn_from_blob", self.scope, address, *rest)
+            view = self.make("tn_from_blob", self.scope, address, *rest)
+            if on_host or self.device == "cpu":
+                return view
+            return self.make("tn_to", self.scope, view, 0, self.device.encode())
         return self.make("tn_from_device_buffer", self.scope, address, c_size_t(0), *rest)
 
     def fetch(self, handle: int) -> torch.Tensor:

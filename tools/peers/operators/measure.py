@@ -20,12 +20,14 @@ ROUNDS, TURN_SECONDS = 4, 0.01
 SPIN_SECONDS = 0.006  # for which an idle OpenMP thread keeps its core
 COMPARED_ELEMENTS = 200_000
 F64_ERROR = 1e-12  # nothing wider tells which side is the nearer
-BANDWIDTH_SHARE = 0.8
+BANDWIDTH_SHARE, GPU_BANDWIDTH_SHARE = 0.8, 0.85
+GPU_SAMPLE_SECONDS = 1e-3  # long enough that the wait at its end does not count
 
 # Where the two sides may differ: random draws, the order of ties, or the form of the result.
 OUTPUTS_COMPARED = {"topk": 1, "kthvalue": 1, "mode": 1, "unique": 1, "nms": 0, "adam_step": 0}
 SPECTRUM = {"eigh": 0, "svd": 1}  # the output that is compared, since vectors have either sign
 RANDOM = ("rand", "randn", "randint")
+FACTORIES = ("arange", *RANDOM)  # no input says where their results go
 BINNED = ("roi_pool",)  # rounding picks its pixels, so f64 gives another result, not a nearer one
 ACCUMULATED = ("prod", "cumprod", "cumsum")
 
@@ -58,14 +60,14 @@ class Sides:
     make_theirs: Callable[[], Callable[[], Any]]
 
 
-def least_seconds(sample: Callable[[int], float]) -> float:
+def least_seconds(sample: Callable[[int], float], seconds: float = SAMPLE_SECONDS) -> float:
     """`sample` gives the mean time of so many calls."""
     least = sample(1)
     if least > SLOW_SECONDS:
         return least
     deadline, samples = time.perf_counter() + ROW_SECONDS, 0
     while samples < (3 if least > ROW_SECONDS else 8) or time.perf_counter() < deadline:
-        least = min(least, sample(math.ceil(SAMPLE_SECONDS / least)))
+        least = min(least, sample(math.ceil(seconds / least)))
         samples += 1
     return least
 
@@ -155,14 +157,19 @@ class Bench:
     def __init__(self, tenon: Tenon, device: str, threads: int, folder: Path) -> None:
         self.tenon, self.device, self.threads = tenon, device, threads
         self.model = folder / "node.onnx"
+        self.bandwidth_share = BANDWIDTH_SHARE if device == "cpu" else GPU_BANDWIDTH_SHARE
+        self.sample_seconds = SAMPLE_SECONDS if device == "cpu" else GPU_SAMPLE_SECONDS
         torch.set_num_threads(threads)
+
+    def least(self, sample: Callable[[int], float]) -> float:
+        return least_seconds(sample, self.sample_seconds)
 
     def peer_seconds(self, call: Callable[[], Any], repeats: int) -> float:
         start = time.perf_counter()
         for _ in range(repeats):
             call()
         if self.device != "cpu":
-            torch.cuda.synchronize()
+            torch.cuda.synchronize(self.device)
         return (time.perf_counter() - start) / repeats
 
     @cached_property
@@ -171,12 +178,14 @@ class Bench:
         a, b = torch.ones(2, 1 << 26, device=self.device)
         calls = {"read": (a.sum, 1), "copy": (partial(b.copy_, a), 2)}
         return {
-            name: passes * a.nbytes / least_seconds(partial(self.peer_seconds, call))
+            name: passes * a.nbytes / self.least(partial(self.peer_seconds, call))
             for name, (call, passes) in calls.items()
         }
 
     def eager(self, row: Row, inputs: list[Any], attributes: dict[str, Any]) -> tuple[Any, Any]:
-        call = self.tenon.call_of(row.op, [self.tenon.share(t) for t in inputs], attributes)
+        hosted = [i for i, name in enumerate(row.op.inputs) if "#" in name]
+        handles = [self.tenon.share(tensor, i in hosted) for i, tensor in enumerate(inputs)]
+        call = self.tenon.call_of(row.op, handles, attributes)
         return call, partial(pytorch.call_of, row.op, inputs, attributes)
 
     def planned(self, row: Row, inputs: list[Any], attributes: dict[str, Any]) -> tuple[Any, Any]:
@@ -198,6 +207,8 @@ class Bench:
         case = row.case.replace("=T", f"={row.dtype}")
         inputs = notation.inputs_of(row.op, case, row.dtype, row.layout, self.device)
         attributes = notation.attributes_of(row.op, case)
+        if self.device != "cpu":
+            torch.cuda.synchronize(self.device)  # tenon's stream does not wait for PyTorch's
         self.tenon.reset()
         make = self.eager if row.peer == PYTORCH else self.planned
         return Sides(inputs, attributes, *make(row, inputs, attributes))
@@ -207,17 +218,19 @@ class Bench:
         sides = self.prepare(row)
         op, inputs, attributes, call = row.op, sides.inputs, sides.attributes, sides.ours
         try:
-            with torch.device(self.device) if self.device != "cpu" else torch.inference_mode():
+            with torch.inference_mode():
                 their_call = sides.make_theirs()
+                if op.name in FACTORIES and self.device != "cpu":
+                    their_call = partial(their_call, device=self.device)
                 theirs = tensors_of(their_call())
-                their_seconds = least_seconds(partial(self.peer_seconds, their_call))
+                their_seconds = self.least(partial(self.peer_seconds, their_call))
             del their_call
         except Exception as error:  # each peer has many ways to say that it lacks a dtype
             raise Refused(f"{row.peer}: {str(error).splitlines()[0]}") from error
         ours = self.tenon.results(call)
         if row.size != "small":
             time.sleep(pause)
-        row.ours = min(row.ours, least_seconds(partial(self.tenon.seconds, call)))
+        row.ours = min(row.ours, self.least(partial(self.tenon.seconds, call)))
         row.theirs = min(row.theirs, their_seconds)
         row.kernels = call.kernels.decode().strip()
 
@@ -236,4 +249,4 @@ class Bench:
         row.bytes_moved = read + written
         if row.size == "large":
             limit = self.bandwidths["read" if written * 8 < read else "copy"]
-            row.at_bandwidth = row.bytes_moved / max(row.ours, row.theirs) > BANDWIDTH_SHARE * limit
+            row.at_bandwidth = row.bytes_moved / max(row.ours, row.theirs) > self.bandwidth_share * limit
