@@ -19,6 +19,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+from benchmark import warm_memory
 from language_models import HALVES, ONNX, PUBLISHED, QUANTISED, SEEDED, gguf_path
 from language_peers import LlamaCpp
 
@@ -48,8 +49,10 @@ def time_file(options: argparse.Namespace, path: Path) -> dict[str, float]:
     for part in path.parent.glob(path.name + "*"):  # into the page cache
         subprocess.run(["cat", part], stdout=subprocess.DEVNULL, check=True)
     counts = ["--prompt", options.prompt, "--generate", options.generate, "--runs", options.runs]
+    warm_memory()
     ours = json.loads(tenon(options, "bench", path, *counts, "--json"))
     numbers = [options.prompt, options.generate, options.threads, options.runs]
+    warm_memory()
     theirs = json.loads(output_of(sys.executable, HERE / "language_peers.py", path, *numbers))
     ratios, cells = {}, []
     for key, (_, unit, more_is_better) in FIGURES.items():
