@@ -123,9 +123,7 @@ static double norm_factor(const tn_value *const inputs[NORM_INPUTS], double eps,
 
 static bool fold_batch_norm(const layer *l, int node) {
     const tn_node *norm = tn_match_node(l->matcher, node, "batch_norm");
-    if (!norm || l->rules->channel_dim != 1 || !keeps_dtype(l, norm) ||
-        !tn_node_has_only(norm, "eps"))
-        return false;
+    if (!norm || l->rules->channel_dim != 1 || !tn_node_has_only(norm, "eps")) return false;
     const tn_value *inputs[NORM_INPUTS] = {NULL};
     for (int i = NORM_MEAN; i < NORM_INPUTS; i++) {
         inputs[i] = value_at(l, tn_node_input(norm, i));
@@ -148,7 +146,7 @@ static bool fold_batch_norm(const layer *l, int node) {
 }
 
 static void take_affine(const layer *l) {
-    if (l->dtype != TN_F32 || l->channels <= 0) return;
+    if (!tn_dtype_in(l->dtype, TN_DTYPES_FLOAT) || l->dtype == TN_F64 || l->channels <= 0) return;
     for (int count = 0; count < MAX_AFFINE_NODES; count++) {
         const int node = next_node(l);
         if (!fold_arithmetic(l, node) && !fold_batch_norm(l, node)) return;

@@ -16,7 +16,7 @@ extern struct cuda_functions { CUDA_FUNCTIONS(MEMBER) } cuda;
 
 /* Set when the backend starts. */
 extern struct cuda_options {
-    bool tf32, fast_f16, fuse_relu, graphs;
+    bool tf32, cudnn, fast_f16, fuse_relu, graphs;
     bool graphs_anyway; /* even where a capture is not safe */
 } cuda_options;
 
@@ -82,7 +82,7 @@ bool cuda_open_cublas(const char *toolkit, int major);
 /* toolkit.c */
 
 /* Opens an NVRTC that suits the driver and a device, and sets the devices' targets; then, if it is
- * wanted and there, cuBLAS. With `chosen`, it looks in that folder alone. */
+ * wanted and there, cuBLAS and cuDNN. With `chosen`, it looks in that folder alone. */
 tn_status cuda_find_toolkit(tn_scope *s, const char *chosen, bool wants_cublas);
 
 /* Why a device without a target cannot be used. */

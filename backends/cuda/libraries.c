@@ -4,14 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/cudnn.h"
 
 #define DRIVER "libcuda.so.1"
 
-enum { OLDEST_DRIVER = 12 };
+enum { OLDEST_DRIVER = 12, CUDNN_MAJOR = 9 };
 
 struct cuda_functions cuda;
-cuda_library cuda_driver, cuda_nvrtc, cuda_cublas;
+struct cudnn_functions cudnn;
+cuda_library cuda_driver, cuda_nvrtc, cuda_cublas, cuda_cudnn;
 bool cuda_has_green_contexts;
 
 /* Notes the first function that is missing. */
@@ -105,5 +106,33 @@ bool cuda_open_cublas(const char *toolkit, int major) {
         cuda.cublasGetProperty(MINOR_VERSION, &cuda_cublas.version.minor))
         return false;
     note_path(&cuda_cublas, library, "cublasGetProperty");
+    return true;
+}
+
+/* cuDNN's wheel is a sibling of the folder that has CUDA 13's, which the loader's path may name. */
+static void *open_cudnn_in(const char *toolkit) {
+    void *library = open_in(toolkit, "cudnn", "cudnn", CUDNN_MAJOR);
+    const char *slash = strrchr(cuda_nvrtc.path, '/');
+    char parent[PATH_MAX];
+    if (library || (!*toolkit && !slash)) return library;
+    if (*toolkit)
+        snprintf(parent, sizeof parent, "%s/..", toolkit);
+    else
+        snprintf(parent, sizeof parent, "%.*s/../..", (int)(slash - cuda_nvrtc.path),
+                 cuda_nvrtc.path);
+    return open_in(parent, "cudnn", "cudnn", CUDNN_MAJOR);
+}
+
+/* It opens its other parts itself, when they are first needed. */
+bool cuda_open_cudnn(const char *toolkit, int major) {
+    void *library = open_cudnn_in(toolkit);
+    const char *missing = NULL;
+    if (!library) return false;
+#define FIND_IN_CUDNN(result, name, ...) find(library, #name, &cudnn.name, &missing);
+    CUDNN_FUNCTIONS(FIND_IN_CUDNN)
+    if (missing || cudnn.cudnnGetCudartVersion() / 1000 > (size_t)major) return false;
+    const int number = (int)cudnn.cudnnGetVersion();
+    cuda_cudnn.version = (version){number / 10000, number % 10000 / 100};
+    note_path(&cuda_cudnn, library, "cudnnGetVersion");
     return true;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/cudnn.h"
 
 enum { BF16_BITS = 8, TF32_BITS = 11, FIRST_WITH_TF32 = 8 };
 
@@ -44,6 +44,7 @@ const gpu_driver_table gpu_driver = {
     .launch = cuda_launch,
     .multiplies_halves = true,
     .gemm = cuda_gemm,
+    .convolutions = &cuda_convolution_library,
     .replay_record = cuda_replay_record,
 };
 
@@ -62,16 +63,19 @@ static bool is_on(tn_scope *s, const tn_startup *startup, const char *name, bool
 /* The driver's release, as nvidia-smi shows it, ends the name of the file behind libcuda.so.1. */
 static const char *describe(void) {
     static char text[1024];
-    char file[PATH_MAX], cublas[48] = "without cuBLAS";
+    char file[PATH_MAX], cublas[48] = "without cuBLAS", convolutions[48] = "without cuDNN";
     const char *name = realpath(cuda_driver.path, file) ? strstr(file, "libcuda.so.") : NULL;
     const char *release = name ? name + strlen("libcuda.so.") : "";
     if (!strchr(release, '.') || strcmp(release, "1.1") == 0) release = "";
     if (*cuda_cublas.path)
         snprintf(cublas, sizeof cublas, "cuBLAS %d.%d", cuda_cublas.version.major,
                  cuda_cublas.version.minor);
-    snprintf(text, sizeof text, "driver %.24s%sfor CUDA %d.%d, %s, NVRTC %d.%d (%s)", release,
+    if (*cuda_cudnn.path)
+        snprintf(convolutions, sizeof convolutions, "cuDNN %d.%d", cuda_cudnn.version.major,
+                 cuda_cudnn.version.minor);
+    snprintf(text, sizeof text, "driver %.24s%sfor CUDA %d.%d, %s, NVRTC %d.%d (%s), %s", release,
              *release ? " " : "", cuda_driver.version.major, cuda_driver.version.minor, cublas,
-             cuda_nvrtc.version.major, cuda_nvrtc.version.minor, cuda_nvrtc.path);
+             cuda_nvrtc.version.major, cuda_nvrtc.version.minor, cuda_nvrtc.path, convolutions);
     return text;
 }
 
@@ -99,15 +103,17 @@ static tn_status start(tn_scope *s, tn_startup *startup) {
     bool wants_cublas = is_on(s, startup, "cublas", true);
     cuda_options = (struct cuda_options){.tf32 = is_on(s, startup, "tf32", false),
                                          .fast_f16 = is_on(s, startup, "fast_f16", false),
+                                         .cudnn = is_on(s, startup, "cudnn", true),
                                          .fuse_relu = is_on(s, startup, "fuse_relu", false),
                                          .graphs = is_on(s, startup, "graphs", true),
                                          .graphs_anyway = is_on(s, startup, "graphs", false)};
     if (tn_scope_status(s) != TN_OK || cuda_open_driver(s) != TN_OK ||
         cuda_find_devices(s) != TN_OK ||
-        cuda_find_toolkit(s, option(startup, "toolkit"), wants_cublas) != TN_OK)
+        cuda_find_toolkit(s, option(startup, "toolkit"), wants_cublas) != TN_OK ||
+        cuda_start_cudnn(s) != TN_OK)
         return tn_scope_status(s);
     for (int i = 0; i < cuda_device_count; i++)
-        if (cuda_options.tf32 && *cuda_cublas.path &&
+        if (cuda_options.tf32 && (*cuda_cublas.path || *cuda_cudnn.path) &&
             cuda_devices[i].capability.major >= FIRST_WITH_TF32)
             startup->precision_bits = TF32_BITS;
     startup->description = describe();
@@ -122,7 +128,7 @@ static const tn_backend backend = {
     .devices = &cuda_device_ops,
     .priority = 60,
     .flags = TN_BACKEND_NOTES_FAULTS | TN_BACKEND_OVERLAPS,
-    .options = "cublas fast_f16 fuse_relu graphs tf32 toolkit",
+    .options = "cublas cudnn fast_f16 fuse_relu graphs tf32 toolkit",
     .kernels = gpu_kernels,
     .start = start,
     .claim = gpu_claim,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/cudnn.h"
 
 #ifndef CUDA_TOOLKIT
 #define CUDA_TOOLKIT NULL
@@ -56,6 +56,12 @@ static void find_cublas(const search *where, int first) {
             return;
 }
 
+static void find_cudnn(const search *where, int first) {
+    for (int i = 0; i < where->count; i++)
+        if (cuda_open_cudnn(where->places[(first + i) % where->count], cuda_driver.version.major))
+            return;
+}
+
 static tn_status fail_without_nvrtc(tn_scope *s, const search *where) {
     char list[1024] = "";
     for (int i = 0; i < where->count; i++)
@@ -83,6 +89,7 @@ tn_status cuda_find_toolkit(tn_scope *s, const char *chosen, bool wants_cublas) 
         for (int major = NEWEST_TOOLKIT; major >= OLDEST_TOOLKIT; major--) {
             if (!try_nvrtc(&where, where.places[i], major)) continue;
             if (wants_cublas) find_cublas(&where, i);
+            if (cuda_options.cudnn) find_cudnn(&where, i);
             return TN_OK;
         }
     return *where.problem ? tn_fail(s, TN_ERROR_DEVICE, "%s", where.problem)

@@ -1,7 +1,8 @@
 /* Claiming from a graph: layers with their epilogues, then the elementwise chains between them. */
 #include <string.h>
 
-#include "backends/gpu/layer.h"
+#include "backends/gpu/batch_norm.h"
+#include "backends/gpu/convolution.h"
 #include "backends/gpu/map.h"
 #include "backends/gpu/rewrite.h"
 #include "backends/gpu/rows.h"
@@ -12,14 +13,9 @@ static bool is_fused_dtype(tn_dtype dtype) {
 }
 
 static const char *fused_name(const char *op) {
-    if (strcmp(op, "convolution") == 0) return "fused_convolution";
     if (strcmp(op, "linear") == 0) return "fused_linear";
     if (strcmp(op, "matmul") == 0) return "fused_matmul";
     return NULL;
-}
-
-static bool accepts_activation(const tn_elementwise *f) {
-    return activation_of(f) != ACTIVATION_NONE;
 }
 
 /* The claim runs the layer's own kernel, which finds the epilogue in job->prepared. */
@@ -32,10 +28,9 @@ static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
     if (!tn_node_has_only(node, kernel.attributes) || !is_fused_dtype(sums->dtype)) return;
 
     const tn_value *weight = tn_graph_value(m->graph, node->inputs[LAYER_WEIGHT]);
-    const bool is_product = kernel.run == run_gemm;
     const tn_epilogue_rules rules = {.size = sizeof rules,
-                                     .channel_dim = is_product ? sums->shape.rank - 1 : 1,
-                                     .takes_bias = is_product && weight->shape.rank > 1,
+                                     .channel_dim = sums->shape.rank - 1,
+                                     .takes_bias = weight->shape.rank > 1,
                                      .takes_residual = true,
                                      .accepts = accepts_activation};
     tn_fusion fusion = {.size = sizeof fusion};
@@ -58,8 +53,11 @@ tn_status gpu_claim(tn_scope *s, tn_offer *offer) {
     const int last = tn_graph_node_count(m.graph) - 1;
     for (int node = last; node >= 0; node--) claim_rotation(&m, node);
     for (int node = last; node >= 0; node--) claim_norm(&m, node);
-    for (int node = last; node >= 0 && tn_scope_status(s) == TN_OK; node--)
+    for (int node = last; node >= 0 && tn_scope_status(s) == TN_OK; node--) {
         claim_layer(s, &m, node);
+        claim_convolutions(s, &m, node);
+        claim_batch_norm(&m, node);
+    }
     claim_chains(s, &m);
     return tn_scope_status(s);
 }

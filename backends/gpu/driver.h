@@ -112,6 +112,9 @@ typedef struct gpu_driver_table {
     tn_status (*gemm)(tn_scope *s, int device, void *stream, const gpu_gemm *gemm, bool *fused);
     bool multiplies_halves; /* `gemm` may take f16 and bf16, and then knows `accumulates` */
 
+    /* See convolution_library.h; NULL if the vendor has none. */
+    const struct gpu_convolution_library *convolutions;
+
     /* For a driver with replays: the buffer in which the kernels captured from `stream` record a
      * fault. It is the replay's own, and each run of that starts by setting its `bytes` to zero. */
     tn_status (*replay_record)(tn_scope *s, int device, void *stream, size_t bytes, void **record);

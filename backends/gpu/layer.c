@@ -83,7 +83,7 @@ static size_t staged_bytes(const tn_job *job, const layer *l, int input) {
 }
 
 /* Room for cuBLAS to split k sixteen ways, up to the size that NVIDIA recommends. */
-static size_t workspace_bytes(const tn_job *job, const layer *l) {
+size_t layer_workspace_bytes(const tn_job *job, const layer *l) {
     int capability = gpu_traits_of(job->device)->capability;
     int64_t wanted = max((int64_t)l->tiling.count * 16 * (int64_t)sizeof(float), 128 << 10);
     if (!capability || !tn_dtype_in(job->dtype, TN_DTYPES_FLOAT)) return 0;
@@ -96,7 +96,7 @@ tn_status layer_reshape(tn_job *job, const layer *l) {
     job->scratch_bytes = staged_bytes(job, l, LAYER_BIAS) + staged_bytes(job, l, LAYER_RESIDUAL);
     size_t sums = l->tiling.splits > 1 ? (size_t)l->tiling.splits * (size_t)l->tiling.count : 0;
     job->scratch_bytes += (size_t)max((int64_t)(sums * bytes_of(number_dtype(job->dtype))),
-                                      (int64_t)workspace_bytes(job, l));
+                                      (int64_t)layer_workspace_bytes(job, l));
     return TN_OK;
 }
 
@@ -177,7 +177,7 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     gemm.c = (gpu_matrix){l->work.buffers[0], false, gemm.n, gemm.m * gemm.n};
     gemm.bias = l->work.buffers[3];
     gemm.workspace = l->spare;
-    gemm.workspace_bytes = workspace_bytes(job, l);
+    gemm.workspace_bytes = layer_workspace_bytes(job, l);
     gemm.activation = is_relu ? GPU_RELU : GPU_IDENTITY;
 
     gemm.must_fuse = rest.has_bias && bytes_of(job->dtype) == 2;

@@ -18,6 +18,10 @@ enum {
 /* The kernels' ACTIVATION_ for a function; ACTIVATION_NONE for one that they lack. */
 int activation_of(const tn_elementwise *f);
 
+static inline bool accepts_activation(const tn_elementwise *f) {
+    return activation_of(f) != ACTIVATION_NONE;
+}
+
 /* The output is [any, channels, plane]. */
 typedef struct layer {
     int64_t channels, plane;
@@ -41,6 +45,9 @@ void layer_keep_unsplit(layer *l);
 
 /* For `reshape`: asks for scratch. It declines if the residual would broadcast the product. */
 tn_status layer_reshape(tn_job *job, const layer *l);
+
+/* What the vendor's GEMM needs at `spare`. */
+size_t layer_workspace_bytes(const tn_job *job, const layer *l);
 
 /* For `run`: makes the bias and the residual contiguous, and fills in the buffers. */
 tn_status layer_start(const tn_job *job, layer *l);

@@ -42,8 +42,6 @@ bool accepts_indices(const tn_job *job), accepts_norm(const tn_job *job);
 job_callback reshape_softmax, run_softmax, reshape_normalization, run_normalization;
 job_callback reshape_norm_gradient, run_norm_gradient;
 job_callback reshape_gemm, run_gemm;
-job_callback reshape_convolution, run_convolution, run_pooling, run_spread;
-bool accepts_narrow_groups(const tn_job *job);
 bool accepts_attention_backward(const tn_job *job);
 job_callback reshape_attention, run_attention, reshape_attention_backward, run_attention_backward;
 job_callback run_generate;
@@ -72,7 +70,7 @@ enum {
     REDUCE_NORM
 };
 
-enum { PLAIN, LOGARITHMIC, CENTRED, AVERAGED, TRANSPOSED };
+enum { PLAIN, LOGARITHMIC, CENTRED, TRANSPOSED };
 
 /* The kernel that the backend has for an operator, or NULL. */
 const tn_kernel *kernel_named(const char *op);

@@ -1,7 +1,12 @@
 /* What the GPU backends run themselves. Everything else is decomposed into these. */
 #include <string.h>
 
+#include "backends/gpu/batch_norm.h"
+#include "backends/gpu/convolution.h"
 #include "backends/gpu/map.h"
+#include "backends/gpu/recurrent.h"
+#include "backends/gpu/sampling.h"
+#include "backends/gpu/window.h"
 
 #include "backends/gpu/kernels/factor_arguments.h"
 #include "backends/gpu/kernels/move_arguments.h"
@@ -43,7 +48,6 @@ bool accepts_dtypes(const tn_job *job) {
         sizeof(tn_kernel), name, set, names, TN_KERNEL_STRIDED, &(const int){kind},                \
             .accepts = (test), __VA_ARGS__                                                         \
     }
-#define WINDOW "kernel stride dilation ceil_mode"
 
 const tn_kernel *const gpu_kernels[] = {
     MAP("add", ALL, ADD),
@@ -200,15 +204,28 @@ const tn_kernel *const gpu_kernels[] = {
 
     STRIDED("matmul", NUMBERS, "", PLAIN, .reshape = reshape_gemm, .run = run_gemm),
     STRIDED("linear", NUMBERS, "", TRANSPOSED, .reshape = reshape_gemm, .run = run_gemm),
-    KERNEL("convolution", FLOATS, "stride dilation groups", PLAIN, .reshape = reshape_convolution,
-           .run = run_convolution),
-    KERNEL("overlap_add", FLOATS, "kernel stride dilation", PLAIN, .run = run_spread),
-    &(const tn_kernel){sizeof(tn_kernel), "conv_transpose", FLOATS,
-                       "stride dilation groups output_padding", .run = run_spread,
-                       .accepts = accepts_narrow_groups},
-    KERNEL("max_pool", NUMBERS, WINDOW, PLAIN, .run = run_pooling),
-    KERNEL("max_pool_with_indices", NUMBERS, WINDOW, PLAIN, .run = run_pooling),
-    KERNEL("avg_pool", FLOATS, WINDOW " count_include_pad", AVERAGED, .run = run_pooling),
+    &convolution_kernel,
+    &conv_transpose_kernel,
+    &convolution_backward_input_kernel,
+    &convolution_backward_weight_kernel,
+    &overlap_add_kernel,
+    &max_pool_kernel,
+    &max_pool_with_indices_kernel,
+    &avg_pool_kernel,
+    &max_pool_backward_kernel,
+    &avg_pool_backward_kernel,
+    &batch_norm_training_kernel,
+    &batch_norm_backward_kernel,
+    &interpolate_kernel,
+    &interpolate_backward_kernel,
+    &grid_sample_kernel,
+    &grid_sample_backward_kernel,
+    &roi_align_kernel,
+    &roi_pool_kernel,
+    &roi_backward_kernel,
+    &recurrent_kernel,
+    &recurrent_steps_kernel,
+    &recurrent_steps_backward_kernel,
     STRIDED("scaled_dot_product_attention", FLOATS & ~TN_DTYPE_BIT(TN_F64), "scale is_causal",
             PLAIN, .reshape = reshape_attention, .run = run_attention),
     STRIDED("masked_scaled_dot_product_attention", FLOATS & ~TN_DTYPE_BIT(TN_F64),

@@ -39,8 +39,9 @@ typedef struct tn_epilogue_rules {
     size_t size;
     int32_t channel_dim; /* of the layer's output, counted from the front */
 
-    /* On f32, constant scales and shifts for each channel, batch norm among them, go into `scale`
-     * and `shift`. They are such that the backend may fold them into its weights and bias. */
+    /* Constant scales and shifts for each channel, batch norm among them, go into `scale` and
+     * `shift`, except on f64. The backend may fold them into f32 weights and biases; whether they
+     * would overflow halves is for it to check. */
     bool takes_affine;
 
     /* A vector that is added along the last dimension becomes the bias, if there is none. */

@@ -24,6 +24,18 @@ typedef struct tn_taps {
  * false if that dimension stays as it is, or if the scope failed for want of memory. */
 TN_API bool tn_interpolate_taps(const tn_job *job, int number, tn_taps *taps);
 
+/* The same as a line, for a kernel that works out its own taps: output y lies at start + y * step,
+ * where input i lies at i. The filter is stretched by 1 / zoom. The caller sets `size`. */
+typedef struct tn_placement {
+    size_t size;
+    int32_t dim;
+    int64_t in, out;
+    double start, step, zoom;
+} tn_placement;
+
+/* For the same jobs as tn_interpolate_taps. Gives false if that dimension stays as it is. */
+TN_API bool tn_interpolate_placement(const tn_job *job, int number, tn_placement *placement);
+
 TN_END_DECLS
 #endif
 

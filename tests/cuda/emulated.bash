@@ -15,7 +15,7 @@ emulate() {
     local compiler
     compiler=$(cd "$SOURCE_DIR/tests/cuda/emulator" && cat builtins.h emulator.h nvrtc.c ptx.h translate.c | cksum)
     lay_out "$1/driver" libcuda.so.1
-    lay_out "$1/toolkit/lib64" libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13
+    lay_out "$1/toolkit/lib64" libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 libcudnn.so.9
     export LD_LIBRARY_PATH=$1/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     export TENON_OPTIONS=cuda.toolkit=$1/toolkit
     export TENON_KERNEL_CACHE=$BUILD_DIR/tests/cuda/kernels/${compiler%% *}

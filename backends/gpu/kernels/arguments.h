@@ -106,50 +106,6 @@ typedef struct matmul_arguments {
     gpu_walk walk;
 } matmul_arguments;
 
-/* Sliding windows, always in three dimensions; the outer ones may have size 1. */
-typedef struct gpu_window {
-    gpu_divisor output[3], taps[3];
-    int32_t input[3], stride[3], dilation[3], begin[3], end[3];
-    int32_t input_plane, output_plane, tap_count;
-} gpu_window;
-
-/* convolution: an implicit GEMM for each group, with its filters as A and the windows of all the
- * images as B. The taps along a padded dimension d have consecutive bits of a mask, from
- * first_bits[d] on; that is 0 for a dimension without padding. */
-#define CONVOLUTION_TAP_BITS 31
-typedef struct convolution_arguments {
-    gpu_tiling tiling;
-    gpu_window window;
-    int32_t groups, channels; /* in a group */
-    uint32_t first_bits[3];
-} convolution_arguments;
-
-/* depthwise: each input channel feeds `filters` output channels. A work-item computes
- * DEPTHWISE_ITEMS rows of a column, and `bands` is how many such there are down a plane. */
-#define DEPTHWISE_ITEMS 4
-typedef struct depthwise_arguments {
-    gpu_epilogue epilogue;
-    gpu_window window;
-    gpu_divisor bands, channels, filters;
-    uint32_t count;
-} depthwise_arguments;
-
-/* pool: the output, the input, and perhaps the indices. */
-typedef struct pool_arguments {
-    uint64_t lowest;
-    gpu_window window;
-    uint32_t count;
-    int32_t dtype, averages, counts_padding, has_indices;
-} pool_arguments;
-
-/* spread: the output, the input, and perhaps weights and a bias. Of the output's `channels`, each
- * group has `filters`, which it makes from `inputs`. */
-typedef struct spread_arguments {
-    gpu_window window;
-    gpu_divisor strides[3], channels, filters;
-    uint32_t count;
-    int32_t dtype, inputs, has_weights, has_bias;
-} spread_arguments;
 
 /* generate: the output; and in a replay the key, which stands for `seed` and `position`. */
 enum { GENERATE_UNIFORM, GENERATE_NORMAL, GENERATE_INTEGERS, GENERATE_COUNTING };

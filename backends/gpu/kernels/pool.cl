@@ -1,53 +1,63 @@
-/* Average and max pooling. A work-item computes one output. */
+/* Average and max pooling. A work-item computes WIDTH channels of one pixel. It reads SPAN x SPAN
+ * taps at a time, so that they wait for memory together. */
+#include "window.cl"
 
-/* Along one dimension: the window's first coordinate inside the input, the one where it stops, and
- * how many taps count towards a mean. */
-typedef struct tap_range {
-    int first, end, counted;
-} tap_range;
-
-/* How many taps of a window lie less than `distance` past its start. */
-FUNCTION int taps_within(ARGUMENT const gpu_window *w, int d, int distance) {
-    int taps = w->dilation[d] == 1 ? distance : (distance - 1) / w->dilation[d] + 1;
-    return distance <= 0 ? 0 : min_int(taps, w->taps[d].size);
-}
-
-FUNCTION tap_range clip(ARGUMENT const pool_arguments *a, int d, int position) {
-    ARGUMENT const gpu_window *w = &a->window;
-    int start = position * w->stride[d] - w->begin[d];
-    int before = taps_within(w, d, -start), inside = taps_within(w, d, w->input[d] - start);
-    tap_range s;
-    s.first = start + before * w->dilation[d];
-    s.end = start + inside * w->dilation[d];
-    s.counted =
-        a->counts_padding ? taps_within(w, d, w->input[d] + w->end[d] - start) : inside - before;
-    return s;
-}
+#define SPAN (WIDTH > 1 ? 3 : 2)
+#define EACH_OF_SPAN UNROLL for (int i = 0; i < SPAN * SPAN; i++)
 
 KERNEL(pool, pool_arguments) {
     ARGUMENT const gpu_window *w = &a.window;
-    uint32_t at = ITEM_ID, plane = at;
-    if (at >= a.count) return;
-    tap_range x_taps = clip(&a, 2, divmod(&plane, w->output[2]));
-    tap_range y_taps = clip(&a, 1, divmod(&plane, w->output[1]));
-    tap_range z_taps = clip(&a, 0, divmod(&plane, w->output[0]));
+    if (ITEM_ID >= a.items.count) return;
+    spot p = find_spot(&a.items, ITEM_ID);
+    FIND_RANGES(p.pixel);
+    int plane = plane_offset(a.source, p), dy = w->dilation[1], dx = w->dilation[2];
 
-    number result = a.averages ? 0 : NUMBER_OF(a.lowest);
-    int best = -1;
-    for (int z = z_taps.first; z < z_taps.end; z += w->dilation[0])
-        for (int y = y_taps.first; y < y_taps.end; y += w->dilation[1])
-            for (int x = x_taps.first; x < x_taps.end; x += w->dilation[2]) {
-                int pixel = (z * w->input[1] + y) * w->input[2] + x;
-                number value = load(BUFFER(1), a.dtype, plane * w->input_plane + pixel);
-                bool wins = (best < 0) | (value > result) | is_nan(value);
-                number maximum = wins ? value : result;
-                result = a.averages ? plus(result, value) : maximum;
-                best = wins ? pixel : best;
+    /* The last NaN wins, or else the first of the largest. That takes the taps in order, so a block
+     * has several rows only if it has whole ones. */
+    int rows = (int)w->taps[2].size <= SPAN ? SPAN : 1;
+    number results[WIDTH];
+    uint32_t best[WIDTH];
+    EACH_LANE {
+        results[lane] = MODE == POOL_AVERAGE ? 0 : NUMBER_OF(a.lowest);
+        best[lane] = (uint32_t)-1;
+    }
+    for (int z = zs.first; z < zs.end; z += w->dilation[0])
+        for (int y = ys.first; y < ys.end; y += rows * dy)
+            for (int x = xs.first; x < xs.end; x += SPAN * dx) {
+                number values[SPAN * SPAN][WIDTH];
+                int pixels[SPAN * SPAN];
+                EACH_OF_SPAN {
+                    int row = y + i / SPAN * dy, column = x + i % SPAN * dx;
+                    bool inside = i / SPAN < rows && row < ys.end && column < xs.end;
+                    pixels[i] = inside ? (z * w->input[1] + row) * w->input[2] + column : -1;
+                    EACH_LANE values[i][lane] = 0;
+                    if (inside)
+                        load_lanes(BUFFER(1), a.dtype, plane + pixels[i] * a.source.pixel,
+                                   values[i]);
+                }
+                EACH_OF_SPAN EACH_LANE {
+                    number value = values[i][lane];
+                    bool is_first = MODE >= POOL_INDICES && best[lane] == (uint32_t)-1;
+                    bool wins =
+                        (pixels[i] >= 0) & (is_first | (value > results[lane]) | is_nan(value));
+                    number maximum = wins ? value : results[lane];
+                    results[lane] = MODE == POOL_AVERAGE ? plus(results[lane], value) : maximum;
+                    best[lane] = wins ? pixels[i] : best[lane];
+                }
             }
+
+    int place = offset_of(a.places, p);
+    if (MODE == POOL_WINNERS) {
+        store_words(BUFFER(2) + (int64_t)place * 4, 4 * WIDTH, best);
+        return;
+    }
 #if VARIANT != VARIANT_INTEGER
-    number counted = (number)z_taps.counted * y_taps.counted * x_taps.counted;
-    if (a.averages && counted > 0) result /= counted;
+    if (MODE == POOL_AVERAGE) {
+        EACH_LANE results[lane] /= mean_divisor(zs, ys, xs);
+    }
 #endif
-    store(BUFFER(0), a.dtype, at, result);
-    if (a.has_indices) AS(int64_t, BUFFER(2))[at] = best;
+    store_lanes(BUFFER(0), a.dtype, offset_of(a.result, p), results);
+    if (MODE == POOL_INDICES) {
+        EACH_LANE AS(int64_t, BUFFER(2))[place + lane] = (int)best[lane];
+    }
 }

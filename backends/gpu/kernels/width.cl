@@ -10,7 +10,7 @@
 #define EACH_LANE UNROLL for (int lane = 0; lane < WIDTH; lane++)
 
 FUNCTION void load_lanes(memory base, int dtype, int at, number to[WIDTH]) {
-#if WIDTH > 1
+#if WIDTH > 1 && defined(DTYPE)
     load_numbers(base, at, WIDTH, to);
 #else
     to[0] = load(base, dtype, at);
@@ -18,7 +18,7 @@ FUNCTION void load_lanes(memory base, int dtype, int at, number to[WIDTH]) {
 }
 
 FUNCTION void store_lanes(memory base, int dtype, int at, const number from[WIDTH]) {
-#if WIDTH > 1
+#if WIDTH > 1 && defined(DTYPE)
     store_numbers(base, at, WIDTH, from);
 #else
     store(base, dtype, at, from[0]);

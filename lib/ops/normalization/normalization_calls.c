@@ -64,7 +64,8 @@ static void move_towards(tn_scope *s, tn_tensor *running, tn_tensor *value, doub
 
 /* `variance` is the biased one of each channel of `x`, which has `count` values. */
 static tn_tensor *unbiased(tn_scope *s, tn_tensor *x, tn_tensor *variance, int64_t count) {
-    if (count == TN_UNKNOWN) return tn_var(s, tn_detach(s, x), all_but_channels(x), 1, false);
+    if (count == TN_UNKNOWN)
+        return tn_var(s, compose_widen(s, tn_detach(s, x)), all_but_channels(x), 1, false);
     return compose_with_number(s, "mul", tn_detach(s, variance),
                                (double)count / (double)(count - 1));
 }
@@ -86,19 +87,13 @@ tn_tensor *tn_batch_norm(tn_scope *s, tn_tensor *x, tn_tensor *running_mean, tn_
         tn_fail(s, TN_ERROR_SHAPE, "batch_norm: training needs more than one value a channel");
 
     uint64_t mark = tn_mark(s);
-    tn_tensor *wide = compose_widen(s, x), *results[3];
-    if (wide != x) {
-        weight = compose_widen(s, weight);
-        bias = compose_widen(s, bias);
-    }
-    tn_call(s, tn_op_find("batch_norm_training"), INPUTS(wide, weight, bias), &epsilon, 1, results,
-            3);
+    tn_tensor *results[3];
+    tn_call(s, tn_op_find("batch_norm_training"), INPUTS(x, weight, bias), &epsilon, 1, results, 3);
     if (tn_numel(x) != 0 && running_mean != TN_NONE)
         move_towards(s, running_mean, results[1], momentum);
     if (tn_numel(x) != 0 && running_var != TN_NONE)
-        move_towards(s, running_var, unbiased(s, wide, results[2], count), momentum);
-    tn_tensor *y = wide == x ? results[0] : tn_to(s, results[0], tn_dtype_of(x), NULL);
-    return tn_drop_since(s, mark, with_gradient_name(s, y, "NativeBatchNormBackward0"));
+        move_towards(s, running_var, unbiased(s, x, results[2], count), momentum);
+    return tn_drop_since(s, mark, with_gradient_name(s, results[0], "NativeBatchNormBackward0"));
 }
 
 /* A parameter in a dtype that goes with `x`: its own, or f32 beside 16 bits. */

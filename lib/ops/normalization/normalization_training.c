@@ -42,6 +42,27 @@ static tn_status layer_backward_decompose(tn_scope *s, const tn_job *job, tn_ten
     return tn_scope_status(s);
 }
 
+/* Beside 16-bit pictures, the parameters from `first` on and the other results are f32. */
+static tn_status channel_types(tn_job *job, int first) {
+    const bool is_half = job->dtype == TN_F16 || job->dtype == TN_BF16;
+    const tn_dtype wide = is_half ? TN_F32 : job->dtype;
+    job->outputs[1]->dtype = job->outputs[2]->dtype = wide;
+    for (int i = 1; i < job->input_count; i++) {
+        const tn_dtype dtype = job->inputs[i]->dtype, wanted = i < first ? job->dtype : wide;
+        if (!tn_operand_present(job->inputs[i]) || dtype == wanted) continue;
+        if (i < first || !is_half || tn_dtype_bits(dtype) != 16 ||
+            !tn_dtype_in(dtype, TN_DTYPES_FLOAT))
+            return tn_fail(job->scope, TN_ERROR_DTYPE, "the input is %s, but operand %d is %s",
+                           tn_dtype_name(job->dtype), i, tn_dtype_name(dtype));
+        tn_job_cast(job, i, wanted);
+    }
+    return TN_OK;
+}
+
+static tn_status batch_types(tn_job *job) { return channel_types(job, 1); }
+
+static tn_status batch_backward_types(tn_job *job) { return channel_types(job, WEIGHT); }
+
 /* The inputs from `first` on are parameters [C]. */
 static tn_status channel_shapes(tn_job *job, int first) {
     if (rule_expect_rank(job, 0, 2, TN_MAX_RANK, "an input [N, C, ...]"))
@@ -62,27 +83,29 @@ static tn_status batch_backward_shapes(tn_job *job) {
 static tn_status batch_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                  tn_tensor **outputs) {
     const tn_dims others = all_but_channels(inputs[0]);
-    outputs[1] = tn_mean(s, inputs[0], others, false);
-    outputs[2] = tn_var(s, inputs[0], others, 0, false);
-    outputs[0] =
-        tn_apply(s, "batch_norm", INPUTS(inputs[0], outputs[1], outputs[2], inputs[1], inputs[2]),
+    tn_tensor *x = compose_widen(s, inputs[0]);
+    outputs[1] = tn_mean(s, x, others, false);
+    outputs[2] = tn_var(s, x, others, 0, false);
+    tn_tensor *y =
+        tn_apply(s, "batch_norm", INPUTS(x, outputs[1], outputs[2], inputs[1], inputs[2]),
                  job->attrs, job->attr_count);
-    return tn_scope_status(s);
+    return compose_finish(s, job, y, outputs);
 }
 
 static tn_status batch_backward_decompose(tn_scope *s, const tn_job *job, tn_tensor *const *inputs,
                                           tn_tensor **outputs) {
-    tn_tensor *g = inputs[GRADIENT], *inverse = inverse_deviation(s, job, inputs[VARIANCE]);
+    tn_tensor *g = compose_widen(s, inputs[GRADIENT]),
+              *inverse = inverse_deviation(s, job, inputs[VARIANCE]);
     const int rank = tn_ndim(g);
     const tn_dims others = all_but_channels(g);
     tn_tensor *n = tn_mul(s, tn_sub(s, inputs[INPUT], compose_per_channel(s, inputs[MEAN], rank)),
                           compose_per_channel(s, inverse, rank));
     tn_tensor *gain = compose_affine(s, inverse, inputs[WEIGHT], TN_NONE);
-    outputs[0] =
+    tn_tensor *of_input =
         tn_mul(s, input_gradient(s, g, n, others, true), compose_per_channel(s, gain, rank));
     outputs[1] = tn_sum(s, tn_mul(s, g, n), others, false);
     outputs[2] = tn_sum(s, g, others, false);
-    return tn_scope_status(s);
+    return compose_finish(s, job, of_input, outputs);
 }
 
 static tn_status group_backward_shapes(tn_job *job) {
@@ -113,7 +136,8 @@ static tn_status batch_gradient(tn_scope *s, const tn_job *job, const tn_derivat
     const int rank = tn_ndim(x);
     for (int i = 1; i <= 2; i++) {
         if (given[i] == TN_NONE) continue;
-        tn_tensor *count = tn_sum(s, filled_like(s, x, 1), all_but_channels(x), false);
+        tn_tensor *count =
+            tn_sum(s, compose_widen(s, filled_like(s, x, 1)), all_but_channels(x), false);
         tn_tensor *term = compose_per_channel(s, tn_div(s, given[i], count), rank);
         if (i == 2)
             term =
@@ -124,7 +148,7 @@ static tn_status batch_gradient(tn_scope *s, const tn_job *job, const tn_derivat
 }
 
 #define OF_TRAINING                                                                                \
-    .output_count = 3, .dtypes = TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64), .tolerance = 64,     \
+    .output_count = 3, .tolerance = 64,                                                            \
     .tolerance_reason = "sums in any order, and an approximate root"
 
 const tn_op_def *const normalization_training_ops[] = {
@@ -132,6 +156,7 @@ const tn_op_def *const normalization_training_ops[] = {
              .summary = "The gradients of layer_norm's input, weight and bias, from that of its "
                         "result. With centred = 0 it serves rms_norm.",
              .inputs = "gradient input weight?", OF_TRAINING,
+             .dtypes = TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64),
              ATTRIBUTES(INT_ATTR("dims", 1), FLOAT_ATTR("eps", 1e-5), INT_ATTR("centred", 1)),
              .flags = TN_OP_PREFER_DECOMPOSITION, .shapes = layer_backward_shapes,
              .decompose = layer_backward_decompose, .any_size_inputs = 1 << GRADIENT | 1 << INPUT,
@@ -148,11 +173,13 @@ const tn_op_def *const normalization_training_ops[] = {
              .cases = "[2,6,N] [2,6,N]:-2..2 [6]:-2..2 groups=2 eps=0.1;"
                       "[2,N,4,5] [2,N,4,5]:10..12 - groups=0; [0,4,3] [0,4,3]"),
     OPERATOR(.name = "batch_norm_training",
-             .summary = "batch_norm with the mean and the biased variance of the input itself, "
-                        "which it also gives.",
+             .summary =
+                 "batch_norm with the mean and the biased variance of the input itself, "
+                 "which it also gives. Beside a 16-bit input, those and the parameters are f32.",
              .inputs = "input weight? bias?", OF_TRAINING, ATTRIBUTES(FLOAT_ATTR("eps", 1e-5)),
              .flags = TN_OP_PREFER_DECOMPOSITION | TN_OP_OMITS_ZERO_GRADIENTS,
-             .shapes = batch_shapes, .decompose = batch_decompose, .any_size_inputs = 1,
+             .dtypes = TN_DTYPES_FLOAT, .types = batch_types, .shapes = batch_shapes,
+             .decompose = batch_decompose, .any_size_inputs = 1,
              .cases =
                  "[4,3,2,N] [3]:0.5..2 [3]:-1..1; [9,N]:-2..2 - [N]:1..2 eps=0.1; [N,4,5]:10..12",
              .gradient = batch_gradient, .saves = "input weight result1 result2",
@@ -162,6 +189,7 @@ const tn_op_def *const normalization_training_ops[] = {
                         "of its first result and from the other two.",
              .inputs = "gradient input weight? mean var", OF_TRAINING,
              ATTRIBUTES(FLOAT_ATTR("eps", 1e-5)), .flags = TN_OP_PREFER_DECOMPOSITION,
+             .dtypes = TN_DTYPES_FLOAT, .types = batch_backward_types,
              .shapes = batch_backward_shapes, .decompose = batch_backward_decompose,
              .any_size_inputs = 1 << GRADIENT | 1 << INPUT,
              .cases = "[4,3,2,N] [4,3,2,N]:-2..2 [3]:0.5..2 [3]:-1..1 [3]:0.5..2;"

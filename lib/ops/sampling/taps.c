@@ -134,8 +134,12 @@ static tn_taps window_taps(tn_scope *s, const axis *a) {
     return t;
 }
 
+static double squeeze_of(const tn_job *job, const axis *a) {
+    return tn_job_int(job, "antialias") ? fmin(a->grown / a->base, 1) : 1;
+}
+
 static tn_taps filter_taps(tn_scope *s, const tn_job *job, const axis *a) {
-    double squeeze = tn_job_int(job, "antialias") ? fmin(a->grown / a->base, 1) : 1;
+    double squeeze = squeeze_of(job, a);
     double radius = (a->mode == CUBIC ? 2 : 1) / squeeze, cubic_a = tn_job_float(job, "cubic_a");
     bool inside_only = tn_job_int(job, "exclude_outside") != 0;
     tn_taps t = new_taps(s, a, (int64_t)ceil(2 * radius));
@@ -178,10 +182,24 @@ static void drop_outside(const tn_taps *t, const axis *a) {
     }
 }
 
+static bool stays(const axis *a) {
+    return a->in == a->out && a->grown == a->base && a->low == 0 && a->high == 1;
+}
+
+bool tn_interpolate_placement(const tn_job *job, int number, tn_placement *placement) {
+    const axis a = axis_of(job, number);
+    const double start = source_of(&a, 0);
+    const double step =
+        a.coordinates >= PYTORCH_NEAREST ? a.base / a.grown : source_of(&a, 1) - start;
+    *placement =
+        (tn_placement){placement->size, a.dim, a.in, a.out, start, step, squeeze_of(job, &a)};
+    return !stays(&a);
+}
+
 bool tn_interpolate_taps(const tn_job *job, int number, tn_taps *taps) {
     tn_scope *s = job->scope;
     const axis a = axis_of(job, number);
-    if (a.in == a.out && a.grown == a.base && a.low == 0 && a.high == 1) return false;
+    if (stays(&a)) return false;
     *taps = a.mode == NEAREST ? nearest_taps(s, job, &a)
             : a.mode >= AREA  ? window_taps(s, &a)
                               : filter_taps(s, job, &a);

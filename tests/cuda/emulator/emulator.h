@@ -1,5 +1,5 @@
-/* A test double of the CUDA driver, NVRTC and cuBLAS: one library that answers to all their names,
- * and runs kernels on the CPU. docs/cuda.md lists its rules and settings.
+/* A test double of the CUDA driver, NVRTC, cuBLAS and cuDNN: one library that answers to all their
+ * names, and runs kernels on the CPU. docs/cuda.md lists its rules and settings.
  *
  * Where NVIDIA's documentation allows several behaviours, it takes the least forgiving. Breaking a
  * rule aborts the process, so that no caller can swallow the error. */
@@ -29,7 +29,7 @@ void emulator_watch_races(bool watches);
 
 typedef struct emulator_counts {
     long launches, graphs, graph_launches, products, fused_products, pinned_copies, pageable_copies,
-        peer_copies, device_bytes, contexts_current;
+        peer_copies, convolution_plans, device_bytes, contexts_current;
     /* Of work that has been done, so wait first. Each replay of a graph counts its nodes anew, and
      * a library's call is one kernel of no groups. */
     long kernels, groups, bytes_moved;
@@ -173,6 +173,13 @@ typedef struct gemm {
     const void *alpha, *beta, *bias, *workspace;
     bool has_relu;
 } gemm;
+
+size_t element_bytes(cudaDataType type);
+double load_element(const void *base, cudaDataType type, int64_t at);
+void store_element(void *base, cudaDataType type, int64_t at, double x);
+
+/* To so many significant bits, none of them below 2^`lowest`. */
+double rounded_to(double x, int bits, int lowest);
 
 cublasStatus_t check_handle(const void *handle, const char *kind);
 cublasStatus_t check_gemm(CUcontext context, const gemm *g);

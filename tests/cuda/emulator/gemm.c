@@ -14,18 +14,17 @@ typedef struct queued_gemm {
     double alpha, beta;
 } queued_gemm;
 
-static size_t bytes_of(cudaDataType type) {
+size_t element_bytes(cudaDataType type) {
     return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
 }
 
-/* To so many significant bits, none of them below 2^`lowest`. */
-static double rounded(double x, int bits, int lowest) {
+double rounded_to(double x, int bits, int lowest) {
     if (x == 0 || !isfinite(x)) return x;
     int last = ilogb(x) - bits + 1 > lowest ? ilogb(x) - bits + 1 : lowest;
     return ldexp(rint(ldexp(x, -last)), last);
 }
 
-static double load(const void *base, cudaDataType type, int64_t at) {
+double load_element(const void *base, cudaDataType type, int64_t at) {
     if (type == CUDA_R_32F) return ((const float *)base)[at];
     if (type == CUDA_R_64F) return ((const double *)base)[at];
     int bits = ((const uint16_t *)base)[at], exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -41,16 +40,16 @@ static double load(const void *base, cudaDataType type, int64_t at) {
 static uint16_t half_bits(cudaDataType type, double x) {
     uint32_t single;
     if (isnan(x)) return 0x7fff;
-    memcpy(&single, &(float){(float)rounded(x, 8, -133)}, sizeof single);
+    memcpy(&single, &(float){(float)rounded_to(x, 8, -133)}, sizeof single);
     if (type == CUDA_R_16BF) return (uint16_t)(single >> 16);
-    double size = rounded(fabs(x), 11, -24);
+    double size = rounded_to(fabs(x), 11, -24);
     int bits = size > 65504     ? 0x7c00
                : size < 0x1p-14 ? (int)ldexp(size, 24)
                                 : (ilogb(size) + 14) * 1024 + (int)ldexp(size, 10 - ilogb(size));
     return (uint16_t)(bits | (signbit(x) ? 0x8000 : 0));
 }
 
-static void store(void *base, cudaDataType type, int64_t at, double x) {
+void store_element(void *base, cudaDataType type, int64_t at, double x) {
     if (type == CUDA_R_32F)
         ((float *)base)[at] = (float)x;
     else if (type == CUDA_R_64F)
@@ -64,18 +63,20 @@ static void *reach_matrix(CUcontext context, const gemm *g, const struct operand
                           int64_t columns) {
     int64_t last = (g->batch - 1) * x->stride + (x->form ? (rows - 1) * x->leading + columns - 1
                                                          : (columns - 1) * x->leading + rows - 1);
-    return reach(context, (uintptr_t)x->address, (size_t)(last + 1) * bytes_of(x->type));
+    return reach(context, (uintptr_t)x->address, (size_t)(last + 1) * element_bytes(x->type));
 }
 
 /* Copies `count` lines along the depth into the type that is computed in, padded with zeros. */
 static void *pack(const gemm *g, bool is_tf32, const void *base, int64_t origin, int64_t count,
                   int64_t line_stride, int64_t depth_stride, int64_t padded) {
     cudaDataType wide = g->a.type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F;
-    void *packed = take((size_t)(count * padded) * bytes_of(wide));
+    void *packed = take((size_t)(count * padded) * element_bytes(wide));
     for (int64_t line = 0; line < count; line++)
         for (int64_t l = 0; l < g->k; l++) {
-            double x = load(base, g->a.type, origin + line * line_stride + l * depth_stride);
-            store(packed, wide, line * padded + l, is_tf32 ? rounded(x, TF32_BITS, -136) : x);
+            double x =
+                load_element(base, g->a.type, origin + line * line_stride + l * depth_stride);
+            store_element(packed, wide, line * padded + l,
+                          is_tf32 ? rounded_to(x, TF32_BITS, -136) : x);
         }
     return packed;
 }
@@ -100,7 +101,7 @@ static CUresult run_gemm(CUcontext context, work *self) {
     const void *b = reach_matrix(context, g, &g->b, g->k, g->n);
     const void *c = reach_matrix(context, g, &g->c, g->m, g->n);
     void *d = reach_matrix(context, g, &g->d, g->m, g->n);
-    const void *bias = reach(context, (uintptr_t)g->bias, (size_t)g->m * bytes_of(type));
+    const void *bias = reach(context, (uintptr_t)g->bias, (size_t)g->m * element_bytes(type));
     REQUIRE(a && b && c && d && (bias || !g->bias) &&
                 (!g->workspace || reach(context, (uintptr_t)g->workspace, 0)),
             CUDA_ERROR_ILLEGAL_ADDRESS, "a product goes outside live memory of its context");
@@ -125,10 +126,10 @@ static CUresult run_gemm(CUcontext context, work *self) {
                                                           (float *)columns + j * depth, depth);
                 x *= q->alpha;
                 if (q->beta != 0)
-                    x += q->beta * load(c, type, item * g->c.stride + i + j * g->c.leading);
-                if (bias) x += load(bias, type, i);
-                store(d, type, item * g->d.stride + i + j * g->d.leading,
-                      g->has_relu ? fmax(x, 0) : x);
+                    x += q->beta * load_element(c, type, item * g->c.stride + i + j * g->c.leading);
+                if (bias) x += load_element(bias, type, i);
+                store_element(d, type, item * g->d.stride + i + j * g->d.leading,
+                              g->has_relu ? fmax(x, 0) : x);
             }
         free(rows);
         free(columns);
@@ -143,7 +144,7 @@ static cublasStatus_t check_operand(const gemm *g, const struct operand *x, char
     REQUIRE(x->leading >= (x->form ? columns : rows), CUBLAS_STATUS_INVALID_VALUE,
             "the leading dimension of %c is less than its stored rows", name);
     REQUIRE(x->type == g->a.type, CUBLAS_STATUS_NOT_SUPPORTED, "mixed types are not emulated");
-    REQUIRE((uintptr_t)x->address % bytes_of(x->type) == 0, CUBLAS_STATUS_INVALID_VALUE,
+    REQUIRE((uintptr_t)x->address % element_bytes(x->type) == 0, CUBLAS_STATUS_INVALID_VALUE,
             "%c is misaligned", name);
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -175,7 +176,8 @@ cublasStatus_t queue_gemm(CUcontext context, CUstream stream, const gemm *g) {
     TRY(check_gemm(context, g));
     cudaDataType scale = g->compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
     queued_gemm *q = take(sizeof *q);
-    *q = (queued_gemm){{.run = run_gemm}, *g, load(g->alpha, scale, 0), load(g->beta, scale, 0)};
+    *q = (queued_gemm){
+        {.run = run_gemm}, *g, load_element(g->alpha, scale, 0), load_element(g->beta, scale, 0)};
     counts.products++;
     counts.fused_products += g->bias || g->has_relu;
     return enqueue(stream, &q->work) ? CUBLAS_STATUS_EXECUTION_FAILED : CUBLAS_STATUS_SUCCESS;
