@@ -45,6 +45,7 @@
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
     X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
     X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1) \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
@@ -157,6 +158,7 @@
     X(CUresult, cuFuncSetAttribute, CUfunction, CUfunction_attribute, int) \
     X(CUresult, cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, unsigned, CUstream, void **, void **) \
+    X(CUresult, cuLaunchKernelEx, const CUlaunchConfig *, CUfunction, void **, void **) \
     X(CUresult, cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \
     X(CUresult, cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
     X(CUresult, cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
@@ -259,6 +261,21 @@ struct cuda_heuristic {
     int reserved[4];
 };
 
+struct cuda_launch_attribute {
+    int id;
+    union {
+        uint64_t all[8];
+        int programmaticStreamSerializationAllowed;
+    } value;
+};
+
+struct cuda_launch_config {
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    struct CUstream_object *hStream;
+    struct cuda_launch_attribute *attrs;
+    unsigned numAttrs;
+};
+
 #ifndef CUDA_TOOLKIT_HEADERS
 #define CONSTANT(name, value) name = (value), /* NOLINT: it declares `name` */
 #define ENUMERATION(name) typedef int(name);
@@ -272,6 +289,8 @@ CUDA_HANDLES(HANDLE)
 
 typedef unsigned long long CUdeviceptr;
 typedef struct cuda_resource CUdevResource;
+typedef struct cuda_launch_attribute CUlaunchAttribute;
+typedef struct cuda_launch_config CUlaunchConfig;
 typedef struct cuda_algorithm cublasLtMatmulAlgo_t;
 typedef struct cuda_heuristic cublasLtMatmulHeuristicResult_t;
 #endif

@@ -43,7 +43,8 @@ typedef struct cuda_device {
 
     /* A green context takes one thread at a time, and so one capture. */
     atomic_bool is_capturing;
-    CUgreenCtx green; /* from the first capture; under `is_capturing` */
+    atomic_bool refuses_early_starts; /* a capture that had some has failed */
+    CUgreenCtx green;                 /* from the first capture; under `is_capturing` */
 
     tn_mutex streams_lock;
     struct cuda_stream *streams;
@@ -146,7 +147,9 @@ typedef struct cuda_stream {
     stream_kind kind;
     CUevent last_work; /* of a borrowed one: follows all that we have queued on it */
     staging uploads, downloads;
-    CUdeviceptr faults; /* while it is captured: the record of its kernels' faults */
+    CUdeviceptr faults;   /* while it is captured: the record of its kernels' faults */
+    bool has_early_start; /* and whether one may overlap the one before, */
+    bool lets_next_start; /* and whether the last work was a kernel that allows that */
 } cuda_stream;
 
 /* The device's context must be current for these, and a stream idle when it is closed. */

@@ -1,6 +1,8 @@
 /* Loading programs and queueing their kernels. */
 #include "backends/cuda/cuda.h"
 
+enum { FIRST_WITH_EARLY_STARTS = 90 };
+
 static CUresult load(int device, const void *code, void **program) {
     CUmodule module = NULL;
     CUresult result = cuda_enter(device);
@@ -58,6 +60,22 @@ tn_status cuda_find_kernel(tn_scope *s, int device, void *program,
     return cuda_check(s, device, "finding a kernel", code);
 }
 
+static CUresult launch_early(const gpu_launch *launch, CUstream stream, void **parameters) {
+    CUlaunchAttribute attribute = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {(unsigned)launch->groups,
+                                   1,
+                                   1,
+                                   (unsigned)launch->group_size,
+                                   1,
+                                   1,
+                                   (unsigned)launch->local_bytes,
+                                   stream,
+                                   &attribute,
+                                   1};
+    return cuda.cuLaunchKernelEx(&config, launch->kernel, parameters, NULL);
+}
+
 /* The driver copies the parameters, whose sizes it knows from the kernel. */
 tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *launch) {
     void *parameters[3 * GPU_BUFFERS + 2];
@@ -70,9 +88,21 @@ tn_status cuda_launch(tn_scope *s, int device, void *stream, const gpu_launch *l
     }
     cuda_stream *state = cuda_start_work(s, device, stream);
     if (!state) return tn_scope_status(s);
-    return cuda_finish_work(s, device, state, "queueing a kernel",
-                            cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
-                                                (unsigned)launch->group_size, 1, 1,
-                                                (unsigned)launch->local_bytes, stream, parameters,
-                                                NULL));
+
+    /* Only in a graph, whose constants are written before it is launched, and only between two
+     * kernels that are made for it. */
+    const cuda_device *d = &cuda_devices[device];
+    const bool may_overlap = launch->starts_early && state->kind == STREAM_CAPTURE &&
+                             d->target.number >= FIRST_WITH_EARLY_STARTS &&
+                             !d->refuses_early_starts;
+    const bool is_early = may_overlap && state->lets_next_start;
+    if (is_early) state->has_early_start = true;
+    const CUresult code =
+        is_early ? launch_early(launch, stream, parameters)
+                 : cuda.cuLaunchKernel(launch->kernel, (unsigned)launch->groups, 1, 1,
+                                       (unsigned)launch->group_size, 1, 1,
+                                       (unsigned)launch->local_bytes, stream, parameters, NULL);
+    const tn_status status = cuda_finish_work(s, device, state, "queueing a kernel", code);
+    if (may_overlap) state->lets_next_start = true;
+    return status;
 }

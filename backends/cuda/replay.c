@@ -68,6 +68,7 @@ tn_status cuda_replay_record(tn_scope *s, int device, void *stream, size_t bytes
     ENTER(s, device);
     if (!state->faults) {
         CUdeviceptr fresh = 0;
+        state->lets_next_start = false;
         code = cuda.cuMemAlloc_v2(&fresh, bytes);
         if (!code) code = cuda.cuMemsetD8Async(state->faults = fresh, 0, bytes, stream);
     }
@@ -89,6 +90,9 @@ tn_status cuda_replay_end(tn_scope *s, int device, void *stream, void **replay) 
     } else {
         tn_free(g);
     }
+    if ((code || tn_scope_status(s) == TN_ERROR_DEVICE) && code != CUDA_ERROR_OUT_OF_MEMORY &&
+        cuda_find_stream(device, stream)->has_early_start)
+        cuda_devices[device].refuses_early_starts = true;
     if (captured) cuda.cuGraphDestroy(captured);
     cuda_close_stream(device, stream);
     cuda.cuStreamDestroy_v2(stream);

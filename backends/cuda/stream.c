@@ -83,6 +83,7 @@ cuda_stream *cuda_start_work(tn_scope *s, int device, CUstream stream) {
  */
 tn_status cuda_finish_work(tn_scope *s, int device, cuda_stream *state, const char *action,
                            CUresult code) {
+    if (state->kind == STREAM_CAPTURE) state->lets_next_start = false;
     CUresult marked =
         state->last_work ? cuda.cuEventRecord(state->last_work, state->handle) : CUDA_SUCCESS;
     return cuda_finish(s, device, action, code ? code : marked);

@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "backends/gpu/batch_norm.h"
+#include "backends/gpu/block_matrix.h"
 #include "backends/gpu/convolution.h"
 #include "backends/gpu/map.h"
+#include "backends/gpu/paged.h"
 #include "backends/gpu/rewrite.h"
 #include "backends/gpu/rows.h"
 
@@ -51,6 +53,10 @@ static void claim_layer(tn_scope *s, const tn_matcher *m, int index) {
 tn_status gpu_claim(tn_scope *s, tn_offer *offer) {
     const tn_matcher m = tn_matcher_of(offer);
     const int last = tn_graph_node_count(m.graph) - 1;
+    for (int node = 0; node <= last && tn_scope_status(s) == TN_OK; node++) {
+        claim_blocks(s, &m, node);
+        claim_paged_attention(&m, node);
+    }
     for (int node = last; node >= 0; node--) claim_rotation(&m, node);
     for (int node = last; node >= 0; node--) claim_norm(&m, node);
     for (int node = last; node >= 0 && tn_scope_status(s) == TN_OK; node--) {

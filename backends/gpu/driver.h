@@ -36,7 +36,8 @@ typedef struct gpu_launch {
     void *kernel;
     int64_t groups; /* from 1 to INT32_MAX */
     int group_size;
-    int local_bytes; /* of dynamic local memory, which only CUDA's programs have */
+    int local_bytes;   /* of dynamic local memory, which only CUDA's programs have */
+    bool starts_early; /* it may overlap the kernel before it, as early.cl describes */
     void *buffers[GPU_BUFFERS];
     gpu_offsets offsets;
     const void *arguments;

@@ -37,9 +37,10 @@ typedef struct gpu_work {
     int variant;
     int64_t groups; /* nothing is launched for 0 */
     gpu_memory buffers[GPU_BUFFERS];
-    bool may_fault;  /* the last buffer becomes the record for its fault */
-    int group_size;  /* 0 stands for GROUP_SIZE, which is also the most on OpenCL */
-    int local_bytes; /* for DYNAMIC_LOCAL */
+    bool may_fault;    /* the last buffer becomes the record for its fault */
+    bool starts_early; /* it follows the rules of early.cl */
+    int group_size;    /* 0 stands for GROUP_SIZE, which is also the most on OpenCL */
+    int local_bytes;   /* for DYNAMIC_LOCAL */
     gpu_define defines[GPU_DEFINES];
     const void *key; /* what a generated program is written from; it is compared as bytes */
     size_t key_bytes;

@@ -25,6 +25,7 @@ tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments
     gpu_launch launch = {.groups = work->groups,
                          .group_size = group_size_of(work),
                          .local_bytes = work->local_bytes,
+                         .starts_early = work->starts_early,
                          .arguments = arguments,
                          .argument_bytes = bytes,
                          .more_buffers = work->more_buffers,

@@ -128,7 +128,8 @@ static void define_dtypes(gpu_text *text) {
     DEFINE(TN_U8), DEFINE(TN_U16), DEFINE(TN_U32), DEFINE(TN_U64);
     DEFINE(TN_F16), DEFINE(TN_BF16), DEFINE(TN_F32), DEFINE(TN_F64);
     DEFINE(TN_F8_E4M3FN), DEFINE(TN_F8_E4M3FNUZ), DEFINE(TN_F8_E5M2), DEFINE(TN_F8_E5M2FNUZ);
-    DEFINE(TN_F8_E8M0), DEFINE(TN_F4_E2M1), DEFINE(TN_I4), DEFINE(TN_U4), DEFINE(TN_I2);
+    DEFINE(TN_F8_E8M0), DEFINE(TN_F4_E2M1), DEFINE(TN_I4), DEFINE(TN_U4), DEFINE(TN_I2),
+        DEFINE(TN_U2);
 }
 
 static const char *const variant_names[VARIANT_COUNT] = {
@@ -209,6 +210,7 @@ static bool read_defines(const char *samples, int index, char names[GPU_DEFINES]
 /* A generated program's samples are its keys, each with the first set of defines. */
 static bool read_sample(const gpu_program_entry *entry, int index,
                         char names[GPU_DEFINES][NAME_BYTES], gpu_work *work) {
+    work->more_buffer_count = entry->more_buffer_count;
     if (entry->sample_key && !(work->key = entry->sample_key(index))) return false;
     return read_defines(entry->samples, entry->sample_key ? 0 : index, names, work);
 }

@@ -32,6 +32,7 @@ typedef struct gpu_program_entry {
     /* Sets of defines for checks that have no device, each for all variants or for the one that it
      * names: "A=1 B=2, F16: A=2 B=2". */
     const char *samples;
+    int more_buffer_count; /* for those checks */
     gpu_generator *generate;
     gpu_key_sampler *sample_key;
 } gpu_program_entry;

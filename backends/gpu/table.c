@@ -2,8 +2,10 @@
 #include <string.h>
 
 #include "backends/gpu/batch_norm.h"
+#include "backends/gpu/block_matrix.h"
 #include "backends/gpu/convolution.h"
 #include "backends/gpu/map.h"
+#include "backends/gpu/paged.h"
 #include "backends/gpu/recurrent.h"
 #include "backends/gpu/sampling.h"
 #include "backends/gpu/window.h"
@@ -235,6 +237,21 @@ const tn_kernel *const gpu_kernels[] = {
                        "scale is_causal", TN_KERNEL_STRIDED, .run = run_attention_backward,
                        .accepts = accepts_attention_backward,
                        .reshape = reshape_attention_backward},
+
+    STRIDED("rotary_embedding", FLOATS, "interleaved", PLAIN, .reshape = reshape_rotary,
+            .run = run_rotary),
+    &(const tn_kernel){sizeof(tn_kernel), "write_pages", FLOATS, "transposed",
+                       .run = run_write_pages, .accepts = accepts_pages,
+                       .reshape = reshape_write_pages},
+    &(const tn_kernel){sizeof(tn_kernel), "paged_attention", FLOATS, "scale window",
+                       .run = run_paged_attention, .accepts = accepts_pages,
+                       .reshape = reshape_paged_attention},
+    &(const tn_kernel){sizeof(tn_kernel), "quantized_linear", FLOATS & ~TN_DTYPE_BIT(TN_F64),
+                       "format block_size round_to", .run = run_block_linear,
+                       .accepts = accepts_blocks, .reshape = reshape_block_linear},
+    &(const tn_kernel){sizeof(tn_kernel), "quantized_embedding", FLOATS, "format block_size",
+                       .run = run_block_lookup, .accepts = accepts_blocks,
+                       .reshape = reshape_block_lookup},
 
     KERNEL("arange", TN_DTYPE_BIT(TN_I64), "", GENERATE_COUNTING, .run = run_generate),
     RANDOM("rand", FLOATS, "dtype", GENERATE_UNIFORM),

@@ -20,6 +20,7 @@ libtenon_text_la_SOURCES += lib/text/generate/generator.h
 libtenon_text_la_SOURCES += lib/text/generate/paged.c
 libtenon_text_la_SOURCES += lib/text/generate/past.c
 libtenon_text_la_SOURCES += lib/text/generate/sample.c
+libtenon_text_la_SOURCES += lib/text/generate/sample_device.c
 libtenon_text_la_SOURCES += lib/text/jinja/collections.c
 libtenon_text_la_SOURCES += lib/text/jinja/jinja.h
 libtenon_text_la_SOURCES += lib/text/jinja/lexer.c

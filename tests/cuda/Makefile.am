@@ -3,6 +3,9 @@ if HAVE_CUDA
 check_LTLIBRARIES += tests/cuda/libemulator.la tests/cuda/emulator.la
 check_PROGRAMS += tests/cuda/devices tests/cuda/replay tests/cuda/rules
 check_PROGRAMS += tests/cuda/overlap
+if BUILD_TEXT
+check_PROGRAMS += tests/cuda/decode
+endif
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 check_PROGRAMS += tests/cuda/traffic
 check_PROGRAMS += tests/cuda/warps
@@ -10,6 +13,7 @@ endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_decode_LDADD = libtenon-text.la $(LDADD) $(DL_LIBS)
 tests_cuda_overlap_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_traffic_LDADD = conformance/libkit.la $(LDADD) $(DL_LIBS)
@@ -22,10 +26,12 @@ cuda_scripts += tests/cuda/chains.sh
 cuda_scripts += tests/cuda/attention.sh
 cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/convolutions.sh
+cuda_scripts += tests/cuda/decode.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
 cuda_scripts += tests/cuda/lines.sh
+cuda_scripts += tests/cuda/language.sh
 cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/overlap.sh

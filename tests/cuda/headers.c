@@ -37,6 +37,17 @@ FIELD(algo);
 FIELD(workspaceSize);
 FIELD(state);
 
+SAME(CUlaunchAttribute, struct cuda_launch_attribute);
+SAME(CUlaunchConfig, struct cuda_launch_config);
+#define SAME_PLACE(theirs, ours, name)                                                             \
+    _Static_assert(offsetof(theirs, name) == offsetof(struct ours, name), #name)
+SAME_PLACE(CUlaunchAttribute, cuda_launch_attribute, value.programmaticStreamSerializationAllowed);
+SAME_PLACE(CUlaunchConfig, cuda_launch_config, blockDimX);
+SAME_PLACE(CUlaunchConfig, cuda_launch_config, sharedMemBytes);
+SAME_PLACE(CUlaunchConfig, cuda_launch_config, hStream);
+SAME_PLACE(CUlaunchConfig, cuda_launch_config, attrs);
+SAME_PLACE(CUlaunchConfig, cuda_launch_config, numAttrs);
+
 #ifdef CUDA_TOOLKIT_HEADERS
 /* A name that the headers make a macro for another, such as cuMemAlloc, would find an old
  * function. */

@@ -10,6 +10,10 @@ tests_language_gguf_LDADD = tests/formats/libsupport.la $(LANGUAGE_LDADD)
 tests_language_models_LDADD = $(LANGUAGE_LDADD)
 tests_language_products_LDADD = tests/language/libsupport.la $(ONNX_TEST_LIBS)
 
+check_PROGRAMS += tests/language/devices
+TESTS += tests/language/devices
+tests_language_devices_LDADD = $(LANGUAGE_LDADD)
+
 TESTS += tests/language/commands.sh
 EXTRA_DIST += tests/language/commands.sh tests/language/files
 EXTRA_DIST += tools/peers/record_language.py tools/peers/benchmark_language.py

@@ -166,6 +166,42 @@ CASE(softmax_gradient) {
     return tn_apply(s, "softmax_backward", (tn_tensor *[]){gradient, result}, 2, NULL, 0);
 }
 
+static tn_quantized_weight blocks_of(trial *t) {
+    return (tn_quantized_weight){
+        sizeof(tn_quantized_weight), sample(t->owner, 50, TN_I8, TN_DIMS(9, 70)),
+        .scales = sample(t->owner, 51, TN_F32, TN_DIMS(9, 5)), .block_size = 16};
+}
+
+CASE(block_vectors) {
+    tn_quantized_weight weight = blocks_of(t);
+    tn_tensor *x = DATA(2, 70), *scale = DATA(70), *residual = DATA(2, 9);
+    x = tn_rms_norm(s, x, TN_DIMS(70), scale, 1e-5);
+    return tn_add(s, tn_quantized_linear(s, x, &weight, TN_NONE, TN_DTYPE_DEFAULT), residual);
+}
+
+CASE(block_tiles) {
+    tn_quantized_weight weight = blocks_of(t);
+    tn_tensor *rows = tn_remainder(s, indices(t, TN_DIMS(17)), tn_int(s, 9));
+    return tn_quantized_linear(s, tn_quantized_embedding(s, rows, &weight), &weight, TN_NONE,
+                               TN_I8);
+}
+
+/* One row, at a position in its second tile of keys. */
+CASE(paged_layer) {
+    tn_tensor *pages = feed(t, tn_from_data(t->owner, (int64_t[]){1, 0}, TN_I64, TN_DIMS(1, 2)));
+    tn_tensor *at = feed(t, tn_full(t->owner, 70, TN_I64, TN_DIMS(1)));
+    tn_tensor *x = DATA(1, 1, 6), *query = DATA(1, 2, 6), *angles = DATA(1, 2);
+    tn_tensor *keys = DATA(2, 1, 6, 40), *values = DATA(2, 1, 40, 6);
+    tn_tensor *key =
+        tn_apply(s, "rotary_embedding", (tn_tensor *[]){x, angles, angles}, 3, NULL, 0);
+    query = tn_apply(s, "rotary_embedding", (tn_tensor *[]){query, angles, angles}, 3, NULL, 0);
+    keys = tn_apply(s, "write_pages", (tn_tensor *[]){keys, key, pages, at}, 4,
+                    (tn_attr[]){tn_attr_int("transposed", 1)}, 1);
+    values = tn_apply(s, "write_pages", (tn_tensor *[]){values, x, pages, at}, 4, NULL, 0);
+    return tn_apply(s, "paged_attention", (tn_tensor *[]){query, keys, values, pages, at}, 5, NULL,
+                    0);
+}
+
 CASE(drawn) {
     tn_manual_seed(s, 7);
     return t->dtype == TN_I64 ? tn_randint(s, -5, 90, t->dtype, TN_DIMS(131))
@@ -208,6 +244,10 @@ static const struct {
     {"attention's gradients", attention_gradients, F32, EAGER},
     {"layer_norm's gradients", norm_gradients, F32, EAGER},
     {"softmax's gradient, in parts", softmax_gradient, F32, EAGER},
+    {"blocks by vectors, between a norm and a residual", block_vectors, F32, PLANNED},
+    {"blocks by many of their own rows", block_tiles, F32, EAGER},
+    {"a paged cache, call by call", paged_layer, F32, EAGER},
+    {"a paged cache, fused", paged_layer, F32, PLANNED},
     {"random numbers", drawn, ALL, EAGER},
 };
 

@@ -8,6 +8,7 @@ typedef struct job {
     const tn_request *request;
     sequence *sequence;
     uint64_t random;
+    device_sampler sampler;
     size_t reused;
     tn_decode_stream *stream; /* NULL without a tokenizer */
     buffer text;
@@ -65,11 +66,9 @@ static bool is_end(const tn_generator *g, int32_t id) {
     return false;
 }
 
-static bool advance(tn_scope *s, tn_generator *g, job *j, tn_tensor *logits) {
+static bool advance(tn_scope *s, tn_generator *g, job *j, int32_t id) {
     const tn_request *r = j->request;
     sequence *q = j->sequence;
-    int32_t id = sample_token(s, logits, r, &q->tokens, &j->random);
-    if (!is_ok(s)) return false;
     if (!r->ignore_end && is_end(g, id)) {
         j->finish = TN_FINISH_END_TOKEN;
         return send_text(s, g, j, NO_TOKEN);
@@ -99,23 +98,45 @@ static int choose_batch(const tn_generator *g, job *jobs, int count, job **chose
     return size;
 }
 
+/* A token for each row of the logits. On a device they stay there, to be the next run's input. */
+static bool choose_tokens(tn_scope *s, tn_scope *kept, tn_generator *g, job *const *batch, int size,
+                          tn_tensor *logits, int64_t *ids) {
+    const bool is_on_host = strcmp(tn_device_of(logits), "cpu") == 0;
+    device_sampler *samplers[MOST_ROWS];
+    int rows = 0;
+    for (int i = 0; i < size; i++) {
+        job *j = batch[i];
+        const id_vector *history = &j->sequence->tokens;
+        if (j->sequence->cached < history->count) continue;
+        if (is_on_host)
+            ids[rows] =
+                sample_token(s, tn_select(s, logits, 0, rows), j->request, history, &j->random);
+        samplers[rows++] = &j->sampler;
+    }
+    if (is_on_host || !rows) return is_ok(s);
+    tn_tensor *tokens = sample_on_device(s, kept, logits, samplers, rows, ids);
+    return tokens && keep_resident(s, g, TOKENS, tokens, tn_ints(s, ids, rows));
+}
+
 /* One run, and a token for each sequence that it brings up to date. False when none is left. */
-static bool step_jobs(tn_scope *s, tn_generator *g, job *jobs, int count) {
+static bool step_jobs(tn_scope *s, tn_scope *kept, tn_generator *g, job *jobs, int count) {
+    int64_t ids[MOST_ROWS];
     job *chosen[MOST_ROWS];
     sequence *batch[MOST_ROWS];
     int size = choose_batch(g, jobs, count, chosen, batch);
     tn_tensor *logits = size ? g->cache->run(s, g, batch, size) : NULL;
-    for (int i = 0, row = 0; logits && i < size; i++) {
+    if (!logits || !choose_tokens(s, kept, g, chosen, size, logits, ids)) return false;
+    for (int i = 0, row = 0; i < size; i++) {
         const tn_request *r = chosen[i]->request;
         size_t reused = chosen[i]->reused, cached = batch[i]->cached,
                total = batch[i]->tokens.count;
         if (cached == total) {
-            if (!advance(s, g, chosen[i], tn_select(s, logits, 0, row++))) return false;
+            if (!advance(s, g, chosen[i], (int32_t)ids[row++])) return false;
         } else if (r->on_progress) {
             r->on_progress(r->context, (double)(cached - reused) / (double)(total - reused));
         }
     }
-    return logits != NULL;
+    return true;
 }
 
 static tn_scope *scope_for_runs(tn_scope *s, const tn_generator *g) {
@@ -151,7 +172,11 @@ static bool has_text(const tn_generator *g, const tn_request *r) {
 }
 
 static void start_job(tn_scope *s, tn_generator *g, job *j, const tn_request *r, sequence *q) {
-    *j = (job){.request = r, .sequence = q, .random = r->seed, .reused = q->cached};
+    *j = (job){.request = r,
+               .sequence = q,
+               .random = r->seed,
+               .sampler = {.request = r},
+               .reused = q->cached};
     if (g->tokenizer) j->stream = tn_decode_start(s, g->tokenizer, r->keep_special);
     if (j->stream && !r->is_reply && has_text(g, r)) decode_stream_continue(j->stream);
 }
@@ -186,8 +211,9 @@ tn_status tn_generate_batch(tn_scope *s, tn_generator *generator, const tn_reque
     bool goes_on = is_ok(runs) && generator_begin(runs, generator, copies, count);
     for (int i = 0; goes_on && i < count; i++)
         start_job(runs, generator, &jobs[i], &copies[i], &generator->sequences[i]);
+    tn_scope *kept = tn_scope_new(runs);
     for (uint64_t mark = tn_mark(runs); goes_on && is_ok(runs); tn_drop_since(runs, mark, NULL))
-        goes_on = step_jobs(runs, generator, jobs, count);
+        goes_on = step_jobs(runs, kept, generator, jobs, count);
 
     pass_error(s, runs);
     for (int i = 0; i < count && is_ok(s); i++) completions[i] = complete(s, &jobs[i]);
@@ -219,7 +245,7 @@ tn_tensor *tn_generator_logits(tn_scope *s, tn_generator *generator, const int32
             logits = generator->cache->run(runs, generator, &q, 1);
         }
     }
-    logits = tn_select(runs, logits, 0, 0);
+    logits = tn_to(runs, tn_select(runs, logits, 0, 0), TN_F32, "cpu");
     logits = pass_error(s, runs) ? tn_keep(s, logits) : NULL;
     tn_scope_free(runs);
     return logits;

@@ -33,8 +33,8 @@ typedef struct cache_kind {
     /* Readies a sequence for the tokens that it has yet to run, which may lower `cached`. */
     bool (*reserve)(tn_scope *s, tn_generator *g, sequence *q);
 
-    /* Runs each one's `taken` tokens and calls them cached. Gives f32 [wanted, vocabulary] on
-     * `cpu`, with a row for each that wants_logits. */
+    /* Runs each one's `taken` tokens and calls them cached. Gives f32 [wanted, vocabulary], on
+     * `cpu` or on the generator's device, with a row for each that wants_logits. */
     tn_tensor *(*run)(tn_scope *s, tn_generator *g, sequence *const *batch, int count);
 
     /* Whether sequences share a run's rows. If not, a prompt is cut in the same places in any
@@ -47,6 +47,13 @@ extern const cache_kind paged_cache;
 
 /* Outputs that become the next run's inputs, as in ONNX. */
 extern const cache_kind past_cache;
+
+/* A small input that stays on a device from step to step, and its values on the host. */
+typedef struct resident_input {
+    tn_tensor *on_device, *on_host; /* both or neither; the generator's holder has them */
+} resident_input;
+
+enum { TOKENS, POSITIONS, SEQUENCES, PAGE_TABLE, LOGIT_ROWS, FIRST_CACHE };
 
 struct tn_generator {
     tn_object object;
@@ -66,12 +73,17 @@ struct tn_generator {
     size_t page_size;
     id_vector page_users;
     tn_tensor **caches;
+    resident_input resident[FIRST_CACHE];
 
     /* past */
     int64_t head_size; /* from the configuration, where the graph leaves it open */
     int logits_output;
     struct decoder_input *inputs;
 };
+
+/* For a paged cache on a device: an input may have these values in the next run. */
+bool keep_resident(tn_scope *s, tn_generator *g, int input, tn_tensor *on_device,
+                   tn_tensor *on_host);
 
 /* Makes the generator's sequences those of the requests' prompts, with what they share of the old
  * ones in the cache. */
@@ -82,5 +94,22 @@ bool generator_begin(tn_scope *s, tn_generator *g, const tn_request *requests, i
 int32_t sample_token(tn_scope *s, tn_tensor *logits, const tn_request *request,
                      const id_vector *history, uint64_t *random);
 bool check_sampling(tn_scope *s, const tn_request *request);
+bool is_greedy(const tn_request *request);
+
+/* Fails the scope for logits that are not finite, and gives 0. */
+int32_t refuse_logits(tn_scope *s);
+
+/* What a request keeps on the device between its tokens. It starts zeroed but for the request. */
+typedef struct device_sampler {
+    const tn_request *request;
+    tn_tensor *numbers; /* the request's */
+    tn_tensor *recent;  /* the tokens that are penalised, if any are */
+    int64_t drawn;      /* random numbers */
+} device_sampler;
+
+/* Draws a token for each row of f32 [count, vocabulary] on the scope's device. Gives them as i64
+ * there, and in `ids`. The samplers' tensors belong to `kept`. */
+tn_tensor *sample_on_device(tn_scope *s, tn_scope *kept, tn_tensor *logits,
+                            device_sampler *const *samplers, int count, int64_t *ids);
 
 #endif

@@ -3,10 +3,11 @@
 
 #include "lib/text/generate/generator.h"
 
-enum { TOKENS, POSITIONS, SEQUENCES, PAGE_TABLE, LOGIT_ROWS, FIRST_CACHE };
+/* Sizes change in steps of so many tokens, so that most runs find their shapes already bound. A
+ * device records a step for each size, which takes longer. */
+enum { GROWTH = 256, DEVICE_GROWTH = 2048 };
 
-/* Sizes change in steps of so many tokens, so that most runs find their shapes already bound. */
-enum { GROWTH = 256 };
+static bool is_on_device(const tn_generator *g) { return strcmp(g->device, "cpu") != 0; }
 
 static int cache_count(const tn_generator *g) {
     return tn_graph_input_count(g->graph) - FIRST_CACHE;
@@ -16,7 +17,8 @@ static size_t pages_for(const tn_generator *g, size_t tokens) {
 }
 
 static size_t rounded_pages(const tn_generator *g, size_t pages) {
-    size_t step = pages_for(g, GROWTH);
+    size_t step =
+        pages_for(g, is_on_device(g) ? MAX(MIN(DEVICE_GROWTH, g->context_length), 1) : GROWTH);
     return (pages + step - 1) / step * step;
 }
 
@@ -83,6 +85,18 @@ static bool grow_caches(tn_scope *s, tn_generator *g) {
     return true;
 }
 
+/* A sequence that runs alone gets the free pages in their order. With those in its table already,
+ * the table stays the same as it grows. */
+static void list_pages(const tn_generator *g, const sequence *q, bool foresees, int64_t *table,
+                       size_t width) {
+    size_t next = 0, pages = foresees ? (size_t)tn_size(g->caches[0], 0) : 0;
+    for (size_t i = 0; i < q->pages.count; i++) table[i] = q->pages.at[i];
+    for (size_t i = q->pages.count; i < width; i++) {
+        while (next < pages && next < g->page_users.count && g->page_users.at[next]) next++;
+        table[i] = next < pages ? (int64_t)next++ : 0;
+    }
+}
+
 /* Gives how many rows get logits. */
 static int64_t describe_rows(tn_scope *s, const tn_generator *g, sequence *const *batch, int count,
                              tn_tensor **inputs) {
@@ -92,6 +106,7 @@ static int64_t describe_rows(tn_scope *s, const tn_generator *g, sequence *const
         wanted += wants_logits(batch[i]);
         width = MAX(width, rounded_pages(g, batch[i]->pages.count));
     }
+    if (is_on_device(g) && count == 1) width = (size_t)tn_size(g->caches[0], 0);
     int64_t *data[FIRST_CACHE];
     for (int i = 0; i < FIRST_CACHE; i++) {
         tn_dims shape =
@@ -106,11 +121,48 @@ static int64_t describe_rows(tn_scope *s, const tn_generator *g, sequence *const
             data[POSITIONS][row] = (int64_t)at;
             data[SEQUENCES][row] = i;
         }
-        for (size_t page = 0; page < width; page++)
-            *data[PAGE_TABLE]++ = page < q->pages.count ? q->pages.at[page] : 0;
+        list_pages(g, q, count == 1 && is_on_device(g), data[PAGE_TABLE] + (size_t)i * width,
+                   width);
         if (wants_logits(q)) *data[LOGIT_ROWS]++ = row - 1;
     }
     return (int64_t)wanted;
+}
+
+bool keep_resident(tn_scope *s, tn_generator *g, int input, tn_tensor *on_device,
+                   tn_tensor *on_host) {
+    resident_input *own = &g->resident[input];
+    if (!is_ok(s) || !keep_in(s, &g->holder, on_device)) return false;
+    if (!keep_in(s, &g->holder, on_host)) {
+        tn_drop(g->holder, on_device);
+        return false;
+    }
+    tn_drop(g->holder, own->on_device);
+    tn_drop(g->holder, own->on_host);
+    *own = (resident_input){on_device, on_host};
+    return true;
+}
+
+static bool have_same_values(tn_scope *s, tn_tensor *a, tn_tensor *b) {
+    const tn_dims shapes[] = {tn_shape(a), tn_shape(b)};
+    if (!a || !tn_dims_equal(&shapes[0], &shapes[1])) return false;
+    const int64_t *x = tn_data(s, a, TN_I64), *y = tn_data(s, b, TN_I64);
+    return x && y && memcmp(x, y, (size_t)tn_numel(a) * sizeof *x) == 0;
+}
+
+/* Uploads an input, unless the device has it already. */
+static tn_tensor *resident(tn_scope *s, tn_generator *g, int input, tn_tensor *values) {
+    if (is_ok(s) && !have_same_values(s, g->resident[input].on_host, values))
+        keep_resident(s, g, input, tn_to(s, values, TN_I64, g->device), values);
+    return g->resident[input].on_device;
+}
+
+/* If each sequence runs one token next, it is at the position after its last. */
+static void step_positions(tn_scope *s, tn_generator *g, sequence *const *batch, int count) {
+    int64_t next[MOST_ROWS];
+    for (int i = 0; i < count; i++) next[i] = (int64_t)batch[i]->cached;
+    tn_tensor *now = g->resident[POSITIONS].on_device;
+    if (tn_numel(now) == count)
+        keep_resident(s, g, POSITIONS, tn_neg(s, tn_bitwise_not(s, now)), tn_ints(s, next, count));
 }
 
 static tn_tensor *run(tn_scope *s, tn_generator *g, sequence *const *batch, int count) {
@@ -119,12 +171,15 @@ static tn_tensor *run(tn_scope *s, tn_generator *g, sequence *const *batch, int 
     tn_tensor **outputs = tn_scope_alloc(s, 1 + (size_t)caches, sizeof *outputs);
     if (!outputs || !grow_caches(s, g)) return NULL;
     int64_t wanted = describe_rows(s, g, batch, count, inputs);
+    for (int i = 0; i < FIRST_CACHE && is_on_device(g); i++)
+        inputs[i] = resident(s, g, i, inputs[i]);
     outputs[0] = tn_empty(s, TN_F32, TN_DIMS(wanted, g->vocabulary_size));
     for (int i = 0; i < caches; i++) inputs[FIRST_CACHE + i] = outputs[1 + i] = g->caches[i];
     tn_plan_run_into(s, g->plan, inputs, FIRST_CACHE + caches, outputs, 1 + caches);
-    tn_tensor *logits = tn_to(s, outputs[0], TN_F32, "cpu");
-    for (int i = 0; logits && i < count; i++) batch[i]->cached += batch[i]->taken;
-    return logits;
+    if (!is_ok(s)) return NULL;
+    for (int i = 0; i < count; i++) batch[i]->cached += batch[i]->taken;
+    if (is_on_device(g)) step_positions(s, g, batch, count);
+    return is_ok(s) ? outputs[0] : NULL;
 }
 
 const cache_kind paged_cache = {start, share, release, reserve, run, true};

@@ -254,7 +254,7 @@ static tn_tensor *run_one(tn_scope *s, tn_generator *g, sequence *q) {
 
     tn_tensor *all = outputs[g->logits_output];
     tn_tensor *last = tn_select(s, tn_reshape(s, all, TN_DIMS(-1, tn_size(all, -1))), 0, -1);
-    tn_tensor *logits = tn_to(s, tn_clone(s, last), TN_F32, "cpu");
+    tn_tensor *logits = tn_to(s, tn_clone(s, last), TN_F32, NULL);
     for (int i = 0; i < input_count; i++)
         inputs[i] = g->inputs[i].role == ROLE_PAST ? outputs[g->inputs[i].present] : NULL;
     hold(s, g, q, inputs, end);

@@ -20,6 +20,8 @@ bool check_sampling(tn_scope *s, const tn_request *r) {
            check_range(s, "the repetition window", (double)r->repetition_window, INFINITY);
 }
 
+bool is_greedy(const tn_request *r) { return r->temperature < LEAST_TEMPERATURE; }
+
 /* SplitMix64, as a number in [0, 1). */
 static double next_random(uint64_t *state) {
     uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
@@ -108,7 +110,7 @@ static int64_t draw_from_nucleus(pool p, double top_p, uint64_t *random) {
     }
 }
 
-static int32_t refuse_logits(tn_scope *s) {
+int32_t refuse_logits(tn_scope *s) {
     tn_fail(s, TN_ERROR_FORMAT,
             "the model gave logits that are NaN or infinite; its weights may be damaged");
     return 0;
@@ -135,7 +137,7 @@ int32_t sample_token(tn_scope *s, tn_tensor *logits, const tn_request *r, const 
     if (!values) return 0;
     if (r->repetition_penalty != 0 && r->repetition_penalty != 1)
         penalize(s, values, (size_t)tn_numel(logits), r, history);
-    if (r->temperature >= LEAST_TEMPERATURE) return sample_randomly(s, logits, r, random);
+    if (!is_greedy(r)) return sample_randomly(s, logits, r, random);
     int32_t best = 0;
     tn_to_host(s, tn_argmax(s, logits, 0, false), &best, sizeof best, TN_I32);
     return is_ok(s) && isfinite(values[best]) ? best : refuse_logits(s);

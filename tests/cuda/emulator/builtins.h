@@ -41,6 +41,8 @@ typedef struct emulated_state {
     void (*copy_async)(unsigned to, const void *from, unsigned bytes, unsigned bytes_read);
     void (*commit_copies)(void);
     void (*await_copies)(unsigned groups_left);
+
+    unsigned long waits; /* how often griddepcontrol.wait was reached */
 } emulated_state;
 
 /* A module exports one of these as emulated_module_, and each kernel as emulated_kernel_NAME. */
@@ -125,6 +127,13 @@ template <class T> static inline T emulated_rounded(T x) {
 static inline float __fmul_rn(float x, float y) { return emulated_rounded(x * y); }
 static inline double __dmul_rn(double x, double y) { return emulated_rounded(x * y); }
 
+template <class T> static inline T __ldcs(const T *address) { return *address; }
+static inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
+    const unsigned long long bytes = (unsigned long long)y << 32 | x;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++) result |= (bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+    return result;
+}
 static inline int __popc(unsigned x) { return __builtin_popcount(x); }
 static inline int __ffs(int x) { return __builtin_ffs(x); }
 static inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }

@@ -30,6 +30,7 @@ void emulator_watch_races(bool watches);
 typedef struct emulator_counts {
     long launches, graphs, graph_launches, products, fused_products, pinned_copies, pageable_copies,
         peer_copies, convolution_plans, device_bytes, contexts_current;
+    long early_launches;
     /* Of work that has been done, so wait first. Each replay of a graph counts its nodes anew, and
      * a library's call is one kernel of no groups. */
     long kernels, groups, bytes_moved;

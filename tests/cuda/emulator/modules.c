@@ -129,6 +129,7 @@ typedef struct launch {
     work work;
     CUfunction function;
     grid shape;
+    bool is_early;
     size_t offsets[EMULATED_PARAMETERS];
     _Alignas(PARAMETER_ALIGNMENT) char values[];
 } launch;
@@ -168,7 +169,12 @@ static CUresult run_launch(CUcontext context, work *self) {
         parameters[i] = memcpy(values + l->offsets[i], parameters[i], kernel->parameters[i].bytes);
         reach_addresses_in(context, parameters[i], kernel->parameters[i].bytes);
     }
-    return run_grid(l->function->module, kernel, l->shape, parameters);
+    TRY(run_grid(l->function->module, kernel, l->shape, parameters));
+    const emulated_dim3 threads = l->shape.threads;
+    REQUIRE(
+        !l->is_early || l->function->module->state->waits >= (unsigned long)blocks.x * threads.x,
+        CUDA_ERROR_LAUNCH_FAILED, "a kernel that starts early does not wait for the one before");
+    return CUDA_SUCCESS;
 }
 
 static size_t most_parameter_bytes(CUcontext context) {
@@ -196,18 +202,18 @@ static CUresult check_shape(CUfunction function, grid shape, size_t shared_bytes
     return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
-                        unsigned blocks_z, unsigned threads_x, unsigned threads_y,
-                        unsigned threads_z, unsigned shared_bytes, CUstream stream,
-                        void **parameters, void **extra) {
+static CUresult queue_launch(CUfunction function, grid shape, bool is_early, CUstream stream,
+                             void **parameters, void **extra) {
     LOCKED;
     CUcontext context;
     TRY(current_context(&context));
     REQUIRE(object_is(function, "function") && function->head.context == context,
             CUDA_ERROR_INVALID_HANDLE, "the kernel is not of the current context");
     const emulated_kernel *kernel = function->kernel;
-    grid shape = {{blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, shared_bytes};
-    TRY(check_shape(function, shape, shared_bytes));
+    TRY(check_shape(function, shape, shape.dynamic_bytes));
+    REQUIRE(!is_early || context->capability >= 90, CUDA_ERROR_NOT_SUPPORTED,
+            "an early start needs capability 9.0");
+    counts.early_launches += is_early;
 
     size_t offsets[EMULATED_PARAMETERS] = {0}, padded = 0, bytes = 0;
     for (unsigned i = 0; i < kernel->parameter_count; i++) {
@@ -222,9 +228,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
     l->work.run = run_launch;
     l->function = function;
     l->shape = shape;
+    l->is_early = is_early;
     memcpy(l->offsets, offsets, sizeof offsets);
     for (unsigned i = 0; parameters && i < kernel->parameter_count; i++)
         memcpy(l->values + offsets[i], parameters[i], kernel->parameters[i].bytes);
     counts.launches++;
     return enqueue(stream, &l->work);
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
+                        unsigned blocks_z, unsigned threads_x, unsigned threads_y,
+                        unsigned threads_z, unsigned shared_bytes, CUstream stream,
+                        void **parameters, void **extra) {
+    grid shape = {{blocks_x, blocks_y, blocks_z}, {threads_x, threads_y, threads_z}, shared_bytes};
+    return queue_launch(function, shape, false, stream, parameters, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
+                          void **extra) {
+    REQUIRE(c->numAttrs == 1 &&
+                c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            CUDA_ERROR_INVALID_VALUE, "only the attribute for early starts is emulated");
+    grid shape = {{c->gridDimX, c->gridDimY, c->gridDimZ},
+                  {c->blockDimX, c->blockDimY, c->blockDimZ},
+                  c->sharedMemBytes};
+    return queue_launch(function, shape, c->attrs->value.programmaticStreamSerializationAllowed,
+                        c->hStream, parameters, extra);
 }

@@ -157,7 +157,7 @@ static inline void ptx_cp_async_wait_all() {
 
 #if __CUDA_ARCH__ >= 900
 /* Kernels never overlap here. */
-static inline void ptx_griddepcontrol_wait() {}
+static inline void ptx_griddepcontrol_wait() { emulated.waits++; }
 static inline void ptx_griddepcontrol_launch_dependents() {}
 #endif
 
