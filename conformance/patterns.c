@@ -28,6 +28,10 @@ const named_text fusion_patterns[] = {
      " | add %0 ~[3,18,6,N];" CONVOLUTION " | add %0 [18,1,1];" CONVOLUTION
      " | add %0 [N];" CONVOLUTION " | add %0 %0;" DEPTHWISE " | add %0 $0 | relu %1"},
     {"convolution_norm", CONVOLUTION " | batch_norm %0 [18] [18]:0.5..2 [18] [18] | relu %1"},
+    {"quantized_weights",
+     "@f32 relu [1,12,3,N] | dequantize i8[3,12,2,1]:-127..127 f32[3]:0.001..0.002 dim=0"
+     " | convolution %0 %1 [3];"
+     "@f32 relu [1,12,N,6] | dequantize i8[3,12,1,5]:-127..127 f32(0.002) | convolution %0 %1"},
     {"convolution_chain",
      CONVOLUTION " | relu %0 | max_pool %1 {1,1,1,1} kernel=3,3 stride=2,2"
                  " | convolution %2 [7,18,1,1]:-0.5..0.5 | mean %3 dims=2,3;" DEPTHWISE

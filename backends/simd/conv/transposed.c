@@ -43,11 +43,11 @@ static bool same_taps(const landing *a, const landing *b) {
 
 bool has_narrow_filters(const tn_job *job) {
     const tn_operand *weight = job->inputs[LAYER_WEIGHT];
-    const layer *l = job->prepared;
     const tn_dims stride = tn_job_dims(job, "stride");
     return weight->shape.size[0] < simd.isa.lanes && weight->shape.size[1] >= MIN_NARROW_CHANNELS &&
            size_at(weight, -1) > 1 && numel(weight) > 0 && tn_job_int(job, "groups") == 1 &&
-           (stride.rank == 0 || tn_dims_product(&stride) == 1) && !(l && l->widened);
+           (stride.rank == 0 || tn_dims_product(&stride) == 1) &&
+           !tn_dtype_in(weight->dtype, TN_DTYPES_INTEGER);
 }
 
 static void turn_round(tn_operand *weight) {
