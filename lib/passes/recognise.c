@@ -46,14 +46,18 @@ int without_factors(const tn_graph *graph, int index, double *factor) {
 }
 
 /* A claim cannot share a node, and an integer kernel has to take in the dequantisation of its
- * input. So each reader of a shared one gets one of its own. */
-static void dequantize_apart(replay *r, int reader) {
+ * input. So each reader of a shared one gets one of its own. Gives whether the graph's outputs are
+ * among the others. */
+static bool dequantize_apart(replay *r, int reader) {
     const tn_node *node = &r->graph->nodes.at[reader];
+    bool reads_an_output = false;
     for (int i = 0; i < node->input_count; i++) {
         const tn_node *source = tn_match_producer(r->graph, node->inputs[i], "dequantize");
-        if (source && tn_match_sole_user(r->graph, node->inputs[i]) != reader)
-            replay_node(r, source);
+        if (!source || tn_match_sole_user(r->graph, node->inputs[i]) == reader) continue;
+        replay_node(r, source);
+        reads_an_output |= r->graph->values.at[node->inputs[i]].info.is_output;
     }
+    return reads_an_output;
 }
 
 /* Transposes a quantised weight as integers, so that its layer reads the dequantisation itself. */
@@ -99,7 +103,10 @@ static bool requantize_constant(replay *r, const tn_node *node) {
 static bool recognise_node(replay *r, int index) {
     const tn_node *node = &r->graph->nodes.at[index];
     if (node->op == tn_op_find("quantize") && requantize_constant(r, node)) return true;
-    dequantize_apart(r, index);
+    if (dequantize_apart(r, index)) {
+        replay_node(r, node);
+        return dequantize_apart(r, index);
+    }
     if (node->output_count != 1) return false;
     int result = node->outputs[0];
     const tn_tensor *old = graph_tensor(r->graph, result);

@@ -118,6 +118,12 @@ int main(void) {
     tap_failed(npu, TN_ERROR_UNSUPPORTED, "declined by npu: ", "a strict plan fails with a reason");
     tn_scope_set_fallback(npu, TN_FALLBACK_ANY);
 
+    tn_scope *r = tn_record(s);
+    tn_tensor *features = requantize(r, tn_input(r, "x", TN_F32, tn_shape(x), 0));
+    tn_output(r, "features", features);
+    plan = tn_plan_new(npu, graph_of(s, r, convolve(r, features, 4, 1, 1, 1, false)), NULL);
+    tap_ok(plan && !tn_plan_step(plan, 1), "a layer whose input is an output too stays whole");
+
     float memory[] = {1, 2, 3, 4};
     tn_tensor *imported = tn_share(npu, tn_from_blob(s, memory, TN_F32, TN_DIMS(4), NULL), "npu");
     memory[2] = 7;
