@@ -250,7 +250,8 @@ static tn_tensor *disturbed(tn_scope *s, tn_tensor *y, const double *errors, int
 
 /* How far an output of step `last` moves if the steps before it lose all that they may. A quantised
  * one may be a step off wherever an earlier `quantize` was, and has nothing to gain from floats. */
-static double propagated_error(const experiment *e, int last, int output, tn_tensor *expected) {
+static double propagated_error(const experiment *e, int last, int output, tn_tensor *expected,
+                               double one_step) {
     const recipe *r = e->trial->recipe;
     const int quantizer = quantizer_of(r, last);
     const double *errors[MAX_STEPS] = {0};
@@ -264,7 +265,8 @@ static double propagated_error(const experiment *e, int last, int output, tn_ten
         any |= is_disturbed[k];
     }
     const double *want = as_doubles(e->oracle, expected);
-    double farthest = 0;
+    /* A few samples may all miss the flip that the last rounding lets through. */
+    double farthest = any && quantizer >= 0 ? one_step : 0;
     for (int turn = 0; any && want && turn < 3; turn++) {
         tn_scope *s = tn_scope_new(e->oracle);
         tn_tensor *steps[MAX_STEPS], *outputs[MAX_OUTPUTS];
@@ -306,7 +308,7 @@ const double *allowed_errors(const experiment *e, int output, bool in_full) {
         if (epsilon > FLT_EPSILON) tolerance = fmin(tolerance, NARROW_TOLERANCE);
         more = tolerance * epsilon * largest_finite(e->oracle, expected);
     }
-    if (in_full) more += 2 * propagated_error(e, k, output, expected);
+    if (in_full) more += 2 * propagated_error(e, k, output, expected, one_step);
     for (int64_t i = 0, count = tn_numel(expected); i < count; i++) errors[i] += more;
     return errors;
 }

@@ -38,9 +38,10 @@ typedef struct subject {
     tn_scope *oracle;   /* on the reference backend alone */
 
     /* The rest may be zero. */
+    bool is_narrow;       /* it declares a dtype for its storage or its sums */
     tn_dtype range;       /* what it stores f32 in, at the precision that is tested */
     tn_dtype accumulator; /* what it sums in, if that is narrower than f32 */
-    char beside[128];     /* the backends of a graph, if others would round what it leaves */
+    char beside[128];     /* the backends of a graph: itself, and one for what it leaves */
     coverage *coverage;
     atomic_uint *heartbeat;
     bool has_backlog;    /* its device queues work, and there is time to pile some up */
@@ -52,6 +53,7 @@ typedef struct subject {
 typedef enum outcome {
     OUTCOME_INVALID,    /* the reference refuses the call, so it proves nothing */
     OUTCOME_DECLINED,   /* nor does this */
+    OUTCOME_ROUGH,      /* a decomposition, written for f32, lost too much on a narrower device */
     OUTCOME_TRIVIAL,    /* right, without any kernel of the backend */
     OUTCOME_DECOMPOSED, /* right, through its kernels for other operators */
     OUTCOME_NATIVE,     /* right, through its kernel for this operator, or a claim */

@@ -281,10 +281,17 @@ static bool add_concatenation(maker *m, const char *name) {
  * alone, so that it is held to one step. */
 static void make_layer(maker *m, tn_dims shape, bool (*add)(maker *, const char *),
                        const char *name) {
-    start(m, shape, false);
+    const bool has_weights = add == add_convolution || add == add_product;
+    const int form = m->codes && has_weights ? (int)pick_between(m, 0, 19) : -1;
+    /* Some models quantise only their weights, and some layers give floats. */
+    if (form == 0 || form == 1)
+        m->x = add_argument(m, "~[%s]", list_of(&shape).text);
+    else
+        start(m, shape, false);
+    m->ends_in_floats = form == 0 || form == 2;
     if (!m->codes && chance(m, 12)) (chance(m, 50) ? add_function : add_binary)(m);
     if (!add(m, name) || m->codes) return;
-    const bool is_usual = (add == add_convolution || add == add_product) && chance(m, 55);
+    const bool is_usual = has_weights && chance(m, 55);
     if (is_usual) add_usual_epilogue(m, add == add_convolution ? 1 : m->x.shape.rank - 1);
     add_epilogue(m, is_usual ? chance(m, 30) : 3);
 }

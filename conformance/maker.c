@@ -243,7 +243,7 @@ void add_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight, 
 }
 
 void set_activation(maker *m, term y, double spread) {
-    if (!m->codes) {
+    if (!m->codes || m->ends_in_floats) {
         remember(m, y);
         return;
     }

@@ -33,6 +33,8 @@ typedef struct maker {
     int64_t longest_sum;
     tn_dtype codes; /* of most activations in a quantised graph; else TN_DTYPE_DEFAULT */
 
+    bool ends_in_floats; /* although it is quantised */
+
     term x; /* the last activation */
     term earlier[MAX_STEPS];
     int earlier_count;

@@ -47,14 +47,17 @@ tn_status subject_open(tn_scope *s, const conform_options *options, subject *bac
                        name ? " called " : "", name ? name : "");
     if (info->problem) return tn_fail(s, TN_ERROR_PLUGIN, "%s: %s", info->name, info->problem);
     /* Otherwise such a device would be offered nothing in f32. */
-    const bool is_narrow = info->table->storage_dtype || info->table->accumulator_dtype;
+    const bool is_narrow = backend->is_narrow =
+        info->table->storage_dtype || info->table->accumulator_dtype;
     if (is_narrow && !options->precision) tn_scope_set_precision(s, TN_PRECISION_FAST);
     const bool fast = tn_scope_precision(s) == TN_PRECISION_FAST;
     backend->precision_bits = fast ? info->fast_precision_bits : info->precision_bits;
     backend->accumulator = info->table->accumulator_dtype;
     const bool has_f16 = info->table->storage_dtype == TN_F16 || backend->accumulator == TN_F16;
     backend->range = fast && has_f16 ? TN_F16 : TN_DTYPE_DEFAULT;
-    if (fast && (is_narrow || info->table->compiler || strcmp(info->device_kind, "cpu") != 0))
+    /* So that it is not blamed for another backend's rounding. Those that the CPU uses by default
+     * are tested together, as they run. */
+    if (is_narrow || info->priority == 0 || strcmp(info->device_kind, "cpu") != 0)
         snprintf(backend->beside, sizeof backend->beside, "%s,cpu=reference", info->name);
 
     backend->tested =

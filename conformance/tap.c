@@ -78,6 +78,11 @@ static void check_completeness(tally *t, const suite *u, bool ran, bool is_refer
         say(&t->findings, "in f32 it is neither native nor decomposed\n");
 }
 
+static void say_rough(report *line, const tally *t) {
+    if (t->counts[OUTCOME_ROUGH])
+        say(line, ", and %d too rough in 16 bits", t->counts[OUTCOME_ROUGH]);
+}
+
 /* An operator that takes or gives no floats has no line. These cases may fall back, so they alone
  * do not make a backend, unless they are all that was asked for. */
 static void print_gradient(FILE *tap, progress *p, const suite *u) {
@@ -90,6 +95,7 @@ static void print_gradient(FILE *tap, progress *p, const suite *u) {
     say_dtypes(&line, "FAILED", t->dtypes[OUTCOME_FAILED]);
     say_dtypes(&line, "right", t->dtypes[OUTCOME_DECOMPOSED] & ~t->dtypes[OUTCOME_FAILED]);
     if (ran) say(&line, " (%d case%s)", ran, ran == 1 ? "" : "s");
+    say_rough(&line, t);
     bool passed = !failed && !(is_missing && p->options.complete);
     if (is_missing)
         say(&line, "%s it has no %s, nor TN_OP_STOPS_GRADIENT", passed ? " # SKIP" : "",
@@ -128,6 +134,7 @@ void print_suite(FILE *tap, progress *p, const suite *u) {
         say(&line, " (%d case%s", ran, ran == 1 ? "" : "s");
         if (failed) say(&line, ", %d failed", t->counts[OUTCOME_FAILED]);
         say(&line, ")");
+        say_rough(&line, t);
     } else if (declined || u->is_generated || (!u->op && t->counts[OUTCOME_TRIVIAL])) {
         say(&line, " declined%s", passed ? " # SKIP" : "");
     } else {

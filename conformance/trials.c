@@ -1,4 +1,5 @@
 /* Runs a trial, and times one. */
+#include <string.h>
 #include <tenon/system.h>
 
 #include "conformance/experiment.h"
@@ -19,6 +20,17 @@ static bool was_loaded(const experiment *e) {
     return !counts.compiled;
 }
 
+/* Its kernels are each judged by themselves. What tenon makes of them may overflow or cancel in 16
+ * bits, which is no fault of the backend's. */
+static outcome excused(const experiment *e, outcome result) {
+    const bool is_composed = e->trial->route >= ROUTE_DIFFERENCES ||
+                             (!trial_is_graph(e->trial) && e->decomposed && !e->native);
+    const bool has_error = strstr(e->findings->text, "error: ") != NULL;
+    return result == OUTCOME_FAILED && e->subject->is_narrow && is_composed && !has_error
+               ? OUTCOME_ROUGH
+               : result;
+}
+
 outcome run_trial(const subject *backend, const suite *u, const trial *t, tn_dtype dtype,
                   report *findings) {
     experiment e;
@@ -26,7 +38,7 @@ outcome run_trial(const subject *backend, const suite *u, const trial *t, tn_dty
     experiment_begin(&e, backend, t, dtype, 0, findings);
 
     if (t->route >= ROUTE_DIFFERENCES) {
-        result = run_gradient_trial(&e);
+        result = excused(&e, run_gradient_trial(&e));
         experiment_end(&e);
         return result;
     }
@@ -45,6 +57,7 @@ outcome run_trial(const subject *backend, const suite *u, const trial *t, tn_dty
         if (backend->expects_cached ? !was_loaded(&e) : !passes_ordeals(&e))
             result = OUTCOME_FAILED;
     }
+    result = excused(&e, result);
     experiment_end(&e);
     return result;
 }

@@ -24,10 +24,11 @@ kernels="/define TN_TARGET_VERSION/d
 variant backend/template undeclared "$kernels"
 variant backend/template kernels "$kernels
     s/\.kernels = kernels/&, $declared/"
-only='add/f32,exp/f32,pow/f32,matmul/f32,sum/f32,softmax/f32,linear/f32,mean/f32,copy/f32'
+only='add/f32,exp/f32,pow/f32,matmul/f32,sum/f32,softmax/f32,linear/f32,mean/f32,copy/f32,*softplus/f32'
 conforms "kernels that store and sum in f16 pass once they say so" "$scratch/kernels.so" --quick --only "$only"
 says "under fast, by a bound for that" '^# precision: 11 .*range of f16, summed in f16, under --precision fast'
 says "with their long sums judged" '^ok .* matmul: native f32'
+says "and a decomposition that overflows named, not blamed on them" '^ok .* softplus: decomposed .* too rough in 16 bits'
 fails "they fail if they do not" "$scratch/undeclared.so" --only matmul/f32
 WRONG=1 fails "and if they drop one term of a long sum" "$scratch/kernels.so" --only matmul/f32
 exits "under exact they are given nothing in f32" 1 "" tenon conform "$scratch/kernels.so" --precision exact --only matmul/f32
