@@ -181,7 +181,7 @@ CASE(block_vectors) {
 
 CASE(block_tiles) {
     tn_quantized_weight weight = blocks_of(t);
-    tn_tensor *rows = tn_remainder(s, indices(t, TN_DIMS(17)), tn_int(s, 9));
+    tn_tensor *rows = tn_remainder(s, sample(t->owner, 52, TN_I64, TN_DIMS(17)), tn_int(s, 9));
     return tn_quantized_linear(s, tn_quantized_embedding(s, rows, &weight), &weight, TN_NONE,
                                TN_I8);
 }
