@@ -144,6 +144,14 @@ static tn_status check_buffer(tn_scope *s, int device, void *buffer, size_t byte
     if (size < bytes)
         return tn_fail(s, TN_ERROR_ARGUMENT, "the tensor needs %zu bytes, the buffer has %zu",
                        bytes, size);
+    /* Kernels take a buffer's start to be aligned, and a CPU works in the host's memory as it is.
+     */
+    void *host = NULL;
+    cl.GetMemObjectInfo(buffer, CL_MEM_HOST_PTR, sizeof host, &host, NULL);
+    if (opencl_devices[device].type & CL_DEVICE_TYPE_CPU && (uintptr_t)host % 16)
+        return tn_fail(s, TN_ERROR_ARGUMENT,
+                       "the buffer's host memory must start at a multiple of 16 bytes; start it "
+                       "earlier, and give the tensor an offset");
     return TN_OK;
 }
 

@@ -3,6 +3,7 @@
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tenon/dlpack.h>
 
 #include "tests/opencl/support.h"
@@ -11,13 +12,19 @@ static cl_device_id ids[2];
 static cl_uint id_count;
 static cl_context context;
 
-/* False unless the first platform is the only one, so that its devices are known to be tenon's. */
+/* False unless just one platform has devices, so that those are known to be tenon's. */
 static bool make_context(void) {
-    cl_platform_id platform;
-    cl_uint count = 0;
-    if (clGetPlatformIDs(1, &platform, &count) || count != 1 ||
-        clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 2, ids, &id_count))
-        return false;
+    enum { MOST_PLATFORMS = 16 };
+    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_uint count = 0, found = 0, own_count = 0;
+    if (clGetPlatformIDs(MOST_PLATFORMS, platforms, &count)) return false;
+    for (cl_uint i = 0; i < count && i < MOST_PLATFORMS; i++) {
+        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 0, NULL, &own_count) || !own_count)
+            continue;
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 2, ids, &id_count);
+        found++;
+    }
+    if (found != 1) return false;
     context = clCreateContext(NULL, id_count < 2 ? 1 : 2, ids, NULL, NULL, NULL);
     return context != NULL;
 }
@@ -171,6 +178,21 @@ static void test_refusals(cl_command_queue queue) {
     clReleaseContext(foreign);
 }
 
+static void test_host_memory(cl_command_queue queue) {
+    static _Alignas(128) float values[8];
+    cl_device_type type = 0;
+    clGetDeviceInfo(ids[0], CL_DEVICE_TYPE, sizeof type, &type, NULL);
+    tn_scope *s = scope_with("opencl:0", queue);
+    cl_mem buffer =
+        clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 4 * sizeof(float), values + 1, NULL);
+    tn_from_device_buffer(s, buffer, 0, TN_F32, TN_DIMS(4), NULL);
+    tap_ok((strstr(tn_scope_message(s), "multiple of 16") != NULL) ==
+               ((type & CL_DEVICE_TYPE_CPU) != 0),
+           "a CPU refuses a buffer in host memory that wide accesses would not fit");
+    tn_scope_free(s);
+    clReleaseMemObject(buffer);
+}
+
 int main(void) {
     setenv("POCL_DEVICES", "pthread pthread", 1);
     require_opencl();
@@ -183,6 +205,7 @@ int main(void) {
     test_two_queues(queue);
     test_dlpack(queue);
     test_refusals(queue);
+    test_host_memory(queue);
     if (id_count > 1)
         test_peers(queue);
     else
