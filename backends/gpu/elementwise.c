@@ -239,6 +239,14 @@ tn_status run_complex_mul(tn_job *job) {
     return run_components(job, &c, results);
 }
 
+/* It has too many operands for the general kernel, and a few integers are not worth compiling for.
+ */
+bool accepts_cross(const tn_job *job) {
+    enum { FEWEST_INTEGERS = 256 };
+    return accepts_dtypes(job) && (tn_dtype_in(job->dtype, TN_DTYPES_FLOAT) ||
+                                   count_of(job->outputs[0]) >= FEWEST_INTEGERS);
+}
+
 tn_status run_cross(tn_job *job) {
     const tn_operand *output = job->outputs[0];
     components c = {0};

@@ -10,6 +10,7 @@ job_callback run_elementwise, run_elu, run_batch_norm, run_binary_cross_entropy,
 job_callback run_quantize, run_dequantize;
 bool accepts_quantization(const tn_job *job);
 job_callback run_complex_mul, run_cross;
+bool accepts_cross(const tn_job *job);
 job_callback reshape_power_sum, run_power_sum;
 bool accepts_power_sum(const tn_job *job);
 job_callback run_copy, run_index_select, run_gather, run_cdist;

@@ -75,7 +75,7 @@ const tn_kernel *const gpu_kernels[] = {
     MAP("gt", ALL, GT),
     MAP("ge", ALL, GE),
     MAP("isnan", ALL, ISNAN),
-    MAP("isinf", FLOATS, ISINF),
+    MAP("isinf", ALL, ISINF),
     MAP("bitwise_and", BITS, BITWISE_AND),
     MAP("bitwise_or", BITS, BITWISE_OR),
     MAP("bitwise_xor", BITS, BITWISE_XOR),
@@ -132,7 +132,7 @@ const tn_kernel *const gpu_kernels[] = {
     SELECTIVE("dequantize", NUMBERS, "dim", TN_ELEMENTWISE_DEQUANTIZE, accepts_quantization,
               .run = run_dequantize),
     STRIDED("complex_mul", FLOATS, "", PLAIN, .run = run_complex_mul),
-    STRIDED("cross", FLOATS, "dim", PLAIN, .run = run_cross),
+    SELECTIVE("cross", NUMBERS, "dim", PLAIN, accepts_cross, .run = run_cross),
 
     STRIDED("copy", ALL | TN_DTYPES_STORAGE, "dtype", PLAIN, .run = run_copy),
     STRIDED("cat", MOVED, "dim", PLAIN, STAGES(cat)),

@@ -14,12 +14,12 @@ SHARE_TO_TIME, BANDWIDTH_SHARE = 0.8, 0.85
 
 
 def run(settings: Settings) -> bool:
-    """The two sides share their inputs' memory, so a rehearsal times a few rows on the CPU."""
     path = settings.folder / "operators.json"
     path.unlink(missing_ok=True)
     command = [sys.executable, "-B", SCRIPT, "--build", settings.build, "--json", path, "pytorch"]
-    command += ["--device", settings.device, "--seconds", SHARE_TO_TIME * settings.seconds]
-    command += ["small", "large", *(["relu", "u8", "contiguous"] if settings.emulated else [])]
+    command += ["--device", "cuda", "--peer-device", settings.device]
+    command += ["--seconds", SHARE_TO_TIME * settings.seconds, "small"]
+    command += ["relu", "sum", "f32"] if settings.emulated else ["large"]
     all_right = subprocess.run([str(word) for word in command]).returncode == 0
     rows = json.loads(path.read_text())
     enough = BANDWIDTH_SHARE * common.copy_bandwidth(settings)

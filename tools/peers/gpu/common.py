@@ -43,6 +43,7 @@ def export(network: Any, inputs: Sequence[Any], path: Path) -> None:
         empty = types.SimpleNamespace(graph=types.SimpleNamespace(node=[]))
         stand_in.load_model_from_string = lambda _: empty
         sys.modules["onnx"] = stand_in
+    torch.backends.mha.set_fastpath_enabled(False)  # whose operator cannot be exported
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(network, tuple(inputs), str(path), dynamo=False, opset_version=17)

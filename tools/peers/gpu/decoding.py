@@ -90,6 +90,7 @@ def run(settings: Settings) -> bool:
     finally:
         path.unlink()
     copy = common.copy_bandwidth(settings)
-    print(f"{rate:.0f} tokens a second of {step_bytes / 1e9:.2f} GB; a copy moves {copy / 1e9:.0f}")
+    print(f"{rate:.0f} tokens a second, each from {step_bytes / 1e9:.2f} GB")
+    print(f"a copy moves {copy / 1e9:.0f} GB a second")
     judge(settings, "decoding, of a copy's bandwidth", 100 * rate * step_bytes / copy, 65, "%")
     return True
