@@ -39,6 +39,7 @@ cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
 cuda_scripts += tests/cuda/shortage.sh
+cuda_scripts += tests/cuda/step_launches.sh
 cuda_scripts += tests/cuda/training.sh
 cuda_scripts += tests/cuda/warps.sh
 TESTS += $(cuda_scripts)

@@ -64,11 +64,17 @@ FUNCTION requested_chunk request_chunk(memory base, int64_t span, int64_t at, in
     return c;
 }
 
+/* With both words read first. AMD's compiler would choose an address, in scratch memory. */
+FUNCTION uint32_t either(int takes_first, uint32_t first, uint32_t second) {
+    return takes_first ? first : second;
+}
+
 FUNCTION void receive_chunk(requested_chunk c, uint32_t *words) {
     if (c.shift) {
-        UNROLL for (int i = 0; i < 6; i++) c.words[i] = c.shift & 8 ? c.words[i + 2] : c.words[i];
+        UNROLL for (int i = 0; i < 6; i++) c.words[i] =
+            either(c.shift & 8, c.words[i + 2], c.words[i]);
         UNROLL for (int i = 0; i < 5 && BYTES < 8; i++) {
-            c.words[i] = c.shift & 4 ? c.words[i + 1] : c.words[i];
+            c.words[i] = either(c.shift & 4, c.words[i + 1], c.words[i]);
         }
         UNROLL for (int i = 0; i < 4 && BYTES < 4; i++) {
             const uint64_t pair = (uint64_t)c.words[i + 1] << 32 | c.words[i];
