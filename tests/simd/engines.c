@@ -147,6 +147,23 @@ static bool elementwise(tn_scope *s, tn_dims shape) {
     return agrees(s, &c);
 }
 
+static bool integer_powers(tn_scope *s, tn_dims shape) {
+    static const tn_dtype dtypes[] = {TN_U8, TN_I8, TN_I16, TN_I32, TN_I64};
+    tn_tensor *x = random_tensor(s, PICK(dtypes), shape, -100, 100);
+    return agrees(s, &(call){"pow", {x, tn_int(s, below(5))}, .input_count = 2});
+}
+
+static bool nearest_samples(tn_scope *s, tn_dims shape) {
+    const tn_dtype dtype = below(2) ? TN_F32 : TN_F64;
+    const int64_t batch = 1 + below(2), points = 1 + tn_dims_product(&shape) % 9000;
+    return agrees(s, &(call){"grid_sample",
+                             {random_tensor(s, dtype, TN_DIMS(batch, 3, 8, 16), 1, 2),
+                              random_tensor(s, dtype, TN_DIMS(batch, points, 1, 2), -1.3, 1.3)},
+                             2,
+                             {tn_attr_string("mode", "nearest")},
+                             .attr_count = 1});
+}
+
 static bool casts(tn_scope *s, tn_dims shape) {
     const double reach = below(2) ? 300 : 1e19;
     return agrees(s, &(call){"copy",
@@ -299,6 +316,8 @@ int main(void) {
     tn_scope *s = tn_scope_new(NULL);
     check(s, elementwise, 400, "elementwise operators take any dtypes, strides and broadcast");
     check(s, casts, 600, "every cast gives reference's values, out of range too");
+    check(s, integer_powers, 40, "small powers of integers wrap round as large ones do");
+    check(s, nearest_samples, 30, "the nearest pixels are found for any number of points");
     check(s, reductions, 300, "reductions take any dimensions");
     check(s, along_a_dim, 300, "so do positions, scans and softmax");
     check(s, groups_of_channels, 40, "a short innermost dimension is folded with a long one");

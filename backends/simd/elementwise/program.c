@@ -103,7 +103,7 @@ static value constant(program *p, tn_dtype dtype, double number) {
 /* NaN unless it is a constant float. */
 static double known_float(const program *p, value x) {
     double number = NAN;
-    if (is_constant(x) && is_floating(x.dtype))
+    if (is_constant(x))
         tn_convert(&number, TN_F64, &p->constants[x.slot - FIRST_CONSTANT_SLOT], x.dtype, 1);
     return number;
 }
@@ -222,6 +222,11 @@ static value of_integers(program *p, tn_elementwise_kind kind, value a, value b)
     case TN_ELEMENTWISE_SIGN: {
         const value low = is_signed ? constant(p, a.dtype, -1) : absent;
         return bound(p, a, low, constant(p, a.dtype, 1));
+    }
+    case TN_ELEMENTWISE_POW: {
+        const double exponent = known_float(p, b);
+        if (exponent != 2 && exponent != 3) return binary(p, MAP_pow, a, b);
+        return binary(p, MAP_mul, exponent == 2 ? a : binary(p, MAP_mul, a, a), a);
     }
     case TN_ELEMENTWISE_TRUNC_DIVIDE: return divide_integers(p, MAP_div, a, b);
     case TN_ELEMENTWISE_FLOOR_DIVIDE:

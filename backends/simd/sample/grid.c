@@ -3,7 +3,7 @@
 #include "backends/simd/move/remap.h"
 
 enum { INPUT, GRID, GRADIENT };
-enum { MAX_AXES = 5, TAPS_PER_AXIS = 4, CHANNEL_BLOCK = 16 };
+enum { MAX_AXES = 5, TAPS_PER_AXIS = 4, CHANNEL_BLOCK = 16, LOOKUP_BLOCKS = 32 };
 
 typedef enum grid_pass { FORWARD, TO_INPUT, TO_GRID } grid_pass;
 
@@ -15,7 +15,7 @@ typedef struct grid_work {
     grid_axis axes[MAX_AXES];         /* the innermost first, as in the grid */
     int rank, bytes, place_bytes;     /* the last is the width of coordinates and weights */
     int64_t channels, pixels, points, blocks, taps;
-    int64_t pieces, items, tasks; /* of one image; an item is a block of points or of channels */
+    int64_t pieces, items, tasks; /* of one image; an item is some points or some channels */
     char *memory;
     int64_t worker_bytes;
 } grid_work;
@@ -92,6 +92,8 @@ static void lay_out(grid_work *work, const tn_job *job, scratch *memory) {
     const int64_t for_threads = divide_up(job->threads, max(batch, 1));
     work->pieces = work->pass == TO_INPUT ? max(1, min(for_threads, work->channels / CHANNEL_BLOCK))
                                           : work->blocks;
+    if (work->looks_up)
+        work->pieces = min(work->blocks, max(for_threads, divide_up(work->blocks, LOOKUP_BLOCKS)));
     work->items = batch * work->pieces;
     const int64_t cost = mul_sat(work->points, work->taps * (4 + work->channels / 4));
     work->tasks = task_count(work->items, cost / max(work->pieces, 1), job->threads);
@@ -156,15 +158,33 @@ static char *pixel_of(const grid_work *work, const tn_operand *x, int64_t pixel)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` declares */
 #define LOOK_UP(type)                                                                              \
-    for (int64_t i = 0; i < count; i++) {                                                          \
-        const int32_t pixel = pixels[i], outside = pixel >> 31;                                    \
-        ((type *)out)[i] = ((const type *)in)[pixel & ~outside] & ~outside;                        \
-    }
+    type *to = out;                                                                                \
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++) {                                  \
+        to[i] = ((const type *)in)[pixels[i]];                                                     \
+    }                                                                                              \
+    for (int64_t i = 0; i < strays; i++) to[outside[i]] = 0;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static void look_up_planes(const grid_work *work, const int32_t *pixels, int64_t image,
-                           int64_t point, int64_t count) {
+/* A piece has many blocks of points, so that a plane is used often while it is in the cache. */
+static void look_up_planes(const grid_work *work, const workspace *own, int64_t image,
+                           int64_t piece) {
+    const int64_t point = part_start(work->blocks, work->pieces, piece) * GRID_BLOCK;
+    const int64_t end = part_start(work->blocks, work->pieces, piece + 1) * GRID_BLOCK;
+    const int64_t count = min(end, work->points) - point;
+    int32_t pixels[LOOKUP_BLOCKS * GRID_BLOCK];
+    for (int64_t at = 0; at < count; at += GRID_BLOCK) {
+        const int64_t rest = min(GRID_BLOCK, count - at);
+        find_axis_taps(work, own, image * work->points + point + at, rest);
+        memcpy(pixels + at, join_axes(work, own, rest, -1).pixels, GRID_BLOCK * sizeof *pixels);
+    }
     const tn_dtype dtype = work->image.dtype;
+    int16_t outside[LOOKUP_BLOCKS * GRID_BLOCK]; /* the points that give zeros */
+    int64_t strays = 0;
+    for (int64_t i = 0; i < count; i++) {
+        outside[strays] = (int16_t)i;
+        strays += pixels[i] < 0;
+        pixels[i] = pixels[i] < 0 ? 0 : pixels[i];
+    }
     for (int64_t plane = image * work->channels; plane < (image + 1) * work->channels; plane++) {
         const void *in = element_at(work->image.data, dtype, plane * work->pixels);
         void *out = element_at(work->job->outputs[0]->data, dtype, plane * work->points + point);
@@ -185,10 +205,6 @@ static void sample_block(const grid_work *work, const workspace *own, int64_t im
     find_axis_taps(work, own, first, count);
     for (int a = 0; a < (work->pass == TO_GRID ? work->rank : 1); a++) {
         sampling s = join_axes(work, own, count, work->pass == TO_GRID ? a : -1);
-        if (work->looks_up) {
-            look_up_planes(work, s.pixels, image, point, count);
-            return;
-        }
         const bool is_direct = work->pass == FORWARD && (out->strides[1] == 1 || s.channels == 1);
         s.in = pixel_of(work, &work->image, image * work->pixels);
         s.out = is_direct ? pixel_of(work, out, first) : own->samples;
@@ -229,8 +245,11 @@ static void grid_task(void *context, int64_t index, int worker) {
     take_workspace(&own, work, &(scratch){work->memory + worker * work->worker_bytes, 0});
     const int64_t end = part_start(work->items, work->tasks, index + 1);
     for (int64_t item = part_start(work->items, work->tasks, index); item < end; item++) {
-        (work->pass == TO_INPUT ? spread_channels : sample_block)(work, &own, item / work->pieces,
-                                                                  item % work->pieces);
+        const int64_t image = item / work->pieces, piece = item % work->pieces;
+        if (work->looks_up)
+            look_up_planes(work, &own, image, piece);
+        else
+            (work->pass == TO_INPUT ? spread_channels : sample_block)(work, &own, image, piece);
     }
 }
 
