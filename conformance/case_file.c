@@ -50,6 +50,7 @@ void save_case(tn_scope *s, tn_graph *graph, const tn_map *feeds, const conform_
         say(to, "no case could be saved: %s\n", tn_scope_message(s));
         return;
     }
-    say(to, "saved as an ONNX case of %d nodes\n", tn_graph_node_count(graph));
+    say(to, "saved as an ONNX case of %d node%s\n", tn_graph_node_count(graph),
+        tn_graph_node_count(graph) == 1 ? "" : "s");
     say_how_to_repeat(to, options, "--model", folder);
 }

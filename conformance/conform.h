@@ -21,6 +21,7 @@ typedef struct conform_options {
     char under[1024];   /* a program that runs the workers, such as an emulator; or "" */
     char model[4096];   /* to check instead of the suites, or "" */
     char output[4096];  /* the folder for a failing case, or "" */
+    bool is_case;       /* the model is a saved case, which need not be saved again */
     int graphs;         /* for each share of a family */
     uint32_t seed;
     int threads;
@@ -59,7 +60,8 @@ enum {
 typedef struct tally {
     int counts[OUTCOME_COUNT];
     tn_dtypes dtypes[OUTCOME_COUNT];
-    uint64_t valid_recipes; /* a bit for each declared one that the reference has taken */
+    tn_dtypes stored[OUTCOME_COUNT]; /* of the first input, which a quantised graph goes by */
+    uint64_t valid_recipes;          /* a bit for each declared one that the reference has taken */
     struct {
         int trial; /* 1 + the native one that is best to time */
         bool planned;
@@ -81,6 +83,7 @@ typedef struct progress {
 
     int tests, failed_tests, cases, failed_cases;
     int native, decomposed, declined; /* operators */
+    report failed_names;
     coverage coverage;
 
     /* The cases that were compiled into the folder `cache`, for one more worker to load. */

@@ -111,7 +111,7 @@ void print_coverage(FILE *tap, progress *p, const subject *backend) {
     for (const struct claim_use *use = seen->claims; use < seen->claims + seen->claim_count;
          use++) {
         report line = {0};
-        say(&line, "claimed: %s, %d times, with up to %d nodes of: %s\n", use->name, use->runs,
+        say(&line, "claimed: %s (runs: %d, most nodes: %d) over %s\n", use->name, use->runs,
             use->most_nodes, use->ops);
         print_notes(tap, line.text);
     }

@@ -180,15 +180,20 @@ static void make_plan(experiment *e) {
 bool experiment_is_taken(experiment *e, const tn_op *op, bool or_kernel) {
     make_plan(e);
     if (!e->plan) tn_scope_clear_error(e->tested); /* the run will fail again, and be reported */
+    bool has_op = false, has_claim = false;
     const tn_step_info *planned;
     for (int i = 0; (planned = tn_plan_step(e->plan, i)); i++) {
-        const bool is_claim = planned->kind == TN_STEP_CLAIM;
-        if (strcmp(planned->backend, e->subject->info->name) != 0) continue;
-        if (is_claim && (or_kernel || !op)) return true;
-        for (int j = 0; (is_claim || or_kernel) && j < planned->node_count; j++)
-            if (tn_graph_node(tn_plan_graph(e->plan), planned->nodes[j])->op == op) return true;
+        const bool is_own = strcmp(planned->backend, e->subject->info->name) == 0;
+        const bool is_claim = is_own && planned->kind == TN_STEP_CLAIM;
+        has_claim |= is_claim;
+        for (int j = 0; j < planned->node_count; j++) {
+            if (tn_graph_node(tn_plan_graph(e->plan), planned->nodes[j])->op != op) continue;
+            if (is_claim || (is_own && or_kernel)) return true;
+            has_op = true;
+        }
     }
-    return !e->plan;
+    /* Where the operator has been decomposed, a claim may hold its parts. */
+    return !e->plan || (has_claim && !has_op && (!op || or_kernel));
 }
 
 /* Makes the call: into the outputs if the first has a place, else giving new ones. */

@@ -225,8 +225,10 @@ static void leave_case(review *v) {
             say(&v->findings, "first to differ: %s \"%.200s\"\n", tn_op_name(node->op),
                 node->label);
     }
+    const conform_options *options = &v->progress->options;
     tn_map *feeds = tn_map_new(s);
-    save_case(s, graph_of(s, &v->model, &part, feeds), feeds, &v->progress->options, &v->findings);
+    if (!options->is_case || options->output[0])
+        save_case(s, graph_of(s, &v->model, &part, feeds), feeds, options, &v->findings);
     tn_scope_free(s);
 }
 
@@ -297,7 +299,9 @@ void check_model(FILE *tap, progress *p, const subject *backend, const model_sou
     say(&v.findings, "%s", tn_scope_message(failed));
     if (!plan || tn_scope_status(failed) != TN_OK)
         print_result(tap, p, false,
-                     failed == tested ? "the model is planned" : "the reference runs the model",
+                     failed == tested  ? "the model is planned"
+                     : graph && inputs ? "the reference runs the model"
+                                       : "the model and its inputs load",
                      v.findings.text);
     p->death[0] = '\0';
     tn_scope_free(tested);

@@ -2,6 +2,7 @@
 #include "conformance/conform.h"
 
 #include <string.h>
+#include <tenon/compiler.h>
 
 static bool is_path(const char *text) {
     size_t length = strlen(text);
@@ -46,6 +47,11 @@ tn_status subject_open(tn_scope *s, const conform_options *options, subject *bac
         return tn_fail(s, TN_ERROR_PLUGIN, "%s brings no backend%s%s", options->backend,
                        name ? " called " : "", name ? name : "");
     if (info->problem) return tn_fail(s, TN_ERROR_PLUGIN, "%s: %s", info->name, info->problem);
+    if (info->table->compiler && !info->table->compiler->compile)
+        return tn_fail(s, TN_ERROR_PLUGIN,
+                       "this build of %s cannot compile, and every case is a new "
+                       "graph; test the build that has its compiler",
+                       info->name);
     /* Otherwise such a device would be offered nothing in f32. */
     const bool is_narrow = backend->is_narrow =
         info->table->storage_dtype || info->table->accumulator_dtype;

@@ -129,6 +129,7 @@ static void conclude(progress *p) {
     if (!p->options.model[0] && (p->tests > 1 || p->cases > 0))
         printf("# operators: %d native, %d decomposed, %d declined; cases: %d run, %d failed\n",
                p->native, p->decomposed, p->declined, p->cases, p->failed_cases);
+    if (p->failed_tests) printf("# failed: %s\n", p->failed_names.text);
     printf("1..%d\n", p->tests);
 }
 

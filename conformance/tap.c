@@ -15,7 +15,9 @@ void print_notes(FILE *tap, const char *notes) {
 }
 
 void print_result(FILE *tap, progress *p, bool passed, const char *text, const char *notes) {
-    p->failed_tests += !passed;
+    if (!passed)
+        say(&p->failed_names, "%s%.*s", p->failed_tests++ ? ", " : "", (int)strcspn(text, ":"),
+            text);
     fprintf(tap, "%s %d - %s\n", passed ? "ok" : "not ok", ++p->tests, text);
     print_notes(tap, notes);
 }
@@ -111,6 +113,7 @@ void print_suite(FILE *tap, progress *p, const suite *u) {
         return;
     }
     tally *t = &p->tally;
+    if (u->is_quantised) memcpy(t->dtypes, t->stored, sizeof t->dtypes);
     tn_dtypes native = t->dtypes[OUTCOME_NATIVE], failed = t->dtypes[OUTCOME_FAILED];
     tn_dtypes decomposed = t->dtypes[OUTCOME_DECOMPOSED] & ~native;
     tn_dtypes declined = t->dtypes[OUTCOME_DECLINED] & ~(native | decomposed | failed);

@@ -138,6 +138,8 @@ static void record(worker *w, const suite *u, const trial *done, outcome result,
     tally *t = &p->tally;
     t->counts[result]++;
     t->dtypes[result] |= TN_DTYPE_BIT(p->dtype);
+    const tn_dtype first = done->recipe->arguments[0].dtype;
+    t->stored[result] |= TN_DTYPE_BIT(first ? first : (tn_dtype)p->dtype);
     if (result == OUTCOME_FAILED && t->counts[result] <= (u->is_generated ? 1 : EXPLAINED_FAILURES))
         explain_failure(w, u, done, findings);
 
@@ -331,6 +333,12 @@ static void introduce(const worker *w) {
     print_notes(w->tap, text.text);
 }
 
+/* Gradients would all run on the CPU beside a backend that has taken no operator. */
+static bool is_relevant(const progress *p, const suite *u) {
+    return !u->of_gradient || p->options.only[0] || p->options.complete ||
+           p->native + p->decomposed > 0;
+}
+
 static void work(worker *w, const model_source *loader) {
     progress *p = w->progress;
     w->backend.heartbeat = &p->heartbeat;
@@ -348,7 +356,8 @@ static void work(worker *w, const model_source *loader) {
     } else {
         check_contracts(w);
         for (suite u; suite_at(p->suite, &u) && !must_stop(p); p->suite++)
-            if (selection_depth(p->options.only, u.name, NULL, NULL)) run_suite(w, &u);
+            if (selection_depth(p->options.only, u.name, NULL, NULL) && is_relevant(p, &u))
+                run_suite(w, &u);
     }
     print_coverage(w->tap, p, &w->backend);
 }

@@ -16,6 +16,10 @@ static inline tn_job job_of_node(const tn_node *node) {
                     .attrs = node->attrs};
 }
 
+static inline bool is_conversion(const tn_node *node) {
+    return node->op == tn_op_find("quantize") || node->op == tn_op_find("dequantize");
+}
+
 /* -1 if it is not in the list. */
 static inline int position_in(const int32_t *list, int count, int32_t wanted) {
     for (int i = 0; i < count; i++)

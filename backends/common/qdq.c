@@ -66,6 +66,29 @@ static bool match_output(const tn_matcher *matcher, tn_qdq *qdq) {
     return read_operand(graph, last, last->outputs[0], qdq, &qdq->output);
 }
 
+/* Whether the pattern of the node `anchor` holds `member`, whoever has taken either. */
+static bool holds(const tn_graph *graph, int anchor, int member) {
+    const tn_matcher all = {sizeof all, graph, NULL, NULL};
+    tn_qdq other = {.size = sizeof other};
+    return tn_match_qdq(&all, anchor, &other) &&
+           position_in(other.fusion.nodes, other.fusion.node_count, member) >= 0;
+}
+
+static bool is_inside_pattern(const tn_graph *graph, int index, bool quantizes) {
+    const tn_node *node = tn_graph_node(graph, index);
+    if (!quantizes) {
+        const tn_value *output = tn_graph_value(graph, node->outputs[0]);
+        return output->user_count > 0 && holds(graph, output->users[0], index);
+    }
+    /* Its operator comes just before it, or before its relu. */
+    for (int back = 0; back < 2 && node->input_count > 0 && node->inputs[0] >= 0; back++) {
+        const int producer = tn_graph_value(graph, node->inputs[0])->producer;
+        if (!(node = tn_graph_node(graph, producer)) || is_conversion(node)) break;
+        if (holds(graph, producer, index)) return true;
+    }
+    return false;
+}
+
 bool tn_match_qdq(const tn_matcher *matcher, int node, tn_qdq *qdq) {
     const tn_graph *graph = matcher->graph;
     const tn_node *own = tn_match_node(matcher, node, NULL);
@@ -78,7 +101,10 @@ bool tn_match_qdq(const tn_matcher *matcher, int node, tn_qdq *qdq) {
         return refuse(qdq, "it has too many inputs or outputs");
 
     const bool quantizes = own->op == tn_op_find("quantize");
-    if (quantizes || own->op == tn_op_find("dequantize")) {
+    if (is_conversion(own)) {
+        if (is_inside_pattern(graph, node, quantizes))
+            return refuse(qdq, "it goes with its operator");
+        if (tn_graph_value(graph, own->inputs[0])->constant) return refuse(qdq, "it is a weight's");
         qdq->input_count = qdq->fusion.input_count = 1;
         qdq->fusion.inputs[1] = qdq->fusion.inputs[2] = -1;
         qdq->output.value = tn_graph_value(graph, own->outputs[0]);

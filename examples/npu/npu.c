@@ -224,16 +224,6 @@ static const char *check(const tn_qdq *layer, opcode *code) {
     }
 }
 
-/* Whether a pattern is to be matched at this node. Most conversions are part of a layer's, and
- * those beside a layer that goes to the CPU are best left with it. */
-static bool is_anchor(const tn_graph *graph, const tn_node *node) {
-    const int source = tn_node_input(node, 0);
-    if (is(node, "dequantize")) return tn_graph_value(graph, node->outputs[0])->is_output;
-    if (!is(node, "quantize")) return true;
-    return tn_graph_value(graph, source)->producer < 0 ||
-           tn_match_producer(graph, source, "dequantize");
-}
-
 static tn_status select_layers(tn_scope *s, tn_offer *offer) {
     const tn_matcher matcher = tn_matcher_of(offer);
     const char *skipped = tn_backend_option(s, "npu.skip");
@@ -242,9 +232,8 @@ static tn_status select_layers(tn_scope *s, tn_offer *offer) {
         if (!node) continue;
         tn_qdq layer = {.size = sizeof layer};
         opcode code = CONVERT;
-        const char *problem = "it is no part of a layer that the device runs";
-        if (is_anchor(matcher.graph, node))
-            problem = tn_match_qdq(&matcher, i, &layer) ? check(&layer, &code) : layer.problem;
+        const char *problem =
+            tn_match_qdq(&matcher, i, &layer) ? check(&layer, &code) : layer.problem;
         if (skipped && is(node, skipped)) problem = "the option npu.skip names it";
         if (problem)
             tn_offer_decline(offer, i, "%s", problem);
@@ -376,8 +365,7 @@ static tn_status compile(tn_scope *s, int device, const tn_graph *graph, void **
     for (int i = 0; i < count && fits && tn_scope_status(s) == TN_OK; i++) {
         tn_qdq layer = {.size = sizeof layer};
         opcode own = CONVERT;
-        if (!is_anchor(graph, tn_graph_node(graph, i)) || !tn_match_qdq(&matcher, i, &layer))
-            continue;
+        if (!tn_match_qdq(&matcher, i, &layer)) continue;
         fits = !check(&layer, &own); /* two sizes that were unknown may differ after all */
         if (fits) assemble(&a, &layer, own);
     }

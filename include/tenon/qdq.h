@@ -33,9 +33,10 @@ typedef struct tn_qdq {
 /* Matches a node together with the `dequantize` before each of its float inputs, and the `quantize`
  * after it. Constants may stay floats. Stored dtypes are any integers, and the caller checks them.
  *
- * A node that is itself a `quantize` or a `dequantize` matches too, with one input and an output of
- * which one is f32, or as a change of scale where the first follows the second. Those are a
- * pattern's edges, so try them after the other nodes have been taken. */
+ * A `quantize` or a `dequantize` that belongs to no operator's pattern matches by itself, as at a
+ * model's two ends. It has one input and one output, of which one is floats and has no `scales`;
+ * or both are integers, where a `quantize` follows a `dequantize`. No node is in two patterns, so
+ * one loop over a graph meets each once, in an order in which they can run. */
 TN_API bool tn_match_qdq(const tn_matcher *matcher, int node, tn_qdq *qdq);
 
 /* For any channel if the operand's `dim` is -1. One that is not quantised has 1 and 0. */

@@ -1,6 +1,7 @@
 /* Offering a graph to backends, and checking what they claim. */
 #include <tenon/qdq.h>
 
+#include "backends/common/match.h"
 #include "lib/plan/offer.h"
 
 const tn_graph *tn_offer_graph(const tn_offer *offer) { return offer->builder->plan->graph; }
@@ -8,7 +9,7 @@ const tn_graph *tn_offer_graph(const tn_offer *offer) { return offer->builder->p
 static bool is_quantised(const tn_graph *graph, int node) {
     const tn_matcher matcher = tn_matcher_of_graph(graph);
     tn_qdq qdq = {.size = sizeof qdq};
-    return tn_match_qdq(&matcher, node, &qdq);
+    return tn_match_qdq(&matcher, node, &qdq) && !is_conversion(qdq.node);
 }
 
 static bool has_wide_floats(const tn_graph *graph, const int32_t *values, int count) {
@@ -27,13 +28,11 @@ static bool would_narrow(const tn_offer *offer, int index) {
         (!has_wide_floats(plan->graph, node->inputs, node->input_count > 0) &&
          !has_wide_floats(plan->graph, node->outputs, node->output_count)))
         return false;
+    if (is_conversion(node)) return false;
     /* A pattern's relu or clamp follows its operator, and is all that reads its floats. */
     const tn_value *first = tn_graph_value(plan->graph, tn_node_input(node, 0));
-    const bool ends_pattern = first &&
-                              !tn_match_producer(plan->graph, first->index, "dequantize") &&
-                              !tn_match_producer(plan->graph, first->index, "quantize") &&
-                              is_quantised(plan->graph, first->producer);
-    return !ends_pattern && !is_quantised(plan->graph, index);
+    return !is_quantised(plan->graph, index) &&
+           !(first && is_quantised(plan->graph, first->producer));
 }
 
 bool tn_offer_is_open(const tn_offer *offer, int index) {

@@ -37,6 +37,15 @@ exits "a build with no compiler cannot run without it" 1 "make one with tenon co
 export TENON_KERNEL_CACHE=$folder
 check "and runs with it" classifies "$scratch/runtime.so"
 check "whether or not the sizes are fixed" classifies "$scratch/runtime.so" --dim batch=1
+exits "a miss names the folder and the shapes" 1 "programs/npu has no program of this model, version and options for inputs [2, 1, 28, 28] at exact" \
+    tenon bench "$model" --plugin "$scratch/runtime.so" --backend npu --dim batch=2
+TENON_KERNEL_CACHE=$scratch/nowhere exits "or a folder that is not there" 1 "does not exist" classifies "$scratch/runtime.so"
+cp -r "$folder" "$scratch/cut" && truncate -s -1 "$scratch"/cut/npu/*
+TENON_KERNEL_CACHE=$scratch/cut exits "or a file that is damaged" 1 "is damaged" classifies "$scratch/runtime.so"
+check "the folder lists what it covers, once each" test "$(cat "$folder/contents.txt")" = \
+    "$(printf 'model-int8.onnx on npu, exact: picture [%d, 1, 28, 28]\n' 1 3)"
+exits "the kit asks for a build that compiles" 1 "cannot compile" tenon conform "$scratch/runtime.so"
+exits "a plugin's path is no backend's name" 2 "--plugin" tenon compile "$model" --backend "$(module npu)" -o "$folder"
 exits "another version does not take its programs" 1 "no program" classifies "$scratch/newer.so"
 exits "nor does another device" 1 "no program" classifies "$scratch/other_device.so"
 exits "nor other options" 1 "no program" classifies "$scratch/runtime.so" --option npu.skip=mean

@@ -12,8 +12,8 @@ check "the template is under 400 lines" \
 conforms "the template conforms, and runs every operator that is not opaque" "$(module template)" "${extent[@]}"
 check "the npu is under 500 lines" test "$(wc -l <"$SOURCE_DIR/examples/npu/npu.c")" -lt 500
 conforms "the npu conforms" "$(module npu)" --quick --graphs 2 --only 'device.*,qdq.*'
-says "it runs quantised layers" '^ok .* qdq.convolution: claimed f32'
-says "and the kit says what it claimed" '^# claimed: partition, .* dequantize convolution quantize'
+says "it runs quantised layers" '^ok .* qdq.convolution: claimed i8 u8'
+says "and the kit says what it claimed" '^# claimed: partition .* dequantize convolution quantize'
 conforms "the new operator conforms" "$(module snake)" --only '*com.example.Snake'
 says "and so does its gradient" '^ok .* gradient.com.example.Snake: right f32 f64'
 exits "without its plugin, a model's own operator is named" 1 "Snake" \

@@ -38,7 +38,9 @@ says "and is named" '^# first to differ: convolution "/4/Conv"'
 says "with a case of that layer alone" '^# saved as an ONNX case of 5 nodes'
 repeat=$(sed -n 's/^# repeat: //p' tap)
 FAULT=bias exits "the command that it prints repeats it" 1 "" eval "$repeat"
-check "and leaves the first case as it was" test -f conform-case/model.onnx -a -f conform-case-2/model.onnx
+check "and saves no copy of it" test ! -e conform-case-2
+finds bias
+check "another failure leaves the first case as it was" test -f conform-case/model.onnx -a -f conform-case-2/model.onnx
 FAULT=none check "which passes once the fault is mended" eval "$repeat"
 check "tenon verify takes the case too" tenon verify conform-case --backend reference
 

@@ -157,6 +157,9 @@ tn_status cli_apply_settings(tn_scope *s, cli_arguments *arguments) {
     const char *backends = cli_joined(s, arguments, "--backend");
     const char *device = cli_value(arguments, "--device");
     if (options) tn_set_backend_options(s, options);
+    if (backends && (strchr(backends, '/') || strstr(backends, ".so")))
+        cli_misuse(s, arguments, "--backend takes a name; load the file with --plugin %s",
+                   backends);
     if (backends) tn_scope_set_backends(s, backends);
     if (device) tn_scope_set_device(s, device);
     return tn_scope_status(s);

@@ -29,6 +29,39 @@ static tn_compilations count_programs(tn_scope *s, const tn_plan *plan, const ch
     return counts;
 }
 
+/* Adds a line to the folder's contents.txt, since its files' names say nothing to people. */
+static void list_entry(tn_scope *s, const cli_arguments *arguments, const char *folder,
+                       const char *backend, const tn_graph *graph, tn_tensor *const *inputs) {
+    char path[4096], *line = NULL, *old = NULL;
+    size_t length = 0, capacity = 0;
+    FILE *text = open_memstream(&line, &length);
+    if (!text) return;
+    const char *slash = strrchr(arguments->words[0], '/'),
+               *options = cli_joined(s, arguments, "--option");
+    fprintf(text,
+            "%s on %s, %s:", cli_plain(s, slash && slash[1] ? slash + 1 : arguments->words[0]),
+            backend, tn_scope_precision(s) == TN_PRECISION_FAST ? "fast" : "exact");
+    for (int i = 0; i < tn_graph_input_count(graph); i++) {
+        const tn_dims shape = tn_shape(inputs[i]);
+        fprintf(text, " %s %s", cli_plain(s, tn_graph_input(graph, i)->name),
+                tn_dims_text(&shape).text);
+    }
+    const char *const settings[] = {getenv("TENON_OPTIONS"), options};
+    for (int i = 0; i < 2; i++)
+        if (settings[i] && *settings[i]) fprintf(text, " %s", cli_plain(s, settings[i]));
+    fputc('\n', text);
+    fclose(text);
+    snprintf(path, sizeof path, "%s/contents.txt", folder);
+    FILE *file = line ? fopen(path, "a+e") : NULL;
+    bool is_listed = false;
+    while (file && !is_listed && getline(&old, &capacity, file) > 0)
+        is_listed = strcmp(old, line) == 0;
+    if (file && !is_listed) fputs(line, file);
+    if (file) fclose(file);
+    free(old);
+    free(line);
+}
+
 /* The backend of the plan's first step that is off the CPU or compiled; NULL if none is. */
 static const tn_backend_info *compiling_backend(const tn_plan *plan) {
     const tn_step_info *step;
@@ -79,6 +112,7 @@ static int compile(tn_scope *s, cli_arguments *arguments) {
     } else if (counts.compiled + counts.loaded == 0) {
         tn_fail(s, TN_ERROR_UNSUPPORTED, "%s declines the model for these shapes", backend->name);
     } else {
+        list_entry(s, arguments, folder, backend->name, tn_plan_graph(plan), inputs);
         printf("%s: %d compiled, %d already there\n", cli_plain(s, folder), counts.compiled,
                counts.loaded);
     }

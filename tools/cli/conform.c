@@ -123,6 +123,9 @@ static int conform(tn_scope *s, cli_arguments *arguments) {
     KEEP(only, cli_joined(s, arguments, "--only"));
     KEEP(model, cli_value(arguments, "--model"));
     KEEP(output, cli_value(arguments, "--output"));
+    char inputs[sizeof options.model + 32];
+    snprintf(inputs, sizeof inputs, "%s/test_data_set_0", options.model);
+    options.is_case = access(inputs, F_OK) == 0;
     const char *const *passed_on = spell_out(s, arguments);
     return tn_scope_status(s) == TN_OK ? conform_supervise(&options, passed_on) : EXIT_FAILED;
 }

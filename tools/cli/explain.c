@@ -61,7 +61,7 @@ void model_explain(FILE *file, const tn_plan *plan) {
         tn_graph_node_count(tn_plan_graph(plan)), count, kinds[TN_STEP_KERNEL],
         kinds[TN_STEP_CLAIM], kinds[TN_STEP_CORE], kinds[TN_STEP_DISPATCHED],
         kinds[TN_STEP_FALLBACK]);
-    if (declined) fprintf(file, "%d nodes were declined, and run elsewhere\n", declined);
+    if (declined) fprintf(file, "declined, and so run elsewhere: %d of the nodes\n", declined);
 }
 
 enum {

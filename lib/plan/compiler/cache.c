@@ -178,6 +178,30 @@ void *cache_read(tn_scope *s, const partition *p, digest key, size_t *byte_count
     return NULL;
 }
 
+void cache_report_miss(tn_scope *s, const partition *p, digest key, const tn_graph *graph) {
+    place at;
+    os_file_status status;
+    comma_list shapes = {""};
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        comma_list_add(&shapes, "%s", tn_dims_text(&graph->inputs.at[i].shape).text);
+    const bool is_on = find_place(p, key, &at),
+               is_there = is_on && os_path_get_status(at.path, &status);
+    tn_fail(
+        s, TN_ERROR_UNSUPPORTED,
+        "backend %s has no compiler here, and %s %s for inputs %s at %s precision; make one with "
+        "tenon compile, and name its folder in TENON_KERNEL_CACHE",
+        p->backend->table.name,
+        is_there ? at.path
+        : is_on  ? at.folder
+                 : "the cache",
+        is_there ? "is damaged: it is the program"
+        : !is_on ? "is off, so there is no program"
+        : os_path_get_status(at.folder, &status)
+            ? "has no program of this model, version and options"
+            : "does not exist, so there is no program",
+        shapes.text, s->settings.fast ? "fast" : "exact");
+}
+
 typedef struct census {
     const place *kept;
     uint64_t bytes;

@@ -31,6 +31,9 @@ digest cache_key(tn_scope *s, const partition *p, const tn_graph *graph);
 /* The bytes that were saved under the key, for tn_free; NULL if they are absent or damaged. */
 void *cache_read(tn_scope *s, const partition *p, digest key, size_t *byte_count);
 
+/* Fails the scope, saying what was looked for and what was found. */
+void cache_report_miss(tn_scope *s, const partition *p, digest key, const tn_graph *graph);
+
 /* Saves them whole or not at all. A file that cannot be written is logged, and is no error. */
 void cache_write(tn_scope *s, const partition *p, digest key, const void *bytes, size_t byte_count);
 

@@ -125,11 +125,7 @@ static bool load_from_cache(tn_scope *s, const partition *p, variant *v, digest 
 static void compile(tn_scope *s, const partition *p, variant *v, tn_graph *graph, digest key) {
     const tn_compiler *compiler = &p->backend->compiler;
     if (!compiler->compile) {
-        tn_fail(s, TN_ERROR_UNSUPPORTED,
-                "backend %s has no compiler here, and the cache has no program for this graph with "
-                "these shapes and options; make one with tenon compile, and name its folder in "
-                "TENON_KERNEL_CACHE",
-                p->backend->table.name);
+        cache_report_miss(s, p, key, graph);
         return;
     }
     void *bytes = NULL;
