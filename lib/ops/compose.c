@@ -30,8 +30,9 @@ tn_tensor *compose_ints(tn_scope *s, tn_dims values) {
 
 tn_tensor *compose_sizes(tn_scope *s, tn_tensor *x, int first, int end) {
     tn_dims shape = tn_shape(x), part = dims_part(&shape, first, end);
-    if (shape.rank != TN_UNKNOWN && tn_dims_product(&part) != TN_UNKNOWN)
-        return compose_ints(s, part);
+    bool is_known = shape.rank != TN_UNKNOWN;
+    for (int d = 0; d < part.rank; d++) is_known &= part.size[d] != TN_UNKNOWN;
+    if (is_known) return compose_ints(s, part);
     return tn_slice(s, tn_shape_tensor(s, x), 0, first, end, 1);
 }
 
