@@ -118,6 +118,7 @@ gpu_texts += $(srcdir)/backends/gpu/kernels/block_arguments.h
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_input.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_planes.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_product.cl
+gpu_texts += $(srcdir)/backends/gpu/kernels/block_rounding.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_source.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_tiles.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/block_vector.cl

@@ -16,10 +16,16 @@ static bool has_float_weights(const block_product *product) {
     return SCALES_OF(product->matrices[0].planes.layout) == SCALES_NONE;
 }
 
+/* A pass over the input pays only if several tiles of rows will read the result. */
+static bool reads_raw_input(const tn_job *job, const block_product *product) {
+    return token_count(job) > MOST_FOR_VECTORS && product->count == 1 && !product->before &&
+           product->matrices[0].planes.rows <= 2 * BLOCK_TILE;
+}
+
 /* Without an instruction for the dot product of bytes, floats are quicker. */
 static bool takes_codes(const tn_job *job, const block_product *product) {
     return product->round_to == TN_I8 && !has_float_weights(product) &&
-           gpu_traits_of(job->device)->capability;
+           !reads_raw_input(job, product) && gpu_traits_of(job->device)->capability;
 }
 
 /* ANY_LAYOUT for small matrices. */
@@ -36,6 +42,7 @@ static void find_layouts(const block_product *product, int layouts[2]) {
 }
 
 size_t block_input_bytes(const tn_job *job, const block_product *product) {
+    if (reads_raw_input(job, product)) return 0;
     const int planes = takes_codes(job, product) ? CODE_PLANES : FLOAT_PLANES;
     return (size_t)(token_count(job) * planes * product->matrices[0].planes.blocks *
                     GPU_PACK_BYTES);
@@ -111,6 +118,12 @@ tn_status block_multiply(const tn_job *job, const block_product *product,
     work.defines[1] = (gpu_define){"OTHER_LAYOUT", layouts[1]};
     work.defines[2] = (gpu_define){"AS_CODES", takes_codes(job, product)};
     if (!takes_tiles) work.defines[3] = (gpu_define){"TOKENS", run};
-    if (tokens) prepare_input(job, product, in);
+    if (reads_raw_input(job, product)) {
+        a.raw_columns = (int32_t)product->matrices[0].columns;
+        a.round_to = product->round_to;
+        work.buffers[4] = memory_of(job->inputs[BLOCKS_INPUT]);
+    } else if (tokens) {
+        prepare_input(job, product, in);
+    }
     return gpu_run(job, &work, &a, sizeof a);
 }

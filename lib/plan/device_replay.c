@@ -43,8 +43,8 @@ static bool is_read(const tn_value *input) { return input->user_count || input->
 /* Whether the work depends on nothing but the inputs' shapes, and nobody wants to watch it. */
 static bool may_replay(const tn_scope *s, const tn_plan *plan, tn_tensor *const *inputs) {
     const backend *b = plan->device->owner;
-    if (!b || !b->device_ops.replay_begin || !s->activity.arena || scope_is_watched(s) ||
-        device_is_inherited(plan->device))
+    if (!b || !b->device_ops.replay_begin || s->status != TN_OK || !s->activity.arena ||
+        scope_is_watched(s) || device_is_inherited(plan->device))
         return false;
     for (size_t i = 0; i < plan->graph->inputs.count; i++)
         if (!inputs[i] || !inputs[i]->storage || inputs[i]->operand.flags & TN_OPERAND_NUMBER ||

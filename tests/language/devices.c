@@ -34,7 +34,7 @@ static tn_tensor *whole_numbers(int64_t rows, int64_t columns) {
 static const int64_t token_counts[] = {1, 6, 67};
 
 static void multiplies(tn_scope *s, const char *type) {
-    enum { OUTPUTS = 70, COLUMNS = 256 };
+    enum { OUTPUTS = 131, COLUMNS = 256 };
     tn_map *file =
         tn_load_map(host, language_file("types.gguf"), (tn_attr[]){tn_attr_int("blocks", 1)}, 1);
     tn_quantized_weight weight = {sizeof weight, there(s, tn_map_get(host, file, type)),

@@ -105,6 +105,7 @@ typedef struct block_product_arguments {
     int32_t tokens, token_runs, dtype;
     int32_t lanes,
         lanes_shift; /* of block_vector: the work-items that share a run of rows, 2^5 to 2^7 */
+    int32_t raw_columns, round_to; /* of block_tiles: unless 0, it gets the input as it is */
 } block_product_arguments;
 
 #endif

@@ -1,6 +1,7 @@
 /* Prepares the input of a product with blocks: its norm or its gate, its rounding, and its planes.
  * A work-item has four neighbouring columns, so eight share a block. */
 #include "block_arguments.h"
+#include "block_rounding.cl"
 #include "early.cl"
 #include "group_sums.cl"
 #include "packs.cl"
@@ -66,17 +67,14 @@ KERNEL(block_input, block_input_arguments) {
                 x[i] =
                     (a.before == BEFORE_RMS_NORM ? x[i] * factor : gate(a.before, x[i])) * other[i];
             if (a.round_to == TN_BF16) x[i] = rounded_float(TN_BF16, x[i]);
-            largest = fmax(largest, x[i] != x[i] ? FLOAT_INFINITY : fabs(x[i]));
+            largest = larger_magnitude(largest, x[i]);
         }
         if (a.round_to == TN_I8) {
-            largest = across_lanes(slots, 8, true, largest);
-            const bool is_finite = largest < FLOAT_INFINITY;
-            const float scale = is_finite ? largest / 127 : FLOAT_NAN;
+            const float scale = scale_for(across_lanes(slots, 8, true, largest));
             uint32_t codes = 0;
             float sum = 0;
             UNROLL for (int i = 0; i < 4; i++) {
-                const float code =
-                    is_finite ? rint(x[i] / fmax(scale, BITS_FLOAT(0x00800000u))) : 0;
+                const float code = code_for(x[i], scale);
                 codes |= (uint32_t)((int)code & 0xff) << 8 * i;
                 sum += code;
                 x[i] = code * scale;

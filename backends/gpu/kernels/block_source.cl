@@ -5,7 +5,7 @@
 typedef ARGUMENT const block_source_arguments *source;
 
 /* Element `at` of any floats or integers, those of 2 and 4 bits included. */
-RARE_FUNCTION float number_at(memory base, int dtype, int64_t at) {
+FUNCTION float number_at(memory base, int dtype, int64_t at) {
     const int bits = dtype == TN_I2 || dtype == TN_U2   ? 2
                      : dtype == TN_I4 || dtype == TN_U4 ? 4
                                                         : 0;
@@ -45,7 +45,7 @@ FUNCTION uint32_t group_scales(memory groups, int kind, int part) {
 }
 
 /* The codes of four columns, from `first` on: of one of GGUF's blocks, and of a row of integers. */
-RARE_FUNCTION uint32_t gguf_codes(source s, memory bytes, int first) {
+FUNCTION uint32_t gguf_codes(source s, memory bytes, int first) {
     uint32_t codes = 0;
     for (int i = 0; i < 4; i++) {
         uint32_t code = field_at(bytes, s->low.offset, s->low.bits, s->low.run, first + i);
@@ -57,9 +57,9 @@ RARE_FUNCTION uint32_t gguf_codes(source s, memory bytes, int first) {
     return codes;
 }
 
-RARE_FUNCTION uint32_t integer_codes(source s, memory weight, int64_t row, int64_t first) {
+FUNCTION uint32_t integer_codes(source s, memory weight, int64_t row, int64_t first) {
     uint32_t codes = 0;
-    for (int i = 0; i < 4 && first + i < s->columns; i++) {
+    NO_UNROLL for (int i = 0; i < 4 && first + i < s->columns; i++) {
         const int code = (int)number_at(weight, s->code_dtype, row * s->columns + first + i);
         codes |= (uint32_t)((code + s->code_shift) & 0xff) << 8 * i;
     }

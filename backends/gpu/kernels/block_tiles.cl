@@ -4,6 +4,7 @@
  * Each 32 work-items have a quarter of the tile, laid out as mma.sync has it: lane 4 g + t has the
  * rows g + 8 r, and the tokens 2 t + 8 n and the next. */
 #include "block_product.cl"
+#include "block_rounding.cl"
 
 #define STEP (AS_CODES ? 4 : 1)
 #define PITCH 36 /* in words; the padding spreads eight rows over all banks */
@@ -82,6 +83,22 @@ FUNCTION void stage_input(memory input, int blocks, int token, int at, bool halv
     const float scales[4] = {scale, 0, scale * (halves ? first : first + second), scale * second};
     put_floats(to->scales[b][line], scales);
 #endif
+}
+
+/* The same from an input that has not been prepared. */
+FUNCTION void stage_raw_input(ARGUMENT const block_product_arguments *p, memory input,
+                              int64_t token, int at, LOCAL uint32_t *to) {
+    const int first = at * BLOCK_COLUMNS, count = p->raw_columns - first;
+    float largest = 0;
+    input += (token * p->raw_columns + first) * dtype_bytes(p->dtype);
+    UNROLL_BY_FOUR for (int i = 0; i < BLOCK_COLUMNS; i++) {
+        const float x = i < count ? load_float(input, p->dtype, i) : 0;
+        largest = larger_magnitude(largest, x);
+        to[i] = FLOAT_BITS(p->round_to == TN_BF16 ? rounded_float(TN_BF16, x) : x);
+    }
+    const float scale = scale_for(largest);
+    NO_UNROLL for (int i = 0; i < BLOCK_COLUMNS && p->round_to == TN_I8; i++) to[i] =
+        FLOAT_BITS(code_for(BITS_FLOAT(to[i]), scale) * scale);
 }
 
 #if HAS_TENSOR_CORES
@@ -176,9 +193,11 @@ KERNEL(block_tiles, block_product_arguments) {
             const int row = min_int(first_row + line, p->rows - 1);
             if (AS_CODES || item < BLOCK_TILE)
                 WITH_LAYOUT(p, stage_weights, BUFFER(3), p, row * p->blocks + at, w, line, b);
-            if (AS_CODES || item >= BLOCK_TILE)
-                stage_input(BUFFER(4), p->blocks, min_int(first_token + line, a.tokens - 1), at,
-                            halves, x, line, b);
+            const int token = min_int(first_token + line, a.tokens - 1);
+            if (AS_CODES || (item >= BLOCK_TILE && !a.raw_columns))
+                stage_input(BUFFER(4), p->blocks, token, at, halves, x, line, b);
+            else if (item >= BLOCK_TILE)
+                stage_raw_input(&a, BUFFER(4), token, at, x->words[line]);
         }
         BARRIER();
 #if AS_CODES

@@ -5,8 +5,8 @@
 typedef ARGUMENT const page_source *source_of;
 
 #if FUSED
-FUNCTION float turned(memory head, source_of s, int feature, memory cos, memory sin, int64_t row,
-                      bool interleaved) {
+FUNCTION float turned(memory head, source_of s, int feature, memory cosines, memory sines,
+                      int64_t row, bool interleaved) {
     const float own = load_float(head, TN_F32, feature);
     if (feature >= 2 * s->pairs) return own;
     const bool is_second = interleaved ? feature & 1 : feature >= s->pairs;
@@ -14,7 +14,7 @@ FUNCTION float turned(memory head, source_of s, int feature, memory cos, memory 
     const int step = interleaved ? 1 : s->pairs;
     const float other = load_float(head, TN_F32, is_second ? feature - step : feature + step);
     const int64_t angle = row * s->pairs + pair;
-    return own * AS(float, cos)[angle] + (is_second ? other : -other) * AS(float, sin)[angle];
+    return own * AS(float, cosines)[angle] + (is_second ? other : -other) * AS(float, sines)[angle];
 }
 #endif
 
