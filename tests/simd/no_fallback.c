@@ -39,8 +39,7 @@ static const exception *exception_for(const char *op, tn_dtype dtype) {
 
 /* Other values, and the other sizes near these, make no difference to who takes a call. */
 static bool is_telling(const trial *t, tn_dtype dtype) {
-    if (!trial_takes(t, dtype) || t->values > VALUES_WIDE || t->tier == TIER_ORDEALS)
-        return false;
+    if (!trial_takes(t, dtype) || t->values > VALUES_WIDE || t->tier == TIER_ORDEALS) return false;
     if (t->tier == TIER_LARGE) return dtype == TN_F32;
     return t->tier != TIER_BASIC || t->n <= 1 || t->n == 17 || t->n >= 67;
 }

@@ -223,7 +223,10 @@ static bool rescalings(const isa *level) {
                              NULL,
                              columns,
                              -50,
-                             70, false, NULL, NULL};
+                             70,
+                             false,
+                             NULL,
+                             NULL};
         level->requantize(&r);
         r.bytes = fenced_bytes(count);
         level->requantize(&r);

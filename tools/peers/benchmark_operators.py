@@ -262,7 +262,9 @@ def main() -> None:
         if arguments.write_rows:
             write_rows(selection, arguments.write_rows)
             return
-        bench = Bench(tenon, arguments.peer_device or arguments.device, arguments.threads, Path(folder))
+        bench = Bench(
+            tenon, arguments.peer_device or arguments.device, arguments.threads, Path(folder)
+        )
         if arguments.growth:
             sys.exit(not check_growth(bench, selection, arguments.seconds, arguments.worst))
         rows = selection.rows()

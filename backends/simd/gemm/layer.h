@@ -69,7 +69,7 @@ typedef struct layer {
     int64_t panel_count;
     uint8_t input_zero_point;
     quant_params out_quant;
-    quantized_sum sum; /* if it has an addend, */
+    quantized_sum sum;  /* if it has an addend, */
     int sum_zero_point; /* and then the output's */
 } layer;
 

@@ -117,7 +117,7 @@ static void choose_tiles(tiling *work) {
 }
 
 bool program_run(const tn_job *job, const program *p, const tn_operand *out,
-                    const tn_operand *const *inputs) {
+                 const tn_operand *const *inputs) {
     tiling work;
     tn_walk_broadcast(&work.stack, out, inputs, p->input_count);
     const int64_t total = work.stack.total;
@@ -135,5 +135,6 @@ bool program_run(const tn_job *job, const program *p, const tn_operand *out,
 bool expression_run(const tn_job *job, const tn_expression *e, const tn_operand *out,
                     const tn_operand *const *inputs) {
     program p;
-    return numel(out) == 0 || !program_compile(&p, e, inputs, out->dtype) || program_run(job, &p, out, inputs);
+    return numel(out) == 0 || !program_compile(&p, e, inputs, out->dtype) ||
+           program_run(job, &p, out, inputs);
 }

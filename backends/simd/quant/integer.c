@@ -66,7 +66,8 @@ static void lay_out(integer_plan *plan, const tn_job *job, scratch *memory) {
     const tn_operand *addend = layer_input(job, LAYER_ADDEND), *result = &plan->target.operand;
     plan->addend_copy = NULL;
     if (addend) {
-        const bool copies = !tn_dims_equal(&shape, &addend->shape) || !same_layout(&shape, result->strides, addend->strides);
+        const bool copies = !tn_dims_equal(&shape, &addend->shape) ||
+                            !same_layout(&shape, result->strides, addend->strides);
         if (copies) plan->addend_copy = scratch_take(memory, divide_up(numel(result), 4));
         plan->requantization.addend = copies ? plan->addend_copy : addend->data;
         plan->requantization.sum = l->sum;
@@ -104,7 +105,8 @@ static tn_status reshape_integer(tn_job *job) {
     if (convolves(job)) tn_job_order_output(job, 0, channels_last(job->outputs[0]->shape.rank - 2));
     if (numel(job->outputs[0]) == 0) return TN_OK;
     lay_out(&plan, job, &memory);
-    if (layer_input(job, LAYER_ADDEND) && !tn_dims_equal(&plan.target.operand.shape, &job->outputs[0]->shape))
+    if (layer_input(job, LAYER_ADDEND) &&
+        !tn_dims_equal(&plan.target.operand.shape, &job->outputs[0]->shape))
         return TN_ERROR_UNSUPPORTED; /* the addend broadcasts the result */
     return scratch_request(job, &memory);
 }
@@ -141,7 +143,8 @@ static tn_status run_integer(tn_job *job) {
         const tn_operand *addend = job->inputs[LAYER_ADDEND], *result = &plan.target.operand;
         int64_t strides[TN_MAX_RANK];
         tn_broadcast_strides(strides, addend, result->shape.rank);
-        copy_strided(job, &result->shape, 1, plan.addend_copy, result->strides, addend->data, strides);
+        copy_strided(job, &result->shape, 1, plan.addend_copy, result->strides, addend->data,
+                     strides);
     }
     if (l->winograd_size)
         winograd_run(job, &plan.winograd);

@@ -54,7 +54,9 @@ static inline void requantize(const requantization *q, const float *sums, int m,
                            .out_stride = q->out_stride,
                            .low = q->low,
                            .high = q->high,
-.is_signed = q->dtype == TN_I8, .addend = q->addend ? q->addend + offset : NULL, .sum = &q->sum});
+                           .is_signed = q->dtype == TN_I8,
+                           .addend = q->addend ? q->addend + offset : NULL,
+                           .sum = &q->sum});
 }
 
 #endif

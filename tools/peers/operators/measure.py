@@ -29,7 +29,6 @@ SPECTRUM = {"eigh": 0, "svd": 1}  # the output that is compared, since vectors h
 RANDOM = ("rand", "randn", "randint")
 FACTORIES = ("arange", *RANDOM)  # no input says where their results go
 BINNED = ("roi_pool",)  # rounding picks its pixels, so f64 gives another result, not a nearer one
-ACCUMULATED = ("prod", "cumprod", "cumsum")
 
 
 @dataclass
@@ -109,19 +108,10 @@ def error_of(got: Tensor, expected: Tensor, op: Operator, floor: float) -> float
     return ((a - b).abs().nan_to_num(math.inf).masked_fill(same, 0) / scale).max().item()
 
 
-def repeats_of(op: Operator, sides: Sides) -> int:
-    """How often a total takes in one same value, whose roundings add up and do not cancel."""
-    if op.name not in ACCUMULATED:
-        return 0
-    x, dims = sides.inputs[0], sides.attributes.get("dims") or [sides.attributes["dim"]]
-    return math.prod(x.shape[d] for d in dims if x.stride(d) == 0)
-
-
 def fault_of(
-    op: Operator, ours: list[Tensor], theirs: list[Tensor], sides: Sides, exact: Callable[[], Any]
+    op: Operator, ours: list[Tensor], theirs: list[Tensor], terms: int, exact: Callable[[], Any]
 ) -> str:
     """Floats that differ are judged by `exact`, a wider call, since the peer may be at fault."""
-    terms = next(tensor for tensor in sides.inputs if tensor is not None).numel()
     count = OUTPUTS_COMPARED.get(op.name, len(theirs))
     for i, (a, b) in enumerate(zip(ours[:count], theirs, strict=False)):
         if a.shape != b.shape or a.dtype != b.dtype:
@@ -137,7 +127,7 @@ def fault_of(
             if (sample_of(a) - sample_of(b)).abs().max() > rounding:
                 return f"output {i} differs"
         else:
-            epsilons = 8 if a.itemsize == 2 else 2 * op.tolerance + 4 + repeats_of(op, sides) / 2
+            epsilons = 8 if a.itemsize == 2 else 2 * op.tolerance + 4
             allowed, floor = epsilons * torch.finfo(a.dtype).eps, math.sqrt(terms / a.numel())
             if error_of(a, b, op, floor) <= max(allowed, F64_ERROR):
                 continue
@@ -244,9 +234,11 @@ class Bench:
             return pytorch.call_of(op, wide, attributes)()
 
         given = [tensor for tensor in inputs if tensor is not None]
-        row.fault = fault_of(op, ours, theirs, sides, exact)
+        row.fault = fault_of(op, ours, theirs, given[0].numel(), exact)
         read, written = sum(map(stored_bytes, given)), sum(map(stored_bytes, ours))
         row.bytes_moved = read + written
         if row.size == "large":
             limit = self.bandwidths["read" if written * 8 < read else "copy"]
-            row.at_bandwidth = row.bytes_moved / max(row.ours, row.theirs) > self.bandwidth_share * limit
+            row.at_bandwidth = (
+                row.bytes_moved / max(row.ours, row.theirs) > self.bandwidth_share * limit
+            )

@@ -105,7 +105,8 @@ INLINE vec vec_narrow_four(const ivec x[4]) {
 INLINE vec vec_look_up(const vec *table, vec indices) {
     __m256i found = _mm256_setzero_si256(), rest = (__m256i)indices;
     UNROLL for (int i = 0; i < 16; i++) {
-        const __m256i part = _mm256_broadcastsi128_si256(_mm_load_si128((const __m128i *)table + i));
+        const __m256i part =
+            _mm256_broadcastsi128_si256(_mm_load_si128((const __m128i *)table + i));
         found |= _mm256_shuffle_epi8(part, _mm256_adds_epu8(rest, _mm256_set1_epi8(0x70)));
         rest = _mm256_sub_epi8(rest, _mm256_set1_epi8(16));
     }

@@ -76,7 +76,8 @@ INLINE vec vec_narrow_four(const ivec x[4]) {
     return (vec)_mm512_permutexvar_epi32((__m512i)order, bytes);
 }
 
-/* The 16 bits of a table that hold the byte whose index is the low byte of each 16, that one low. */
+/* The 16 bits of a table that hold the byte whose index is the low byte of each 16, that one low.
+ */
 INLINE __m512i look_up_halves(const vec *table, __m512i indices) {
     const __m512i pairs = _mm512_srli_epi16(indices, 1);
     const __m512i both = _mm512_mask_blend_epi16(

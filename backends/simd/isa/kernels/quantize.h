@@ -69,7 +69,8 @@ INLINE vec requantized(const requantize_tile *r, const quantized_sum *sum, int r
 
 INLINE void requantize_columns(const requantize_tile *r, const quantized_sum *sum, int64_t first,
                                int lanes, bool to_bytes) {
-    const vec scale = vec_load_n(r->scale + first, lanes), bias = vec_load_n(r->bias + first, lanes);
+    const vec scale = vec_load_n(r->scale + first, lanes),
+              bias = vec_load_n(r->bias + first, lanes);
     for (int row = 0; row < r->m; row++) {
         const int64_t offset = row * r->out_stride + first;
         const vec value = requantized(r, sum, row, first, lanes, scale, bias, to_bytes);
@@ -92,7 +93,8 @@ INLINE void requantize_fours(const requantize_tile *r, const quantized_sum *sum,
     for (int row = 0; row < r->m; row++) {
         ivec integers[4];
         UNROLL for (int i = 0; i < 4; i++) {
-            const vec value = requantized(r, sum, row, first + i * LANES, LANES, scale[i], bias[i], true);
+            const vec value =
+                requantized(r, sum, row, first + i * LANES, LANES, scale[i], bias[i], true);
             integers[i] = (ivec)((uvec)(value + ROUNDING_MAGIC) - shift);
         }
         const uvec bytes = (uvec)vec_narrow_four(integers) ^ flip * 0x01010101;
@@ -108,7 +110,8 @@ static void requantize(const requantize_tile *shared) {
         return;
     }
     int64_t done = 0;
-    for (; LANES >= 8 && done + 4 * LANES <= r.n; done += 4 * LANES) requantize_fours(&r, &sum, done);
+    for (; LANES >= 8 && done + 4 * LANES <= r.n; done += 4 * LANES)
+        requantize_fours(&r, &sum, done);
     EACH_VECTOR(r.n - done, requantize_columns(&r, &sum, done + at, lanes, true));
 }
 

@@ -35,7 +35,8 @@
     .sum_squares = sum_squares, .minmax = minmax, .mask_scores = mask_scores,                      \
     .scale_finite = scale_finite, .exp_sum = exp_sum, .normalize = normalize,                      \
     .quantize = quantize, .dequantize = dequantize, .requantize = requantize, .to_bf16 = to_bf16,  \
-    .depthwise_bytes = depthwise_bytes, .look_up_bytes = look_up_bytes, .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
+    .depthwise_bytes = depthwise_bytes, .look_up_bytes = look_up_bytes,                            \
+    .to_bf16_pairs = to_bf16_pairs, .quantized_add = quantized_add, .peak_flops = peak_flops,      \
     .bool_to_mask = bool_to_mask, .weight_gradient = weight_gradient, TRAINING_KERNELS
 
 #endif
