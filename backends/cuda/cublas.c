@@ -55,9 +55,10 @@ static cudaDataType data_type(tn_dtype dtype) {
 }
 
 /* With f32 to compute in, cuBLAS runs halves on tensor cores, and f32 there only if told to. */
-static cublasComputeType_t compute_type(tn_dtype dtype) {
-    if (dtype == TN_F64) return CUBLAS_COMPUTE_64F;
-    return dtype == TN_F32 && cuda_options.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+static cublasComputeType_t compute_type(const gpu_gemm *g) {
+    if (g->dtype == TN_F64) return CUBLAS_COMPUTE_64F;
+    const bool rounds = g->dtype == TN_F32 && (cuda_options.tf32 || g->may_round);
+    return rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 static cublas_gemm describe_gemm(const gpu_gemm *g) {
@@ -76,7 +77,7 @@ static cublas_gemm describe_gemm(const gpu_gemm *g) {
                          .workspace_bytes = g->workspace_bytes,
                          .type = data_type(g->dtype),
                          .scale_type = is_double ? CUDA_R_64F : CUDA_R_32F,
-                         .compute = compute_type(g->dtype),
+                         .compute = compute_type(g),
                          .one = is_double ? (const void *)&doubles[1] : &singles[1],
                          .beta = is_double ? (const void *)&doubles[g->accumulates]
                                            : &singles[g->accumulates]};

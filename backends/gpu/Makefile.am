@@ -95,6 +95,7 @@ backends_gpu_libgpu_la_SOURCES += backends/gpu/window.c
 backends_gpu_libgpu_la_SOURCES += backends/gpu/window.h
 
 gpu_texts =
+gpu_texts += $(srcdir)/backends/gpu/kernels/activations.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/arguments.h
 gpu_texts += $(srcdir)/backends/gpu/kernels/arrange.cl
 gpu_texts += $(srcdir)/backends/gpu/kernels/atomic_sum.cl

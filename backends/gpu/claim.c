@@ -58,7 +58,7 @@ tn_status gpu_claim(tn_scope *s, tn_offer *offer) {
         claim_paged_attention(&m, node);
     }
     for (int node = last; node >= 0; node--) claim_rotation(&m, node);
-    for (int node = last; node >= 0; node--) claim_norm(&m, node);
+    for (int node = last; node >= 0; node--) claim_norm(s, &m, node);
     for (int node = last; node >= 0 && tn_scope_status(s) == TN_OK; node--) {
         claim_layer(s, &m, node);
         claim_convolutions(s, &m, node);

@@ -77,6 +77,7 @@ typedef struct gpu_gemm {
     bool bias_per_row; /* m values, and not n */
     gpu_activation activation;
     bool must_fuse;       /* decline rather than leave the bias out */
+    bool may_round;       /* f32 factors may be rounded for tensor cores */
     bool accumulates;     /* add to what C holds, before rounding */
     gpu_memory workspace; /* for cuBLAS: of the job's scratch, and aligned to 256 bytes */
     size_t workspace_bytes;

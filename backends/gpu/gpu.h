@@ -63,6 +63,10 @@ tn_status gpu_run(const tn_job *job, const gpu_work *work, const void *arguments
 bool gpu_is_too_large(const tn_operand *x);
 tn_status gpu_check_sizes(const tn_job *job);
 
+/* TN_PRECISION_FAST leaves shorter sums of products alone. They are geometry or outer products,
+ * which are cheap and need their precision. */
+enum { GPU_MIN_ROUNDED_SUM = 16 };
+
 static inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 static inline int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }

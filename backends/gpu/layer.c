@@ -90,14 +90,11 @@ size_t layer_workspace_bytes(const tn_job *job, const layer *l) {
     return (size_t)min(wanted, capability >= 90 ? 32 << 20 : 4 << 20);
 }
 
-tn_status layer_reshape(tn_job *job, const layer *l) {
-    if (gpu_check_sizes(job) != TN_OK) return tn_scope_status(job->scope);
-    if (l->tiling.count != count_of(job->outputs[0])) return TN_ERROR_UNSUPPORTED;
-    job->scratch_bytes = staged_bytes(job, l, LAYER_BIAS) + staged_bytes(job, l, LAYER_RESIDUAL);
-    size_t sums = l->tiling.splits > 1 ? (size_t)l->tiling.splits * (size_t)l->tiling.count : 0;
-    job->scratch_bytes += (size_t)max((int64_t)(sums * bytes_of(number_dtype(job->dtype))),
-                                      (int64_t)layer_workspace_bytes(job, l));
-    return TN_OK;
+size_t layer_scratch_bytes(const tn_job *job, const layer *l) {
+    const int64_t sums = l->tiling.splits > 1 ? (int64_t)l->tiling.splits * l->tiling.count : 0;
+    return staged_bytes(job, l, LAYER_BIAS) + staged_bytes(job, l, LAYER_RESIDUAL) +
+           (size_t)max(sums * (int64_t)bytes_of(number_dtype(job->dtype)),
+                       (int64_t)layer_workspace_bytes(job, l));
 }
 
 static gpu_memory stage(const tn_job *job, const layer *l, int input, size_t *used) {
@@ -174,6 +171,8 @@ bool layer_run_gemm(const tn_job *job, const layer *l, gpu_gemm gemm) {
     bool is_relu = e->activation.kind == TN_ELEMENTWISE_CLAMP && e->activation.p == 0 &&
                    e->activation.q == INFINITY && e->residual != TN_RESIDUAL_FIRST;
     gemm.dtype = job->dtype;
+    gemm.may_round =
+        tn_scope_precision(job->scope) == TN_PRECISION_FAST && gemm.k >= GPU_MIN_ROUNDED_SUM;
     gemm.c = (gpu_matrix){l->work.buffers[0], false, gemm.n, gemm.m * gemm.n};
     gemm.bias = l->work.buffers[3];
     gemm.workspace = l->spare;

@@ -43,11 +43,11 @@ gpu_epilogue layer_epilogue(const tn_job *job);
 /* For a layer that some kernel other than a tiled one will run. */
 void layer_keep_unsplit(layer *l);
 
-/* For `reshape`: asks for scratch. It declines if the residual would broadcast the product. */
-tn_status layer_reshape(tn_job *job, const layer *l);
-
 /* What the vendor's GEMM needs at `spare`. */
 size_t layer_workspace_bytes(const tn_job *job, const layer *l);
+
+/* The scratch that layer_start needs. */
+size_t layer_scratch_bytes(const tn_job *job, const layer *l);
 
 /* For `run`: makes the bias and the residual contiguous, and fills in the buffers. */
 tn_status layer_start(const tn_job *job, layer *l);

@@ -32,52 +32,69 @@ static tn_tensor *unscaled(tn_scope *s, tn_rewriter *r, const tn_graph *graph, i
     return NULL;
 }
 
-/* The node, if it makes [..., heads * group, tokens, features] by repeating each head. */
+/* The reshape, if it makes [..., heads * group, tokens, features] by repeating each head, as far as
+ * the sizes are known. */
 static const tn_node *repetition(const tn_graph *graph, int value) {
     const tn_node *merge = producer_of(graph, value);
     if (!node_is(merge, "reshape flatten")) return NULL;
     const tn_node *expand = tn_match_producer(graph, merge->inputs[0], "expand");
     const tn_dims *apart = shape_of(graph, merge->inputs[0]), *merged = shape_of(graph, value);
     if (!expand || merged->rank < 3 || apart->rank != merged->rank + 1 ||
-        last_size(shape_of(graph, expand->inputs[0]), 3) != 1 || last_size(apart, 3) < 2 ||
-        last_size(apart, 4) < 1 ||
-        last_size(merged, 3) != last_size(apart, 3) * last_size(apart, 4))
+        last_size(shape_of(graph, expand->inputs[0]), 3) != 1 || last_size(apart, 1) < 1)
         return NULL;
+    const int64_t heads = last_size(apart, 4), group = last_size(apart, 3);
+    if (!heads || !group ||
+        last_size(merged, 3) != (heads < 0 || group < 0 ? TN_UNKNOWN : heads * group))
+        return NULL;
+    if (node_is(merge, "flatten"))
+        return (tn_node_attr(merge, "start_dim")->as.integer + apart->rank) % apart->rank ==
+                       apart->rank - 4
+                   ? merge
+                   : NULL;
     for (int back = 1; back <= merged->rank; back++)
         if (back != 3 && last_size(merged, back) != last_size(apart, back + (back > 3)))
             return NULL;
     return merge;
 }
 
+/* One of the sizes, counted from the end, as a vector. */
+static tn_tensor *size_in(tn_scope *s, tn_tensor *sizes, int back) {
+    return tn_narrow(s, sizes, 0, -back, 1);
+}
+
 /* `sizes`, with so many `dims` before its last two replaced by `heads`. */
-static tn_tensor *with_heads(tn_scope *s, tn_tensor *sizes, int dims, tn_dims heads) {
-    tn_tensor *parts[] = {tn_slice(s, sizes, 0, 0, -2 - dims, 1),
-                          tn_from_data(s, heads.size, TN_I64, TN_DIMS(heads.rank)),
+static tn_tensor *with_heads(tn_scope *s, tn_tensor *sizes, int dims, tn_tensor *heads) {
+    tn_tensor *parts[] = {tn_slice(s, sizes, 0, 0, -2 - dims, 1), heads,
                           tn_narrow(s, sizes, 0, -2, 2)};
     return tn_cat(s, parts, 3, 0);
 }
 
-static tn_dims groups_of(const tn_graph *graph, const tn_node *merge) {
-    const tn_dims *apart = shape_of(graph, merge->inputs[0]);
-    return TN_DIMS(last_size(apart, 4), last_size(apart, 3));
+/* `sizes`, with the heads in groups. A single head is broadcast along both, and -1 stays the rest.
+ */
+static tn_tensor *in_groups(tn_scope *s, tn_tensor *sizes, tn_tensor *group) {
+    tn_tensor *heads = size_in(s, sizes, 3), *is_single = tn_eq(s, heads, tn_int(s, 1));
+    tn_tensor *both[] = {tn_where(s, is_single, heads, tn_floor_divide(s, heads, group)),
+                         tn_where(s, is_single, heads, group)};
+    return with_heads(s, sizes, 1, tn_cat(s, both, 2, 0));
 }
 
-/* [..., heads, group, tokens, features]. Unknown sizes may still be the reshape's to change, so it
- * stays, but as a view. */
-static tn_tensor *unmerged(tn_scope *s, tn_rewriter *r, const tn_graph *graph,
-                           const tn_node *merge) {
+static tn_tensor *group_of(tn_scope *s, tn_rewriter *r, const tn_node *merge) {
+    return size_in(s, tn_shape_tensor(s, tn_rewriter_get(r, merge->inputs[0])), 3);
+}
+
+static tn_tensor *grouped(tn_scope *s, tn_tensor *x, tn_tensor *group) {
+    if (x == TN_NONE || tn_ndim(x) < 3) return x;
+    tn_tensor *sizes = in_groups(s, tn_shape_tensor(s, x), group);
+    return tn_apply(s, "reshape", (tn_tensor *[]){x, sizes}, 2, NULL, 0);
+}
+
+/* The repeated heads in groups. Unknown sizes may still be the reshape's to change, so it stays,
+ * but is then a view. */
+static tn_tensor *unmerged(tn_scope *s, tn_rewriter *r, const tn_node *merge, tn_tensor *group) {
     tn_tensor *x = tn_rewriter_get(r, merge->inputs[0]);
     if (node_is(merge, "flatten") || tn_numel(x) >= 0) return x;
-    tn_tensor *sizes =
-        with_heads(s, tn_rewriter_get(r, merge->inputs[1]), 1, groups_of(graph, merge));
+    tn_tensor *sizes = in_groups(s, tn_rewriter_get(r, merge->inputs[1]), group);
     return tn_apply(s, "reshape", (tn_tensor *[]){x, sizes}, 2, merge->attrs, merge->attr_count);
-}
-
-static tn_tensor *grouped(tn_scope *s, tn_tensor *x, tn_dims groups) {
-    if (x == TN_NONE || tn_ndim(x) < 3) return x;
-    if (tn_size(x, -3) == 1) return tn_unsqueeze(s, x, -3);
-    tn_tensor *sizes = with_heads(s, tn_shape_tensor(s, x), 1, groups);
-    return tn_apply(s, "reshape", (tn_tensor *[]){x, sizes}, 2, NULL, 0);
 }
 
 /* Puts the heads of a group along a dimension of their own. Gives whether it has. */
@@ -85,15 +102,17 @@ static bool group_heads(tn_scope *s, tn_rewriter *r, const tn_graph *graph, cons
                         tn_tensor **x) {
     const tn_node *key = repetition(graph, node->inputs[KEY]);
     const tn_node *value = repetition(graph, node->inputs[VALUE]);
-    if (!key || !value) return false;
-    const tn_dims groups = groups_of(graph, key), others = groups_of(graph, value);
-    bool fits = tn_dims_equal(&groups, &others) && !may_escape(graph, node->outputs[0]);
+    if (!key || !value || may_escape(graph, node->outputs[0])) return false;
+    bool fits = key->op == value->op;
+    for (int back = 3; back <= 4; back++)
+        fits &= last_size(shape_of(graph, key->inputs[0]), back) ==
+                last_size(shape_of(graph, value->inputs[0]), back);
     for (int i = QUERY; i < INPUTS; i++)
-        fits &= x[i] == TN_NONE || (tn_ndim(x[i]) >= 0 && tn_ndim(x[i]) < TN_MAX_RANK &&
-                                    (tn_ndim(x[i]) < 3 || tn_size(x[i], -3) > 0));
+        fits &= x[i] == TN_NONE || (tn_ndim(x[i]) >= 0 && tn_ndim(x[i]) < TN_MAX_RANK);
+    tn_tensor *group = fits ? group_of(s, r, key) : NULL;
     for (int i = QUERY; fits && i < INPUTS; i++)
-        x[i] = i == KEY || i == VALUE ? unmerged(s, r, graph, i == KEY ? key : value)
-                                      : grouped(s, x[i], groups);
+        x[i] = i == KEY || i == VALUE ? unmerged(s, r, i == KEY ? key : value, group)
+                                      : grouped(s, x[i], group);
     return fits;
 }
 
@@ -147,8 +166,8 @@ static tn_tensor *shape_of_repetition(tn_scope *s, tn_rewriter *r, const tn_grap
                                       int value) {
     const tn_node *merge = repetition(graph, value);
     if (!merge) return NULL;
-    return with_heads(s, tn_shape_tensor(s, unmerged(s, r, graph, merge)), 2,
-                      TN_DIMS(last_size(shape_of(graph, value), 3)));
+    tn_tensor *sizes = tn_shape_tensor(s, unmerged(s, r, merge, group_of(s, r, merge)));
+    return with_heads(s, sizes, 2, tn_mul(s, size_in(s, sizes, 4), size_in(s, sizes, 3)));
 }
 
 static bool visit(tn_scope *s, tn_rewriter *r, int index, void *context) {

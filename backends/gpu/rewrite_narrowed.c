@@ -6,9 +6,6 @@
  * also gets a cast back, which is pruned unless something reads it. */
 #include "backends/gpu/rewrite.h"
 
-/* A shorter sum is geometry or an outer product, which is cheap and needs its precision. */
-enum { MIN_PRODUCT_LENGTH = 16 };
-
 #define LAYERS "linear matmul convolution conv_transpose"
 
 /* These are narrowed with their input even at the end of a network, since they read much. */
@@ -50,7 +47,7 @@ static bool may_narrow(const pass *p, const tn_node *node) {
     if (node->output_count != 1 || !is_f32(p->graph, node->outputs[0])) return false;
     const int64_t length =
         node->input_count ? last_size(shape_of(p->graph, node->inputs[0]), 1) : 0;
-    if (node_is(node, "linear matmul") && length >= 0 && length < MIN_PRODUCT_LENGTH) return false;
+    if (node_is(node, "linear matmul") && length >= 0 && length < GPU_MIN_ROUNDED_SUM) return false;
     return node_is(node, COSTLY) || (follows(node) && p->values[node->outputs[0]].is_wanted);
 }
 

@@ -34,15 +34,17 @@ static tn_tensor *weighted_norm(tn_scope *s, tn_rewriter *r, const tn_graph *gra
                                 const tn_node *node) {
     for (int side = 0; side < 2; side++) {
         const int normalised = node->inputs[side], weight = node->inputs[1 - side];
-        const tn_node *norm = widened_norm(graph, normalised);
+        const tn_node *widened = widened_norm(graph, normalised);
+        const tn_node *norm = widened ? widened : producer_of(graph, normalised);
         const tn_dims *shape = shape_of(graph, weight);
         if (!node_is(norm, "rms_norm") || tn_node_input(norm, 1) >= 0 ||
+            tn_match_sole_user(graph, normalised) < 0 ||
             tn_node_attr(norm, "dims")->as.integer != 1 || shape->rank != 1 || shape->size[0] < 0 ||
             shape->size[0] != last_size(shape_of(graph, normalised), 1) ||
             dtype_of(graph, weight) != dtype_of(graph, normalised))
             continue;
-        tn_tensor *inputs[] = {tn_rewriter_get(r, uncast(graph, norm->inputs[0])),
-                               tn_rewriter_get(r, weight)};
+        const int x = widened ? uncast(graph, norm->inputs[0]) : norm->inputs[0];
+        tn_tensor *inputs[] = {tn_rewriter_get(r, x), tn_rewriter_get(r, weight)};
         return tn_apply(s, "rms_norm", inputs, 2, norm->attrs, norm->attr_count);
     }
     return NULL;
@@ -100,6 +102,17 @@ static int size_given(const tn_graph *graph, const tn_node *reshape, int back) {
     return list->inputs[list->input_count - back];
 }
 
+/* Whether a reshape's sizes are put together of pieces, and none is a 0 that copies the input's. */
+static bool has_plain_sizes(const tn_graph *graph, const tn_node *reshape) {
+    const tn_node *list = tn_match_producer(graph, reshape->inputs[1], "cat");
+    for (int i = 0; list && i < list->input_count; i++) {
+        const tn_value *piece = tn_graph_value(graph, list->inputs[i]);
+        for (int64_t j = 0; piece->constant && j < tn_numel(piece->constant); j++)
+            if (tn_channel_value(piece, j) == 0) return false;
+    }
+    return list != NULL;
+}
+
 /* PyTorch's exporter transposes the keys between two reshapes, the first of which copies them. */
 static tn_tensor *untransposed(tn_scope *s, tn_rewriter *r, const tn_graph *graph,
                                const tn_node *node) {
@@ -116,8 +129,9 @@ static tn_tensor *untransposed(tn_scope *s, tn_rewriter *r, const tn_graph *grap
         last_size(result, 2) != last_size(matrices, 2) ||
         (last_size(result, 2) < 0 && (rows < 0 || rows != size_given(graph, outer, 1))))
         return NULL;
-    tn_tensor *x = tn_rewriter_get(r, inner->inputs[0]);
-    if (!tn_graph_value(graph, outer->inputs[1])->constant) {
+    const tn_node *before = tn_match_producer(graph, inner->inputs[0], "reshape");
+    tn_tensor *x = tn_rewriter_get(r, (before ? before : inner)->inputs[0]);
+    if (has_plain_sizes(graph, outer)) {
         tn_tensor *sizes = tn_rewriter_get(r, outer->inputs[1]);
         tn_tensor *parts[] = {tn_narrow(s, sizes, 0, 0, result->rank - 2),
                               tn_narrow(s, sizes, 0, -1, 1), tn_narrow(s, sizes, 0, -2, 1)};
@@ -128,6 +142,16 @@ static tn_tensor *untransposed(tn_scope *s, tn_rewriter *r, const tn_graph *grap
     return tn_reshape(s, x, *result);
 }
 
+/* Asking for the shape of a scaled value would keep the product. */
+static tn_tensor *shape_before_scaling(tn_scope *s, tn_rewriter *r, const tn_graph *graph,
+                                       const tn_node *node) {
+    const tn_node *product = tn_match_producer(graph, node->inputs[0], "mul");
+    for (int side = 0; product && side < 2; side++)
+        if (shape_of(graph, product->inputs[1 - side])->rank == 0)
+            return call_on(s, r, node, tn_rewriter_get(r, product->inputs[side]));
+    return NULL;
+}
+
 static bool respell(tn_scope *s, tn_rewriter *r, int index, void *context) {
     const tn_graph *graph = context;
     const tn_node *node = tn_graph_node(graph, index);
@@ -136,6 +160,7 @@ static bool respell(tn_scope *s, tn_rewriter *r, int index, void *context) {
     if (node_is(node, "copy") && !result) result = earlier_cast(r, graph, index);
     if (node_is(node, "mul")) result = weighted_norm(s, r, graph, node);
     if (node_is(node, "where")) result = idle_choice(r, graph, node);
+    if (node_is(node, "shape")) result = shape_before_scaling(s, r, graph, node);
     if (swaps_last_two(graph, node)) result = untransposed(s, r, graph, node);
     if (result) tn_rewriter_set(r, node->outputs[0], result);
     return result != NULL;

@@ -40,7 +40,7 @@ static int width_of(const tn_job *job, const rows *r) {
     bool packs =
         job->dtype != TN_F64 && r->a.inner == 1 && r->a.length % pack == 0 &&
         (gpu_traits_of(job->device)->capability || r->a.rows * r->a.length >= MIN_PACKED_ON_OPENCL);
-    for (int i = 0; i < ROW_SCRATCH; i++)
+    for (int i = 0; i <= ROW_NARROW; i++)
         packs &= gpu_is_aligned(r->work.buffers[i], GPU_PACK_BYTES);
     return packs ? pack : 1;
 }
@@ -112,7 +112,8 @@ static tn_status run_rows(const tn_job *job, rows r) {
     if (r.a.parts > 1) {
         r.work.buffers[ROW_SCRATCH] = scratch_at(job, 0);
         gpu_work first = r.work;
-        first.buffers[ROW_OUTPUT] = first.buffers[ROW_SUM] = (gpu_memory){0};
+        first.buffers[ROW_OUTPUT] = first.buffers[ROW_SUM] = first.buffers[ROW_NARROW] =
+            (gpu_memory){0};
         r.a.passes = ROW_SUMMARISES;
         gpu_run(job, &first, &r.a, sizeof r.a);
         r.a.passes = ROW_WRITES;
@@ -142,20 +143,38 @@ static rows trailing_rows(const tn_job *job, gpu_program program, const tn_opera
     return r;
 }
 
+/* Defines past the first two, which only some launches have. */
+static void add_define(gpu_work *work, const char *name, int value) {
+    int at = 2;
+    while (work->defines[at].name) at++;
+    work->defines[at] = (gpu_define){name, value};
+}
+
+static void add_narrow_output(gpu_work *work, const tn_operand *y) {
+    work->buffers[ROW_NARROW] = memory_of(y);
+    add_define(work, "NARROW_DTYPE", (int)y->dtype);
+}
+
 static rows norm_rows(const tn_job *job) {
     const tn_operand *weight = optional_input(job, NORM_WEIGHT);
     const tn_operand *bias = optional_input(job, NORM_BIAS), *parameter = weight ? weight : bias;
     const tn_operand *residual = optional_input(job, NORM_RESIDUAL);
+    const norm_outputs has =
+        job->prepared ? *(norm_outputs *)job->prepared : (norm_outputs){.has_result = true};
     rows r = trailing_rows(job, PROGRAM_NORMALIZE, weight);
     r.a.centred = job_kind(job) == CENTRED;
     r.a.has_bias = bias != NULL;
     r.a.has_other = residual != NULL;
-    r.a.has_sum = job->output_count > 1;
+    r.a.has_output = has.has_result;
+    r.a.has_sum = has.has_sum;
     r.work.buffers[ROW_BIAS] = memory_of(bias);
     r.work.buffers[ROW_OTHER] = memory_of(residual);
-    r.work.buffers[ROW_SUM] = memory_of(r.a.has_sum ? job->outputs[1] : NULL);
-    r.work.defines[2] =
-        (gpu_define){"WIDE_PARAMETERS", parameter && parameter->dtype != job->dtype};
+    r.work.buffers[ROW_OUTPUT] = memory_of(has.has_result ? job->outputs[0] : NULL);
+    r.work.buffers[ROW_SUM] = memory_of(has.has_sum ? job->outputs[has.has_result] : NULL);
+    add_define(&r.work, "WIDE_PARAMETERS", parameter && parameter->dtype != job->dtype);
+    if (residual && residual->dtype != job->dtype)
+        add_define(&r.work, "OTHER_DTYPE", (int)residual->dtype);
+    if (has.has_narrow_result) add_narrow_output(&r.work, job->outputs[job->output_count - 1]);
     return r;
 }
 
@@ -176,6 +195,7 @@ static rows norm_gradient_rows(const tn_job *job) {
     r.a.parts = (int32_t)min(r.a.rows, (int64_t)GRADIENT_GROUPS_PER_UNIT *
                                            gpu_traits_of(job->device)->compute_units);
     r.work.buffers[ROW_OTHER] = memory_of(job->inputs[1]);
+    if (job->output_count > 3) add_narrow_output(&r.work, job->outputs[3]);
     return r;
 }
 
@@ -194,6 +214,7 @@ tn_status run_norm_gradient(tn_job *job) {
     r.work.groups = r.a.parts = (int32_t)min(r.a.parts, r.work.groups);
     r.work.buffers[ROW_SCRATCH] = scratch_at(job, 0);
     r.work.defines[0] = (gpu_define){"WIDTH", r.width};
+    r.work.defines[1] = (gpu_define){"VALUES", ROW_GRADIENT_VALUES};
     gpu_run(job, &r.work, &r.a, sizeof r.a);
     const gpu_work sums = {PROGRAM_SUM_PARTS, VARIANT_F32,
                            divide_up(2 * r.a.length, SUMMED_COLUMNS),

@@ -6,10 +6,17 @@
 
 #include "backends/gpu/operators.h"
 
-/* An operator by itself has only the first few. With a residual, a second output may be the sum. */
+/* An operator by itself has only the first few. */
 enum { NORM_INPUT, NORM_WEIGHT, NORM_BIAS, NORM_RESIDUAL, NORM_INPUTS };
 
-/* Claims the node, if it is a norm of a sum, or one of halves with f32 parameters. */
-void claim_norm(const tn_matcher *m, int index);
+/* A claimed norm's outputs are those of these that it has, in this order. job->prepared says which.
+ */
+typedef struct norm_outputs {
+    bool has_result, has_sum, has_narrow_result;
+} norm_outputs;
+
+/* Claims the node, if it is a norm or a norm's gradient with something to fuse. A claimed gradient
+ * has a fourth output: its first, narrowed. */
+void claim_norm(tn_scope *s, const tn_matcher *m, int index);
 
 #endif

@@ -9,6 +9,7 @@ endif
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 check_PROGRAMS += tests/cuda/traffic
 check_PROGRAMS += tests/cuda/warps
+check_PROGRAMS += tests/cuda/products tests/cuda/transformers tests/cuda/warps
 endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
@@ -19,6 +20,8 @@ tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_traffic_LDADD = conformance/libkit.la $(LDADD) $(DL_LIBS)
 tests_cuda_replay_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_rules_LDADD = tests/cuda/libemulator.la $(LDADD)
+tests_cuda_products_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_transformers_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_warps_LDADD = tests/cuda/libemulator.la $(LDADD)
 
 cuda_scripts =
@@ -32,15 +35,18 @@ cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
 cuda_scripts += tests/cuda/lines.sh
 cuda_scripts += tests/cuda/language.sh
+cuda_scripts += tests/cuda/large_products.sh
 cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/overlap.sh
+cuda_scripts += tests/cuda/products.sh
 cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
 cuda_scripts += tests/cuda/shortage.sh
 cuda_scripts += tests/cuda/step_launches.sh
 cuda_scripts += tests/cuda/training.sh
+cuda_scripts += tests/cuda/transformers.sh
 cuda_scripts += tests/cuda/warps.sh
 TESTS += $(cuda_scripts)
 EXTRA_DIST += tests/cuda/traffic_exceptions.def tests/cuda/traffic_rows.txt
@@ -101,3 +107,4 @@ EXTRA_DIST += tools/peers/gpu/inference.py
 EXTRA_DIST += tools/peers/gpu/serving.py
 EXTRA_DIST += tools/peers/gpu/steps.py
 EXTRA_DIST += tools/check-cuda tools/peers/benchmark_cuda.py tools/peers/small_models.py
+EXTRA_DIST += tools/peers/check_transformers.py

@@ -98,10 +98,11 @@ typedef struct gpu_tiling {
     int32_t m, n, k, splits, k_per_split, count;
 } gpu_tiling;
 
-/* matmul and dot: the walk is over the batch, for A and B. */
+/* matmul and dot: the walk is over the batch, for A and B. With WIDE there is no batch, and A and
+ * B may have any size. */
 typedef struct matmul_arguments {
+    int64_t rs_a, cs_a, cs_b, rs_b; /* row and column strides */
     gpu_tiling tiling;
-    int32_t rs_a, cs_a, cs_b, rs_b; /* row and column strides */
     gpu_team team;
     gpu_walk walk;
 } matmul_arguments;

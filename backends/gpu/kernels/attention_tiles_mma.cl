@@ -53,7 +53,7 @@ FUNCTION void set_own_in_tile(tile t, float sums[OWN_ROWS][OWN_FEATURES]) {
 
 /* 2^(distance * to_log2 - headroom) */
 FUNCTION float weight_of(float distance, float to_log2, float headroom) {
-    return approximate_exp2(distance * to_log2 - headroom);
+    return QUICK_EXP2(distance * to_log2 - headroom);
 }
 
 /* Gives each of a row's four work-items the sum or the maximum of their values. */

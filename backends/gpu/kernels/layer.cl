@@ -1,5 +1,8 @@
 /* What GEMMs and convolutions share: the epilogue, and the tiled GEMM in local memory. */
 #include "width.cl"
+#if WIDTH > 1
+#include "activations.cl"
+#endif
 
 #if VARIANT == VARIANT_INTEGER
 FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) { return x; }
@@ -10,11 +13,14 @@ RARE_FUNCTION number smooth_activation(int activation, number x) {
     return x * (activation == ACTIVATION_SILU ? sigmoid(x) : hardsigmoid(x));
 }
 
-FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) {
-    if (e->activation > ACTIVATION_CLAMP) return smooth_activation(e->activation, x);
-    if (e->activation == ACTIVATION_NONE) return x;
+FUNCTION number clamped(ARGUMENT const gpu_epilogue *e, number x) {
     x = x < NUMBER_OF(e->low) ? NUMBER_OF(e->low) : x;
     return x > NUMBER_OF(e->high) ? NUMBER_OF(e->high) : x;
+}
+
+FUNCTION number activate(ARGUMENT const gpu_epilogue *e, number x) {
+    if (e->activation > ACTIVATION_CLAMP) return smooth_activation(e->activation, x);
+    return e->activation == ACTIVATION_NONE ? x : clamped(e, x);
 }
 #endif
 
@@ -36,12 +42,31 @@ FUNCTION addends load_addends(ARGUMENT const gpu_epilogue *e, layer_memory buffe
     return own;
 }
 
+/* The sum with the residual, if that comes at this `place`. */
+FUNCTION number with_residual(ARGUMENT const gpu_epilogue *e, int place, number sum, number residual) {
+    return e->residual == place ? plus(as_stored(e->dtype, sum), residual) : sum;
+}
+
 FUNCTION number finished(ARGUMENT const gpu_epilogue *e, addends own, number sum) {
     if (e->has_bias) sum = plus(sum, own.bias);
-    if (e->residual == RESIDUAL_FIRST) sum = plus(as_stored(e->dtype, sum), own.residual);
+    sum = with_residual(e, RESIDUAL_FIRST, sum, own.residual);
     if (e->activation != ACTIVATION_NONE) sum = activate(e, as_stored(e->dtype, sum));
-    if (e->residual == RESIDUAL_LAST) sum = plus(as_stored(e->dtype, sum), own.residual);
-    return sum;
+    return with_residual(e, RESIDUAL_LAST, sum, own.residual);
+}
+
+/* A pack asks once which activation it is, and makes no calls. */
+FUNCTION void activate_lanes(ARGUMENT const gpu_epilogue *e, number x[WIDTH]) {
+    if (e->activation == ACTIVATION_NONE) return;
+    EACH_LANE x[lane] = as_stored(e->dtype, x[lane]);
+#if WIDTH > 1
+    if (e->activation == ACTIVATION_GELU) EACH_LANE x[lane] = gelu_in(DTYPE, x[lane]);
+    if (e->activation == ACTIVATION_GELU_TANH) EACH_LANE x[lane] = gelu_tanh_in(DTYPE, x[lane]);
+    if (e->activation == ACTIVATION_SILU) EACH_LANE x[lane] *= sigmoid_in(DTYPE, x[lane]);
+    if (e->activation == ACTIVATION_HARDSWISH) EACH_LANE x[lane] *= hardsigmoid_in(DTYPE, x[lane]);
+    if (e->activation == ACTIVATION_CLAMP) EACH_LANE x[lane] = clamped(e, x[lane]);
+#else
+    x[0] = activate(e, x[0]);
+#endif
 }
 
 FUNCTION void apply_epilogue(ARGUMENT const gpu_epilogue *e, layer_memory buffers, int at,
@@ -57,10 +82,12 @@ FUNCTION void finish_lanes(ARGUMENT const gpu_epilogue *e, layer_memory buffers,
     EACH_LANE biases[lane] = residuals[lane] = bias;
     if (e->has_bias && lanes_are_channels) load_lanes(buffers.bias, e->dtype, channel, biases);
     if (e->residual) load_lanes(buffers.residual, e->dtype, at, residuals);
-    EACH_LANE {
-        addends own = {biases[lane], residuals[lane]};
-        sums[lane] = finished(e, own, sums[lane]);
-    }
+    if (e->has_bias) EACH_LANE sums[lane] = plus(sums[lane], biases[lane]);
+    if (e->residual == RESIDUAL_FIRST)
+        EACH_LANE sums[lane] = with_residual(e, RESIDUAL_FIRST, sums[lane], residuals[lane]);
+    activate_lanes(e, sums);
+    if (e->residual == RESIDUAL_LAST)
+        EACH_LANE sums[lane] = with_residual(e, RESIDUAL_LAST, sums[lane], residuals[lane]);
     store_lanes(buffers.output, e->dtype, at, sums);
 }
 
@@ -123,24 +150,35 @@ typedef EIGHT(ACC) acc_row;
 #define ITEM_ROW (LOCAL_ID / 4 % 16 * MR)
 #define ITEM_COLUMN (LOCAL_ID / 64 * 32 + LOCAL_ID % 4 * 8)
 
+/* An offset in A or B. */
+#if defined(WIDE) && WIDE
+typedef int64_t factor_offset;
+FUNCTION number load_factor(memory matrix, int dtype, int64_t at) {
+    return load(matrix + at * dtype_bytes(dtype), dtype, 0);
+}
+#else
+typedef uint32_t factor_offset;
+FUNCTION number load_factor(memory matrix, int dtype, uint32_t at) { return load(matrix, dtype, at); }
+#endif
+
 /* A work-item's share of loading A or B of a square tile, whose side is m or n. For coalesced
  * reads, neighbours go along the dimension with the smaller stride, and a work-item's own elements
  * along the other. */
 typedef struct tile_loader {
     bool k_is_contiguous;
-    uint32_t at, step; /* in the matrix: its next element, and from one to the next */
+    factor_offset at, step; /* in the matrix: its next element, and from one to the next */
     int slot, k;       /* its first offset in the stage, and the k of that */
     int remaining;     /* along the side, from there */
 } tile_loader;
 
-FUNCTION tile_loader make_loader(int origin, int size, int stride, int k_stride) {
+FUNCTION tile_loader make_loader(factor_offset origin, int size, factor_offset stride,
+                                 factor_offset k_stride) {
     tile_loader f;
     f.k_is_contiguous = k_stride < stride;
     int i = f.k_is_contiguous ? LOCAL_ID / BK : LOCAL_ID % TILE;
     f.k = f.k_is_contiguous ? LOCAL_ID % BK : LOCAL_ID / TILE;
-    f.at = origin + (uint32_t)i * stride + (uint32_t)f.k * k_stride;
-    f.step = f.k_is_contiguous ? (uint32_t)stride * (GROUP_SIZE / BK)
-                               : (uint32_t)k_stride * (GROUP_SIZE / TILE);
+    f.at = origin + i * stride + f.k * k_stride;
+    f.step = f.k_is_contiguous ? stride * (GROUP_SIZE / BK) : k_stride * (GROUP_SIZE / TILE);
     f.slot = f.k * TILE_LD + i;
     f.remaining = size - i;
     return f;
@@ -148,13 +186,13 @@ FUNCTION tile_loader make_loader(int origin, int size, int stride, int k_stride)
 
 /* Loads one stage's share into registers, with zeros past the side and past `k_left`, and moves on
  * to the next stage. */
-FUNCTION void load_tile(tile_loader *f, memory matrix, int dtype, int k_left, int k_stride,
-                        ACC values[LOADS_PER_ITEM]) {
+FUNCTION void load_tile(tile_loader *f, memory matrix, int dtype, int k_left,
+                        factor_offset k_stride, ACC values[LOADS_PER_ITEM]) {
     int valid = f->k_is_contiguous ? (f->remaining + GROUP_SIZE / BK - 1) / (GROUP_SIZE / BK)
                                    : (k_left - f->k + GROUP_SIZE / TILE - 1) / (GROUP_SIZE / TILE);
     if (f->remaining <= 0 || k_left <= f->k) valid = 0;
-    EACH_LOAD values[n] = n < valid ? load(matrix, dtype, f->at + n * f->step) : 0;
-    f->at += (uint32_t)k_stride * BK;
+    EACH_LOAD values[n] = n < valid ? load_factor(matrix, dtype, f->at + n * f->step) : 0;
+    f->at += k_stride * BK;
 }
 
 FUNCTION void store_to_local(const tile_loader *f, LOCAL ACC *tile,

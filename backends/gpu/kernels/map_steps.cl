@@ -8,6 +8,7 @@
 #ifdef __OPENCL_VERSION__
 #pragma OPENCL FP_CONTRACT OFF
 #endif
+#include "activations.cl"
 
 typedef uint64_t map_value;
 
@@ -18,7 +19,6 @@ typedef uint64_t map_value;
 #endif
 
 FUNCTION bool is_real(int dtype) { return dtype >= TN_F16; }
-FUNCTION bool is_half(int dtype) { return dtype == TN_F16 || dtype == TN_BF16; }
 FUNCTION bool is_double(int dtype) { return VARIANT == VARIANT_F64 && dtype == TN_F64; }
 
 FUNCTION map_value load_value(memory base, int dtype, int at) {
@@ -121,33 +121,6 @@ FUNCTION number softplus(number x) { return (x > 0 ? x : 0) + log1p(exp(-fabs(x)
 FUNCTION number mish(number x) {
     number e = exp(x), n = e * (e + 2);
     return x > 20 ? x : x * (n / (n + 2));
-}
-
-/* Halves pass through memory twice as fast as floats, which leaves no time for the exact functions.
- * These are a few roundings of a float from them, which is a thousandth of a half's. */
-FUNCTION number sigmoid_in(int dtype, number x) {
-    return is_half(dtype) ? QUICK_RECIPROCAL(1 + QUICK_EXP(-(float)x)) : sigmoid(x);
-}
-
-FUNCTION number hardsigmoid_in(int dtype, number x) {
-    if (!is_half(dtype)) return hardsigmoid(x);
-    return x < -3 ? 0 : x > 3 ? 1 : (x + 3) * REAL(0.16666666666666667);
-}
-
-/* erfc by Abramowitz and Stegun's 7.1.26, within 1.5e-7. */
-FUNCTION number gelu_in(int dtype, number x) {
-    if (!is_half(dtype)) return gelu(x);
-    float z = fabs((float)x) * 0.70710678f, t = QUICK_RECIPROCAL(1 + 0.3275911f * z);
-    float series = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
-    series = 0.254829592f + t * (-0.284496736f + t * series);
-    float tail = 0.5f * t * series * QUICK_EXP(-z * z);
-    return UNFUSED_PRODUCT(x, (number)(x < 0 ? tail : 1 - tail));
-}
-
-FUNCTION number gelu_tanh_in(int dtype, number x) {
-    if (!is_half(dtype)) return gelu_tanh(x);
-    number inner = x * (REAL(1.5957691216057308) + REAL(0.07135481627260025) * x * x);
-    return UNFUSED_PRODUCT(x, sigmoid_in(dtype, inner));
 }
 
 /* real_NAME and whole_NAME, for each step. */

@@ -6,9 +6,9 @@ KERNEL(matmul, matmul_arguments) {
     ARGUMENT const gpu_tiling *t = &a.tiling;
     tile_origin p = find_tile(t);
     int dtype = t->epilogue.dtype;
-    int a_origin = locate(&a.walk, 0, p.batch) + p.row0 * a.rs_a + p.k_begin * a.cs_a;
+    factor_offset a_origin = locate(&a.walk, 0, p.batch) + p.row0 * a.rs_a + p.k_begin * a.cs_a;
     tile_loader a_loader = make_loader(a_origin, t->m - p.row0, a.rs_a, a.cs_a);
-    int b_origin = locate(&a.walk, 1, p.batch) + p.column0 * a.cs_b + p.k_begin * a.rs_b;
+    factor_offset b_origin = locate(&a.walk, 1, p.batch) + p.column0 * a.cs_b + p.k_begin * a.rs_b;
     tile_loader b_loader = make_loader(b_origin, t->n - p.column0, a.cs_b, a.rs_b);
 
     acc_row acc[MR];

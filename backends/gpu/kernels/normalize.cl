@@ -4,6 +4,11 @@
 
 #define PARAMETER_DTYPE (WIDE_PARAMETERS ? TN_F32 : DTYPE)
 
+/* Under mixed precision the residual may be narrower than the input. */
+#ifndef OTHER_DTYPE
+#define OTHER_DTYPE DTYPE
+#endif
+
 enum { COUNT, SUM, SQUARES };
 
 typedef struct chunk {
@@ -29,12 +34,12 @@ FUNCTION number mean_of(summary s) { return s.of[COUNT] > 0 ? s.of[SUM] / s.of[C
 FUNCTION summary summarise_chunk(rows r, const row_memory *buffers, chunk_place p, chunk *c) {
     raw_packs x, other;
     read_chunk_of(buffers->of[ROW_INPUT], p, &x);
-    read_packs(buffers->of[ROW_OTHER], DTYPE, p.at, p.stride, r->has_other ? p.count : 0, &other);
+    read_packs(buffers->of[ROW_OTHER], OTHER_DTYPE, p.at, p.stride, r->has_other ? p.count : 0, &other);
     if (READS_PARAMETERS_EARLY) read_parameters(r, buffers, p, c);
     summary s = {{(number)(p.count * WIDTH), 0, 0}};
     EACH_PACK if (n < p.count) EACH_IN_PACK {
         number value = number_in(&x, DTYPE, n, i);
-        if (r->has_other) value = as_stored(DTYPE, value + number_in(&other, DTYPE, n, i));
+        if (r->has_other) value = as_stored(DTYPE, value + number_in(&other, OTHER_DTYPE, n, i));
         c->values[n][i] = value;
         s.of[SUM] += value;
     }
@@ -76,7 +81,8 @@ FUNCTION void write_chunk(rows r, const row_memory *buffers, chunk_place p, chun
             if (r->has_weight) y[i] *= number_in(&c->weight, PARAMETER_DTYPE, n, i);
             if (r->has_bias) y[i] += number_in(&c->bias, PARAMETER_DTYPE, n, i);
         }
-        write_pack(buffers->of[ROW_OUTPUT], p, n, y);
+        if (r->has_output) write_pack(buffers->of[ROW_OUTPUT], p, n, y);
+        write_narrow_pack(buffers->of[ROW_NARROW], p, n, y);
         if (r->has_sum) write_pack(buffers->of[ROW_SUM], p, n, c->values[n]);
     }
 }

@@ -2,8 +2,6 @@
  * and h = g * weight, the input's is (h - mean(h) - y * mean(h * y)) / deviation. A team takes many
  * rows in turn, and adds up g * y and g for its columns. Each group leaves its sums in the scratch,
  * for sum_parts. */
-#include "row_arguments.h"
-#define VALUES ROW_GRADIENT_VALUES
 #include "rows.cl"
 
 #define EACH_VALUE EACH_PACK EACH_IN_PACK
@@ -72,6 +70,7 @@ KERNEL(normalize_backward, row_arguments) {
         EACH_PACK if (n < p.count) {
             EACH_IN_PACK h[n][i] = (h[n][i] - y[n][i] * slope - h_mean) * gain;
             write_pack(BUFFER(0), p, n, h[n]);
+            write_narrow_pack(BUFFER(7), p, n, h[n]);
         }
     } while ((first += GROUP_COUNT * teams) < r->rows);
     store_group_sums(r, slots, BUFFER(6), 0, of_weight);

@@ -83,6 +83,7 @@ FUNCTION float quick_reciprocal(float x) {
     return y;
 }
 #define QUICK_EXP(x) quick_exp2(1.44269504f * (x))
+#define QUICK_EXP2(x) quick_exp2(x)
 #define QUICK_RECIPROCAL(x) quick_reciprocal(x)
 
 /* Conversions of halves in hardware. Those to bf16, and of pairs, came with capability 8.0. */

@@ -66,6 +66,7 @@
 /* A kernel that needs this to hold turns FP_CONTRACT off. */
 #define UNFUSED_PRODUCT(x, y) ((x) * (y))
 #define QUICK_EXP(x) exp(x)
+#define QUICK_EXP2(x) exp2(x)
 #define QUICK_RECIPROCAL(x) (1 / (x))
 
 #define FLOAT_BITS(value) as_uint(value)

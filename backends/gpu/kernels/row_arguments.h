@@ -4,8 +4,9 @@
 #define TENON_GPU_KERNELS_ROW_ARGUMENTS_H
 
 /* The buffers. A norm adds OTHER to its input, and may store that SUM. A gradient has the incoming
- * one as its INPUT, and as OTHER what it is taken from. */
-enum { ROW_OUTPUT, ROW_INPUT, ROW_OTHER, ROW_WEIGHT, ROW_BIAS, ROW_SUM, ROW_SCRATCH };
+ * one as its INPUT, and as OTHER what it is taken from. Under mixed precision a norm and its
+ * gradient may give their f32 output in a NARROW dtype too. */
+enum { ROW_OUTPUT, ROW_INPUT, ROW_OTHER, ROW_WEIGHT, ROW_BIAS, ROW_SUM, ROW_SCRATCH, ROW_NARROW };
 
 /* The elements that a work-item holds at once, in packs of `width`. */
 #define ROW_VALUES(width) ((width) > 1 ? 32 : 16)
@@ -21,7 +22,7 @@ typedef struct row_arguments {
     uint64_t epsilon;
     int64_t rows, length, inner, part_length;
     int32_t parts, passes;
-    int32_t logarithm, centred, has_weight, has_bias, has_other, has_sum;
+    int32_t logarithm, centred, has_weight, has_bias, has_other, has_output, has_sum;
     gpu_team team;
 } row_arguments;
 

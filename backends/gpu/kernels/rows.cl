@@ -15,11 +15,11 @@
 typedef ARGUMENT const row_arguments *rows;
 
 typedef struct row_memory {
-    memory of[ROW_SCRATCH + 1];
+    memory of[ROW_NARROW + 1];
 } row_memory;
 #define ROW_MEMORY                                                                                 \
     {                                                                                              \
-        { BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), BUFFER(4), BUFFER(5), BUFFER(6) }            \
+        { BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3), BUFFER(4), BUFFER(5), BUFFER(6), BUFFER(7) } \
     }
 
 /* A work-item's packs of a chunk: `count` of them, `step` apart along the row. */
@@ -81,6 +81,14 @@ FUNCTION number number_in(const raw_packs *packs, int dtype, int n, int i) {
 FUNCTION void write_pack(memory base, chunk_place p, int n, const number *values) {
     store_numbers(base, p.at + n * p.stride, WIDTH, values);
 }
+
+#ifdef NARROW_DTYPE
+FUNCTION void write_narrow_pack(memory base, chunk_place p, int n, const float *values) {
+    store_floats(base, NARROW_DTYPE, p.at + n * p.stride, WIDTH, values);
+}
+#else
+FUNCTION void write_narrow_pack(memory base, chunk_place p, int n, const number *values) {}
+#endif
 
 /* The sum or the maximum over a team, through slots[GROUP_SIZE]. The whole group must call it. */
 FUNCTION number over_team(rows r, LOCAL number *slots, int op, number value) {

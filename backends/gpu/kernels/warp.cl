@@ -50,12 +50,6 @@ FUNCTION void copy_async(uint32_t to, const void *from, int bytes) {
 
 FUNCTION void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-/* Right to 22 bits, and 0 in place of a subnormal. */
-FUNCTION float approximate_exp2(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
 /* Four 8 x 8 matrices of halves. Lane 8 m + r gives the address of row r of matrix m, which is
  * aligned to 16 bytes. Lane 4 g + t gets elements 2 t and 2 t + 1 of each one's row g or, if
  * transposed, column g. */

@@ -205,18 +205,42 @@ static tn_tensor *share_heads(tn_scope *s, tn_tensor *x, tn_tensor *query) {
     return tn_flatten(s, tn_expand(s, tn_unsqueeze(s, x, -3), sizes), -4, -3);
 }
 
+/* The heads of `x` as [groups, the rest]. */
+static tn_tensor *in_groups(tn_scope *s, tn_tensor *x, int64_t groups) {
+    if (x == TN_NONE || tn_ndim(x) < 3) return x;
+    x = tn_unsqueeze(s, x, -4);
+    tn_dims sizes = tn_shape(x);
+    if (!x || sizes.size[sizes.rank - 3] == 1) return x;
+    sizes.size[sizes.rank - 4] = groups;
+    sizes.size[sizes.rank - 3] /= groups;
+    return tn_reshape(s, x, sizes);
+}
+
+/* A call that is neither recorded nor taped broadcasts a key's head to its group, and copies
+ * nothing. Gives the number of groups, or 0 to repeat the heads. */
+static int64_t broadcast_groups(tn_scope *s, tn_tensor *const *x) {
+    int64_t heads[MASK + 1];
+    for (int i = QUERY; i <= MASK; i++) {
+        if (tn_is_symbolic(x[i]) || is_taped(s, x[i]) || tn_ndim(x[i]) == TN_MAX_RANK) return 0;
+        heads[i] = x[i] && x[i] != TN_NONE && tn_ndim(x[i]) >= 3 ? tn_size(x[i], -3) : 1;
+    }
+    const bool fits = heads[KEY] > 1 && heads[VALUE] == heads[KEY] && heads[QUERY] > heads[KEY] &&
+                      heads[QUERY] % heads[KEY] == 0 &&
+                      (heads[MASK] == 1 || heads[MASK] == heads[QUERY]);
+    return fits ? heads[KEY] : 0;
+}
+
 tn_tensor *tn_scaled_dot_product_attention(tn_scope *s, tn_tensor *query, tn_tensor *key,
                                            tn_tensor *value, tn_tensor *mask, bool is_causal,
                                            double scale, bool enable_gqa) {
     uint64_t mark = tn_mark(s);
-    if (enable_gqa) {
-        key = share_heads(s, key, query);
-        value = share_heads(s, value, query);
-    }
+    tn_tensor *x[] = {query, key, value, mask};
+    const int64_t groups = enable_gqa ? broadcast_groups(s, x) : 0;
+    for (int i = QUERY; groups && i <= MASK; i++) x[i] = in_groups(s, x[i], groups);
+    for (int i = KEY; enable_gqa && !groups && i <= VALUE; i++) x[i] = share_heads(s, x[i], query);
     tn_attr attrs[] = {tn_attr_int("is_causal", is_causal), tn_attr_float("scale", scale)};
-    return tn_drop_since(s, mark,
-                         tn_apply(s, "scaled_dot_product_attention",
-                                  INPUTS(query, key, value, mask), attrs, scale == 0 ? 1 : 2));
+    tn_tensor *y = tn_apply(s, "scaled_dot_product_attention", x, 4, attrs, scale == 0 ? 1 : 2);
+    return tn_drop_since(s, mark, groups ? tn_flatten(s, y, -4, -3) : y);
 }
 
 #define OF_ATTENTION                                                                               \
