@@ -25,6 +25,7 @@ STAGED(reduce);
 STAGED(find_extreme);
 STAGED(scan);
 STAGED(group_norm);
+STAGED(group_norm_backward);
 STAGED(sort);
 STAGED(topk);
 STAGED(order_statistic);

@@ -6,6 +6,7 @@
 
 enum {
     MAX_SORTED_TO_SELECT = 512, /* longer lines are quicker to select from */
+    MAX_FINALISTS = 256,        /* the largest k for which parts of a line each select their own */
     MIN_SELECT_PART = 4096,     /* elements */
     MIN_CUT_LINE = 32768        /* a shorter line is selected from in one launch */
 };
@@ -111,6 +112,7 @@ static void launch_select(gpu_stages *st, const sorting *s, const byte_counts *c
     a.length = length_along(s->x, s->dim);
     a.part_length = c->part_length;
     a.parts = (uint32_t)c->parts;
+    a.has_carried = s->has_carried;
     describe_lines(s, &a.walk, a.strides);
     const bool writes = a.stage == SELECT_WHOLE_LINES || a.shift < 0;
     gpu_work work = {
@@ -120,6 +122,7 @@ static void launch_select(gpu_stages *st, const sorting *s, const byte_counts *c
     if (writes) {
         work.buffers[0] = memory_of(s->values);
         work.buffers[1] = s->indices;
+        work.buffers[6] = s->carried;
     }
     stage_launch(st, &work, &a, sizeof a);
     if (!writes && c->parts > 1)
@@ -173,12 +176,17 @@ void gpu_sort(gpu_stages *st, const sorting *s) {
         sort_in_passes(st, s);
 }
 
+/* Whether lines are too few and too long for a group to select from each. */
+static bool needs_parts(const gpu_stages *st, int64_t lines, int64_t length) {
+    return length >= MIN_CUT_LINE && lines < groups_to_fill(st) / 4;
+}
+
 /* Writes the element of `rank`, or with KEEP_LEADING all up to it, in the order of the input. */
 static void select_rank(gpu_stages *st, const sorting *s, int keeps, int64_t rank) {
     const int64_t length = length_along(s->x, s->dim), lines = count_of(s->x) / length;
     select_arguments a = {.rank = rank, .keeps = keeps, .stage = SELECT_WHOLE_LINES};
     if (!takes_length(st, s->x, s->dim)) return;
-    if (length < MIN_CUT_LINE || lines >= groups_to_fill(st) / 4) {
+    if (!needs_parts(st, lines, length)) {
         launch_select(st, s, &(byte_counts){.lines = lines, .parts = 1, .part_length = length}, a);
         return;
     }
@@ -200,24 +208,42 @@ static void sort(gpu_stages *st) {
 }
 STAGED_CALLBACKS(sort)
 
+/* Narrows the input of `s` to the leading `k` of each line, in `chosen`. If k is small, each part
+ * of a long line gives its own leading k instead, which takes a single pass over memory. */
+static void narrow_to_leading(gpu_stages *st, sorting *s, int64_t k, tn_operand *chosen) {
+    const int64_t length = length_along(s->x, s->dim), lines = count_of(s->x) / length;
+    const bool has_heats = k <= MAX_FINALISTS && needs_parts(st, lines, length);
+    const int64_t parts = has_heats ? min(length / MIN_SELECT_PART, 2 * groups_to_fill(st)) : 1;
+    tn_operand like = *s->values;
+    like.shape.size[s->dim] = parts * k;
+    *chosen = take_lines(st, &like, s->dim);
+    sorting selection = *s;
+    selection.values = chosen;
+    selection.indices = take_scratch(st, (size_t)count_of(chosen) * sizeof(int64_t));
+    if (has_heats)
+        launch_select(st, &selection,
+                      &(byte_counts){.lines = lines, .parts = parts, .part_length = length / parts},
+                      (select_arguments){.rank = k - 1, .stage = SELECT_WHOLE_LINES});
+    else
+        select_rank(st, &selection, KEEP_LEADING, k - 1);
+    s->x = chosen;
+    s->has_carried = true;
+    s->carried = selection.indices;
+}
+
 static void topk(gpu_stages *st) {
     sorting s = sorting_of(st->job, st->job->outputs[0], "largest");
-    const int64_t length = length_along(s.x, s.dim), k = length_along(s.values, s.dim);
-    if (length <= MAX_SORTED_TO_SELECT || (length <= SORT_TILE && 2 * k > length)) {
+    const int64_t k = length_along(s.values, s.dim), lines = count_of(s.values) / k;
+    const int64_t most_sorted = lines < groups_to_fill(st) / 4
+                                    ? SORT_TILE
+                                    : min(max(2 * k, MAX_SORTED_TO_SELECT), SORT_TILE);
+    tn_operand chosen[2];
+    for (int i = 0; length_along(s.x, s.dim) > max(k, most_sorted); i++)
+        narrow_to_leading(st, &s, k, &chosen[i % 2]);
+    if (length_along(s.x, s.dim) <= SORT_TILE)
         sort_in_tiles(st, &s, KEEP_LEADING, k - 1);
-    } else if (k == 1) {
-        select_rank(st, &s, KEEP_ONE, 0);
-    } else {
-        const tn_operand chosen = take_lines(st, s.values, s.dim);
-        sorting unsorted = s;
-        unsorted.values = &chosen;
-        unsorted.indices = take_scratch(st, (size_t)count_of(&chosen) * sizeof(int64_t));
-        select_rank(st, &unsorted, KEEP_LEADING, k - 1);
-        s.x = &chosen;
-        s.has_carried = true;
-        s.carried = unsorted.indices;
+    else
         gpu_sort(st, &s);
-    }
 }
 STAGED_CALLBACKS(topk)
 

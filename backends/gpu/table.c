@@ -191,6 +191,8 @@ const tn_kernel *const gpu_kernels[] = {
     STRIDED("cummax", ALL, "dim", REDUCE_AMAX, STAGES(scan)),
     STRIDED("cummin", ALL, "dim", REDUCE_AMIN, STAGES(scan)),
     STRIDED("group_norm", FLOATS, "groups eps", PLAIN, STAGES(group_norm)),
+    STRIDED("group_norm_backward", TN_DTYPE_BIT(TN_F32) | TN_DTYPE_BIT(TN_F64), "groups eps", PLAIN,
+            STAGES(group_norm_backward)),
 
     KERNEL("softmax", FLOATS, "dim", PLAIN, .reshape = reshape_softmax, .run = run_softmax),
     KERNEL("log_softmax", FLOATS, "dim", LOGARITHMIC, .reshape = reshape_softmax,

@@ -13,9 +13,9 @@
 #include "tests/cuda/emulated.h"
 
 enum {
-    MULTIPROCESSORS = 132, /* the emulator's; a launch that matters has a group for each */
-    LARGE_BYTES = 8 << 20, /* a launch that moves fewer is over before the device could fill */
-    SLACK_BYTES = 2 << 20, /* for partial results, and allocations that are rounded up */
+    MULTIPROCESSORS = 132,  /* the emulator's; a launch that matters has a group for each */
+    LARGE_BYTES = 16 << 20, /* smaller operands stay in the cache, and cannot fill the device */
+    SLACK_BYTES = 2 << 20,  /* for partial results, and allocations that are rounded up */
     SCALED_ELEMENTS = 4 << 20
 };
 
@@ -154,7 +154,7 @@ static void check_row(tn_scope *s, const char *op, const recipe *r, tn_dtype dty
     char text[sizeof f->text];
     const int length = snprintf(text, sizeof text, "%s %.150s in %s, %s: ", op, r->text,
                                 tn_dtype_name(dtype), layout_names[how]);
-    double factor = INFINITY;
+    double factor = INFINITY; /* where it has too few groups, or is refused */
     if (count_call(s, r, dtype, how, &t, &least)) {
         const bool is_starved = 4 * t.starved_bytes > t.bytes;
         const double moved = (double)(t.bytes - SLACK_BYTES) / (double)least;
@@ -162,6 +162,7 @@ static void check_row(tn_scope *s, const char *op, const recipe *r, tn_dtype dty
                  "%ld kernels move %.2f times its %ld MB%s", t.kernels,
                  (double)t.bytes / (double)least, least >> 20, is_starved ? t.starved : "");
         if (!is_starved) factor = moved;
+        if (least < LARGE_BYTES) factor = 0;
     } else if (tn_scope_status(s) == TN_ERROR_UNSUPPORTED ||
                tn_scope_status(s) == TN_ERROR_MEMORY) {
         snprintf(text + length, sizeof text - (size_t)length, "%s", tn_scope_message(s));
@@ -225,11 +226,34 @@ static void check_operator(const char *rows, const tn_op *op, bool prints_all) {
     tn_scope_free(texts);
 }
 
+/* What tests/opencl/memory.c computes across such a span is here counted for as many elements. */
+static void check_huge_calls(void) {
+    tn_scope *texts = tn_scope_new(NULL), *s = scope_on("cuda");
+    const char *calls = "sum [5000000000]; prod [70000,70000] dims=0; argmax [5000000000]; "
+                        "var [3,1500000000] dims=1; cumsum [5000000000]; sort [70000,40000]; "
+                        "topk [3000000000] (9); index_select [5000000,1000] i64[3000000]; "
+                        "gather [70000,40000] i64[70000,40000] dim=1; nonzero [5000000000]; "
+                        "index_put [3000000,1000] [9000,1000] i64[9000] dims=0 accumulate=1; "
+                        "cat [3000000000] [3000000000]; pad [70000,70000] {1,1,1,1}; "
+                        "group_norm [8,32,12000000] groups=4; histc [5000000000] max=1";
+    for (const recipe *r = parse_recipes(texts, NULL, calls); r; r = r->next) {
+        traffic t;
+        long least;
+        const bool is_taken = count_call(s, r, TN_F16, CONTIGUOUS, &t, &least);
+        if (!tap_ok(is_taken && t.kernels > 0, "past 2^31 elements: %s", r->text))
+            tap_note("%s", tn_scope_message(s));
+        tn_scope_reset(s);
+    }
+    tn_scope_free(s);
+    tn_scope_free(texts);
+}
+
 int main(int argc, char **argv) {
     char *rows = NULL;
     FILE *file = argc > 1 ? fopen(argv[1], "re") : NULL;
     if (!file || getdelim(&rows, &(size_t){0}, '\0', file) < 0) return 2;
     fclose(file);
+    if (argc == 2) check_huge_calls();
     for (int i = 2; i < argc; i++) check_operator(rows, tn_op_find(argv[i]), true);
     for (int i = 0; argc == 2 && tn_op_at(i); i++)
         if (has_kernels(tn_op_at(i))) check_operator(rows, tn_op_at(i), false);

@@ -40,11 +40,12 @@ static const struct {
     {"long lines are sorted by radix", "sort [4500] descending=1; sort [2000,2] dim=0",
      F32 | I64 | U8},
     {"ranks are selected within a group",
-     "topk [3,2500] (7); topk [600,2] (1) dim=0 largest=0; kthvalue [2,700] k=300; median "
+     "topk [3,2500] (7); topk [2000,2] (1) dim=0 largest=0; kthvalue [2,700] k=300; median "
      "[2,2500]; "
      "median [2,700] skip_nan=1",
      F32 | I64 | U8},
-    {"ranks are selected in parts", "topk [33000] (2000); median [33000]", F32 | U8},
+    {"ranks are selected in parts",
+     "topk [33000] (2000); topk [33001] (250); topk [40000,2] (3) dim=0; median [33000]", F32 | U8},
     {"values are searched for", "searchsorted i8{-7,-1,0,0,1,2,8} [700]", F32},
     {"equal slices are found", "unique [2500]:0..99; unique [70,3]:0..2 sorted=0", F32 | U8},
     {"what is not zero is found", "nonzero [3,50,61]:0..1", F32 | U8},
@@ -158,14 +159,16 @@ static tn_tensor *table_gradient(tn_scope *s, tn_tensor *of_rows, bool are_equal
     tn_tensor *table = tn_require_grad(s, tn_zeros(s, TN_F32, TN_DIMS(9, 5)));
     tn_tensor *rows = tn_remainder(s, tn_arange(s, 0, (double)count, 1, TN_I64), tn_int(s, 9));
     if (are_equal) rows = tn_full(s, 4, TN_I64, TN_DIMS(count));
-    tn_backward(s, tn_sum(s, tn_mul(s, tn_index_select(s, table, 0, rows), of_rows), TN_DIMS(), false));
+    tn_backward(
+        s, tn_sum(s, tn_mul(s, tn_index_select(s, table, 0, rows), of_rows), TN_DIMS(), false));
     return tn_grad(s, table);
 }
 
 static void test_embedding_gradient(tn_scope *s) {
     tn_tensor *ones = tn_ones(s, TN_F32, TN_DIMS(14000, 5));
     tap_tensor(s, tn_amax(s, table_gradient(s, ones, true), TN_DIMS(1), false), TN_DIMS(9),
-               VALUES(0, 0, 0, 0, 14000, 0, 0, 0, 0), 0, "equal indices add up in an embedding's gradient");
+               VALUES(0, 0, 0, 0, 14000, 0, 0, 0, 0), 0,
+               "equal indices add up in an embedding's gradient");
     tn_tensor *uneven = tn_sin(s, tn_cumsum(s, ones, 0));
     tap_ok(tn_equal(s, table_gradient(s, uneven, false), table_gradient(s, uneven, false)),
            "which has the same bits in every run");

@@ -47,7 +47,7 @@ typedef struct requested_chunk {
 FUNCTION requested_chunk request_chunk(memory base, int64_t span, int64_t at, int64_t stride,
                                        int first, int end) {
     requested_chunk c = {{0, 0, 0, 0, 0, 0, 0, 0}, 0};
-    if (first >= end) return c;
+    if (first >= end || first >= CHUNK || end <= 0) return c;
     const int shift = (misalignment(base) + (int)(at % CHUNK) * BYTES) & (CHUNK_BYTES - 1);
     const int64_t block = at * BYTES - shift;
     if (stride == 1 && block >= 0 && block + (shift ? 2 : 1) * CHUNK_BYTES <= span * BYTES) {
@@ -89,9 +89,8 @@ FUNCTION void load_run(memory base, int64_t span, int64_t at, int64_t stride, in
                        uint32_t *words) {
     requested_chunk chunks[RUN_CHUNKS];
     UNROLL for (int k = 0; k < RUN_CHUNKS; k++) {
-        chunks[k] =
-            request_chunk(base, span, at + k * CHUNK * stride, stride,
-                          clamp_to(first - k * CHUNK, CHUNK), clamp_to(end - k * CHUNK, CHUNK));
+        chunks[k] = request_chunk(base, span, at + k * CHUNK * stride, stride, first - k * CHUNK,
+                                  end - k * CHUNK);
     }
     UNROLL for (int k = 0; k < RUN_CHUNKS; k++) receive_chunk(chunks[k], words + 4 * k);
 }

@@ -46,10 +46,12 @@ typedef struct sort_arguments {
 } sort_arguments;
 
 /* select: the same values, indices, input and walk; the counts of this pass, those of the one
- * before summed along the parts, and each part's progress. A pass counts the byte of the keys that
- * starts at `shift`, among those that agree with the bytes chosen so far. */
+ * before summed along the parts, each part's progress, and perhaps the input's indices. A pass
+ * counts the byte of the keys that starts at `shift`, among those that agree with the bytes chosen
+ * so far. */
 enum {
-    SELECT_WHOLE_LINES, /* all passes, in one launch */
+    SELECT_WHOLE_LINES, /* all passes, in one launch; each part is a line, and writes after the one
+                           before */
     SELECT_COUNT_ONLY,  /* for sorting: a pass with nothing chosen */
     SELECT_PASS         /* after the last pass, with a negative shift, it writes */
 };
@@ -63,7 +65,7 @@ typedef struct select_arguments {
     key_rule rule;
     int64_t span, length, part_length, rank, strides[2];
     uint32_t parts;
-    int32_t keeps, stage, shift;
+    int32_t keeps, stage, shift, has_carried, unused;
     wide_walk walk;
 } select_arguments;
 

@@ -75,7 +75,8 @@ FUNCTION select_progress choose_byte(ARGUMENT const select_arguments *a, select_
 
 /* Of the keys that have the chosen bits, those up to its rank count. */
 FUNCTION void write_chosen(ARGUMENT const select_arguments *a, part_of_line part, select_progress p,
-                           memory values, memory indices, int64_t to, LOCAL uint32_t *sums) {
+                           memory values, memory indices, memory carried, int64_t to,
+                           LOCAL uint32_t *sums) {
     int64_t round = part.begin;
     do {
         const int64_t start = round + LOCAL_ID * RUN;
@@ -98,9 +99,9 @@ FUNCTION void write_chosen(ARGUMENT const select_arguments *a, part_of_line part
             if (is_kept) {
                 const uint32_t place = less + (equal <= p.rank ? equal : p.rank + 1);
                 const int64_t at = to + (a->keeps == KEEP_LEADING ? place * a->strides[1] : 0);
-                store_bits(values, BYTES, at,
-                           load_bits(part.input, BYTES, part.at + (start + i) * a->strides[0]));
-                AS(int64_t, indices)[at] = start + i;
+                const int64_t from = part.at + (start + i) * a->strides[0];
+                store_bits(values, BYTES, at, load_bits(part.input, BYTES, from));
+                AS(int64_t, indices)[at] = a->has_carried ? AS(int64_t, carried)[from] : start + i;
             }
             less += is_less >> i & 1;
             equal += is_equal >> i & 1;
@@ -120,7 +121,7 @@ KERNEL(select_keys, select_arguments) {
     int64_t at[2] = {0, 0};
     wide_locate(&a.walk, 0, a.walk.rank, line, 2, at);
     const part_of_line part = {BUFFER(2), at[0], begin,
-                               begin + a.part_length < a.length ? begin + a.part_length : a.length};
+                               own + 1 < a.parts ? begin + a.part_length : a.length};
     select_progress p = {0, 0, (uint32_t)a.rank, 0, 0, 0};
 #if IN_PARTS
     /* A launch chooses a byte by the counts of the one before, and then counts the next or writes.
@@ -147,7 +148,7 @@ KERNEL(select_keys, select_arguments) {
     count_bytes(&a, counted, p, a.shift, counts);
     for (int i = LOCAL_ID; i < COUNT_ROWS && a.shift >= 0; i += GROUP_SIZE)
         AS(int64_t, BUFFER(3))[(rows + i) * a.parts + own] = counts[i];
-    write_chosen(&a, written, p, BUFFER(0), BUFFER(1), at[1], sums);
+    write_chosen(&a, written, p, BUFFER(0), BUFFER(1), BUFFER(6), at[1], sums);
 #else
     int shift = TOP_SHIFT;
     do {
@@ -157,6 +158,6 @@ KERNEL(select_keys, select_arguments) {
         p = choose_byte(&a, p, shift, whole, none, counts[RADIX], sums, &chosen);
         shift -= 8;
     } while (shift >= 0 && !p.is_settled);
-    write_chosen(&a, part, p, BUFFER(0), BUFFER(1), at[1], sums);
+    write_chosen(&a, part, p, BUFFER(0), BUFFER(1), BUFFER(6), at[1] + own * (a.rank + 1), sums);
 #endif
 }

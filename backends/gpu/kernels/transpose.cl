@@ -24,7 +24,7 @@ KERNEL(transpose, transpose_arguments) {
     UNROLL for (int k = 0; k < LOADS; k++) {
         const int column = (k * GROUP_SIZE + LOCAL_ID) / COLUMN_CHUNKS;
         chunks[k] = request_chunk(BUFFER(1), a.span, at[1] + column * a.column_strides[1] + row, 1,
-                                  0, column < columns ? clamp_to(rows - row, CHUNK) : 0);
+                                  0, column < columns ? rows - row : 0);
     }
     UNROLL for (int k = 0; k < LOADS; k++) {
         uint32_t words[4];
@@ -43,8 +43,8 @@ KERNEL(transpose, transpose_arguments) {
             const int own = slot / TRANSPOSE_COLUMNS, column = slot % TRANSPOSE_COLUMNS;
             uint32_t words[4] = {0, 0, 0, 0};
             UNROLL for (int i = 0; i < CHUNK; i++) set_element(words, i, tile[own][column + i]);
-            store_chunk(BUFFER(0), at[0] + own * a.row_strides[0] + column, 1, 0,
-                        clamp_to(columns - column, CHUNK), words);
+            store_chunk(BUFFER(0), at[0] + own * a.row_strides[0] + column, 1, 0, columns - column,
+                        words);
         }
         return;
     }

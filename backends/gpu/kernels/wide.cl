@@ -1,13 +1,7 @@
 /* Following a wide_walk, and reaching elements by 64-bit offsets. */
 #include "packs.cl"
+#include "rolled_on_cpu.cl"
 #include "wide_arguments.h"
-
-/* Unrolling keeps a GPU's arrays in registers. On a CPU it would only make these kernels several
- * times as slow to compile. */
-#if defined(__OPENCL_VERSION__) && (defined(__x86_64__) || defined(__aarch64__))
-#undef UNROLL
-#define UNROLL NO_UNROLL
-#endif
 
 #define WIDE_ITEM_ID (GROUP_ID * GROUP_SIZE + LOCAL_ID)
 
