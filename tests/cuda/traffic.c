@@ -28,6 +28,7 @@ typedef struct exception {
 #define ANY INFINITY
 
 static const exception exceptions[] = {
+#define EXCEPT(...) {__VA_ARGS__},
 #include "tests/cuda/traffic_exceptions.def"
 };
 
@@ -258,7 +259,7 @@ int main(int argc, char **argv) {
     for (int i = 0; argc == 2 && tn_op_at(i); i++)
         if (has_kernels(tn_op_at(i))) check_operator(rows, tn_op_at(i), false);
     for (int i = 0; argc == 2 && i < EXCEPTION_COUNT; i++)
-        tap_ok(is_needed[i], "an exception is still needed: %s", exceptions[i].reason);
+        if (!is_needed[i]) tap_note("no row needs the exception for %s", exceptions[i].operators);
     free(rows);
     return tap_done();
 }

@@ -43,6 +43,8 @@ CASE(cast) { return tn_to(s, DATA(131), TN_I32, NULL); }
 
 CASE(packed_cast) { return tn_to(s, tn_to(s, DATA(131), TN_I4, NULL), t->dtype, NULL); }
 
+CASE(transposed) { return tn_contiguous(s, tn_transpose(s, DATA(2, 33, 45), 1, 2)); }
+
 CASE(softmax) { return tn_log_softmax(s, tn_softmax(s, DATA(3, 70, 5), 1), 2); }
 
 CASE(normalised) {
@@ -224,6 +226,7 @@ static const struct {
     {"a fused chain", chain, SINGLES, PLANNED},
     {"a cast to integers", cast, FLOATS, EAGER},
     {"casts to and from four bits", packed_cast, F32, EAGER},
+    {"a tiled transpose", transposed, SINGLES, EAGER},
     {"softmax across and along rows", softmax, FLOATS, EAGER},
     {"layer_norm", normalised, FLOATS, EAGER},
     {"a batch of products", product, ALL, EAGER},

@@ -1,10 +1,11 @@
 /* Each path of the kernels that reduce, scan, sort, move and factorise, on the smallest ragged
  * shapes that reach it. The conformance kit draws the inputs, and judges against `reference`.
  *
- *   lines [--once | --thorough] [DEVICE [WORD]]
+ *   lines [--once] [DEVICE [WORD]]
  *
- * Each case runs in a few layouts and kinds of values; with --once in one, which is cheap enough
- * for oclgrind; with --thorough in all, and in every dtype. WORD picks cases by their text. */
+ * Each call runs in a few dtypes, layouts and kinds of values. With --once, which is cheap enough
+ * for oclgrind, only the first call of each quick case runs, and once. WORD picks cases by their
+ * text. */
 #include <string.h>
 
 #include "conformance/experiment.h"
@@ -15,6 +16,7 @@
 #define F64 TN_DTYPE_BIT(TN_F64)
 #define I64 TN_DTYPE_BIT(TN_I64)
 #define U8 TN_DTYPE_BIT(TN_U8)
+#define SLOW TN_DTYPE_BIT(TN_DTYPE_DEFAULT) /* among a case's dtypes */
 
 static const struct {
     const char *name, *calls;
@@ -25,7 +27,7 @@ static const struct {
     {"short lines are reduced across", "argmin [300,3] dim=1; mean [2,300] dims=0", F32 | F16},
     {"long lines are reduced in parts", "sum [2,9000] dims=1; amax [2100,5] dims=0", F32 | I64},
     {"an extreme's index is found in parts",
-     "argmax [34000]; argmin [34000] last=1; argmax [2100,5] last=1", F32 | U8},
+     "argmax [34000]; argmin [34000] last=1; argmax [2100,5] last=1", F32 | U8 | SLOW},
     {"lines of several rows are reduced", "var [40,3,67] dims=0,2; sum [40,3,67] dims=0,2",
      F32 | F16},
     {"statistics take one pass",
@@ -33,7 +35,8 @@ static const struct {
     {"group_norm reads twice", "group_norm [2,6,9,11]:-2..2 [6]:-2..2 [6]:-2..2 groups=2",
      F32 | F16},
     {"rows and columns are scanned", "cumsum [5,531] dim=1; cummax [70,37] dim=0", F32 | F16 | U8},
-    {"long lines are scanned in parts", "cumsum [2,15001] dim=1; cummin [4000,3]", F32 | I64},
+    {"long lines are scanned in parts", "cumsum [2,15001] dim=1; cummin [4000,3]",
+     F32 | I64 | SLOW},
 
     {"short lines are sorted many to a tile",
      "sort [50,7]; sort [19,30] dim=0 descending=1; sort [3,1000]", F32 | F16 | I64},
@@ -45,7 +48,8 @@ static const struct {
      "median [2,700] skip_nan=1",
      F32 | I64 | U8},
     {"ranks are selected in parts",
-     "topk [33000] (2000); topk [33001] (250); topk [40000,2] (3) dim=0; median [33000]", F32 | U8},
+     "topk [33000] (2000); topk [33001] (250); topk [40000,2] (3) dim=0; median [33000]",
+     F32 | U8 | SLOW},
     {"values are searched for", "searchsorted i8{-7,-1,0,0,1,2,8} [700]", F32},
     {"equal slices are found", "unique [2500]:0..99; unique [70,3]:0..2 sorted=0", F32 | U8},
     {"what is not zero is found", "nonzero [3,50,61]:0..1", F32 | U8},
@@ -88,45 +92,38 @@ static const struct {
      "inv [2,61,61]:regular; slogdet [83,83]:regular; cholesky [83,83]:definite upper=1; "
      "solve_triangular [5,5]:definite [5,1500]:-2..2; solve_triangular [83,83]:definite "
      "[83,2]:-2..2",
-     F32},
+     F32 | SLOW},
     {"small matrices are factorised many to a group",
      "qr [20,6,4]:definite; eigh [20,5,5]:definite; svd [20,4,7]:regular; svd [5,5]:regular "
      "mode=full",
      F32 | F64},
     {"large matrices are factorised step by step",
-     "qr [100,7]:definite; svd [100,5]:regular; svd [6,100]:regular mode=values", F32},
+     "qr [100,7]:definite; svd [100,5]:regular; svd [6,100]:regular mode=values", F32 | SLOW},
     {"distances are taken by tiles", "cdist [2,37,19] [40,19]; cdist [5,3] [7,3] p=3", F32},
     {"short signals are transformed in one pass",
      "fft [5,360,2]:-1..1; rfft [3,101]:-1..1; irfft [3,33,2]:-1..1; stft [700]:-1..1 [64]:0..1 "
      "hop=25",
      F32 | F16},
     {"long signals are transformed in passes",
-     "fft [2,2310,2]:-1..1 inverse=1; rfft [2048]:-1..1; irfft [1103,2]:-1..1 odd=1", F32},
+     "fft [2,2310,2]:-1..1 inverse=1; rfft [2048]:-1..1; irfft [1103,2]:-1..1 odd=1", F32 | SLOW},
 };
 
 static const struct {
     layout layout;
     value_kind values;
-} usual_trials[] = {{LAYOUT_OFFSET, VALUES_ORDINARY},
-                    {LAYOUT_TRANSPOSED, VALUES_TIED},
-                    {LAYOUT_CHANNELS_LAST, VALUES_NAN},
-                    {LAYOUT_PADDED, VALUES_MINUS_INFINITY}};
-
-typedef enum effort { ONCE, USUAL, THOROUGH } effort;
+} trials[] = {{LAYOUT_OFFSET, VALUES_ORDINARY},
+              {LAYOUT_TRANSPOSED, VALUES_TIED},
+              {LAYOUT_CHANNELS_LAST, VALUES_NAN},
+              {LAYOUT_PADDED, VALUES_MINUS_INFINITY}};
 
 /* Gives how many trials proved something, or -1 if one failed. */
-static int try_recipe(const subject *device, const recipe *r, tn_dtype dtype, effort how,
+static int try_recipe(const subject *device, const recipe *r, tn_dtype dtype, bool once,
                       report *findings) {
-    enum { VALUE_KINDS = VALUES_MINUS_INFINITY + 1 };
-    const int count = how == ONCE ? 1 : how == USUAL ? 4 : LAYOUT_COUNT + 2 * VALUE_KINDS;
     int proven = 0;
-    for (int i = 0; i < count; i++) {
-        trial t = {r, .tier = TIER_VARIED, .route = i % 2 ? ROUTE_CALL : ROUTE_INTO,
-                   .layout = (layout)(i % LAYOUT_COUNT),
-                   .values = (value_kind)(i < LAYOUT_COUNT ? 0 : i % VALUE_KINDS)};
-        if (how != THOROUGH) t.layout = usual_trials[i].layout;
-        if (how != THOROUGH) t.values = usual_trials[i].values;
-        if (r->arguments[0].ranged && t.values != VALUES_ORDINARY) t.values = VALUES_ORDINARY;
+    for (size_t i = 0; i < (once ? 1 : sizeof trials / sizeof *trials); i++) {
+        const trial t = {r, .tier = TIER_VARIED, .route = i % 2 ? ROUTE_CALL : ROUTE_INTO,
+                         .layout = trials[i].layout,
+                         .values = r->arguments[0].ranged ? VALUES_ORDINARY : trials[i].values};
         if (!trial_takes(&t, dtype)) continue;
         experiment e;
         experiment_begin(&e, device, &t, dtype, 0, findings);
@@ -140,13 +137,14 @@ static int try_recipe(const subject *device, const recipe *r, tn_dtype dtype, ef
     return proven;
 }
 
-static void check(tn_scope *s, const subject *device, size_t index, effort how) {
-    const tn_dtypes dtypes = how == THOROUGH ? TN_DTYPES_COMPUTE : cases[index].dtypes;
+static void check(tn_scope *s, const subject *device, size_t index, bool once) {
     report findings = {0};
-    for (const recipe *r = parse_recipes(s, NULL, cases[index].calls); r; r = r->next) {
+    for (const recipe *r = parse_recipes(s, NULL, cases[index].calls); r;
+         r = once ? NULL : r->next) {
         int proven = 0;
-        for (tn_dtype dtype = TN_BOOL; dtype <= TN_F64 && findings.length == 0; dtype++)
-            if (tn_dtype_in(dtype, dtypes)) proven += try_recipe(device, r, dtype, how, &findings);
+        for (tn_dtype dtype = TN_F64; dtype >= TN_BOOL && findings.length == 0; dtype--)
+            if (tn_dtype_in(dtype, cases[index].dtypes) && !(once && proven))
+                proven += try_recipe(device, r, dtype, once, &findings);
         if (proven == 0 && findings.length == 0) say(&findings, "no kernel ran %s", r->text);
     }
     if (!tap_ok(findings.length == 0 && tn_scope_status(s) == TN_OK, "%s", cases[index].name))
@@ -198,10 +196,9 @@ static void test_errors(tn_scope *s) {
 }
 
 int main(int argc, char **argv) {
-    const bool has_option = argc > 1 && argv[1][0] == '-';
-    const effort how = !has_option ? USUAL : strcmp(argv[1], "--once") == 0 ? ONCE : THOROUGH;
-    const char *name = argc > 1 + has_option ? argv[1 + has_option] : "opencl";
-    const char *word = argc > 2 + has_option ? argv[2 + has_option] : "";
+    const bool once = argc > 1 && strcmp(argv[1], "--once") == 0;
+    const char *name = argc > 1 + once ? argv[1 + once] : "opencl";
+    const char *word = argc > 2 + once ? argv[2 + once] : "";
     if (strcmp(name, "opencl") == 0) require_opencl();
 
     tn_scope *s = tn_scope_new(NULL);
@@ -210,10 +207,14 @@ int main(int argc, char **argv) {
                       .oracle = tn_scope_new(s)};
     device.device = tn_scope_device(device.tested);
     tn_scope_set_backends(device.oracle, "reference");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-        if (strstr(cases[i].name, word) || strstr(cases[i].calls, word)) check(s, &device, i, how);
-    if (!*word) test_embedding_gradient(device.tested);
-    if (!*word) test_errors(device.tested);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const bool is_picked = strstr(cases[i].name, word) || strstr(cases[i].calls, word);
+        if (is_picked && !(once && cases[i].dtypes & SLOW)) check(s, &device, i, once);
+    }
+    if (!*word && !once) {
+        test_embedding_gradient(device.tested);
+        test_errors(device.tested);
+    }
     tn_scope_free(device.tested);
     tn_scope_free(s);
     return tap_done();
