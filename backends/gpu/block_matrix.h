@@ -54,6 +54,6 @@ job_callback reshape_block_linear, run_block_linear, reshape_block_lookup, run_b
 bool accepts_blocks(const tn_job *job);
 
 /* Claims a product with a constant weight, and what it can take with it. */
-void claim_blocks(tn_scope *s, const tn_matcher *m, int node);
+void claim_blocks(tn_scope *s, const tn_matcher *m, int index);
 
 #endif

@@ -15,6 +15,6 @@ job_callback reshape_paged_attention, run_paged_attention;
 bool accepts_pages(const tn_job *job);
 
 /* Claims a paged_attention with the rotary embeddings and the writes that lead to it. */
-void claim_paged_attention(const tn_matcher *m, int node);
+void claim_paged_attention(const tn_matcher *m, int index);
 
 #endif
