@@ -84,7 +84,8 @@ static void shares_an_input(tn_scope *s, const char *first, const char *last, in
     }
     const uint64_t before = bytes_in_use(s);
     tn_plan *plan = tn_plan_new(s, tn_graph_finish(host, r), NULL);
-    tap_ok(tn_plan_step(plan, 0) && !tn_plan_step(plan, 1) && bytes_in_use(s) - before < (uint64_t)bytes * 5 / 4,
+    tap_ok(tn_plan_step(plan, 0) && !tn_plan_step(plan, 1) &&
+               bytes_in_use(s) - before < (uint64_t)bytes * 5 / 4,
            "three products of %s and %s are one step, whose weights stay narrow", first, last);
     for (int i = 0; i < counts; i++) {
         x = whole_numbers(token_counts[i], columns);
