@@ -1,4 +1,4 @@
-/* The part of cuDNN 9's interface that the backend uses: its graph API. tests/cuda/cudnn_headers.c
+/* The part of cuDNN 9's interface that the backend uses: its graph API. tests/cuda/headers.c
  * holds every line of this against cuDNN's own header. */
 #ifndef TENON_CUDA_CUDNN_API_H
 #define TENON_CUDA_CUDNN_API_H

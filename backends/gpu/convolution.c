@@ -27,10 +27,15 @@ bool is_pointwise(const gpu_convolution *c) {
 }
 
 /* A library pads other counts of channels itself, in up to ten launches. Depthwise convolutions are
- * several times slower there. */
+ * several times slower there.
+ *
+ * Only f16 has quick engines for a picture's few channels, and only for windows that overlap.
+ * Otherwise a row's taps become channels, so that most of what is multiplied is not padding. */
 convolution_form convolution_form_of(const tn_job *job, const tn_dims *weight, tn_dtype dtype,
                                      bool may_use_library) {
     const int64_t groups = tn_job_int(job, "groups"), pack = gpu_pack_of(dtype);
+    const int64_t row_taps = weight->size[weight->rank - 1];
+    const tn_dims strides = tn_job_dims(job, "stride");
     convolution_form f = {.is_channelwise = weight->size[1] == 1 && groups > 1,
                           .channels = weight->size[1] * groups,
                           .filters = weight->size[0]};
@@ -38,13 +43,19 @@ convolution_form convolution_form_of(const tn_job *job, const tn_dims *weight, t
                      tn_dims_product(weight) < GPU_MAX_ELEMENTS / (pack * pack);
     for (int d = 2; d < weight->rank; d++) f.uses_library &= weight->size[d] <= LONGEST_WINDOW;
     if (f.uses_library && groups == 1) {
-        const bool is_stem = job_kind(job) == CONVOLVES && f.channels <= STEM_CHANNELS &&
-                             weight->rank < 5 && dtype != TN_BF16;
-        f.channels = is_stem ? STEM_CHANNELS : divide_up(f.channels, pack) * pack;
+        const bool is_stem = job_kind(job) == CONVOLVES && f.channels <= STEM_CHANNELS;
+        const bool has_engine = is_stem && dtype == TN_F16 && weight->rank == 4 &&
+                                (strides.rank ? strides.size[1] : 1) < row_taps;
+        f.unfolds_rows = is_stem && !has_engine && row_taps > 1;
+        if (f.unfolds_rows) f.channels *= row_taps;
+        f.channels = has_engine ? STEM_CHANNELS : divide_up(f.channels, pack) * pack;
         f.filters = divide_up(f.filters, pack) * pack;
     }
     f.weight = dense_planes(dtype, f.filters, f.channels / groups,
-                            size_between(weight, 2, weight->rank), f.uses_library);
+                            size_between(weight, 2, weight->rank - f.unfolds_rows), f.uses_library);
+    if (f.unfolds_rows)
+        f.weight.unfolding =
+            (gpu_unfolding){divisor_of(row_taps), divisor_of(1), (int32_t)row_taps, .dilation = 1};
     if (job_kind(job) == CONVOLVES && f.is_channelwise && f.filters == groups)
         f.weight.strides = (gpu_planes){.image = 1, .pixel = (int32_t)groups};
     return f;
@@ -184,9 +195,19 @@ static void place_addends(gpu_stages *st, const tn_operand *const *operands,
     c->tensors[PLACE_RESIDUAL] = planes_as(st, &residual, *result);
 }
 
+/* Turns the convolution into that of its input with the rows unfolded. */
+static gpu_unfolding unfold_rows(gpu_convolution *c) {
+    const gpu_unfolding u = {divisor_of(c->taps[2]), divisor_of(c->output[2]), c->input[2],
+                             c->stride[2],           c->dilation[2],           c->begin[2]};
+    c->input[2] = c->output[2];
+    c->taps[2] = c->stride[2] = c->dilation[2] = 1;
+    c->begin[2] = 0;
+    return u;
+}
+
 /* An input where it lies, unless the library or the kernel that will read it needs another form. */
 static planes place_input(gpu_stages *st, const tn_operand *x, int place, const gpu_convolution *c,
-                          const convolution_form *f) {
+                          const convolution_form *f, gpu_unfolding unfolding) {
     const prepared_convolution *prepared = st->job->prepared;
     const bool is_converted = x->dtype != (tn_dtype)c->dtype;
     if (place == PLACE_W) {
@@ -197,7 +218,9 @@ static planes place_input(gpu_stages *st, const tn_operand *x, int place, const 
     }
     if (!f->uses_library && !is_converted && (f->is_channelwise || !is_channels_last(x)))
         return planes_of(st, x);
-    return planes_as(st, x, picture_form(c, place, f->uses_library));
+    planes wanted = picture_form(c, place, f->uses_library);
+    wanted.unfolding = unfolding;
+    return planes_as(st, x, wanted);
 }
 
 /* Outside a plan, pointwise planar pictures go to the library of products as they lie. */
@@ -221,6 +244,7 @@ static bool list_convolution(gpu_stages *st) {
     const convolution_form f = convolution_form_of(job, &operands[PLACE_W]->shape, job->dtype,
                                                    may_use_library(job, &c.shape));
     const int result = c.shape.result;
+    const gpu_unfolding unfolding = f.unfolds_rows ? unfold_rows(&c.shape) : (gpu_unfolding){0};
     c.shape.channels = (int32_t)f.channels;
     c.shape.filters = (int32_t)f.filters;
     for (int place = PLACE_X; place <= PLACE_Y; place++) {
@@ -228,7 +252,7 @@ static bool list_convolution(gpu_stages *st) {
         if (place != PLACE_W && padded.images * padded.channels * padded.pixels > GPU_MAX_ELEMENTS)
             return false;
         if (place != result)
-            c.tensors[place] = place_input(st, operands[place], place, &c.shape, &f);
+            c.tensors[place] = place_input(st, operands[place], place, &c.shape, &f, unfolding);
     }
 
     const tn_operand *output = job->outputs[0];

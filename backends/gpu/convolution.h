@@ -29,6 +29,7 @@ typedef struct prepared_convolution {
 typedef struct convolution_form {
     bool uses_library;
     bool is_channelwise;       /* each group has one channel of x */
+    bool unfolds_rows;         /* the taps along a row become channels */
     int64_t channels, filters; /* with those that the library's engines need added */
     planes weight;             /* without memory */
 } convolution_form;

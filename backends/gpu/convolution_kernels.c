@@ -265,7 +265,7 @@ static void run_depthwise(gpu_stages *st, const placed_convolution *c, const imp
     work.defines[1] = (gpu_define){"ITEMS", items};
     work.defines[2] = (gpu_define){"TAPS", taps};
     work.defines[3] = (gpu_define){"STRIDE", taps > 1 && items > 1 ? run->stride : 1};
-    work.defines[4] = (gpu_define){"CROSS", taps == 3 && a.axes[1].taps == 3 ? 3 : 1};
+    work.defines[4] = (gpu_define){"CROSS", items == 1 && taps == 3 && a.axes[1].taps == 3 ? 3 : 1};
     stage_launch(st, &work, &a, sizeof a);
 }
 

@@ -46,8 +46,9 @@ planes planes_of(gpu_stages *st, const tn_operand *x) {
 }
 
 bool same_planes(const planes *a, const planes *b) {
-    return a->dtype == b->dtype && a->images == b->images && a->channels == b->channels &&
-           a->pixels == b->pixels && (a->images == 1 || a->strides.image == b->strides.image) &&
+    return a->unfolding.taps.size == b->unfolding.taps.size && a->dtype == b->dtype &&
+           a->images == b->images && a->channels == b->channels && a->pixels == b->pixels &&
+           (a->images == 1 || a->strides.image == b->strides.image) &&
            (a->channels == 1 || a->strides.channel == b->strides.channel) &&
            (a->pixels == 1 || a->strides.pixel == b->strides.pixel);
 }
@@ -67,12 +68,13 @@ static tn_operand operand_in(const planes *p, const tn_dims *shape) {
 
 planes planes_as(gpu_stages *st, const tn_operand *x, planes wanted) {
     planes own;
-    if (count_of(x) == 0 || (planes_describe(x, &own) && same_planes(&own, &wanted))) {
+    if ((planes_describe(x, &own) && same_planes(&own, &wanted)) || planes_bytes(&wanted) == 0) {
         wanted.memory = memory_of(x);
         return wanted;
     }
     wanted.memory = take_scratch(st, planes_bytes(&wanted));
-    if (wanted.images == own.images && wanted.channels == own.channels) {
+    if (wanted.images == own.images && wanted.channels == own.channels &&
+        !wanted.unfolding.taps.size) {
         const tn_operand to = operand_in(&wanted, &x->shape);
         stage_copy(st, &to, x);
     } else {
@@ -95,6 +97,10 @@ void planes_arrange(gpu_stages *st, const planes *to, const planes *from, gpu_me
                            .to = to->strides,
                            .from = from->strides,
                            .factors = factor_strides,
+                           .unfolding =
+                               to->unfolding.taps.size
+                                   ? to->unfolding
+                                   : (gpu_unfolding){divisor_of(1), divisor_of(1), .width = 1},
                            .images = (int32_t)from->images,
                            .channels = (int32_t)from->channels,
                            .from_dtype = from->dtype,

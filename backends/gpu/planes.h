@@ -12,6 +12,7 @@ typedef struct planes {
     tn_dtype dtype;
     int64_t images, channels, pixels;
     gpu_planes strides;
+    gpu_unfolding unfolding; /* of a form that is wanted: how it is made from its source */
 } planes;
 
 /* Without gaps, and without memory. */

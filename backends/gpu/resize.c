@@ -186,6 +186,29 @@ static bool list_resizing(gpu_stages *st) {
     return true;
 }
 
+/* One dimension of what is decomposed, from tables. */
+static bool list_resampling(gpu_stages *st) {
+    const tn_job *job = st->job;
+    const tn_operand *x = job->inputs[0], *y = job->outputs[0], *index = job->inputs[1];
+    const int dim = job_dim(job, x);
+    const resample_arguments a = {.inner =
+                                      divisor_of(size_between(&y->shape, dim + 1, y->shape.rank)),
+                                  .outputs = divisor_of(y->shape.size[dim]),
+                                  .count = (uint32_t)count_of(y),
+                                  .in = (int32_t)x->shape.size[dim],
+                                  .taps = (int32_t)index->shape.size[1],
+                                  .dtype = job->dtype,
+                                  .index_dtype = index->dtype};
+    gpu_work work = {PROGRAM_RESAMPLE, variant_of(job->dtype), divide_up(a.count, GROUP_SIZE),
+                     .buffers = {memory_of(y)}, .may_fault = true};
+    for (int i = 0; i < 3; i++) work.buffers[1 + i] = stage_contiguous(st, job->inputs[i]);
+    stage_launch(st, &work, &a, sizeof a);
+    return true;
+}
+
+const tn_kernel resample_kernel = {
+    STEPPED_KERNEL("resample", TN_DTYPES_FLOAT, "dim", FORWARD, list_resampling)};
+
 #define RESIZING(name, kind)                                                                       \
     const tn_kernel name##_kernel = {STEPPED_KERNEL(                                               \
         #name, TN_DTYPES_FLOAT & ~TN_DTYPE_BIT(TN_F64),                                            \

@@ -222,6 +222,7 @@ const tn_kernel *const gpu_kernels[] = {
     &batch_norm_backward_kernel,
     &interpolate_kernel,
     &interpolate_backward_kernel,
+    &resample_kernel,
     &grid_sample_kernel,
     &grid_sample_backward_kernel,
     &roi_align_kernel,

@@ -6,6 +6,7 @@ check_PROGRAMS += tests/cuda/overlap
 if BUILD_TEXT
 check_PROGRAMS += tests/cuda/decode
 endif
+check_PROGRAMS += tests/cuda/networks
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 check_PROGRAMS += tests/cuda/traffic
 check_PROGRAMS += tests/cuda/warps
@@ -15,6 +16,7 @@ endif
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_decode_LDADD = libtenon-text.la $(LDADD) $(DL_LIBS)
+tests_cuda_networks_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_overlap_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_shortage_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_traffic_LDADD = conformance/libkit.la $(LDADD) $(DL_LIBS)
@@ -30,6 +32,7 @@ cuda_scripts += tests/cuda/attention.sh
 cuda_scripts += tests/cuda/conformance.sh
 cuda_scripts += tests/cuda/convolutions.sh
 cuda_scripts += tests/cuda/decode.sh
+cuda_scripts += tests/cuda/cudnn.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
@@ -38,12 +41,14 @@ cuda_scripts += tests/cuda/language.sh
 cuda_scripts += tests/cuda/large_products.sh
 cuda_scripts += tests/cuda/meaning.sh
 cuda_scripts += tests/cuda/no_fallback.sh
+cuda_scripts += tests/cuda/networks.sh
 cuda_scripts += tests/cuda/options.sh
 cuda_scripts += tests/cuda/overlap.sh
 cuda_scripts += tests/cuda/products.sh
 cuda_scripts += tests/cuda/replay.sh
 cuda_scripts += tests/cuda/requests.sh
 cuda_scripts += tests/cuda/rules.sh
+cuda_scripts += tests/cuda/sampling.sh
 cuda_scripts += tests/cuda/shortage.sh
 cuda_scripts += tests/cuda/step_launches.sh
 cuda_scripts += tests/cuda/training.sh
@@ -100,6 +105,15 @@ tests_cuda_compile_kernels_SOURCES += backends/cuda/compiler.c backends/cuda/lib
 tests_cuda_compile_kernels_LDADD = backends/gpu/libgpu.la $(LDADD) $(DL_LIBS)
 CLEANFILES += tests/cuda/compile_kernels
 EXTRA_DIST += tests/cuda/headers.c
+
+# The same for cuDNN.
+EXTRA_PROGRAMS += tests/cuda/cudnn_plans
+tests_cuda_cudnn_plans_SOURCES = tests/cuda/cudnn_plans.c
+tests_cuda_cudnn_plans_SOURCES += backends/cuda/cudnn_graph.c backends/cuda/libraries.c
+tests_cuda_cudnn_plans_LDADD = $(LDADD) $(DL_LIBS)
+CLEANFILES += tests/cuda/cudnn_plans
+EXTRA_DIST += tests/cuda/convolutions.txt
+
 EXTRA_DIST += tools/peers/gpu/__init__.py
 EXTRA_DIST += tools/peers/gpu/architectures.py
 EXTRA_DIST += tools/peers/gpu/calls.py

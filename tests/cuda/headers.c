@@ -1,6 +1,6 @@
 /* With CUDA_TOOLKIT_HEADERS, this compiles only if backends/cuda/api.h agrees with the toolkit's
  * own headers in every constant, type and function. The emulator is written against the
- * same lists. */
+ * same lists. With CUDNN_HEADERS too, so must cudnn_api.h with cuDNN's. */
 #ifdef CUDA_TOOLKIT_HEADERS
 #include <cublasLt.h>
 #include <cublas_api.h>
@@ -59,6 +59,15 @@ SAME_PLACE(CUlaunchConfig, cuda_launch_config, numAttrs);
 #define SPELLING(name) EXPANDED(name)
 CUDA_FUNCTIONS(FUNCTION)
 HOST_FUNCTIONS(FUNCTION)
+
+#ifdef CUDNN_HEADERS
+#include <cudnn_graph.h>
+
+#include "backends/cuda/cudnn_api.h"
+CUDNN_CONSTANTS(CONSTANT)
+CUDNN_ENUMERATIONS(ENUMERATION)
+CUDNN_FUNCTIONS(FUNCTION)
+#endif
 
 _Static_assert(__builtin_constant_p(CU_STREAM_PER_THREAD == (CUstream)PER_THREAD_STREAM) &&
                    CU_STREAM_PER_THREAD == (CUstream)PER_THREAD_STREAM,

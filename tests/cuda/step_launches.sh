@@ -40,6 +40,8 @@ at_most "a step of ResNet-18 in f32 has under 250 launches" 249
 updates_all "one of them updates all 62 parameters"
 count_step resnet18 adamw bf16
 at_most "under autocast, a step has under 250 too" 249
+check "all passes of its 20 convolutions but the picture's gradient are cuDNN's" \
+    test "$(grep -c '^cudnn ' "$scratch/step")" -eq 59
 count_step resnet18 adamw bf16 clipped scaled
 at_most "and with clipping and loss scaling" 249
 at_most "whose norms of all gradients take two launches each" 4 '^power_sum '

@@ -1,5 +1,5 @@
 /* Each kind of convolution, its transpose and its gradients, and pooling, give what `reference`
- * gives. The arguments are the backend, by default opencl, and the dtypes. */
+ * gives. See picture_main for the arguments. */
 #include "tests/opencl/pictures.h"
 
 typedef struct window {
@@ -14,6 +14,7 @@ typedef struct window {
 
 static const window windows[] = {
     {"a stem", D(2, 3, 15, 14), D(24, 3, 5, 5), D(2, 2), D(1, 1), D(2, 2, 2, 2)},
+    {"patches", D(1, 3, 8, 13), D(16, 3, 4, 3), D(4, 3), D(1, 2), D(0, 1, 0, 2)},
     {"3 x 3", D(2, 24, 6, 7), D(40, 24, 3, 3), D(1, 1), D(1, 1), D(1, 1, 1, 1)},
     {"strided, with odd channels", D(1, 21, 9, 8), D(19, 21, 3, 2), D(2, 3), D(1, 1),
      D(0, 1, 1, 0)},
@@ -23,6 +24,7 @@ static const window windows[] = {
     {"with tall tiles", D(2, 8, 20, 21), D(120, 8, 1, 2), D(1, 1), D(1, 1), D(0, 1, 0, 0)},
     {"in wide groups", D(1, 40, 5, 5), D(48, 20, 2, 2), D(1, 1), D(1, 1), D(0, 0, 1, 1)},
     {"in narrow groups", D(2, 16, 6, 5), D(16, 4, 3, 3), D(2, 1), D(1, 1), D(1, 1, 1, 1)},
+    {"depthwise and small", D(1, 8, 5, 6), D(8, 1, 3, 3), D(1, 2), D(2, 1), D(2, 1, 1, 0)},
     {"depthwise", D(2, 16, 17, 18), D(16, 1, 3, 3), D(1, 1), D(1, 1), D(1, 1, 1, 1)},
     {"depthwise and strided", D(2, 24, 43, 45), D(24, 1, 5, 3), D(2, 2), D(1, 2), D(2, 1, 2, 3)},
     {"depthwise, 1-D and long", D(2, 16, 600), D(16, 1, 11), D(1), D(1), D(5, 5)},
@@ -92,14 +94,14 @@ static tn_tensor *weight_gradient(tn_scope *s, tn_scope *maker, tn_tensor *x, co
 }
 
 static bool convolves(const char *backend, tn_dtype dtype, const window *w) {
-    const picture_case cases[] = {{backend, forward, w, dtype, w->input, 0},
-                                  {backend, transposed, w, dtype, output_of(w), 0},
-                                  {backend, input_gradient, w, dtype, output_of(w), 0},
-                                  {backend, weight_gradient, w, dtype, w->input, 0}};
+    const picture_case cases[] = {{backend, forward, w, dtype, w->input},
+                                  {backend, transposed, w, dtype, output_of(w)},
+                                  {backend, input_gradient, w, dtype, output_of(w)},
+                                  {backend, weight_gradient, w, dtype, w->input}};
     const bool is_large = tn_dims_product(&w->input) > 5000;
     bool all = true;
     for (int i = 0; i < 4; i++) {
-        const bool agrees = is_large ? picture_agrees(&cases[i], PLANAR, false) &
+        const bool agrees = is_large ? picture_agrees(&cases[i], PLANAR, false) &&
                                            picture_agrees(&cases[i], CHANNELS_LAST, true)
                                      : agrees_in_all_layouts(&cases[i]);
         if (!agrees) tap_note("that was pass %d", i);
@@ -132,20 +134,16 @@ static bool pools_agree(const char *backend, tn_dtype dtype) {
     bool all = true;
     for (int i = 0; i < 4; i++)
         all &= agrees_in_all_layouts(
-            &(picture_case){backend, pools, &sides[i], dtype, TN_DIMS(2, 16, 10, 11), 0});
+            &(picture_case){backend, pools, &sides[i], dtype, TN_DIMS(2, 16, 10, 11)});
     return all;
 }
 
-int main(int count, char **words) {
-    static char *usual[] = {"", "opencl", "f32"};
-    if (count == 1) require_opencl();
-    if (count == 1) words = usual, count = 3;
-    for (int i = 2; i < count; i++) {
-        const tn_dtype dtype = tn_dtype_from_name(words[i]);
-        for (size_t w = 0; w < sizeof windows / sizeof *windows; w++)
-            tap_ok(convolves(words[1], dtype, &windows[w]), "a convolution in %s: %s", words[i],
-                   windows[w].name);
-        tap_ok(pools_agree(words[1], dtype), "pools and their gradients in %s", words[i]);
-    }
-    return tap_done();
+static void check_all(const char *backend, tn_dtype dtype) {
+    for (const window *w = windows; w < windows + sizeof windows / sizeof *windows; w++)
+        if (!tries_once || tn_dims_product(&w->input) * w->weight.size[0] < 32000)
+            tap_ok(convolves(backend, dtype, w), "a convolution in %s: %s", tn_dtype_name(dtype),
+                   w->name);
+    tap_ok(pools_agree(backend, dtype), "pools and their gradients in %s", tn_dtype_name(dtype));
 }
+
+int main(int count, char **words) { return picture_main(count, words, check_all); }

@@ -40,7 +40,6 @@ typedef struct picture_case {
     const void *context;
     tn_dtype dtype;
     tn_dims shape;
-    double single_tolerance; /* in f32, if not the usual */
 } picture_case;
 
 /* A plan's input is read where it lies in its first run, and a replay comes by its third. */
@@ -70,8 +69,7 @@ static inline double picture_error(const picture_case *c, layout form, bool plan
 
 /* Halves may be rounded a few times on the way. */
 static inline bool picture_agrees(const picture_case *c, layout form, bool plans) {
-    const double single = c->single_tolerance ? c->single_tolerance : 1e-5;
-    const double tolerance = c->dtype == TN_F16 ? 0x1p-9 : c->dtype == TN_BF16 ? 0x1p-6 : single;
+    const double tolerance = c->dtype == TN_F16 ? 0x1p-9 : c->dtype == TN_BF16 ? 0x1p-6 : 1e-5;
     const double error = picture_error(c, form, plans);
     if (error <= tolerance) return true;
     tap_note("%s %s in layout %d, %s: the error is %g, and not under %g", tn_dtype_name(c->dtype),
@@ -79,11 +77,30 @@ static inline bool picture_agrees(const picture_case *c, layout form, bool plans
     return false;
 }
 
+static bool tries_once;
+
 static inline bool agrees_in_all_layouts(const picture_case *c) {
+    if (tries_once) return picture_agrees(c, CHANNELS_LAST, true);
     bool all = true;
-    for (layout form = PLANAR; form < LAYOUT_COUNT; form++)
-        all &= picture_agrees(c, form, false) & picture_agrees(c, form, true);
+    for (layout form = PLANAR; form < LAYOUT_COUNT; form++) {
+        all &= picture_agrees(c, form, false);
+        all &= picture_agrees(c, form, true);
+    }
     return all;
+}
+
+/* The arguments are [--once] [BACKEND DTYPE...], by default opencl and f32. With --once there are
+ * fewer cases, each in one layout. */
+static inline int picture_main(int count, char **words,
+                               void (*check)(const char *backend, tn_dtype dtype)) {
+    tries_once = count > 1 && strcmp(words[1], "--once") == 0;
+    if (count == 1 + tries_once) {
+        require_opencl();
+        check("opencl", TN_F32);
+    }
+    for (int i = 2 + tries_once; i < count; i++)
+        check(words[1 + tries_once], tn_dtype_from_name(words[i]));
+    return tap_done();
 }
 
 #endif

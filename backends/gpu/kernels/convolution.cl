@@ -29,6 +29,8 @@ FUNCTION void describe_step(ARGUMENT const convolution_arguments *a, const phase
     *in_a = offset;
 }
 
+#undef RESIDENT_GROUPS
+#define RESIDENT_GROUPS , MR == 8 || VARIANT == VARIANT_F64 ? 3 : 4
 KERNEL(convolution, convolution_arguments) {
     LOCAL_ARRAY ACC tiles[2 * STAGE_SIZE];
     LOCAL_ARRAY point steps[2 * BK];

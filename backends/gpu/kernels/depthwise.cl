@@ -33,6 +33,8 @@ FUNCTION void add_chunk(ARGUMENT const depthwise_arguments *a, memory source, ui
     }
 }
 
+#undef RESIDENT_GROUPS
+#define RESIDENT_GROUPS , WIDTH == 1 ? 8 : TAPS > 3 ? 3 : 4
 KERNEL(depthwise, depthwise_arguments) {
     ARGUMENT const depthwise_axis *outer = &a.axes[0], *cross = &a.axes[1], *run = &a.axes[2];
     if (ITEM_ID >= a.items.count) return;

@@ -40,8 +40,9 @@ KERNEL(pool_gradient, pool_arguments) {
                 load_lanes(BUFFER(1), a.dtype, plane + window * a.source.pixel, shares);
                 if (MODE == POOL_WINNERS) {
                     uint32_t winners[WIDTH];
-                    load_words(BUFFER(2) + (int64_t)(places + window * a.places.pixel) * 4,
-                               4 * WIDTH, winners);
+                    memory own = BUFFER(2) + (int64_t)(places + window * a.places.pixel) * 4;
+                    load_words(own, WIDTH < 4 ? 4 * WIDTH : 16, winners);
+                    if (WIDTH == 8) load_words(own + 16, 16, winners + WIDTH / 2);
                     EACH_LANE sums[lane] += winners[lane] == p.pixel ? shares[lane] : 0;
                 } else if (has_tap_at(w, 0, z, slice) && has_tap_at(w, 1, y, row) &&
                            has_tap_at(w, 2, x, column)) {

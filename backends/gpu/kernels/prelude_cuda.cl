@@ -15,8 +15,12 @@ typedef unsigned long uint64_t;
 #define GRID_CONSTANT
 #endif
 
+/* A kernel's file may define this anew as `, N`: it then has the registers that leave room for N
+ * groups on a multiprocessor, where the compiler would rather spill. */
+#define RESIDENT_GROUPS
+
 #define KERNEL(name, arguments)                                                                    \
-    extern "C" __global__ void __launch_bounds__(GROUP_SIZE) name(                                 \
+    extern "C" __global__ void __launch_bounds__(GROUP_SIZE RESIDENT_GROUPS) name(                 \
         uint8_t *buffer0, uint8_t *buffer1, uint8_t *buffer2, uint8_t *buffer3, uint8_t *buffer4,  \
         uint8_t *buffer5, uint8_t *buffer6, uint8_t *buffer7,                                      \
         const GRID_CONSTANT gpu_offsets offsets, const GRID_CONSTANT arguments a MORE_PARAMETERS)

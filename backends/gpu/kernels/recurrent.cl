@@ -5,6 +5,7 @@
  * starting, so those that it waits for are already running, however few fit on the device. It
  * reads the first DEPTH * 32 columns of its weights while it waits. */
 #include "recurrent.h"
+#include "rolled_on_cpu.cl"
 
 #define EACH_GATE UNROLL for (int g = 0; g < 4; g++)
 #define EACH_ROW UNROLL for (int r = 0; r < ROWS; r++)

@@ -144,6 +144,8 @@ FUNCTION bool read_box(ARGUMENT const region_arguments *a, memory boxes, memory 
     return is_valid;
 }
 
+#undef RESIDENT_GROUPS
+#define RESIDENT_GROUPS , 4
 KERNEL(regions, region_arguments) {
     int bins = a.bins[0].size * a.bins[1].size;
     if (ITEM_ID >= a.items.count) return;

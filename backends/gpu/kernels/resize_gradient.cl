@@ -51,6 +51,8 @@ FUNCTION span outputs_of(ARGUMENT const resize_arguments *a, ARGUMENT const resi
 #define COLUMNS 4
 #define EACH_COLUMN UNROLL for (int k = 0; k < COLUMNS; k++)
 
+#undef RESIDENT_GROUPS
+#define RESIDENT_GROUPS , 4
 KERNEL(resize_gradient, resize_arguments) {
     ARGUMENT const resize_axis *deep = &a.axes[0], *high = &a.axes[1], *wide = &a.axes[2];
     if (ITEM_ID >= a.items.count) return;

@@ -2,11 +2,11 @@
  * one element, and its members take the taps of a row in turn. */
 #include "resize_taps.cl"
 
-/* PoCL does not finish compiling these loops where they are inlined before a barrier. */
-#ifdef __CUDA_ARCH__
-#define APART FUNCTION
-#else
+/* PoCL is very slow to compile these loops where they are inlined before a barrier. */
+#if !defined(__CUDA_ARCH__) && (defined(__x86_64__) || defined(__aarch64__))
 #define APART RARE_FUNCTION
+#else
+#define APART FUNCTION
 #endif
 
 /* A member's share of a result, and for a maximum its offset. */

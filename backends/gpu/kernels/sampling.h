@@ -37,6 +37,14 @@ typedef struct resize_arguments {
     gpu_walk walk;
 } resize_arguments;
 
+/* resample: the output [any, outputs, inner], the input [any, in, inner], and the indices and the
+ * weights [outputs, taps]. All are contiguous. */
+typedef struct resample_arguments {
+    gpu_divisor inner, outputs;
+    uint32_t count;
+    int32_t in, taps, dtype, index_dtype;
+} resample_arguments;
+
 /* grid_sample: the result, the input, the grid, and the gradient of the output. The items' packs
  * are lanes: each takes every so many channels. A coordinate g lies at g * scale + shift. The
  * gradient of the input is added to f32 sums. */
