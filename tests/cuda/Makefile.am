@@ -7,6 +7,7 @@ if BUILD_TEXT
 check_PROGRAMS += tests/cuda/decode
 endif
 check_PROGRAMS += tests/cuda/networks
+check_PROGRAMS += tests/cuda/huge_random
 check_PROGRAMS += tests/cuda/host tests/cuda/shortage
 check_PROGRAMS += tests/cuda/traffic
 check_PROGRAMS += tests/cuda/warps
@@ -14,6 +15,7 @@ check_PROGRAMS += tests/cuda/products tests/cuda/transformers tests/cuda/warps
 endif
 
 tests_cuda_devices_LDADD = $(LDADD) $(DL_LIBS)
+tests_cuda_huge_random_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_host_LDADD = $(LDADD) $(DL_LIBS)
 tests_cuda_decode_LDADD = libtenon-text.la $(LDADD) $(DL_LIBS)
 tests_cuda_networks_LDADD = $(LDADD) $(DL_LIBS)
@@ -36,6 +38,7 @@ cuda_scripts += tests/cuda/cudnn.sh
 cuda_scripts += tests/cuda/devices.sh
 cuda_scripts += tests/cuda/diagnostics.sh
 cuda_scripts += tests/cuda/host.sh
+cuda_scripts += tests/cuda/huge_random.sh
 cuda_scripts += tests/cuda/lines.sh
 cuda_scripts += tests/cuda/language.sh
 cuda_scripts += tests/cuda/large_products.sh

@@ -20,40 +20,40 @@
 #define fma(x, y, z) ((x) * (y) + (z))
 #define UNARY(x) (1 / (x))
 #define BINARY(x, y) ((x) / (y))
-#define acos UNARY
-#define acosh UNARY
-#define asin UNARY
-#define asinh UNARY
-#define atan UNARY
-#define atanh UNARY
-#define ceil UNARY
-#define cos UNARY
-#define cosh UNARY
-#define cospi UNARY
-#define erf UNARY
-#define erfc UNARY
-#define exp UNARY
-#define exp2 UNARY
-#define expm1 UNARY
-#define floor UNARY
-#define log UNARY
-#define log10 UNARY
-#define log1p UNARY
-#define log2 UNARY
-#define rint UNARY
-#define round UNARY
-#define rsqrt UNARY
-#define sin UNARY
-#define sinh UNARY
-#define sinpi UNARY
-#define sqrt UNARY
-#define tan UNARY
-#define tanh UNARY
-#define trunc UNARY
-#define atan2 BINARY
-#define copysign BINARY
-#define fmax BINARY
-#define fmin BINARY
-#define fmod BINARY
-#define hypot BINARY
-#define pow BINARY
+#define acos(x) UNARY(x)
+#define acosh(x) UNARY(x)
+#define asin(x) UNARY(x)
+#define asinh(x) UNARY(x)
+#define atan(x) UNARY(x)
+#define atanh(x) UNARY(x)
+#define ceil(x) UNARY(x)
+#define cos(x) UNARY(x)
+#define cosh(x) UNARY(x)
+#define cospi(x) UNARY(x)
+#define erf(x) UNARY(x)
+#define erfc(x) UNARY(x)
+#define exp(x) UNARY(x)
+#define exp2(x) UNARY(x)
+#define expm1(x) UNARY(x)
+#define floor(x) UNARY(x)
+#define log(x) UNARY(x)
+#define log10(x) UNARY(x)
+#define log1p(x) UNARY(x)
+#define log2(x) UNARY(x)
+#define rint(x) UNARY(x)
+#define round(x) UNARY(x)
+#define rsqrt(x) UNARY(x)
+#define sin(x) UNARY(x)
+#define sinh(x) UNARY(x)
+#define sinpi(x) UNARY(x)
+#define sqrt(x) UNARY(x)
+#define tan(x) UNARY(x)
+#define tanh(x) UNARY(x)
+#define trunc(x) UNARY(x)
+#define atan2(x, y) BINARY(x, y)
+#define copysign(x, y) BINARY(x, y)
+#define fmax(x, y) BINARY(x, y)
+#define fmin(x, y) BINARY(x, y)
+#define fmod(x, y) BINARY(x, y)
+#define hypot(x, y) BINARY(x, y)
+#define pow(x, y) BINARY(x, y)

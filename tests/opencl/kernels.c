@@ -39,6 +39,11 @@ CASE(chain) {
     return tn_where(s, tn_gt(s, a, b), tn_tanh(s, sum), tn_mul(s, sum, tn_float(s, 0.5)));
 }
 
+CASE(compiled_chain) {
+    tn_tensor *a = DATA(157, 53), *bias = DATA(53);
+    return tn_relu(s, tn_add(s, a, bias));
+}
+
 CASE(cast) { return tn_to(s, DATA(131), TN_I32, NULL); }
 
 CASE(packed_cast) { return tn_to(s, tn_to(s, DATA(131), TN_I4, NULL), t->dtype, NULL); }
@@ -224,6 +229,7 @@ static const struct {
 } cases[] = {
     {"a broadcast product of a view", broadcast, ALL, EAGER},
     {"a fused chain", chain, SINGLES, PLANNED},
+    {"a compiled chain, with a tail", compiled_chain, TN_DTYPE_BIT(TN_F16), PLANNED},
     {"a cast to integers", cast, FLOATS, EAGER},
     {"casts to and from four bits", packed_cast, F32, EAGER},
     {"a tiled transpose", transposed, SINGLES, EAGER},

@@ -5,6 +5,9 @@
  * the bytes that are moved, or of 16 if that is less. Words are little-endian. */
 #define MAX_PACK 16
 
+/* LLVM may settle how to unroll a loop before it has seen the caller's sizes. */
+#define MAX_ACCESSES 8
+
 FUNCTION int dtype_bytes(int dtype) {
     if (dtype == TN_BOOL || dtype == TN_I8 || dtype == TN_U8) return 1;
     if (dtype == TN_F16 || dtype == TN_BF16 || dtype == TN_I16 || dtype == TN_U16) return 2;
@@ -21,7 +24,8 @@ FUNCTION void load_words(memory address, int bytes, uint32_t *to) {
         to[0] = two.x;
         to[1] = two.y;
     }
-    UNROLL for (int i = 0; i < bytes / 16; i++) {
+    UNROLL for (int i = 0; i < MAX_ACCESSES; i++) {
+        if (i >= bytes / 16) continue;
         uint4 four = AS(uint4, address)[i];
         to[4 * i] = four.x;
         to[4 * i + 1] = four.y;
@@ -38,7 +42,8 @@ FUNCTION void store_words(memory address, int bytes, const uint32_t *from) {
         uint2 two = {from[0], from[1]};
         *AS(uint2, address) = two;
     }
-    UNROLL for (int i = 0; i < bytes / 16; i++) {
+    UNROLL for (int i = 0; i < MAX_ACCESSES; i++) {
+        if (i >= bytes / 16) continue;
         uint4 four = {from[4 * i], from[4 * i + 1], from[4 * i + 2], from[4 * i + 3]};
         AS(uint4, address)[i] = four;
     }

@@ -39,7 +39,11 @@
         __global uchar *buffer6, __global uchar *buffer7, const gpu_offsets offsets,               \
         ARGUMENT const arguments a MORE_PARAMETERS)
 #define FUNCTION static inline __attribute__((always_inline))
+#ifdef __AMDGCN__ /* where a call needs a stack in scratch memory */
+#define RARE_FUNCTION FUNCTION
+#else
 #define RARE_FUNCTION static __attribute__((noinline))
+#endif
 #define GLOBAL __global
 #define LOCAL __local
 #define LOCAL_ARRAY __local __attribute__((aligned(32)))
