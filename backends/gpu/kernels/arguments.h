@@ -107,7 +107,6 @@ typedef struct matmul_arguments {
     gpu_walk walk;
 } matmul_arguments;
 
-
 /* generate: the output; and in a replay the key, which stands for `seed` and `position`. */
 enum { GENERATE_UNIFORM, GENERATE_NORMAL, GENERATE_INTEGERS, GENERATE_COUNTING };
 #define GENERATE_ITEMS 8

@@ -1,5 +1,6 @@
 """ResNet-50 in f16 at batch 1: the time to its first result, and many threads on one plan."""
 
+import ctypes
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from operators.library import Tenon, TimedCall
+from operators.library import CODES, Tenon, TimedCall
 
 from . import architectures, common
 from .common import Plan, Settings, judge
 
-THREADS = 8
+THREADS, CLASSES = 8, 1000
 
 
 def export_resnet(settings: Settings) -> tuple[Path, list[Any]]:
@@ -37,14 +38,20 @@ def run_start(settings: Settings) -> bool:
 
 
 def runs_per_second(settings: Settings, plan: Plan, threads: int) -> float:
-    """Each thread has a scope, and waits for each of its runs. ctypes lets go of Python's lock."""
+    """Each thread has a scope, and reads each result, which waits for its own run alone. ctypes
+    lets go of Python's lock."""
     runs = 1 if settings.emulated else 1000
     scopes = [Tenon(settings.build, "cuda", 1) for _ in range(threads)]
 
     def work(tenon: Tenon) -> None:
         call = TimedCall.from_buffer_copy(plan.call)
+        scores = (ctypes.c_float * CLASSES)()
+        size, dtype = ctypes.c_size_t(ctypes.sizeof(scores)), CODES[torch.float32]
         for _ in range(runs):
-            tenon.seconds(call, 1)
+            tenon.c.make_call(tenon.scope, ctypes.byref(call))
+            result = ctypes.c_void_p(call.outputs[0])
+            tenon.c.tn_to_host(tenon.scope, result, scores, size, dtype)
+            tenon.c.tn_drop(tenon.scope, result)
         tenon.check()
 
     with ThreadPoolExecutor(threads) as pool:
