@@ -54,6 +54,8 @@ small_objects = $(small_folders:=/%.lo) lib/api/train/%-loader.lo lib/api/train/
 small_objects += $(addprefix lib/ops/linalg/%-,einsum.lo factorization.lo least_squares.lo norm.lo)
 small_objects += lib/plan/%-guard.lo lib/plan/%-settings.lo lib/plan/%-share.lo backends/common/%-qdq.lo
 small_objects += lib/plan/%-device_record.lo lib/plan/%-device_replay.lo lib/api/%-streams.lo
+small_objects += $(addprefix lib/plan/%-,claim.lo guard.lo place.lo prepare.lo settings.lo share.lo)
+small_objects += backends/common/%-qdq.lo
 $(small_objects): CFLAGS := $(CFLAGS:-O2=-Os)
 
 # The library looks for plugins in a folder called tenon beside itself, uninstalled too.

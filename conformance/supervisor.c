@@ -17,10 +17,10 @@ enum { POLLS_PER_SECOND = 10 };
 /* Has glibc fill memory as it is allocated and freed, so that a use of either shows in the results,
  * and keep no freed blocks that would look like a leak. The user's own settings come later and win.
  */
-static void tune_allocator(void) {
+static void tune_allocator(bool fills) {
     char text[4096];
     const char *own = getenv("GLIBC_TUNABLES");
-    snprintf(text, sizeof text, "glibc.malloc.perturb=1:glibc.malloc.tcache_count=0%s%s",
+    snprintf(text, sizeof text, "glibc.malloc.perturb=%d:glibc.malloc.tcache_count=0%s%s", fills,
              own ? ":" : "", own ? own : "");
     setenv("GLIBC_TUNABLES", text, 1);
 }
@@ -104,7 +104,7 @@ static int run_both_rounds(progress *p, const char *const *arguments, int shared
     command[2] = "conform";
     command[3] = WORKER_FLAG;
     memcpy(command + 4, arguments, count * sizeof *command);
-    tune_allocator();
+    tune_allocator(!p->options.quick);
     int error = run_workers(p, command, shared);
     if (!error && p->cached_count && !p->death[0] && !(p->options.bail && p->failed_tests)) {
         p->is_loading = true;
