@@ -141,9 +141,7 @@ static void test_huge(void) {
     tn_index_put_(s, table, &last, 1, tn_full(s, 7, TN_U8, TN_DIMS(1, 64)), false);
     tap_tensor(s, tn_sum(s, tn_index_select(s, table, 0, last), TN_DIMS(), false), TN_DIMS(),
                VALUES(7 * 64), 0, "a table's last row is written and read");
-    tn_tensor *rows = tn_expand(s, tn_ones(s, TN_F32, TN_DIMS(1)), TN_DIMS(4, step));
-    tn_matmul(s, rows, tn_transpose(s, rows, 0, 1));
-    tap_failed(s, TN_ERROR_UNSUPPORTED, "is too large", "a product of factors so large is refused");
+    tap_tensor(s, tn_matmul(s, spread, spread), TN_DIMS(), VALUES(33), 0, "products reach as far");
     tn_scope_free(s);
 }
 

@@ -209,7 +209,7 @@ class Bench:
         op, inputs, attributes, call = row.op, sides.inputs, sides.attributes, sides.ours
         try:
             with torch.inference_mode():
-                their_call = sides.make_theirs()
+                their_call: Callable[..., Any] = sides.make_theirs()
                 if op.name in FACTORIES and self.device != "cpu":
                     their_call = partial(their_call, device=self.device)
                 theirs = tensors_of(their_call())
