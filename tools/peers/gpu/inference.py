@@ -29,6 +29,7 @@ HEADLINES = {
 }
 F32_ERROR = 1e-3  # of strict f32, as a share of the results' norm
 HALF_ERROR_RATIO = 1.3  # the target; twice that is a wrong result
+BF16_RATIO = 8  # `fast` computes in bf16, which has three bits fewer
 SHARE_TO_PREPARE = 0.75
 
 
@@ -156,7 +157,7 @@ def cells(job: tuple[str, int], figures: Figures) -> list[str]:
 def is_right(figures: Figures) -> bool:
     e = figures.errors
     allowed = 2 * HALF_ERROR_RATIO * e["peer f16"]
-    return e["f32"] <= F32_ERROR and e["f16"] <= allowed and e["fast"] <= allowed
+    return e["f32"] <= F32_ERROR and e["f16"] <= allowed and e["fast"] <= BF16_RATIO * allowed
 
 
 def judge_targets(settings: Settings, timed: dict[tuple[str, int], Figures]) -> None:
