@@ -14,12 +14,18 @@ enum {
     SPARE_WORKSPACE = 128 << 20
 };
 
-/* Engines that round their operands or their partial sums, spread a NaN to outputs that do not read
- * it, or give other bits in each run. */
-static const unsigned refused_notes =
-    1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
-    1U << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION | 1U << CUDNN_NUMERICAL_NOTE_FFT |
-    1U << CUDNN_NUMERICAL_NOTE_WINOGRAD | 1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+/* Engines that round their operands, spread a NaN to outputs that do not read it, or give other
+ * bits in each run. Those that round partial sums are the quickest for a stem, but would spoil a
+ * gradient's long sums. */
+static unsigned refused_notes(const gpu_convolution *c) {
+    const bool has_short_sums =
+        c->result == PLACE_Y && c->groups == 1 && c->channels <= STEM_CHANNELS;
+    return 1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS | 1U << CUDNN_NUMERICAL_NOTE_FFT |
+           1U << CUDNN_NUMERICAL_NOTE_WINOGRAD | 1U << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC |
+           (has_short_sums && c->dtype == TN_F16
+                ? 0
+                : 1U << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+}
 
 typedef cudnnBackendDescriptor_t descriptor;
 
@@ -210,13 +216,14 @@ static unsigned bits_of(const int *notes, int64_t count) {
 }
 
 /* An engine that is compiled at run time takes up to a second for each shape. */
-static bool is_suitable(builder *b, descriptor configuration, int64_t *index) {
+static bool is_suitable(builder *b, const gpu_convolution *c, descriptor configuration,
+                        int64_t *index) {
     descriptor engine = MAKE(b, ENGINE);
     int notes[MOST_NOTES];
     GET(b, configuration, ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, &engine);
     GET(b, engine, ENGINE_GLOBAL_INDEX, INT64, 1, index);
     int64_t count = GET(b, engine, ENGINE_NUMERICAL_NOTE, NUMERICAL_NOTE, MOST_NOTES, notes);
-    if (bits_of(notes, count) & refused_notes) return false;
+    if (bits_of(notes, count) & refused_notes(c)) return false;
     count = GET(b, engine, ENGINE_BEHAVIOR_NOTE, BEHAVIOR_NOTE, MOST_NOTES, notes);
     return !b->status && !(bits_of(notes, count) >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1);
 }
@@ -241,7 +248,7 @@ static bool try_engine(builder *b, cudnn_target target, const gpu_convolution *c
                        descriptor configuration, cudnn_plan *plan) {
     const int before = b->count;
     int64_t bytes = 0;
-    if (is_suitable(b, configuration, &plan->engine)) {
+    if (is_suitable(b, c, configuration, &plan->engine)) {
         descriptor d = MAKE(b, EXECUTION_PLAN);
         LINK(b, d, EXECUTION_PLAN_ENGINE_CONFIG, configuration);
         if (target.handle)
@@ -257,12 +264,12 @@ static bool try_engine(builder *b, cudnn_target target, const gpu_convolution *c
     return plan->descriptor != NULL;
 }
 
-/* Takes the first suitable of the heuristic's choices. */
+/* Takes the first suitable of the heuristic's choices. Its fallback list has no tensor cores. */
 static void choose(builder *b, cudnn_target target, const gpu_convolution *c, descriptor graph,
-                   int mode, cudnn_plan *plan) {
+                   cudnn_plan *plan) {
     descriptor heuristic = MAKE(b, ENGINEHEUR), choices[MOST_CHOICES];
     LINK(b, heuristic, ENGINEHEUR_OPERATION_GRAPH, graph);
-    SET(b, heuristic, ENGINEHEUR_MODE, HEUR_MODE, int, mode);
+    SET(b, heuristic, ENGINEHEUR_MODE, HEUR_MODE, int, CUDNN_HEUR_MODE_A);
     if (!target.handle) LINK(b, heuristic, ENGINEHEUR_DEVICEPROP, target.description);
     finish(b, heuristic);
     int64_t tried = 0;
@@ -290,9 +297,7 @@ cudnnStatus_t cudnn_make_plan(cudnn_target target, const gpu_convolution *c, cud
         *plan = (cudnn_plan){.fuses = fuses};
         b.status = CUDNN_STATUS_SUCCESS;
         descriptor graph = operation_graph(&b, target, c, fuses);
-        choose(&b, target, c, graph, CUDNN_HEUR_MODE_A, plan);
-        if (!plan->descriptor && !fuses)
-            choose(&b, target, c, graph, CUDNN_HEUR_MODE_FALLBACK, plan);
+        choose(&b, target, c, graph, plan);
         if (b.status)
             cudnn.cudnnGetLastErrorString(reason, CUDNN_REASON_BYTES);
         else

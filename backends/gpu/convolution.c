@@ -10,10 +10,8 @@
 
 #include "backends/gpu/window.h"
 
-enum {
-    STEM_CHANNELS = 4,  /* there are engines for a picture's few channels, which read only these */
-    LONGEST_WINDOW = 32 /* no engine for tensor cores has more taps along a dimension */
-};
+/* No engine for tensor cores has more taps along a dimension. */
+enum { LONGEST_WINDOW = 32 };
 
 bool library_takes(tn_scope *s, int device, tn_dtype dtype) {
     return gpu_driver.convolutions && gpu_driver.convolutions->takes(s, device, dtype);

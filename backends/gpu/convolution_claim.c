@@ -77,7 +77,7 @@ static bool folds_safely(const prepared_convolution *p, int64_t channels) {
     double scale = 0;
     for (int64_t c = 0; c < channels; c++) {
         if (!(fabs(folded_bias(p, c)) <= limit)) return false;
-        if (e->scale) scale = fmax(scale, fabs(e->scale[c]));
+        if (e->scale) scale = fmax(scale, fabsf(e->scale[c]));
     }
     return scale <= 1 || largest_magnitude(p->weight) * scale <= limit;
 }

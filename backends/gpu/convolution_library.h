@@ -26,6 +26,9 @@ typedef struct gpu_convolution {
  * f32, and factors in f32 may be rounded to TF32. */
 enum { LIBRARY_ALIGNMENT = 16 };
 
+/* In f16 there are engines for a picture's few channels, which read only so many. */
+enum { STEM_CHANNELS = 4 };
+
 typedef struct gpu_convolution_library {
     /* Whether convolutions in this dtype are for the library, at the scope's precision. */
     bool (*takes)(tn_scope *s, int device, tn_dtype dtype);
