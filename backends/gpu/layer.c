@@ -66,8 +66,6 @@ layer layer_with_tiles(const tn_job *job, int rows, int64_t batch, int64_t m, in
                    .tiles = tiles};
 }
 
-void layer_keep_unsplit(layer *l) { l->tiling.splits = 1; }
-
 static tn_dims wanted_shape(const tn_job *job, const layer *l, int input) {
     return input == LAYER_BIAS ? TN_DIMS(l->channels) : job->outputs[0]->shape;
 }

@@ -40,9 +40,6 @@ layer layer_with_tiles(const tn_job *job, int rows, int64_t batch, int64_t m, in
 /* The job's bias, and the epilogue that job->prepared starts with, for the kernels. */
 gpu_epilogue layer_epilogue(const tn_job *job);
 
-/* For a layer that some kernel other than a tiled one will run. */
-void layer_keep_unsplit(layer *l);
-
 /* What the vendor's GEMM needs at `spare`. */
 size_t layer_workspace_bytes(const tn_job *job, const layer *l);
 

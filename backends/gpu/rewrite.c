@@ -54,7 +54,7 @@ tn_graph *gpu_rewrite(tn_scope *s, tn_graph *graph, int device) {
     const uint64_t mark = tn_mark(s);
     const tn_dtype narrow = gpu_traits_of(device)->fast_dtype;
     tn_graph *copy = graph;
-    if (graph_has(copy, ATTENTION_OPERATORS " layer_norm rms_norm linear"))
+    if (graph_has(copy, ATTENTION_OPERATORS " layer_norm rms_norm linear softmax"))
         copy = rewrite_spellings(s, copy);
     if (graph_has(copy, ATTENTION_OPERATORS)) copy = rewrite_attention(s, copy);
     if (copy && narrow && tn_scope_precision(s) == TN_PRECISION_FAST)

@@ -2,6 +2,12 @@
  * amounts to, or NULL. */
 #include "backends/gpu/rewrite.h"
 
+static bool is_known(const tn_dims *shape) {
+    bool known = shape->rank >= 0;
+    for (int d = 0; d < shape->rank; d++) known &= shape->size[d] > 0;
+    return known;
+}
+
 /* What the value is a cast of, or -1. */
 static int uncast(const tn_graph *graph, int value) {
     const tn_node *copy = tn_match_producer(graph, value, "copy");
@@ -68,11 +74,9 @@ static tn_tensor *earlier_cast(tn_rewriter *r, const tn_graph *graph, int index)
 /* An embedding's padding row differs only in its gradient. */
 static tn_tensor *idle_choice(tn_rewriter *r, const tn_graph *graph, const tn_node *node) {
     const tn_dims *shape = shape_of(graph, node->outputs[0]);
-    const bool is_idle = node->inputs[1] == node->inputs[2] && tn_dims_product(shape) > 0 &&
+    const bool is_idle = node->inputs[1] == node->inputs[2] && is_known(shape) &&
                          tn_dims_equal(shape, shape_of(graph, node->inputs[1])) &&
                          !may_escape(graph, node->outputs[0]);
-    for (int d = 0; is_idle && d < shape->rank; d++)
-        if (shape->size[d] < 0) return NULL;
     return is_idle ? tn_rewriter_get(r, node->inputs[1]) : NULL;
 }
 
@@ -137,9 +141,69 @@ static tn_tensor *untransposed(tn_scope *s, tn_rewriter *r, const tn_graph *grap
                               tn_narrow(s, sizes, 0, -1, 1), tn_narrow(s, sizes, 0, -2, 1)};
         return tn_apply(s, "reshape", (tn_tensor *[]){x, tn_cat(s, parts, 3, 0)}, 2, NULL, 0);
     }
-    for (int d = 0; d < result->rank; d++)
-        if (result->size[d] < 0) return NULL;
-    return tn_reshape(s, x, *result);
+    return is_known(result) ? tn_reshape(s, x, *result) : NULL;
+}
+
+/* How many of their last sizes two shapes share. */
+static int shared_sizes(const tn_dims *a, const tn_dims *b) {
+    int count = 0;
+    while (count < min(a->rank, b->rank) && last_size(a, count + 1) == last_size(b, count + 1))
+        count++;
+    return count;
+}
+
+/* A batch of matrices, with the batch dimensions of `to` in place of those of `from`; NULL if it
+ * has others. */
+static tn_tensor *rebatched(tn_scope *s, tn_tensor *x, const tn_dims *from, tn_dims to) {
+    tn_dims own = tn_shape(x);
+    if (!is_known(&own) || own.rank != from->rank) return NULL;
+    for (int back = 1; back <= 2; back++) {
+        to.size[to.rank - back] = last_size(&own, back);
+        own.size[own.rank - back] = last_size(from, back);
+    }
+    return tn_dims_equal(&own, from) ? tn_reshape(s, x, to) : NULL;
+}
+
+/* Scores, computed with the shape `to`: a product, and perhaps a bias that is the same in both. */
+static tn_tensor *rebatched_scores(tn_scope *s, tn_rewriter *r, const tn_graph *graph, int value,
+                                   const tn_dims *to) {
+    const tn_dims *from = shape_of(graph, value);
+    const tn_node *sum = tn_match_producer(graph, value, "add");
+    const int scores = sum ? sum->inputs[0] : value;
+    const tn_node *product = tn_match_producer(graph, scores, "matmul");
+    if (!product || tn_match_sole_user(graph, value) < 0 || tn_match_sole_user(graph, scores) < 0 ||
+        !tn_dims_equal(from, shape_of(graph, scores)))
+        return NULL;
+    const tn_dims *bias = sum ? shape_of(graph, sum->inputs[1]) : NULL;
+    for (int back = shared_sizes(from, to) + 1; bias && back <= bias->rank; back++)
+        if (last_size(bias, back) != 1 || bias->rank > to->rank) return NULL;
+    tn_tensor *query = rebatched(s, tn_rewriter_get(r, product->inputs[0]), from, *to);
+    tn_tensor *key = rebatched(s, tn_rewriter_get(r, product->inputs[1]), from, *to);
+    if (!query || !key) return NULL;
+    return sum ? call_on(s, r, sum, tn_matmul(s, query, key)) : tn_matmul(s, query, key);
+}
+
+/* Swin and DETR split the batch of their scores only to add a mask. With the whole of attention in
+ * that shape, it is recognised. */
+static tn_tensor *rebatched_attention(tn_scope *s, tn_rewriter *r, const tn_graph *graph,
+                                      const tn_node *node) {
+    const tn_node *softmax = tn_match_producer(graph, node->inputs[0], "softmax");
+    const tn_node *back = softmax ? tn_match_producer(graph, softmax->inputs[0], "reshape") : NULL;
+    const tn_node *sum = back ? tn_match_producer(graph, back->inputs[0], "add") : NULL;
+    const tn_node *split = sum ? tn_match_producer(graph, sum->inputs[0], "reshape") : NULL;
+    if (!split || tn_match_sole_user(graph, node->inputs[0]) < 0) return NULL;
+    const tn_dims *from = shape_of(graph, node->inputs[0]), *to = shape_of(graph, back->inputs[0]);
+    const int64_t dim = tn_node_attr(softmax, "dim")->as.integer;
+    if (!is_known(from) || !is_known(to) || shared_sizes(from, to) < 2 ||
+        (dim != -1 && dim != from->rank - 1) ||
+        !tn_dims_equal(from, shape_of(graph, split->inputs[0])) ||
+        !tn_dims_equal(to, shape_of(graph, split->outputs[0])))
+        return NULL;
+    tn_tensor *scores = rebatched_scores(s, r, graph, split->inputs[0], to);
+    tn_tensor *value = rebatched(s, tn_rewriter_get(r, node->inputs[1]), from, *to);
+    if (!scores || !value) return NULL;
+    tn_tensor *y = tn_matmul(s, tn_softmax(s, call_on(s, r, sum, scores), -1), value);
+    return tn_reshape(s, y, *shape_of(graph, node->outputs[0]));
 }
 
 /* Asking for the shape of a scaled value would keep the product. */
@@ -160,6 +224,7 @@ static bool respell(tn_scope *s, tn_rewriter *r, int index, void *context) {
     if (node_is(node, "copy") && !result) result = earlier_cast(r, graph, index);
     if (node_is(node, "mul")) result = weighted_norm(s, r, graph, node);
     if (node_is(node, "where")) result = idle_choice(r, graph, node);
+    if (node_is(node, "matmul")) result = rebatched_attention(s, r, graph, node);
     if (node_is(node, "shape")) result = shape_before_scaling(s, r, graph, node);
     if (swaps_last_two(graph, node)) result = untransposed(s, r, graph, node);
     if (result) tn_rewriter_set(r, node->outputs[0], result);

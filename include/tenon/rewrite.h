@@ -18,8 +18,8 @@ typedef bool tn_node_rewriter(tn_scope *s, tn_rewriter *rewriter, int node, void
 TN_API tn_tensor *tn_rewriter_get(const tn_rewriter *rewriter, int index);
 TN_API void tn_rewriter_set(tn_rewriter *rewriter, int index, tn_tensor *replacement);
 
-/* The copy, with its constants folded and without the nodes that no output needs; or `graph` itself
- * if nothing was replaced. The scope owns a copy. Fails, with NULL, if a recorded call does. */
+/* The copy, after the passes fold, recognise and prune; or `graph` itself if nothing was replaced.
+ * The scope owns a copy. Fails, with NULL, if a recorded call does. */
 TN_API tn_graph *tn_graph_rewrite(tn_scope *s, tn_graph *graph, tn_node_rewriter *visit,
                                   void *context);
 

@@ -31,7 +31,10 @@ tn_graph *tn_graph_rewrite(tn_scope *s, tn_graph *graph, tn_node_rewriter *visit
     pass own = {visit, context, false};
     tn_graph *copy = graph_rewrite(
         s, graph, &(rewriting){.visit = visit_node, .context = &own, .keeps_values = true});
-    if (own.has_replaced) return tn_drop_since(s, mark, graph_prune(s, graph_fold(s, copy)));
+    if (own.has_replaced) {
+        copy = tn_drop_since(s, mark, graph_prune(s, graph_fold(s, copy)));
+        return tn_drop_since(s, mark, graph_prune(s, graph_recognise(s, copy)));
+    }
     tn_drop_since(s, mark, NULL);
     return copy ? graph : NULL;
 }

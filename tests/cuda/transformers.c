@@ -6,7 +6,7 @@
 
 enum { BATCH = 2, TOKENS = 18, HEADS = 4, HEAD = 16, WIDTH = HEADS * HEAD, HIDDEN = 96 };
 
-typedef enum family { BERT, VIT, WHISPER, LLAMA } family;
+typedef enum family { BERT, VIT, WHISPER, LLAMA, SWIN } family;
 
 /* Calls are made in `s`, and weights in `host`. */
 typedef struct model {
@@ -106,6 +106,11 @@ static tn_tensor *mask_of(model *m, tn_tensor *is_token) {
     return tn_where(s, is_seen, tn_scalar(m->host, 0, m->dtype), hidden);
 }
 
+static tn_tensor *blend(model *m, tn_tensor *weights, tn_tensor *value) {
+    tn_tensor *y = tn_transpose(m->s, tn_matmul(m->s, weights, value), 1, 2);
+    return project(m, tn_flatten(m->s, y, 2, 3), WIDTH, true);
+}
+
 static tn_tensor *attend(model *m, tn_tensor *x, tn_tensor *is_token) {
     tn_scope *s = m->s;
     const int64_t shared = m->family == LLAMA ? WIDTH / 2 : WIDTH;
@@ -124,10 +129,17 @@ static tn_tensor *attend(model *m, tn_tensor *x, tn_tensor *is_token) {
     tn_tensor *scores = tn_matmul(s, query, transpose_keys(m, key));
     if (m->family != WHISPER) scores = tn_mul(s, scores, tn_scalar(m->host, 0.25, m->dtype));
     if (m->family == BERT || m->family == LLAMA) scores = tn_add(s, scores, mask_of(m, is_token));
+    if (m->family == SWIN) {
+        scores = tn_matmul(s, query, tn_transpose(s, key, 2, 3));
+        scores = tn_add(s, scores, draw(m, 1, TN_DIMS(1, HEADS, TOKENS, TOKENS)));
+        scores = tn_reshape(s, scores, TN_DIMS(1, BATCH, HEADS, TOKENS, TOKENS));
+        scores = tn_add(s, scores, draw(m, 4, TN_DIMS(BATCH, 1, TOKENS, TOKENS)));
+        scores = tn_reshape(s, scores, TN_DIMS(BATCH, HEADS, TOKENS, TOKENS));
+        return blend(m, tn_softmax(s, scores, -1), value);
+    }
     tn_tensor *weights =
         tn_to(s, tn_softmax(s, tn_to(s, scores, TN_F32, NULL), -1), m->dtype, NULL);
-    tn_tensor *y = tn_transpose(s, tn_matmul(s, weights, value), 1, 2);
-    return project(m, tn_flatten(s, y, 2, 3), WIDTH, true);
+    return blend(m, weights, value);
 }
 
 static tn_tensor *feed_forward(model *m, tn_tensor *x) {
@@ -303,6 +315,11 @@ int main(void) {
     test_family(VIT, "ViT", 8);
     test_family(WHISPER, "Whisper's encoder", 8);
     test_family(LLAMA, "a Llama prompt", 9);
+    const outcome windows =
+        second_layer((model){.dtype = TN_F32, .family = SWIN, .magnitude = 1}, TN_PRECISION_EXACT);
+    if (!tap_ok(windows.error < 1e-5 && windows.launches <= 9,
+                "Swin's attention is fused across the reshapes round its mask"))
+        tap_note("%ld launches; the error is %g", windows.launches, windows.error);
     test_training();
     return tap_done();
 }

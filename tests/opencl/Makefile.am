@@ -7,7 +7,6 @@ opencl_programs = tests/opencl/devices tests/opencl/kernels tests/opencl/memory 
 opencl_programs += tests/opencl/chains tests/opencl/meaning tests/opencl/requests
 tests_opencl_chains_LDADD = $(opencl_libraries)
 opencl_programs += tests/opencl/meaning tests/opencl/requests
-opencl_programs += tests/opencl/attention
 tests_opencl_attention_LDADD = $(opencl_libraries)
 opencl_programs += tests/opencl/lines tests/opencl/meaning tests/opencl/requests
 opencl_programs += tests/opencl/convolutions tests/opencl/sampling
@@ -36,6 +35,9 @@ check_PROGRAMS += tests/opencl/gradient tests/opencl/hello tests/opencl/serve
 tests_opencl_gradient_SOURCES = examples/gradient.c
 tests_opencl_hello_SOURCES = examples/hello.c
 tests_opencl_serve_SOURCES = examples/serve.c
+
+# tests/cuda/attention.sh runs this one. PoCL would take half a minute to compile its kernels.
+check_PROGRAMS += tests/opencl/attention
 
 check_PROGRAMS += $(opencl_programs)
 opencl_scripts = tests/opencl/conform.sh tests/opencl/gradients.sh tests/opencl/programs.sh
