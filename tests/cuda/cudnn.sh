@@ -13,7 +13,7 @@ lay_out "$scratch/nvidia/cu13/lib" libnvrtc.so.13
 lay_out "$scratch/nvidia/cudnn/lib" libcudnn.so.9
 lay_out "$scratch/other/toolkit/lib" libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13
 
-convolve() { "$BUILD_DIR/tests/opencl/convolutions" --once cuda f16 2>&1; }
+convolve() { "$BUILD_DIR/tests/opencl/convolutions" --small cuda f16 2>&1; }
 runs_cudnn() { kernels_of "$@" 2>/dev/null | grep -c '^cudnn ' >/dev/null; }
 never_runs_cudnn() { ! runs_cudnn "$@"; }
 model=(tenon run "$SOURCE_DIR/examples/fashion/model.onnx" "$SOURCE_DIR/examples/fashion/input.npy"

@@ -12,9 +12,13 @@ typedef struct window {
         sizeof((int[]){__VA_ARGS__}) / sizeof(int), { __VA_ARGS__ }                                \
     }
 
+/* The first few reach every kernel. */
+enum { SMALL_WINDOWS = 3 };
 static const window windows[] = {
-    {"a stem", D(2, 3, 15, 14), D(24, 3, 5, 5), D(2, 2), D(1, 1), D(2, 2, 2, 2)},
     {"patches", D(1, 3, 8, 13), D(16, 3, 4, 3), D(4, 3), D(1, 2), D(0, 1, 0, 2)},
+    {"depthwise and small", D(1, 8, 5, 6), D(8, 1, 3, 3), D(1, 2), D(2, 1), D(2, 1, 1, 0)},
+    {"small", D(1, 17, 3, 4), D(18, 17, 1, 2), D(1, 2), D(1, 1), D(0, 1, 0, 0)},
+    {"a stem", D(2, 3, 15, 14), D(24, 3, 5, 5), D(2, 2), D(1, 1), D(2, 2, 2, 2)},
     {"3 x 3", D(2, 24, 6, 7), D(40, 24, 3, 3), D(1, 1), D(1, 1), D(1, 1, 1, 1)},
     {"strided, with odd channels", D(1, 21, 9, 8), D(19, 21, 3, 2), D(2, 3), D(1, 1),
      D(0, 1, 1, 0)},
@@ -24,7 +28,6 @@ static const window windows[] = {
     {"with tall tiles", D(2, 8, 20, 21), D(120, 8, 1, 2), D(1, 1), D(1, 1), D(0, 1, 0, 0)},
     {"in wide groups", D(1, 40, 5, 5), D(48, 20, 2, 2), D(1, 1), D(1, 1), D(0, 0, 1, 1)},
     {"in narrow groups", D(2, 16, 6, 5), D(16, 4, 3, 3), D(2, 1), D(1, 1), D(1, 1, 1, 1)},
-    {"depthwise and small", D(1, 8, 5, 6), D(8, 1, 3, 3), D(1, 2), D(2, 1), D(2, 1, 1, 0)},
     {"depthwise", D(2, 16, 17, 18), D(16, 1, 3, 3), D(1, 1), D(1, 1), D(1, 1, 1, 1)},
     {"depthwise and strided", D(2, 24, 43, 45), D(24, 1, 5, 3), D(2, 2), D(1, 2), D(2, 1, 2, 3)},
     {"depthwise, 1-D and long", D(2, 16, 600), D(16, 1, 11), D(1), D(1), D(5, 5)},
@@ -130,20 +133,29 @@ static tn_tensor *pools(tn_scope *s, tn_scope *maker, tn_tensor *x, const void *
 }
 
 static bool pools_agree(const char *backend, tn_dtype dtype) {
-    static const int sides[] = {2, 3, 4, 9};
+    static const int sides[] = {3, 9, 2, 4};
     bool all = true;
-    for (int i = 0; i < 4; i++)
-        all &= agrees_in_all_layouts(
-            &(picture_case){backend, pools, &sides[i], dtype, TN_DIMS(2, 16, 10, 11)});
+    const tn_dims shape = is_small ? TN_DIMS(1, 4, 10, 9) : TN_DIMS(2, 16, 10, 11);
+    for (int i = 0; i < (is_small ? 2 : 4); i++)
+        all &= agrees_in_all_layouts(&(picture_case){backend, pools, &sides[i], dtype, shape});
     return all;
+}
+
+static tn_tensor *overlap(tn_scope *s, tn_scope *maker, tn_tensor *x, const void *unused) {
+    const int64_t taps[] = {2, 3}, stride[] = {1, 2};
+    const tn_attr attrs[] = {tn_attr_ints("kernel", taps, 2), tn_attr_ints("stride", stride, 2)};
+    (void)maker, (void)unused;
+    return tn_apply(s, "overlap_add", &x, 1, attrs, 2);
 }
 
 static void check_all(const char *backend, tn_dtype dtype) {
     for (const window *w = windows; w < windows + sizeof windows / sizeof *windows; w++)
-        if (!tries_once || tn_dims_product(&w->input) * w->weight.size[0] < 32000)
+        if (!is_small || w < windows + SMALL_WINDOWS)
             tap_ok(convolves(backend, dtype, w), "a convolution in %s: %s", tn_dtype_name(dtype),
                    w->name);
     tap_ok(pools_agree(backend, dtype), "pools and their gradients in %s", tn_dtype_name(dtype));
+    const picture_case columns = {backend, overlap, NULL, dtype, TN_DIMS(1, 12, 3, 4)};
+    tap_ok(agrees_in_all_layouts(&columns), "overlap-add in %s", tn_dtype_name(dtype));
 }
 
 int main(int count, char **words) { return picture_main(count, words, check_all); }

@@ -77,10 +77,11 @@ static inline bool picture_agrees(const picture_case *c, layout form, bool plans
     return false;
 }
 
-static bool tries_once;
+/* Each layout has kernels of its own, which OpenCL is slow to compile and oclgrind to run. */
+static bool has_one_layout, is_small;
 
 static inline bool agrees_in_all_layouts(const picture_case *c) {
-    if (tries_once) return picture_agrees(c, CHANNELS_LAST, true);
+    if (has_one_layout) return picture_agrees(c, CHANNELS_LAST, true);
     bool all = true;
     for (layout form = PLANAR; form < LAYOUT_COUNT; form++) {
         all &= picture_agrees(c, form, false);
@@ -89,17 +90,18 @@ static inline bool agrees_in_all_layouts(const picture_case *c) {
     return all;
 }
 
-/* The arguments are [--once] [BACKEND DTYPE...], by default opencl and f32. With --once there are
- * fewer cases, each in one layout. */
+/* The arguments are BACKEND DTYPE..., or none for opencl and f32 in one layout. With --small before
+ * them, there are fewer and smaller cases, in one layout. */
 static inline int picture_main(int count, char **words,
                                void (*check)(const char *backend, tn_dtype dtype)) {
-    tries_once = count > 1 && strcmp(words[1], "--once") == 0;
-    if (count == 1 + tries_once) {
+    is_small = count > 1 && strcmp(words[1], "--small") == 0;
+    has_one_layout = is_small || count == 1;
+    if (count == 1 + is_small) {
         require_opencl();
         check("opencl", TN_F32);
     }
-    for (int i = 2 + tries_once; i < count; i++)
-        check(words[1 + tries_once], tn_dtype_from_name(words[i]));
+    for (int i = 2 + is_small; i < count; i++)
+        check(words[1 + is_small], tn_dtype_from_name(words[i]));
     return tap_done();
 }
 

@@ -112,16 +112,18 @@ static tn_tensor *recur(tn_scope *s, tn_scope *maker, tn_tensor *x, const void *
 
 static void check_all(const char *backend, tn_dtype dtype) {
     static const resizing resizings[] = {
-        {"nearest", "asymmetric", 23, 24, 0},  {"linear", "half_pixel", 22, 29, 0},
-        {"cubic", "align_corners", 13, 15, 0}, {"linear", "half_pixel", 4, 5, 1},
-        {"area", "half_pixel", 3, 5, 0},       {"max", "half_pixel", 4, 2, 0}};
+        {"linear", "half_pixel", 22, 29, 0},  {"max", "half_pixel", 4, 2, 0},
+        {"nearest", "asymmetric", 23, 24, 0}, {"cubic", "align_corners", 13, 15, 0},
+        {"linear", "half_pixel", 4, 5, 1},    {"area", "half_pixel", 3, 5, 0}};
     const char *name = tn_dtype_name(dtype);
-    picture_case c = {backend, resize, NULL, dtype, TN_DIMS(2, 16, 11, 12)};
-    for (const resizing *r = c.context = resizings; r < resizings + 6; c.context = ++r)
+    picture_case c = {backend, resize, NULL, dtype,
+                      is_small ? TN_DIMS(1, 3, 7, 6) : TN_DIMS(2, 16, 11, 12)};
+    for (const resizing *r = c.context = resizings; r < resizings + (is_small ? 2 : 6);
+         c.context = ++r)
         tap_ok(agrees_in_all_layouts(&c), "resizing to %d x %d by %s in %s", (int)r->height,
                (int)r->width, r->mode, name);
     static const char *const paddings[] = {"zeros", "reflection"}, *const modes[] = {"avg", "pool"};
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2 - is_small; i++) {
         c = (picture_case){backend, sample_grid, paddings[i], dtype, TN_DIMS(2, 37, 6, 9)};
         tap_ok(agrees_in_all_layouts(&c), "sampling a grid with %s in %s", paddings[i], name);
         c = (picture_case){backend, pool_boxes, modes[i], dtype, TN_DIMS(2, 6, 8, 10)};
@@ -138,8 +140,9 @@ static void check_all(const char *backend, tn_dtype dtype) {
     /* More steps than the ring has counters; and a width beyond the weights that are read ahead. */
     static const recurrence cells[] = {{"lstm", 4, 1}, {"gru", 3, 0}};
     const tn_dims shapes[] = {TN_DIMS(70, 1, 5), TN_DIMS(3, 9, 37), TN_DIMS(2, 1, 515)};
-    for (int i = 0; i < (tries_once ? 2 : 5); i++) {
-        c = (picture_case){backend, recur, &cells[i % 2], dtype, shapes[tries_once ? 1 : i % 3]};
+    for (int i = 0; i < (is_small ? 1 : has_one_layout ? 2 : 5); i++) {
+        c = (picture_case){backend, recur, &cells[i % 2], dtype,
+                           is_small ? TN_DIMS(2, 1, 5) : shapes[has_one_layout ? 0 : i % 3]};
         tap_ok(picture_agrees(&c, PLANAR, true), "%s over %s", cells[i % 2].kind,
                tn_dims_text(&c.shape).text);
     }
