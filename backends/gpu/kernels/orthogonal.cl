@@ -16,7 +16,7 @@ FUNCTION void scale_column(const task *t) {
     number sum = 0;
     EACH_ROW(t, r, 0, a->m) {
         AT(x, r) = is_finite ? AT(x, r) / scale : 0;
-        sum += fabs(AT(x, r));
+        sum += r == t->column ? -AT(x, r) : fabs(AT(x, r));
     }
     EACH_ROW(t, r, 0, a->method == FACTOR_SVD && a->has_vectors ? a->n : 0)
     AT(turns, r) = r == t->column;
@@ -26,12 +26,10 @@ FUNCTION void scale_column(const task *t) {
     if (LEADS(t) && !is_finite) report(t);
 }
 
-/* No eigenvalue is further from zero than the largest sum of a column's magnitudes. The shift is a
- * power of two above that, and is noted as the first of the diagonal. */
+/* The notes have how far each column's Gershgorin disc reaches below zero. The shift just clears
+ * that, since the results' errors grow with it, and is noted as the first of the diagonal. */
 FUNCTION void shift_diagonal(const task *t) {
-    const number bound = largest_note(t, NOTE_SIZE);
-    number shift = 2;
-    while (shift < bound * REAL(1.125)) shift *= 2;
+    const number shift = (ceil(16 * largest_note(t, NOTE_SIZE)) + 1) / 16;
     if (LEADS(t)) AT(column_of(t, t->args->work, t->column), t->column) += shift;
     if (LEADS(t) && t->column == 0) NOTE(t, NOTE_DIAGONAL, 0) = shift;
 }
