@@ -11,6 +11,7 @@ lay_out() {
 }
 
 # emulate FOLDER: sets the environment. Kernels take long to compile, so the tests share a cache.
+# EMULATED_CUDA_KERNELS names one for several builds.
 emulate() {
     local compiler
     compiler=$(cd "$SOURCE_DIR/tests/cuda/emulator" && cat builtins.h emulator.h nvrtc.c ptx.h translate.c | cksum)
@@ -18,7 +19,7 @@ emulate() {
     lay_out "$1/toolkit/lib64" libnvrtc.so.13 libcublas.so.13 libcublasLt.so.13 libcudnn.so.9
     export LD_LIBRARY_PATH=$1/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     export TENON_OPTIONS=cuda.toolkit=$1/toolkit
-    export TENON_KERNEL_CACHE=$BUILD_DIR/tests/cuda/kernels/${compiler%% *}
+    export TENON_KERNEL_CACHE=${EMULATED_CUDA_KERNELS:-$BUILD_DIR/tests/cuda/kernels}/${compiler%% *}
     [ -z "${EMULATED_CUDA_COUNT_ONLY:-}" ] || TENON_KERNEL_CACHE=off
 }
 
