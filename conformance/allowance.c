@@ -209,7 +209,7 @@ static int step_giving(const experiment *e, int *output) {
     if (left < 0) return last;
     *output = 0;
     for (int k = 0; k < last; k++)
-        if (e->trial->exposed >> k & 1 && left-- == 0) return k;
+        if (is_exposed(e->trial->exposed, k) && left-- == 0) return k;
     return last;
 }
 
@@ -267,20 +267,18 @@ static double propagated_error(const experiment *e, int last, int output, tn_ten
     const double *want = as_doubles(e->oracle, expected);
     /* A few samples may all miss the flip that the last rounding lets through. */
     double farthest = any && quantizer >= 0 ? one_step : 0;
-    for (int turn = 0; any && want && turn < 3; turn++) {
+    for (int turn = 0; any && want && turn < 4; turn++) {
         tn_scope *s = tn_scope_new(e->oracle);
         tn_tensor *steps[MAX_STEPS], *outputs[MAX_OUTPUTS];
         uint64_t state = 1;
         for (int k = 0; k <= last; k++) {
             follow_step(s, &r->steps[k], e->arguments, steps, outputs);
-            /* Quantisers do not all err one way, and in a sum that would hide real faults. */
-            const bool is_random = turn < 2 || !errors[k];
+            const bool is_random = turn < 2;
             steps[k] =
                 is_disturbed[k] && outputs[0] && tn_numel(outputs[0]) == tn_numel(e->steps[k])
-                    ? disturbed(s, outputs[0], errors[k], turn == 1 ? -1 : 1,
+                    ? disturbed(s, outputs[0], errors[k], turn % 2 ? -1 : 1,
                                 is_random ? &state : NULL)
                     : outputs[0];
-            if (turn == 2) draw_uniform(&state);
         }
         const double *got = as_doubles(s, outputs[output]);
         const int64_t count =

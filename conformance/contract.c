@@ -36,6 +36,14 @@ static void expect_bytes(tn_scope *s, tn_tensor *t, int64_t start, int64_t end, 
     }
 }
 
+/* 0 if it does not say. */
+static uint64_t memory_of(const subject *backend) {
+    for (int i = 0; tn_device_at(i); i++)
+        if (strcmp(tn_device_at(i)->name, backend->device) == 0)
+            return tn_device_at(i)->memory_bytes;
+    return 0;
+}
+
 static void check_round_trip(const subject *backend, tn_scope *s) {
     static const int64_t sizes[] = {1, 2, 3, 63, 64, 65, 4095, 4097, (1 << 22) + 1};
     (void)backend;
@@ -55,16 +63,26 @@ static void check_offsets(const subject *backend, tn_scope *s) {
     }
 }
 
+/* Drivers stage small uploads and large ones in different ways. The host's memory is overwritten
+ * from its end, which a device that is still reading comes to last, and each upload is made several
+ * times, so that the last has others to wait for. */
 static void check_host_reuse(const subject *backend, tn_scope *s) {
-    enum { BYTES = 1 << 18, COUNT = 8 };
-    tn_tensor *uploaded[COUNT];
-    (void)backend;
+    static const int64_t sizes[] = {100,     1 << 18, 1 << 18, 1 << 18,
+                                    1 << 18, 1 << 18, 9 << 20, 40 << 20};
+    enum { COUNT = sizeof sizes / sizeof *sizes, PIECE = 1 << 16, REPEATS = 4 };
+    tn_tensor *uploaded[COUNT] = {0};
+    const uint64_t memory = memory_of(backend);
     for (int i = 0; i < COUNT; i++) {
-        uint8_t *bytes = tn_data_ptr(host_bytes(s, BYTES, i));
-        uploaded[i] = tn_from_data(s, bytes, TN_U8, TN_DIMS(BYTES));
-        if (bytes) memset(bytes, 0, BYTES);
+        if (sizes[i] > 1 << 20 &&
+            (!backend->has_backlog || (memory && (uint64_t)sizes[i] > memory / 16)))
+            break;
+        uint8_t *bytes = tn_data_ptr(host_bytes(s, sizes[i], i));
+        for (int k = 0; k < REPEATS; k++)
+            uploaded[i] = tn_from_data(s, bytes, TN_U8, TN_DIMS(sizes[i]));
+        for (int64_t end = sizes[i]; bytes && end > 0; end -= PIECE)
+            memset(bytes + (end > PIECE ? end - PIECE : 0), 0, (size_t)(end > PIECE ? PIECE : end));
     }
-    for (int i = 0; i < COUNT; i++) expect_bytes(s, uploaded[i], 0, BYTES, i, 0);
+    for (int i = 0; i < COUNT && uploaded[i]; i++) expect_bytes(s, uploaded[i], 0, sizes[i], i, 0);
 }
 
 /* Each upload is shorter than the one before, so all of them show in the end. */
@@ -111,10 +129,7 @@ static void check_exhaustion(const subject *backend, tn_scope *s) {
 
 /* Asks for more than the device has, a sixteenth at a time. None of it is touched. */
 static void check_release(const subject *backend, tn_scope *s) {
-    uint64_t memory = 0;
-    for (int i = 0; tn_device_at(i); i++)
-        if (strcmp(tn_device_at(i)->name, backend->device) == 0)
-            memory = tn_device_at(i)->memory_bytes;
+    const uint64_t memory = memory_of(backend);
     for (int i = 0; i < 20 && tn_scope_status(s) == TN_OK; i++) {
         tn_drop(s, tn_empty(s, TN_U8, TN_DIMS(memory ? memory / 16 : 1 << 20)));
         tn_device_trim(s, backend->device);

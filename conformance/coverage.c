@@ -119,6 +119,9 @@ void print_coverage(FILE *tap, progress *p, const subject *backend) {
         fprintf(tap, "# quantised results: %.2g%% were above the reference's, and %.2g%% below\n",
                 100 * (double)seen->codes_above / (double)seen->codes,
                 100 * (double)seen->codes_below / (double)seen->codes);
+    const int64_t bias = seen->codes_above - seen->codes_below;
+    if (20 * (bias < 0 ? -bias : bias) > seen->codes)
+        fprintf(tap, "# warning: that is a bias, which deep networks add up; round to nearest\n");
     if (is_whole && table->claim && !seen->claim_count && p->cases > 0)
         print_result(tap, p, false, "the backend's claims are exercised",
                      "it has a `claim`, and no case was claimed; --model can try what it is for");

@@ -99,7 +99,7 @@ void describe_call(const trial *t, tn_dtype dtype, report *to) {
                 describe_argument(&r->arguments[from.index], t->n, dtype, to);
         }
         for (int i = 0; i < call->attr_count; i++) describe_attribute(&call->attrs[i], to);
-        if (k + 1 < r->step_count && (t->exposed >> k & 1)) say(to, " (also an output)");
+        if (k + 1 < r->step_count && is_exposed(t->exposed, k)) say(to, " (also an output)");
     }
 }
 

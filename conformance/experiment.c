@@ -36,7 +36,7 @@ int follow_recipe(tn_scope *s, const recipe *r, tn_tensor *const *arguments, uin
         steps[i] = outputs[0];
     }
     for (int i = 0; i + 1 < r->step_count && count < MAX_OUTPUTS; i++)
-        if (exposed >> i & 1) outputs[count++] = steps[i];
+        if (is_exposed(exposed, i)) outputs[count++] = steps[i];
     return count;
 }
 

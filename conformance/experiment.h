@@ -9,7 +9,7 @@
 /* Text that is cut short when it is full. */
 typedef struct report {
     size_t length;
-    char text[6000];
+    char text[12000];
 } report;
 void say(report *r, const char *format, ...) TN_PRINTF(2, 3);
 

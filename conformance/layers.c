@@ -13,6 +13,7 @@ static int64_t pick_channels(maker *m) {
     switch (m->bulk) {
     case BULK_SMALL:
         return PICK(m, int64_t, 1, 2, 3, 3, 4, 5, 6, 7, 8, 8, 12, 16, 17, 19, 24, 32, 33);
+    case BULK_WIDE: return pick_between(m, 1, 6);
     case BULK_DEEP: return PICK(m, int64_t, 64, 67, 130, 257, 264, 300);
     case BULK_LARGE: return PICK(m, int64_t, 2, 3, 4, 5, 8, 9, 16, 17);
     default: return pick_between(m, 1, 3);
@@ -21,6 +22,7 @@ static int64_t pick_channels(maker *m) {
 
 static int64_t pick_extent(maker *m, int rank) {
     if (m->bulk == BULK_LONG) return pick_between(m, 1, 2);
+    if (m->bulk == BULK_WIDE && rank < 5) return pick_between(m, 13, 40);
     return pick_between(m, 1, m->bulk == BULK_DEEP || rank > 4 ? 4 : rank > 3 ? 9 : 14);
 }
 
@@ -81,6 +83,27 @@ typedef struct window {
     tn_dims kernel, stride, dilation, pads;
 } window;
 
+/* As in atrous pyramids, patch embeddings and large-kernel networks. */
+static void widen_window(maker *m, window *w, int d, bool pools) {
+    int64_t *before = &w->pads.size[d], *after = &w->pads.size[w->kernel.rank + d];
+    switch (pick_between(m, 0, pools ? 1 : 4)) {
+    case 0:
+        w->kernel.size[d] = pick_between(m, 8, 33);
+        *before = *after = w->kernel.size[d] / 2;
+        w->dilation.size[d] = 1;
+        break;
+    case 1:
+        w->stride.size[d] = pick_between(m, 4, 17);
+        w->kernel.size[d] = w->stride.size[d] > 13 ? 13 : w->stride.size[d];
+        w->dilation.size[d] = 1;
+        break;
+    case 2: *(chance(m, 50) ? before : after) = pick_between(m, 4, 20); break;
+    default:
+        w->kernel.size[d] = pick_between(m, 2, 3);
+        *before = *after = w->dilation.size[d] = PICK(m, int64_t, 4, 6, 9, 12, 12, 18, 24, 36);
+    }
+}
+
 /* Half are what networks mostly have, since many backends take nothing else; of those, some differ
  * from it in one respect. The rest differ in each dimension and on each side. */
 static window pick_window(maker *m, int rank, bool pools) {
@@ -113,6 +136,7 @@ static window pick_window(maker *m, int rank, bool pools) {
         if (kernel > padded) kernel = padded;
         w.kernel.size[d] = kernel;
         w.dilation.size[d] = dilation;
+        if (m->bulk == BULK_WIDE && size > 12 && chance(m, 75)) widen_window(m, &w, d, pools);
     }
     return w;
 }
@@ -265,13 +289,16 @@ static bool add_concatenation(maker *m, const char *name) {
     tn_dims shape = m->x.shape;
     if (shape.rank == 0) return false;
     const int dim = shape.rank > 1 && chance(m, 50) ? 1 : (int)pick_between(m, 0, shape.rank - 1);
-    term parts[3] = {as_real(m, m->x), [2] = {.name = ""}}, y;
-    for (int i = 1, count = (int)pick_between(m, 2, 3); i < count; i++) {
+    const int count = (int)(m->bulk == BULK_WIDE ? pick_between(m, 9, 40) : pick_between(m, 2, 3));
+    char parts[MAX_OPERANDS * sizeof m->x.name];
+    term y;
+    snprintf(parts, sizeof parts, "%s", as_real(m, m->x).name);
+    for (int i = 1; i < count && has_room(m); i++) {
         shape.size[dim] = pick_between(m, 1, 5);
-        parts[i] = as_real(m, add_activation(m, shape));
+        const term part = as_real(m, add_activation(m, shape));
+        snprintf(parts + strlen(parts), sizeof parts - strlen(parts), " %s", part.name);
     }
-    if (!add_call(m, &y, "%s %s %s %s dim=%d", name, parts[0].name, parts[1].name, parts[2].name,
-                  chance(m, 70) ? dim : dim - shape.rank))
+    if (!add_call(m, &y, "%s %s dim=%d", name, parts, chance(m, 70) ? dim : dim - shape.rank))
         return false;
     set_activation(m, y, 1);
     return true;
@@ -283,6 +310,11 @@ static void make_layer(maker *m, tn_dims shape, bool (*add)(maker *, const char 
                        const char *name) {
     const bool has_weights = add == add_convolution || add == add_product;
     const int form = m->codes && has_weights ? (int)pick_between(m, 0, 19) : -1;
+    /* Rounding to 16 bits on the way could not cancel such sums to one step. */
+    if (form > 2 && m->backend->precision_bits == 24 && chance(m, m->bulk == BULK_DEEP ? 50 : 8))
+        m->spread = SPREAD_LOPSIDED;
+    else if (m->codes && chance(m, 12))
+        m->spread = SPREAD_COARSE;
     /* Some models quantise only their weights, and some layers give floats. */
     if (form == 0 || form == 1)
         m->x = add_argument(m, "~[%s]", list_of(&shape).text);
@@ -326,16 +358,44 @@ static void make_concatenation(maker *m, const char *name) {
 
 static void make_elementwise(maker *m, const char *name) {
     (void)name;
+    if (m->codes && chance(m, 12)) m->spread = SPREAD_COARSE;
     start(m, chance(m, 30) ? pick_picture(m) : pick_any(m, 0), false);
     (m->codes && chance(m, 10) ? add_rearrangement : chance(m, 65) ? add_binary : add_function)(m);
     if (m->codes) return;
     (chance(m, 35) ? add_binary : add_function)(m);
-    add_epilogue(m, chance(m, 25) ? 7 : 2);
+    add_epilogue(m, m->bulk == BULK_WIDE && chance(m, 30) ? 24 : chance(m, 25) ? 7 : 2);
+}
+
+/* Many layers that keep their shape, and so may share weights. Early results are added at the end,
+ * as in a U-Net, so they stay alive across all the rest. */
+static void make_tower(maker *m) {
+    const bool has_pictures = chance(m, 60);
+    const int64_t channels = pick_between(m, 3, 9), side = PICK(m, int64_t, 1, 3);
+    start(m, has_pictures ? TN_DIMS(1, channels, 3, SWEPT) : TN_DIMS(SWEPT, channels), true);
+    const tn_dims filters =
+        has_pictures ? TN_DIMS(channels, channels, side, side) : TN_DIMS(channels, channels);
+    for (int left = (int)pick_between(m, 8, 14); left > 0 && has_room(m); left--) {
+        const term x = as_real(m, m->x);
+        term weight, bias, y;
+        add_weights(m, filters, 0, tn_dims_product(&filters) / channels, &weight, &bias);
+        if (add_call(m, &y, "%s %s %s %s %s", has_pictures ? "convolution" : "linear", x.name,
+                     weight.name, bias.name, has_pictures && side == 3 ? "{1,1,1,1}" : ""))
+            set_activation(m, y, 1.25);
+    }
+    for (int early = (int)pick_between(m, 1, 3); early > 0 && has_room(m); early--) {
+        const term pair[] = {as_real(m, m->x), as_real(m, m->earlier[early])};
+        term y;
+        if (add_call(m, &y, "add %s %s", pair[0].name, pair[1].name)) set_activation(m, y, 1.5);
+    }
 }
 
 /* Several layers, with branches that join again, as the partitions of real models are. */
 static void make_network(maker *m, const char *name) {
     (void)name;
+    if (m->bulk == BULK_WIDE) {
+        make_tower(m);
+        return;
+    }
     const bool has_pictures = chance(m, 75);
     start(m, has_pictures ? pick_picture(m) : pick_rows(m, 1), true);
     for (int left = (int)pick_between(m, 2, 5); left > 0 && has_room(m); left--) {

@@ -9,6 +9,7 @@
 enum {
     OTHER_N = 24, /* beyond the first; a multiple of every stride */
     PAST_16_BITS = (1 << 16) + 500,
+    LOPSIDED_CODE = 221, /* the mean of such activations, whose deviation is 20 */
     MOST_ELEMENTS = 1 << 20,
     MOST_PRODUCTS = 12 << 20
 };
@@ -102,7 +103,7 @@ bool add_case(maker *m, term *result, const tn_op *op, const char *text) {
 }
 
 bool add_call(maker *m, term *result, const char *format, ...) {
-    char text[1024];
+    char text[2048];
     va_list values;
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
@@ -144,8 +145,9 @@ static int lowest_code(tn_dtype dtype) { return tn_dtype_in(dtype, TN_DTYPES_SIG
 static bool is_odd(maker *m) { return chance(m, 3); }
 
 static tn_dtype pick_codes(maker *m) {
-    return is_odd(m) || is_odd(m) ? PICK(m, tn_dtype, TN_U8, TN_I8, TN_U8, TN_I8, TN_U16, TN_I16)
-                                  : m->codes;
+    for (int tries = 0; tries < 2; tries++)
+        if (is_odd(m)) return PICK(m, tn_dtype, TN_U8, TN_I8, TN_U8, TN_I8, TN_U16, TN_I16);
+    return m->codes;
 }
 
 /* A `quantize` or a `dequantize` of an activation, by these parameters or others near them. */
@@ -170,12 +172,24 @@ static void remember(maker *m, term x) {
 term add_activation(maker *m, tn_dims shape) {
     if (!m->codes) return add_argument(m, "~[%s]", list_of(&shape).text);
     const tn_dtype codes = pick_codes(m);
-    const int low = lowest_code(codes), high = low + (tn_dtype_bits(codes) == 8 ? 255 : 400);
-    term x =
+    const int lowest = lowest_code(codes);
+    term x = {.scale = (float)pick_real(m, 0.01, 0.02), .codes = codes};
+    x.zero_point = lowest + (int)(chance(m, 30) ? PICK(m, int, 0, 128) : pick_between(m, 90, 170));
+    int low = lowest, high = lowest + (tn_dtype_bits(codes) == 8 ? 255 : 400);
+    if (m->spread == SPREAD_COARSE) {
+        x.scale = (float)(x.scale * 37);
+        x.zero_point = lowest + (int)pick_between(m, 3, 252);
+        low = x.zero_point - 3;
+        high = x.zero_point + 3;
+    } else if (m->spread == SPREAD_LOPSIDED) {
+        x.zero_point = lowest;
+        low = lowest + LOPSIDED_CODE - 34;
+        high = lowest + LOPSIDED_CODE + 34;
+    }
+    const term made =
         add_argument(m, "~%s[%s]:%d..%d", tn_dtype_name(codes), list_of(&shape).text, low, high);
-    x.codes = codes;
-    x.scale = (float)pick_real(m, 0.01, 0.02);
-    x.zero_point = low + (int)(chance(m, 30) ? PICK(m, int, 0, 128) : pick_between(m, 90, 170));
+    memcpy(x.name, made.name, sizeof x.name);
+    x.shape = made.shape;
     return x;
 }
 
@@ -185,46 +199,76 @@ term as_real(maker *m, term x) {
     return real;
 }
 
-/* As quantisers make them: the bias has the scale of the products, or else stays f32. */
+static bool may_share_weight(maker *m, const tn_dims *shape) {
+    return m->last_weight.stored.name[0] == '$' &&
+           tn_dims_equal(&m->last_weight.stored.shape, shape) && chance(m, 40);
+}
+
+/* The bias, of values about 1 beyond `middle`, has the scale of the products or else stays f32. */
+static term add_quantised_bias(maker *m, int64_t filters, const double *products, int64_t count,
+                               double typical, double middle) {
+    term bias = {.name = "-"};
+    if (middle == 0 && chance(m, 15)) return bias;
+    if (typical <= 0 || (middle == 0 && chance(m, 15)))
+        return add_argument(m, "[%lld]:-1..1", (long long)filters);
+    const double reach = fmax(1, 1 / typical), offset = middle == 0 && is_odd(m) ? reach / 2 : 0;
+    const tn_dims each = count ? TN_DIMS(count) : TN_DIMS();
+    const term sums =
+        add_argument(m, "i32[%lld]:%.0f..%.0f", (long long)filters, middle - reach, middle + reach);
+    const term scales = add_scales(m, products, count);
+    const term origins = offset > 0 || chance(m, 50)
+                             ? add_argument(m, "i32[%s]:0..%.0f", list_of(&each).text, offset)
+                             : (term){.name = "-"};
+    add_call(m, &bias, "dequantize %s %s %s dim=0", sums.name, scales.name, origins.name);
+    return bias;
+}
+
 static void add_quantised_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight,
                                   term *bias) {
     if (shape.size[!dim] == shape.size[dim] && chance(m, 12)) dim = !dim;
     const int64_t filters = shape.size[dim], count = chance(m, 65) ? filters : 0;
-    const double typical = 1 / (88 * sqrt((double)depth));
-    const double input = m->x.scale * (is_odd(m) || is_odd(m) ? 1.75 : 1);
+    const bool is_lopsided = m->spread == SPREAD_LOPSIDED && bias && m->x.scale > 0;
+    const bool is_coarse = m->spread == SPREAD_COARSE, has_dead_channels = count && chance(m, 20);
+    /* The deviation of a product of two codes, times the input's scale. */
+    const double product = is_lopsided ? 126 * 20 * m->x.scale : is_coarse ? 1.7 : 88;
+    const double typical = 1 / (product * sqrt((double)depth));
+    const double input =
+        m->x.scale * (!is_lopsided && chance(m, 10) ? PICK(m, double, 1.75, 0.25) : 1);
     double *scales = tn_scope_alloc(m->scope, 2 * (size_t)filters, sizeof *scales);
     for (int64_t c = 0; scales && c < filters; c++) {
-        scales[c] = (float)(typical * pick_real(m, 0.5, 1.5));
+        const double decades = has_dead_channels && chance(m, 40) ? pick_real(m, 1, 12) : 0;
+        scales[c] = (float)(typical * pick_real(m, 0.5, 1.5) * pow(10, -decades));
         scales[filters + c] = (float)(scales[c] * input);
     }
-    const bool is_signed = chance(m, 75), is_symmetric = is_signed && chance(m, 80);
-    const char *dtype = is_signed ? "i8" : "u8";
-    const int middle = is_signed ? 0 : 128, reach = is_symmetric ? 0 : 15;
-    const tn_dims each = count ? TN_DIMS(count) : TN_DIMS();
-    const term codes = add_argument(m, "%s[%s]:%d..%d", dtype, list_of(&shape).text,
-                                    middle - 128 + is_symmetric, middle + 127);
-    const term zeros = is_symmetric && chance(m, 40)
-                           ? (term){.name = "-"}
-                           : add_argument(m, "%s[%s]:%d..%d", dtype, list_of(&each).text,
-                                          middle - reach, middle + reach);
-    const term factors = add_scales(m, scales, count);
-    add_call(m, weight, "dequantize %s %s %s dim=%d", codes.name, factors.name, zeros.name,
-             chance(m, 80) ? dim : dim - shape.rank);
-    if (!bias || chance(m, 15)) return;
-    if (input <= 0 || chance(m, 15)) {
-        *bias = add_argument(m, "[%lld]:-1..1", (long long)filters);
-        return;
+
+    struct last_weight *own = &m->last_weight;
+    const int end = chance(m, 60) ? -128 : 124; /* of a lopsided one's four codes */
+    if (!may_share_weight(m, &shape)) {
+        own->is_signed = chance(m, 75);
+        own->is_symmetric = is_lopsided || is_coarse || (own->is_signed && chance(m, 80));
+        const int low = is_lopsided                          ? end
+                        : is_coarse                          ? -2
+                        : own->is_symmetric && chance(m, 50) ? -127
+                                                             : -128;
+        const int high = is_lopsided ? end + 3
+                         : is_coarse ? 2
+                                     : 127,
+                  shift = own->is_signed ? 0 : 128;
+        own->stored = add_argument(m, "%s[%s]:%d..%d", own->is_signed ? "i8" : "u8",
+                                   list_of(&shape).text, shift + low, shift + high);
     }
-    const double largest = 1 / (typical * input);
-    const term sums =
-        add_argument(m, "i32[%lld]:%.0f..%.0f", (long long)filters, -largest, largest);
-    const term products = add_scales(m, scales ? scales + filters : NULL, count);
-    const double offset = is_odd(m) ? largest / 2 : 0;
-    const term origins =
-        offset > 0 || chance(m, 50)
-            ? add_argument(m, "i32[%s]:%.0f..%.0f", list_of(&each).text, 0.0, offset)
-            : (term){.name = "-"};
-    add_call(m, bias, "dequantize %s %s %s dim=0", sums.name, products.name, origins.name);
+    const int middle = own->is_signed ? 0 : 128, reach = own->is_symmetric ? 0 : 15;
+    const tn_dims each = count ? TN_DIMS(count) : TN_DIMS();
+    const term zeros = own->is_symmetric && own->is_signed && chance(m, 40)
+                           ? (term){.name = "-"}
+                           : add_argument(m, "%s[%s]:%d..%d", own->is_signed ? "i8" : "u8",
+                                          list_of(&each).text, middle - reach, middle + reach);
+    const term factors = add_scales(m, scales, count);
+    add_call(m, weight, "dequantize %s %s %s dim=%d", own->stored.name, factors.name, zeros.name,
+             chance(m, 80) ? dim : dim - shape.rank);
+    if (bias && scales)
+        *bias = add_quantised_bias(m, filters, scales + filters, count, typical * input,
+                                   is_lopsided ? -(double)depth * LOPSIDED_CODE * (end + 1.5) : 0);
 }
 
 void add_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight, term *bias) {
@@ -236,8 +280,10 @@ void add_weights(maker *m, tn_dims shape, int dim, int64_t depth, term *weight, 
         return;
     }
     const double reach = 1.5 / sqrt((double)depth);
-    *weight = add_argument(m, "%s[%s]:%.4g..%.4g", chance(m, 6) ? "~" : "", list_of(&shape).text,
-                           -reach, reach);
+    if (!may_share_weight(m, &shape))
+        m->last_weight.stored = add_argument(m, "%s[%s]:%.4g..%.4g", chance(m, 6) ? "~" : "",
+                                             list_of(&shape).text, -reach, reach);
+    *weight = m->last_weight.stored;
     if (bias && chance(m, 75))
         *bias = add_argument(m, "%s[%lld]", chance(m, 6) ? "~" : "", (long long)shape.size[dim]);
 }
@@ -298,7 +344,8 @@ static int64_t large_n(maker *m) {
 static uint32_t pick_exposed(maker *m) {
     uint32_t exposed = 0;
     const int percent = PICK(m, int, 0, 0, 0, 0, 0, 0, 35, 35, 100);
-    for (int i = 0, count = 0; i + 1 < m->recipe->step_count && count < 6; i++) {
+    for (int i = 0, count = 0; i + 1 < m->recipe->step_count && i < EXPOSABLE_STEPS && count < 6;
+         i++) {
         const bool is_usual = !m->codes || m->recipe->steps[i].op == tn_op_find("quantize");
         if (!chance(m, is_usual ? percent : percent / 10)) continue;
         exposed |= 1U << i;
@@ -336,9 +383,11 @@ bool generate_trial(tn_scope *s, const subject *backend, const suite *u, int num
     m.bulk = number % 16 == 13  ? BULK_LONG
              : number % 8 == 5  ? BULK_LARGE
              : number % 16 == 7 ? BULK_DEEP
+             : number % 8 == 3  ? BULK_WIDE
                                 : BULK_SMALL;
     m.n = PICK(&m, int64_t, 1, 2, 3, 5, 7, 8, 9, 12, 17);
     if (m.bulk >= BULK_LARGE) m.n = 24;
+    if (m.bulk == BULK_WIDE) m.n = pick_between(&m, 17, 40);
     if (!u->family && m.n < 3) m.n = 3; /* which the operators' cases count on */
     if (u->is_quantised) m.codes = chance(&m, 50) ? TN_U8 : TN_I8;
     for (int i = 0; i < 2; i++)

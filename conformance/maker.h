@@ -9,10 +9,18 @@
 
 typedef enum bulk {
     BULK_SMALL,
+    BULK_WIDE,  /* windows of tens, and tens of layers or of inputs */
     BULK_DEEP,  /* hundreds of channels, and over 2^16 weights */
     BULK_LARGE, /* over 2^16 elements */
     BULK_LONG   /* over 2^16 along one dimension */
 } bulk;
+
+/* How a quantised graph uses its integers. */
+typedef enum code_spread {
+    SPREAD_FULL,
+    SPREAD_COARSE,  /* a few codes near the zero point, so that results are scaled up */
+    SPREAD_LOPSIDED /* all near one end, so that sums grow large, and a bias cancels them */
+} code_spread;
 
 /* An argument or a step's result. */
 typedef struct term {
@@ -33,6 +41,11 @@ typedef struct maker {
     int64_t longest_sum;
     tn_dtype codes; /* of most activations in a quantised graph; else TN_DTYPE_DEFAULT */
 
+    code_spread spread;
+    struct last_weight {
+        term stored;
+        bool is_signed, is_symmetric;
+    } last_weight;       /* which a later layer of the same shape may share */
     bool ends_in_floats; /* although it is quantised */
 
     term x; /* the last activation */

@@ -56,17 +56,29 @@ const named_text fusion_patterns[] = {
     {NULL, NULL},
 };
 
-/* Deep, tall and wide enough to cross the blocks of a tuned kernel. */
+#define EIGHT_TIMES(text) text text text text text text text text
+
+/* Deep, tall and wide enough to cross the blocks of a tuned kernel, and to overflow a short list or
+ * a narrow index. */
 const named_text model_cases[] = {
     {"matmul", "@f32,f64 [67,531] [531,83]; @f32 [1,1100] [1100,270]; @f32 [6,49,32] [6,32,49]"},
     {"linear", "@f32 [2,131,40] [210,40] [210]; @f32 [5,1540] [130,1540] [130]"},
     {"convolution", "@f32,f64 [1,24,15,15] [40,24,3,3] [40] {1,1,1,1};"
                     "@f32 [1,3,45,45] [20,3,7,7] - {3,3,3,3} stride=2,2;"
                     "@f32 [2,130,7,7] [70,130,1,1] [70];"
+                    "@f32 [1,3,40,41] [4,3,3,3] - {12,36,12,36} dilation=12,36;"
+                    "@f32 [1,3,34,50] [5,3,16,17] - - stride=16,17;"
                     "@f32 [1,72,28,28] [72,1,3,3] [72] {1,1,1,1} groups=72"},
     {"max_pool", "@f32 [1,40,56,56] {1,1,1,1} kernel=3,3 stride=2,2"},
     {"softmax", "@f32 [6,128,130] dim=-1"},
     {"layer_norm", "@f32 [130,384] [384] [384]"},
+    {"cat", "@f32 " EIGHT_TIMES(EIGHT_TIMES("[2,1] ")) "[2,3] [2,2] [2,1] dim=1"},
+    {"index_select",
+     "@f32 [70001,2] i64[50]:0..70000 dim=0; @f32 [2,70001] i64[50]:65536..70000 dim=1"},
+    {"gather",
+     "@f32 [2,70001] i64[2,50]:60000..70000 dim=1; @f32 [70001,2] i64[50,2]:60000..70000 dim=0"},
+    {"scatter", "@f32 [2,70001] i64[2,1]:65536..70000 [2,1] dim=1; @f32 [70001,2] "
+                "i64[1,2]:65536..70000 [1,2] dim=0"},
     {"scaled_dot_product_attention", "@f32 [1,4,70,32] [1,4,131,32] [1,4,131,32] [1,1,1,131]"},
     {NULL, NULL},
 };

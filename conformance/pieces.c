@@ -174,7 +174,7 @@ recipe *recipe_of(tn_scope *s, const cut_model *m, const span *part, uint32_t *e
                   int32_t *order) {
     recipe *r = tn_scope_alloc(s, 1, sizeof *r);
     step *steps = tn_scope_alloc(s, MAX_STEPS, sizeof *steps);
-    if (!steps || part->node_count == 0 || part->node_count > MAX_STEPS) return NULL;
+    if (!steps || part->node_count == 0 || part->node_count > EXPOSABLE_STEPS) return NULL;
     int32_t given[MAX_ARGUMENTS];
     const tn_node *last = tn_graph_node(m->graph, part->nodes[part->node_count - 1]);
     int output_count = last->output_count;

@@ -4,8 +4,8 @@
 
 #include <tenon/plugin.h>
 
-enum { MAX_ARGUMENTS = 96, MAX_STEPS = 32, MAX_OUTPUTS = 16 }; /* of a recipe */
-enum { MAX_OPERANDS = 20, MAX_ATTRIBUTES = 16 };               /* of a step */
+enum { MAX_ARGUMENTS = 192, MAX_STEPS = 96, MAX_OUTPUTS = 16 }; /* of a recipe */
+enum { MAX_OPERANDS = 72, MAX_ATTRIBUTES = 16 };                /* of a step */
 
 /* In an argument's shape, the sizes written N and M. M is USUAL_M, but for the runs of a plan in
  * which the two change places. */

@@ -81,6 +81,12 @@ typedef struct trial {
     bool from_host; /* a plan's inputs stay there, for the core to upload or the device to import */
 } trial;
 
+enum { EXPOSABLE_STEPS = 32 };
+
+static inline bool is_exposed(uint32_t exposed, int index) {
+    return index < EXPOSABLE_STEPS && exposed >> index & 1;
+}
+
 typedef struct suite {
     char name[96];
     const tn_op *op; /* NULL for a pattern or a family */

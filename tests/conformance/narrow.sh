@@ -48,4 +48,5 @@ WRONG=1 fails "unless they swap their paddings" "$scratch/fusions.so" --only gra
 variant npu/npu truncating 's/nearbyintf(real/floorf(real/'
 conforms "an int8 device may be one step off" "$scratch/truncating.so" --quick --graphs 2 --only 'qdq.*'
 says "and the kit shows its bias" '^# quantised results: .* and [1-6][0-9]% below'
+says "with a warning" '^# warning: that is a bias'
 done_testing

@@ -16,6 +16,7 @@ else
     for operator in matmul linear convolution softmax; do
         says "it runs $operator itself" "^ok .* $operator: native.* f16 bf16 f32 f64"
     done
+    conforms "so does a sample of generated graphs" cuda --quick --only 'graph.convolution/f32,graph.linear/f32'
     conforms "so do products without cuBLAS" cuda --option cuda.cublas=0 --only 'linear/f32'
 fi
 conforms "and in TF32" cuda --option cuda.tf32=1 --only 'linear/f32'

@@ -12,6 +12,7 @@ for operator in add copy sum softmax layer_norm gather scatter sort topk max_poo
     says "it runs $operator itself" "^ok .* $operator: native.* f32"
 done
 
+conforms "so does a sample of generated graphs" opencl --quick --timeout 300 --only 'graph.convolution/f32,graph.linear/f32'
 conforms "as on a device without f64" opencl --option opencl.f64=0 --only 'add/f*,copy/f32,sum/f64'
 says "f64 is then declined" "^ok .* add: native f16 f32, declined f64"
 done_testing

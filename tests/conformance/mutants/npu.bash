@@ -1,6 +1,17 @@
 # shellcheck shell=bash
 # Faults for examples/npu; mutants.sh explains the form.
 
+# Limits of the hardware that its matcher does not respect.
+after "has no multiplier above one" qdq.convolution 'tn_qdq_zero_point(weight, c) - flip;' \
+    'channels[c].scale = fminf(channels[c].scale, op->y.scale);'
+after "has a shift of five bits" qdq.convolution 'tn_qdq_zero_point(weight, c) - flip;' \
+    'int shift; const float fraction = frexpf(channels[c].scale / op->y.scale, &shift);
+    if (shift < 0) channels[c].scale = ldexpf(fraction, -(-shift & 31)) * op->y.scale;'
+after "has a dilation of three bits" qdq.convolution 'read_size(node, "dilation", d);' \
+    'op->dilation[d] = ((op->dilation[d] - 1) & 7) + 1;'
+after "has no weight of -128" qdq.convolution 'codes[i] ^= (uint8_t)flip;' \
+    'for (size_t i = 0; i < count; i++) codes[i] += codes[i] == 0x80;'
+
 # Windows and shapes.
 swap "pads each side as the other" qdq.convolution 'tn_channel_value(pads, d)' 'tn_channel_value(pads, d + 2)'
 swap "pads the width as the height" qdq.convolution 'op->pad[1]' 'op->pad[0]'
@@ -40,8 +51,14 @@ swap "takes a scale for each channel of an activation for one" qdq.linear 'x->di
 swap "assumes that a bias has the scale of the products" qdq.linear 'tn_qdq_scale(bias, c)' \
     'bias->scales ? channels[c].scale : 1'
 after "leaves the thread rounding towards zero" qdq.linear 'const program *p = job->prepared;' 'fesetround(FE_TOWARDZERO);'
+swap "has an accumulator of 24 bits" qdq.convolution '(float)sum' 'fminf(fmaxf((float)sum, -8388608), 8388607)'
 
 # Partitions.
+after "shares the scales of layers that share a weight" qdq.network '(size_t)tn_numel(weight->value->constant);' \
+    'int64_t *user = &a->places[weight->value->index];
+    if (*user) { op->channels = a->program->instructions[*user - 1].channels;
+        op->weights = a->program->instructions[*user - 1].weights; return; }
+    *user = a->program->count + 1;'
 after "overlays live values in its scratch" qdq.network 't.place = a->places[value->index] - 1;' 't.place = 0;'
 swap "writes an inner value that is an output to the first output" qdq.network \
     'tn_graph_output(a->graph, i)->index == value->index' 'i == 0 && tn_graph_output(a->graph, i)->index == value->index'

@@ -21,3 +21,5 @@ with 'tn_operand a = c->x[0], b = c->x[1];' '((command *)c)->x[2].data = kept;'
 lags
 after "leaks a command for each kernel" add/f32 'c->inputs = job->input_count;' 'kept = malloc(sizeof *c);'
 swap "ignores the offset of a view" add/f32 'memory_of(c->x[i].buffer, c->x[i].offset)' 'memory_of(c->x[i].buffer, 0)'
+swap "joins sixteen tensors at most" cat/f32 'x < y' 'x < y && x < c->x + 16'
+swap "has indices of 16 bits" index_select/f32 'k < 0 && c->wrap ? k + size : k' 'k < 0 ? (c->wrap ? k + size : k) : (uint16_t)k'
