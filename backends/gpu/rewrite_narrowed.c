@@ -6,6 +6,8 @@
  * also gets a cast back, which is pruned unless something reads it. */
 #include "backends/gpu/rewrite.h"
 
+enum { MAX_VIEWS = 8 };
+
 #define LAYERS "linear matmul convolution conv_transpose"
 
 /* These are narrowed with their input even at the end of a network, since they read much. */
@@ -77,16 +79,19 @@ static tn_tensor *saturated(tn_scope *s, tn_tensor *x, tn_dtype dtype) {
                     tn_clamp(s, x, tn_float(s, -largest), tn_float(s, largest)));
 }
 
-/* An expansion is made again after the cast. */
-static tn_tensor *narrowed(tn_scope *s, tn_rewriter *r, const pass *p, int value, bool saturates) {
+/* Views that keep all elements are made again after the cast, so that the layers that each have a
+ * view of one mask share it. */
+static tn_tensor *narrowed(tn_scope *s, tn_rewriter *r, const pass *p, int value, bool saturates,
+                           int views) {
     tn_tensor *x = tn_rewriter_get(r, value);
     if (value < 0 || dtype_of(p->graph, value) != TN_F32) return x;
     value_state *state = &p->values[value];
     if (state->narrow) return state->narrow;
-    const tn_node *expand = tn_match_producer(p->graph, value, "expand");
-    if (expand) x = tn_rewriter_get(r, expand->inputs[0]);
-    x = tn_to(s, saturates ? saturated(s, x, p->dtype) : x, p->dtype, NULL);
-    if (expand) x = call_on(s, r, expand, x);
+    const tn_node *view = producer_of(p->graph, value);
+    if (views > 0 && node_is(view, "expand reshape unsqueeze"))
+        x = call_on(s, r, view, narrowed(s, r, p, view->inputs[0], saturates, views - 1));
+    else
+        x = tn_to(s, saturates ? saturated(s, x, p->dtype) : x, p->dtype, NULL);
     state->narrow = tn_keep(p->owner, x);
     return x;
 }
@@ -101,7 +106,7 @@ static bool narrow_node(tn_scope *s, tn_rewriter *r, int index, void *context) {
     if (!narrows(p, node)) return false;
     tn_tensor **inputs = tn_scope_alloc(s, (size_t)node->input_count, sizeof *inputs);
     for (int i = 0; inputs && i < node->input_count; i++)
-        inputs[i] = narrowed(s, r, p, node->inputs[i], node_is(node, MASK_TAKERS));
+        inputs[i] = narrowed(s, r, p, node->inputs[i], node_is(node, MASK_TAKERS), MAX_VIEWS);
     tn_tensor *y =
         tn_apply(s, tn_op_name(node->op), inputs, node->input_count, node->attrs, node->attr_count);
     value_state *state = &p->values[node->outputs[0]];
