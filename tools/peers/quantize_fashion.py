@@ -25,7 +25,7 @@ class Pictures(quantization.CalibrationDataReader):
         with gzip.open(folder / "train-images-idx3-ubyte.gz") as file:
             content = file.read(HEADER_BYTES + CALIBRATION_PICTURES * 28 * 28)
         pixels = np.frombuffer(content, np.uint8, offset=HEADER_BYTES).reshape(-1, 1, 28, 28)
-        self.batches = iter([{"picture": pixels.astype(np.float32) / 255}])
+        self.batches = iter([{"picture": (pixels / 255).astype(np.float32)}])
 
     def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         return next(self.batches, None)
