@@ -182,7 +182,9 @@ static void check_threads(const subject *backend, tn_scope *s) {
  * every import has nothing to show. */
 static void check_sharing(const subject *backend, tn_scope *s) {
     enum { BYTES = 3 << 12 };
-    for (int64_t start = 0; start <= 4096 && tn_scope_status(s) == TN_OK; start = start * 63 + 64) {
+    static const int64_t starts[] = {0, 16, 64, 4096}; /* 16 is off any allocation's alignment */
+    for (size_t i = 0; i < sizeof starts / sizeof *starts && tn_scope_status(s) == TN_OK; i++) {
+        const int64_t start = starts[i];
         for (int imports = 0; imports < 2; imports++) {
             tn_tensor *whole = imports ? host_bytes(s, BYTES, 0) : device_bytes(s, BYTES, 0);
             tn_tensor *part = tn_slice(s, whole, 0, start, BYTES, 1);
