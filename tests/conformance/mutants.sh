@@ -44,6 +44,10 @@ for path in npu/npu fusion/fusion backend/template; do
             skip "$name" "a sanitizer's build tries every fourth"
             continue
         fi
+        if [[ ${CFLAGS:-} == *-fsanitize* && ${faults[i]} == leaks* ]]; then
+            skip "$name" "the kit measures no memory under a sanitizer"
+            continue
+        fi
         MUTANT=$i tenon conform "$scratch/$example.so" --bail --only "${suites[i]}" >"$scratch/tap" 2>"$scratch/stderr"
         [ $? -eq 1 ] && grep -q '^not ok' "$scratch/tap" && ! grep -q 'runs at least one case' "$scratch/tap"
         report $? "$name" "$(cat "$scratch/tap" "$scratch/stderr")"

@@ -3,8 +3,9 @@
 # shellcheck source=tests/opencl/opencl.bash
 . "$SOURCE_DIR/tests/opencl/opencl.bash"
 
-# The sanitizers see only the host's side, which one dtype covers.
-only=()
+# PoCL takes a second to compile each kernel for each dtype. The emulated cuda runs the same kernels in
+# all of them. The sanitizers see only the host's side, which one dtype covers.
+only=(--only 'device.*,*/f32,*/f16,*/i64')
 [[ ${CFLAGS:-} != *-fsanitize* ]] || only=(--only 'device.*,*/f32')
 conforms "opencl conforms" opencl --quick --graphs 0 --timeout 300 "${only[@]}"
 for operator in add copy sum softmax layer_norm gather scatter sort topk max_pool matmul convolution \
