@@ -57,13 +57,13 @@ tn_status flaky_register(tn_scope *s) {
     const tn_plugin *(*entry)(void);
     memcpy(&entry, &symbol, sizeof entry);
     real = entry()->backends[0];
-    devices = *real->devices;
+    memcpy(&devices, real->devices, real->devices->size); /* the template keeps to 1.0's ABI */
     devices.allocate = allocate;
     devices.upload = upload;
     devices.download = download;
     devices.stream_wait = stream_wait;
     for (int i = 0; i < MOST_KERNELS && real->kernels[i]; i++) {
-        kernels[i] = *real->kernels[i];
+        memcpy(&kernels[i], real->kernels[i], real->kernels[i]->size);
         kernels[i].run = run;
         list[i] = &kernels[i];
     }

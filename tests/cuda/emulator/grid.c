@@ -240,6 +240,11 @@ static char *set_up(void) {
     return stacks;
 }
 
+/* The last kernel's threads never returned, so under AddressSanitizer their frames are still
+ * marked. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t bytes);
+
 CUresult run_grid(const emulated_module *module, const emulated_kernel *kernel, grid shape,
                   void **parameters) {
     static char *stacks;
@@ -263,6 +268,8 @@ CUresult run_grid(const emulated_module *module, const emulated_kernel *kernel, 
     for (unsigned i = 0; i < run.count; i++) {
         run.places[i] = place_of(i, shape.threads);
         run.queues[i].count = 0;
+        if (__asan_unpoison_memory_region)
+            __asan_unpoison_memory_region(stacks + (size_t)i * STACK_BYTES, STACK_BYTES);
         start_fibre(&run.threads[i], stacks + (size_t)i * STACK_BYTES, thread_body);
     }
     start_block();
