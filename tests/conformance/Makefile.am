@@ -59,7 +59,7 @@ check_PROGRAMS += $(conformance_programs) tests/conformance/catalog
 TESTS += $(conformance_programs) $(conformance_scripts)
 EXTRA_DIST += $(conformance_scripts)
 EXTRA_DIST += tests/conformance/conform.bash
-EXTRA_DIST += tests/conformance/mutants
+EXTRA_DIST += tests/conformance/mutations
 EXTRA_DIST += tests/conformance/plugins/loadable.c
 
 # The pages that follow from the registry and the headers. They need every backend to be built.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The kit catches each fault that mutants/ plants in the source of the example backends.
+# The kit catches each fault that mutations/ plants in the source of the example backends.
 #
 # An example is built once with all of its faults, of which $MUTANT switches one on. The kit then runs as a vendor would
 # run it, but for --bail and an --only that spares the suites before the one that is expected to notice.
@@ -32,10 +32,10 @@ with() {
 for path in npu/npu fusion/fusion backend/template; do
     example=${path#*/} code=$(<"$SOURCE_DIR/examples/$path.c") faults=() suites=()
     # shellcheck source=/dev/null
-    . "$SOURCE_DIR/tests/conformance/mutants/$example.bash"
+    . "$SOURCE_DIR/tests/conformance/mutations/$example.bash"
     printf '%s\n' "$code" >"$scratch/$example.c"
     check "$example builds with its faults" build_plugin "$scratch/$example.c" -O1 -w \
-        -include "$SOURCE_DIR/tests/conformance/mutants/planted.h"
+        -include "$SOURCE_DIR/tests/conformance/mutations/planted.h"
     conforms "and passes while none is on" "$scratch/$example.so" --quick \
         --only "$(printf '%s\n' "${suites[@]}" | sort -u | paste -sd,)"
     for i in "${!faults[@]}"; do
